@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TENON_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ${PROJECT_IS_TOP_LEVEL})
+option(TENON_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_subdirectory(runtime)
+if(TENON_BUILD_COMPILER)
+  include(cmake/Compiler.cmake)
+  add_subdirectory(compiler)
+endif()
+if(TENON_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

@@ -1,0 +1,102 @@
+/* The contract between compiled objects and the runtime. Programs use tenon.h instead: the layouts
+ * here change with TENON_ABI_VERSION. compiler/emit/Abi.cpp builds the same layouts. */
+#ifndef TENON_ABI_H
+#define TENON_ABI_H
+
+#include "tenon/tenon.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TENON_ABI_VERSION 1
+#define TENON_WORKSPACE_ALIGNMENT 64
+#define TENON_FAULT_VALUES 4
+
+/* Does share `part` of a kernel's work, cut into `parts` equal shares. The result is the same for
+ * every `parts` of at least 1. */
+typedef void (*tenon_kernel)(void *frame, int32_t part, int32_t parts);
+
+/* Why compiled code stopped. "{0}" to "{3}" in the message stand for the values. */
+typedef struct tenon_fault {
+  const char *message;
+  int64_t values[TENON_FAULT_VALUES];
+} tenon_fault;
+
+/* One call in progress. Compiled code reaches the runtime through this alone. */
+typedef struct tenon_invocation tenon_invocation;
+struct tenon_invocation {
+  /* Runs every share of `kernel` and returns when all are done. `cost` estimates one thread's
+   * cycles. Kernels known at compile time to be cheap are called directly instead. */
+  void (*launch)(tenon_invocation *invocation, tenon_kernel kernel, void *frame, int64_t cost);
+  const int64_t *dims;
+  void *const *buffers; /* inputs, then outputs: dense, row-major, aligned to their scalars */
+  void *workspace;
+  tenon_fault *fault;
+  int32_t variant;
+};
+
+/* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */
+enum {
+  TENON_CPUID_1_ECX,
+  TENON_CPUID_7_EBX,
+  TENON_CPUID_7_ECX,
+  TENON_CPUID_7_EDX,
+  TENON_CPUID_7_1_EAX,
+  TENON_CPUID_7_1_EDX,
+  TENON_CPUID_80000001_ECX,
+  TENON_XCR0,
+  TENON_FEATURE_WORDS
+};
+
+/* One compilation of the kernels, and the bits that a CPU must have to run it. */
+typedef struct tenon_variant {
+  const char *name;
+  uint32_t features[TENON_FEATURE_WORDS];
+} tenon_variant;
+
+/* What happens when an output is exactly one of the inputs. */
+enum {
+  TENON_IN_PLACE_REFUSED = 0,
+  TENON_IN_PLACE_DIRECT = 1, /* the code is safe as it is */
+  TENON_IN_PLACE_STAGED = 2  /* allowed, but the runtime must copy the input first */
+};
+
+typedef struct tenon_function {
+  int32_t input_count;
+  int32_t output_count;
+  int32_t dim_count;
+  const tenon_tensor_info *tensors; /* inputs, then outputs */
+  const char *const *dim_names;
+  /* For each axis of each input in turn: the index of its dimension, or -1 where it is fixed. */
+  const int32_t *input_dims;
+  /* TENON_IN_PLACE_* at [output * input_count + input]; null when all are refused. */
+  const uint8_t *in_place;
+  /* Checks non-negative `dims` against the model, then writes the extents of each output in turn
+   * and the workspace size in bytes. Fails with TENON_SHAPE_MISMATCH, on overflow too. */
+  tenon_status (*measure)(const int64_t *dims, int64_t *output_extents, int64_t *workspace_size,
+                          tenon_fault *fault);
+  /* Needs dims that `measure` accepted. Fails with TENON_INDEX_OUT_OF_RANGE. */
+  tenon_status (*run)(tenon_invocation *invocation);
+} tenon_function;
+
+struct tenon_module {
+  uint32_t abi_version;
+  int32_t function_count; /* function 0 is the model itself */
+  int32_t variant_count;  /* most capable first */
+  uint32_t metadata_size;
+  const char *name;
+  const tenon_function *functions;
+  const tenon_variant *variants;
+  const uint8_t *metadata; /* a FlatBuffer of schemas/module.fbs */
+};
+
+/* The body of a typed entry point: checks and runs a function on dense buffers. */
+tenon_status tenon_call_dense(tenon_context *context, const tenon_module *module, int32_t function,
+                              const int64_t *dims, void *const *buffers);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
