@@ -1,4 +1,4 @@
-/* The Tenon runtime: runs compiled modules. C99. */
+/* The Tenon runtime: runs compiled modules. C99; docs/c-api.md is the manual. */
 #ifndef TENON_TENON_H
 #define TENON_TENON_H
 
@@ -10,6 +10,7 @@ extern "C" {
 #endif
 
 #define TENON_MAX_RANK 8
+#define TENON_ALIGNMENT 64
 
 /* Zero is success. tenon_context_error() says what went wrong in a failed call. */
 typedef int32_t tenon_status;
@@ -59,6 +60,139 @@ typedef struct tenon_tensor_info {
   const int64_t *shape; /* -1 where the extent is dynamic */
   const char *text;     /* such as "f32[batch, 384]" */
 } tenon_tensor_info;
+
+/* A sentence for any status. */
+const char *tenon_status_message(tenon_status status);
+
+/* An element's size in bytes, and its name, such as "f32". 0 and "unknown" for an invalid type. */
+size_t tenon_dtype_size(tenon_dtype dtype);
+const char *tenon_dtype_name(tenon_dtype dtype);
+
+/* ---- Memory and threads ---- */
+
+/* With a null `pointer`, `call` returns `size` bytes aligned to TENON_ALIGNMENT, or null if it
+ * cannot. Otherwise `size` is 0, and it frees `pointer`. A null `call`, like a null pointer to an
+ * allocator, means the C library's heap. */
+typedef struct tenon_allocator {
+  void *self;
+  void *(*call)(void *self, void *pointer, size_t size);
+} tenon_allocator;
+
+typedef void (*tenon_task)(void *data, int32_t part, int32_t parts);
+
+/* `parallel_for` calls `task` once for each part in [0, parts), in any order and on any threads,
+ * and returns when all are done. With a null `parallel_for`, everything runs on the caller. */
+typedef struct tenon_executor {
+  void *self;
+  int32_t thread_count;
+  void (*parallel_for)(void *self, tenon_task task, void *data, int32_t parts);
+} tenon_executor;
+
+/* Worker threads. Any number of contexts may use one pool at once; it must outlive their calls. */
+typedef struct tenon_thread_pool tenon_thread_pool;
+
+/* `thread_count` includes the calling thread. 0 means one for each CPU that the affinity mask and
+ * the cgroup quota allow. */
+tenon_status tenon_thread_pool_create(int32_t thread_count, const tenon_allocator *allocator,
+                                      tenon_thread_pool **pool);
+void tenon_thread_pool_destroy(tenon_thread_pool *pool);
+tenon_executor tenon_thread_pool_executor(tenon_thread_pool *pool);
+
+/* ---- Tensors ---- */
+
+/* A view of memory. Element (i, j, ...) is element `offset + i * strides[0] + j * strides[1] + ...`
+ * of `data`, which needs no alignment, and may be null if the tensor is empty. */
+typedef struct tenon_tensor {
+  void *data;
+  tenon_dtype dtype;
+  int32_t rank;
+  int64_t offset;
+  int64_t shape[TENON_MAX_RANK];
+  int64_t strides[TENON_MAX_RANK];
+} tenon_tensor;
+
+/* A dense row-major view. Bad arguments give a view that every function refuses. */
+tenon_tensor tenon_tensor_view(const void *data, tenon_dtype dtype, int32_t rank,
+                               const int64_t *shape);
+
+/* The bytes that a dense copy would take, or -1 if the type or shape is invalid. */
+int64_t tenon_tensor_size(const tenon_tensor *tensor);
+
+/* Gives `tensor`, whose type and shape are set, dense uninitialized memory of its own. */
+tenon_status tenon_tensor_allocate(tenon_tensor *tensor, const tenon_allocator *allocator);
+void tenon_tensor_free(tenon_tensor *tensor, const tenon_allocator *allocator);
+
+/* ---- Modules ---- */
+
+/* These return 0 or null for an index out of range, or a module that this runtime cannot read. */
+const char *tenon_module_name(const tenon_module *module);
+int32_t tenon_module_input_count(const tenon_module *module);
+int32_t tenon_module_output_count(const tenon_module *module);
+int32_t tenon_module_dim_count(const tenon_module *module);
+int32_t tenon_module_variant_count(const tenon_module *module);
+const tenon_tensor_info *tenon_module_input(const tenon_module *module, int32_t index);
+const tenon_tensor_info *tenon_module_output(const tenon_module *module, int32_t index);
+const char *tenon_module_dim_name(const tenon_module *module, int32_t index);
+const char *tenon_module_variant_name(const tenon_module *module, int32_t index);
+
+/* A FlatBuffer of schemas/module.fbs. */
+const uint8_t *tenon_module_metadata(const tenon_module *module, size_t *size);
+
+/* ---- Contexts ---- */
+
+/* Start from TENON_CONTEXT_OPTIONS_INIT. Zero is the default of every other field. */
+typedef struct tenon_context_options {
+  size_t size; /* of this struct, so that later versions can add fields */
+  tenon_allocator allocator;
+  tenon_executor executor;
+  const char *cpu_variant; /* a variant to use instead of the best; the CPU must support it */
+} tenon_context_options;
+
+#define TENON_CONTEXT_OPTIONS_INIT                                                                 \
+  {sizeof(tenon_context_options), {NULL, NULL}, {NULL, 0, NULL}, NULL}
+
+/* `options` may be null. On failure `*context` is null. */
+tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,
+                                  tenon_context **context);
+void tenon_context_destroy(tenon_context *context);
+
+/* Why the last call with this context failed, or "" if it did not. Valid until the next call. */
+const char *tenon_context_error(const tenon_context *context);
+
+/* The name of the CPU variant that this context runs. */
+const char *tenon_context_variant(const tenon_context *context);
+
+/* In the next two, `dims` has a value for each dynamic dimension, and may be null if there is none.
+ */
+
+/* Computes the workspace size in bytes and describes each output as a dense view with null data.
+ * Pass null for a result that is not wanted. */
+tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
+                                   int64_t *workspace_size, tenon_tensor *outputs,
+                                   int32_t output_count);
+
+/* Which calls tenon_context_reserve() provides for. */
+typedef int32_t tenon_reserve;
+enum {
+  TENON_RESERVE_DENSE = 0,     /* dense, aligned and separate tensors */
+  TENON_RESERVE_ANY_LAYOUT = 1 /* also room to copy every input and output */
+};
+
+/* Allocates now, so that calls with these dims allocate nothing. Without this the context grows
+ * when a call needs it to. */
+tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims, tenon_reserve what);
+
+/* ---- Calls ---- */
+
+/* Describes each output that these inputs give as a dense view with null data. Reads only the
+ * inputs' types and shapes. */
+tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inputs,
+                                 int32_t input_count, tenon_tensor *outputs, int32_t output_count);
+
+/* Runs the module on views with any strides, in the model's order. An output may be exactly one of
+ * the inputs where the model is elementwise; it may overlap nothing else. */
+tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int32_t input_count,
+                        const tenon_tensor *outputs, int32_t output_count);
 
 #ifdef __cplusplus
 }
