@@ -1,0 +1,2 @@
+add_subdirectory(dialect)
+add_subdirectory(tools)

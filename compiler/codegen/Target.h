@@ -1,0 +1,39 @@
+// What code generation needs to know about a CPU.
+#pragma once
+
+#include "tenon/abi.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
+#include "llvm/TargetParser/Triple.h"
+
+#include <array>
+#include <string>
+#include <vector>
+
+namespace tenon {
+
+/// One variant of an object's kernels.
+struct Target {
+  std::string name; ///< the variant's name, such as "baseline", "avx2", "avx512" or "znver3"
+  llvm::Triple triple;
+  std::string cpu, tuneCpu, features; ///< as LLVM spells them
+
+  unsigned vectorBytes = 16;
+  unsigned vectorRegisters = 16;
+  bool hasFma = false;
+  bool hasRounding = false;       ///< floor, ceil, round and trunc of vectors
+  bool hasHalfConversion = false; ///< between vectors of f16 and f32
+
+  /// What the runtime checks before it picks this variant.
+  std::array<uint32_t, TENON_FEATURE_WORDS> requiredFeatures{};
+};
+
+/// The variants for `cpus`, each "portable", "native" or one of LLVM's names, most capable first.
+/// An empty `triple` is the host's.
+llvm::Expected<std::vector<Target>> getTargets(llvm::StringRef triple,
+                                               llvm::ArrayRef<std::string> cpus);
+
+/// The least capable CPU of a triple: the code that picks and calls kernels must run on it.
+Target getBaselineTarget(const llvm::Triple &triple);
+
+} // namespace tenon

@@ -1,0 +1,30 @@
+set(generated)
+tenon_tablegen(generated Dialect.td Dialect.h.inc -gen-dialect-decls)
+tenon_tablegen(generated Dialect.td Dialect.cpp.inc -gen-dialect-defs)
+tenon_tablegen(generated Dialect.td Types.h.inc -gen-typedef-decls)
+tenon_tablegen(generated Dialect.td Types.cpp.inc -gen-typedef-defs)
+tenon_tablegen(generated Dialect.td Attributes.h.inc -gen-attrdef-decls)
+tenon_tablegen(generated Dialect.td Attributes.cpp.inc -gen-attrdef-defs)
+tenon_tablegen(generated Ops.td Interfaces.h.inc -gen-op-interface-decls)
+tenon_tablegen(generated Ops.td Interfaces.cpp.inc -gen-op-interface-defs)
+tenon_tablegen(generated Ops.td Ops.h.inc -gen-op-decls)
+tenon_tablegen(generated Ops.td Ops.cpp.inc -gen-op-defs)
+tenon_tablegen(generated ScheduleOps.td ScheduleOps.h.inc -gen-op-decls)
+tenon_tablegen(generated ScheduleOps.td ScheduleOps.cpp.inc -gen-op-defs)
+
+tenon_library(tenon_dialect SOURCES
+  ${generated}
+  Constants.cpp
+  Dialect.cpp
+  ElementType.cpp
+  Expr.cpp
+  ExprBounds.cpp
+  Folders.cpp
+  Functions.cpp
+  GraphBuilder.cpp
+  GraphBuilderAggregates.cpp
+  HostTensor.cpp
+  IndexMaps.cpp
+  Ops.cpp
+  ScheduleOps.cpp
+  ShapeRules.cpp)

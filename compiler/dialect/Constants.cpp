@@ -1,0 +1,102 @@
+// Conversion between host tensors and the attributes of tenon.constant.
+#include "compiler/dialect/Constants.h"
+
+#include "compiler/dialect/IndexMaps.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+
+namespace tenon {
+namespace {
+
+/// Up to this size a constant is a uniqued attribute, so that equal ones are merged.
+constexpr int64_t maxInlineElements = 16;
+
+mlir::Type getStorageType(mlir::Builder builder, ElementType type) {
+  if (isComplex(type))
+    return mlir::ComplexType::get(getStorageType(builder, getRealType(type)));
+  if (isFloat(type))
+    return type == ElementType::F16    ? builder.getF16Type()
+           : type == ElementType::BF16 ? builder.getBF16Type()
+           : type == ElementType::F32  ? builder.getF32Type()
+                                       : builder.getF64Type();
+  unsigned width = getByteSize(type) * 8;
+  return isSigned(type) ? builder.getIntegerType(width) : builder.getIntegerType(width, false);
+}
+
+SmallVector<int64_t> getExtents(TensorType type) {
+  return llvm::map_to_vector(type.getShape(), [](const Expr &e) { return e.getConstantTerm(); });
+}
+
+} // namespace
+
+mlir::RankedTensorType getStorageType(TensorType type) {
+  return mlir::RankedTensorType::get(
+      getExtents(type), getStorageType(mlir::Builder(type.getContext()), type.getElementType()));
+}
+
+ConstantOp createConstant(mlir::OpBuilder &builder, Location location, const HostTensor &tensor) {
+  auto type =
+      TensorType::get(builder.getContext(), tensor.getElementType(), toShape(tensor.getShape()));
+  mlir::ElementsAttr value;
+  if (tensor.getElementCount() <= maxInlineElements) {
+    value = mlir::DenseElementsAttr::getFromRawBuffer(getStorageType(type), tensor.getBytes());
+  } else {
+    // The deleter holds a copy of the tensor, and so its bytes, until the blob goes.
+    mlir::AsmResourceBlob blob(
+        tensor.getBytes(), getByteSize(getRealType(tensor.getElementType())),
+        [tensor](void *, size_t, size_t) {}, /*dataIsMutable=*/false);
+    // Names must differ; the blob manager's own search for a free one is quadratic.
+    auto &blobs = mlir::DenseResourceElementsHandle::getManagerInterface(builder.getContext());
+    size_t count = 0;
+    blobs.getBlobManager().getBlobMap([&](const auto &map) { count = map.size(); });
+    value = mlir::DenseResourceElementsAttr::get(getStorageType(type), "w" + std::to_string(count),
+                                                 std::move(blob));
+  }
+  return ConstantOp::create(builder, location, type, value, mlir::StringAttr());
+}
+
+HostTensor getTensor(ConstantOp constant) {
+  ElementType type = constant.getType().getElementType();
+  SmallVector<int64_t> shape = getExtents(constant.getType());
+  if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
+    return {type, shape, resource.getData().data(), nullptr};
+  auto dense = cast<mlir::DenseElementsAttr>(constant.getValue());
+  if (!dense.isSplat())
+    return {type, shape, dense.getRawData().data(), nullptr};
+  HostTensor tensor(type, shape);
+  for (int64_t position : llvm::seq(tensor.getElementCount()))
+    llvm::copy(dense.getRawData(), tensor.getMutableData() + position * getByteSize(type));
+  return tensor;
+}
+
+std::optional<HostTensor> getSplat(Value value) {
+  auto constant = stripViews(value).getDefiningOp<ConstantOp>();
+  auto dense = constant ? dyn_cast<mlir::DenseElementsAttr>(constant.getValue()) : nullptr;
+  if (!dense || dense.empty() || (!dense.isSplat() && dense.size() > 1))
+    return std::nullopt;
+  return HostTensor(elementTypeOf(value), {}, dense.getRawData().data(), nullptr);
+}
+
+void releaseUnusedWeights(ModuleOp module) {
+  llvm::DenseSet<StringRef> used;
+  module.walk([&](ConstantOp constant) {
+    if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
+      used.insert(resource.getRawHandle().getKey());
+  });
+  auto &blobs =
+      mlir::DenseResourceElementsHandle::getManagerInterface(module.getContext()).getBlobManager();
+  SmallVector<StringRef> unused;
+  blobs.getBlobMap([&](const auto &map) {
+    for (const auto &entry : map)
+      if (!used.contains(entry.getKey()))
+        unused.push_back(entry.getKey());
+  });
+  // Assigning over a blob would not run its deleter; moving it out does.
+  for (StringRef key : unused)
+    if (mlir::AsmResourceBlob *blob = blobs.lookup(key)->getBlob())
+      mlir::AsmResourceBlob(std::move(*blob));
+}
+
+} // namespace tenon

@@ -1,0 +1,151 @@
+// Registration of the dialect, the syntax of its type and attributes, and node locations.
+#include "compiler/dialect/Ops.h"
+#include "compiler/dialect/ScheduleOps.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include "compiler/dialect/Dialect.cpp.inc"
+#define GET_TYPEDEF_CLASSES
+#include "compiler/dialect/Types.cpp.inc"
+#define GET_ATTRDEF_CLASSES
+#include "compiler/dialect/Attributes.cpp.inc"
+
+namespace tenon {
+namespace {
+
+using mlir::AsmParser;
+using mlir::ParseResult;
+
+ParseResult parseSum(AsmParser &parser, Expr &result);
+
+ParseResult parseFactor(AsmParser &parser, Expr &result) {
+  if (succeeded(parser.parseOptionalLParen()))
+    return failure(parseSum(parser, result) || parser.parseRParen());
+  llvm::APInt number;
+  if (mlir::OptionalParseResult parsed = parser.parseOptionalInteger(number); parsed.has_value()) {
+    result = number.sextOrTrunc(64).getSExtValue();
+    return *parsed;
+  }
+  std::string name;
+  if (parser.parseKeywordOrString(&name))
+    return failure();
+  auto *function = name == "min"        ? min
+                   : name == "max"      ? max
+                   : name == "floordiv" ? floorDiv
+                                        : nullptr;
+  if (!function || failed(parser.parseOptionalLParen())) {
+    result = Expr::symbol(name);
+    return success();
+  }
+  Expr lhs, rhs;
+  if (parseSum(parser, lhs) || parser.parseComma() || parseSum(parser, rhs) || parser.parseRParen())
+    return failure();
+  result = function(lhs, rhs);
+  return success();
+}
+
+ParseResult parseSum(AsmParser &parser, Expr &result) {
+  result = 0;
+  bool isNegative = succeeded(parser.parseOptionalMinus());
+  do {
+    Expr term = isNegative ? -1 : 1;
+    do {
+      Expr factor;
+      if (parseFactor(parser, factor))
+        return failure();
+      term *= factor;
+    } while (succeeded(parser.parseOptionalStar()));
+    result += term;
+    isNegative = succeeded(parser.parseOptionalMinus());
+  } while (isNegative || succeeded(parser.parseOptionalPlus()));
+  return success();
+}
+
+ParseResult parseShape(AsmParser &parser, Shape &shape) {
+  return parser.parseCommaSeparatedList(AsmParser::Delimiter::Square,
+                                        [&] { return parseSum(parser, shape.emplace_back()); });
+}
+
+/// Parses a keyword that `lookup` knows.
+template <typename T>
+std::optional<T> parseName(AsmParser &parser, std::optional<T> (*lookup)(StringRef),
+                           StringRef what) {
+  StringRef name;
+  if (parser.parseKeyword(&name))
+    return std::nullopt;
+  std::optional<T> value = lookup(name);
+  if (!value)
+    parser.emitError(parser.getCurrentLocation()) << "unknown " << what << " '" << name << "'";
+  return value;
+}
+
+} // namespace
+
+void TenonDialect::initialize() {
+  addTypes<TensorType>();
+  addAttributes<ExprsAttr, FunctionAttr>();
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/dialect/Ops.cpp.inc"
+      >();
+  addOperations<
+#define GET_OP_LIST
+#include "compiler/dialect/ScheduleOps.cpp.inc"
+      >();
+}
+
+std::string TensorType::str() const {
+  return getName(getElementType()).str() + toString(getShape());
+}
+
+void TensorType::print(mlir::AsmPrinter &printer) const { printer << '<' << str() << '>'; }
+
+mlir::Type TensorType::parse(AsmParser &parser) {
+  if (parser.parseLess())
+    return {};
+  std::optional<ElementType> type = parseName(parser, parseElementType, "element type");
+  Shape shape;
+  if (!type || parseShape(parser, shape) || parser.parseGreater())
+    return {};
+  return get(parser.getContext(), *type, shape);
+}
+
+void ExprsAttr::print(mlir::AsmPrinter &printer) const { printer << toString(getValue()); }
+
+mlir::Attribute ExprsAttr::parse(AsmParser &parser, mlir::Type) {
+  Shape values;
+  return parseShape(parser, values) ? ExprsAttr() : get(parser.getContext(), values);
+}
+
+void FunctionAttr::print(mlir::AsmPrinter &printer) const {
+  printer << ' ' << getInfo(getValue()).name;
+}
+
+mlir::Attribute FunctionAttr::parse(AsmParser &parser, mlir::Type) {
+  std::optional<Function> function = parseName(parser, parseFunction, "function");
+  return function ? get(parser.getContext(), *function) : FunctionAttr();
+}
+
+Location getNodeLocation(mlir::MLIRContext *context, StringRef name, StringRef kind) {
+  return mlir::NameLoc::get(mlir::StringAttr::get(context, name),
+                            mlir::NameLoc::get(mlir::StringAttr::get(context, kind)));
+}
+
+StringRef getNodeName(Location location) {
+  auto node = location->findInstanceOf<mlir::NameLoc>();
+  return node ? node.getName().getValue() : "";
+}
+
+std::string describeNode(Location location) {
+  auto node = location->findInstanceOf<mlir::NameLoc>();
+  if (!node)
+    return "";
+  std::string text = ("node \"" + node.getName().getValue() + "\"").str();
+  if (auto kind = dyn_cast<mlir::NameLoc>(node.getChildLoc()))
+    text += (" (" + kind.getName().getValue() + ")").str();
+  return text;
+}
+
+} // namespace tenon

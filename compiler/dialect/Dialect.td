@@ -1,0 +1,70 @@
+// The tenon dialect, its tensor type and its attributes.
+#ifndef TENON_DIALECT_TD
+#define TENON_DIALECT_TD
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/OpBase.td"
+
+def Tenon_Dialect : Dialect {
+  let name = "tenon";
+  let cppNamespace = "::tenon";
+  let summary = "A small closed set of tensor ops with symbolic shapes";
+  let description = [{
+    A model is a module with one public `func.func @main`. Its arguments and results carry their
+    names in `tenon.name`. Each extent of an argument is a number or a plain symbol, and every other
+    extent is an expression over those symbols. Nothing converts or broadcasts implicitly.
+  }];
+  let dependentDialects = ["::mlir::func::FuncDialect"];
+  let useDefaultTypePrinterParser = 1;
+  let useDefaultAttributePrinterParser = 1;
+}
+
+def Tenon_Tensor : TypeDef<Tenon_Dialect, "Tensor"> {
+  let mnemonic = "tensor";
+  let summary = "tensor with a static rank and symbolic extents";
+  let description = [{ `!tenon.tensor<f32[batch, past + seq, 64]>` }];
+  let parameters = (ins "::tenon::ElementType":$elementType,
+                        TypeParameter<"::tenon::Shape", "", "::tenon::ShapeRef">:$shape);
+  let skipDefaultBuilders = 1;
+  let builders = [TypeBuilder<(ins "::tenon::ElementType":$elementType, "::tenon::ShapeRef":$shape),
+                              [{ return $_get($_ctxt, elementType, Shape(shape)); }]>];
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    int64_t getRank() const { return int64_t(getShape().size()); }
+    Expr getElementCount() const { return product(getShape()); }
+    TensorType withShape(ShapeRef shape) const {
+      return get(getContext(), getElementType(), shape);
+    }
+    TensorType withElementType(ElementType type) const {
+      return get(getContext(), type, getShape());
+    }
+    /// "f32[batch, 384]"
+    std::string str() const;
+  }];
+}
+
+def Tenon_Exprs : AttrDef<Tenon_Dialect, "Exprs"> {
+  let mnemonic = "exprs";
+  let summary = "list of integer expressions";
+  let description = [{ `[2*seq - 1, min(seq, 512), floordiv(width, 2)]` }];
+  let parameters = (ins AttrParameter<"::tenon::Shape", "", "::tenon::ShapeRef">:$value);
+  let skipDefaultBuilders = 1;
+  let builders = [AttrBuilder<(ins "::tenon::ShapeRef":$value),
+                              [{ return $_get($_ctxt, Shape(value)); }]>];
+  let hasCustomAssemblyFormat = 1;
+  let returnType = "::tenon::ShapeRef";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall = "::tenon::ExprsAttr::get($_builder.getContext(), $0)";
+}
+
+def Tenon_Function : AttrDef<Tenon_Dialect, "Function"> {
+  let mnemonic = "function";
+  let summary = "a row of Functions.def";
+  let parameters = (ins "::tenon::Function":$value);
+  let hasCustomAssemblyFormat = 1;
+  let returnType = "::tenon::Function";
+  let convertFromStorage = "$_self.getValue()";
+  let constBuilderCall = "::tenon::FunctionAttr::get($_builder.getContext(), $0)";
+}
+
+#endif

@@ -1,0 +1,112 @@
+// The verifiers of the graph ops, which defer to the shape rules.
+#include "compiler/dialect/Ops.h"
+
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/ShapeRules.h"
+
+#include "mlir/IR/Builders.h"
+#include "tenon/abi.h"
+
+#include "compiler/dialect/Interfaces.cpp.inc"
+#define GET_OP_CLASSES
+#include "compiler/dialect/Ops.cpp.inc"
+
+namespace tenon {
+
+static LogicalResult verifyResult(Operation *op, TypeOrError expected) {
+  TensorType actual = typeOf(op->getResult(0));
+  if (llvm::Error error = expected ? checkType(actual) : expected.takeError())
+    return op->emitOpError(llvm::toString(std::move(error)));
+  if (*expected != actual)
+    return op->emitOpError() << "gives " << expected->str() << ", not " << actual.str();
+  return success();
+}
+
+LogicalResult ConstantOp::verify() {
+  if (!isa<mlir::DenseElementsAttr, mlir::DenseResourceElementsAttr>(getValue()))
+    return emitOpError("needs a dense or dense_resource value");
+  if (!getStaticShape(getType().getShape()) || getValue().getType() != getStorageType(getType()))
+    return emitOpError() << "has a value that does not hold " << getType().str();
+  return verifyResult(*this, getType());
+}
+
+LogicalResult DimsOp::verify() {
+  if (getType().getElementCount() != int64_t(getValues().size()))
+    return emitOpError() << "has " << getValues().size() << " values for " << getType().str();
+  return verifyResult(*this, getType().withElementType(ElementType::I64));
+}
+
+LogicalResult IotaOp::verify() {
+  if (getAxis() >= uint64_t(getType().getRank()))
+    return emitOpError() << "axis " << int64_t(getAxis()) << " does not exist in "
+                         << getType().str();
+  return verifyResult(*this, getType().withElementType(ElementType::I64));
+}
+
+LogicalResult MapOp::verify() {
+  return verifyResult(*this, inferMap(getFunction(), getInputs(), getType().getElementType()));
+}
+
+LogicalResult ReshapeOp::verify() {
+  return verifyResult(*this, inferReshape(getInput().getType(), getType().getShape()));
+}
+
+LogicalResult TransposeOp::verify() {
+  return verifyResult(*this, inferTranspose(getInput().getType(), getPermutation()));
+}
+
+LogicalResult SliceOp::verify() {
+  return verifyResult(
+      *this, inferSlice(getInput().getType(), getStarts(), getSteps(), getType().getShape()));
+}
+
+LogicalResult BroadcastOp::verify() {
+  return verifyResult(*this, inferBroadcast(getInput().getType(), getType().getShape()));
+}
+
+LogicalResult ConcatOp::verify() {
+  return verifyResult(*this, inferConcat(getInputs(), int64_t(getAxis())));
+}
+
+LogicalResult PadOp::verify() {
+  return verifyResult(*this,
+                      inferPad(getInput().getType(), getFill().getType(), getLow(), getHigh()));
+}
+
+LogicalResult GatherOp::verify() {
+  return verifyResult(*this, inferGather(getInput().getType(), getIndices(), getAxes()));
+}
+
+LogicalResult ReduceOp::verify() {
+  return verifyResult(*this, inferReduce(getFunction(), getInput().getType(), getAxes()));
+}
+
+LogicalResult PoolOp::verify() {
+  return verifyResult(*this, inferPool(getFunction(), getInput().getType(), getWindow(),
+                                       getStrides(), getDilations()));
+}
+
+LogicalResult SoftmaxOp::verify() {
+  return verifyResult(*this, inferNormalization(getInput().getType(), int64_t(getAxis())));
+}
+
+LogicalResult NormalizeOp::verify() {
+  return verifyResult(*this, inferNormalization(getInput().getType(), getAxes()));
+}
+
+LogicalResult MatMulOp::verify() {
+  return verifyResult(*this, inferMatMul(getLhs().getType(), getRhs().getType()));
+}
+
+LogicalResult ConvOp::verify() {
+  return verifyResult(*this, inferConv(getInput().getType(), getFilter().getType(), getStrides(),
+                                       getDilations(), int64_t(getGroups())));
+}
+
+LogicalResult RequireOp::verify() {
+  if (getValues().size() > TENON_FAULT_VALUES)
+    return emitOpError() << "can show at most " << TENON_FAULT_VALUES << " values";
+  return success();
+}
+
+} // namespace tenon

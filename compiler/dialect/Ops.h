@@ -1,0 +1,66 @@
+// The tenon dialect: its tensor type, attributes and graph ops.
+#pragma once
+
+#include "compiler/dialect/Expr.h"
+#include "compiler/dialect/Functions.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace tenon {
+using llvm::ArrayRef;
+using llvm::cast;
+using llvm::dyn_cast;
+using llvm::failed;
+using llvm::failure;
+using llvm::FailureOr;
+using llvm::isa;
+using llvm::LogicalResult;
+using llvm::SmallVector;
+using llvm::StringRef;
+using llvm::succeeded;
+using llvm::success;
+using llvm::Twine;
+using mlir::Location;
+using mlir::ModuleOp;
+using mlir::Operation;
+using mlir::Value;
+using mlir::ValueRange;
+using mlir::func::FuncOp;
+
+inline llvm::hash_code hash_value(const Shape &shape) { // NOLINT(readability-identifier-naming)
+  return llvm::hash_combine_range(shape);
+}
+} // namespace tenon
+
+#include "compiler/dialect/Dialect.h.inc"
+#define GET_TYPEDEF_CLASSES
+#include "compiler/dialect/Types.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "compiler/dialect/Attributes.h.inc"
+
+#include "compiler/dialect/Interfaces.h.inc"
+#define GET_OP_CLASSES
+#include "compiler/dialect/Ops.h.inc"
+
+namespace tenon {
+
+/// The attribute that names an argument or a result of a model's function.
+constexpr llvm::StringLiteral nameAttribute = "tenon.name";
+
+inline TensorType typeOf(Value value) { return cast<TensorType>(value.getType()); }
+inline ShapeRef shapeOf(Value value) { return typeOf(value).getShape(); }
+inline int64_t rankOf(Value value) { return typeOf(value).getRank(); }
+inline ElementType elementTypeOf(Value value) { return typeOf(value).getElementType(); }
+
+/// The location of the ops that one node of a model became.
+Location getNodeLocation(mlir::MLIRContext *context, StringRef name, StringRef kind);
+/// The name of that node, or nothing for another kind of location.
+StringRef getNodeName(Location location);
+/// `node "cat_3" (Concat)`, or nothing for another kind of location.
+std::string describeNode(Location location);
+
+} // namespace tenon

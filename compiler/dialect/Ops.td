@@ -1,0 +1,208 @@
+// The ops that graphs are made of. reference/ defines their results.
+include "compiler/dialect/Dialect.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tenon_View : OpInterface<"View"> {
+  let cppNamespace = "::tenon";
+  let description = [{ An op that only re-addresses its one operand: an index map. }];
+  let methods = [InterfaceMethod<"The coordinates in the operand of the result's element `index`.",
+                                 "::tenon::Shape", "getSourceIndex", (ins "::tenon::ShapeRef":$index)>];
+}
+
+class Tenon_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Tenon_Dialect, mnemonic, !listconcat([Pure], traits)> {
+  let results = (outs Tenon_Tensor:$result);
+  let hasVerifier = 1;
+  string signature = " attr-dict `:` functional-type(operands, results)";
+}
+
+class Tenon_ViewOp<string mnemonic>
+    : Tenon_Op<mnemonic, [DeclareOpInterfaceMethods<Tenon_View>]> {
+  let hasFolder = 1;
+}
+
+//===--- Sources ---===//
+
+def Tenon_ConstantOp : Tenon_Op<"constant"> {
+  let summary = "A tensor known at compile time";
+  let description = [{
+    The value is a `dense` attribute when small and a `dense_resource` blob otherwise; a bool is
+    stored as ui8. `weight` is the name that the model gives it. See Constants.h.
+
+        %0 = tenon.constant dense<[1.0, 2.0]> : tensor<2xf32> -> !tenon.tensor<f32[2]>
+  }];
+  let arguments = (ins ElementsAttr:$value, OptionalAttr<StrAttr>:$weight);
+  let assemblyFormat = "(`weight` $weight^)? $value attr-dict `->` qualified(type($result))";
+}
+
+def Tenon_DimsOp : Tenon_Op<"dims"> {
+  let summary = "An i64 tensor of static shape whose elements are expressions, in row-major order";
+  let description = [{ `%0 = tenon.dims [batch, seq + 1] : !tenon.tensor<i64[2]>` }];
+  let arguments = (ins Tenon_Exprs:$values);
+  let assemblyFormat = "$values attr-dict `:` qualified(type($result))";
+}
+
+def Tenon_IotaOp : Tenon_Op<"iota"> {
+  let summary = "An i64 tensor of each element's coordinate on one axis";
+  let description = [{ `%0 = tenon.iota 1 : !tenon.tensor<i64[batch, seq]>` }];
+  let arguments = (ins I64Attr:$axis);
+  let assemblyFormat = "$axis attr-dict `:` qualified(type($result))";
+}
+
+//===--- Elementwise ---===//
+
+def Tenon_MapOp : Tenon_Op<"map"> {
+  let summary = "Applies a function of Functions.def to each element";
+  let description = [{
+    The operands have the result's shape and, but for the condition of select, one element type.
+
+        %2 = tenon.map add(%0, %1) : (!f32x4, !f32x4) -> !f32x4
+  }];
+  let arguments = (ins Tenon_Function:$function, Variadic<Tenon_Tensor>:$inputs);
+  let assemblyFormat = "`` $function `(` $inputs `)`" # signature;
+  let hasFolder = 1;
+}
+
+//===--- Views ---===//
+
+def Tenon_ReshapeOp : Tenon_ViewOp<"reshape"> {
+  let summary = "The same elements in row-major order, under a shape of the same size";
+  let arguments = (ins Tenon_Tensor:$input);
+  let assemblyFormat = "$input" # signature;
+}
+
+def Tenon_TransposeOp : Tenon_ViewOp<"transpose"> {
+  let summary = "Axis i of the result is axis permutation[i] of the input";
+  let arguments = (ins Tenon_Tensor:$input, DenseI64ArrayAttr:$permutation);
+  let assemblyFormat = "$input $permutation" # signature;
+}
+
+def Tenon_SliceOp : Tenon_ViewOp<"slice"> {
+  let summary = "result[i] = input[starts + i * steps], on every axis";
+  let description = [{
+    Steps are not zero and may be negative. Every element of the result lies inside the input.
+
+        %1 = tenon.slice %0 starts [0, 3] steps [1, -2] : (!f32_2x4) -> !f32_2x2
+  }];
+  let arguments = (ins Tenon_Tensor:$input, Tenon_Exprs:$starts, DenseI64ArrayAttr:$steps);
+  let assemblyFormat = "$input `starts` $starts `steps` $steps" # signature;
+}
+
+def Tenon_BroadcastOp : Tenon_ViewOp<"broadcast"> {
+  let summary = "Repeats the axes of extent 1";
+  let description = [{
+    The ranks are equal. At run time each extent of the input is either the result's or 1; which of
+    the two need not be known at compile time.
+  }];
+  let arguments = (ins Tenon_Tensor:$input);
+  let assemblyFormat = "$input" # signature;
+}
+
+//===--- Joins ---===//
+
+def Tenon_ConcatOp : Tenon_Op<"concat"> {
+  let summary = "Joins tensors that agree on every other axis; a split is one slice for each part";
+  let arguments = (ins Variadic<Tenon_Tensor>:$inputs, I64Attr:$axis);
+  let assemblyFormat = "$inputs `axis` $axis" # signature;
+  let hasFolder = 1;
+}
+
+def Tenon_PadOp : Tenon_Op<"pad"> {
+  let summary = "Surrounds the input with a scalar: `low` and `high` more elements on each axis";
+  let description = [{ The amounts are not negative. }];
+  let arguments = (ins Tenon_Tensor:$input, Tenon_Tensor:$fill, Tenon_Exprs:$low,
+                       Tenon_Exprs:$high);
+  let assemblyFormat = "$input `,` $fill `low` $low `high` $high" # signature;
+  let hasFolder = 1;
+}
+
+//===--- Indexing ---===//
+
+def Tenon_GatherOp : Tenon_Op<"gather"> {
+  let summary = "Reads elements at coordinates that are data";
+  let description = [{
+    `axes` has an entry for each axis of the input: the axis of the result whose coordinate it
+    shares (and which is no longer than it), or -1 to take the coordinate from the next of
+    `indices`. Those are integer tensors of the result's shape. A negative index counts from the
+    end; one that is out of range is an error. An embedding lookup is
+
+        %2 = tenon.gather %table[%ids] axes [-1, 1] : (!f32_100x8, !i64_5x8) -> !f32_5x8
+  }];
+  let arguments = (ins Tenon_Tensor:$input, Variadic<Tenon_Tensor>:$indices,
+                       DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "$input `[` $indices `]` `axes` $axes" # signature;
+}
+
+//===--- Reductions ---===//
+
+def Tenon_ReduceOp : Tenon_Op<"reduce"> {
+  let summary = "Combines elements with add, mul, min or max; the ascending `axes` keep extent 1";
+  let arguments = (ins Tenon_Function:$function, Tenon_Tensor:$input, DenseI64ArrayAttr:$axes);
+  let assemblyFormat = "`` $function $input `axes` $axes" # signature;
+  let hasFolder = 1;
+}
+
+def Tenon_PoolOp : Tenon_Op<"pool"> {
+  let summary = "Combines the elements of a sliding window with add, mul, min or max";
+  let description = [{
+    result[i] combines input[i * strides + w * dilations] for all w below `window`. Each list covers
+    every axis. Windows lie wholly inside the input: padding is a tenon.pad in front.
+  }];
+  let arguments = (ins Tenon_Function:$function, Tenon_Tensor:$input, DenseI64ArrayAttr:$window,
+                       DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$dilations);
+  let assemblyFormat =
+      "`` $function $input `window` $window `strides` $strides `dilations` $dilations" # signature;
+}
+
+def Tenon_SoftmaxOp : Tenon_Op<"softmax"> {
+  let summary = "exp(x - max) / sum(exp(x - max)) along an axis, or with `log` its logarithm";
+  let arguments = (ins Tenon_Tensor:$input, I64Attr:$axis, UnitAttr:$log);
+  let assemblyFormat = "(`log` $log^)? $input `axis` $axis" # signature;
+}
+
+def Tenon_NormalizeOp : Tenon_Op<"normalize"> {
+  let summary = "d / sqrt(mean(d * d) + epsilon) over the ascending `axes`";
+  let description = [{
+    With `centered`, d is x - mean(x): the core of layer, instance and group normalization.
+    Without, d is x: RMS normalization.
+  }];
+  let arguments = (ins Tenon_Tensor:$input, DenseI64ArrayAttr:$axes, F64Attr:$epsilon,
+                       UnitAttr:$centered);
+  let assemblyFormat = "(`centered` $centered^)? $input `axes` $axes `epsilon` $epsilon" # signature;
+}
+
+//===--- Contractions ---===//
+
+def Tenon_MatMulOp : Tenon_Op<"matmul"> {
+  let summary = "[batch..., M, K] times [batch..., K, N], with equal batch extents";
+  let arguments = (ins Tenon_Tensor:$lhs, Tenon_Tensor:$rhs);
+  let assemblyFormat = "$lhs `,` $rhs" # signature;
+}
+
+def Tenon_ConvOp : Tenon_Op<"conv"> {
+  let summary = "Cross-correlation, channels last";
+  let description = [{
+    The input is [N, spatial..., C], the filter [window..., C / groups, F] and the result
+    [N, positions..., F]. Group g turns the g-th run of C / groups channels into the g-th run of
+    F / groups. Windows lie wholly inside the input: padding is a tenon.pad in front.
+  }];
+  let arguments = (ins Tenon_Tensor:$input, Tenon_Tensor:$filter, DenseI64ArrayAttr:$strides,
+                       DenseI64ArrayAttr:$dilations, I64Attr:$groups);
+  let assemblyFormat =
+      "$input `,` $filter `strides` $strides `dilations` $dilations `groups` $groups" # signature;
+}
+
+//===--- Checks ---===//
+
+def Tenon_RequireOp : Op<Tenon_Dialect, "require", [MemoryEffects<[MemWrite]>]> {
+  let summary = "A condition on the dimensions, checked before a call starts";
+  let description = [{
+    No expression of `conditions` may be negative. In the message, "{0}" to "{3}" stand for `values`.
+
+        tenon.require [512 - seq] "the sequence has {0} tokens, but at most 512 fit" [seq]
+  }];
+  let arguments = (ins Tenon_Exprs:$conditions, StrAttr:$message, Tenon_Exprs:$values);
+  let assemblyFormat = "$conditions $message $values attr-dict";
+  let hasVerifier = 1;
+}

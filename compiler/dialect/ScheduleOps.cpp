@@ -1,0 +1,32 @@
+// Verifiers and accessors of the schedule ops.
+#include "compiler/dialect/ScheduleOps.h"
+
+#include "mlir/IR/Builders.h"
+
+#define GET_OP_CLASSES
+#include "compiler/dialect/ScheduleOps.cpp.inc"
+
+namespace tenon {
+
+LogicalResult LaunchOp::verify() {
+  if (getOffsets().size() != getBuffers().size())
+    return emitOpError("needs one offset for each buffer");
+  return success();
+}
+
+TensorType getSlotType(FuncOp kernel, unsigned slot) {
+  unsigned inputs = kernel.getNumArguments();
+  return cast<TensorType>(slot < inputs ? kernel.getArgumentTypes()[slot]
+                                        : kernel.getResultTypes()[slot - inputs]);
+}
+
+Shape getSlotStrides(FuncOp kernel, unsigned slot) {
+  unsigned inputs = kernel.getNumArguments();
+  auto strides = slot < inputs
+                     ? kernel.getArgAttrOfType<ExprsAttr>(slot, stridesAttribute)
+                     : kernel.getResultAttrOfType<ExprsAttr>(slot - inputs, stridesAttribute);
+  return strides ? Shape(strides.getValue())
+                 : rowMajorStrides(getSlotType(kernel, slot).getShape());
+}
+
+} // namespace tenon

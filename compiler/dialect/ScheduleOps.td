@@ -1,0 +1,44 @@
+// The ops of a scheduled model: buffers, and launches of kernels that read and write them.
+include "compiler/dialect/Dialect.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Tenon_BufferOp : Op<Tenon_Dialect, "buffer"> {
+  let summary = "Memory for a tensor: an output of the function, or a span of the arena";
+  let description = [{
+    The planner places a buffer of static size at a byte `offset`. Once sizes are dynamic it orders
+    buffers instead: each starts at `offset`, or after the last to end of those it is `above`.
+  }];
+  let arguments = (ins Variadic<Tenon_Tensor>:$above, OptionalAttr<I64Attr>:$offset);
+  let results = (outs Tenon_Tensor:$result);
+  let assemblyFormat = [{
+    (`offset` $offset^)? (`above` `(` $above^ `:` qualified(type($above)) `)`)? attr-dict `:`
+    qualified(type($result))
+  }];
+}
+
+def Tenon_LaunchOp : Op<Tenon_Dialect, "launch"> {
+  let summary = "Runs a kernel over parts of buffers";
+  let description = [{
+    A kernel is a private function of graph ops. Each argument and then each result has one of
+    `buffers`, where it starts at its entry of `offsets`. It is laid out by its `tenon.strides`
+    attribute, or else in row-major order. Offsets and strides count elements.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tenon_Tensor>:$buffers,
+                       Tenon_Exprs:$offsets);
+  let assemblyFormat =
+      "$kernel `(` $buffers `)` `offsets` $offsets attr-dict `:` qualified(type($buffers))";
+  let hasVerifier = 1;
+}
+
+def Tenon_HoleOp : Op<Tenon_Dialect, "hole", [Pure]> {
+  let summary = "In a kernel, the part of a concat or pad that its producer writes in place";
+  let results = (outs Tenon_Tensor:$result);
+  let assemblyFormat = "attr-dict `:` qualified(type($result))";
+}
+
+def Tenon_CopyOp : Op<Tenon_Dialect, "copy", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The input, stored in row-major order: layout asks for it where a view will not do";
+  let arguments = (ins Tenon_Tensor:$input);
+  let results = (outs Tenon_Tensor:$result);
+  let assemblyFormat = "$input attr-dict `:` qualified(type($result))";
+}

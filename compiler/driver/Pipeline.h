@@ -1,0 +1,40 @@
+// The stages from an imported graph to an object file.
+#pragma once
+
+#include "compiler/emit/Interface.h"
+
+#include "llvm/Support/Error.h"
+
+namespace tenon {
+
+struct PipelineOptions {
+  std::string name = "model"; ///< a C identifier: the prefix of the object's symbols
+  std::string triple;         ///< empty for the host
+  std::vector<std::string> cpus = {"portable"};
+  bool optimize = true;
+  /// Verifies the IR after every pass.
+  bool verify = false;
+  /// For tests: generates code for this vector width, whatever the CPU's own.
+  unsigned vectorBytes = 0;
+  /// Told what is being worked on, from any thread but one at a time.
+  std::function<void(StringRef activity, size_t done, size_t total)> progress;
+};
+
+/// A context with every dialect that the pipeline uses. It holds one model.
+std::unique_ptr<mlir::MLIRContext> createContext();
+
+/// Consumes `module`, and writes a relocatable object to `path`.
+llvm::Expected<Interface> compileToObject(ModuleOp module, const PipelineOptions &options,
+                                          StringRef path);
+
+/// Consumes `module`, and gives the metadata that its object would have: schemas/module.fbs.
+llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,
+                                                       const PipelineOptions &options);
+
+/// The stages that `printStage` can stop after, in order.
+ArrayRef<StringRef> getStageNames();
+/// Consumes `module`, and prints its form after `stage`.
+llvm::Error printStage(ModuleOp module, const PipelineOptions &options, StringRef stage,
+                       llvm::raw_ostream &stream);
+
+} // namespace tenon

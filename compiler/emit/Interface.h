@@ -1,0 +1,29 @@
+// What callers see of a compiled model. The descriptor and the header are both made from it.
+#pragma once
+
+#include "compiler/dialect/Ops.h"
+
+namespace tenon {
+
+struct Port {
+  std::string name;
+  ElementType type;
+  Shape shape;
+};
+
+/// An object defines these symbols, where NAME is `name`:
+///
+///   const tenon_module NAME_module;
+///   tenon_status NAME_run(tenon_context *, int64_t dims..., const T *inputs..., T *outputs...);
+///   int64_t NAME_workspace_size(int64_t dims...);  only if there are dims; -1 if they are invalid
+struct Interface {
+  std::string name;              ///< a C identifier
+  std::vector<std::string> dims; ///< in the order that the inputs first use them
+  std::vector<Port> inputs, outputs;
+  std::optional<int64_t> workspaceSize; ///< in bytes, when there are no dims
+};
+
+/// All but the workspace size, from a model's function as imported.
+Interface getInterface(FuncOp function, StringRef name);
+
+} // namespace tenon

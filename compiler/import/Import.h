@@ -1,0 +1,33 @@
+// Reads a model file of any supported format into the tenon dialect.
+#pragma once
+
+#include "compiler/dialect/HostTensor.h"
+#include "compiler/dialect/Ops.h"
+
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+#include <map>
+
+namespace tenon {
+
+/// How the user specializes a model. A name that the model lacks is an error.
+struct ImportOptions {
+  std::map<std::string, int64_t> dims;                ///< values for named dimensions
+  std::map<std::string, SmallVector<int64_t>> shapes; ///< whole shapes for inputs
+  std::map<std::string, HostTensor> constants;        ///< inputs that become constants
+  std::vector<std::string> outputs;                   ///< if any, they replace the model's outputs
+};
+
+/// A verified module with a function @main; see Dialect.td. An error has a line for each fault, and
+/// each line starts with the file's path.
+using ImportResult = llvm::Expected<mlir::OwningOpRef<ModuleOp>>;
+
+/// Tells the format from the contents. `context` has the tenon dialect loaded.
+ImportResult importModel(StringRef path, mlir::MLIRContext &context, const ImportOptions &options);
+
+/// The buffer's identifier is the file's path. Weights may share the buffer.
+ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::MLIRContext &context,
+                        const ImportOptions &options);
+
+} // namespace tenon

@@ -1,0 +1,23 @@
+// The reference evaluator: deliberately plain code that defines the result of each op. It is the
+// oracle of differential tests and the engine of constant folding; compiled code never calls it.
+#pragma once
+
+#include "compiler/dialect/HostTensor.h"
+#include "compiler/dialect/Ops.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/Error.h"
+
+namespace tenon {
+
+/// The value of each symbol.
+using DimValues = llvm::StringMap<int64_t>;
+
+/// The results of one graph op. An error does not name the node.
+llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostTensor> operands,
+                                                   const DimValues &dims);
+
+/// Checks `inputs` against the function's arguments, binds its symbols and runs it.
+llvm::Expected<SmallVector<HostTensor>> evaluate(FuncOp function, ArrayRef<HostTensor> inputs);
+
+} // namespace tenon
