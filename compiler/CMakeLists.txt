@@ -1,2 +1,3 @@
 add_subdirectory(dialect)
+add_subdirectory(emit)
 add_subdirectory(tools)
