@@ -19,6 +19,24 @@ struct ImportOptions {
   std::vector<std::string> outputs;                   ///< if any, they replace the model's outputs
 };
 
+/// The model's only fault is that these inputs decide a shape, an axis or the like. A caller that
+/// has their values can add them to `ImportOptions::constants` and try again.
+class ConstantsNeededError : public llvm::ErrorInfo<ConstantsNeededError> {
+public:
+  static inline char ID = 0; // NOLINT(readability-identifier-naming)
+
+  ConstantsNeededError(std::vector<std::string> inputs, std::string text)
+      : inputs(std::move(inputs)), text(std::move(text)) {}
+
+  ArrayRef<std::string> getInputs() const { return inputs; }
+  void log(llvm::raw_ostream &stream) const override { stream << text; }
+  std::error_code convertToErrorCode() const override { return llvm::inconvertibleErrorCode(); }
+
+private:
+  std::vector<std::string> inputs;
+  std::string text;
+};
+
 /// A verified module with a function @main; see Dialect.td. An error has a line for each fault, and
 /// each line starts with the file's path.
 using ImportResult = llvm::Expected<mlir::OwningOpRef<ModuleOp>>;

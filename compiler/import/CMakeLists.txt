@@ -1,0 +1,2 @@
+# What the importers of all formats share.
+tenon_library(tenon_import_support SOURCES ModelBuilder.cpp LINK tenon_dialect)

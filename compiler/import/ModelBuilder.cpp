@@ -1,0 +1,246 @@
+// Builds @main around an importer's ops, and gathers the faults of a model into one error.
+#include "compiler/import/ModelBuilder.h"
+
+#include "compiler/dialect/Constants.h"
+
+#include "mlir/IR/Verifier.h"
+
+#include <set>
+
+namespace tenon {
+namespace {
+
+std::string quoteAll(ArrayRef<std::string> names) {
+  return llvm::join(llvm::map_range(names, [](auto &name) { return '"' + name + '"'; }), ", ");
+}
+
+std::string describe(ArrayRef<InputDeclaration::Extent> shape) {
+  auto describeExtent = [](const InputDeclaration::Extent &extent) {
+    return extent.size ? std::to_string(*extent.size) : extent.name.empty() ? "?" : extent.name;
+  };
+  return "[" + llvm::join(llvm::map_range(shape, describeExtent), ", ") + "]";
+}
+
+/// The numbers of the arguments whose elements `value` depends on, in ascending order.
+std::set<unsigned> findArgumentsBehind(Value value) {
+  std::set<unsigned> arguments;
+  llvm::SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (Operation *op = reached[next].getDefiningOp())
+      reached.insert_range(op->getOperands());
+    else
+      arguments.insert(cast<mlir::BlockArgument>(reached[next]).getArgNumber());
+  }
+  return arguments;
+}
+
+} // namespace
+
+ModelBuilder::ModelBuilder(mlir::MLIRContext &context, StringRef path, const ImportOptions &options)
+    : path(path), options(options), builder(&context), graph(builder, builder.getUnknownLoc()),
+      module(ModuleOp::create(builder.getUnknownLoc())) {
+  builder.setInsertionPointToEnd(module->getBody());
+  function = FuncOp::create(builder, module->getLoc(), "main", builder.getFunctionType({}, {}));
+  builder.setInsertionPointToEnd(function.addEntryBlock());
+}
+
+std::optional<ArrayRef<int64_t>> ModelBuilder::getGivenShape(const std::string &input) const {
+  if (auto constant = options.constants.find(input); constant != options.constants.end())
+    return constant->second.getShape();
+  if (auto shape = options.shapes.find(input); shape != options.shapes.end())
+    return shape->second;
+  return std::nullopt;
+}
+
+void ModelBuilder::checkOptionNames(ArrayRef<InputDeclaration> inputs,
+                                    const llvm::StringSet<> &dimNames) {
+  auto check = [&](StringRef flag, auto &given, StringRef kind, ArrayRef<std::string> names) {
+    for (const std::string &name : llvm::make_first_range(given))
+      if (!llvm::is_contained(names, name))
+        report(llvm::formatv("{0} names \"{1}\", which is not one of the model's {2}: {3}", flag,
+                             name, kind, names.empty() ? "it has none" : quoteAll(names)));
+  };
+  auto names = llvm::map_to_vector(inputs, [](auto &input) { return input.name; });
+  check("--shape", options.shapes, "inputs", names);
+  check("--const", options.constants, "inputs", names);
+  names = llvm::map_to_vector(dimNames.keys(), [](StringRef name) { return name.str(); });
+  llvm::sort(names);
+  check("--dim", options.dims, "dynamic dimensions", names);
+}
+
+/// A shape that is given for one input also fixes its named dimensions in all the others.
+void ModelBuilder::bindGivenShape(const InputDeclaration &input, DimBindings &bindings) {
+  std::optional<ArrayRef<int64_t>> given = getGivenShape(input.name);
+  if (!given || !input.shape)
+    return;
+  auto reportMismatch = [&](const Twine &detail) {
+    report("input \"" + input.name + "\" is declared as " + describe(*input.shape) +
+           " but was given the shape " + toString(toShape(*given)) + detail);
+  };
+  if (given->size() != input.shape->size())
+    return reportMismatch("");
+  for (auto [size, extent] : llvm::zip(*given, *input.shape)) {
+    if (extent.size && *extent.size != size)
+      return reportMismatch("");
+    if (!extent.size && !extent.name.empty())
+      if (int64_t bound = bindings.emplace(extent.name, size).first->second; bound != size)
+        return reportMismatch(", while " + extent.name + " is " + Twine(bound) + " elsewhere");
+  }
+}
+
+Value ModelBuilder::addInput(const InputDeclaration &input, const DimBindings &bindings,
+                             llvm::StringSet<> &dimNames) {
+  auto reject = [&](const Twine &message) {
+    report("input \"" + input.name + "\"" + message);
+    return Value();
+  };
+  Shape shape;
+  if (std::optional<ArrayRef<int64_t>> given = getGivenShape(input.name)) {
+    shape = toShape(*given);
+  } else if (!input.shape) {
+    return reject(" has no declared rank; give its shape with --shape " + input.name + "=AxBxC");
+  } else {
+    for (auto [axis, extent] : llvm::enumerate(*input.shape)) {
+      std::string name = extent.name;
+      if (!extent.size && name.empty())
+        for (name = input.name + "_dim" + std::to_string(axis); !dimNames.insert(name).second;)
+          name += '_';
+      auto bound = bindings.find(name);
+      shape.push_back(extent.size               ? Expr(*extent.size)
+                      : bound != bindings.end() ? Expr(bound->second)
+                                                : Expr::symbol(name));
+    }
+  }
+  if (int64_t(shape.size()) > maxInterfaceRank)
+    return reject(" has rank " + Twine(shape.size()) + "; the limit is " + Twine(maxInterfaceRank));
+  auto type = TensorType::get(builder.getContext(), input.type, shape);
+  if (llvm::Error error = checkType(type))
+    return reject(": " + llvm::toString(std::move(error)));
+
+  Location location = getNodeLocation(builder.getContext(), input.name, "input");
+  if (auto constant = options.constants.find(input.name); constant != options.constants.end()) {
+    if (ElementType given = constant->second.getElementType(); given != input.type)
+      return reject(" is " + getName(input.type) + " but was given " + getName(given) + " data");
+    return createConstant(builder, location, constant->second);
+  }
+  inputNames.push_back(input.name);
+  return function.front().addArgument(type, location);
+}
+
+SmallVector<Value> ModelBuilder::addInputs(ArrayRef<InputDeclaration> inputs) {
+  DimBindings bindings = options.dims;
+  llvm::StringSet<> names, dimNames;
+  for (const InputDeclaration &input : inputs) {
+    if (!names.insert(input.name).second)
+      report("two inputs are named \"" + input.name + "\"");
+    bindGivenShape(input, bindings);
+    if (input.shape)
+      for (const InputDeclaration::Extent &extent : *input.shape)
+        if (!extent.size && !extent.name.empty())
+          dimNames.insert(extent.name);
+  }
+  SmallVector<Value> values;
+  for (const InputDeclaration &input : inputs)
+    values.push_back(addInput(input, bindings, dimNames));
+  checkOptionNames(inputs, dimNames);
+  return values;
+}
+
+Value ModelBuilder::addWeight(StringRef name, const HostTensor &tensor) {
+  ConstantOp constant =
+      createConstant(builder, getNodeLocation(builder.getContext(), name, "weight"), tensor);
+  constant.setWeight(name);
+  return constant;
+}
+
+void ModelBuilder::report(const Twine &message) {
+  std::string line = (path + ": " + message).str();
+  // A name must not break the rule of one line a fault, or send commands to a terminal.
+  std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  faults.push_back(std::move(line));
+}
+
+void ModelBuilder::reportAtNode(const Twine &message) {
+  std::string node = describeNode(graph.getLocation());
+  report(node + (node.empty() ? "" : ": ") + message);
+}
+
+bool ModelBuilder::reportGraphError() {
+  std::optional<std::string> error = graph.takeError();
+  if (error)
+    reportAtNode(*error);
+  return error.has_value();
+}
+
+void ModelBuilder::reportUnknownValue(Value value, const Twine &role) {
+  std::string message = (role + " must be known at compile time, but ").str();
+  std::vector<std::string> names;
+  for (unsigned argument : findArgumentsBehind(value)) {
+    neededArguments.insert(argument);
+    names.push_back(inputNames[argument]);
+  }
+  if (names.empty())
+    return reportAtNode(message + "cannot be worked out; if it depends on dynamic dimensions, fix "
+                                  "them with --dim or --shape");
+  ++curableFaultCount;
+  message += (names.size() == 1 ? "depends on the input " : "depends on the inputs ") +
+             quoteAll(names) + "; pass";
+  for (const std::string &name : names)
+    message += " --const " + name + "=FILE";
+  reportAtNode(message);
+}
+
+llvm::Error ModelBuilder::takeFaults() {
+  std::string text = llvm::join(faults, "\n");
+  if (curableFaultCount < faults.size())
+    return llvm::createStringError(text);
+  std::vector<std::string> names;
+  for (unsigned argument : neededArguments)
+    names.push_back(inputNames[argument]);
+  return llvm::make_error<ConstantsNeededError>(std::move(names), std::move(text));
+}
+
+ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup) {
+  ArrayRef<std::string> outputNames = getOutputNames(declared);
+  if (outputNames.empty())
+    report("the model has no outputs");
+  SmallVector<Value> outputs;
+  for (const std::string &name : outputNames) {
+    std::optional<Value> value = lookup(name);
+    if (!value)
+      report(options.outputs.empty()
+                 ? "nothing defines the output \"" + name + "\""
+                 : "--output-tensor names \"" + name + "\", which is not a tensor of the model");
+    else if (*value && rankOf(*value) > maxInterfaceRank)
+      report(llvm::formatv("output \"{0}\" has rank {1}; the limit is {2}", name, rankOf(*value),
+                           maxInterfaceRank));
+    outputs.push_back(value.value_or(Value()));
+  }
+  if (hasFaults())
+    return takeFaults();
+
+  mlir::Block &body = function.front();
+  mlir::func::ReturnOp::create(builder, function.getLoc(), outputs);
+  function.setType(builder.getFunctionType(body.getArgumentTypes(), ValueRange(outputs)));
+  auto nameAll = [&](ArrayRef<std::string> names) {
+    return llvm::map_to_vector(names, [&](const std::string &name) {
+      return builder.getDictionaryAttr({{nameAttribute, builder.getStringAttr(name)}});
+    });
+  };
+  function.setAllArgAttrs(nameAll(inputNames));
+  function.setAllResultAttrs(nameAll(outputNames));
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+
+  mlir::ScopedDiagnosticHandler handler(builder.getContext(), [&](mlir::Diagnostic &diagnostic) {
+    graph.setLocation(diagnostic.getLocation());
+    reportAtNode(diagnostic.str());
+  });
+  if (failed(mlir::verify(*module)))
+    return takeFaults();
+  return std::move(module);
+}
+
+} // namespace tenon

@@ -1,0 +1,88 @@
+// The part of importing that is the same for every format: the function @main, the user's
+// specializations of its inputs and outputs, and the list of faults.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/import/Import.h"
+
+#include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace tenon {
+
+/// The highest rank of a model's inputs and outputs.
+constexpr int64_t maxInterfaceRank = 8;
+
+/// An input as its model declares it.
+struct InputDeclaration {
+  /// A number, a name, or (with neither) an unknown that gets a name made for it.
+  struct Extent {
+    std::optional<int64_t> size;
+    std::string name;
+  };
+
+  std::string name;
+  ElementType type;
+  std::optional<SmallVector<Extent>> shape; ///< absent if even the rank is unknown
+};
+
+/// An importer calls `addInputs`, builds ops with `getGraph`, and ends with `finish`.
+class ModelBuilder {
+public:
+  ModelBuilder(mlir::MLIRContext &context, StringRef path, const ImportOptions &options);
+
+  /// Appends to @main.
+  GraphBuilder &getGraph() { return graph; }
+  const ImportOptions &getOptions() const { return options; }
+
+  /// Call once. Gives each input's argument or constant, or null after reporting what is wrong.
+  SmallVector<Value> addInputs(ArrayRef<InputDeclaration> inputs);
+  /// A constant that the model calls `name`.
+  Value addWeight(StringRef name, const HostTensor &tensor);
+
+  /// Records a fault. Its line starts with the path.
+  void report(const Twine &message);
+  /// Records a fault of the node at the graph builder's location.
+  void reportAtNode(const Twine &message);
+  /// Moves the graph builder's error, if it has one, to the list. True if it had.
+  bool reportGraphError();
+  /// Records that the node at the graph builder's location needs `value`, which it calls `role`, at
+  /// compile time, and names the inputs or dimensions that stand in the way.
+  void reportUnknownValue(Value value, const Twine &role);
+  bool hasFaults() const { return !faults.empty(); }
+
+  /// The value of a name: null if making it failed, nothing if the model has no such name.
+  using Lookup = llvm::function_ref<std::optional<Value>(StringRef)>;
+  /// The outputs that the user chose, or else `declared`.
+  ArrayRef<std::string> getOutputNames(ArrayRef<std::string> declared) const {
+    return options.outputs.empty() ? declared : ArrayRef(options.outputs);
+  }
+  /// The module that returns `getOutputNames(declared)`, without dead code, or all the faults.
+  ImportResult finish(ArrayRef<std::string> declared, Lookup lookup);
+  /// All the faults, of which there is at least one, for an importer that cannot go on.
+  llvm::Error takeFaults();
+
+private:
+  using DimBindings = std::map<std::string, int64_t>;
+
+  /// The shape that --const or --shape gives an input.
+  std::optional<ArrayRef<int64_t>> getGivenShape(const std::string &input) const;
+  void checkOptionNames(ArrayRef<InputDeclaration> inputs, const llvm::StringSet<> &dimNames);
+  void bindGivenShape(const InputDeclaration &input, DimBindings &bindings);
+  Value addInput(const InputDeclaration &input, const DimBindings &bindings,
+                 llvm::StringSet<> &dimNames);
+
+  std::string path;
+  const ImportOptions &options;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
+  mlir::OwningOpRef<ModuleOp> module;
+  FuncOp function;
+  std::vector<std::string> inputNames; ///< of the arguments
+  std::vector<std::string> faults;
+  /// The arguments whose values would cure `curableFaultCount` of the faults.
+  llvm::SetVector<unsigned> neededArguments;
+  size_t curableFaultCount = 0;
+};
+
+} // namespace tenon
