@@ -1,4 +1,5 @@
 add_subdirectory(dialect)
+add_subdirectory(reference)
 add_subdirectory(emit)
 add_subdirectory(import)
 add_subdirectory(tools)

@@ -13,11 +13,17 @@ namespace tenon {
 /// The value of each symbol.
 using DimValues = llvm::StringMap<int64_t>;
 
-/// The results of one graph op. An error does not name the node.
+/// The results of one graph op. An error does not name the node. The result of a constant, a
+/// reshape or a copy shares the bytes that it was given.
 llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostTensor> operands,
                                                    const DimValues &dims);
 
-/// Checks `inputs` against the function's arguments, binds its symbols and runs it.
+/// The elements of a constant under any chain of static views, in bytes of their own. It takes one
+/// strided copy, and one more for each reshape that strides cannot express.
+llvm::Expected<HostTensor> evaluateViews(Value value);
+
+/// Checks `inputs` against the function's arguments, binds its symbols and runs it. The results
+/// may share bytes with the inputs and with the function's constants.
 llvm::Expected<SmallVector<HostTensor>> evaluate(FuncOp function, ArrayRef<HostTensor> inputs);
 
 } // namespace tenon

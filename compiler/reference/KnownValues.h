@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/HostTensor.h"
 #include "compiler/dialect/Ops.h"
+#include "compiler/reference/SymbolicNumbers.h"
 
 #include "llvm/ADT/DenseMap.h"
 
@@ -16,10 +17,27 @@ public:
   /// The elements, in row-major order, of a small integer or bool value that depends on symbols at
   /// most: the result of arithmetic on shapes.
   std::optional<Shape> getExprs(Value value);
+  /// Whether `getConstant` would have an answer, barring errors. It evaluates nothing large.
+  bool isConstant(Value value);
 
 private:
-  llvm::DenseMap<Value, std::optional<HostTensor>> constants;
-  llvm::DenseMap<Value, std::optional<Shape>> exprs;
+  using Elements = std::vector<reference::SymbolicNumber>;
+
+  struct Facts {
+    bool isConstant = false;
+    /// Of a constant, once it has been asked for.
+    std::optional<HostTensor> tensor;
+    /// Of a small value that is not constant but depends only on symbols.
+    std::optional<Elements> elements;
+  };
+
+  void analyze(Value root);
+  Facts deriveFacts(Operation *op);
+  std::optional<Elements> deriveElements(Operation *op);
+  std::optional<Elements> moveElements(Operation *op, ArrayRef<int64_t> shape);
+  std::optional<Elements> getElements(Value value);
+
+  llvm::DenseMap<Value, Facts> facts;
 };
 
 } // namespace tenon

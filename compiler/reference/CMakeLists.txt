@@ -1,0 +1,12 @@
+tenon_library(tenon_reference LINK tenon_dialect SOURCES
+  Elements.cpp
+  Elementwise.cpp
+  Evaluator.cpp
+  KnownValues.cpp
+  Movement.cpp
+  Reductions.cpp
+  SymbolicNumbers.cpp)
+
+# These loops run over whole weights and networks, so they are worth vectorizing.
+set_source_files_properties(Elements.cpp Reductions.cpp
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
