@@ -1,0 +1,246 @@
+// Runs a function: finds where its operands lie, refuses overlap, and stages through the arena
+// those that compiled code cannot use as they are.
+#include "runtime/core/Copy.h"
+#include "runtime/core/Launch.h"
+#include "runtime/core/Overlap.h"
+#include "runtime/core/Shapes.h"
+#include "runtime/core/Tensor.h"
+
+using namespace tenon::runtime;
+
+namespace {
+
+/// What compiled code is handed, followed by what `launch` needs to serve it.
+struct Invocation {
+  tenon_invocation visible;
+  const tenon_executor *executor;
+};
+
+void launchKernel(tenon_invocation *invocation, tenon_kernel kernel, void *frame, int64_t cost) {
+  launch(*reinterpret_cast<Invocation *>(invocation)->executor, kernel, frame, cost);
+}
+
+/// One call of a function that has just been measured. Place every operand, then run().
+class Call {
+public:
+  Call(tenon_context &context, const tenon_function &function)
+      : context(context), function(function), operands(context.operands),
+        count(operandCount(function)) {}
+
+  tenon_status placeDense(int32_t index, void *data) {
+    Operand &operand = operands[index];
+    operand.strided = nullptr;
+    operand.staged = false;
+    if (operand.size == 0) {
+      // Compiled code may still compute addresses from it, so it gets a real, aligned pointer.
+      operand.span = {};
+      context.buffers[index] = &context;
+      return TENON_OK;
+    }
+    if (!data)
+      return context.fail(TENON_INVALID_ARGUMENT, "{0} is null, but is not empty", {name(index)});
+    operand.span.begin = reinterpret_cast<uintptr_t>(data);
+    if (__builtin_add_overflow(operand.span.begin, operand.size, &operand.span.end))
+      return failAddress(index);
+    context.buffers[index] = data;
+    if (operand.span.begin & (typeOf(index).alignment - 1))
+      stage(index);
+    return TENON_OK;
+  }
+
+  tenon_status placeView(int32_t index, const tenon_tensor &view) {
+    Operand &operand = operands[index];
+    if (operand.size == 0 || !view.data || (view.offset == 0 && isDense(view)))
+      return placeDense(index, view.data);
+    if (!findSpan(view, operand.span))
+      return failAddress(index);
+    if (isDense(view))
+      return placeDense(index, static_cast<char *>(view.data) + view.offset * typeOf(index).size);
+    if (isOutput(index) && overlapsItself(Layout::of(view)))
+      return context.fail(
+          TENON_OVERLAP, "{0} is {1} with strides {2}, so some of its elements share memory",
+          {name(index), Extents{view.shape, view.rank}, Extents{view.strides, view.rank}});
+    operand.strided = &view;
+    stage(index);
+    return TENON_OK;
+  }
+
+  tenon_status run() {
+    constexpr int32_t fewOutputs = 8;
+    if (tenon_status status =
+            function.output_count <= fewOutputs ? checkEveryPair() : checkNeighbours())
+      return status;
+    if (anyStaged)
+      return runStaged();
+    if (tenon_status status = needArena(context.workspaceSize))
+      return status;
+    return invoke();
+  }
+
+private:
+  TensorName name(int32_t index) const { return {&function, index}; }
+  bool isOutput(int32_t index) const { return index >= function.input_count; }
+  const ElementType &typeOf(int32_t index) const {
+    return elementTypes[function.tensors[index].dtype];
+  }
+  void stage(int32_t index) { operands[index].staged = anyStaged = true; }
+
+  /// Where the caller has an operand that is not empty.
+  Layout layoutOf(int32_t index) const {
+    const Operand &operand = operands[index];
+    if (operand.strided)
+      return Layout::of(*operand.strided);
+    return Layout::dense(reinterpret_cast<void *>(operand.span.begin), typeOf(index).size,
+                         operand.size);
+  }
+
+  tenon_status failAddress(int32_t index) {
+    return context.fail(TENON_INVALID_ARGUMENT,
+                        "{0} reaches outside the address space; check its offset and strides",
+                        {name(index)});
+  }
+
+  /// Checks an output against an earlier operand whose span it meets.
+  tenon_status checkPair(int32_t other, int32_t output) {
+    Layout first = layoutOf(other), second = layoutOf(output);
+    if (isOutput(other) || first != second) {
+      if (!overlap(first, second))
+        return TENON_OK;
+      return context.fail(TENON_OVERLAP, "{0} overlaps {1}; give it memory of its own",
+                          {name(output), name(other)});
+    }
+    int64_t row = output - function.input_count;
+    const uint8_t *rules = function.in_place;
+    if (!rules || rules[row * function.input_count + other] == TENON_IN_PLACE_REFUSED)
+      return context.fail(TENON_OVERLAP,
+                          "{0} is {1}, but cannot be computed in place; give it memory of its own",
+                          {name(output), name(other)});
+    if (rules[row * function.input_count + other] == TENON_IN_PLACE_STAGED)
+      stage(other);
+    return TENON_OK;
+  }
+
+  tenon_status checkEveryPair() {
+    for (int32_t output = function.input_count; output < count; ++output)
+      for (int32_t other = 0; other < output; ++other)
+        if (operands[output].span.meets(operands[other].span))
+          if (tenon_status status = checkPair(other, output))
+            return status;
+    return TENON_OK;
+  }
+
+  /// The same as checkEveryPair(), without its quadratic time on a split into a thousand pieces.
+  tenon_status checkNeighbours() {
+    int32_t *order = context.operandOrder;
+    for (int32_t index = 0; index < count; ++index)
+      order[index] = index;
+    auto isLower = [&](int32_t a, int32_t b) {
+      return operands[a].span.begin < operands[b].span.begin;
+    };
+    std::make_heap(order, order + count, isLower); // A fraction of std::sort's code.
+    std::sort_heap(order, order + count, isLower);
+    for (int32_t low = 0; low < count; ++low) {
+      Span span = operands[order[low]].span;
+      for (int32_t high = low + 1; high < count && span.meets(operands[order[high]].span); ++high) {
+        auto [other, output] = std::minmax(order[low], order[high]);
+        if (isOutput(output))
+          if (tenon_status status = checkPair(other, output))
+            return status;
+      }
+    }
+    return TENON_OK;
+  }
+
+  /// Grows with room to spare, so that a sequence that keeps getting longer seldom allocates.
+  tenon_status needArena(int64_t size) {
+    if (size <= context.arenaSize)
+      return TENON_OK;
+    return context.growArena(std::max(size, context.arenaSize + context.arenaSize / 4));
+  }
+
+  tenon_status runStaged() {
+    int64_t size = context.workspaceSize;
+    for (int32_t index = 0; index < count; ++index)
+      if (operands[index].staged)
+        size = withStaged(size, operands[index]);
+    if (tenon_status status = needArena(size))
+      return status;
+
+    size = context.workspaceSize;
+    for (int32_t index = 0; index < count; ++index) {
+      if (!operands[index].staged)
+        continue;
+      size = withStaged(size, operands[index]);
+      context.buffers[index] = context.arena + size - operands[index].size;
+      if (!isOutput(index))
+        pack(layoutOf(index), context.buffers[index], context.executor);
+    }
+    if (tenon_status status = invoke())
+      return status;
+    for (int32_t index = function.input_count; index < count; ++index)
+      if (operands[index].staged)
+        unpack(context.buffers[index], layoutOf(index), context.executor);
+    return TENON_OK;
+  }
+
+  tenon_status invoke() {
+    tenon_fault fault = {};
+    Invocation invocation = {
+        {launchKernel, context.dims, context.buffers, context.arena, &fault, context.variant},
+        &context.executor};
+    tenon_status status = function.run(&invocation.visible);
+    return status ? context.fail(status, fault) : TENON_OK;
+  }
+
+  tenon_context &context;
+  const tenon_function &function;
+  Operand *operands;
+  int32_t count;
+  bool anyStaged = false;
+};
+
+} // namespace
+
+tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int32_t input_count,
+                        const tenon_tensor *outputs, int32_t output_count) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  const tenon_function &function = context->module->functions[0];
+  if (tenon_status status = bindInputs(*context, function, inputs, input_count))
+    return status;
+  if (tenon_status status = checkOutputs(*context, function, outputs, output_count))
+    return status;
+  Call call(*context, function);
+  for (int32_t index = 0; index < input_count + output_count; ++index)
+    if (tenon_status status = call.placeView(
+            index, index < input_count ? inputs[index] : outputs[index - input_count]))
+      return status;
+  return call.run();
+}
+
+tenon_status tenon_call_dense(tenon_context *context, const tenon_module *module, int32_t function,
+                              const int64_t *dims, void *const *buffers) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  if (module != context->module) {
+    const char *name = tenon_module_name(module);
+    return context->fail(TENON_INVALID_ARGUMENT,
+                         "the context was created for module \"{0}\", and cannot run \"{1}\"",
+                         {context->module->name, name ? name : "?"});
+  }
+  if (function < 0 || function >= module->function_count)
+    return context->fail(TENON_INVALID_ARGUMENT, "module \"{0}\" has no function {1}",
+                         {module->name, function});
+  const tenon_function &callee = module->functions[function];
+  if (!buffers && operandCount(callee))
+    return context->fail(TENON_INVALID_ARGUMENT, "the array of buffers is null");
+  if (tenon_status status = measure(*context, callee, dims))
+    return status;
+  Call call(*context, callee);
+  for (int32_t index = 0; index < operandCount(callee); ++index)
+    if (tenon_status status = call.placeDense(index, buffers[index]))
+      return status;
+  return call.run();
+}

@@ -1,0 +1,159 @@
+// Creates and destroys contexts, and manages their arena.
+#include "runtime/core/Context.h"
+
+#include "runtime/core/Allocator.h"
+#include "runtime/core/Cpu.h"
+#include "runtime/core/Shapes.h"
+#include "runtime/core/Tensor.h"
+
+#include <cstring>
+#include <new>
+
+using namespace tenon::runtime;
+
+static_assert(TENON_ALIGNMENT % TENON_WORKSPACE_ALIGNMENT == 0);
+
+namespace {
+
+/// The lengths of a context's arrays.
+struct Capacity {
+  int64_t dims = 0;
+  int64_t extents = 0;
+  int64_t operands = 0;
+
+  explicit Capacity(const tenon_module &module) {
+    for (int32_t index = 0; index < module.function_count; ++index) {
+      const tenon_function &function = module.functions[index];
+      int64_t axes = 0;
+      for (int32_t operand = 0; operand < operandCount(function); ++operand)
+        axes += function.tensors[operand].rank;
+      dims = std::max<int64_t>(dims, function.dim_count);
+      extents = std::max(extents, axes);
+      operands = std::max<int64_t>(operands, operandCount(function));
+    }
+  }
+
+  /// Calls `visit` with each array of `context` and its length, the most aligned first.
+  void forEachArray(tenon_context &context, auto visit) const {
+    visit(context.dims, dims);
+    visit(context.boundDims, dims);
+    visit(context.extents, extents);
+    visit(context.operands, operands);
+    visit(context.buffers, operands);
+    visit(context.operandOrder, operands);
+  }
+};
+
+/// A caller built with an older header passes fewer fields, and the rest take their defaults. One
+/// built with a newer header is fine as long as it sets nothing that this version lacks.
+bool readOptions(const tenon_context_options *given, tenon_context_options &options) {
+  if (!given)
+    return true;
+  if (given->size < sizeof(given->size))
+    return false;
+  memcpy(&options, given, std::min(given->size, sizeof(options)));
+  for (size_t index = sizeof(options); index < given->size; ++index)
+    if (reinterpret_cast<const char *>(given)[index])
+      return false;
+  if (!options.executor.parallel_for)
+    options.executor = {};
+  return options.executor.thread_count >= 0;
+}
+
+} // namespace
+
+tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,
+                                  tenon_context **context) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  *context = nullptr;
+  tenon_context_options settings = {};
+  if (!module || !readOptions(options, settings))
+    return TENON_INVALID_ARGUMENT;
+  if (module->abi_version != TENON_ABI_VERSION)
+    return TENON_ABI_MISMATCH;
+
+  tenon_context state = {};
+  state.module = module;
+  state.allocator = settings.allocator;
+  state.executor = settings.executor;
+  if (tenon_status status = chooseVariant(*module, settings.cpu_variant, state.variant))
+    return status;
+
+  Capacity capacity(*module);
+  int64_t size = sizeof(state);
+  capacity.forEachArray(
+      state, [&]<typename T>(T *, int64_t count) { size += count * int64_t{sizeof(T)}; });
+  auto *block = static_cast<char *>(allocate(&state.allocator, size));
+  if (!block)
+    return TENON_OUT_OF_MEMORY;
+  char *next = block + sizeof(state);
+  capacity.forEachArray(state, [&]<typename T>(T *&array, int64_t count) {
+    array = reinterpret_cast<T *>(next);
+    next += count * sizeof(T);
+  });
+  *context = new (block) tenon_context(state);
+  return TENON_OK;
+}
+
+void tenon_context_destroy(tenon_context *context) {
+  if (!context)
+    return;
+  tenon_allocator allocator = context->allocator;
+  release(&allocator, context->arena);
+  release(&allocator, context);
+}
+
+const char *tenon_context_error(const tenon_context *context) {
+  return context ? context->error.text() : "the context is null";
+}
+
+const char *tenon_context_variant(const tenon_context *context) {
+  return context ? context->module->variants[context->variant].name : nullptr;
+}
+
+tenon_status tenon_context::fail(tenon_status status, const char *pattern,
+                                 Message::Arguments arguments) {
+  error.format(pattern, arguments);
+  return status;
+}
+
+tenon_status tenon_context::fail(tenon_status status, const tenon_fault &fault) {
+  static_assert(TENON_FAULT_VALUES == 4);
+  return fail(status, fault.message ? fault.message : tenon_status_message(status),
+              {fault.values[0], fault.values[1], fault.values[2], fault.values[3]});
+}
+
+// The old arena goes only once there is a new one, so that a failure keeps what was reserved.
+tenon_status tenon_context::growArena(int64_t size) {
+  if (size <= arenaSize)
+    return TENON_OK;
+  void *larger = size <= maxBytes ? allocate(&allocator, size) : nullptr;
+  if (!larger)
+    return fail(TENON_OUT_OF_MEMORY, "cannot allocate {0} bytes of working memory", {size});
+  release(&allocator, arena);
+  arena = static_cast<char *>(larger);
+  arenaSize = size;
+  return TENON_OK;
+}
+
+int64_t tenon::runtime::withStaged(int64_t size, const Operand &operand) {
+  return size > maxBytes ? size : alignUp(size) + operand.size;
+}
+
+tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
+                                   tenon_reserve what) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  if (what != TENON_RESERVE_DENSE && what != TENON_RESERVE_ANY_LAYOUT)
+    return context->fail(TENON_INVALID_ARGUMENT, "{0} is not a TENON_RESERVE_ value", {what});
+  const tenon_function &function = context->module->functions[0];
+  if (tenon_status status = measure(*context, function, dims))
+    return status;
+  int64_t size = context->workspaceSize;
+  if (what == TENON_RESERVE_ANY_LAYOUT)
+    for (int32_t index = 0; index < operandCount(function); ++index)
+      size = withStaged(size, context->operands[index]);
+  return context->growArena(size);
+}

@@ -1,0 +1,72 @@
+// Compares what a variant needs with what the CPU has and the operating system has enabled.
+#include "runtime/core/Cpu.h"
+
+#include <cstring>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace tenon::runtime {
+namespace {
+
+struct Features {
+  uint32_t words[TENON_FEATURE_WORDS] = {};
+
+  bool cover(const tenon_variant &variant) const {
+    for (int word = 0; word < TENON_FEATURE_WORDS; ++word)
+      if (variant.features[word] & ~words[word])
+        return false;
+    return true;
+  }
+};
+
+#ifdef __x86_64__
+struct Leaf {
+  uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+/// All zero if the CPU has no such leaf.
+Leaf readLeaf(uint32_t number, uint32_t subleaf) {
+  Leaf leaf;
+  __get_cpuid_count(number, subleaf, &leaf.eax, &leaf.ebx, &leaf.ecx, &leaf.edx);
+  return leaf;
+}
+
+Features readFeatures() {
+  Leaf basic = readLeaf(1, 0);
+  Leaf structured = readLeaf(7, 0);
+  Leaf more = structured.eax >= 1 ? readLeaf(7, 1) : Leaf();
+  Features features;
+  features.words[TENON_CPUID_1_ECX] = basic.ecx;
+  features.words[TENON_CPUID_7_EBX] = structured.ebx;
+  features.words[TENON_CPUID_7_ECX] = structured.ecx;
+  features.words[TENON_CPUID_7_EDX] = structured.edx;
+  features.words[TENON_CPUID_7_1_EAX] = more.eax;
+  features.words[TENON_CPUID_7_1_EDX] = more.edx;
+  features.words[TENON_CPUID_80000001_ECX] = readLeaf(0x80000001, 0).ecx;
+  // XCR0 says which registers the system saves. Reading it faults unless the system enabled that.
+  if (basic.ecx & bit_OSXSAVE)
+    __asm__ volatile("xgetbv" : "=a"(features.words[TENON_XCR0]) : "c"(0) : "edx");
+  return features;
+}
+#else
+Features readFeatures() { return {}; }
+#endif
+
+} // namespace
+
+tenon_status chooseVariant(const tenon_module &module, const char *name, int32_t &variant) {
+  Features features = readFeatures();
+  bool known = !name;
+  for (variant = 0; variant < module.variant_count; ++variant) {
+    if (name && strcmp(name, module.variants[variant].name) != 0)
+      continue;
+    if (features.cover(module.variants[variant]))
+      return TENON_OK;
+    known = true;
+  }
+  return known ? TENON_UNSUPPORTED_CPU : TENON_INVALID_ARGUMENT;
+}
+
+} // namespace tenon::runtime

@@ -1,0 +1,203 @@
+// Checks tensors against a function's signature, binds its dims and measures it.
+#include "runtime/core/Shapes.h"
+
+#include "runtime/core/Tensor.h"
+
+namespace tenon::runtime {
+namespace {
+
+tenon_status checkCount(tenon_context &context, const char *role, const tenon_tensor *tensors,
+                        int32_t count, int32_t expected) {
+  if (count != expected)
+    return context.fail(TENON_INVALID_ARGUMENT, "the {0} count is {1}, but the model's is {2}",
+                        {role, count, expected});
+  if (count && !tensors)
+    return context.fail(TENON_INVALID_ARGUMENT, "the array of {0}s is null", {role});
+  return TENON_OK;
+}
+
+[[gnu::cold]] tenon_status failTypeOrRank(tenon_context &context, TensorName name,
+                                          const tenon_tensor &view) {
+  const tenon_tensor_info &info = name.function->tensors[name.index];
+  if (view.rank < 0 || view.rank > TENON_MAX_RANK)
+    return context.fail(TENON_INVALID_ARGUMENT, "{0} has rank {1}; a view's rank is from 0 to {2}",
+                        {name, view.rank, TENON_MAX_RANK});
+  return context.fail(
+      view.dtype != info.dtype ? TENON_TYPE_MISMATCH : TENON_SHAPE_MISMATCH,
+      "{0} is {1}{2}, but must be {3}",
+      {name, tenon_dtype_name(view.dtype), Extents{view.shape, view.rank}, info.text});
+}
+
+bool hasTypeAndRank(const tenon_tensor &view, const tenon_tensor_info &info) {
+  return view.dtype == info.dtype && view.rank == info.rank && view.rank <= TENON_MAX_RANK;
+}
+
+[[gnu::cold]] tenon_status failExtent(tenon_context &context, TensorName name,
+                                      const tenon_tensor &view, int32_t axis, int64_t expected) {
+  Extents shape = {view.shape, view.rank};
+  if (view.shape[axis] < 0)
+    return context.fail(TENON_INVALID_ARGUMENT, "{0} is {1}; axis {2} must not be negative",
+                        {name, shape, axis});
+  return context.fail(
+      TENON_SHAPE_MISMATCH, "{0} is {1}; axis {2} is {3}, but must be {4} for {5}",
+      {name, shape, axis, view.shape[axis], expected, name.function->tensors[name.index].text});
+}
+
+/// Reports an axis whose dimension an earlier axis gave another value.
+[[gnu::cold]] tenon_status failDim(tenon_context &context, TensorName name,
+                                   const tenon_tensor &view, int32_t axis, int32_t dim) {
+  const tenon_function &function = *name.function;
+  int32_t firstInput = 0, firstAxis = 0;
+  while (function.input_dims[firstAxis] != dim)
+    ++firstAxis;
+  while (firstAxis >= function.tensors[firstInput].rank)
+    firstAxis -= function.tensors[firstInput++].rank;
+  return context.fail(
+      TENON_SHAPE_MISMATCH,
+      "{0} is {1}; axis {2} is {3}, but must be {4}: it is dimension \"{5}\", as is "
+      "axis {6} of {7}",
+      {name, Extents{view.shape, view.rank}, axis, view.shape[axis], context.boundDims[dim],
+       function.dim_names[dim], firstAxis, TensorName{&function, firstInput}});
+}
+
+tenon_status measureOperands(tenon_context &context, const tenon_function &function) {
+  const int64_t *shape = context.extents;
+  for (int32_t index = 0; index < operandCount(function); ++index) {
+    const tenon_tensor_info &info = function.tensors[index];
+    context.operands[index].size = denseSize(elementTypes[info.dtype].size, info.rank, shape);
+    if (context.operands[index].size < 0)
+      return context.fail(TENON_SHAPE_MISMATCH, "{0} is {1}, which is too large to address",
+                          {TensorName{&function, index}, Extents{shape, info.rank}});
+    shape += info.rank;
+  }
+  return TENON_OK;
+}
+
+tenon_status measureAfresh(tenon_context &context, const tenon_function &function,
+                           const int64_t *dims) {
+  context.measured = nullptr;
+  for (int32_t dim = 0; dim < function.dim_count; ++dim) {
+    if (dims[dim] < 0)
+      return context.fail(TENON_INVALID_ARGUMENT, "dimension \"{0}\" is {1}, but must be 0 or more",
+                          {function.dim_names[dim], dims[dim]});
+    context.dims[dim] = dims[dim];
+  }
+  int64_t position = 0;
+  for (int32_t input = 0; input < function.input_count; ++input) {
+    const tenon_tensor_info &info = function.tensors[input];
+    for (int32_t axis = 0; axis < info.rank; ++axis, ++position)
+      context.extents[position] =
+          info.shape[axis] >= 0 ? info.shape[axis] : dims[function.input_dims[position]];
+  }
+  context.outputExtents = context.extents + position;
+
+  tenon_fault fault = {};
+  if (tenon_status status =
+          function.measure(context.dims, context.outputExtents, &context.workspaceSize, &fault))
+    return context.fail(status, fault);
+  if (tenon_status status = measureOperands(context, function))
+    return status;
+  context.measured = &function;
+  return TENON_OK;
+}
+
+tenon_status describeOutputs(tenon_context &context, const tenon_function &function,
+                             tenon_tensor *outputs, int32_t count) {
+  if (tenon_status status = checkCount(context, "output", outputs, count, function.output_count))
+    return status;
+  const int64_t *shape = context.outputExtents;
+  for (int32_t output = 0; output < count; ++output) {
+    int32_t index = function.input_count + output;
+    const tenon_tensor_info &info = function.tensors[index];
+    outputs[output] = tenon_tensor_view(nullptr, info.dtype, info.rank, shape);
+    if (!hasTypeAndRank(outputs[output], info))
+      return failTypeOrRank(context, {&function, index}, outputs[output]);
+    shape += info.rank;
+  }
+  return TENON_OK;
+}
+
+} // namespace
+
+tenon_status measure(tenon_context &context, const tenon_function &function, const int64_t *dims) {
+  if (function.dim_count && !dims)
+    return context.fail(TENON_INVALID_ARGUMENT, "dims is null, but dimension \"{0}\" needs a value",
+                        {function.dim_names[0]});
+  bool same = context.measured == &function;
+  for (int32_t dim = 0; same && dim < function.dim_count; ++dim)
+    same = dims[dim] == context.dims[dim];
+  return same ? TENON_OK : measureAfresh(context, function, dims);
+}
+
+tenon_status bindInputs(tenon_context &context, const tenon_function &function,
+                        const tenon_tensor *inputs, int32_t count) {
+  if (tenon_status status = checkCount(context, "input", inputs, count, function.input_count))
+    return status;
+  constexpr int64_t unbound = -1;
+  std::fill_n(context.boundDims, function.dim_count, unbound);
+  int64_t position = 0;
+  for (int32_t input = 0; input < count; ++input) {
+    const tenon_tensor &view = inputs[input];
+    const tenon_tensor_info &info = function.tensors[input];
+    if (!hasTypeAndRank(view, info))
+      return failTypeOrRank(context, {&function, input}, view);
+    for (int32_t axis = 0; axis < info.rank; ++axis, ++position) {
+      int64_t extent = view.shape[axis], fixed = info.shape[axis];
+      if (extent < 0 || (fixed >= 0 && extent != fixed))
+        return failExtent(context, {&function, input}, view, axis, fixed);
+      if (fixed >= 0)
+        continue;
+      int32_t dim = function.input_dims[position];
+      if (context.boundDims[dim] != unbound && context.boundDims[dim] != extent)
+        return failDim(context, {&function, input}, view, axis, dim);
+      context.boundDims[dim] = extent;
+    }
+  }
+  return measure(context, function, context.boundDims);
+}
+
+tenon_status checkOutputs(tenon_context &context, const tenon_function &function,
+                          const tenon_tensor *outputs, int32_t count) {
+  if (tenon_status status = checkCount(context, "output", outputs, count, function.output_count))
+    return status;
+  const int64_t *expected = context.outputExtents;
+  for (int32_t output = 0; output < count; ++output) {
+    const tenon_tensor &view = outputs[output];
+    int32_t index = function.input_count + output;
+    if (!hasTypeAndRank(view, function.tensors[index]))
+      return failTypeOrRank(context, {&function, index}, view);
+    for (int32_t axis = 0; axis < view.rank; ++axis, ++expected)
+      if (view.shape[axis] != *expected)
+        return failExtent(context, {&function, index}, view, axis, *expected);
+  }
+  return TENON_OK;
+}
+
+} // namespace tenon::runtime
+
+using namespace tenon::runtime;
+
+tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
+                                   int64_t *workspace_size, tenon_tensor *outputs,
+                                   int32_t output_count) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  const tenon_function &function = context->module->functions[0];
+  if (tenon_status status = measure(*context, function, dims))
+    return status;
+  if (workspace_size)
+    *workspace_size = context->workspaceSize;
+  return outputs ? describeOutputs(*context, function, outputs, output_count) : TENON_OK;
+}
+
+tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inputs,
+                                 int32_t input_count, tenon_tensor *outputs, int32_t output_count) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  const tenon_function &function = context->module->functions[0];
+  if (tenon_status status = bindInputs(*context, function, inputs, input_count))
+    return status;
+  return describeOutputs(*context, function, outputs, output_count);
+}

@@ -1,0 +1,22 @@
+// From the inputs' shapes to a function's dims, and from those to every size that a call needs.
+#ifndef TENON_RUNTIME_CORE_SHAPES_H
+#define TENON_RUNTIME_CORE_SHAPES_H
+
+#include "runtime/core/Context.h"
+
+namespace tenon::runtime {
+
+/// Fills in the context's dims, extents, workspace size and operand sizes.
+tenon_status measure(tenon_context &context, const tenon_function &function, const int64_t *dims);
+
+/// Checks the inputs' number, types and shapes, and measures the function with the dims they give.
+tenon_status bindInputs(tenon_context &context, const tenon_function &function,
+                        const tenon_tensor *inputs, int32_t count);
+
+/// Checks the outputs' number, types and shapes against what was just measured.
+tenon_status checkOutputs(tenon_context &context, const tenon_function &function,
+                          const tenon_tensor *outputs, int32_t count);
+
+} // namespace tenon::runtime
+
+#endif

@@ -1,0 +1,29 @@
+// A sentence for each status.
+#include "tenon/tenon.h"
+
+const char *tenon_status_message(tenon_status status) {
+  switch (status) {
+  case TENON_OK:
+    return "success";
+  case TENON_INVALID_ARGUMENT:
+    return "an argument is null, out of range or unknown";
+  case TENON_TYPE_MISMATCH:
+    return "a tensor's element type is not the model's";
+  case TENON_SHAPE_MISMATCH:
+    return "a tensor's shape does not fit the model";
+  case TENON_OVERLAP:
+    return "an output shares memory with another tensor or with itself";
+  case TENON_INDEX_OUT_OF_RANGE:
+    return "an index is out of range";
+  case TENON_OUT_OF_MEMORY:
+    return "out of memory";
+  case TENON_UNSUPPORTED_CPU:
+    return "the code needs instructions that this CPU lacks; compile with --cpu portable";
+  case TENON_ABI_MISMATCH:
+    return "the module was compiled for another version of the runtime; compile it again";
+  case TENON_SYSTEM_ERROR:
+    return "the operating system refused a request";
+  default:
+    return "unknown status";
+  }
+}

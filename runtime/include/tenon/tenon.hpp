@@ -1,0 +1,158 @@
+// Owners for the objects of tenon.h. C++17. Failures stay statuses, so this needs no exceptions.
+#ifndef TENON_TENON_HPP
+#define TENON_TENON_HPP
+
+#include "tenon/tenon.h"
+
+#include <initializer_list>
+#include <iterator>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+// The compiler's own classes are in `tenon` too. The inline namespace keeps the symbols apart.
+namespace tenon {
+inline namespace api {
+
+/// The element type that a C++ arithmetic type stands for.
+template <typename T>
+constexpr tenon_dtype dtypeOf() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "use tenon_tensor_view for this type");
+  if constexpr (std::is_same_v<T, bool>)
+    return TENON_BOOL;
+  else if constexpr (std::is_floating_point_v<T>)
+    return sizeof(T) == 2 ? TENON_F16 : sizeof(T) == 4 ? TENON_F32 : TENON_F64;
+  else
+    return (std::is_signed_v<T> ? TENON_I8 : TENON_U8) + (sizeof(T) == 8 ? 3 : sizeof(T) / 2);
+}
+
+/// A dense row-major view.
+template <typename T>
+tenon_tensor view(const T *data, std::initializer_list<int64_t> shape) {
+  return tenon_tensor_view(data, dtypeOf<T>(), static_cast<int32_t>(shape.size()), shape.begin());
+}
+
+/// A function parameter that takes a braced list or any contiguous container.
+template <typename T>
+class List {
+public:
+  List() = default;
+  List(const std::initializer_list<T> &items) : List(std::data(items), items.size()) {}
+  template <typename Container, typename = decltype(std::data(std::declval<const Container &>()))>
+  List(const Container &items) : List(std::data(items), std::size(items)) {}
+
+  const T *data() const { return first; }
+  int32_t size() const { return count; }
+
+private:
+  List(const T *items, size_t size) : first(items), count(static_cast<int32_t>(size)) {}
+
+  const T *first = nullptr;
+  int32_t count = 0;
+};
+
+/// A dense tensor that owns its memory.
+class Buffer {
+public:
+  Buffer() = default;
+  Buffer(Buffer &&other) noexcept { swap(other); }
+  Buffer &operator=(Buffer other) noexcept {
+    swap(other);
+    return *this;
+  }
+  ~Buffer() { tenon_tensor_free(&tensor, &allocator); }
+
+  /// Takes the type and shape of `like`, with uninitialized elements.
+  [[nodiscard]] tenon_status allocate(tenon_tensor like, tenon_allocator source = {}) {
+    if (tenon_status status = tenon_tensor_allocate(&like, &source))
+      return status;
+    tenon_tensor_free(&tensor, &allocator);
+    tensor = like;
+    allocator = source;
+    return TENON_OK;
+  }
+
+  const tenon_tensor &view() const { return tensor; }
+
+  /// Null unless the elements are of type T.
+  template <typename T>
+  T *data() const {
+    return tensor.dtype == dtypeOf<T>() ? static_cast<T *>(tensor.data) : nullptr;
+  }
+
+private:
+  void swap(Buffer &other) noexcept {
+    std::swap(tensor, other.tensor);
+    std::swap(allocator, other.allocator);
+  }
+
+  tenon_tensor tensor = {};
+  tenon_allocator allocator = {};
+};
+
+class ThreadPool {
+public:
+  [[nodiscard]] tenon_status create(int32_t threadCount = 0, tenon_allocator allocator = {}) {
+    tenon_thread_pool *created = nullptr;
+    tenon_status status = tenon_thread_pool_create(threadCount, &allocator, &created);
+    pool.reset(created);
+    return status;
+  }
+
+  tenon_executor executor() const { return tenon_thread_pool_executor(pool.get()); }
+
+private:
+  struct Destroy {
+    void operator()(tenon_thread_pool *owned) const { tenon_thread_pool_destroy(owned); }
+  };
+  std::unique_ptr<tenon_thread_pool, Destroy> pool;
+};
+
+struct ContextOptions : tenon_context_options {
+  ContextOptions() : tenon_context_options TENON_CONTEXT_OPTIONS_INIT {}
+};
+
+class Context {
+public:
+  [[nodiscard]] tenon_status create(const tenon_module &module,
+                                    const tenon_context_options &options = ContextOptions()) {
+    tenon_context *created = nullptr;
+    tenon_status status = tenon_context_create(&module, &options, &created);
+    context.reset(created);
+    return status;
+  }
+
+  /// `dims` has a value for each dynamic dimension.
+  [[nodiscard]] tenon_status reserve(List<int64_t> dims = {},
+                                     tenon_reserve what = TENON_RESERVE_DENSE) {
+    return tenon_context_reserve(get(), dims.data(), what);
+  }
+
+  /// `outputs` is a contiguous container with a tenon_tensor for each output.
+  template <typename Container>
+  [[nodiscard]] tenon_status inferOutputs(List<tenon_tensor> inputs, Container &outputs) {
+    return tenon_infer_outputs(get(), inputs.data(), inputs.size(), std::data(outputs),
+                               static_cast<int32_t>(std::size(outputs)));
+  }
+
+  [[nodiscard]] tenon_status call(List<tenon_tensor> inputs, List<tenon_tensor> outputs) {
+    return tenon_call(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size());
+  }
+
+  const char *error() const { return tenon_context_error(get()); }
+  const char *variant() const { return tenon_context_variant(get()); }
+
+  /// For a module's typed entry point.
+  tenon_context *get() const { return context.get(); }
+
+private:
+  struct Destroy {
+    void operator()(tenon_context *owned) const { tenon_context_destroy(owned); }
+  };
+  std::unique_ptr<tenon_context, Destroy> context;
+};
+
+} // namespace api
+} // namespace tenon
+
+#endif
