@@ -42,10 +42,14 @@ void copyTile(Tile tile) {
   }
 }
 
-using Words = uint32_t __attribute__((vector_size(16), aligned(1), may_alias));
+using Words = uint32_t __attribute__((vector_size(16)));
 
 void transposeFourByFour(const char *from, int64_t fromStride, char *to, int64_t toStride) {
-  auto load = [&](int line) { return *reinterpret_cast<const Words *>(from + line * fromStride); };
+  auto load = [&](int line) {
+    Words words;
+    memcpy(&words, from + line * fromStride, sizeof(words));
+    return words;
+  };
   auto store = [&](int line, Words words) { memcpy(to + line * toStride, &words, sizeof(words)); };
   Words low01 = __builtin_shufflevector(load(0), load(1), 0, 4, 1, 5);
   Words low23 = __builtin_shufflevector(load(2), load(3), 0, 4, 1, 5);

@@ -1,0 +1,10 @@
+tenon_unit_test(tenon_runtime_test
+  SOURCES CallTest.cpp ContextTest.cpp Modules.cpp OverlapTest.cpp StridesTest.cpp
+          ThreadPoolTest.cpp WrapperTest.cpp
+  LINK Tenon::runtime)
+
+# Linked by the C driver, so it fails if the runtime comes to need the C++ library.
+add_test(NAME tenon_runtime_c_client COMMAND sh -c [[
+  "$1" -std=c99 -pedantic -Wall -Wextra -Werror $2 -I "$3/runtime/include" \
+    "$3/test/unit/runtime/Client.c" "$4" -pthread -o client && ./client]]
+  sh ${CMAKE_C_COMPILER} "${CMAKE_C_FLAGS}" ${PROJECT_SOURCE_DIR} $<TARGET_FILE:tenon_runtime>)
