@@ -21,13 +21,14 @@ void launchKernel(tenon_invocation *invocation, tenon_kernel kernel, void *frame
 }
 
 /// One call of a function that has just been measured. Place every operand, then run().
+/// The rare paths stay out of line, to keep a call on dense tensors short.
 class Call {
 public:
   Call(tenon_context &context, const tenon_function &function)
       : context(context), function(function), operands(context.operands),
         count(operandCount(function)) {}
 
-  tenon_status placeDense(int32_t index, void *data) {
+  [[gnu::always_inline]] tenon_status placeDense(int32_t index, void *data) {
     Operand &operand = operands[index];
     operand.strided = nullptr;
     operand.staged = false;
@@ -49,20 +50,9 @@ public:
   }
 
   tenon_status placeView(int32_t index, const tenon_tensor &view) {
-    Operand &operand = operands[index];
-    if (operand.size == 0 || !view.data || (view.offset == 0 && isDense(view)))
+    if (operands[index].size == 0 || !view.data || (view.offset == 0 && isDense(view)))
       return placeDense(index, view.data);
-    if (!findSpan(view, operand.span))
-      return failAddress(index);
-    if (isDense(view))
-      return placeDense(index, static_cast<char *>(view.data) + view.offset * typeOf(index).size);
-    if (isOutput(index) && overlapsItself(Layout::of(view)))
-      return context.fail(
-          TENON_OVERLAP, "{0} is {1} with strides {2}, so some of its elements share memory",
-          {name(index), Extents{view.shape, view.rank}, Extents{view.strides, view.rank}});
-    operand.strided = &view;
-    stage(index);
-    return TENON_OK;
+    return placeStrided(index, view);
   }
 
   tenon_status run() {
@@ -100,8 +90,23 @@ private:
                         {name(index)});
   }
 
+  [[gnu::noinline]] tenon_status placeStrided(int32_t index, const tenon_tensor &view) {
+    Operand &operand = operands[index];
+    if (!findSpan(view, operand.span))
+      return failAddress(index);
+    if (isDense(view))
+      return placeDense(index, static_cast<char *>(view.data) + view.offset * typeOf(index).size);
+    if (isOutput(index) && overlapsItself(Layout::of(view)))
+      return context.fail(
+          TENON_OVERLAP, "{0} is {1} with strides {2}, so some of its elements share memory",
+          {name(index), Extents{view.shape, view.rank}, Extents{view.strides, view.rank}});
+    operand.strided = &view;
+    stage(index);
+    return TENON_OK;
+  }
+
   /// Checks an output against an earlier operand whose span it meets.
-  tenon_status checkPair(int32_t other, int32_t output) {
+  [[gnu::noinline]] tenon_status checkPair(int32_t other, int32_t output) {
     Layout first = layoutOf(other), second = layoutOf(output);
     if (isOutput(other) || first != second) {
       if (!overlap(first, second))
@@ -130,7 +135,7 @@ private:
   }
 
   /// The same as checkEveryPair(), without its quadratic time on a split into a thousand pieces.
-  tenon_status checkNeighbours() {
+  [[gnu::noinline]] tenon_status checkNeighbours() {
     int32_t *order = context.operandOrder;
     for (int32_t index = 0; index < count; ++index)
       order[index] = index;
@@ -158,7 +163,7 @@ private:
     return context.growArena(std::max(size, context.arenaSize + context.arenaSize / 4));
   }
 
-  tenon_status runStaged() {
+  [[gnu::noinline]] tenon_status runStaged() {
     int64_t size = context.workspaceSize;
     for (int32_t index = 0; index < count; ++index)
       if (operands[index].staged)

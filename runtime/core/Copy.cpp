@@ -27,8 +27,21 @@ struct Tile {
   int64_t itemSize; ///< The bytes that are contiguous on both sides.
 };
 
-/// `FixedSize` is the tile's item size, so that each memcpy is one move, or 0 for any size.
-template <int FixedSize>
+template <int Size>
+void moveExactly(char *to, const char *from, int64_t) {
+  memcpy(to, from, Size);
+}
+
+/// Two moves that overlap cover any size from `Half` to twice that, without a call.
+template <int Half>
+void moveInHalves(char *to, const char *from, int64_t size) {
+  memcpy(to, from, Half);
+  memcpy(to + size - Half, from + size - Half, Half);
+}
+
+void moveAny(char *to, const char *from, int64_t size) { memcpy(to, from, size); }
+
+template <auto Move>
 void copyTile(Tile tile) {
   // Short rows would spend their time on entering and leaving the inner loop.
   if (tile.columns.extent < 8 && tile.rows.extent > tile.columns.extent)
@@ -36,9 +49,9 @@ void copyTile(Tile tile) {
   for (int64_t row = 0; row < tile.rows.extent; ++row) {
     const char *from = tile.from + row * tile.rows.from;
     char *to = tile.to + row * tile.rows.to;
+#pragma GCC unroll 2
     for (int64_t column = 0; column < tile.columns.extent; ++column)
-      memcpy(to + column * tile.columns.to, from + column * tile.columns.from,
-             FixedSize ? FixedSize : tile.itemSize);
+      Move(to + column * tile.columns.to, from + column * tile.columns.from, tile.itemSize);
   }
 }
 
@@ -65,7 +78,7 @@ void transposeFourByFour(const char *from, int64_t fromStride, char *to, int64_t
 void copyWordTile(Tile tile) {
   if (tile.rows.from != 4 || tile.columns.to != 4 || tile.rows.extent < 4 ||
       tile.columns.extent < 4) {
-    copyTile<4>(tile);
+    copyTile<moveExactly<4>>(tile);
     return;
   }
   // The last block of a row or column moves back to fit, and copies some elements again.
@@ -84,18 +97,23 @@ using TileCopier = void (*)(Tile);
 TileCopier chooseCopier(int64_t itemSize) {
   switch (itemSize) {
   case 1:
-    return copyTile<1>;
+    return copyTile<moveExactly<1>>;
   case 2:
-    return copyTile<2>;
+    return copyTile<moveExactly<2>>;
+  case 3:
+    return copyTile<moveExactly<3>>;
   case 4:
     return copyWordTile;
   case 8:
-    return copyTile<8>;
-  case 16:
-    return copyTile<16>;
+    return copyTile<moveExactly<8>>;
   default:
-    return copyTile<0>;
+    break;
   }
+  if (itemSize < 8)
+    return copyTile<moveInHalves<4>>;
+  if (itemSize < 16)
+    return copyTile<moveInHalves<8>>;
+  return itemSize <= 32 ? copyTile<moveInHalves<16>> : copyTile<moveAny>;
 }
 
 class Copy {

@@ -16,8 +16,8 @@ tenon_status checkCount(tenon_context &context, const char *role, const tenon_te
   return TENON_OK;
 }
 
-[[gnu::cold]] tenon_status failTypeOrRank(tenon_context &context, TensorName name,
-                                          const tenon_tensor &view) {
+[[gnu::cold, gnu::noinline]] tenon_status failTypeOrRank(tenon_context &context, TensorName name,
+                                                         const tenon_tensor &view) {
   const tenon_tensor_info &info = name.function->tensors[name.index];
   if (view.rank < 0 || view.rank > TENON_MAX_RANK)
     return context.fail(TENON_INVALID_ARGUMENT, "{0} has rank {1}; a view's rank is from 0 to {2}",
@@ -32,8 +32,9 @@ bool hasTypeAndRank(const tenon_tensor &view, const tenon_tensor_info &info) {
   return view.dtype == info.dtype && view.rank == info.rank && view.rank <= TENON_MAX_RANK;
 }
 
-[[gnu::cold]] tenon_status failExtent(tenon_context &context, TensorName name,
-                                      const tenon_tensor &view, int32_t axis, int64_t expected) {
+[[gnu::cold, gnu::noinline]] tenon_status failExtent(tenon_context &context, TensorName name,
+                                                     const tenon_tensor &view, int32_t axis,
+                                                     int64_t expected) {
   Extents shape = {view.shape, view.rank};
   if (view.shape[axis] < 0)
     return context.fail(TENON_INVALID_ARGUMENT, "{0} is {1}; axis {2} must not be negative",
@@ -44,8 +45,9 @@ bool hasTypeAndRank(const tenon_tensor &view, const tenon_tensor_info &info) {
 }
 
 /// Reports an axis whose dimension an earlier axis gave another value.
-[[gnu::cold]] tenon_status failDim(tenon_context &context, TensorName name,
-                                   const tenon_tensor &view, int32_t axis, int32_t dim) {
+[[gnu::cold, gnu::noinline]] tenon_status failDim(tenon_context &context, TensorName name,
+                                                  const tenon_tensor &view, int32_t axis,
+                                                  int32_t dim) {
   const tenon_function &function = *name.function;
   int32_t firstInput = 0, firstAxis = 0;
   while (function.input_dims[firstAxis] != dim)
@@ -73,8 +75,8 @@ tenon_status measureOperands(tenon_context &context, const tenon_function &funct
   return TENON_OK;
 }
 
-tenon_status measureAfresh(tenon_context &context, const tenon_function &function,
-                           const int64_t *dims) {
+[[gnu::noinline]] tenon_status measureAfresh(tenon_context &context, const tenon_function &function,
+                                             const int64_t *dims) {
   context.measured = nullptr;
   for (int32_t dim = 0; dim < function.dim_count; ++dim) {
     if (dims[dim] < 0)
