@@ -1,0 +1,222 @@
+// Turns --target and --cpu into the variants to compile.
+#include "compiler/codegen/Target.h"
+
+#include "compiler/codegen/TargetFeatures.h"
+#include "compiler/codegen/TargetMachine.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+#include <bit>
+
+namespace tenon {
+namespace {
+
+using llvm::StringRef;
+using llvm::Triple;
+
+/// What an operating system's usual distributions assume. Others take LLVM's default.
+struct Baseline {
+  Triple::ArchType architecture;
+  llvm::StringLiteral cpu, features;
+};
+constexpr Baseline baselines[] = {
+    {Triple::x86_64, "x86-64", ""},
+    {Triple::x86, "pentium4", ""},
+    {Triple::aarch64, "generic", "+neon"},
+    {Triple::riscv64, "generic-rv64", "+m,+a,+f,+d,+c"},
+    {Triple::riscv32, "generic-rv32", "+m,+a,+f,+d,+c"},
+    {Triple::wasm32, "generic", "+simd128"},
+    {Triple::wasm64, "generic", "+simd128"},
+    {Triple::loongarch64, "generic-la64", "+d,+lsx"},
+    {Triple::ppc64le, "pwr8", ""},
+};
+
+/// Gathers and scatters are microcoded on AMD, and on Intel since the Downfall fix. AVX10.2 has no
+/// bit among those that the runtime checks, so it cannot be used.
+constexpr llvm::StringLiteral x86Policy = "+prefer-no-gather,+prefer-no-scatter,-avx10.2";
+/// True of every recent core, though not of LLVM's generic one.
+constexpr llvm::StringLiteral recentX86Tuning =
+    "+fast-variable-crosslane-shuffle,+fast-variable-perlane-shuffle,+fast-vector-fsqrt";
+
+std::string joinFeatures(StringRef first, StringRef second) {
+  return (first + (first.empty() || second.empty() ? "" : ",") + second).str();
+}
+
+std::unique_ptr<llvm::MCSubtargetInfo> getSubtarget(const Triple &triple, StringRef cpu,
+                                                    StringRef features) {
+  const llvm::Target *backend = llvm::cantFail(findBackend(triple));
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      backend->createMCSubtargetInfo(triple, cpu, features));
+}
+
+/// Fills in what follows from a target's CPU and features.
+void describeVectors(Target &target) {
+  llvm::StringSet<> features;
+  for (const llvm::SubtargetFeatureKV &feature :
+       getSubtarget(target.triple, target.cpu, target.features)->getEnabledProcessorFeatures())
+    features.insert(feature.Key);
+  auto has = [&](StringRef feature) { return features.contains(feature); };
+
+  const Triple &triple = target.triple;
+  if (triple.isX86()) {
+    target.vectorBytes = has("avx512f") ? 64 : has("avx") ? 32 : 16;
+    target.vectorRegisters = triple.isArch32Bit() ? 8 : has("avx512f") ? 32 : 16;
+    target.hasFma = has("fma") || has("fma4");
+    target.hasRounding = has("sse4.1");
+    target.hasHalfConversion = has("f16c");
+    target.requiredFeatures = getCpuidBits(features);
+  } else if (triple.isAArch64()) {
+    target.vectorRegisters = 32;
+    target.hasFma = target.hasRounding = target.hasHalfConversion = true;
+  } else if (triple.isWasm()) {
+    target.hasRounding = true;
+  } else if (triple.isRISCV()) {
+    // Without a vector unit, each vector takes four of the 32 scalar registers.
+    target.vectorRegisters = has("v") ? 32 : 8;
+    target.hasFma = has("d");
+  } else if (triple.isARM() || triple.isThumb()) {
+    target.vectorRegisters = has("neon") ? 16 : 8;
+    target.hasFma = has("vfp4d16sp");
+  } else if (has("vsx") || has("lsx")) {
+    target.vectorRegisters = 32;
+    target.hasFma = true;
+  }
+}
+
+Target makeTarget(StringRef name, const Triple &triple, StringRef cpu, StringRef tuneCpu,
+                  StringRef features) {
+  Target target{name.str(), triple, cpu.str(), tuneCpu.str(),
+                joinFeatures(features, triple.isX86() ? StringRef(x86Policy) : "")};
+  describeVectors(target);
+  return target;
+}
+
+std::vector<Target> getPortableTargets(const Triple &triple) {
+  if (triple.getArch() != Triple::x86_64)
+    return {getBaselineTarget(triple)};
+  return {makeTarget("avx512", triple, "x86-64-v4", "generic", recentX86Tuning),
+          makeTarget("avx2", triple, "x86-64-v3", "generic", recentX86Tuning),
+          getBaselineTarget(triple)};
+}
+
+llvm::Expected<Target> getNativeTarget(const Triple &triple) {
+  Triple host(llvm::sys::getProcessTriple());
+  if (host.getArch() != triple.getArch())
+    return llvm::createStringError("the CPU \"native\" is this machine's " + host.getArchName() +
+                                   ", but the target is " + triple.str() +
+                                   "; use \"portable\" or name a CPU");
+  // The name alone is not enough: hypervisors and cheaper models turn features off. Removals go
+  // first, since they also remove whatever implies them.
+  std::vector<std::string> features;
+  for (const auto &feature : llvm::sys::getHostCPUFeatures())
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  llvm::sort(features, std::greater());
+
+  StringRef name = llvm::sys::getHostCPUName();
+  std::string cpu = name == "generic" ? getBaselineTarget(triple).cpu : name.str();
+  return makeTarget(name == "generic" ? "native" : name, triple, cpu, name,
+                    llvm::join(features, ","));
+}
+
+llvm::SmallVector<StringRef> getCpuNames(const Triple &triple) {
+  llvm::SmallVector<StringRef> names;
+  if (triple.isX86()) {
+    llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
+    return names;
+  }
+  auto subtarget = getSubtarget(triple, "", "");
+  for (const llvm::SubtargetSubTypeKV &cpu : subtarget->getAllProcessorDescriptions()) {
+    // LLVM exits when a RISC-V CPU's word size is not the triple's.
+    if (triple.isRISCV()) {
+      const auto *wordSize =
+          llvm::find_if(subtarget->getAllProcessorFeatures(), [&](auto &feature) {
+            return StringRef(feature.Key) == (triple.isRISCV64() ? "64bit" : "32bit");
+          });
+      if (!cpu.Implies.getAsBitset().test(wordSize->Value))
+        continue;
+    }
+    names.push_back(cpu.Key);
+  }
+  return names;
+}
+
+llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
+  // A portable variant can be had alone, under its own name or that of its CPU.
+  for (Target &target : getPortableTargets(triple))
+    if (name == target.name || name == target.cpu)
+      return target;
+
+  llvm::SmallVector<StringRef> names = getCpuNames(triple);
+  if (llvm::is_contained(names, name))
+    return makeTarget(name, triple, name, name, "");
+
+  std::string message = ("\"" + name + "\" is not a CPU of " + triple.str() + "; ").str();
+  const auto *closest = llvm::min_element(names, [&](StringRef a, StringRef b) {
+    return name.edit_distance_insensitive(a) < name.edit_distance_insensitive(b);
+  });
+  if (closest != names.end() && name.edit_distance_insensitive(*closest) <= 2)
+    return llvm::createStringError(message + "did you mean \"" + *closest + "\"?");
+  return llvm::createStringError(message + "use portable, native or one of " +
+                                 llvm::join(names, ", "));
+}
+
+/// A variant whose requirements include another's ranks above it. The name settles ties.
+std::tuple<unsigned, unsigned, StringRef> getCapability(const Target &target) {
+  unsigned bits = 0;
+  for (uint32_t word : target.requiredFeatures)
+    bits += std::popcount(word);
+  return {target.vectorBytes, bits, target.name};
+}
+
+} // namespace
+
+Target getBaselineTarget(const Triple &triple) {
+  for (const Baseline &row : baselines)
+    if (row.architecture == triple.getArch())
+      return makeTarget("baseline", triple, row.cpu, triple.isX86() ? "generic" : row.cpu,
+                        row.features);
+  return makeTarget("baseline", triple, "", "", "");
+}
+
+llvm::Expected<std::vector<Target>> getTargets(StringRef tripleName,
+                                               llvm::ArrayRef<std::string> cpus) {
+  Triple triple(tripleName.empty() ? llvm::sys::getProcessTriple() : Triple::normalize(tripleName));
+  if (llvm::Error error = findBackend(triple).takeError())
+    return error;
+  if (cpus.empty())
+    return getPortableTargets(triple);
+
+  std::vector<Target> targets;
+  auto add = [&](const Target &target) {
+    // The runtime could never pick the second of two variants with the same requirements.
+    if (llvm::none_of(targets, [&](const Target &other) {
+          return other.name == target.name ||
+                 (triple.isX86() && other.requiredFeatures == target.requiredFeatures);
+        }))
+      targets.push_back(target);
+  };
+  for (StringRef cpu : cpus) {
+    if (cpu == "portable") {
+      llvm::for_each(getPortableTargets(triple), add);
+      continue;
+    }
+    llvm::Expected<Target> target =
+        cpu == "native" ? getNativeTarget(triple) : getNamedTarget(triple, cpu);
+    if (!target)
+      return target.takeError();
+    add(*target);
+  }
+
+  if (targets.size() > 1 && triple.getArch() != Triple::x86_64)
+    return llvm::createStringError("the runtime chooses among CPUs only on x86-64; name one for " +
+                                   triple.str());
+  llvm::sort(targets,
+             [](const Target &a, const Target &b) { return getCapability(a) > getCapability(b); });
+  return targets;
+}
+
+} // namespace tenon

@@ -1,0 +1,97 @@
+// Conversions between element types, each rounding at most once.
+#include "compiler/codegen/math/Math.h"
+
+namespace tenon::scalar {
+namespace {
+
+constexpr int f16DroppedBits = 13;
+constexpr int32_t f16ExponentOffset = (127 - 15) << mantissaBits;
+constexpr double smallestNormalF16 = 0x1p-14;
+
+/// Drops the low bits of a float's pattern, to nearest even. A carry into the exponent is right.
+Lanes shiftRounding(Lanes bits, int count) {
+  return (bits + ((1 << (count - 1)) - 1) + ((bits >> count) & 1)) >> count;
+}
+
+Lanes widenF16InSoftware(Lanes half) {
+  Lanes bits = half.asSigned().toInteger(32), magnitude = bits & 0x7fff;
+  Lanes normal = (magnitude << f16DroppedBits) + f16ExponentOffset;
+  normal = select(magnitude >= 0x7c00, normal + f16ExponentOffset, normal); // infinity and NaN
+  Lanes result = select(magnitude < 0x400, magnitude.toFloat(32) * 0x1p-24, normal.asFloat());
+  return flipSign(result, bits & INT32_MIN);
+}
+
+Lanes narrowToF16InSoftware(Lanes x) {
+  Lanes a = min(abs(x), 0x1p16);
+  Lanes normal = shiftRounding(a.bits() - f16ExponentOffset, f16DroppedBits);
+  // Floats next to 0.5 are as far apart as subnormal halves, so the addition does the rounding.
+  Lanes subnormal = (a + 0.5).bits() - x.splat(0.5).bits();
+  Lanes magnitude = select(isNan(x), 0x7e00, select(a < smallestNormalF16, subnormal, normal));
+  return (magnitude | signBit(x) >> 16).toInteger(16);
+}
+
+// Rounding to odd keeps the evidence that bits were lost, so that a second rounding, to a format at
+// least two bits shorter, gives what a direct one would.
+
+Lanes roundF64ToOddF32(Lanes x) {
+  Lanes nearest = x.toFloat(32), back = nearest.toFloat(64);
+  Lanes truncated = nearest.bits() - (abs(back) > abs(x)).toInteger(32);
+  return (truncated | (back != x).toInteger(32)).asFloat();
+}
+
+Lanes roundIntegerToOddF64(Lanes x) {
+  if (x.getWidth() < 64)
+    return x.toFloat(64);
+  constexpr int64_t lowBits = 0x7ff;
+  Lanes rounded = (x | ((x & lowBits) + lowBits)) & ~lowBits;
+  return select(abs(x).asUnsigned() < int64_t(1) << 53, x, rounded).toFloat(64);
+}
+
+/// An f32 that rounds to the same f16 or bf16 as `x` does.
+Lanes prepareForHalf(Lanes x, ElementType type) {
+  if (x.isFloat())
+    return x.getWidth() == 64 ? roundF64ToOddF32(x) : x;
+  // An integer too long for f32 overflows f16 in any case.
+  if (x.getWidth() <= 16 || type == ElementType::F16)
+    return x.toFloat(32);
+  return roundF64ToOddF32(roundIntegerToOddF64(x));
+}
+
+Lanes saturateToInteger(Lanes x, unsigned width, bool isUnsigned) {
+  unsigned valueBits = isUnsigned ? width : width - 1;
+  double end = std::ldexp(1.0, int(valueBits));
+  Lanes bounded = isUnsigned ? select(x > 0, x, 0) : select(isNan(x), 0, max(x, -end));
+  // Where the float can hold the largest integer, clamping is all that it takes.
+  if (width < x.getWidth())
+    return min(bounded, end - 1).toInteger(32, valueBits == 32).toInteger(width, isUnsigned);
+  return select(x >= end, llvm::maxUIntN(valueBits), bounded.toInteger(width, isUnsigned));
+}
+
+} // namespace
+
+Lanes widenHalf(Lanes half, ElementType type) {
+  if (type == ElementType::BF16)
+    return (half.asUnsigned().toInteger(32) << 16).asFloat();
+  return half.target->hasHalfConversion ? half.asFloat().toFloat(32) : widenF16InSoftware(half);
+}
+
+Lanes narrowToHalf(Lanes x, ElementType type) {
+  // Rounding could turn a NaN into infinity or zero.
+  if (type == ElementType::BF16)
+    return select(isNan(x), 0x7fc0, shiftRounding(x.bits(), 16)).toInteger(16);
+  return x.target->hasHalfConversion ? x.toFloat(16).bits() : narrowToF16InSoftware(x);
+}
+
+Lanes convert(Lanes x, ElementType resultType) {
+  unsigned width = 8 * getByteSize(resultType);
+  if (resultType == ElementType::Bool)
+    return x != 0;
+  if (isInteger(resultType))
+    return x.isFloat() ? saturateToInteger(x, width, isUnsigned(resultType))
+                       : x.toInteger(width, isUnsigned(resultType));
+  if (width == 16)
+    return widenHalf(narrowToHalf(prepareForHalf(x, resultType), resultType), resultType);
+  return x.toFloat(width);
+}
+
+} // namespace tenon::scalar

@@ -1,0 +1,115 @@
+// Optimizes LLVM IR and turns it into machine code.
+#include "compiler/emit/Backend.h"
+
+#include "compiler/codegen/TargetMachine.h"
+#include "compiler/emit/MachineCode.h"
+
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+
+namespace tenon {
+namespace {
+
+/// Loops arrive vectorized and unrolled, so what is left is to share and hoist address arithmetic
+/// and constants. Instruction selection does the rest.
+constexpr llvm::StringLiteral pipeline = "always-inline,"
+                                         "function(lower-expect,sroa,early-cse,simplifycfg,"
+                                         "instcombine<no-verify-fixpoint>,"
+                                         "loop-mssa(loop-rotate,licm),"
+                                         "early-cse,simplifycfg),"
+                                         "globaldce";
+
+/// Keeps errors, at which LLVM's default handler would exit.
+struct ErrorCollector : llvm::DiagnosticHandler {
+  explicit ErrorCollector(std::string &errors) : errors(errors) {}
+
+  bool handleDiagnostics(const llvm::DiagnosticInfo &diagnostic) override {
+    if (diagnostic.getSeverity() == llvm::DS_Error) {
+      llvm::raw_string_ostream stream(errors);
+      llvm::DiagnosticPrinterRawOStream printer(stream);
+      diagnostic.print(printer);
+    }
+    return true;
+  }
+
+  std::string &errors;
+};
+
+} // namespace
+
+llvm::Expected<std::unique_ptr<llvm::TargetMachine>>
+createTargetMachine(const llvm::Triple &triple, const llvm::TargetOptions &options) {
+  llvm::Expected<const llvm::Target *> backend = findBackend(triple);
+  if (!backend)
+    return backend.takeError();
+  Target baseline = getBaselineTarget(triple);
+  return std::unique_ptr<llvm::TargetMachine>((*backend)->createTargetMachine(
+      triple, baseline.cpu, baseline.features, options, llvm::Reloc::PIC_));
+}
+
+void setTarget(llvm::Function &function, const Target &target) {
+  function.addFnAttr("target-cpu", target.cpu);
+  function.addFnAttr("tune-cpu", target.tuneCpu);
+  function.addFnAttr("target-features", target.features);
+  if (target.triple.isX86())
+    function.addFnAttr("prefer-vector-width", std::to_string(target.vectorBytes * 8));
+  function.setDoesNotThrow();
+}
+
+void optimizeModule(llvm::Module &module) {
+  auto machine = llvm::cantFail(createTargetMachine(module.getTargetTriple()));
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager components;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(machine.get());
+  builder.registerLoopAnalyses(loops);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerCGSCCAnalyses(components);
+  builder.registerModuleAnalyses(modules);
+  builder.crossRegisterProxies(loops, functions, components, modules);
+
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  passes.run(module, modules);
+}
+
+llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &stream, bool asText) {
+  std::string errors;
+  if (llvm::raw_string_ostream errorStream(errors); llvm::verifyModule(module, &errorStream))
+    return llvm::createStringError("internal error: invalid LLVM IR: " + errors);
+
+  llvm::TargetOptions options;
+  // Text then keeps an .incbin directive, instead of spelling out the bytes that it names.
+  options.DisableIntegratedAS = asText;
+  options.MCOptions.AsmVerbose = asText;
+  auto machine = createTargetMachine(module.getTargetTriple(), options);
+  if (!machine)
+    return machine.takeError();
+  module.setDataLayout((*machine)->createDataLayout());
+  module.setPICLevel(llvm::PICLevel::BigPIC);
+  for (llvm::Function &function : module)
+    function.setDoesNotThrow(); // which spares it an unwind table
+
+  llvm::legacy::PassManager passes;
+  passes.add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
+  auto kind = asText ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  if ((*machine)->addPassesToEmitFile(passes, stream, nullptr, kind))
+    return llvm::createStringError("LLVM cannot write object files for the target \"" +
+                                   module.getTargetTriple().str() + "\"");
+
+  llvm::LLVMContext &context = module.getContext();
+  std::unique_ptr<llvm::DiagnosticHandler> previous = context.getDiagnosticHandler();
+  context.setDiagnosticHandler(std::make_unique<ErrorCollector>(errors));
+  passes.run(module);
+  context.setDiagnosticHandler(std::move(previous));
+  if (!errors.empty())
+    return llvm::createStringError("cannot write machine code: " + llvm::StringRef(errors).trim());
+  return llvm::Error::success();
+}
+
+} // namespace tenon
