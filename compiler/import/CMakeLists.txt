@@ -1,2 +1,10 @@
 # What the importers of all formats share.
-tenon_library(tenon_import_support SOURCES ModelBuilder.cpp LINK tenon_dialect)
+tenon_library(tenon_import_support LINK tenon_dialect SOURCES
+  ModelBuilder.cpp
+  decompose/Activations.cpp
+  decompose/Einsum.cpp
+  decompose/Movement.cpp
+  decompose/Reductions.cpp
+  decompose/Windows.cpp)
+
+add_subdirectory(onnx)

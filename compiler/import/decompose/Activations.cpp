@@ -1,0 +1,53 @@
+// The formulas of the activation functions.
+#include "compiler/import/decompose/Activations.h"
+
+#include <numbers>
+
+namespace tenon {
+
+using enum Function;
+
+Value relu(GraphBuilder &graph, Value x) { return graph.map(Max, {x, 0}); }
+
+Value clamp(GraphBuilder &graph, Value x, GraphBuilder::Operand low, GraphBuilder::Operand high) {
+  return graph.map(Min, {graph.map(Max, {x, low}), high});
+}
+
+Value leakyRelu(GraphBuilder &graph, Value x, GraphBuilder::Operand slope) {
+  Value isNegative = graph.map(Lt, {x, 0});
+  return graph.select(isNegative, graph.mul(x, slope), x);
+}
+
+Value elu(GraphBuilder &graph, Value x, double alpha) {
+  Value isNegative = graph.map(Lt, {x, 0});
+  return graph.select(isNegative, graph.mul(graph.map(Expm1, {x}), alpha), x);
+}
+
+Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset) {
+  return clamp(graph, graph.add(graph.mul(x, slope), offset), 0, 1);
+}
+
+Value hardSwish(GraphBuilder &graph, Value x) {
+  return graph.mul(x, hardSigmoid(graph, x, 1.0 / 6, 0.5));
+}
+
+Value softplus(GraphBuilder &graph, Value x) {
+  // log(1 + exp(x)) as it stands would overflow for a large x.
+  Value decay = graph.map(Exp, {graph.map(Neg, {graph.map(Abs, {x})})});
+  Value correction = graph.map(Log1p, {decay});
+  return graph.add(relu(graph, x), correction);
+}
+
+Value gelu(GraphBuilder &graph, Value x, bool approximateWithTanh) {
+  Value curve;
+  if (approximateWithTanh) {
+    double scale = std::sqrt(2 / std::numbers::pi);
+    Value factor = graph.add(graph.mul(graph.mul(x, x), 0.044715 * scale), scale);
+    curve = graph.map(Tanh, {graph.mul(x, factor)});
+  } else {
+    curve = graph.map(Erf, {graph.mul(x, 1 / std::numbers::sqrt2)});
+  }
+  return graph.mul(x, graph.add(graph.mul(curve, 0.5), 0.5));
+}
+
+} // namespace tenon

@@ -1,0 +1,18 @@
+// Activation functions in terms of elementwise ops. All of them keep a NaN.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+
+namespace tenon {
+
+Value relu(GraphBuilder &graph, Value x);
+/// `high` wins if the bounds cross.
+Value clamp(GraphBuilder &graph, Value x, GraphBuilder::Operand low, GraphBuilder::Operand high);
+Value leakyRelu(GraphBuilder &graph, Value x, GraphBuilder::Operand slope);
+Value elu(GraphBuilder &graph, Value x, double alpha);
+Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset);
+Value hardSwish(GraphBuilder &graph, Value x);
+Value softplus(GraphBuilder &graph, Value x);
+Value gelu(GraphBuilder &graph, Value x, bool approximateWithTanh);
+
+} // namespace tenon

@@ -1,0 +1,178 @@
+// Keeps to views and joins, which cost nothing once fused, and gathers only as a last resort.
+#include "compiler/import/decompose/Movement.h"
+
+namespace tenon {
+namespace {
+
+/// Beyond any extent, yet safe to add one to.
+constexpr int64_t farAway = int64_t(1) << 57;
+
+/// A bound of a slice counted from the front, and not yet clamped.
+Expr countFromFront(const Expr &bound, const Expr &length) {
+  // Exporters write the limits of i32 or i64 for "as far as it goes".
+  if (std::optional<int64_t> number = bound.getConstant()) {
+    if (*number >= farAway || (*number == INT32_MAX && !length.isConstant()))
+      return length;
+    if (*number <= -farAway || (*number == INT32_MIN && !length.isConstant()))
+      return -1;
+  }
+  Expr isNegative = min(max(-bound, 0), 1);
+  return bound + length * isNegative;
+}
+
+/// For amounts that go through the input more than once.
+Value padByGathering(GraphBuilder &graph, Value input, int64_t axis, const Expr &low,
+                     const Expr &high, Border border) {
+  Expr length = graph.extent(input, axis);
+  Value period = graph.dim(border == Border::Wrap ? length : 2 * length - 2);
+  Value positions = graph.sub(graph.iota(low + length + high, 0), graph.dim(low));
+  positions = graph.map(Function::Mod, {positions, period});
+  if (border == Border::Reflect)
+    positions = graph.map(Function::Min, {positions, graph.sub(period, positions)});
+  return graph.take(input, positions, axis);
+}
+
+} // namespace
+
+Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
+  std::string target = toString(shape);
+  auto *open = llvm::find(shape, -1);
+  if (open != shape.end())
+    *open = 1;
+  graph.require(shape, "cannot reshape to " + target + ": only one extent may be negative, as -1");
+  if (open != shape.end()) {
+    Expr total = typeOf(input).getElementCount(), rest = product(shape);
+    if (rest == 0 || (rest.isConstant() && total.isConstant() && !exactDiv(total, rest)))
+      return graph.fail(
+          "cannot reshape {0} to {1}: no one extent in place of -1 gives {2} elements",
+          toString(shapeOf(input)), target, total);
+    *open = floorDiv(total, rest);
+  }
+  return graph.reshape(input, shape);
+}
+
+Value reshapeAxes(GraphBuilder &graph, Value input, int64_t first, int64_t count,
+                  ShapeRef extents) {
+  if (first < 0 || count < 0 || first + count > rankOf(input))
+    return graph.fail("{0} has too few axes", typeOf(input).str());
+  Shape shape(shapeOf(input).take_front(first));
+  llvm::append_range(shape, extents);
+  llvm::append_range(shape, shapeOf(input).drop_front(first + count));
+  return graph.reshape(input, shape);
+}
+
+Value mergeAxes(GraphBuilder &graph, Value input, int64_t first, int64_t count) {
+  Expr length = 1;
+  for (int64_t axis = first; axis < first + count; ++axis)
+    length *= graph.extent(input, axis);
+  return reshapeAxes(graph, input, first, count, length);
+}
+
+Value alongAxis(GraphBuilder &graph, Value vector, int64_t axis, int64_t rank) {
+  Shape shape(std::max<int64_t>(rank - graph.normalizeAxis(axis, rank), 1), 1);
+  shape[0] = typeOf(vector).getElementCount();
+  return graph.reshape(vector, shape);
+}
+
+Value positionsAlong(GraphBuilder &graph, const Expr &count, int64_t axis, int64_t rank) {
+  return alongAxis(graph, graph.iota(count, 0), axis, rank);
+}
+
+Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &start,
+                   const Expr &end, int64_t step) {
+  if (step == 0)
+    return graph.fail("the step on axis {0} is 0", axis);
+  step = std::clamp(step, -farAway, farAway);
+  // Clamps that could only matter to an empty slice are left out, which keeps extents simple.
+  Expr length = graph.extent(input, axis);
+  Expr first = max(countFromFront(start, length), 0), stop = countFromFront(end, length);
+  if (step < 0)
+    first = min(first, length - 1);
+  Expr distance = step > 0 ? min(stop, length) - first : first - max(stop, -1);
+  Expr count = max(ceilDiv(distance, std::abs(step)), 0);
+  return graph.sliceAxis(input, axis, count == 0 ? 0 : first, count,
+                         provablyLessEqual(count, 1) ? 1 : step);
+}
+
+Value reverse(GraphBuilder &graph, Value input, int64_t axis) {
+  return sliceBetween(graph, input, axis, -1, INT64_MIN, -1);
+}
+
+Value takeAlong(GraphBuilder &graph, Value input, Value indices, int64_t axis) {
+  auto axes = llvm::to_vector(llvm::seq(rankOf(input)));
+  llvm::replace(axes, axis, int64_t(-1));
+  return graph.gather(input, indices, axes, shapeOf(indices));
+}
+
+Value stack(GraphBuilder &graph, ArrayRef<Value> inputs, int64_t axis) {
+  return graph.concat(
+      llvm::map_to_vector(inputs, [&](Value input) { return graph.unsqueeze(input, axis); }), axis);
+}
+
+/// Repeats along a new axis at `position`, which is then merged with `axis`.
+static Value copyAlong(GraphBuilder &graph, Value input, int64_t axis, int64_t position,
+                       const Expr &count) {
+  if (count == 1)
+    return input;
+  graph.require(count, "cannot repeat axis " + Twine(axis) + " {0} times", count);
+  input = graph.unsqueeze(input, position);
+  if (graph.hasFailed())
+    return input;
+  Shape shape(shapeOf(input));
+  shape[position] = count;
+  return mergeAxes(graph, graph.broadcast(input, shape), axis, 2);
+}
+
+Value tile(GraphBuilder &graph, Value input, int64_t axis, const Expr &count) {
+  return copyAlong(graph, input, axis, axis, count);
+}
+
+Value repeat(GraphBuilder &graph, Value input, int64_t axis, const Expr &count) {
+  return copyAlong(graph, input, axis, axis + 1, count);
+}
+
+Value spread(GraphBuilder &graph, Value input, int64_t axis, int64_t stride) {
+  Value padded = padAxis(graph, graph.unsqueeze(input, axis + 1), axis + 1, 0, stride - 1);
+  return mergeAxes(graph, padded, axis, 2);
+}
+
+Value padAxis(GraphBuilder &graph, Value input, int64_t axis, const Expr &low, const Expr &high,
+              double fill) {
+  axis = graph.normalizeAxis(axis, rankOf(input));
+  if (graph.hasFailed())
+    return input;
+  Shape lows(rankOf(input), 0), highs = lows;
+  lows[axis] = low;
+  highs[axis] = high;
+  return graph.pad(input, graph.scalar(elementTypeOf(input), fill), lows, highs);
+}
+
+Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Expr high,
+                    Border border) {
+  input = padAxis(graph, input, axis, min(low, 0), min(high, 0));
+  low = max(low, 0);
+  high = max(high, 0);
+  if (low == 0 && high == 0)
+    return input;
+  Expr length = graph.extent(input, axis);
+  auto join = [&](Value before, Value after) { return graph.concat({before, input, after}, axis); };
+  auto slice = [&](const Expr &start, const Expr &count, int64_t step = 1) {
+    return graph.sliceAxis(input, axis, count == 0 ? 0 : start, count, step);
+  };
+  graph.require(length - 1, "axis " + Twine(axis) + " is empty, and so has no border to pad with");
+  if (border == Border::Edge) {
+    Value before = repeat(graph, slice(0, 1), axis, low);
+    return join(before, repeat(graph, slice(length - 1, 1), axis, high));
+  }
+  Expr available = border == Border::Wrap ? length : length - 1, needed = max(low, high);
+  if (provablyLess(available, needed))
+    return padByGathering(graph, input, axis, low, high, border);
+  graph.require(available - needed,
+                "axis " + Twine(axis) +
+                    " has extent {0}, too short to give {1} elements of padding",
+                {length, needed});
+  Value before = border == Border::Wrap ? slice(length - low, low) : slice(low, low, -1);
+  return join(before, border == Border::Wrap ? slice(0, high) : slice(length - 2, high, -1));
+}
+
+} // namespace tenon

@@ -1,0 +1,158 @@
+// Puts explicit pads around tenon.conv and tenon.pool, which have none of their own.
+#include "compiler/import/decompose/Windows.h"
+
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Reductions.h"
+
+namespace tenon {
+
+/// A list for the spatial axes, extended to the batch and channel axes.
+template <typename List>
+static List surround(List list, int64_t value) {
+  list.insert(list.begin(), value);
+  list.push_back(value);
+  return list;
+}
+
+bool Window::check(GraphBuilder &graph, int64_t spatialRank) const {
+  if (spatialRank < 1)
+    graph.fail("the input needs a batch axis, a channel axis and at least one spatial axis");
+  for (auto [name, list] :
+       {std::pair("window", &sizes), {"strides", &strides}, {"dilations", &dilations}})
+    if (std::ssize(*list) != spatialRank ||
+        llvm::any_of(*list, [](int64_t value) { return value < 1 || value > INT32_MAX; }))
+      graph.fail("the {0} {1} must be {2} positive numbers, one for each spatial axis", name,
+                 toString(toShape(*list)), spatialRank);
+  if (std::ssize(low) != spatialRank || std::ssize(high) != spatialRank)
+    graph.fail("the padding needs two amounts for each of the {0} spatial axes", spatialRank);
+  return !graph.hasFailed();
+}
+
+void Window::padToSame(ShapeRef extents, bool favourLow) {
+  for (auto [axis, extent] : llvm::enumerate(extents)) {
+    Expr lastStart = (ceilDiv(extent, strides[axis]) - 1) * strides[axis];
+    Expr total = max(lastStart + getSpan(int64_t(axis)) - extent, 0);
+    low[axis] = favourLow ? ceilDiv(total, 2) : floorDiv(total, 2);
+    high[axis] = total - low[axis];
+  }
+}
+
+void Window::roundUp(ShapeRef extents) {
+  for (auto [axis, extent] : llvm::enumerate(extents)) {
+    Expr room = extent + low[axis] + high[axis] - getSpan(int64_t(axis));
+    Expr steps = min(ceilDiv(room, strides[axis]), floorDiv(extent + low[axis] - 1, strides[axis]));
+    overhang.push_back(max(steps * strides[axis] - room, 0));
+  }
+}
+
+Value padForWindow(GraphBuilder &graph, Value input, const Window &window, double fill) {
+  Shape high = window.high;
+  for (auto [amount, extra] : llvm::zip(high, window.overhang))
+    amount += extra;
+  return graph.pad(input, graph.scalar(elementTypeOf(input), fill), surround(window.low, 0),
+                   surround(high, 0));
+}
+
+Value convolve(GraphBuilder &graph, Value input, Value filter, const Window &window,
+               int64_t groups) {
+  return graph.conv(padForWindow(graph, input, window, 0), filter, window.strides, window.dilations,
+                    groups);
+}
+
+// With stride s, output position q*s + r is the sum over t of input[q - t] * filter[t*s + r]. So
+// each phase r is an ordinary convolution with every s-th tap, and one convolution computes all
+// the phases as extra channels. Unlike spreading the input out, this multiplies few zeros.
+Value convolveTransposed(GraphBuilder &graph, Value input, Value filter, const Window &window,
+                         int64_t groups) {
+  int64_t rank = window.getRank();
+  Expr channels = graph.extent(filter, 0), features = graph.extent(filter, 1);
+  if (groups < 1 || !exactDiv(channels, groups))
+    return graph.fail("{0} channels cannot be divided into {1} groups", channels, groups);
+
+  Window inner = window;
+  for (int64_t axis : llvm::reverse(llvm::seq(rank))) {
+    int64_t stride = window.strides[axis], size = window.sizes[axis], at = axis + 2;
+    if (stride > 1) {
+      filter = spread(graph, filter, at, std::exchange(inner.dilations[axis], 1));
+      size = window.getSpan(axis);
+    }
+    int64_t taps = inner.sizes[axis] = llvm::divideCeilSigned(size, stride);
+    filter = padAxis(graph, filter, at, 0, taps * stride - graph.extent(filter, at));
+    filter = reverse(graph, reshapeAxes(graph, filter, at, 1, {taps, stride}), at);
+    inner.strides[axis] = 1;
+    inner.low[axis] = inner.high[axis] = inner.getSpan(axis) - 1;
+  }
+  // [groups, C / groups, features, (taps, phase)...] to [taps..., C / groups, groups, phase...,
+  // features]
+  filter = reshapeAxes(graph, filter, 0, 1, {groups, floorDiv(channels, groups)});
+  SmallVector<int64_t> order;
+  for (int64_t axis : llvm::seq(rank))
+    order.push_back(3 + 2 * axis);
+  order.append({1, 0});
+  for (int64_t axis : llvm::seq(rank))
+    order.push_back(4 + 2 * axis);
+  order.push_back(2);
+  filter = mergeAxes(graph, graph.transpose(filter, order), rank + 1, rank + 2);
+  Value result = convolve(graph, input, filter, inner, groups);
+
+  // [N, q..., groups, phase..., features] to [N, (q, phase)..., groups, features]
+  Shape parts = toShape(window.strides);
+  parts.insert(parts.begin(), groups);
+  parts.push_back(features);
+  order = {0};
+  for (int64_t axis : llvm::seq(rank))
+    order.append({1 + axis, rank + 2 + axis});
+  order.append({rank + 1, 2 * rank + 2});
+  result = graph.transpose(reshapeAxes(graph, result, rank + 1, 1, parts), order);
+  for (int64_t axis : llvm::seq(rank + 1))
+    result = mergeAxes(graph, result, axis + 1, 2);
+  for (int64_t axis : llvm::seq(rank)) {
+    Expr full = (graph.extent(input, axis + 1) - 1) * window.strides[axis] + window.getSpan(axis);
+    result = padAxis(graph, result, axis + 1, -window.low[axis],
+                     full - window.high[axis] - graph.extent(result, axis + 1));
+  }
+  return result;
+}
+
+Value poolWindows(GraphBuilder &graph, Function function, Value input, const Window &window) {
+  Value padded = padForWindow(graph, input, window, function == Function::Max ? -INFINITY : 0);
+  return graph.pool(function, padded, surround(window.sizes, 1), surround(window.strides, 1),
+                    surround(window.dilations, 1));
+}
+
+Value averagePool(GraphBuilder &graph, Value input, const Window &window, bool countPadding) {
+  Value sum = poolWindows(graph, Function::Add, widen(graph, input), window);
+
+  // What each window counts is the same pool over a single plane of ones.
+  Window counting = window;
+  Shape plane(spatialShapeOf(input));
+  if (countPadding)
+    for (auto [extent, low, high] : llvm::zip(plane, counting.low, counting.high))
+      extent += std::exchange(low, 0) + std::exchange(high, 0);
+  Value count;
+  if (llvm::all_of(llvm::concat<Expr>(counting.low, counting.high, counting.overhang),
+                   [](const Expr &amount) { return amount == 0; }))
+    count =
+        graph.scalar(elementTypeOf(sum), double(product(toShape(window.sizes)).getConstantTerm()));
+  else
+    count = poolWindows(graph, Function::Add,
+                        graph.splat(elementTypeOf(sum), surround(plane, 1), 1), counting);
+  return graph.convert(graph.div(sum, count), elementTypeOf(input));
+}
+
+SmallVector<SmallVector<int64_t>> listWindowOffsets(GraphBuilder &graph, const Window &window) {
+  constexpr int64_t maxElements = 1024;
+  SmallVector<SmallVector<int64_t>> offsets(1);
+  for (auto [size, dilation] : llvm::zip(window.sizes, window.dilations)) {
+    if (std::ssize(offsets) * size > maxElements) {
+      graph.fail("the window may have at most {0} elements here", maxElements);
+      return {};
+    }
+    for (const SmallVector<int64_t> &prefix : std::exchange(offsets, {}))
+      for (int64_t position : llvm::seq(size))
+        offsets.emplace_back(prefix).push_back(position * dilation);
+  }
+  return offsets;
+}
+
+} // namespace tenon

@@ -1,0 +1,28 @@
+set(schema ${PROJECT_SOURCE_DIR}/schemas/onnx.proto)
+set(generated ${TENON_GENERATED_DIR}/schemas/onnx.pb.h ${TENON_GENERATED_DIR}/schemas/onnx.pb.cc)
+add_custom_command(OUTPUT ${generated}
+  COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${TENON_GENERATED_DIR} ${schema}
+  DEPENDS ${schema} VERBATIM)
+set_source_files_properties(${generated} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -w)
+
+tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protobuf::libprotobuf-lite
+  SOURCES
+  ${generated}
+  GraphImporter.cpp
+  Node.cpp
+  NodeOrder.cpp
+  Operators.cpp
+  Tensors.cpp
+  WindowAttributes.cpp
+  families/Activations.cpp
+  families/Convolution.cpp
+  families/Elementwise.cpp
+  families/Indexing.cpp
+  families/Joins.cpp
+  families/Normalization.cpp
+  families/Pooling.cpp
+  families/Products.cpp
+  families/Reductions.cpp
+  families/Sources.cpp
+  families/Structure.cpp
+  families/Views.cpp)

@@ -1,0 +1,307 @@
+// Scopes, subgraphs and calls of functions; what each operator means is in the families' files.
+#include "compiler/import/onnx/GraphImporter.h"
+
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace tenon {
+namespace onnx {
+namespace {
+
+/// Functions that call each other can describe an exponential number of nodes.
+constexpr int64_t maxNodeCount = 1'000'000;
+constexpr int64_t maxNesting = 100;
+
+bool isDefaultDomain(StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
+
+int64_t findOpset(const google::protobuf::RepeatedPtrField<OperatorSetIdProto> &opsets,
+                  int64_t fallback) {
+  for (const OperatorSetIdProto &opset : opsets)
+    if (isDefaultDomain(opset.domain()))
+      return opset.version();
+  return fallback;
+}
+
+SmallVector<StringRef> getNames(const google::protobuf::RepeatedPtrField<ValueInfoProto> &values) {
+  return llvm::map_to_vector(values, [](auto &value) { return StringRef(value.name()); });
+}
+
+llvm::Expected<InputDeclaration> declare(const ValueInfoProto &input) {
+  if (!input.type().has_tensor_type())
+    return makeError("only tensors can be inputs, not sequences, maps or optionals");
+  const TypeProto::Tensor &tensor = input.type().tensor_type();
+  InputDeclaration declaration{input.name()};
+  if (llvm::Error error = decodeElementType(tensor.elem_type()).moveInto(declaration.type))
+    return error;
+  if (tensor.has_shape())
+    declaration.shape = llvm::map_to_vector(tensor.shape().dim(), [](auto &dim) {
+      if (dim.has_dim_value() && dim.dim_value() >= 0)
+        return InputDeclaration::Extent{dim.dim_value()};
+      // Converters write these for "unknown", and do not mean that all such extents are equal.
+      bool isPlaceholder = llvm::is_contained({"?", "-1", "None"}, dim.dim_param());
+      return InputDeclaration::Extent{std::nullopt, isPlaceholder ? "" : dim.dim_param()};
+    });
+  return declaration;
+}
+
+} // namespace
+
+const Item *Scope::find(StringRef name) const {
+  for (const Scope *scope = this; scope; scope = scope->parent)
+    if (auto found = scope->items.find(name); found != scope->items.end())
+      return &found->second;
+  return nullptr;
+}
+
+GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
+                             const ImportOptions &options)
+    : proto(proto), model(context, path, options), graph(model.getGraph()), tensors(path.str()) {
+  for (const FunctionProto &function : proto.functions())
+    if (!functions.insert({{function.domain(), function.name(), function.overload()}, &function})
+             .second)
+      model.report("two functions are named \"" + function.name() + "\"");
+}
+
+void GraphImporter::addInputs(Scope &scope) {
+  // An input that has an initializer is a weight, unless the user says what it is to be.
+  llvm::DenseSet<StringRef> weights;
+  for (const TensorProto &initializer : proto.graph().initializer())
+    weights.insert(initializer.name());
+  for (const SparseTensorProto &initializer : proto.graph().sparse_initializer())
+    weights.insert(initializer.values().name());
+  const ImportOptions &options = model.getOptions();
+
+  SmallVector<InputDeclaration> declarations;
+  SmallVector<StringRef> names;
+  for (const ValueInfoProto &input : proto.graph().input()) {
+    if (weights.contains(input.name()) && !options.constants.contains(input.name()) &&
+        !options.shapes.contains(input.name()))
+      continue;
+    scope.items[input.name()] = Item::Failed;
+    if (llvm::Expected<InputDeclaration> declaration = declare(input)) {
+      declarations.push_back(std::move(*declaration));
+      names.push_back(input.name());
+    } else {
+      model.report("input \"" + input.name() + "\": " + llvm::toString(declaration.takeError()));
+    }
+  }
+  for (auto [name, value] : llvm::zip(names, model.addInputs(declarations)))
+    if (value)
+      scope.items[name] = value;
+}
+
+void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
+  llvm::DenseSet<StringRef> seen;
+  auto add = [&](StringRef name, const auto &initializer) {
+    if (!seen.insert(name).second)
+      return model.report("two initializers are named \"" + name + "\"");
+    if (!scope.usedNames.contains(name) || !scope.items.try_emplace(name, Item::Failed).second)
+      return;
+    if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
+      scope.items[name] = model.addWeight(name, *tensor);
+    else
+      model.report("initializer \"" + name + "\": " + llvm::toString(tensor.takeError()));
+  };
+  for (const TensorProto &initializer : source.initializer())
+    add(initializer.name(), initializer);
+  for (const SparseTensorProto &initializer : source.sparse_initializer())
+    add(initializer.values().name(), initializer);
+}
+
+void GraphImporter::locate(const NodeProto &node, const Frame &frame) {
+  const std::string &name =
+      node.name().empty() && !node.output().empty() ? node.output(0) : node.name();
+  graph.setLocation(
+      getNodeLocation(graph.getOpBuilder().getContext(), frame.namePrefix + name, node.op_type()));
+}
+
+const FunctionProto *GraphImporter::findFunction(const NodeProto &node) const {
+  auto found = functions.find({node.domain(), node.op_type(), node.overload()});
+  return found == functions.end() ? nullptr : found->second;
+}
+
+const Operator *GraphImporter::findSupportedOperator(const NodeProto &node, const Frame &frame) {
+  if (!isDefaultDomain(node.domain())) {
+    model.reportAtNode("operators of the domain \"" + node.domain() +
+                       "\" are not supported; export the model with standard operators only");
+    return nullptr;
+  }
+  const Operator *row = nullptr;
+  if (llvm::Error error = findOperator(node.op_type(), frame.opset).moveInto(row))
+    model.reportAtNode("not supported in opset " + Twine(frame.opset) + ": " +
+                       llvm::toString(std::move(error)));
+  return row;
+}
+
+void GraphImporter::surveySubgraphs(const NodeProto &node, const Frame &frame) {
+  for (const AttributeProto &attribute : node.attribute())
+    for (const NodeProto &nested : attribute.g().node()) {
+      locate(nested, frame);
+      if (!findFunction(nested))
+        findSupportedOperator(nested, frame);
+      surveySubgraphs(nested, frame);
+    }
+}
+
+std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &scope) {
+  SmallVector<Item> inputs;
+  for (const std::string &name : node.input()) {
+    const Item *item = scope.find(name);
+    if (!item && !name.empty())
+      model.reportAtNode("nothing defines its input \"" + name + "\"");
+    inputs.push_back(name.empty() ? Item::Absent : item ? *item : Item::Failed);
+  }
+  if (const FunctionProto *function = findFunction(node))
+    return inlineCall(node, *function, inputs, scope.frame);
+
+  const Operator *row = findSupportedOperator(node, scope.frame);
+  if (row && llvm::none_of(inputs, [](const Item &item) { return item.kind == Item::Failed; })) {
+    while (std::ssize(inputs) > row->inputs.first && inputs.back().kind == Item::Absent)
+      inputs.pop_back();
+    Node view(*this, scope, node, inputs);
+    Results results;
+    if (row->inputs.contains(std::ssize(inputs)))
+      results = row->import(graph, view);
+    else
+      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
+                 scope.frame.opset, row->inputs.str());
+    if (!view.reportFaults())
+      return results;
+  }
+  surveySubgraphs(node, scope.frame);
+  return std::nullopt;
+}
+
+void GraphImporter::importNodes(const NodeList &nodes, const GraphProto *source,
+                                ArrayRef<StringRef> outputs, Scope &scope) {
+  Location outerLocation = graph.getLocation();
+  llvm::SaveAndRestore nested(nesting, nesting + 1);
+  NodeOrder order = orderNodes(nodes, outputs);
+  scope.usedNames = std::move(order.usedNames);
+  if (source)
+    addInitializers(*source, scope);
+  for (const NodeProto &node : nodes)
+    for (StringRef name : node.output())
+      if (!name.empty() && scope.items.contains(name))
+        order.repeats.emplace_back(&node, name);
+  for (auto [node, name] : order.repeats) {
+    locate(*node, scope.frame);
+    model.reportAtNode("its output \"" + name + "\" is already defined");
+  }
+  for (auto [node, name] : order.cycles) {
+    locate(*node, scope.frame);
+    model.reportAtNode("the graph has a cycle: its input \"" + name + "\" depends on its output");
+    scope.items[name] = Item::Failed;
+  }
+
+  for (const NodeProto *node : order.nodes) {
+    std::optional<Results> results;
+    locate(*node, scope.frame);
+    if (++nodeCount <= maxNodeCount)
+      results = importNode(*node, scope);
+    else if (nodeCount == maxNodeCount + 1)
+      model.report("with its functions inlined the model has more than " + Twine(maxNodeCount) +
+                   " nodes, which is the limit");
+    for (auto [index, name] : llvm::enumerate(node->output())) {
+      if (name.empty() || !scope.usedNames.contains(name))
+        continue;
+      bool isMade = results && index < results->size();
+      if (results && !isMade)
+        model.reportAtNode("it has no output " + Twine(index) + " to call \"" + name + "\"");
+      scope.items[name] = isMade ? (*results)[index] : Item::Failed;
+    }
+  }
+  graph.setLocation(outerLocation);
+}
+
+Results GraphImporter::collectOutputs(ArrayRef<StringRef> names, const Scope &scope) {
+  Results results;
+  for (StringRef name : names) {
+    const Item *item = scope.find(name);
+    if (!item)
+      model.reportAtNode("nothing in its body defines the output \"" + name + "\"");
+    results.push_back(item ? *item : Item::Failed);
+  }
+  return results;
+}
+
+Results GraphImporter::inlineSubgraph(const GraphProto &subgraph, const Scope &parent,
+                                      ArrayRef<Item> arguments) {
+  if (nesting >= maxNesting || nodeCount > maxNodeCount)
+    return graph.fail("its graphs are nested too deep or have too many nodes");
+  Scope scope{parent.frame, &parent};
+  for (auto [input, argument] : llvm::zip(subgraph.input(), arguments))
+    scope.items[input.name()] = argument;
+  SmallVector<StringRef> outputs = getNames(subgraph.output());
+  importNodes(subgraph.node(), &subgraph, outputs, scope);
+  return collectOutputs(outputs, scope);
+}
+
+std::optional<Results> GraphImporter::inlineCall(const NodeProto &call,
+                                                 const FunctionProto &function,
+                                                 ArrayRef<Item> arguments, const Frame &caller) {
+  for (const Frame *frame = &caller; frame; frame = frame->caller)
+    if (frame->function == &function)
+      graph.fail("the function calls itself");
+  if (nesting >= maxNesting)
+    graph.fail("calls are nested more than {0} deep", maxNesting);
+  if (std::ssize(arguments) > function.input_size())
+    graph.fail("it has {0} inputs, but the function takes {1}", arguments.size(),
+               function.input_size());
+  if (model.reportGraphError())
+    return std::nullopt;
+
+  Frame frame{findOpset(function.opset_import(), caller.opset), &caller, &function,
+              getNodeName(graph.getLocation()).str() + "/"};
+  for (const AttributeProto &attribute : function.attribute_proto())
+    frame.attributes[attribute.name()] = &attribute;
+  for (const AttributeProto &attribute : call.attribute())
+    if (const AttributeProto *value = caller.resolve(attribute))
+      frame.attributes[attribute.name()] = value;
+  Scope scope{frame};
+  for (auto [index, name] : llvm::enumerate(function.input()))
+    scope.items[name] = index < arguments.size() ? arguments[index] : Item();
+  auto outputs = llvm::to_vector_of<StringRef>(function.output());
+  importNodes(function.node(), nullptr, outputs, scope);
+  return collectOutputs(outputs, scope);
+}
+
+ImportResult GraphImporter::import() {
+  // Files from before opsets were recorded have the first.
+  Frame frame{findOpset(proto.opset_import(), 1)};
+  if (frame.opset > newestOpset) {
+    model.report(llvm::formatv("the model uses opset {0}; export it with opset {1} or older",
+                               frame.opset, newestOpset));
+    return model.takeFaults();
+  }
+  Scope scope{frame};
+  addInputs(scope);
+  auto declared = llvm::to_vector_of<std::string>(getNames(proto.graph().output()));
+  auto outputs = llvm::to_vector_of<StringRef>(model.getOutputNames(declared));
+  importNodes(proto.graph().node(), &proto.graph(), outputs, scope);
+  return model.finish(declared, [&](StringRef name) -> std::optional<Value> {
+    const Item *item = scope.find(name);
+    if (!item)
+      return std::nullopt;
+    if (item->kind != Item::Tensor && item->kind != Item::Failed)
+      model.report("output \"" + name +
+                   "\": only tensors can be outputs, not sequences or optionals");
+    return item->tensor;
+  });
+}
+
+} // namespace onnx
+
+ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::MLIRContext &context,
+                        const ImportOptions &options) {
+  StringRef path = file->getBufferIdentifier();
+  if (file->getBufferSize() > INT32_MAX)
+    return makeError("{0}: an ONNX file cannot exceed 2 GiB; save the weights as external data",
+                     path);
+  onnx::ModelProto proto;
+  if (!proto.ParseFromArray(file->getBufferStart(), int(file->getBufferSize())) ||
+      !proto.has_graph() || (proto.ir_version() >= 3 && proto.opset_import().empty()))
+    return makeError("{0}: this is not an ONNX model, or it is truncated or damaged", path);
+  return onnx::GraphImporter(proto, path, context, options).import();
+}
+
+} // namespace tenon

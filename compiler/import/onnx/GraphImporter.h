@@ -1,0 +1,81 @@
+// Walks an ONNX model's graphs and functions, and hands each node to its operator's importer.
+#pragma once
+
+#include "compiler/import/ModelBuilder.h"
+#include "compiler/import/onnx/NodeOrder.h"
+#include "compiler/import/onnx/Operators.h"
+#include "compiler/import/onnx/Tensors.h"
+#include "compiler/reference/KnownValues.h"
+
+namespace tenon::onnx {
+
+/// The main graph, or one call of a model's own function.
+struct Frame {
+  /// Follows a reference to an attribute of the call. Null if the call leaves it out.
+  const AttributeProto *resolve(const AttributeProto &attribute) const {
+    return attribute.ref_attr_name().empty() ? &attribute
+                                             : attributes.lookup(attribute.ref_attr_name());
+  }
+
+  int64_t opset; ///< of the default domain
+  const Frame *caller = nullptr;
+  const FunctionProto *function = nullptr;
+  std::string namePrefix; ///< for its nodes: the names of the calls that lead here
+  llvm::DenseMap<StringRef, const AttributeProto *> attributes{};
+};
+
+/// The names of one graph. A subgraph also sees those of the graphs around it.
+struct Scope {
+  const Item *find(StringRef name) const;
+
+  const Frame &frame;
+  const Scope *parent = nullptr;
+  llvm::DenseMap<StringRef, Item> items{};
+  llvm::DenseSet<StringRef> usedNames{};
+};
+
+class GraphImporter {
+public:
+  GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
+                const ImportOptions &options);
+
+  ImportResult import();
+
+  /// Builds the graph's ops at the builder's insertion point, and gives its outputs.
+  Results inlineSubgraph(const GraphProto &subgraph, const Scope &parent, ArrayRef<Item> arguments);
+
+  ModelBuilder &getModel() { return model; }
+  KnownValues &getKnownValues() { return knownValues; }
+  TensorReader &getTensorReader() { return tensors; }
+
+private:
+  void addInputs(Scope &scope);
+  void addInitializers(const GraphProto &source, Scope &scope);
+  /// `source` is the graph that has the nodes, unless a function does.
+  void importNodes(const NodeList &nodes, const GraphProto *source, ArrayRef<StringRef> outputs,
+                   Scope &scope);
+  /// Gives nothing if the node or one before it has failed.
+  std::optional<Results> importNode(const NodeProto &node, Scope &scope);
+  std::optional<Results> inlineCall(const NodeProto &call, const FunctionProto &function,
+                                    ArrayRef<Item> arguments, const Frame &caller);
+  Results collectOutputs(ArrayRef<StringRef> names, const Scope &scope);
+
+  const FunctionProto *findFunction(const NodeProto &node) const;
+  /// Reports why, if there is none.
+  const Operator *findSupportedOperator(const NodeProto &node, const Frame &frame);
+  /// Lists the unsupported operators inside a node that will not be imported.
+  void surveySubgraphs(const NodeProto &node, const Frame &frame);
+  void locate(const NodeProto &node, const Frame &frame);
+
+  const ModelProto &proto;
+  ModelBuilder model;
+  GraphBuilder &graph;
+  TensorReader tensors;
+  KnownValues knownValues;
+  /// By domain, name and overload.
+  std::map<std::array<StringRef, 3>, const FunctionProto *> functions;
+  int64_t nodeCount = 0;
+  int64_t nesting = 0;
+};
+
+} // namespace tenon::onnx

@@ -1,0 +1,254 @@
+// Checked access to a node's inputs and attributes.
+#include "compiler/import/onnx/Node.h"
+
+#include "compiler/import/onnx/GraphImporter.h"
+
+namespace tenon::onnx {
+
+/// The values are ONNX's.
+enum class Node::AttributeType : uint8_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints };
+
+static constexpr const char *attributeTypeNames[] = {
+    "",         "a float", "an integer",       "a string",
+    "a tensor", "a graph", "a list of floats", "a list of integers"};
+static constexpr int sparseTensorAttribute = 11;
+
+/// Lists of sizes, axes and scales are short. Working out a longer one could take any time.
+static constexpr int64_t maxKnownElements = 1 << 16;
+
+Node::Node(GraphImporter &importer, Scope &scope, const NodeProto &proto, ArrayRef<Item> inputs)
+    : importer(importer), graph(importer.getModel().getGraph()), scope(scope), proto(proto),
+      inputs(inputs) {
+  for (const AttributeProto &attribute : proto.attribute())
+    if (const AttributeProto *value = scope.frame.resolve(attribute))
+      attributes.push_back({attribute.name(), value});
+}
+
+int64_t Node::getOpset() const { return scope.frame.opset; }
+
+Value Node::input(size_t index) {
+  if (!hasInput(index))
+    return graph.fail("input {0} is missing", index);
+  if (inputs[index].kind != Item::Tensor)
+    return graph.fail("input {0} is a sequence but must be a tensor", index);
+  return inputs[index].tensor;
+}
+
+Value Node::input(size_t index, int64_t rank) {
+  Value value = input(index);
+  if (rankOf(value) == rank)
+    return value;
+  graph.fail("input {0} is {1} but must have rank {2}", index, typeOf(value).str(), rank);
+  return graph.splat(elementTypeOf(value), Shape(rank, 1), 0);
+}
+
+SmallVector<Value> Node::uniformInputs(size_t first) {
+  SmallVector<Value> values;
+  for (size_t index : llvm::seq(first, inputs.size()))
+    if (Value value = values.emplace_back(input(index));
+        elementTypeOf(value) != elementTypeOf(values[0]))
+      graph.fail("input {0} is {1} but input {2} is {3}; they need one element type", index,
+                 typeOf(value).str(), first, typeOf(values[0]).str());
+  return values;
+}
+
+std::vector<Value> Node::sequenceInput(size_t index) {
+  Item item = getItem(index);
+  if (item.kind != Item::Sequence)
+    graph.fail("input {0} must be a sequence", index);
+  return item.elements;
+}
+
+size_t Node::getOutputCount() const { return proto.output_size(); }
+
+bool Node::isOutputUsed(size_t index) const {
+  return index < getOutputCount() && scope.usedNames.contains(proto.output(int(index)));
+}
+
+void Node::failUnknown(size_t index, StringRef role) {
+  // Naming all of a node's unknowns at once spares the user a run for each.
+  if (!graph.hasFailed() || !unknowns.empty())
+    unknowns.push_back({input(index), llvm::formatv("input {0} ({1})", index, role)});
+  graph.fail("");
+}
+
+std::optional<HostTensor> Node::findConstant(Value value) {
+  if (provablyLess(maxKnownElements, typeOf(value).getElementCount())) {
+    graph.fail("{0} is too large for a list of sizes or axes", typeOf(value).str());
+    return std::nullopt;
+  }
+  return importer.getKnownValues().getConstant(value);
+}
+
+std::optional<Shape> Node::findExprs(Value value) {
+  if (std::optional<HostTensor> tensor = findConstant(value)) {
+    Shape exprs;
+    for (int64_t position : llvm::seq(tensor->getElementCount())) {
+      int64_t whole = tensor->getInteger(position);
+      if (isFloat(tensor->getElementType()) && double(whole) != tensor->getDouble(position))
+        return std::nullopt;
+      exprs.push_back(whole);
+    }
+    return exprs;
+  }
+  // Exporters convert sizes to floats to make a range of floats.
+  if (auto map = value.getDefiningOp<MapOp>();
+      map && map.getFunction() == Function::Cast && isFloat(elementTypeOf(value)))
+    value = map.getInputs()[0];
+  return importer.getKnownValues().getExprs(value);
+}
+
+Shape Node::knownExprs(size_t index, StringRef role) {
+  Value value = input(index);
+  if (!isInteger(elementTypeOf(value)) && elementTypeOf(value) != ElementType::Bool)
+    graph.fail("input {0} ({1}) is {2} but must hold integers", index, role, typeOf(value).str());
+  else if (std::optional<Shape> exprs = findExprs(value))
+    return *exprs;
+  else
+    failUnknown(index, role);
+  return {};
+}
+
+SmallVector<int64_t> Node::knownInts(size_t index, StringRef role) {
+  if (std::optional<SmallVector<int64_t>> numbers = getStaticShape(knownExprs(index, role)))
+    return *numbers;
+  failUnknown(index, role);
+  return {};
+}
+
+SmallVector<double> Node::knownFloats(size_t index, StringRef role) {
+  if (std::optional<HostTensor> tensor = findConstant(input(index)))
+    return llvm::map_to_vector(llvm::seq(tensor->getElementCount()),
+                               [&](int64_t position) { return tensor->getDouble(position); });
+  failUnknown(index, role);
+  return {};
+}
+
+template <typename List>
+typename List::value_type Node::getOnly(const List &list, StringRef role) {
+  if (list.size() == 1)
+    return list[0];
+  graph.fail("{0} must be one number, not {1}", role, list.size());
+  return 1;
+}
+
+Expr Node::knownExpr(size_t index, StringRef role) {
+  return getOnly(knownExprs(index, role), role);
+}
+int64_t Node::knownInt(size_t index, StringRef role) {
+  return getOnly(knownInts(index, role), role);
+}
+double Node::knownFloat(size_t index, StringRef role) {
+  return getOnly(knownFloats(index, role), role);
+}
+
+bool Node::hasAttribute(StringRef name) const {
+  return std::ranges::find(attributes, name, &Attribute::name) != attributes.end();
+}
+
+void Node::ignore(ArrayRef<StringRef> names) {
+  for (Attribute &attribute : attributes)
+    attribute.isRead |= llvm::is_contained(names, attribute.name);
+}
+
+const AttributeProto *Node::read(StringRef name, AttributeType type, bool isRequired) {
+  Attribute *attribute = std::ranges::find(attributes, name, &Attribute::name);
+  if (attribute == attributes.end()) {
+    if (isRequired)
+      graph.fail("the attribute \"{0}\" is missing", name);
+    return nullptr;
+  }
+  attribute->isRead = true;
+  int actual = attribute->value->type(); // 0 in the oldest files
+  if (actual == 0 || actual == int(type) ||
+      (actual == sparseTensorAttribute && type == AttributeType::Tensor))
+    return attribute->value;
+  graph.fail("the attribute \"{0}\" must be {1}", name, attributeTypeNames[int(type)]);
+  return nullptr;
+}
+
+int64_t Node::getInt(StringRef name, std::optional<int64_t> fallback) {
+  const AttributeProto *attribute = read(name, AttributeType::Int, !fallback);
+  return attribute ? attribute->i() : fallback.value_or(1);
+}
+
+double Node::getFloat(StringRef name, std::optional<float> fallback) {
+  const AttributeProto *attribute = read(name, AttributeType::Float, !fallback);
+  return attribute ? attribute->f() : fallback.value_or(1);
+}
+
+StringRef Node::getString(StringRef name, std::optional<StringRef> fallback) {
+  const AttributeProto *attribute = read(name, AttributeType::String, !fallback);
+  return attribute ? StringRef(attribute->s()) : fallback.value_or("");
+}
+
+StringRef Node::getChoice(StringRef name, ArrayRef<StringRef> choices) {
+  StringRef choice = getString(name, "");
+  if (llvm::is_contained(choices, choice))
+    return choice;
+  if (!choice.empty())
+    graph.fail("the attribute \"{0}\" is \"{1}\" but must be one of {2}", name, choice,
+               llvm::join(choices, ", "));
+  return choices[0];
+}
+
+SmallVector<int64_t> Node::getInts(StringRef name, Axes fallback) {
+  const AttributeProto *attribute = read(name, AttributeType::Ints, /*isRequired=*/false);
+  return attribute ? llvm::to_vector(attribute->ints()) : llvm::to_vector(fallback);
+}
+
+SmallVector<double> Node::getFloats(StringRef name) {
+  const AttributeProto *attribute = read(name, AttributeType::Floats, /*isRequired=*/false);
+  return attribute ? llvm::to_vector_of<double>(attribute->floats()) : SmallVector<double>();
+}
+
+ElementType Node::getElementType(StringRef name, std::optional<ElementType> fallback) {
+  int64_t number = getInt(name, fallback ? std::optional<int64_t>(0) : std::nullopt);
+  if (fallback && number == 0)
+    return *fallback;
+  ElementType type = ElementType::F32;
+  if (llvm::Error error = decodeElementType(number).moveInto(type))
+    graph.fail(std::move(error));
+  return type;
+}
+
+HostTensor Node::getTensor(StringRef name) {
+  HostTensor tensor(ElementType::F32, {});
+  if (const AttributeProto *attribute = read(name, AttributeType::Tensor, /*isRequired=*/true)) {
+    TensorReader &reader = importer.getTensorReader();
+    llvm::Expected<HostTensor> result = attribute->has_sparse_tensor()
+                                            ? reader.read(attribute->sparse_tensor())
+                                            : reader.read(attribute->t());
+    if (llvm::Error error = std::move(result).moveInto(tensor))
+      graph.fail("the attribute \"{0}\": {1}", name, llvm::toString(std::move(error)));
+  }
+  return tensor;
+}
+
+Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
+  const AttributeProto *attribute = read(name, AttributeType::Graph, /*isRequired=*/true);
+  if (attribute && size_t(attribute->g().input_size()) != arguments.size())
+    graph.fail("the graph \"{0}\" has {1} inputs but must have {2}", name,
+               attribute->g().input_size(), arguments.size());
+  if (graph.hasFailed())
+    return {};
+  return importer.inlineSubgraph(attribute->g(), scope, arguments);
+}
+
+bool Node::reportFaults() {
+  ModelBuilder &model = importer.getModel();
+  if (!unknowns.empty()) {
+    graph.takeError();
+    for (const Unknown &unknown : unknowns)
+      model.reportUnknownValue(unknown.value, unknown.role);
+    return true;
+  }
+  // To skip an attribute silently would be to compute something else. Tools mark theirs with "_".
+  for (const Attribute &attribute : attributes)
+    if (!attribute.isRead && !attribute.name.starts_with("_"))
+      graph.fail("the attribute \"{0}\" is repeated or has no meaning here in opset {1}",
+                 attribute.name, getOpset());
+  return model.reportGraphError();
+}
+
+} // namespace tenon::onnx

@@ -1,0 +1,138 @@
+// One node of an ONNX graph, as the function that imports its operator sees it.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+
+namespace tenon::onnx {
+
+class AttributeProto;
+class GraphImporter;
+class NodeProto;
+struct Scope;
+
+/// What a name in a graph stands for. Sequences and optionals exist only at compile time: an
+/// optional is its contents, or else absent.
+struct Item {
+  enum Kind : uint8_t { Absent, Tensor, Sequence, Failed };
+
+  Item(Kind kind = Absent) : kind(kind) {}
+  Item(Value tensor) : kind(tensor ? Tensor : Absent), tensor(tensor) {}
+  static Item sequence(ArrayRef<Value> elements) {
+    Item item(Sequence);
+    item.elements = elements;
+    return item;
+  }
+
+  Kind kind;
+  Value tensor;
+  std::vector<Value> elements;
+};
+
+/// The outputs of a node, in order. Those that nothing uses may be left out.
+struct Results : SmallVector<Item, 1> {
+  using SmallVector::SmallVector;
+  Results(Value tensor) : SmallVector{Item(tensor)} {}
+};
+
+/// Like GraphBuilder's methods, these never fail outright: they record the error in the graph
+/// builder and give a placeholder, which for a list is the empty one.
+class Node {
+public:
+  Node(GraphImporter &importer, Scope &scope, const NodeProto &proto, ArrayRef<Item> inputs);
+
+  int64_t getOpset() const;
+
+  //===--- Inputs and outputs ---===//
+
+  size_t getInputCount() const { return inputs.size(); }
+  bool hasInput(size_t index) const { return getItem(index).kind != Item::Absent; }
+  Item getItem(size_t index) const { return index < inputs.size() ? inputs[index] : Item(); }
+  Value input(size_t index);
+  /// An input that must have this rank.
+  Value input(size_t index, int64_t rank);
+  /// Null if the input is left out.
+  Value optionalInput(size_t index) { return hasInput(index) ? input(index) : Value(); }
+  /// An input of one element, under rank 0.
+  Value scalarInput(size_t index) { return graph.reshape(input(index), {}); }
+  /// The inputs from `first` on, which must have one element type.
+  SmallVector<Value> uniformInputs(size_t first = 0);
+  std::vector<Value> sequenceInput(size_t index);
+
+  size_t getOutputCount() const;
+  bool isOutputUsed(size_t index) const;
+
+  //===--- Inputs that must be known at compile time; `role` is the specification's name ---===//
+
+  Shape knownExprs(size_t index, StringRef role);
+  Expr knownExpr(size_t index, StringRef role);
+  SmallVector<int64_t> knownInts(size_t index, StringRef role);
+  int64_t knownInt(size_t index, StringRef role);
+  SmallVector<double> knownFloats(size_t index, StringRef role);
+  double knownFloat(size_t index, StringRef role);
+  /// The elements of `value`, if they are known and are whole numbers.
+  std::optional<Shape> findExprs(Value value);
+
+  //===--- Attributes; one without a default is required ---===//
+
+  bool hasAttribute(StringRef name) const;
+  int64_t getInt(StringRef name, std::optional<int64_t> fallback = std::nullopt);
+  bool getFlag(StringRef name, bool fallback = false) { return getInt(name, fallback) != 0; }
+  double getFloat(StringRef name, std::optional<float> fallback = std::nullopt);
+  StringRef getString(StringRef name, std::optional<StringRef> fallback = std::nullopt);
+  /// One of `choices`, of which the first is the default.
+  StringRef getChoice(StringRef name, ArrayRef<StringRef> choices);
+  template <typename T>
+  T getEnum(StringRef name, std::initializer_list<std::pair<StringRef, T>> choices) {
+    StringRef choice = getChoice(name, llvm::to_vector(llvm::make_first_range(choices)));
+    return llvm::find_if(choices, [&](auto &row) { return row.first == choice; })->second;
+  }
+  SmallVector<int64_t> getInts(StringRef name, Axes fallback = {});
+  SmallVector<double> getFloats(StringRef name);
+  /// The "axis" attribute, counted from the front.
+  int64_t getAxis(int64_t rank, std::optional<int64_t> fallback = std::nullopt) {
+    return graph.normalizeAxis(getInt("axis", fallback), rank);
+  }
+  ElementType getElementType(StringRef name, std::optional<ElementType> fallback = std::nullopt);
+  /// A dense or sparse tensor.
+  HostTensor getTensor(StringRef name);
+  /// A list that was the attribute `name` before it became input `index` in some opset.
+  SmallVector<int64_t> getIntsOrInput(StringRef name, size_t index) {
+    return hasInput(index) ? knownInts(index, name) : getInts(name);
+  }
+  /// Accepts attributes that cannot change the result. Any other unread one is an error.
+  void ignore(ArrayRef<StringRef> names);
+
+  /// Imports the graph in an attribute at this point, and gives its outputs.
+  Results inlineSubgraph(StringRef name, ArrayRef<Item> arguments);
+
+  /// Reports what went wrong since the node was made. True if anything did.
+  bool reportFaults();
+
+private:
+  enum class AttributeType : uint8_t;
+  struct Attribute {
+    StringRef name;
+    const AttributeProto *value;
+    bool isRead = false;
+  };
+  struct Unknown {
+    Value value;
+    std::string role;
+  };
+
+  const AttributeProto *read(StringRef name, AttributeType type, bool isRequired);
+  std::optional<HostTensor> findConstant(Value value);
+  void failUnknown(size_t index, StringRef role);
+  template <typename List>
+  typename List::value_type getOnly(const List &list, StringRef role);
+
+  GraphImporter &importer;
+  GraphBuilder &graph;
+  Scope &scope;
+  const NodeProto &proto;
+  ArrayRef<Item> inputs;
+  SmallVector<Attribute> attributes;
+  SmallVector<Unknown> unknowns;
+};
+
+} // namespace tenon::onnx

@@ -1,0 +1,88 @@
+// Looks operators up in the families' tables, and knows why the missing ones are missing.
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+const Family *const families[] = {
+#define FAMILY(name) &name##Family,
+#include "compiler/import/onnx/Families.def"
+};
+
+struct Gap {
+  StringRef reason;
+  std::vector<StringRef> operators;
+};
+
+const Gap gaps[] = {
+    {"loops that run at run time are not implemented", {"GRU", "LSTM", "Loop", "RNN", "Scan"}},
+    {"writing at positions that are data is not implemented",
+     {"MaxUnpool", "Scatter", "ScatterElements", "ScatterND"}},
+    {"sorting is not implemented", {"TopK"}},
+    {"cumulative sums and products are not implemented", {"CumProd", "CumSum"}},
+    {"sizes that depend on data are not implemented",
+     {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
+    {"regions whose sizes are data are not implemented", {"MaxRoiPool", "RoiAlign"}},
+    {"reinterpreting bits is not implemented", {"BitCast"}},
+    {"matrix factorization is not implemented", {"Det"}},
+    {"compiled models are deterministic; pass random numbers as an input",
+     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
+      "RandomUniformLike"}},
+    {"text and encoded images must be processed outside the model",
+     {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit",
+      "TfIdfVectorizer"}},
+};
+
+using Rows = SmallVector<const Operator *, 1>;
+
+const llvm::StringMap<Rows> &getRowsByName() {
+  static const llvm::StringMap<Rows> index = [] {
+    llvm::StringMap<Rows> index;
+    for (const Family *family : families)
+      for (const Operator &row : family->operators)
+        index[row.name].push_back(&row);
+    return index;
+  }();
+  return index;
+}
+
+/// An operator's rows are in order and leave no gaps.
+Interval getOpsets(const Rows &rows) {
+  return {rows.front()->opsets.first, rows.back()->opsets.last};
+}
+
+} // namespace
+
+std::string Interval::str() const {
+  return std::to_string(first) + (last == first       ? ""
+                                  : last == unbounded ? " or more"
+                                                      : " to " + std::to_string(last));
+}
+
+llvm::Expected<const Operator *> findOperator(StringRef name, int64_t opset) {
+  if (auto found = getRowsByName().find(name); found != getRowsByName().end()) {
+    for (const Operator *row : found->second)
+      if (row->opsets.contains(opset))
+        return row;
+    return makeError("it needs opset {0}", getOpsets(found->second).str());
+  }
+  for (const Gap &gap : gaps)
+    if (llvm::is_contained(gap.operators, name))
+      return makeError("{0}", gap.reason);
+  return makeError("ONNX has no such operator");
+}
+
+void printOperatorTables(llvm::raw_ostream &stream) {
+  for (const Family *family : families) {
+    stream << "\n### " << family->title << "\n\n| Operator | Opsets | Limits |\n|---|---|---|\n";
+    for (const Operator &row : family->operators)
+      if (Rows rows = getRowsByName().lookup(row.name); &row == rows.back())
+        stream << "| " << row.name << " | " << getOpsets(rows).str() << " | " << row.limits
+               << (row.limits.empty() ? "|\n" : " |\n");
+  }
+  stream << "\n### Not supported\n\n| Operators | Reason |\n|---|---|\n";
+  for (const Gap &gap : gaps)
+    stream << "| " << llvm::join(gap.operators, ", ") << " | " << gap.reason << " |\n";
+}
+
+} // namespace tenon::onnx

@@ -1,0 +1,51 @@
+// The tables of ONNX operators, one for each family. docs/operators.md is generated from them.
+#pragma once
+
+#include "compiler/import/onnx/Node.h"
+
+namespace tenon::onnx {
+
+constexpr int64_t newestOpset = 26;
+
+/// From `first` to `last`, both included.
+struct Interval {
+  static constexpr int64_t unbounded = INT64_MAX;
+
+  constexpr Interval(int64_t only) : first(only), last(only) {}
+  constexpr Interval(int64_t first, int64_t last) : first(first), last(last) {}
+
+  bool contains(int64_t value) const { return value >= first && value <= last; }
+  /// "2", "2 to 4" or "1 or more"
+  std::string str() const;
+
+  int64_t first, last;
+};
+
+constexpr Interval since(int64_t opset) { return {opset, newestOpset}; }
+constexpr Interval atLeast(int64_t count) { return {count, Interval::unbounded}; }
+
+/// An operator has a row for each range of opsets in which it takes other inputs.
+struct Operator {
+  StringRef name;
+  Interval opsets;
+  Interval inputs;
+  Results (*import)(GraphBuilder &graph, Node &node);
+  /// What a user should know, in Markdown.
+  StringRef limits;
+};
+
+struct Family {
+  StringRef title;
+  ArrayRef<Operator> operators;
+};
+
+#define FAMILY(name) extern const Family name##Family;
+#include "compiler/import/onnx/Families.def"
+
+/// The row for an operator of the default domain, or why there is none.
+llvm::Expected<const Operator *> findOperator(StringRef name, int64_t opset);
+
+/// Writes the tables as Markdown.
+void printOperatorTables(llvm::raw_ostream &stream);
+
+} // namespace tenon::onnx

@@ -1,0 +1,254 @@
+// Decodes the many ways in which ONNX stores a tensor's elements, and encodes one of them.
+#include "compiler/import/onnx/Tensors.h"
+
+#include "compiler/dialect/ShapeRules.h"
+#include "schemas/onnx.pb.h"
+
+#include "llvm/Support/FileSystem.h"
+#include "llvm/Support/Path.h"
+
+namespace tenon {
+namespace onnx {
+namespace {
+
+struct DataType {
+  StringRef name;
+  std::optional<ElementType> type;
+};
+
+using enum ElementType;
+/// In the order of ONNX's numbers.
+const DataType dataTypes[] = {{"undefined"},
+                              {"float", F32},
+                              {"uint8", U8},
+                              {"int8", I8},
+                              {"uint16", U16},
+                              {"int16", I16},
+                              {"int32", I32},
+                              {"int64", I64},
+                              {"string"},
+                              {"bool", Bool},
+                              {"float16", F16},
+                              {"double", F64},
+                              {"uint32", U32},
+                              {"uint64", U64},
+                              {"complex64", Complex64},
+                              {"complex128", Complex128},
+                              {"bfloat16", BF16},
+                              {"float8e4m3fn"},
+                              {"float8e4m3fnuz"},
+                              {"float8e5m2"},
+                              {"float8e5m2fnuz"},
+                              {"uint4"},
+                              {"int4"},
+                              {"float4e2m1"},
+                              {"float8e8m0"},
+                              {"uint2"},
+                              {"int2"}};
+
+/// A few bytes of a file can describe a sparse tensor of any size.
+constexpr uint64_t maxDensifiedBytes = uint64_t(1) << 31;
+
+std::string describe(ElementType type, ArrayRef<int64_t> shape) {
+  return getName(type).str() + toString(toShape(shape));
+}
+
+llvm::Expected<uint64_t> countBytes(ElementType type, ArrayRef<int64_t> shape) {
+  if (int64_t(shape.size()) > maxInternalRank)
+    return makeError("its rank is {0}; the limit is {1}", shape.size(), maxInternalRank);
+  int64_t size = getByteSize(type);
+  for (int64_t extent : shape) {
+    if (extent < 0)
+      return makeError("{0} has a negative extent", describe(type, shape));
+    if (llvm::MulOverflow(size, std::max<int64_t>(extent, 1), size) || size > int64_t(1) << 56)
+      return makeError("{0} is too large to address", describe(type, shape));
+  }
+  return llvm::is_contained(shape, 0) ? 0 : size;
+}
+
+/// A bool must be exactly 0 or 1, and files have other values for true.
+HostTensor normalizeBools(HostTensor tensor) {
+  if (tensor.getElementType() != Bool)
+    return tensor;
+  HostTensor result(Bool, tensor.getShape());
+  llvm::transform(tensor.getBytes(), result.getMutableData(), [](char byte) { return byte != 0; });
+  return result;
+}
+
+/// Keeps the low bytes of each entry, as lists are often wider than their elements.
+template <typename List>
+llvm::Expected<HostTensor> readList(const List &list, ElementType type, ArrayRef<int64_t> shape,
+                                    uint64_t size) {
+  size_t width = getByteSize(getRealType(type));
+  if (uint64_t(list.size()) != size / width)
+    return makeError("{0} needs {1} values but has {2}", describe(type, shape), size / width,
+                     list.size());
+  HostTensor tensor(type, shape);
+  for (auto [position, entry] : llvm::enumerate(list))
+    std::memcpy(tensor.getMutableData() + position * width, &entry, width);
+  return normalizeBools(tensor);
+}
+
+} // namespace
+
+llvm::Expected<ElementType> decodeElementType(int64_t dataType) {
+  if (dataType < 0 || dataType >= std::ssize(dataTypes))
+    return makeError("there is no element type number {0}", dataType);
+  if (!dataTypes[dataType].type)
+    return makeError("the element type {0} is not supported", dataTypes[dataType].name);
+  return *dataTypes[dataType].type;
+}
+
+llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> TensorReader::mapFile(StringRef location) {
+  namespace path = llvm::sys::path;
+  if (auto found = files.find(location); found != files.end())
+    return found->second;
+  if (!modelPath)
+    return makeError("its data is in another file, which only a model's tensors may be");
+  StringRef folder = path::has_parent_path(*modelPath) ? path::parent_path(*modelPath) : ".";
+  llvm::SmallString<256> relative(location), file(folder);
+  path::remove_dots(relative, /*remove_dot_dot=*/true);
+  if (relative.empty() || location.contains('\0') || path::has_root_path(relative) ||
+      *path::begin(relative) == "..")
+    return makeError("its data file \"{0}\" is not inside the model's folder", location);
+  path::append(file, relative);
+
+  // A link may lead elsewhere only within the folder where the model itself really is, which is
+  // how download caches are laid out.
+  llvm::SmallString<256> realFile, realFolder;
+  if (std::error_code code = llvm::sys::fs::real_path(file, realFile))
+    return makeError("cannot read its data file {0}: {1}", file, code.message());
+  auto liesIn = [&](StringRef parent) {
+    return realFile.starts_with(parent) && (path::is_separator(parent.back()) ||
+                                            path::is_separator(realFile.c_str()[parent.size()]));
+  };
+  bool isInside = !llvm::sys::fs::real_path(folder, realFolder) && liesIn(realFolder);
+  if (!isInside &&
+      (llvm::sys::fs::real_path(*modelPath, realFolder) || !liesIn(path::parent_path(realFolder))))
+    return makeError("its data file \"{0}\" is a link that leaves the model's folder", location);
+  if (!llvm::sys::fs::is_regular_file(realFile))
+    return makeError("its data file {0} is not a regular file", file);
+  auto buffer =
+      llvm::MemoryBuffer::getFile(realFile, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  if (!buffer)
+    return makeError("cannot read its data file {0}: {1}", file, buffer.getError().message());
+  return files[location] = std::move(*buffer);
+}
+
+llvm::Expected<HostTensor> TensorReader::readExternal(const TensorProto &tensor, ElementType type,
+                                                      ArrayRef<int64_t> shape, uint64_t size) {
+  StringRef location;
+  uint64_t offset = 0, length = size;
+  for (const StringStringEntryProto &entry : tensor.external_data()) {
+    if (entry.key() == "location")
+      location = entry.value();
+    else if ((entry.key() == "offset" && !llvm::to_integer(entry.value(), offset, 10)) ||
+             (entry.key() == "length" && !llvm::to_integer(entry.value(), length, 10)))
+      return makeError("the {0} of its data, \"{1}\", is not a size", entry.key(), entry.value());
+  }
+  if (length != size)
+    return makeError("{0} needs {1} bytes but has {2}", describe(type, shape), size, length);
+  llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> file = mapFile(location);
+  if (!file)
+    return file.takeError();
+  StringRef bytes = (*file)->getBuffer();
+  if (offset > bytes.size() || size > bytes.size() - offset)
+    return makeError("it needs {0} bytes from offset {1}, but \"{2}\" has only {3}; the file may "
+                     "be truncated",
+                     size, offset, location, bytes.size());
+  return normalizeBools(HostTensor(type, shape, bytes.data() + offset, *file));
+}
+
+llvm::Expected<HostTensor> TensorReader::read(const TensorProto &tensor) {
+  ElementType type{};
+  uint64_t size = 0;
+  SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+  if (llvm::Error error = decodeElementType(tensor.data_type()).moveInto(type))
+    return error;
+  if (llvm::Error error = countBytes(type, shape).moveInto(size))
+    return error;
+  if (tensor.data_location() == 1)
+    return readExternal(tensor, type, shape, size);
+
+  if (!tensor.raw_data().empty())
+    movedBytes[&tensor].reset(const_cast<TensorProto &>(tensor).release_raw_data());
+  if (std::shared_ptr<std::string> bytes = movedBytes.lookup(&tensor)) {
+    if (bytes->size() != size)
+      return makeError("{0} needs {1} bytes but has {2}", describe(type, shape), size,
+                       bytes->size());
+    return normalizeBools(HostTensor(type, shape, bytes->data(), bytes));
+  }
+  switch (getRealType(type)) {
+  case F32:
+    return readList(tensor.float_data(), type, shape, size);
+  case F64:
+    return readList(tensor.double_data(), type, shape, size);
+  case I64:
+    return readList(tensor.int64_data(), type, shape, size);
+  case U32:
+  case U64:
+    return readList(tensor.uint64_data(), type, shape, size);
+  default:
+    return readList(tensor.int32_data(), type, shape, size);
+  }
+}
+
+llvm::Expected<HostTensor> TensorReader::read(const SparseTensorProto &tensor) {
+  HostTensor values, indices;
+  uint64_t size = 0;
+  SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+  if (llvm::Error error = read(tensor.values()).moveInto(values))
+    return error;
+  if (llvm::Error error = read(tensor.indices()).moveInto(indices))
+    return error;
+  ElementType type = values.getElementType();
+  if (llvm::Error error = countBytes(type, shape).moveInto(size))
+    return error;
+  if (size > maxDensifiedBytes)
+    return makeError("the sparse {0} would take more than 2 GiB", describe(type, shape));
+
+  HostTensor dense(type, shape);
+  SmallVector<int64_t> bounds = shape;
+  if (indices.getShape().size() == 1)
+    bounds = {dense.getElementCount()};
+  if (indices.getElementCount() != values.getElementCount() * std::ssize(bounds))
+    return makeError("{0} sparse values do not match the indices {1}", values.getElementCount(),
+                     describe(indices.getElementType(), indices.getShape()));
+  int64_t next = 0, width = getByteSize(type);
+  for (int64_t value : llvm::seq(values.getElementCount())) {
+    int64_t position = 0;
+    for (int64_t bound : bounds) {
+      int64_t index = indices.getInteger(next++);
+      if (index < 0 || index >= bound)
+        return makeError("the sparse index {0} lies outside {1}", index, describe(type, shape));
+      position = position * bound + index;
+    }
+    std::memcpy(dense.getMutableData() + position * width, values.getData() + value * width, width);
+  }
+  return dense;
+}
+
+} // namespace onnx
+
+llvm::Expected<HostTensor> parseOnnxTensor(StringRef bytes, std::string *name) {
+  onnx::TensorProto tensor;
+  if (bytes.size() > INT32_MAX || !tensor.ParseFromArray(bytes.data(), int(bytes.size())) ||
+      !tensor.has_data_type())
+    return makeError("this is not an ONNX tensor, or it is truncated");
+  if (name)
+    *name = tensor.name();
+  return onnx::TensorReader(std::nullopt).read(tensor);
+}
+
+std::string serializeOnnxTensor(const HostTensor &tensor, StringRef name) {
+  onnx::TensorProto message;
+  message.set_name(name.str());
+  message.mutable_dims()->Add(tensor.getShape().begin(), tensor.getShape().end());
+  const auto *row =
+      std::ranges::find(onnx::dataTypes, tensor.getElementType(), &onnx::DataType::type);
+  message.set_data_type(int32_t(row - onnx::dataTypes));
+  message.set_raw_data(tensor.getData(), tensor.getBytes().size());
+  return message.SerializeAsString();
+}
+
+} // namespace tenon

@@ -1,0 +1,46 @@
+// Conversion between ONNX's tensors and ours.
+#pragma once
+
+#include "compiler/dialect/HostTensor.h"
+
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace tenon {
+
+/// The tensor in a .pb file, and its name if that is wanted. It does not refer to `bytes`.
+llvm::Expected<HostTensor> parseOnnxTensor(llvm::StringRef bytes, std::string *name = nullptr);
+std::string serializeOnnxTensor(const HostTensor &tensor, llvm::StringRef name);
+
+namespace onnx {
+
+class SparseTensorProto;
+class TensorProto;
+
+/// The error names a type that we lack.
+llvm::Expected<ElementType> decodeElementType(int64_t dataType);
+
+/// Reads the tensors of one file. It moves their raw bytes out of the messages rather than copying
+/// them, so a message may be read any number of times, but only ever by one reader.
+class TensorReader {
+public:
+  /// External data must be in the folder of `modelPath` or below it; without one it is refused.
+  explicit TensorReader(std::optional<std::string> modelPath) : modelPath(std::move(modelPath)) {}
+
+  llvm::Expected<HostTensor> read(const TensorProto &tensor);
+  llvm::Expected<HostTensor> read(const SparseTensorProto &tensor);
+
+private:
+  llvm::Expected<HostTensor> readExternal(const TensorProto &tensor, ElementType type,
+                                          llvm::ArrayRef<int64_t> shape, uint64_t size);
+  llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> mapFile(llvm::StringRef location);
+
+  std::optional<std::string> modelPath;
+  llvm::StringMap<std::shared_ptr<llvm::MemoryBuffer>> files;
+  llvm::DenseMap<const TensorProto *, std::shared_ptr<std::string>> movedBytes;
+};
+
+} // namespace onnx
+} // namespace tenon

@@ -1,0 +1,140 @@
+// Activation functions, the softmax family and dropout.
+#include "compiler/import/decompose/Activations.h"
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using enum Function;
+
+template <Value (*activation)(GraphBuilder &, Value)>
+Results importPlain(GraphBuilder &graph, Node &node) {
+  return activation(graph, node.input(0));
+}
+
+Results importLeakyRelu(GraphBuilder &graph, Node &node) {
+  return leakyRelu(graph, node.input(0), node.getFloat("alpha", 0.01F));
+}
+
+Results importPRelu(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0), slope = node.uniformInputs()[1];
+  if (node.getOpset() < 7 && rankOf(slope) == 1 && rankOf(x) > 1)
+    slope = alongAxis(graph, slope, 1, rankOf(x));
+  return leakyRelu(graph, x, graph.broadcast(slope, shapeOf(x)));
+}
+
+Results importThresholdedRelu(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  return graph.select(graph.map(Gt, {x, node.getFloat("alpha", 1)}), x, 0);
+}
+
+Results importElu(GraphBuilder &graph, Node &node) {
+  return elu(graph, node.input(0), node.getFloat("alpha", 1));
+}
+
+Results importSelu(GraphBuilder &graph, Node &node) {
+  return graph.mul(elu(graph, node.input(0), node.getFloat("alpha", 1.6732632F)),
+                   node.getFloat("gamma", 1.050701F));
+}
+
+Results importCelu(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  double alpha = node.getFloat("alpha", 1);
+  Value curve = graph.mul(graph.map(Expm1, {graph.div(x, alpha)}), alpha);
+  return graph.select(graph.map(Lt, {x, 0}), curve, x);
+}
+
+Results importGelu(GraphBuilder &graph, Node &node) {
+  return gelu(graph, node.input(0), node.getChoice("approximate", {"none", "tanh"}) == "tanh");
+}
+
+Results importHardSigmoid(GraphBuilder &graph, Node &node) {
+  return hardSigmoid(graph, node.input(0), node.getFloat("alpha", 0.2F),
+                     node.getFloat("beta", 0.5));
+}
+
+Results importMish(GraphBuilder &graph, Node &node) {
+  return graph.mul(node.input(0), graph.map(Tanh, {softplus(graph, node.input(0))}));
+}
+
+Results importSwish(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  return graph.mul(x, graph.map(Sigmoid, {graph.mul(x, node.getFloat("alpha", 1))}));
+}
+
+Results importSoftsign(GraphBuilder &graph, Node &node) {
+  return graph.div(node.input(0), graph.add(graph.map(Abs, {node.input(0)}), 1));
+}
+
+Results importShrink(GraphBuilder &graph, Node &node) {
+  ElementType type = elementTypeOf(node.input(0));
+  Value x = graph.convert(node.input(0), isFloat(type) ? type : ElementType::F64);
+  double bias = node.getFloat("bias", 0), threshold = node.getFloat("lambd", 0.5);
+  Value above = graph.select(graph.map(Gt, {x, threshold}), graph.sub(x, bias), 0);
+  return graph.convert(graph.select(graph.map(Lt, {x, -threshold}), graph.add(x, bias), above),
+                       type);
+}
+
+Value softmax(GraphBuilder &graph, Value x, int64_t axis) { return graph.softmax(x, axis); }
+Value logSoftmax(GraphBuilder &graph, Value x, int64_t axis) {
+  return graph.softmax(x, axis, /*log=*/true);
+}
+Value hardmax(GraphBuilder &graph, Value x, int64_t axis) {
+  Value winner = findExtreme(graph, Max, x, axis, /*last=*/false);
+  return graph.convert(graph.map(Eq, {graph.iota(shapeOf(x), axis), winner}), elementTypeOf(x));
+}
+
+/// Before opset 13 these treat all the axes from `axis` on as one.
+template <Value (*function)(GraphBuilder &, Value, int64_t)>
+Results importAlongAxis(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  if (node.getOpset() >= 13)
+    return function(graph, x, node.getAxis(rankOf(x), -1));
+  int64_t axis = node.getAxis(rankOf(x), 1);
+  return graph.reshape(function(graph, mergeAxes(graph, x, axis, rankOf(x) - axis), axis),
+                       shapeOf(x));
+}
+
+Results importDropout(GraphBuilder &graph, Node &node) {
+  node.ignore({"is_test", "ratio", "seed"});
+  if (node.hasInput(2) && node.knownInt(2, "training_mode") != 0 &&
+      (!node.hasInput(1) || node.knownFloat(1, "ratio") != 0))
+    return graph.fail("in training mode it is random; export the model for inference");
+  Value x = node.input(0);
+  return {x,
+          graph.splat(node.getOpset() < 10 ? elementTypeOf(x) : ElementType::Bool, shapeOf(x), 1)};
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"Celu",            since(12), 1,      importCelu},
+    {"Dropout",         {1, 11},   1,      importDropout},
+    {"Dropout",         since(12), {1, 3}, importDropout,
+     "Inference only. Known: `training_mode`."},
+    {"Elu",             since(1),  1,      importElu},
+    {"Gelu",            since(20), 1,      importGelu},
+    {"HardSigmoid",     since(1),  1,      importHardSigmoid},
+    {"HardSwish",       since(14), 1,      importPlain<hardSwish>},
+    {"Hardmax",         since(1),  1,      importAlongAxis<hardmax>},
+    {"LeakyRelu",       since(1),  1,      importLeakyRelu},
+    {"LogSoftmax",      since(1),  1,      importAlongAxis<logSoftmax>},
+    {"Mish",            since(18), 1,      importMish},
+    {"PRelu",           since(1),  2,      importPRelu},
+    {"Relu",            since(1),  1,      importPlain<relu>},
+    {"Selu",            since(6),  1,      importSelu},
+    {"Shrink",          since(9),  1,      importShrink},
+    {"Softmax",         since(1),  1,      importAlongAxis<softmax>},
+    {"Softplus",        since(1),  1,      importPlain<softplus>},
+    {"Softsign",        since(1),  1,      importSoftsign},
+    {"Swish",           since(24), 1,      importSwish},
+    {"ThresholdedRelu", since(10), 1,      importThresholdedRelu},
+};
+// clang-format on
+
+} // namespace
+
+const Family activationFamily{"Activations", operators};
+
+} // namespace tenon::onnx

@@ -1,0 +1,97 @@
+// Convolution, and the operators that run it backwards.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/onnx/Operators.h"
+#include "compiler/import/onnx/WindowAttributes.h"
+
+namespace tenon::onnx {
+namespace {
+
+/// Adds input 2, if there is one, to a channels-last result, and restores ONNX's layout.
+Value finishConvolution(GraphBuilder &graph, Node &node, Value result) {
+  if (node.hasInput(2))
+    result = graph.add(result, graph.broadcast(node.input(2, 1), shapeOf(result)));
+  return toChannelsFirst(graph, result);
+}
+
+Results importConv(GraphBuilder &graph, Node &node) {
+  SmallVector<Value> inputs = node.uniformInputs();
+  return finishConvolution(graph, node, convolveAsNode(graph, node, inputs[0], inputs[1]));
+}
+
+Results importConvTranspose(GraphBuilder &graph, Node &node) {
+  Value x = toChannelsLast(graph, node.input(0)), filter = node.uniformInputs()[1];
+  std::optional<Window> window =
+      readExplicitWindow(graph, node, rankOf(x) - 2, readFilterSizes(graph, node, filter));
+  if (!window)
+    return x;
+  size_t rank = window->getRank();
+  AutoPad mode = readAutoPad(node);
+  SmallVector<int64_t> extra = node.getInts("output_padding", SmallVector<int64_t>(rank, 0));
+  SmallVector<int64_t> shape = node.getInts("output_shape");
+  if (extra.size() != rank || (!shape.empty() && shape.size() != rank && shape.size() != rank + 2))
+    return graph.fail("output_padding and output_shape need {0} values each", rank);
+
+  for (auto [axis, extent] : llvm::enumerate(spatialShapeOf(x))) {
+    Expr &low = window->low[axis], &high = window->high[axis];
+    int64_t stride = window->strides[axis];
+    if (!shape.empty() || mode == AutoPad::SameUpper || mode == AutoPad::SameLower) {
+      Expr wanted = shape.empty() ? extent * stride : shape[shape.size() - rank + axis];
+      Expr total = (extent - 1) * stride + window->getSpan(int64_t(axis)) + extra[axis] - wanted;
+      // A result that is larger than the windows reach grows at its end.
+      low = max(mode == AutoPad::SameUpper ? floorDiv(total, 2) : ceilDiv(total, 2), 0);
+      high = total - low;
+    } else if (mode == AutoPad::Valid) {
+      low = high = 0;
+    }
+    high = high - extra[axis];
+  }
+  return finishConvolution(graph, node,
+                           convolveTransposed(graph, x, filter, *window, node.getInt("group", 1)));
+}
+
+/// Each element of the block contributes one plane of columns, spread out and shifted.
+Results importCol2Im(GraphBuilder &graph, Node &node) {
+  Value columns = node.input(0, 3);
+  Shape image = node.knownExprs(1, "image_shape");
+  std::optional<Window> window =
+      readExplicitWindow(graph, node, std::ssize(image), node.knownInts(2, "block_shape"));
+  if (!window)
+    return columns;
+  SmallVector<SmallVector<int64_t>> offsets = listWindowOffsets(graph, *window);
+  Shape positions;
+  for (auto [axis, extent] : llvm::enumerate(image))
+    positions.push_back(countWindows(extent + window->low[axis] + window->high[axis],
+                                     window->sizes[axis], window->strides[axis],
+                                     window->dilations[axis]));
+  int64_t count = std::ssize(offsets);
+  Expr channels = floorDiv(graph.extent(columns, 1), count);
+  columns =
+      reshapeAxes(graph, reshapeAxes(graph, columns, 2, 1, positions), 1, 1, {channels, count});
+  Value sum;
+  for (auto [element, offset] : llvm::enumerate(offsets)) {
+    Value plane = graph.squeeze(graph.sliceAxis(columns, 2, int64_t(element), 1), 2);
+    for (int64_t axis : llvm::seq(window->getRank())) {
+      plane = spread(graph, plane, axis + 2, window->strides[axis]);
+      Expr shift = offset[axis] - window->low[axis];
+      plane = padAxis(graph, plane, axis + 2, shift,
+                      image[axis] - shift - graph.extent(plane, axis + 2));
+    }
+    sum = sum ? graph.add(sum, plane) : plane;
+  }
+  return sum;
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"Col2Im",        since(18), 3,      importCol2Im,
+     "Known: `image_shape`. Constant: `block_shape`, with at most 1,024 elements in a block."},
+    {"Conv",          since(1),  {2, 3}, importConv},
+    {"ConvTranspose", since(1),  {2, 3}, importConvTranspose},
+};
+// clang-format on
+
+} // namespace
+
+const Family convolutionFamily{"Convolution", operators};
+
+} // namespace tenon::onnx

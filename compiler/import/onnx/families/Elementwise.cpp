@@ -1,0 +1,172 @@
+// Arithmetic, comparisons, logic and casts.
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using enum Function;
+
+template <Function function>
+Results importUnary(GraphBuilder &graph, Node &node) {
+  return graph.map(function, {node.input(0)});
+}
+
+/// Integers are whole already.
+template <Function function>
+Results importRounding(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  return isInteger(elementTypeOf(x)) ? x : graph.map(function, {x});
+}
+
+/// Before opset 7 the second operand lines up with the first from a given axis on.
+Value alignSecondOperand(GraphBuilder &graph, Node &node) {
+  Value operand = node.input(1);
+  if (node.getOpset() >= 7)
+    return operand;
+  node.ignore({"broadcast"});
+  if (!node.hasAttribute("axis"))
+    return operand;
+  int64_t rank = rankOf(node.input(0));
+  Shape shape(shapeOf(operand));
+  shape.resize(std::max(rank - node.getAxis(rank), rankOf(operand)), 1);
+  return graph.reshape(operand, shape);
+}
+
+template <Function function>
+Results importBinary(GraphBuilder &graph, Node &node) {
+  return graph.map(function, {node.uniformInputs()[0], alignSecondOperand(graph, node)});
+}
+
+template <Function function>
+Results importVariadic(GraphBuilder &graph, Node &node) {
+  Value result;
+  for (Value input : node.uniformInputs())
+    result = result ? graph.map(function, {result, input}) : input;
+  return result;
+}
+
+Results importMean(GraphBuilder &graph, Node &node) {
+  return graph.div(importVariadic<Add>(graph, node)[0].tensor, double(node.getInputCount()));
+}
+
+Results importReciprocal(GraphBuilder &graph, Node &node) { return graph.div(1, node.input(0)); }
+
+Results importErf(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  ElementType type = elementTypeOf(x);
+  return graph.convert(graph.map(Erf, {graph.convert(x, promote(type, ElementType::F16))}), type);
+}
+
+Results importPow(GraphBuilder &graph, Node &node) {
+  Value base = node.input(0), exponent = alignSecondOperand(graph, node);
+  ElementType type = elementTypeOf(base);
+  if (isInteger(type) && isFloat(elementTypeOf(exponent)))
+    exponent = graph.convert(exponent, ElementType::F64); // f32 cannot hold every i32
+  return graph.convert(graph.map(Pow, {base, exponent}), type);
+}
+
+Results importMod(GraphBuilder &graph, Node &node) {
+  return node.getFlag("fmod") ? importBinary<Rem>(graph, node) : importBinary<Mod>(graph, node);
+}
+
+Results importBitShift(GraphBuilder &graph, Node &node) {
+  node.getString("direction"); // has no default
+  return node.getChoice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? importBinary<Shl>(graph, node)
+                                                                  : importBinary<Shr>(graph, node);
+}
+
+Results importIsInf(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  bool positive = node.getFlag("detect_positive", true);
+  bool negative = node.getFlag("detect_negative", true);
+  if (positive != negative)
+    return graph.map(Eq, {x, positive ? INFINITY : -INFINITY});
+  return positive ? graph.map(IsInf, {x}) : graph.splat(ElementType::Bool, shapeOf(x), 0);
+}
+
+Results importWhere(GraphBuilder &graph, Node &node) {
+  SmallVector<Value> choices = node.uniformInputs(1);
+  return graph.select(node.input(0), choices[0], choices[1]);
+}
+
+Results importClip(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  for (auto [index, name, function] : {std::tuple(1, "min", Max), {2, "max", Min}})
+    if (node.hasInput(index))
+      x = graph.map(function, {x, graph.convert(node.scalarInput(index), elementTypeOf(x))});
+    else if (node.hasAttribute(name))
+      x = graph.map(function, {x, node.getFloat(name)});
+  return x;
+}
+
+Results importCast(GraphBuilder &graph, Node &node) {
+  node.ignore({"saturate", "round_mode"}); // for float8 only
+  return graph.cast(node.input(0),
+                    node.hasInput(1) ? elementTypeOf(node.input(1)) : node.getElementType("to"));
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"Abs",            since(1),  1,          importUnary<Abs>},
+    {"Acos",           since(7),  1,          importUnary<Acos>},
+    {"Acosh",          since(9),  1,          importUnary<Acosh>},
+    {"Add",            since(1),  2,          importBinary<Add>},
+    {"And",            since(1),  2,          importBinary<And>},
+    {"Asin",           since(7),  1,          importUnary<Asin>},
+    {"Asinh",          since(9),  1,          importUnary<Asinh>},
+    {"Atan",           since(7),  1,          importUnary<Atan>},
+    {"Atanh",          since(9),  1,          importUnary<Atanh>},
+    {"BitShift",       since(11), 2,          importBitShift},
+    {"BitwiseAnd",     since(18), 2,          importBinary<And>},
+    {"BitwiseNot",     since(18), 1,          importUnary<Not>},
+    {"BitwiseOr",      since(18), 2,          importBinary<Or>},
+    {"BitwiseXor",     since(18), 2,          importBinary<Xor>},
+    {"Cast",           since(6),  1,          importCast, "Floats saturate when they become integers."},
+    {"CastLike",       since(15), 2,          importCast},
+    {"Ceil",           since(1),  1,          importRounding<Ceil>},
+    {"Clip",           {1, 10},   1,          importClip},
+    {"Clip",           since(11), {1, 3},     importClip},
+    {"Cos",            since(7),  1,          importUnary<Cos>},
+    {"Cosh",           since(9),  1,          importUnary<Cosh>},
+    {"Div",            since(1),  2,          importBinary<Div>, "An integer divided by 0 is 0."},
+    {"Equal",          since(1),  2,          importBinary<Eq>},
+    {"Erf",            since(9),  1,          importErf},
+    {"Exp",            since(1),  1,          importUnary<Exp>},
+    {"Floor",          since(1),  1,          importRounding<Floor>},
+    {"Greater",        since(1),  2,          importBinary<Gt>},
+    {"GreaterOrEqual", since(12), 2,          importBinary<Ge>},
+    {"IsInf",          since(10), 1,          importIsInf},
+    {"IsNaN",          since(9),  1,          importUnary<IsNan>},
+    {"Less",           since(1),  2,          importBinary<Lt>},
+    {"LessOrEqual",    since(12), 2,          importBinary<Le>},
+    {"Log",            since(1),  1,          importUnary<Log>},
+    {"Max",            since(1),  atLeast(1), importVariadic<Max>},
+    {"Mean",           since(1),  atLeast(1), importMean},
+    {"Min",            since(1),  atLeast(1), importVariadic<Min>},
+    {"Mod",            since(10), 2,          importMod, "An integer modulo 0 is 0."},
+    {"Mul",            since(1),  2,          importBinary<Mul>},
+    {"Neg",            since(1),  1,          importUnary<Neg>},
+    {"Not",            since(1),  1,          importUnary<Not>},
+    {"Or",             since(1),  2,          importBinary<Or>},
+    {"Pow",            since(1),  2,          importPow},
+    {"Reciprocal",     since(1),  1,          importReciprocal},
+    {"Round",          since(11), 1,          importRounding<Round>},
+    {"Sigmoid",        since(1),  1,          importUnary<Sigmoid>},
+    {"Sign",           since(9),  1,          importUnary<Sign>},
+    {"Sin",            since(7),  1,          importUnary<Sin>},
+    {"Sinh",           since(9),  1,          importUnary<Sinh>},
+    {"Sqrt",           since(1),  1,          importUnary<Sqrt>},
+    {"Sub",            since(1),  2,          importBinary<Sub>},
+    {"Sum",            since(1),  atLeast(1), importVariadic<Add>},
+    {"Tan",            since(7),  1,          importUnary<Tan>},
+    {"Tanh",           since(1),  1,          importUnary<Tanh>},
+    {"Where",          since(9),  3,          importWhere},
+    {"Xor",            since(1),  2,          importBinary<Xor>},
+};
+// clang-format on
+
+} // namespace
+
+const Family elementwiseFamily{"Elementwise", operators};
+
+} // namespace tenon::onnx

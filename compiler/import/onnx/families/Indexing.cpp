@@ -1,0 +1,128 @@
+// Operators that pick elements by position.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using enum Function;
+
+/// Indices that step evenly are a slice, which costs nothing and cannot fail at run time.
+std::optional<Value> takeBySlicing(GraphBuilder &graph, Node &node, Value data, Value indices,
+                                   int64_t axis) {
+  constexpr int64_t maxIndices = 4096;
+  if (!isInteger(elementTypeOf(indices)) ||
+      !provablyLessEqual(typeOf(indices).getElementCount(), maxIndices))
+    return std::nullopt;
+  std::optional<Shape> positions = node.findExprs(indices);
+  if (!positions || positions->empty())
+    return std::nullopt;
+  Expr length = graph.extent(data, axis);
+  for (Expr &position : *positions) {
+    if (provablyLess(position, 0))
+      position += length;
+    else if (!provablyNonNegative(position))
+      return std::nullopt;
+  }
+  Expr first = positions->front(), last = positions->back();
+  Expr step = positions->size() > 1 ? (*positions)[1] - first : 1;
+  for (auto [count, position] : llvm::enumerate(*positions))
+    if (position != first + step * int64_t(count))
+      return std::nullopt;
+  if (!step.isConstant() || step == 0)
+    return std::nullopt;
+  graph.require({first, last, length - 1 - first, length - 1 - last},
+                "an index lies outside axis " + Twine(axis) + ", which has extent {0}", length);
+  Value slice = graph.sliceAxis(data, axis, first, std::ssize(*positions), step.getConstantTerm());
+  return reshapeAxes(graph, slice, axis, 1, shapeOf(indices));
+}
+
+Results importGather(GraphBuilder &graph, Node &node) {
+  Value data = node.input(0), indices = node.input(1);
+  int64_t axis = node.getAxis(rankOf(data), 0);
+  if (std::optional<Value> slice = takeBySlicing(graph, node, data, indices, axis))
+    return *slice;
+  return graph.take(data, indices, axis);
+}
+
+Results importGatherElements(GraphBuilder &graph, Node &node) {
+  Value data = node.input(0), indices = node.input(1, rankOf(data));
+  return takeAlong(graph, data, indices, node.getAxis(rankOf(data), 0));
+}
+
+Results importGatherND(GraphBuilder &graph, Node &node) {
+  Value data = node.input(0), indices = node.input(1);
+  int64_t batchRank = node.getInt("batch_dims", 0), outerRank = rankOf(indices) - 1;
+  int64_t depth = graph.extent(indices, -1).getConstant().value_or(0);
+  if (graph.hasFailed() || batchRank < 0 || batchRank > outerRank || depth < 1 ||
+      depth > rankOf(data) - batchRank)
+    return graph.fail("the indices {0} do not suit the data {1} with {2} batch axes: their last "
+                      "extent must be a constant number of its other axes",
+                      toString(shapeOf(indices)), toString(shapeOf(data)), batchRank);
+  ShapeRef inner = shapeOf(data).drop_front(batchRank + depth);
+  Shape shape(shapeOf(indices).drop_back());
+  llvm::append_range(shape, inner);
+  SmallVector<Value> coordinates;
+  for (int64_t position : llvm::seq(depth))
+    coordinates.push_back(reshapeAxes(graph, graph.sliceAxis(indices, -1, position, 1), outerRank,
+                                      1, Shape(inner.size(), 1)));
+  SmallVector<int64_t> axes = axisRange(0, batchRank);
+  axes.append(depth, -1);
+  axes.append(axisRange(outerRank, std::ssize(shape)));
+  return graph.gather(data, coordinates, axes, shape);
+}
+
+Results importTrilu(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  Value rows = positionsAlong(graph, graph.extent(x, -2), 0, 2);
+  Value diagonal = graph.sub(graph.iota(graph.extent(x, -1), 0), rows);
+  Value bound = node.hasInput(1) ? node.scalarInput(1) : graph.dim(0);
+  return graph.select(graph.map(node.getFlag("upper", true) ? Ge : Le, {diagonal, bound}), x, 0);
+}
+
+Results importReverseSequence(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  int64_t rank = rankOf(x), time = graph.normalizeAxis(node.getInt("time_axis", 0), rank);
+  Value lengths = alongAxis(graph, node.input(1, 1), node.getInt("batch_axis", 1), rank);
+  Value steps = positionsAlong(graph, graph.extent(x, time), time, rank);
+  Value mirrored = graph.sub(graph.sub(lengths, 1), steps);
+  Value sources = graph.select(graph.map(Lt, {steps, lengths}), mirrored, steps);
+  return takeAlong(graph, x, graph.broadcast(sources, shapeOf(x)), time);
+}
+
+/// The update is one run of positions in each batch, so each element can find its own source.
+Results importTensorScatter(GraphBuilder &graph, Node &node) {
+  Value cache = node.input(0), update = node.input(1, rankOf(cache));
+  int64_t rank = rankOf(cache), axis = node.getAxis(rank, -2);
+  Expr capacity = graph.extent(cache, axis), count = graph.extent(update, axis);
+  graph.require({count - 1, capacity - count}, "cannot write {0} positions into a cache of {1}",
+                {count, capacity});
+  Value offsets = positionsAlong(graph, capacity, axis, rank);
+  if (node.hasInput(2))
+    offsets = graph.sub(offsets, alongAxis(graph, node.input(2, 1), 0, rank));
+  if (node.getChoice("mode", {"linear", "circular"}) == "circular")
+    offsets = graph.map(Mod, {offsets, graph.dim(capacity)});
+  Value sources = graph.map(Min, {graph.map(Max, {offsets, 0}), graph.dim(count - 1)});
+  Value written = takeAlong(graph, update, graph.broadcast(sources, shapeOf(cache)), axis);
+  return graph.select(graph.map(Eq, {offsets, sources}), written, cache);
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"Gather",          since(1),  2,      importGather},
+    {"GatherElements",  since(11), 2,      importGatherElements},
+    {"GatherND",        since(11), 2,      importGatherND,
+     "The last extent of `indices` is constant."},
+    {"ReverseSequence", since(10), 2,      importReverseSequence},
+    {"TensorScatter",   since(24), {2, 3}, importTensorScatter,
+     "Copies the cache. In `linear` mode, what does not fit is dropped."},
+    {"Trilu",           since(14), {1, 2}, importTrilu},
+};
+// clang-format on
+
+} // namespace
+
+const Family indexingFamily{"Indexing", operators};
+
+} // namespace tenon::onnx

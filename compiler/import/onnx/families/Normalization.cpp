@@ -1,0 +1,162 @@
+// Operators that rescale a tensor by its own statistics or by stored ones.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using enum Function;
+
+double getEpsilon(Node &node) { return node.getFloat("epsilon", 1e-5F); }
+
+/// `x * scale + bias`, where `bias` may be null and neither may enlarge `x`.
+Value scaleAndShift(GraphBuilder &graph, Value x, Value scale, Value bias) {
+  x = graph.mul(x, graph.broadcast(scale, shapeOf(x)));
+  return bias ? graph.add(x, graph.broadcast(bias, shapeOf(x))) : x;
+}
+
+/// An input that starts at the channel axis of `x`, with the axes that it needs to broadcast.
+Value perChannel(GraphBuilder &graph, Value parameter, Value x) {
+  Shape shape(shapeOf(parameter));
+  shape.resize(std::max(rankOf(x) - 1, rankOf(parameter)), 1);
+  return graph.reshape(graph.convert(parameter, getComputeType(elementTypeOf(x))), shape);
+}
+
+struct Moments {
+  Value mean, variance;
+};
+
+Moments computeMoments(GraphBuilder &graph, Value x, Axes axes) {
+  Value average = mean(graph, x, axes), deviation = graph.sub(x, average);
+  return {average, mean(graph, graph.mul(deviation, deviation), axes)};
+}
+
+Results importBatchNormalization(GraphBuilder &graph, Node &node) {
+  node.ignore({"is_test", "spatial"}); // the parameters' shapes tell as much
+  Value x = node.input(0);
+  auto parameter = [&](size_t index) { return perChannel(graph, node.input(index), x); };
+  double momentum = node.getFloat("momentum", 0.9F);
+  Moments moments{parameter(3), parameter(4)};
+  Results results(1);
+  if (node.getFlag("training_mode")) {
+    SmallVector<int64_t> axes = axisRange(2, rankOf(x));
+    axes.push_back(0);
+    auto track = [&](size_t index, Value &statistic, Value measured) {
+      Value running = node.input(index), kept = graph.mul(statistic, momentum);
+      statistic = graph.squeeze(measured, 0);
+      Value updated = graph.add(kept, graph.mul(statistic, 1 - momentum));
+      results.push_back(
+          graph.convert(graph.reshape(updated, shapeOf(running)), elementTypeOf(running)));
+    };
+    Moments batch = computeMoments(graph, widen(graph, x), axes);
+    track(3, moments.mean, batch.mean);
+    track(4, moments.variance, batch.variance);
+  }
+  Value scale = parameter(1), bias = parameter(2);
+  scale = graph.div(scale, graph.map(Sqrt, {graph.add(moments.variance, getEpsilon(node))}));
+  bias = graph.sub(bias, graph.mul(moments.mean, scale));
+  results[0] = graph.convert(scaleAndShift(graph, x, scale, bias), elementTypeOf(x));
+  return results;
+}
+
+/// Applies inputs 1 and 2 along axis 1.
+Value scaleChannels(GraphBuilder &graph, Node &node, Value x) {
+  Value scale = perChannel(graph, node.input(1, 1), x),
+        bias = perChannel(graph, node.input(2, 1), x);
+  return graph.convert(scaleAndShift(graph, x, scale, bias), elementTypeOf(x));
+}
+
+Results importInstanceNormalization(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  return scaleChannels(
+      graph, node,
+      graph.normalize(x, axisRange(2, rankOf(x)), getEpsilon(node), /*centered=*/true));
+}
+
+Results importGroupNormalization(GraphBuilder &graph, Node &node) {
+  node.ignore({"stash_type"}); // statistics never have less than f32's precision
+  Value x = node.input(0);
+  int64_t groups = node.getInt("num_groups");
+  Value grouped = reshapeAxes(graph, x, 1, 1, {groups, floorDiv(graph.extent(x, 1), groups)});
+  grouped =
+      graph.normalize(grouped, axisRange(2, rankOf(grouped)), getEpsilon(node), /*centered=*/true);
+  // The scale and bias were per group before opset 21.
+  if (node.getOpset() < 21)
+    return graph.reshape(scaleChannels(graph, node, grouped), shapeOf(x));
+  return scaleChannels(graph, node, graph.reshape(grouped, shapeOf(x)));
+}
+
+Results importLayerNormalization(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  SmallVector<int64_t> axes = axisRange(node.getAxis(rankOf(x), -1), rankOf(x));
+  ElementType stashType = node.getElementType("stash_type", ElementType::F32);
+  Value normalized = graph.normalize(x, axes, getEpsilon(node), /*centered=*/true);
+  Value result = scaleAndShift(graph, normalized, node.input(1), node.optionalInput(2));
+  if (!node.isOutputUsed(1) && !node.isOutputUsed(2))
+    return result;
+  Moments moments = computeMoments(graph, widen(graph, x), axes);
+  Value deviation = graph.map(Sqrt, {graph.add(moments.variance, getEpsilon(node))});
+  return {result, graph.convert(moments.mean, stashType),
+          graph.convert(graph.div(1, deviation), stashType)};
+}
+
+Results importRMSNormalization(GraphBuilder &graph, Node &node) {
+  node.ignore({"stash_type"});
+  Value x = node.input(0), scale = node.input(1);
+  x = graph.normalize(x, axisRange(node.getAxis(rankOf(x), -1), rankOf(x)), getEpsilon(node),
+                      /*centered=*/false);
+  return scaleAndShift(graph, graph.convert(x, elementTypeOf(scale)), scale, nullptr);
+}
+
+Results importMeanVarianceNormalization(GraphBuilder &graph, Node &node) {
+  Value x = widen(graph, node.input(0));
+  Moments moments = computeMoments(graph, x, node.getInts("axes", {0, 2, 3}));
+  Value deviation = graph.add(graph.map(Sqrt, {moments.variance}), 1e-9);
+  return graph.convert(graph.div(graph.sub(x, moments.mean), deviation),
+                       elementTypeOf(node.input(0)));
+}
+
+Results importLpNormalization(GraphBuilder &graph, Node &node) {
+  Value x = widen(graph, node.input(0));
+  int64_t axis = node.getAxis(rankOf(x), -1);
+  Value norm = pNorm(graph, x, node.getInt("p", 2),
+                     [&](Value powers) { return graph.reduce(Add, powers, axis); });
+  Value isZero = graph.map(Eq, {norm, 0});
+  return graph.convert(graph.select(isZero, 0, graph.div(x, norm)), elementTypeOf(node.input(0)));
+}
+
+Results importLRN(GraphBuilder &graph, Node &node) {
+  Value x = widen(graph, node.input(0));
+  int64_t size = node.getInt("size");
+  if (size < 1 || rankOf(x) < 2)
+    return graph.fail("it needs a positive size and an input with a channel axis");
+  SmallVector<int64_t> ones(rankOf(x), 1), window = ones;
+  window[1] = size;
+  Value squares = padAxis(graph, graph.mul(x, x), 1, (size - 1) / 2, size / 2);
+  Value sum = graph.pool(Add, squares, window, ones, ones);
+  Value base = graph.add(graph.mul(sum, node.getFloat("alpha", 1e-4F) / double(size)),
+                         node.getFloat("bias", 1));
+  Value result = graph.div(x, graph.map(Pow, {base, node.getFloat("beta", 0.75)}));
+  return graph.convert(result, elementTypeOf(node.input(0)));
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"BatchNormalization",        since(6),  5,      importBatchNormalization,
+     "Training needs opset 14."},
+    {"GroupNormalization",        since(18), 3,      importGroupNormalization},
+    {"InstanceNormalization",     since(1),  3,      importInstanceNormalization},
+    {"LRN",                       since(1),  1,      importLRN},
+    {"LayerNormalization",        since(17), {2, 3}, importLayerNormalization},
+    {"LpNormalization",           since(1),  1,      importLpNormalization},
+    {"MeanVarianceNormalization", since(9),  1,      importMeanVarianceNormalization},
+    {"RMSNormalization",          since(23), 2,      importRMSNormalization},
+};
+// clang-format on
+
+} // namespace
+
+const Family normalizationFamily{"Normalization", operators};
+
+} // namespace tenon::onnx

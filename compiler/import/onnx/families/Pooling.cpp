@@ -1,0 +1,106 @@
+// Pools over sliding windows and over whole planes.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/onnx/Operators.h"
+#include "compiler/import/onnx/WindowAttributes.h"
+
+namespace tenon::onnx {
+namespace {
+
+using enum Function;
+
+/// Each element's position in the flattened input, for a channels-last `x`.
+Value numberElements(GraphBuilder &graph, Value x, bool isColumnMajor) {
+  Shape shape(shapeOf(x));
+  std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  SmallVector<int64_t> order = axisRange(0, rankOf(x));
+  if (isColumnMajor) {
+    std::reverse(shape.begin() + 2, shape.end());
+    std::reverse(order.begin() + 2, order.end());
+  }
+  return toChannelsLast(
+      graph, graph.transpose(graph.reshape(graph.iota(product(shape), 0), shape), order));
+}
+
+/// Of each window's elements that equal its maximum, the number of the first.
+Value findMaxima(GraphBuilder &graph, Value x, Value maxima, Value numbers, const Window &window) {
+  x = padForWindow(graph, x, window, 0);
+  numbers = padForWindow(graph, numbers, window, -1);
+  SmallVector<int64_t> steps{1};
+  steps.append(window.strides);
+  steps.push_back(1);
+  Value found = graph.dim(-1);
+  for (const SmallVector<int64_t> &offset : listWindowOffsets(graph, window)) {
+    Shape starts{0};
+    starts.append(toShape(offset));
+    starts.push_back(0);
+    Value element = graph.slice(x, starts, steps, shapeOf(maxima));
+    Value isMaximum =
+        graph.map(Or, {graph.map(Eq, {element, maxima}), graph.map(Ne, {element, element})});
+    Value isFirst = graph.map(And, {isMaximum, graph.map(Lt, {found, 0})});
+    found = graph.select(isFirst, graph.slice(numbers, starts, steps, shapeOf(maxima)), found);
+  }
+  return found;
+}
+
+Results importMaxPool(GraphBuilder &graph, Node &node) {
+  Value x = toChannelsLast(graph, node.input(0));
+  bool isColumnMajor = node.getFlag("storage_order");
+  std::optional<Window> window = readWindow(graph, node, x);
+  if (!window)
+    return x;
+  Value maxima = poolWindows(graph, Max, x, *window);
+  Results results = toChannelsFirst(graph, maxima);
+  if (node.isOutputUsed(1))
+    results.push_back(toChannelsFirst(
+        graph, findMaxima(graph, x, maxima, numberElements(graph, x, isColumnMajor), *window)));
+  return results;
+}
+
+Results importAveragePool(GraphBuilder &graph, Node &node) {
+  Value x = toChannelsLast(graph, node.input(0));
+  std::optional<Window> window = readWindow(graph, node, x);
+  if (!window)
+    return x;
+  return toChannelsFirst(graph, averagePool(graph, x, *window, node.getFlag("count_include_pad")));
+}
+
+Results importLpPool(GraphBuilder &graph, Node &node) {
+  Value x = toChannelsLast(graph, node.input(0));
+  std::optional<Window> window = readWindow(graph, node, x);
+  if (!window)
+    return x;
+  auto sum = [&](Value powers) { return poolWindows(graph, Add, powers, *window); };
+  return toChannelsFirst(graph, pNorm(graph, x, node.getInt("p", 2), sum));
+}
+
+Results importGlobalAveragePool(GraphBuilder &graph, Node &node) {
+  return mean(graph, node.input(0), axisRange(2, rankOf(node.input(0))));
+}
+
+Results importGlobalMaxPool(GraphBuilder &graph, Node &node) {
+  return graph.reduce(Max, node.input(0), axisRange(2, rankOf(node.input(0))));
+}
+
+Results importGlobalLpPool(GraphBuilder &graph, Node &node) {
+  auto sum = [&](Value powers) { return graph.reduce(Add, powers, axisRange(2, rankOf(powers))); };
+  return pNorm(graph, node.input(0), node.getInt("p", 2), sum);
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"AveragePool",       since(1), 1, importAveragePool},
+    {"GlobalAveragePool", since(1), 1, importGlobalAveragePool},
+    {"GlobalLpPool",      since(2), 1, importGlobalLpPool},
+    {"GlobalMaxPool",     since(1), 1, importGlobalMaxPool},
+    {"LpPool",            since(2), 1, importLpPool},
+    {"MaxPool",           since(1), 1, importMaxPool,
+     "With `Indices`, at most 1,024 elements in a window."},
+};
+// clang-format on
+
+} // namespace
+
+const Family poolingFamily{"Pooling", operators};
+
+} // namespace tenon::onnx

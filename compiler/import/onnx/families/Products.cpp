@@ -1,0 +1,53 @@
+// Matrix products.
+#include "compiler/import/decompose/Einsum.h"
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+Results importMatMul(GraphBuilder &graph, Node &node) {
+  SmallVector<Value> inputs = node.uniformInputs();
+  return graph.matmul(inputs[0], inputs[1]);
+}
+
+/// An integer tensor may have a fractional factor.
+Value scale(GraphBuilder &graph, Value x, double factor) {
+  if (factor == 1)
+    return x;
+  return graph.mul(isInteger(elementTypeOf(x)) && factor != std::trunc(factor)
+                       ? graph.convert(x, ElementType::F64)
+                       : x,
+                   factor);
+}
+
+Results importGemm(GraphBuilder &graph, Node &node) {
+  node.ignore({"broadcast"});
+  ElementType type = elementTypeOf(node.uniformInputs()[0]);
+  auto getMatrix = [&](size_t index, StringRef flag) {
+    return node.getFlag(flag) ? graph.transpose(node.input(index, 2), {1, 0})
+                              : node.input(index, 2);
+  };
+  Value a = getMatrix(0, "transA"), b = getMatrix(1, "transB");
+  Value result = scale(graph, graph.matmul(a, b), node.getFloat("alpha", 1));
+  if (double beta = node.getFloat("beta", 1); node.hasInput(2) && beta != 0)
+    result = graph.add(result, graph.broadcast(scale(graph, node.input(2), beta), shapeOf(result)));
+  return graph.convert(result, type);
+}
+
+Results importEinsum(GraphBuilder &graph, Node &node) {
+  return einsum(graph, node.getString("equation"), node.uniformInputs());
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"Einsum", since(12), atLeast(1), importEinsum, "Contracts from left to right."},
+    {"Gemm",   since(1),  {2, 3},     importGemm},
+    {"MatMul", since(1),  2,          importMatMul},
+};
+// clang-format on
+
+} // namespace
+
+const Family productFamily{"Matrix products", operators};
+
+} // namespace tenon::onnx

@@ -1,0 +1,92 @@
+// Operators that combine all the elements along some axes.
+#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using enum Function;
+using Reducer = Value (*)(GraphBuilder &, Value, Axes);
+
+template <Function function>
+Value plain(GraphBuilder &graph, Value x, Axes axes) {
+  return graph.reduce(function, x, axes);
+}
+
+/// Roots and logarithms of integers are taken in f64, and truncated at the end.
+Value toFloat(GraphBuilder &graph, Value x) {
+  return isFloat(elementTypeOf(x)) ? widen(graph, x) : graph.convert(x, ElementType::F64);
+}
+
+Value sumOfMagnitudes(GraphBuilder &graph, Value x, Axes axes) {
+  return graph.reduce(Add, graph.map(Abs, {x}), axes);
+}
+
+Value sumOfSquares(GraphBuilder &graph, Value x, Axes axes) {
+  x = widen(graph, x);
+  return graph.reduce(Add, graph.mul(x, x), axes);
+}
+
+Value length(GraphBuilder &graph, Value x, Axes axes) {
+  return graph.map(Sqrt, {sumOfSquares(graph, toFloat(graph, x), axes)});
+}
+
+Value logOfSum(GraphBuilder &graph, Value x, Axes axes) {
+  return graph.map(Log, {graph.reduce(Add, toFloat(graph, x), axes)});
+}
+
+Value logSumExp(GraphBuilder &graph, Value x, Axes axes) {
+  x = toFloat(graph, x);
+  // Taking the maximum out avoids overflow, but an infinite one would leave NaN.
+  Value shift = graph.reduce(Max, x, axes);
+  shift = graph.select(graph.map(IsInf, {shift}), 0, shift);
+  return graph.add(logOfSum(graph, graph.map(Exp, {graph.sub(x, shift)}), axes), shift);
+}
+
+template <Reducer reducer>
+Results importReduce(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  SmallVector<int64_t> axes = node.getIntsOrInput("axes", 1);
+  if (!node.getFlag("noop_with_empty_axes") && axes.empty())
+    axes = axisRange(0, rankOf(x));
+  // Exporters do repeat axes here, which changes nothing.
+  for (int64_t &axis : axes)
+    axis = graph.normalizeAxis(axis, rankOf(x));
+  llvm::sort(axes);
+  axes.erase(llvm::unique(axes), axes.end());
+  Value result = graph.convert(reducer(graph, x, axes), elementTypeOf(x));
+  return node.getFlag("keepdims", true) ? result : graph.squeeze(result, axes);
+}
+
+template <Function extreme>
+Results importArgExtreme(GraphBuilder &graph, Node &node) {
+  int64_t axis = node.getAxis(rankOf(node.input(0)), 0);
+  Value result =
+      findExtreme(graph, extreme, node.input(0), axis, node.getFlag("select_last_index"));
+  return node.getFlag("keepdims", true) ? result : graph.squeeze(result, axis);
+}
+
+constexpr StringRef constantAxes = "Constant: `axes`.";
+
+// clang-format off
+const Operator operators[] = {
+    {"ArgMax",          since(1), 1,      importArgExtreme<Max>},
+    {"ArgMin",          since(1), 1,      importArgExtreme<Min>},
+    {"ReduceL1",        since(1), {1, 2}, importReduce<sumOfMagnitudes>, constantAxes},
+    {"ReduceL2",        since(1), {1, 2}, importReduce<length>, constantAxes},
+    {"ReduceLogSum",    since(1), {1, 2}, importReduce<logOfSum>, constantAxes},
+    {"ReduceLogSumExp", since(1), {1, 2}, importReduce<logSumExp>, constantAxes},
+    {"ReduceMax",       since(1), {1, 2}, importReduce<plain<Max>>, constantAxes},
+    {"ReduceMean",      since(1), {1, 2}, importReduce<mean>, constantAxes},
+    {"ReduceMin",       since(1), {1, 2}, importReduce<plain<Min>>, constantAxes},
+    {"ReduceProd",      since(1), {1, 2}, importReduce<plain<Mul>>, constantAxes},
+    {"ReduceSum",       since(1), {1, 2}, importReduce<plain<Add>>, constantAxes},
+    {"ReduceSumSquare", since(1), {1, 2}, importReduce<sumOfSquares>, constantAxes},
+};
+// clang-format on
+
+} // namespace
+
+const Family reductionFamily{"Reductions", operators};
+
+} // namespace tenon::onnx

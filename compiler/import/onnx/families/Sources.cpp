@@ -1,0 +1,123 @@
+// Operators that make a tensor from attributes and shapes.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+using enum ElementType;
+
+Results importConstant(GraphBuilder &graph, Node &node) {
+  if (node.hasAttribute("value_int"))
+    return graph.dim(node.getInt("value_int"));
+  if (node.hasAttribute("value_float"))
+    return graph.scalar(F32, node.getFloat("value_float"));
+  if (node.hasAttribute("value_ints")) {
+    SmallVector<int64_t> values = node.getInts("value_ints");
+    return graph.dims(toShape(values), std::ssize(values));
+  }
+  if (node.hasAttribute("value_floats")) {
+    auto values = llvm::to_vector_of<float>(node.getFloats("value_floats"));
+    return graph.constant(HostTensor::from<float>(F32, std::ssize(values), values));
+  }
+  if (node.hasAttribute("value_string") || node.hasAttribute("value_strings"))
+    return graph.fail("the element type string is not supported");
+  return graph.constant(
+      node.getTensor(node.hasAttribute("sparse_value") ? "sparse_value" : "value"));
+}
+
+Results importConstantOfShape(GraphBuilder &graph, Node &node) {
+  Shape shape = node.knownExprs(0, "shape");
+  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
+  Value value =
+      node.hasAttribute("value") ? graph.constant(node.getTensor("value")) : graph.scalar(F32, 0);
+  return graph.broadcast(graph.reshape(value, {}), shape);
+}
+
+Results importShape(GraphBuilder &graph, Node &node) {
+  ShapeRef shape = shapeOf(node.input(0));
+  int64_t rank = std::ssize(shape);
+  auto getBound = [&](StringRef name, int64_t fallback) {
+    int64_t bound = node.getInt(name, fallback);
+    return std::clamp<int64_t>(bound < 0 ? bound + rank : bound, 0, rank);
+  };
+  int64_t start = getBound("start", 0), count = std::max<int64_t>(getBound("end", rank) - start, 0);
+  return graph.dims(shape.slice(start, count), count);
+}
+
+Results importSize(GraphBuilder &graph, Node &node) {
+  return graph.dim(typeOf(node.input(0)).getElementCount());
+}
+
+/// Whole numbers may depend on dimensions; fractions must be constants.
+Expr countRange(GraphBuilder &graph, Node &node) {
+  double delta = node.knownFloat(2, "delta");
+  if (delta == 0)
+    graph.fail("delta is 0");
+  auto isWhole = [&](Value value) { return node.findExprs(value).has_value(); };
+  if (!graph.hasFailed() && llvm::all_of(node.uniformInputs(), isWhole)) {
+    auto get = [&](size_t index) { return node.findExprs(node.input(index))->front(); };
+    Expr distance = get(1) - get(0);
+    return max(delta > 0 ? ceilDiv(distance, get(2)) : ceilDiv(-distance, -get(2)), 0);
+  }
+  double start = node.knownFloat(0, "start"), limit = node.knownFloat(1, "limit");
+  double count = (limit - start) / delta;
+  if (elementTypeOf(node.input(0)) != F64)
+    count = float(count); // or 0 to 0.3 in steps of 0.1 would have four elements
+  if (!(count < 0x1p56)) {
+    graph.fail("the range from {0} to {1} has too many elements", start, limit);
+    return 0;
+  }
+  return int64_t(std::ceil(std::max(count, 0.0)));
+}
+
+Results importRange(GraphBuilder &graph, Node &node) {
+  Value start = node.scalarInput(0), delta = node.scalarInput(2);
+  node.scalarInput(1);
+  Value steps = graph.convert(graph.iota(countRange(graph, node), 0), elementTypeOf(start));
+  if (node.findExprs(delta) != Shape{1})
+    steps = graph.mul(steps, delta);
+  return node.findExprs(start) == Shape{0} ? steps : graph.add(steps, start);
+}
+
+Results importEyeLike(GraphBuilder &graph, Node &node) {
+  Value like = node.input(0, 2), rows = graph.iota(shapeOf(like), 0);
+  Value diagonal = graph.sub(graph.iota(shapeOf(like), 1), rows);
+  return graph.convert(graph.map(Function::Eq, {diagonal, graph.dim(node.getInt("k", 0))}),
+                       node.getElementType("dtype", elementTypeOf(like)));
+}
+
+Results importOneHot(GraphBuilder &graph, Node &node) {
+  Value indices = graph.convert(node.input(0), I64), values = graph.reshape(node.input(2), {2});
+  Expr depth = isInteger(elementTypeOf(node.input(1)))
+                   ? node.knownExpr(1, "depth")
+                   : int64_t(std::fmin(std::fmax(node.knownFloat(1, "depth"), -1), 0x1p60));
+  graph.require(depth, "the depth {0} is negative", depth);
+  int64_t rank = rankOf(indices) + 1, axis = node.getAxis(rank, -1);
+  if (node.getOpset() >= 11) {
+    Value fromEnd = graph.add(indices, graph.dim(depth));
+    indices = graph.select(graph.map(Function::Lt, {indices, 0}), fromEnd, indices);
+  }
+  Value isHot = graph.map(
+      Function::Eq, {graph.unsqueeze(indices, axis), positionsAlong(graph, depth, axis, rank)});
+  Value off = graph.sliceAxis(values, 0, 0, 1);
+  return graph.select(isHot, graph.sliceAxis(values, 0, 1, 1), off);
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"Constant",        since(1),  0, importConstant},
+    {"ConstantOfShape", since(9),  1, importConstantOfShape, "Known: the shape."},
+    {"EyeLike",         since(9),  1, importEyeLike},
+    {"OneHot",          since(9),  3, importOneHot, "Known: `depth`."},
+    {"Range",           since(11), 3, importRange, "Known: `start`, `limit`. Constant: `delta`."},
+    {"Shape",           since(1),  1, importShape},
+    {"Size",            since(1),  1, importSize},
+};
+// clang-format on
+
+} // namespace
+
+const Family sourceFamily{"Constants and generators", operators};
+
+} // namespace tenon::onnx

@@ -1,0 +1,148 @@
+// Operators that show the same elements under another shape, in another order, or in part.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/onnx/Operators.h"
+
+namespace tenon::onnx {
+namespace {
+
+Results importIdentity(GraphBuilder &graph, Node &node) { return {node.getItem(0)}; }
+
+Results importReshape(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  Shape shape = node.hasInput(1) ? node.knownExprs(1, "shape") : toShape(node.getInts("shape"));
+  if (!node.getFlag("allowzero"))
+    for (auto [axis, extent] : llvm::enumerate(shape))
+      if (extent == 0)
+        extent = graph.extent(x, int64_t(axis));
+  return reshapeInferring(graph, x, shape);
+}
+
+Results importFlatten(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  int64_t axis = node.getInt("axis", 1);
+  if (axis != rankOf(x))
+    axis = graph.normalizeAxis(axis, rankOf(x));
+  return graph.reshape(
+      x, {product(shapeOf(x).take_front(axis)), product(shapeOf(x).drop_front(axis))});
+}
+
+Results importSqueeze(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  SmallVector<int64_t> axes = node.getIntsOrInput("axes", 1);
+  if (!axes.empty())
+    return graph.squeeze(x, axes);
+  for (auto [axis, extent] : llvm::enumerate(shapeOf(x))) {
+    if (extent == 1)
+      axes.push_back(int64_t(axis));
+    else // The rank is fixed at compile time, so a dynamic axis has to stay.
+      graph.require(max(extent - 2, -extent), "axis " + Twine(axis) +
+                                                  " is dynamic and must not be 1, since no axes "
+                                                  "are named; fix it with --dim or --shape");
+  }
+  return graph.squeeze(x, axes);
+}
+
+Results importUnsqueeze(GraphBuilder &graph, Node &node) {
+  return graph.unsqueeze(node.input(0), node.getIntsOrInput("axes", 1));
+}
+
+Results importTranspose(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  return graph.transpose(
+      x, node.getInts("perm", llvm::to_vector(llvm::reverse(llvm::seq(rankOf(x))))));
+}
+
+Results importExpand(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  Shape shape = node.knownExprs(1, "shape");
+  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
+  return graph.broadcast(x, graph.broadcastShapes(shapeOf(x), shape));
+}
+
+Results importTile(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  Shape repeats = node.knownExprs(1, "repeats");
+  if (std::ssize(repeats) != rankOf(x))
+    return graph.fail("there are {0} repeats for the {1} axes of {2}", repeats.size(), rankOf(x),
+                      typeOf(x).str());
+  for (auto [axis, count] : llvm::enumerate(repeats))
+    x = tile(graph, x, int64_t(axis), count);
+  return x;
+}
+
+Results importSlice(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  bool hasInputs = node.getOpset() >= 10;
+  Shape starts = hasInputs ? node.knownExprs(1, "starts") : toShape(node.getInts("starts"));
+  Shape ends = hasInputs ? node.knownExprs(2, "ends") : toShape(node.getInts("ends"));
+  SmallVector<int64_t> axes = node.getIntsOrInput("axes", 3), steps(starts.size(), 1);
+  if (axes.empty())
+    axes = axisRange(0, std::ssize(starts));
+  if (node.hasInput(4))
+    steps = node.knownInts(4, "steps");
+  if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
+    return graph.fail(
+        "there are {0} starts, {1} ends, {2} axes and {3} steps; they must be as many",
+        starts.size(), ends.size(), axes.size(), steps.size());
+  graph.normalizeAxes(axes, rankOf(x));
+  for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps))
+    x = sliceBetween(graph, x, axis, start, end, step);
+  return x;
+}
+
+int64_t getBlockSize(GraphBuilder &graph, Node &node) {
+  int64_t size = node.getInt("blocksize");
+  if (size >= 1 && size <= INT32_MAX)
+    return size;
+  graph.fail("the block size {0} is out of range", size);
+  return 1;
+}
+
+Results importDepthToSpace(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0, 4);
+  int64_t block = getBlockSize(graph, node);
+  Expr channels = floorDiv(graph.extent(x, 1), block * block);
+  if (node.getChoice("mode", {"DCR", "CRD"}) == "DCR")
+    x = graph.transpose(reshapeAxes(graph, x, 1, 1, {block, block, channels}), {0, 3, 4, 1, 5, 2});
+  else
+    x = graph.transpose(reshapeAxes(graph, x, 1, 1, {channels, block, block}), {0, 1, 4, 2, 5, 3});
+  return mergeAxes(graph, mergeAxes(graph, x, 4, 2), 2, 2);
+}
+
+Results importSpaceToDepth(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0, 4);
+  int64_t block = getBlockSize(graph, node);
+  for (int64_t axis : {3, 2})
+    x = reshapeAxes(graph, x, axis, 1, {floorDiv(graph.extent(x, axis), block), block});
+  return mergeAxes(graph, graph.transpose(x, {0, 3, 5, 1, 2, 4}), 1, 3);
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"DepthToSpace", since(1),  1,      importDepthToSpace},
+    {"Expand",       since(8),  2,      importExpand, "Known: `shape`."},
+    {"Flatten",      since(1),  1,      importFlatten},
+    {"Identity",     since(1),  1,      importIdentity},
+    {"Reshape",      {1, 4},    1,      importReshape},
+    {"Reshape",      since(5),  2,      importReshape,
+     "Known: `shape`. Only a constant 0 copies an extent, and only a constant -1 is inferred."},
+    {"Slice",        {1, 9},    1,      importSlice},
+    {"Slice",        since(10), {3, 5}, importSlice,
+     "Known: `starts`, `ends`. Constant: `axes`, `steps`."},
+    {"SpaceToDepth", since(1),  1,      importSpaceToDepth},
+    {"Squeeze",      {1, 12},   1,      importSqueeze},
+    {"Squeeze",      since(13), {1, 2}, importSqueeze,
+     "Constant: `axes`. Without them, a dynamic extent must not be 1."},
+    {"Tile",         since(6),  2,      importTile, "Known: `repeats`."},
+    {"Transpose",    since(1),  1,      importTranspose},
+    {"Unsqueeze",    {1, 12},   1,      importUnsqueeze},
+    {"Unsqueeze",    since(13), 2,      importUnsqueeze, "Constant: `axes`."},
+};
+// clang-format on
+
+} // namespace
+
+const Family viewFamily{"Shapes and views", operators};
+
+} // namespace tenon::onnx
