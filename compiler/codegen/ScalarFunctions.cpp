@@ -46,8 +46,11 @@ Lanes modulo(Lanes x, Lanes y) {
 Lanes power(Lanes x, Lanes y) {
   if (!x.isFloat())
     return powerOfIntegers(x, y);
-  std::optional<Lanes> simple = trySimplePower(x, y);
-  return simple ? *simple : transcendental<math::PowFOp>(pow, x, y);
+  if (std::optional<Lanes> simple = trySimplePower(x, y))
+    return *simple;
+  Lanes result = transcendental<math::PowFOp>(pow, x, y);
+  // C libraries disagree about these two when the other operand is a signalling NaN.
+  return x.getWidth() == 64 ? select((x == 1) | (y == 0), 1, result) : result;
 }
 
 Lanes apply(Function function, const LanesList &operands, ElementType resultType) {

@@ -1,4 +1,4 @@
-// Converts kernels to the LLVM dialect, in one conversion, and translates them to LLVM IR.
+// Converts kernels to the LLVM dialect and translates them to LLVM IR.
 #include "compiler/emit/Backend.h"
 #include "compiler/emit/MachineCode.h"
 
@@ -51,12 +51,22 @@ struct LibraryCall : ConversionPattern {
   }
 };
 
+/// A step of its own, because the patterns for scf.while need a driver that can roll back, and the
+/// conversion of everything else is quicker without one.
+LogicalResult convertToBranches(ModuleOp kernels) {
+  RewritePatternSet patterns(kernels.getContext());
+  populateSCFToControlFlowConversionPatterns(patterns);
+  ConversionTarget target(*kernels.getContext());
+  target.addIllegalDialect<scf::SCFDialect>();
+  target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
+  return applyPartialConversion(kernels, target, std::move(patterns));
+}
+
 LogicalResult convertToLlvmDialect(ModuleOp kernels) {
   MLIRContext *context = kernels.getContext();
   LLVMTypeConverter converter(context);
   RewritePatternSet patterns(context);
 
-  populateSCFToControlFlowConversionPatterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   vector::populateVectorBroadcastLoweringPatterns(patterns);
   vector::populateVectorInsertExtractStridedSliceTransforms(patterns);
@@ -116,7 +126,7 @@ translateKernels(ModuleOp kernels, const llvm::Triple &triple, llvm::LLVMContext
 
   // One function at a time, since the verifier would spread a module over other threads.
   bool valid = llvm::all_of(kernels.getOps(), [](Operation &op) { return succeeded(verify(&op)); });
-  if (valid && succeeded(convertToLlvmDialect(kernels)))
+  if (valid && succeeded(convertToBranches(kernels)) && succeeded(convertToLlvmDialect(kernels)))
     if (auto module = translateModuleToLLVMIR(kernels, context, "tenon"))
       return module;
   return llvm::createStringError("internal error: a kernel cannot become LLVM IR" + problems);

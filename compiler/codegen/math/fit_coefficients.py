@@ -82,13 +82,16 @@ def fit_erf(upper_terms: int, lower_terms: int, limit: float) -> str:
     y = exact / (1 + np.sqrt((1 - exact) * (1 + exact)))
     # Erf stops depending on y as y nears 1. The floor keeps y close enough to give exactly 1.
     sensitivity = (1 - y * y) / (1 + y * y) + 1e-3
+    sensitivity *= 1 + 5 * np.exp(-x * x)  # rounding takes most of the budget for small x
+    # With this first coefficient, P and Q both start high in their binades, where they round least.
+    first = 1.5
     upper = powers_of(x, range(1, 2 * upper_terms + 1, 2))
     lower = powers_of(x, range(2, 2 * lower_terms + 2, 2))
     basis = np.hstack([upper / y[:, None], -lower])
     weights = sensitivity
     for dtype in [np.float64] * 5 + [np.float32]:
-        values = minimax_rounded(basis * weights[:, None], weights, dtype)
-        denominator = 1 + lower @ values[upper_terms:]
+        values = minimax_rounded(basis * weights[:, None], first * weights, dtype)
+        denominator = first + lower @ values[upper_terms:]
         weights = sensitivity / denominator
     y = upper @ values[:upper_terms] / denominator
     error = np.abs(2 * y / (1 + y * y) / exact - 1).max()
@@ -96,7 +99,7 @@ def fit_erf(upper_terms: int, lower_terms: int, limit: float) -> str:
         [
             describe("erf(x) = 2y / (1 + y^2) where y = x P(x^2) / Q(x^2),", (0, limit), error),
             declare("erfP", values[:upper_terms]),
-            declare("erfQ", np.concatenate([[1], values[upper_terms:]])),
+            declare("erfQ", np.concatenate([[first], values[upper_terms:]])),
         ]
     )
 
