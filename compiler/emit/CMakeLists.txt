@@ -3,3 +3,10 @@ tenon_library(tenon_link SOURCES Link.cpp)
 set_source_files_properties(Link.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 tenon_library(tenon_backend PCH lowering SOURCES Backend.cpp Translation.cpp LINK tenon_target)
+
+tenon_library(tenon_header SOURCES Header.cpp Identifiers.cpp LINK tenon_dialect)
+
+# Link this to include "schemas/module_generated.h".
+set(generated)
+tenon_flatbuffer(generated module --gen-object-api)
+add_library(tenon_metadata INTERFACE ${generated})

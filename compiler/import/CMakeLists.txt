@@ -8,3 +8,5 @@ tenon_library(tenon_import_support LINK tenon_dialect SOURCES
   decompose/Windows.cpp)
 
 add_subdirectory(onnx)
+
+tenon_library(tenon_import SOURCES Import.cpp LINK tenon_import_onnx)

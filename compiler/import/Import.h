@@ -25,15 +25,18 @@ class ConstantsNeededError : public llvm::ErrorInfo<ConstantsNeededError> {
 public:
   static inline char ID = 0; // NOLINT(readability-identifier-naming)
 
-  ConstantsNeededError(std::vector<std::string> inputs, std::string text)
-      : inputs(std::move(inputs)), text(std::move(text)) {}
+  ConstantsNeededError(std::vector<std::string> inputs, std::vector<std::string> allInputs,
+                       std::string text)
+      : inputs(std::move(inputs)), allInputs(std::move(allInputs)), text(std::move(text)) {}
 
   ArrayRef<std::string> getInputs() const { return inputs; }
+  /// Every input that is not yet a constant, in the model's order.
+  ArrayRef<std::string> getAllInputs() const { return allInputs; }
   void log(llvm::raw_ostream &stream) const override { stream << text; }
   std::error_code convertToErrorCode() const override { return llvm::inconvertibleErrorCode(); }
 
 private:
-  std::vector<std::string> inputs;
+  std::vector<std::string> inputs, allInputs;
   std::string text;
 };
 

@@ -198,7 +198,7 @@ llvm::Error ModelBuilder::takeFaults() {
   std::vector<std::string> names;
   for (unsigned argument : neededArguments)
     names.push_back(inputNames[argument]);
-  return llvm::make_error<ConstantsNeededError>(std::move(names), std::move(text));
+  return llvm::make_error<ConstantsNeededError>(std::move(names), inputNames, std::move(text));
 }
 
 ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup) {

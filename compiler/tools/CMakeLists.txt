@@ -1,3 +1,21 @@
 add_executable(tenon-opt TenonOpt.cpp)
 target_link_libraries(tenon-opt PRIVATE tenon_dialect)
 target_precompile_headers(tenon-opt REUSE_FROM tenon_pch_core)
+
+add_executable(tenon
+  Bench.cpp
+  Check.cpp
+  CommandLine.cpp
+  Flags.cpp
+  Inspect.cpp
+  Run.cpp
+  Session.cpp
+  Tenon.cpp
+  Terminal.cpp
+  Translate.cpp)
+target_link_libraries(tenon PRIVATE tenon_driver tenon_metadata tenon_reference)
+target_precompile_headers(tenon REUSE_FROM tenon_pch_core)
+set_source_files_properties(CommandLine.cpp PROPERTIES
+  COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
+# The models that the tool loads find the runtime in it.
+target_link_options(tenon PRIVATE LINKER:--export-dynamic-symbol=tenon_*)

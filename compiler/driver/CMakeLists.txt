@@ -1,0 +1,16 @@
+tenon_library(tenon_pipeline SOURCES Pipeline.cpp LINK tenon_dialect)
+
+# Everything around the pipeline: files, loading and running models, and their inputs.
+tenon_library(tenon_driver
+  LINK tenon_pipeline tenon_header tenon_import tenon_link tenon_runtime ${CMAKE_DL_LIBS}
+  SOURCES
+  Compare.cpp
+  Compile.cpp
+  Files.cpp
+  Inputs.cpp
+  Library.cpp
+  Npy.cpp
+  Runner.cpp
+  TensorFile.cpp
+  TestData.cpp
+  Timing.cpp)

@@ -1,0 +1,59 @@
+// Packages the pipeline's object, and writes its header.
+#include "compiler/driver/Compile.h"
+
+#include "compiler/driver/Files.h"
+#include "compiler/emit/Header.h"
+#include "compiler/emit/Link.h"
+
+#include "llvm/ADT/StringSwitch.h"
+#include "llvm/Support/Path.h"
+
+namespace tenon {
+
+std::optional<OutputKind> getOutputKind(StringRef path) {
+  return llvm::StringSwitch<std::optional<OutputKind>>(llvm::sys::path::extension(path))
+      .Case(".o", OutputKind::Object)
+      .Case(".a", OutputKind::Archive)
+      .Case(".so", OutputKind::SharedLibrary)
+      .Default(std::nullopt);
+}
+
+llvm::Expected<Interface> compileAndLink(ModuleOp module, const PipelineOptions &options,
+                                         OutputKind kind, StringRef path, StringRef fileName) {
+  if (kind == OutputKind::Object)
+    return compileToObject(module, options, path);
+  llvm::Expected<TemporaryFile> object = TemporaryFile::create("o");
+  if (!object)
+    return object.takeError();
+  llvm::Expected<Interface> interface = compileToObject(module, options, object->getPath());
+  if (!interface)
+    return interface;
+  if (llvm::Error error = kind == OutputKind::Archive
+                              ? createArchive(object->getPath(), options.name + ".o", path)
+                              : linkSharedLibrary(object->getPath(), fileName, path))
+    return error;
+  return interface;
+}
+
+llvm::Error compileToFiles(ModuleOp module, const PipelineOptions &options, OutputKind kind,
+                           StringRef path) {
+  OutputFiles files;
+  llvm::Expected<std::string> code = files.add(path);
+  if (!code)
+    return code.takeError();
+  llvm::Expected<Interface> interface =
+      compileAndLink(module, options, kind, *code, llvm::sys::path::filename(path));
+  if (!interface)
+    return interface.takeError();
+
+  llvm::SmallString<128> header(path);
+  llvm::sys::path::replace_extension(header, "h");
+  if (llvm::Error error = files.write(header, [&](llvm::raw_ostream &stream) {
+        writeHeader(*interface, stream);
+        return llvm::Error::success();
+      }))
+    return error;
+  return files.commit();
+}
+
+} // namespace tenon

@@ -1,0 +1,120 @@
+// Finds a model's descriptor in a shared library, and loads it.
+#include "compiler/driver/Library.h"
+
+#include "compiler/dialect/ShapeRules.h"
+#include "compiler/driver/Compile.h"
+#include "compiler/driver/Files.h"
+
+#include "tenon/abi.h"
+#include "llvm/BinaryFormat/Magic.h"
+#include "llvm/Object/ELFObjectFile.h"
+#include "llvm/Support/FileSystem.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <dlfcn.h>
+
+namespace tenon {
+namespace {
+
+constexpr StringRef descriptorSuffix = "_module";
+
+llvm::Triple getHostTriple() { return llvm::Triple(llvm::sys::getProcessTriple()); }
+
+/// The names of the models that a library exports. Reading them also refuses the truncated and
+/// foreign files for which the loader would crash, or say that they do not exist.
+llvm::Expected<std::vector<std::string>> findModels(StringRef path) {
+  auto file = llvm::object::ObjectFile::createObjectFile(path);
+  if (!file)
+    return makeError("{0}: this library is damaged ({1}); compile it again", path,
+                     llvm::toString(file.takeError()));
+  const auto *library = dyn_cast<llvm::object::ELFObjectFileBase>(file->getBinary());
+  if (!library || library->getArch() != getHostTriple().getArch())
+    return makeError("{0}: this library is for {1}, and cannot be loaded on {2}", path,
+                     llvm::Triple::getArchTypeName(file->getBinary()->getArch()),
+                     getHostTriple().getArchName());
+  std::vector<std::string> models;
+  for (const llvm::object::ELFSymbolRef &symbol : library->getDynamicSymbolIterators()) {
+    std::optional<StringRef> name = llvm::expectedToOptional(symbol.getName());
+    if (name && symbol.getELFType() == llvm::ELF::STT_OBJECT && symbol.getSize() > 0 &&
+        name->consume_back(descriptorSuffix))
+      models.push_back(name->str());
+  }
+  llvm::sort(models);
+  return models;
+}
+
+} // namespace
+
+bool isSharedLibrary(StringRef path) {
+  llvm::file_magic magic;
+  // Looking into a pipe would take its contents away from the importer.
+  return llvm::sys::fs::is_regular_file(path) && !llvm::identify_magic(path, magic) &&
+         magic == llvm::file_magic::elf_shared_object;
+}
+
+llvm::Expected<Library> Library::load(StringRef path, StringRef name) {
+  llvm::Expected<std::vector<std::string>> models = findModels(path);
+  if (!models)
+    return models.takeError();
+  if (models->empty())
+    return makeError("{0}: this library has no compiled model: it exports no NAME_module", path);
+  if (name.empty() && models->size() == 1)
+    name = models->front();
+  if (!llvm::is_contained(*models, name))
+    return makeError("{0}: this library has {1}; choose a model with --name", path,
+                     llvm::join(*models, ", "));
+
+  // Without a slash, the loader would search its own folders.
+  std::string located = (path.contains('/') ? "" : "./") + path.str();
+  void *opened = dlopen(located.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (!opened)
+    return makeError("cannot load the compiled model: {0}", dlerror());
+  std::shared_ptr<void> handle(opened, dlclose);
+  const auto *module =
+      static_cast<const tenon_module *>(dlsym(opened, (name + descriptorSuffix).str().c_str()));
+  if (!tenon_module_name(module))
+    return makeError("{0}: {1}_module was not made by this version of Tenon; compile it again",
+                     path, name);
+  return Library(std::move(handle), module);
+}
+
+llvm::Expected<Library> Library::compile(ModuleOp module, const PipelineOptions &options) {
+  llvm::Triple target(llvm::Triple::normalize(options.triple)), host = getHostTriple();
+  if (!options.triple.empty() &&
+      (target.getArch() != host.getArch() || target.getOS() != host.getOS()))
+    return makeError("code for {0} cannot run on this machine, which is {1}; leave out --target, "
+                     "or use `tenon compile`",
+                     options.triple, host.str());
+  llvm::Expected<TemporaryFile> file = TemporaryFile::create("so");
+  if (!file)
+    return file.takeError();
+  llvm::Expected<Interface> interface = compileAndLink(module, options, OutputKind::SharedLibrary,
+                                                       file->getPath(), options.name + ".so");
+  if (!interface)
+    return interface.takeError();
+  return load(file->getPath(), options.name);
+}
+
+std::vector<Port> Library::getInputs() const {
+  std::vector<Port> ports;
+  const int32_t *dims = module->functions[0].input_dims;
+  for (int32_t position : llvm::seq(tenon_module_input_count(module))) {
+    const tenon_tensor_info *input = tenon_module_input(module, position);
+    Shape shape;
+    for (int64_t extent : ArrayRef(input->shape, input->rank)) {
+      shape.push_back(extent >= 0 ? extent : Expr::symbol(tenon_module_dim_name(module, *dims)));
+      ++dims;
+    }
+    ports.push_back({input->name, ElementType(input->dtype), shape});
+  }
+  return ports;
+}
+
+std::vector<std::string> Library::getOutputNames() const {
+  std::vector<std::string> names;
+  for (int32_t position : llvm::seq(tenon_module_output_count(module)))
+    names.emplace_back(tenon_module_output(module, position)->name);
+  return names;
+}
+
+} // namespace tenon

@@ -1,0 +1,32 @@
+// A compiled model, loaded into this process.
+#pragma once
+
+#include "compiler/driver/Pipeline.h"
+
+#include "tenon/tenon.h"
+
+namespace tenon {
+
+/// Whether the contents of the file at `path` are those of a shared library.
+bool isSharedLibrary(StringRef path);
+
+class Library {
+public:
+  /// Finds the model by reading the file's symbols. `name` picks among several, and may be empty.
+  static llvm::Expected<Library> load(StringRef path, StringRef name);
+  /// Consumes `module`, and loads the very object that the pipeline writes for it.
+  static llvm::Expected<Library> compile(ModuleOp module, const PipelineOptions &options);
+
+  const tenon_module *getModule() const { return module; }
+  std::vector<Port> getInputs() const;
+  std::vector<std::string> getOutputNames() const;
+
+private:
+  Library(std::shared_ptr<void> handle, const tenon_module *module)
+      : handle(std::move(handle)), module(module) {}
+
+  std::shared_ptr<void> handle;
+  const tenon_module *module;
+};
+
+} // namespace tenon

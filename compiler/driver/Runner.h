@@ -1,0 +1,41 @@
+// Calls a loaded model on host tensors, through the runtime's public API.
+#pragma once
+
+#include "compiler/dialect/HostTensor.h"
+#include "compiler/driver/Library.h"
+
+namespace tenon {
+
+using Tensors = SmallVector<HostTensor>;
+
+struct RunOptions {
+  int32_t threads = 0; ///< 0 for one on each CPU that the process may use
+  std::string variant; ///< empty for the best that the CPU supports
+};
+
+class Runner {
+public:
+  static llvm::Expected<Runner> create(Library library, const RunOptions &options);
+
+  const Library &getLibrary() const { return library; }
+  StringRef getVariant() const { return tenon_context_variant(context.get()); }
+  int32_t getThreadCount() const { return tenon_thread_pool_executor(pool.get()).thread_count; }
+
+  /// Allocates the outputs, and calls the model.
+  llvm::Expected<Tensors> run(ArrayRef<HostTensor> inputs);
+  /// Makes the call of the last successful `run` again, `count` times, into the same outputs.
+  llvm::Error repeat(int64_t count);
+
+private:
+  explicit Runner(Library library) : library(std::move(library)) {}
+  llvm::Error check(tenon_status status) const;
+
+  Library library;
+  std::shared_ptr<tenon_thread_pool> pool;
+  std::shared_ptr<tenon_context> context;
+  /// The inputs and then the outputs of the last call.
+  Tensors tensors;
+  std::vector<tenon_tensor> inputViews, outputViews;
+};
+
+} // namespace tenon

@@ -1,0 +1,24 @@
+// Tensors on disk: NumPy's .npy and ONNX's .pb.
+#pragma once
+
+#include "compiler/dialect/HostTensor.h"
+
+#include "llvm/Support/Error.h"
+
+namespace tenon {
+
+enum class TensorFormat : uint8_t { Npy, Onnx };
+
+struct TensorFile {
+  std::string path;
+  std::string name; ///< that the file gives its tensor, if any
+  HostTensor tensor;
+};
+
+/// Tells the format from the contents. An error starts with the path.
+llvm::Expected<TensorFile> readTensorFile(llvm::StringRef path);
+
+void writeTensor(const HostTensor &tensor, llvm::StringRef name, TensorFormat format,
+                 llvm::raw_ostream &stream);
+
+} // namespace tenon

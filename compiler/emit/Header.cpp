@@ -1,0 +1,264 @@
+// Writes NAME.h: the sizes of a model's tensors and its entry points.
+#include "compiler/emit/Header.h"
+
+#include "compiler/emit/Identifiers.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace tenon {
+namespace {
+
+using llvm::formatv;
+
+constexpr size_t lineWidth = 100;
+
+/// The functions that extents call, shared by all the headers that a file includes.
+constexpr StringRef extentFunctions = R"(#ifndef TENON_EXTENT_FUNCTIONS
+#define TENON_EXTENT_FUNCTIONS
+static inline int64_t tenon_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t tenon_max(int64_t a, int64_t b) { return a > b ? a : b; }
+static inline int64_t tenon_floordiv(int64_t a, int64_t b) {
+  return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+#endif
+
+)";
+
+/// What a pointer to elements of `type` points at. A complex number is two of them.
+std::string getScalarType(ElementType type) {
+  if (type == ElementType::Bool)
+    return "bool";
+  if (isInteger(type))
+    return formatv("{0}int{1}_t", isUnsigned(type) ? "u" : "", getByteSize(type) * 8);
+  ElementType real = getRealType(type);
+  return real == ElementType::F32 ? "float" : real == ElementType::F64 ? "double" : "uint16_t";
+}
+
+StringRef describeStorage(ElementType type) {
+  if (isComplex(type))
+    return ", as (real, imaginary) pairs";
+  return type == getComputeType(type) ? "" : ", as bit patterns";
+}
+
+std::string toLiteral(int64_t value) {
+  if (value == std::numeric_limits<int64_t>::min())
+    return "INT64_MIN";
+  return llvm::isInt<32>(value) ? std::to_string(value) : formatv("INT64_C({0})", value).str();
+}
+
+class HeaderWriter {
+public:
+  HeaderWriter(const Interface &interface, llvm::raw_ostream &stream)
+      : interface(interface), stream(stream) {
+    Identifiers identifiers;
+    for (StringRef own : {"context", "extents"})
+      identifiers.claim(own, own);
+    for (const Port &port : interface.inputs)
+      tensors.push_back({port, identifiers.claim(port.name, "input"), true});
+    for (const Port &port : interface.outputs)
+      tensors.push_back({port, identifiers.claim(port.name, "output"), false});
+    for (const std::string &dim : interface.dims) {
+      dimIdentifiers[dim] = identifiers.claim(dim, "dim");
+      dimParameters.push_back("int64_t " + dimIdentifiers[dim]);
+    }
+  }
+
+  void write() {
+    stream << formatv(R"(/* The model "{0}", compiled by Tenon. Generated: do not edit. */
+#ifndef TENON_MODEL_{0}_H
+#define TENON_MODEL_{0}_H
+
+#include <stdbool.h>
+#include <tenon/tenon.h>
+
+)",
+                      interface.name)
+           << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
+    if (needsExtentFunctions())
+      stream << extentFunctions;
+    for (const Tensor &tensor : tensors)
+      writeSizes(tensor);
+    writeWorkspaceSize();
+    stream << "/* For tenon_context_create(), and for callers that handle any model. */\n"
+           << "extern const tenon_module " << interface.name << "_module;\n\n";
+    writeEntryPoint();
+    stream << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
+  }
+
+private:
+  struct Tensor {
+    const Port &port;
+    std::string identifier;
+    bool isInput;
+  };
+
+  bool needsExtentFunctions() const {
+    bool found = false;
+    for (const Port &port : interface.outputs)
+      for (const Expr &extent : port.shape)
+        extent.walk([&](const Atom &atom) { found |= atom.kind != Atom::Symbol; });
+    return found;
+  }
+
+  std::string toC(const Atom &atom) const {
+    if (atom.kind == Atom::Symbol)
+      return dimIdentifiers.lookup(atom.name);
+    StringRef function = atom.kind == Atom::Min   ? "min"
+                         : atom.kind == Atom::Max ? "max"
+                                                  : "floordiv";
+    return formatv("tenon_{0}({1}, {2})", function, toC(atom.lhs), toC(atom.rhs));
+  }
+
+  std::string toC(const Expr &expr) const {
+    std::string text;
+    auto addTerm = [&](int64_t coefficient, ArrayRef<AtomRef> atoms) {
+      bool subtracts = coefficient < 0 && coefficient != std::numeric_limits<int64_t>::min();
+      text += text.empty() ? (subtracts ? "-" : "") : (subtracts ? " - " : " + ");
+      SmallVector<std::string> factors;
+      if (int64_t size = subtracts ? -coefficient : coefficient; size != 1 || atoms.empty())
+        factors.push_back(toLiteral(size));
+      for (const AtomRef &atom : atoms)
+        factors.push_back(toC(*atom));
+      text += llvm::join(factors, " * ");
+    };
+    for (const Term &term : expr.getTerms())
+      addTerm(term.coefficient, term.atoms);
+    if (text.empty() || expr.getConstantTerm() != 0)
+      addTerm(expr.getConstantTerm(), {});
+    return text;
+  }
+
+  std::string toC(ShapeRef shape) const {
+    return llvm::join(llvm::map_range(shape, [&](const Expr &e) { return toC(e); }), ", ");
+  }
+
+  std::string describe(const Port &port) const {
+    return formatv("{0}[{1}]{2}", getName(port.type), toC(port.shape), describeStorage(port.type));
+  }
+
+  /// Writes `head(parameters...)` on one line if it fits, and else with a parameter a line.
+  void writeSignature(const std::string &head, ArrayRef<std::string> parameters) {
+    std::string list = llvm::join(parameters, ", ");
+    if (head.size() + list.size() + 4 > lineWidth)
+      list = "\n    " + llvm::join(parameters, ",\n    ");
+    stream << head << '(' << list << ')';
+  }
+
+  /// Opens an inline function of all the dimensions, of which it uses those in `used`.
+  void openFunction(const std::string &head, ArrayRef<std::string> parameters, ShapeRef used) {
+    writeSignature("static inline " + head, parameters);
+    stream << " {\n";
+    llvm::StringSet<> symbols;
+    for (const Expr &expr : used)
+      expr.walk([&](const Atom &atom) {
+        if (atom.kind == Atom::Symbol)
+          symbols.insert(atom.name);
+      });
+    for (const std::string &dim : interface.dims)
+      if (!symbols.contains(dim))
+        stream << "  (void)" << dimIdentifiers.lookup(dim) << ";\n";
+  }
+
+  // Every suffix here is one word, so two tensors' macros or functions never have the same name.
+  void writeSizes(const Tensor &tensor) {
+    const Shape &shape = tensor.port.shape;
+    std::string prefix = interface.name + "_" + tensor.identifier;
+    std::string macro = StringRef(prefix).upper();
+    stream << formatv("/* {0} {1}: {2} */\n", tensor.isInput ? "Input" : "Output",
+                      quoteForComment(tensor.port.name), describe(tensor.port))
+           << formatv("#define {0}_DTYPE TENON_{1}\n", macro, getName(tensor.port.type).upper())
+           << formatv("#define {0}_RANK {1}\n", macro, shape.size());
+    Expr count = product(shape);
+    if (getStaticShape(shape)) {
+      if (!shape.empty())
+        stream << "#define " << macro << "_SHAPE {" << toC(shape) << "}\n";
+      stream << "#define " << macro << "_COUNT " << toC(count) << "\n\n";
+      return;
+    }
+    SmallVector<std::string> parameters(dimParameters);
+    parameters.push_back(formatv("int64_t extents[{0}]", shape.size()));
+    openFunction("void " + prefix + "_shape", parameters, shape);
+    for (auto [axis, extent] : llvm::enumerate(shape))
+      stream << "  extents[" << axis << "] = " << toC(extent) << ";\n";
+    stream << "}\n";
+    openFunction("int64_t " + prefix + "_count", dimParameters, count);
+    stream << "  return " << toC(count) << ";\n}\n\n";
+  }
+
+  void writeWorkspaceSize() {
+    stream << "/* The bytes that a context holds for intermediate values";
+    if (interface.dims.empty()) {
+      stream << formatv(". */\n#define {0}_WORKSPACE_SIZE {1}\n\n",
+                        StringRef(interface.name).upper(),
+                        toLiteral(interface.workspaceSize.value_or(0)));
+      return;
+    }
+    stream << ", or -1 if the model refuses these\n"
+              " * dimensions. The shapes and counts above hold only for dimensions that it "
+              "accepts. */\n";
+    writeSignature("int64_t " + interface.name + "_workspace_size", dimParameters);
+    stream << ";\n\n";
+  }
+
+  void writeEntryPoint() {
+    SmallVector<std::pair<std::string, std::string>> notes = {
+        {"context", "made for " + interface.name + "_module"}};
+    SmallVector<std::string> parameters = {"tenon_context *context"};
+    llvm::append_range(parameters, dimParameters);
+    for (const std::string &dim : interface.dims)
+      notes.emplace_back(dimIdentifiers.lookup(dim), "the dimension " + quoteForComment(dim));
+    for (const Tensor &tensor : tensors) {
+      notes.emplace_back(tensor.identifier,
+                         (tensor.isInput ? "reads " : "writes ") + describe(tensor.port));
+      parameters.push_back(formatv("{0}{1} *{2}", tensor.isInput ? "const " : "",
+                                   getScalarType(tensor.port.type), tensor.identifier));
+    }
+    size_t width = 0;
+    for (const auto &[parameter, note] : notes)
+      width = std::max(width, parameter.size());
+
+    stream << "/* Runs the model on dense row-major tensors. Returns TENON_OK, or a status that\n"
+              " * tenon_context_error() explains.\n *\n";
+    for (const auto &[parameter, note] : notes)
+      stream << " *   " << llvm::left_justify(parameter, width) << "  " << note << '\n';
+    stream << " */\n";
+    writeSignature("tenon_status " + interface.name + "_run", parameters);
+    stream << ";\n\n";
+  }
+
+  const Interface &interface;
+  llvm::raw_ostream &stream;
+  SmallVector<Tensor> tensors;
+  llvm::StringMap<std::string> dimIdentifiers;
+  SmallVector<std::string> dimParameters;
+};
+
+bool isIdentifierCharacter(char c) { return llvm::isAlnum(c) || c == '_'; }
+
+} // namespace
+
+bool isValidModelName(StringRef name) {
+  return !name.empty() && !llvm::isDigit(name[0]) && llvm::all_of(name, isIdentifierCharacter) &&
+         !name.equals_insensitive("tenon");
+}
+
+std::string makeModelName(StringRef text) {
+  if (isValidModelName(text))
+    return text.str();
+  std::string name;
+  for (char c : text)
+    if (llvm::isAlnum(c))
+      name += c;
+    else if (!name.empty() && name.back() != '_')
+      name += '_';
+  name = StringRef(name).rtrim('_').str();
+  return isValidModelName(name) ? name : name.empty() ? "model" : "model_" + name;
+}
+
+void writeHeader(const Interface &interface, llvm::raw_ostream &stream) {
+  HeaderWriter(interface, stream).write();
+}
+
+} // namespace tenon

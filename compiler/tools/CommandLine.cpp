@@ -1,0 +1,186 @@
+// Parses arguments and prints help. LLVM's own parser would bring its thousands of flags along.
+#include "compiler/tools/CommandLine.h"
+
+#include "compiler/dialect/ShapeRules.h"
+#include "compiler/driver/Compile.h"
+#include "compiler/emit/Header.h"
+#include "compiler/import/Suggest.h"
+#include "compiler/tools/Flags.h"
+
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/Path.h"
+
+namespace tenon {
+namespace {
+
+constexpr unsigned helpColumn = 26;
+
+void printOverview(llvm::raw_ostream &stream) {
+  stream << "Tenon compiles a machine-learning model, ahead of time, to native code.\n\n"
+            "Usage: tenon COMMAND MODEL [FLAGS]\n\nCommands:\n";
+  for (const CommandInfo &command : getCommands())
+    stream << "  " << llvm::left_justify(command.name, 10) << command.summary << '\n';
+  stream << "\nA model is an ONNX file, or a Tenon graph (.tenon or .json).\n"
+            "`tenon COMMAND --help` lists a command's flags; `tenon --version` has the version.\n";
+}
+
+void printHelp(const CommandInfo &command, llvm::raw_ostream &stream) {
+  stream << command.summary << ".\n\nUsage: tenon " << command.name << ' ' << command.operands
+         << " [FLAGS]\n\n"
+         << command.details << '\n';
+  for (bool needsSource : {false, true}) {
+    stream << (needsSource ? "\nFlags for the model:\n" : "\nFlags:\n");
+    for (const Flag &flag : getFlags()) {
+      if (!flag.isFor(command.command) || flag.help.empty() || flag.needsSource != needsSource)
+        continue;
+      std::string heading = ("  " + flag.name + " " + flag.value).str();
+      for (StringRef line : llvm::split(flag.help, '\n'))
+        stream << llvm::left_justify(std::exchange(heading, ""), helpColumn) << line << '\n';
+    }
+  }
+}
+
+bool isHelp(StringRef argument) { return argument == "--help" || argument == "-h"; }
+
+llvm::Expected<const CommandInfo &> findCommand(StringRef name) {
+  SmallVector<StringRef> names;
+  for (const CommandInfo &command : getCommands()) {
+    if (command.name == name)
+      return command;
+    names.push_back(command.name);
+  }
+  return makeError("unknown command \"{0}\"{1}", name,
+                   suggest(name, names, "; the commands are " + llvm::join(names, ", ")));
+}
+
+llvm::Expected<const Flag &> findFlag(const CommandInfo &command, StringRef name) {
+  SmallVector<StringRef> names;
+  for (const Flag &flag : getFlags()) {
+    if (flag.name == name && !flag.isFor(command.command))
+      return makeError("`tenon {0}` does not take {1}; see `tenon {0} --help`", command.name, name);
+    if (flag.name == name)
+      return flag;
+    if (flag.isFor(command.command) && !flag.help.empty())
+      names.push_back(flag.name);
+  }
+  return makeError("unknown flag {0}{1}", name,
+                   suggest(name, names, ("; see `tenon " + command.name + " --help`").str()));
+}
+
+/// Applies each flag and operand, and collects the flags that were used.
+llvm::Error parseArguments(const CommandInfo &command, ArrayRef<StringRef> arguments,
+                           Options &options, SmallVector<const Flag *> &used) {
+  bool acceptsFlags = true;
+  while (!arguments.empty()) {
+    StringRef argument = arguments.consume_front();
+    if (acceptsFlags && argument == "--") {
+      acceptsFlags = false;
+    } else if (acceptsFlags && argument.starts_with("-")) {
+      auto [name, value] = argument.split('=');
+      llvm::Expected<const Flag &> flag = findFlag(command, name);
+      if (!flag)
+        return flag.takeError();
+      if (flag->value.empty() && name != argument)
+        return makeError("{0} takes no value", name);
+      if (!flag->value.empty() && name == argument && !arguments.empty() &&
+          !arguments.front().starts_with("--"))
+        value = arguments.consume_front();
+      if (!flag->value.empty() && value.empty())
+        return makeError("{0} needs a value: {0} {1}", name, flag->value);
+      if (llvm::Error error = flag->apply(options, value))
+        return makeError("{0} {1}: {2}", name, value, llvm::toString(std::move(error)));
+      used.push_back(&*flag);
+    } else if (options.model.empty()) {
+      options.model = argument;
+    } else if (!used.empty() && used.back()->name == "--input") {
+      options.inputs.emplace_back(argument);
+    } else {
+      return makeError("unexpected \"{0}\" after the model \"{1}\"; usage: tenon {2} {3}", argument,
+                       options.model, command.name, command.operands);
+    }
+  }
+  return llvm::Error::success();
+}
+
+/// What is wrong with these options as a whole, or nothing.
+StringRef findConflict(const Options &options) {
+  StringRef extension = llvm::sys::path::extension(options.output);
+  if (options.model.empty())
+    return "no model is given";
+  switch (options.command) {
+  case Command::Compile:
+    if (options.stage.empty() && !getOutputKind(options.output))
+      return "-o must name a file that ends in .o, .a or .so";
+    break;
+  case Command::Convert:
+    if (extension != ".tenon" && extension != ".json")
+      return "-o must name a file that ends in .tenon or .json";
+    break;
+  case Command::Run:
+    if (options.outputFolder.empty())
+      return "--output-dir is missing";
+    break;
+  case Command::Check:
+    if (!options.dataFolder.empty() && !options.inputs.empty())
+      return "--data brings its own inputs, so --input cannot be used with it";
+    if (options.dataFolder.empty() && (options.isCompiled || options.reference))
+      return "without --data there is nothing to compare with";
+    break;
+  default:
+    break;
+  }
+  return "";
+}
+
+llvm::Expected<Options> parseOptions(const CommandInfo &command, ArrayRef<StringRef> arguments) {
+  Options options{.command = command.command};
+  bool executes =
+      llvm::is_contained({Command::Run, Command::Check, Command::Bench}, command.command);
+  options.pipeline.cpus = {executes ? "native" : "portable"};
+  SmallVector<const Flag *> used;
+  if (llvm::Error error = parseArguments(command, arguments, options, used))
+    return error;
+
+  options.isCompiled =
+      (executes || command.command == Command::Inspect) && isSharedLibrary(options.model);
+  if (StringRef conflict = findConflict(options); !conflict.empty())
+    return makeError("{0}; usage: tenon {1} {2}", conflict, command.name, command.operands);
+  for (const Flag *flag : used)
+    if (options.isCompiled && flag->needsSource)
+      return makeError("{0} needs the model itself, but {1} is compiled already", flag->name,
+                       options.model);
+
+  bool isNamedByOutput = command.command == Command::Compile && options.stage.empty();
+  options.pipeline.name =
+      makeModelName(!options.name.empty()
+                        ? StringRef(options.name)
+                        : llvm::sys::path::stem(isNamedByOutput ? options.output : options.model));
+  return options;
+}
+
+} // namespace
+
+llvm::Expected<std::optional<Options>> parseCommandLine(ArrayRef<StringRef> arguments,
+                                                        llvm::raw_ostream &stream) {
+  if (arguments.empty())
+    return makeError("no command is given; see `tenon --help`");
+  if (arguments.front() == "--version") {
+    stream << "tenon " TENON_VERSION " (LLVM " LLVM_VERSION_STRING ")\n";
+    return std::nullopt;
+  }
+  bool wantsHelp = arguments.front() == "help" || isHelp(arguments.front());
+  if (wantsHelp && (arguments = arguments.drop_front()).empty()) {
+    printOverview(stream);
+    return std::nullopt;
+  }
+  llvm::Expected<const CommandInfo &> command = findCommand(arguments.consume_front());
+  if (!command)
+    return command.takeError();
+  if (wantsHelp || llvm::any_of(arguments, isHelp)) {
+    printHelp(*command, stream);
+    return std::nullopt;
+  }
+  return parseOptions(*command, arguments);
+}
+
+} // namespace tenon

@@ -1,0 +1,38 @@
+// What the user asked of the `tenon` tool.
+#pragma once
+
+#include "compiler/driver/Pipeline.h"
+#include "compiler/driver/Runner.h"
+#include "compiler/driver/TensorFile.h"
+#include "compiler/import/Import.h"
+
+namespace tenon {
+
+enum class Command : uint8_t { Compile, Run, Check, Bench, Inspect, Convert };
+
+struct Options {
+  Command command;
+  std::string model;
+  bool isCompiled = false; ///< `model` is a shared library
+  std::string output;
+  std::string stage; ///< of --emit
+  std::string name;  ///< of --name; the pipeline has the default when this is empty
+
+  ImportOptions import; ///< but for the constants, which are still files
+  std::map<std::string, std::string> constantFiles;
+  PipelineOptions pipeline;
+  RunOptions run;
+
+  std::vector<std::string> inputs;
+  std::string outputFolder, dataFolder;
+  TensorFormat outputFormat = TensorFormat::Npy;
+  int64_t iterations = 0;
+  bool json = false;
+  bool reference = false;
+};
+
+/// Gives no options after answering --help or --version on `stream`. An error is bad usage.
+llvm::Expected<std::optional<Options>> parseCommandLine(ArrayRef<StringRef> arguments,
+                                                        llvm::raw_ostream &stream);
+
+} // namespace tenon

@@ -1,0 +1,188 @@
+// Every command and flag of the tool; docs/cli.md is their manual.
+#include "compiler/tools/Flags.h"
+
+#include "compiler/dialect/ShapeRules.h"
+#include "compiler/emit/Header.h"
+#include "compiler/import/Suggest.h"
+
+namespace tenon {
+namespace {
+
+using llvm::Error;
+
+constexpr CommandInfo commands[] = {
+    {Command::Compile, "compile", "MODEL -o NAME.o|.a|.so",
+     "Compile a model to native code and a C header",
+     "Writes the code, and NAME.h beside it. Link it with libtenon_runtime.a.\n"
+     "Neither file is replaced unless both can be."},
+    {Command::Run, "run", "MODEL|NAME.so --input [NAME=]FILE ... --output-dir DIR",
+     "Run a model on tensor files",
+     "Writes output_0, output_1, ... in the model's order. Tensor files are .npy or ONNX .pb."},
+    {Command::Check, "check", "MODEL [--data DIR]",
+     "Compare compiled code with the reference evaluator or test data",
+     "Without --data, inputs that are not given are made up, the same on every run.\n"
+     "The exit status is 1 if an output differs."},
+    {Command::Bench, "bench", "MODEL|NAME.so", "Time a model",
+     "Inputs that are not given are made up. Very short calls are timed in batches."},
+    {Command::Inspect, "inspect", "MODEL|NAME.so", "Show a model's interface, kernels and memory",
+     "A step is one launch of a kernel. The arena holds the values between steps."},
+    {Command::Convert, "convert", "MODEL -o GRAPH.tenon|.json",
+     "Save a model in Tenon's own graph format",
+     "The extension chooses between the binary form and JSON."},
+};
+
+constexpr unsigned bit(Command command) { return 1U << unsigned(command); }
+constexpr unsigned executing = bit(Command::Run) | bit(Command::Check) | bit(Command::Bench);
+constexpr unsigned compiling = executing | bit(Command::Compile) | bit(Command::Inspect);
+constexpr unsigned importing = compiling | bit(Command::Convert);
+
+template <auto Member>
+Error store(Options &options, StringRef value) {
+  options.*Member = value;
+  return Error::success();
+}
+
+template <auto Member>
+Error enable(Options &options, StringRef) {
+  options.*Member = true;
+  return Error::success();
+}
+
+template <typename T>
+Error parseNumber(StringRef text, T &number, int64_t lowest, int64_t highest) {
+  if (text.getAsInteger(10, number) || number < lowest || number > highest)
+    return makeError("expected a whole number from {0} to {1}", lowest, highest);
+  return Error::success();
+}
+
+template <typename Map>
+Error insertOnce(Map &map, StringRef name, typename Map::mapped_type value) {
+  if (!map.emplace(name, std::move(value)).second)
+    return makeError("\"{0}\" is given twice", name);
+  return Error::success();
+}
+
+Error applyDim(Options &options, StringRef value) {
+  auto [name, text] = value.rsplit('=');
+  int64_t extent = 0;
+  if (name.empty() || text.getAsInteger(10, extent) || extent < 0)
+    return makeError("expected a name and an extent, such as batch=1");
+  return insertOnce(options.import.dims, name, extent);
+}
+
+Error applyShape(Options &options, StringRef value) {
+  auto [name, text] = value.rsplit('=');
+  SmallVector<StringRef> extents;
+  if (!text.empty())
+    text.split(extents, 'x');
+  SmallVector<int64_t> shape;
+  bool isValid = !name.empty() && value.contains('=');
+  for (StringRef extent : extents)
+    isValid &= !extent.getAsInteger(10, shape.emplace_back()) && shape.back() >= 0;
+  if (!isValid)
+    return makeError("expected an input and its extents, such as image=1x3x224x224");
+  return insertOnce(options.import.shapes, name, shape);
+}
+
+Error applyConst(Options &options, StringRef value) {
+  auto [name, path] = value.split('=');
+  if (name.empty() || path.empty())
+    return makeError("expected an input and a tensor file, such as axes=axes.npy");
+  return insertOnce(options.constantFiles, name, path.str());
+}
+
+Error applyCpu(Options &options, StringRef value) {
+  options.pipeline.cpus.clear();
+  for (StringRef cpu : llvm::split(value, ','))
+    if (options.pipeline.cpus.emplace_back(cpu.trim()).empty())
+      return makeError("expected portable, native or CPU names with commas between them");
+  return Error::success();
+}
+
+Error applyName(Options &options, StringRef value) {
+  if (!isValidModelName(value))
+    return makeError("expected a C identifier other than \"tenon\", such as {0}",
+                     makeModelName(value));
+  options.name = value;
+  return Error::success();
+}
+
+Error applyEmit(Options &options, StringRef value) {
+  if (!llvm::is_contained(getStageNames(), value))
+    return makeError("the stages are {0}{1}", llvm::join(getStageNames(), ", "),
+                     suggest(value, getStageNames()));
+  options.stage = value;
+  return Error::success();
+}
+
+Error applyOutputFormat(Options &options, StringRef value) {
+  if (value != "npy" && value != "pb")
+    return makeError("expected npy or pb");
+  options.outputFormat = value == "npy" ? TensorFormat::Npy : TensorFormat::Onnx;
+  return Error::success();
+}
+
+Error applyVectorBytes(Options &options, StringRef value) {
+  unsigned &bytes = options.pipeline.vectorBytes;
+  if (value.getAsInteger(10, bytes) || !llvm::is_contained({16U, 32U, 64U}, bytes))
+    return makeError("expected 16, 32 or 64");
+  return Error::success();
+}
+
+/// Makes a flag's action of one that cannot fail.
+template <auto Action>
+Error always(Options &options, StringRef value) {
+  Action(options, value);
+  return Error::success();
+}
+
+constexpr Flag flags[] = {
+    {"-o", "FILE", bit(Command::Compile) | bit(Command::Convert), "The file to write",
+     store<&Options::output>},
+    {"--input", "[NAME=]FILE", executing, "An input; unnamed ones go in the model's order",
+     always<[](Options &o, StringRef value) { o.inputs.emplace_back(value); }>},
+    {"--output-dir", "DIR", bit(Command::Run), "Where the outputs go; it is created",
+     store<&Options::outputFolder>},
+    {"--output-format", "npy|pb", bit(Command::Run), "The outputs' format (default: npy)",
+     applyOutputFormat},
+    {"--data", "DIR", bit(Command::Check), "An ONNX test_data_set folder, or a folder of them",
+     store<&Options::dataFolder>},
+    {"--iterations", "N", bit(Command::Bench), "Samples to take (default: a second's worth)",
+     [](Options &o, StringRef value) { return parseNumber(value, o.iterations, 1, 100'000'000); }},
+    {"--json", "", bit(Command::Bench) | bit(Command::Inspect), "Print JSON",
+     enable<&Options::json>},
+    {"--threads", "N", executing, "Threads to use (default, or 0: one for each CPU)",
+     [](Options &o, StringRef value) { return parseNumber(value, o.run.threads, 0, 1024); }},
+    {"--variant", "NAME", executing, "Run this CPU variant instead of the best one",
+     always<[](Options &o, StringRef value) { o.run.variant = value; }>},
+    {"--name", "NAME", compiling, "The prefix of the symbols (default: from the file's name)",
+     applyName},
+    {"--emit", "STAGE", bit(Command::Compile), "Print the model after a stage, and stop",
+     applyEmit},
+    {"--reference", "", bit(Command::Run) | bit(Command::Check), "", enable<&Options::reference>,
+     true},
+
+    {"--target", "TRIPLE", compiling, "Compile for another system, such as aarch64-linux-gnu",
+     always<[](Options &o, StringRef value) { o.pipeline.triple = value; }>, true},
+    {"--cpu", "CPU,...", compiling,
+     "portable, native or LLVM's names; one variant each\n"
+     "(default: native to execute, and otherwise portable)",
+     applyCpu, true},
+    {"-O0", "", compiling, "No fusion or rewrites",
+     always<[](Options &o, StringRef) { o.pipeline.optimize = false; }>, true},
+    {"--dim", "NAME=N", importing, "Fix a dynamic dimension", applyDim, true},
+    {"--shape", "NAME=AxBxC", importing, "Fix the shape of an input", applyShape, true},
+    {"--const", "NAME=FILE", importing, "Make an input a constant", applyConst, true},
+    {"--output-tensor", "NAME", importing, "Compute this tensor instead of the model's outputs",
+     always<[](Options &o, StringRef value) { o.import.outputs.emplace_back(value); }>, true},
+    {"--verify-each", "", compiling, "",
+     always<[](Options &o, StringRef) { o.pipeline.verify = true; }>, true},
+    {"--vector-bytes", "N", compiling, "", applyVectorBytes, true},
+};
+
+} // namespace
+
+ArrayRef<CommandInfo> getCommands() { return commands; }
+ArrayRef<Flag> getFlags() { return flags; }
+
+} // namespace tenon

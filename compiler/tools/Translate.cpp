@@ -1,0 +1,42 @@
+// `tenon compile` and `tenon convert`: the commands that turn a model into other files.
+#include "compiler/driver/Compile.h"
+#include "compiler/driver/Files.h"
+#include "compiler/tools/Commands.h"
+#include "compiler/tools/Session.h"
+
+namespace tenon {
+namespace {
+
+llvm::Error replaceFile(StringRef path, llvm::function_ref<llvm::Error(llvm::raw_ostream &)> fill) {
+  OutputFiles files;
+  if (llvm::Error error = files.write(path, fill))
+    return error;
+  return files.commit();
+}
+
+} // namespace
+
+llvm::Error compileCommand(const Options &options) {
+  llvm::Expected<Session> session = Session::open(options);
+  if (!session)
+    return session.takeError();
+  if (options.stage.empty())
+    return compileToFiles(session->getModule(), options.pipeline, *getOutputKind(options.output),
+                          options.output);
+
+  PipelineOptions pipeline = options.pipeline;
+  auto print = [&](llvm::raw_ostream &stream) {
+    return printStage(session->getModule(), pipeline, options.stage, stream);
+  };
+  if (!options.output.empty() && options.output != "-")
+    return replaceFile(options.output, print);
+  // Progress would be written into the middle of the text.
+  pipeline.progress = nullptr;
+  return print(llvm::outs());
+}
+
+llvm::Error convertCommand(const Options &options) {
+  return llvm::createStringError("the graph format is not available yet");
+}
+
+} // namespace tenon

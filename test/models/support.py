@@ -1,0 +1,81 @@
+"""What the end-to-end tests share: running the tool, and building C programs with its output."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TENON_BUILD_DIR", SOURCE / "build")).resolve()
+TOOL = BUILD / "bin" / "tenon"
+RUNTIME = BUILD / "lib" / "libtenon_runtime.a"
+INCLUDE = SOURCE / "runtime" / "include"
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+
+
+def execute(*command, status=0, **options):
+    """Runs a program, which must exit with `status`, and gives the finished process."""
+    words = [str(word) for word in command]
+    process = subprocess.run(
+        words, capture_output=True, text=True, errors="replace", check=False, **options
+    )
+    assert process.returncode == status, (
+        f"{' '.join(words)} exited with {process.returncode}:\n{process.stdout}{process.stderr}"
+    )
+    return process
+
+
+def tenon(*arguments, status=0, **options):
+    return execute(TOOL, *arguments, status=status, **options)
+
+
+def run_model(model, inputs, folder, *flags):
+    """Runs a model or a NAME.so on a list or a dict of arrays, and gives the list of outputs."""
+    folder = Path(folder)
+    for stale in folder.glob("outputs/output_*.npy"):
+        stale.unlink()
+    named = inputs.items() if isinstance(inputs, dict) else ((None, array) for array in inputs)
+    arguments = []
+    for position, (name, array) in enumerate(named):
+        path = folder / f"input_{position}.npy"
+        np.save(path, array)
+        arguments += ["--input", path if name is None else f"{name}={path}"]
+    tenon("run", model, *arguments, "--output-dir", folder / "outputs", *flags)
+    count = len(list(folder.glob("outputs/output_*.npy")))
+    return [np.load(folder / "outputs" / f"output_{position}.npy") for position in range(count)]
+
+
+def write_graph(path, inputs, nodes, outputs, constants=()):
+    """Saves a graph in Tenon's JSON form. `inputs` maps each name to its type and shape."""
+    graph = {
+        "version": 1,
+        "inputs": [
+            {"name": name, "type": dtype, "shape": shape} for name, (dtype, shape) in inputs.items()
+        ],
+        "constants": list(constants),
+        "nodes": nodes,
+        "outputs": outputs,
+    }
+    path.write_text(json.dumps(graph, indent=1))
+    return path
+
+
+def node(op, inputs, outputs, **attributes):
+    """A node for `write_graph`. A string of names is split at its spaces."""
+    inputs, outputs = (n.split() if isinstance(n, str) else n for n in (inputs, outputs))
+    return {"op": op, "inputs": inputs, "outputs": outputs, **attributes}
+
+
+def build_program(source, objects, folder, compiler=("cc", "-std=c99"), libraries=()):
+    """Builds a source file, or C text, against compiled models, whose headers are beside them."""
+    if isinstance(source, str):
+        (folder / "main.c").write_text(source)
+        source = folder / "main.c"
+    includes = [f"-I{path}" for path in [INCLUDE, *(Path(code).parent for code in objects)]]
+    program = folder / "program"
+    execute(
+        *compiler, *STRICT, *includes, source, "-xnone", *objects, RUNTIME, *libraries, "-o", program
+    )
+    return program
