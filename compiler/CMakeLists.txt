@@ -1,5 +1,6 @@
 add_subdirectory(dialect)
 add_subdirectory(reference)
+add_subdirectory(transforms)
 add_subdirectory(emit)
 add_subdirectory(import)
 add_subdirectory(codegen)

@@ -1,5 +1,19 @@
 set(generated)
 tenon_tablegen(generated Passes.td Passes.h.inc -gen-pass-decls -name Tenon)
 
-tenon_library(tenon_transforms LINK tenon_dialect SOURCES
-  ${generated})
+tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
+  ${generated}
+  ComplexArithmetic.cpp
+  ExpandComplex.cpp
+  PropagateTransposes.cpp
+  Rewriting.cpp
+  simplify/Algebra.cpp
+  simplify/Broadcasts.cpp
+  simplify/ConstantFolding.cpp
+  simplify/EmptyTensors.cpp
+  simplify/Epilogues.cpp
+  simplify/Gathers.cpp
+  simplify/Joins.cpp
+  simplify/Recovery.cpp
+  simplify/Scaling.cpp
+  simplify/Simplify.cpp)

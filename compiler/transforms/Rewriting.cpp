@@ -1,0 +1,59 @@
+// Small facilities that the graph passes share for looking at views and rebuilding ops.
+#include "compiler/transforms/Rewriting.h"
+
+#include "compiler/dialect/IndexMaps.h"
+
+namespace tenon {
+
+void eraseDeadOps(FuncOp function) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+    if (mlir::isOpTriviallyDead(&op))
+      op.erase();
+}
+
+Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape) {
+  Operation *copy = op->clone();
+  copy->setOperands(operands);
+  copy->getResult(0).setType(typeOf(op->getResult(0)).withShape(shape));
+  return builder.insert(copy);
+}
+
+Value peelBroadcast(Value value) {
+  auto broadcast = value.getDefiningOp<BroadcastOp>();
+  if (!broadcast)
+    return value;
+  for (auto [from, to] : llvm::zip_equal(shapeOf(broadcast.getInput()), shapeOf(value)))
+    if (from != to && from != 1)
+      return value;
+  return broadcast.getInput();
+}
+
+Value transposeUnderBroadcast(GraphBuilder &builder, Value value, Axes permutation) {
+  return builder.broadcast(builder.transpose(peelBroadcast(value), permutation),
+                           permute(shapeOf(value), permutation));
+}
+
+std::optional<SmallVector<AxisGroup>> groupReshapedAxes(ShapeRef from, ShapeRef to) {
+  if (llvm::is_contained(from, 0) || llvm::is_contained(to, 0))
+    return std::nullopt;
+  SmallVector<AxisGroup> groups;
+  auto fromRank = int64_t(from.size()), toRank = int64_t(to.size());
+  for (int64_t fromEnd = 0, toEnd = 0; fromEnd < fromRank || toEnd < toRank;) {
+    int64_t fromBegin = fromEnd, toBegin = toEnd;
+    fromEnd += fromEnd < fromRank && from[fromEnd] == 1;
+    toEnd += toEnd < toRank && to[toEnd] == 1;
+    Expr fromSize = 1, toSize = 1;
+    while (fromSize != toSize || (fromEnd == fromBegin && toEnd == toBegin)) {
+      if (fromEnd < fromRank && (toEnd == toRank || fromSize.estimate() <= toSize.estimate()))
+        fromSize *= from[fromEnd++];
+      else if (toEnd < toRank)
+        toSize *= to[toEnd++];
+      else
+        return std::nullopt;
+    }
+    groups.push_back({llvm::seq(fromBegin, fromEnd), llvm::seq(toBegin, toEnd)});
+  }
+  return groups;
+}
+
+} // namespace tenon

@@ -1,0 +1,29 @@
+// Small facilities that the graph passes share for looking at views and rebuilding ops.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+
+namespace tenon {
+
+/// Erases every op whose results nothing needs, in one backward sweep.
+void eraseDeadOps(FuncOp function);
+
+/// A copy of `op` with other operands and another result shape.
+Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape);
+
+/// The input of a broadcast whose repeated axes are known at compile time; else `value` itself.
+Value peelBroadcast(Value value);
+
+/// Transposes under a broadcast rather than over it, where a constant can absorb it.
+Value transposeUnderBroadcast(GraphBuilder &builder, Value value, Axes permutation);
+
+/// Runs of axes, before and after a reshape, that hold the same elements.
+struct AxisGroup {
+  llvm::iota_range<int64_t> from, to;
+};
+
+/// The shortest such runs. An axis of extent 1 that has no counterpart is a group with an empty
+/// side. Fails for empty tensors, and where sizes agree only at run time.
+std::optional<SmallVector<AxisGroup>> groupReshapedAxes(ShapeRef from, ShapeRef to);
+
+} // namespace tenon

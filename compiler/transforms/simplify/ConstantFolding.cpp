@@ -1,0 +1,129 @@
+// Computes at compile time what does not depend on inputs, where that makes the model no larger.
+#include "compiler/reference/Evaluator.h"
+#include "compiler/reference/KnownValues.h"
+#include "compiler/transforms/simplify/Rules.h"
+
+#include <cstring>
+
+namespace tenon::simplify {
+namespace {
+
+/// Views of larger constants stay views: kernels and weight packing read through them.
+constexpr int64_t maxViewedElements = 1 << 13;
+/// A result this small is folded even if it is larger than what it is computed from.
+constexpr int64_t maxGrownElements = 1 << 10;
+/// A few seconds of the evaluator's time.
+constexpr double maxWork = 0x1p31;
+/// Looking for unused weights walks the module, so it waits until folding has made this many bytes.
+constexpr size_t bytesBetweenReleases = 16 << 20;
+
+/// How many operand elements go into each element of the result.
+double getWorkPerElement(Operation *op) {
+  if (auto matmul = dyn_cast<MatMulOp>(op))
+    return double(shapeOf(matmul.getLhs()).back().estimate());
+  if (auto conv = dyn_cast<ConvOp>(op))
+    return double(product(shapeOf(conv.getFilter()).drop_back()).estimate());
+  if (auto pool = dyn_cast<PoolOp>(op))
+    return double(product(toShape(pool.getWindow())).estimate());
+  return 1;
+}
+
+bool isWorthFolding(Operation *op) {
+  std::optional<int64_t> count = countElements(op->getResult(0));
+  if (!count || isa<ConstantOp, View>(op) || !llvm::all_of(op->getOperands(), isConstantView))
+    return false;
+  int64_t stored = 0, largest = *count;
+  for (Value operand : op->getOperands()) {
+    std::optional<int64_t> seen = countElements(operand);
+    if (!seen)
+      return false;
+    stored += std::min(*seen, *countElements(stripViews(operand)));
+    largest = std::max(largest, *seen);
+  }
+  return largest <= std::max(stored, maxGrownElements) &&
+         double(*count) * getWorkPerElement(op) <= maxWork;
+}
+
+/// An op that the evaluator refuses, such as a gather out of range, stays to fail at run time.
+std::optional<HostTensor> evaluateOnConstants(Operation *op) {
+  SmallVector<HostTensor> operands;
+  for (Value operand : op->getOperands()) {
+    // Each has bytes of its own, so the result cannot share those of a weight that is released.
+    std::optional<HostTensor> tensor = llvm::expectedToOptional(evaluateViews(operand));
+    if (!tensor)
+      return std::nullopt;
+    operands.push_back(*tensor);
+  }
+  auto results = llvm::expectedToOptional(evaluateOp(op, operands, {}));
+  return results ? std::optional(results->front()) : std::nullopt;
+}
+
+struct FoldOp {
+  size_t newBytes = 0;
+
+  Value operator()(Operation *op, GraphBuilder &builder) {
+    if (!isWorthFolding(op))
+      return {};
+    if (newBytes >= bytesBetweenReleases) {
+      releaseUnusedWeights(op->getParentOfType<ModuleOp>());
+      newBytes = 0;
+    }
+    std::optional<HostTensor> result = evaluateOnConstants(op);
+    if (!result)
+      return {};
+    newBytes += result->getBytes().size();
+    return builder.constant(*result);
+  }
+};
+
+Value foldSmallView(View view, GraphBuilder &builder) {
+  Value input = view->getOperand(0);
+  if (isa<BroadcastOp>(view) || !input.getDefiningOp<ConstantOp>() ||
+      countElements(input) > maxViewedElements)
+    return {};
+  std::optional<HostTensor> tensor = llvm::expectedToOptional(evaluateViews(view->getResult(0)));
+  return tensor ? builder.constant(*tensor) : Value();
+}
+
+/// Exporters store masks and initial states in full. As broadcasts they take no room, and the other
+/// rules can see their value.
+Value compressUniformConstant(ConstantOp constant, GraphBuilder &builder) {
+  if (countElements(constant) <= 1)
+    return {};
+  std::optional<HostTensor> splat = getSplat(constant);
+  ArrayRef<char> bytes = (splat ? *splat : getTensor(constant)).getBytes();
+  size_t size = getByteSize(elementTypeOf(constant));
+  if (std::memcmp(bytes.data(), bytes.data() + size, bytes.size() - size) != 0)
+    return {};
+  HostTensor element = HostTensor::from(elementTypeOf(constant), {}, bytes.take_front(size));
+  return builder.broadcast(builder.constant(element), shapeOf(constant));
+}
+
+} // namespace
+
+void addConstantFolding(Rules &rules) {
+  rules.add(compressUniformConstant, foldSmallView);
+  rules.add(Rules::Rule(FoldOp()));
+}
+
+void foldShapeArithmetic(FuncOp function) {
+  constexpr int64_t maxElements = 64;
+  KnownValues known;
+  mlir::OpBuilder opBuilder(function.getContext());
+  for (Operation &op : function.front()) {
+    if (op.getNumResults() != 1 || isa<ConstantOp, DimsOp, BroadcastOp>(op))
+      continue;
+    Value result = op.getResult(0);
+    if (countElements(result).value_or(maxElements + 1) > maxElements)
+      continue;
+    std::optional<Shape> values = known.getExprs(result);
+    if (!values)
+      continue;
+    opBuilder.setInsertionPoint(&op);
+    GraphBuilder builder(opBuilder, op.getLoc());
+    Value dims = builder.dims(*values, *getStaticShape(shapeOf(result)));
+    result.replaceAllUsesWith(builder.convert(dims, elementTypeOf(result)));
+  }
+}
+
+} // namespace tenon::simplify

@@ -1,0 +1,84 @@
+// The simplifier's rewrite rules. A rule is a function that, given an op, either builds and returns
+// a value to replace it, or builds nothing and returns null.
+#pragma once
+
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/IndexMaps.h"
+#include "compiler/transforms/Rewriting.h"
+
+namespace tenon::simplify {
+
+/// Rules are tried in the order in which they were added.
+class Rules {
+public:
+  using Rule = std::function<Value(Operation *, GraphBuilder &)>;
+
+  void add(Rule rule) { rules.push_back(std::move(rule)); }
+  template <typename... Ops>
+  void add(Value (*...typed)(Ops, GraphBuilder &)) {
+    (add(Rule([typed](Operation *op, GraphBuilder &builder) -> Value {
+       if constexpr (std::is_pointer_v<Ops>)
+         return typed(op, builder);
+       else
+         return isa<Ops>(op) ? typed(cast<Ops>(op), builder) : Value();
+     })),
+     ...);
+  }
+
+  /// Rewrites until no rule applies, then merges equal ops.
+  void apply(FuncOp function) const;
+
+private:
+  std::vector<Rule> rules;
+};
+
+// Rules that keep every bit of every result, but for the rounding of pow and of folded constants.
+void addEmptyTensorRules(Rules &rules);
+void addBroadcastRules(Rules &rules);
+void addConstantFolding(Rules &rules);
+void addAlgebraRules(Rules &rules);
+void addJoinRules(Rules &rules);
+void addGatherRules(Rules &rules);
+
+/// Softmax and normalize, from their decompositions.
+void addRecoveryRules(Rules &rules);
+
+// Rules that prepare for fusion. They would hide decompositions from recovery, so they come last.
+void addScalingRules(Rules &rules);
+void addEpilogueRules(Rules &rules);
+
+/// Replaces arithmetic on shapes by constants and tenon.dims.
+void foldShapeArithmetic(FuncOp function);
+
+//===--- Matching ---===//
+
+/// The map that computes `value`, if it applies `function`.
+inline MapOp matchMap(Value value, Function function) {
+  auto map = value ? value.getDefiningOp<MapOp>() : nullptr;
+  return map && map.getFunction() == function ? map : nullptr;
+}
+
+/// The number that every element of a real `value` is.
+inline std::optional<double> matchNumber(Value value) {
+  std::optional<HostTensor> splat = getSplat(value);
+  return splat && !isComplex(splat->getElementType()) ? std::optional(splat->getDouble(0))
+                                                      : std::nullopt;
+}
+
+inline bool isConstantView(Value value) { return !!stripViews(value).getDefiningOp<ConstantOp>(); }
+inline bool isContraction(Value value) {
+  return llvm::isa_and_present<MatMulOp, ConvOp>(value.getDefiningOp());
+}
+
+/// The size of a value of static shape; nothing for another.
+inline std::optional<int64_t> countElements(Value value) {
+  return getStaticShape(shapeOf(value)) ? typeOf(value).getElementCount().getConstant()
+                                        : std::nullopt;
+}
+
+/// The function of `map`, applied to other inputs of one shape.
+inline Value remap(GraphBuilder &builder, MapOp map, ValueRange inputs) {
+  return cloneWith(builder.getOpBuilder(), map, inputs, shapeOf(inputs[0]))->getResult(0);
+}
+
+} // namespace tenon::simplify
