@@ -7,6 +7,7 @@ tenon_library(tenon_import_support LINK tenon_dialect SOURCES
   decompose/Reductions.cpp
   decompose/Windows.cpp)
 
+add_subdirectory(graph)
 add_subdirectory(onnx)
 
-tenon_library(tenon_import SOURCES Import.cpp LINK tenon_import_onnx)
+tenon_library(tenon_import SOURCES Import.cpp LINK tenon_graph_format tenon_import_onnx)

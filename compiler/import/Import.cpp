@@ -2,6 +2,7 @@
 #include "compiler/import/Import.h"
 
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/graph/Graph.h"
 
 #include "llvm/Support/Endian.h"
 
@@ -60,9 +61,19 @@ ImportResult importModel(StringRef path, mlir::MLIRContext &context, const Impor
   if (!opened)
     return makeError("{0}: cannot read the model: {1}", path, opened.getError().message());
   std::shared_ptr<llvm::MemoryBuffer> file = std::move(*opened);
+  auto importStored = [&](llvm::Expected<graph::Graph> stored) -> ImportResult {
+    if (!stored)
+      return stored.takeError();
+    return graph::importGraph(*stored, path, context, options);
+  };
+  // From the surest signatures to the weakest.
+  if (graph::isBinaryGraph(file->getBuffer()))
+    return importStored(graph::readBinary(file));
   for (const Impostor &impostor : impostors)
     if (impostor.matches(file->getBuffer()))
       return makeError("{0}: {1}", path, impostor.message);
+  if (graph::isJsonGraph(file->getBuffer()))
+    return importStored(graph::readJson(*file));
   // Protocol buffers have no signature, so ONNX is what remains.
   return importOnnx(file, context, options);
 }

@@ -1,6 +1,7 @@
 // `tenon compile` and `tenon convert`: the commands that turn a model into other files.
 #include "compiler/driver/Compile.h"
 #include "compiler/driver/Files.h"
+#include "compiler/import/graph/Graph.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Session.h"
 
@@ -36,7 +37,17 @@ llvm::Error compileCommand(const Options &options) {
 }
 
 llvm::Error convertCommand(const Options &options) {
-  return llvm::createStringError("the graph format is not available yet");
+  llvm::Expected<Session> session = Session::open(options);
+  if (!session)
+    return session.takeError();
+  llvm::Expected<graph::Graph> stored =
+      graph::exportGraph(session->getModule().lookupSymbol<FuncOp>("main"));
+  if (!stored)
+    return llvm::createStringError(options.model + ": " + llvm::toString(stored.takeError()));
+  return replaceFile(options.output, [&](llvm::raw_ostream &stream) {
+    (options.output.ends_with(".json") ? graph::writeJson : graph::writeBinary)(*stored, stream);
+    return llvm::Error::success();
+  });
 }
 
 } // namespace tenon

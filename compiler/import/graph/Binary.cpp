@@ -1,0 +1,196 @@
+// Reads and writes .tenon files; schemas/graph.fbs has their layout.
+#include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/graph/Graph.h"
+#include "compiler/import/graph/Spelling.h"
+
+#include "schemas/graph_generated.h"
+#include "llvm/Support/CheckedArithmetic.h"
+#include "llvm/Support/Endian.h"
+
+namespace tenon::graph {
+namespace {
+
+constexpr uint64_t dataAlignment = 64;
+constexpr size_t prefixSize = sizeof(flatbuffers::uoffset_t);
+
+//===--- Reading ---===//
+
+llvm::Error readShape(ArrayRef<std::string> extents, Shape &shape) {
+  for (const std::string &extent : extents)
+    if (llvm::Error error = parseExtent(extent).moveInto(shape.emplace_back()))
+      return error;
+  return llvm::Error::success();
+}
+
+llvm::Error read(const stored::InputT &stored, Input &input) {
+  input.name = stored.name;
+  if (llvm::Error error = findElementType(stored.type).moveInto(input.type))
+    return error;
+  return readShape(stored.shape, input.shape);
+}
+
+llvm::Error read(const stored::ConstantT &stored, Constant &constant, StringRef data,
+                 const std::shared_ptr<llvm::MemoryBuffer> &file) {
+  llvm::Expected<ElementType> type = findElementType(stored.type);
+  if (!type)
+    return type.takeError();
+  std::optional<int64_t> size = getByteSize(*type);
+  for (int64_t extent : stored.shape)
+    size = size && extent >= 0 ? llvm::checkedMul(*size, extent) : std::nullopt;
+  if (!size || uint64_t(*size) != stored.size)
+    return makeError("it has {0} bytes, which is not the size of {1}{2}", stored.size, stored.type,
+                     toString(toShape(stored.shape)));
+  if (stored.offset > data.size() || stored.size > data.size() - stored.offset)
+    return makeError("its data lies past the end of the file, which is cut short");
+  StringRef bytes = data.substr(stored.offset, stored.size);
+  if (*type == ElementType::Bool && bytes.find_first_not_of(StringRef("\0\1", 2)) != bytes.npos)
+    return makeError("a bool is neither 0 nor 1");
+  constant = {stored.name, HostTensor(*type, stored.shape, bytes.data(), file), stored.weight};
+  return llvm::Error::success();
+}
+
+llvm::Error read(const stored::AttributeT &stored, AttributeValue &value) {
+  const stored::ValueUnion &held = stored.value;
+  if (const auto *flag = held.AsFlag())
+    value = flag->value;
+  else if (const auto *integer = held.AsInteger())
+    value = integer->value;
+  else if (const auto *number = held.AsNumber())
+    value = number->value;
+  else if (const auto *text = held.AsText())
+    value = text->value;
+  else if (const auto *integers = held.AsIntegers())
+    value = Integers(ArrayRef(integers->values));
+  else if (const auto *extents = held.AsExtents())
+    return readShape(extents->values, value.emplace<Shape>());
+  else
+    return makeError("\"{0}\" has a kind of value that needs a newer Tenon", stored.name);
+  return llvm::Error::success();
+}
+
+llvm::Error read(const stored::NodeT &stored, Node &node) {
+  node = {stored.op, stored.inputs, stored.outputs, {}, stored.name, stored.origin};
+  for (const auto &attribute : stored.attributes)
+    if (llvm::Error error =
+            read(*attribute, node.attributes.emplace_back(attribute->name, false).second))
+      return error;
+  return llvm::Error::success();
+}
+
+template <typename Stored, typename T, typename... Context>
+llvm::Error readAll(StringRef kind, const std::vector<std::unique_ptr<Stored>> &stored,
+                    std::vector<T> &items, const Context &...context) {
+  for (auto [position, item] : llvm::enumerate(stored))
+    if (llvm::Error error = read(*item, items.emplace_back(), context...))
+      return makeError("{0} {1}: {2}", kind,
+                       item->name.empty() ? std::to_string(position) : '"' + item->name + '"',
+                       llvm::toString(std::move(error)));
+  return llvm::Error::success();
+}
+
+llvm::Error readFile(const std::shared_ptr<llvm::MemoryBuffer> &file, Graph &graph) {
+  StringRef contents = file->getBuffer();
+  uint64_t size = prefixSize + llvm::support::endian::read32le(contents.data());
+  if (size > contents.size() || size >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    return makeError("this graph is cut short: the file has {0} bytes of at least {1}",
+                     contents.size(), size);
+  // A table takes four bytes at least, unless a damaged file makes many offsets lead to one.
+  flatbuffers::Verifier verifier(contents.bytes_begin(), size, /*max_depth=*/64,
+                                 /*max_tables=*/size / 4);
+  if (!stored::VerifySizePrefixedFileBuffer(verifier))
+    return makeError("this graph is damaged: its FlatBuffer does not verify");
+  const stored::File *root = stored::GetSizePrefixedFile(contents.data());
+  if (llvm::Error error = checkVersion(root->version()))
+    return error;
+
+  stored::GraphT stored;
+  root->graph()->UnPackTo(&stored);
+  graph.outputs = stored.outputs;
+  StringRef data = contents.substr(llvm::alignTo(size, dataAlignment));
+  if (llvm::Error error = readAll("input", stored.inputs, graph.inputs))
+    return error;
+  if (llvm::Error error = readAll("constant", stored.constants, graph.constants, data, file))
+    return error;
+  return readAll("node", stored.nodes, graph.nodes);
+}
+
+//===--- Writing ---===//
+
+template <typename T>
+T &append(std::vector<std::unique_ptr<T>> &items) {
+  return *items.emplace_back(std::make_unique<T>());
+}
+
+std::vector<std::string> printShape(ShapeRef shape) {
+  std::vector<std::string> extents;
+  llvm::append_range(extents, llvm::map_range(shape, printExtent));
+  return extents;
+}
+
+void store(const AttributeValue &value, stored::ValueUnion &held) {
+  std::visit(
+      llvm::makeVisitor(
+          [&](bool flag) { held.Set(stored::FlagT{{}, flag}); },
+          [&](int64_t integer) { held.Set(stored::IntegerT{{}, integer}); },
+          [&](double number) { held.Set(stored::NumberT{{}, number}); },
+          [&](const std::string &text) { held.Set(stored::TextT{{}, text}); },
+          [&](const Integers &list) { held.Set(stored::IntegersT{{}, ArrayRef(list).vec()}); },
+          [&](const Shape &shape) { held.Set(stored::ExtentsT{{}, printShape(shape)}); }),
+      value);
+}
+
+void store(const Node &node, stored::NodeT &stored) {
+  stored.op = node.op;
+  stored.inputs = node.inputs;
+  stored.outputs = node.outputs;
+  stored.name = node.name;
+  stored.origin = node.origin;
+  for (const auto &[name, value] : node.attributes) {
+    stored::AttributeT &attribute = append(stored.attributes);
+    attribute.name = name;
+    store(value, attribute.value);
+  }
+}
+
+} // namespace
+
+bool isBinaryGraph(StringRef contents) {
+  return contents.substr(2 * prefixSize).starts_with(stored::FileIdentifier());
+}
+
+llvm::Expected<Graph> readBinary(const std::shared_ptr<llvm::MemoryBuffer> &file) {
+  Graph graph;
+  if (llvm::Error error = readFile(file, graph))
+    return makeError("{0}: {1}", file->getBufferIdentifier(), llvm::toString(std::move(error)));
+  return graph;
+}
+
+void writeBinary(const Graph &graph, llvm::raw_ostream &stream) {
+  stored::GraphT stored;
+  for (const Input &input : graph.inputs)
+    append(stored.inputs) = {{}, input.name, getName(input.type).str(), printShape(input.shape)};
+  uint64_t offset = 0;
+  for (const auto &[name, tensor, isWeight] : graph.constants) {
+    uint64_t size = tensor.getBytes().size();
+    append(stored.constants) = {
+        {},   name,    getName(tensor.getElementType()).str(), tensor.getShape(), offset,
+        size, isWeight};
+    offset += llvm::alignTo(size, dataAlignment);
+  }
+  for (const Node &node : graph.nodes)
+    store(node, append(stored.nodes));
+  stored.outputs = graph.outputs;
+
+  flatbuffers::FlatBufferBuilder builder;
+  stored::FinishSizePrefixedFileBuffer(
+      builder, stored::CreateFile(builder, formatVersion, stored::Graph::Pack(builder, &stored)));
+  auto writeAligned = [&](const void *bytes, size_t size) {
+    stream.write(static_cast<const char *>(bytes), size);
+    stream.write_zeros(llvm::alignTo(size, dataAlignment) - size);
+  };
+  writeAligned(builder.GetBufferPointer(), builder.GetSize());
+  for (const Constant &constant : graph.constants)
+    writeAligned(constant.tensor.getData(), constant.tensor.getBytes().size());
+}
+
+} // namespace tenon::graph

@@ -1,0 +1,14 @@
+set(generated)
+tenon_flatbuffer(generated graph --gen-object-api)
+
+tenon_library(tenon_graph_format LINK tenon_import_support SOURCES
+  ${generated}
+  Binary.cpp
+  Exporter.cpp
+  Importer.cpp
+  Json.cpp
+  JsonNumbers.cpp
+  JsonReader.cpp
+  JsonWriter.cpp
+  OpTable.cpp
+  Spelling.cpp)

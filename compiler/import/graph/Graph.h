@@ -1,0 +1,63 @@
+// A graph in Tenon's own format, as both its binary and its JSON form hold it, and the ways between
+// those, this and the dialect.
+#pragma once
+
+#include "compiler/import/Import.h"
+
+#include <variant>
+
+namespace tenon::graph {
+
+/// The newest version that can be read, and the one that is written.
+constexpr uint32_t formatVersion = 1;
+
+using Integers = SmallVector<int64_t>;
+
+enum class AttributeKind : uint8_t { Flag, Integer, Number, Text, Integers, Extents };
+/// The alternatives are in the order of the kinds.
+using AttributeValue = std::variant<bool, int64_t, double, std::string, Integers, Shape>;
+using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
+
+struct Input {
+  std::string name;
+  ElementType type;
+  Shape shape;
+};
+
+struct Constant {
+  std::string name;
+  HostTensor tensor;
+  bool isWeight = true;
+};
+
+struct Node {
+  std::string op;
+  std::vector<std::string> inputs, outputs;
+  Attributes attributes;
+  std::string name;   ///< empty for that of the first output
+  std::string origin; ///< empty for `op`
+};
+
+struct Graph {
+  std::vector<Input> inputs;
+  std::vector<Constant> constants;
+  std::vector<Node> nodes;
+  std::vector<std::string> outputs;
+};
+
+/// In the readers' errors, each line starts with the buffer's identifier.
+bool isBinaryGraph(StringRef contents);
+/// The constants share the buffer.
+llvm::Expected<Graph> readBinary(const std::shared_ptr<llvm::MemoryBuffer> &file);
+void writeBinary(const Graph &graph, llvm::raw_ostream &stream);
+
+bool isJsonGraph(StringRef contents);
+llvm::Expected<Graph> readJson(const llvm::MemoryBuffer &file);
+void writeJson(const Graph &graph, llvm::raw_ostream &stream);
+
+ImportResult importGraph(const Graph &graph, StringRef path, mlir::MLIRContext &context,
+                         const ImportOptions &options);
+/// The constants are valid while the function's context is.
+llvm::Expected<Graph> exportGraph(FuncOp function);
+
+} // namespace tenon::graph

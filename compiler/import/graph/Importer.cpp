@@ -1,0 +1,190 @@
+// Checks a stored graph against the table of ops, and builds it in the dialect.
+#include "compiler/import/ModelBuilder.h"
+#include "compiler/import/Suggest.h"
+#include "compiler/import/graph/OpTable.h"
+#include "compiler/import/graph/Spelling.h"
+
+namespace tenon::graph {
+namespace {
+
+const Atom *asSymbol(const Expr &extent) {
+  const Atom *atom = extent.getAtom();
+  return atom && atom->kind == Atom::Symbol ? atom : nullptr;
+}
+
+llvm::Error checkNode(const Node &node, const OpSpec &spec) {
+  if (!spec.inputs.allows(node.inputs.size()))
+    return makeError("it has {0} inputs, but {1} takes {2}", node.inputs.size(), spec.name,
+                     spec.inputs.str());
+  if (!spec.outputs.allows(node.outputs.size()))
+    return makeError("it has {0} outputs, but {1} gives {2}", node.outputs.size(), spec.name,
+                     spec.outputs.str());
+  llvm::StringSet<> present;
+  for (const auto &[key, value] : node.attributes) {
+    llvm::Expected<const AttributeSpec &> attribute = spec.findAttribute(key);
+    if (!attribute)
+      return attribute.takeError();
+    if (value.index() != size_t(attribute->kind))
+      return makeError("\"{0}\" must be {1}", key, describeKind(attribute->kind));
+    if (!present.insert(key).second)
+      return makeError("\"{0}\" is given twice", key);
+  }
+  for (const AttributeSpec &attribute : spec.attributes)
+    if (attribute.byDefault.empty() && !present.contains(attribute.name))
+      return makeError("\"{0}\" is missing; it is {1}", attribute.name,
+                       describeKind(attribute.kind));
+  return llvm::Error::success();
+}
+
+class Importer {
+public:
+  Importer(const Graph &source, StringRef path, mlir::MLIRContext &context,
+           const ImportOptions &options)
+      : source(source), context(context), model(context, path, options), graph(model.getGraph()) {}
+
+  ImportResult run() {
+    addInputs();
+    if (model.hasFaults())
+      return model.takeFaults();
+    for (const Constant &constant : source.constants) {
+      locate(constant.name, "constant");
+      define(constant.name, constant.isWeight ? model.addWeight(constant.name, constant.tensor)
+                                              : graph.constant(constant.tensor));
+    }
+    for (auto [position, node] : llvm::enumerate(source.nodes))
+      addNode(node, position);
+    return model.finish(source.outputs, [&](StringRef name) {
+      return values.contains(name) ? std::optional(values[name]) : std::nullopt;
+    });
+  }
+
+private:
+  void locate(StringRef name, StringRef kind) {
+    graph.setLocation(getNodeLocation(&context, name, kind));
+  }
+
+  void define(StringRef name, Value value) {
+    if (!values.try_emplace(name, value).second)
+      model.reportAtNode("\"" + name + "\" is defined twice; give each tensor a name of its own");
+  }
+
+  /// An extent that is an expression is, to callers, one more dimension that has it for a name.
+  InputDeclaration declare(const Input &input) const {
+    InputDeclaration declaration{input.name, input.type, SmallVector<InputDeclaration::Extent>()};
+    const auto &fixed = model.getOptions().dims;
+    for (const Expr &extent : input.shape) {
+      if (const Atom *symbol = asSymbol(extent)) {
+        declaration.shape->push_back({std::nullopt, symbol->name});
+        continue;
+      }
+      Expr known = extent.substitute([&](const Atom &atom) {
+        return fixed.contains(atom.name) ? std::optional<Expr>(fixed.at(atom.name)) : std::nullopt;
+      });
+      declaration.shape->push_back({known.getConstant(), printExtent(extent)});
+    }
+    return declaration;
+  }
+
+  void addInputs() {
+    SmallVector<Value> arguments = model.addInputs(
+        llvm::map_to_vector(source.inputs, [&](const Input &input) { return declare(input); }));
+    if (model.hasFaults())
+      return;
+    for (auto [input, argument] : llvm::zip_equal(source.inputs, arguments))
+      for (auto [declared, actual] : llvm::zip_equal(input.shape, shapeOf(argument)))
+        if (const Atom *symbol = asSymbol(declared))
+          dims.try_emplace(symbol->name, actual);
+
+    for (auto [input, argument] : llvm::zip_equal(source.inputs, arguments)) {
+      locate(input.name, "input");
+      Shape shape = resolve(input.shape);
+      for (auto [axis, wanted, actual] : llvm::enumerate(shape, shapeOf(argument)))
+        graph.unify(actual, wanted,
+                    "axis " + Twine(axis) + " has extent {0}, but " + input.shape[axis].str() +
+                        " is {1}");
+      define(input.name, graph.refine(argument, shape));
+      model.reportGraphError();
+    }
+  }
+
+  /// `shape` with each dimension replaced by what the inputs and the user's options made of it.
+  Shape resolve(ShapeRef shape) {
+    auto lookUp = [&](const Atom &symbol) -> std::optional<Expr> {
+      if (dims.contains(symbol.name))
+        return dims[symbol.name];
+      graph.fail("there is no dimension \"{0}\"{1}", symbol.name,
+                 suggest(symbol.name, getSortedKeys(dims),
+                         "; a dimension must be the whole extent of some input's axis"));
+      return std::nullopt;
+    };
+    return llvm::map_to_vector<4>(shape, [&](const Expr &e) { return e.substitute(lookUp); });
+  }
+
+  template <typename T>
+  static SmallVector<StringRef> getSortedKeys(const llvm::StringMap<T> &map) {
+    auto keys = llvm::to_vector_of<StringRef>(map.keys());
+    llvm::sort(keys);
+    return keys;
+  }
+
+  /// Null if the tensor is missing because of a fault.
+  Value findInput(StringRef name) {
+    if (auto found = values.find(name); found != values.end())
+      return found->second;
+    bool comesLater = llvm::any_of(
+        source.nodes, [&](const Node &node) { return llvm::is_contained(node.outputs, name); });
+    if (comesLater)
+      model.reportAtNode("\"" + name + "\" is used before it is defined; a node must come after " +
+                         "those that it reads");
+    else
+      model.reportAtNode("there is no tensor \"" + name + "\"" +
+                         suggest(name, getSortedKeys(values)));
+    return nullptr;
+  }
+
+  /// The node's results, or none after a fault in it or before it.
+  Results build(const Node &node) {
+    llvm::Expected<const OpSpec &> spec = findOp(node.op);
+    if (llvm::Error error = spec ? checkNode(node, *spec) : spec.takeError()) {
+      model.reportAtNode(llvm::toString(std::move(error)));
+      return {};
+    }
+    Operands operands{{}, node.outputs.size(), node.attributes};
+    for (const std::string &name : node.inputs)
+      operands.inputs.push_back(findInput(name));
+    for (AttributeValue &value : llvm::make_second_range(operands.attributes))
+      if (auto *extents = std::get_if<Shape>(&value))
+        *extents = resolve(*extents);
+    if (model.reportGraphError() || llvm::is_contained(operands.inputs, nullptr))
+      return {};
+    Results results = spec->build(graph, operands);
+    return model.reportGraphError() ? Results() : results;
+  }
+
+  void addNode(const Node &node, size_t position) {
+    locate(!node.name.empty()      ? node.name
+           : !node.outputs.empty() ? node.outputs[0]
+                                   : "#" + std::to_string(position),
+           node.origin.empty() ? node.op : node.origin);
+    Results results = build(node);
+    results.resize(node.outputs.size());
+    for (auto [name, result] : llvm::zip_equal(node.outputs, results))
+      define(name, result);
+  }
+
+  const Graph &source;
+  mlir::MLIRContext &context;
+  ModelBuilder model;
+  GraphBuilder &graph;
+  llvm::StringMap<Value> values;
+  llvm::StringMap<Expr> dims;
+};
+
+} // namespace
+
+ImportResult importGraph(const Graph &graph, StringRef path, mlir::MLIRContext &context,
+                         const ImportOptions &options) {
+  return Importer(graph, path, context, options).run();
+}
+
+} // namespace tenon::graph

@@ -1,0 +1,326 @@
+// The rows of the graph format's ops. What a released row means never changes.
+#include "compiler/import/graph/OpTable.h"
+
+#include "compiler/import/Suggest.h"
+#include "compiler/import/graph/Spelling.h"
+
+namespace tenon::graph {
+namespace {
+
+using Kind = AttributeKind;
+
+/// Makes a row's `describe` of a function of one class of op.
+template <typename Describe>
+auto from(Describe describe) {
+  using Op = typename llvm::function_traits<Describe>::template arg_t<0>;
+  return [=](Operation *op) -> std::optional<Attributes> {
+    return isa<Op>(op) ? std::optional<Attributes>(describe(cast<Op>(op))) : std::nullopt;
+  };
+}
+
+Integers ones(int64_t count) { return Integers(std::max<int64_t>(count, 0), 1); }
+
+/// The attribute "shape", which must have no negative extent when the model is called.
+Shape getShape(GraphBuilder &graph, const Operands &node) {
+  auto shape = node.get<Shape>("shape");
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    graph.require(extent, "axis " + Twine(axis) + " of the shape has the negative extent {0}",
+                  extent);
+  return shape;
+}
+
+Function getReduction(GraphBuilder &graph, const Operands &node) {
+  auto name = node.get<std::string>("function");
+  std::optional<Function> function = parseFunction(name);
+  if (!function)
+    graph.fail("cannot reduce with \"{0}\"; use add, mul, min or max", name);
+  return function.value_or(Function::Add);
+}
+
+Results buildCast(GraphBuilder &graph, const Operands &node) {
+  llvm::Expected<ElementType> type = findElementType(node.get<std::string>("to"));
+  return {type ? graph.cast(node.inputs[0], *type) : graph.fail(type.takeError())};
+}
+
+Results buildDims(GraphBuilder &graph, const Operands &node) {
+  auto values = node.get<Shape>("values");
+  return {graph.dims(values, node.get<Integers>("shape", {int64_t(values.size())}))};
+}
+
+Results buildTranspose(GraphBuilder &graph, const Operands &node) {
+  auto permutation = node.get<Integers>("permutation");
+  for (int64_t &axis : permutation)
+    axis = graph.normalizeAxis(axis, rankOf(node.inputs[0]));
+  return {graph.transpose(node.inputs[0], permutation)};
+}
+
+Results buildSlice(GraphBuilder &graph, const Operands &node) {
+  Value input = node.inputs[0];
+  Shape starts = node.get<Shape>("starts"), shape = getShape(graph, node);
+  auto steps = node.get<Integers>("steps", ones(rankOf(input)));
+  Value result = graph.slice(input, starts, steps, shape);
+  if (graph.hasFailed())
+    return {result};
+  for (auto [axis, extent, start, step, count] :
+       llvm::enumerate(shapeOf(input), starts, steps, shape)) {
+    Expr last = start + (count - 1) * step;
+    Expr below = step > 0 ? start : last, above = extent - 1 - (step > 0 ? last : start);
+    if (!provablyNonNegative(below) || !provablyNonNegative(above))
+      graph.require(max(-count, min(below, above)),
+                    "the slice takes elements {0} to {1} of axis " + Twine(axis) +
+                        ", which has extent {2}",
+                    {start, last, extent});
+  }
+  return {result};
+}
+
+Results buildSplit(GraphBuilder &graph, const Operands &node) {
+  auto axis = node.get<int64_t>("axis");
+  auto sizes = node.get<Shape>("sizes");
+  if (!node.find("sizes")) {
+    auto count = int64_t(node.outputCount);
+    Expr length = graph.extent(node.inputs[0], axis);
+    sizes.assign(count, floorDiv(length, count));
+    graph.require(sizes[0] * count - length,
+                  "axis " + Twine(axis) + " has extent {0}, which does not divide into " +
+                      Twine(count) + " equal parts; give their \"sizes\"",
+                  length);
+  }
+  if (sizes.size() != node.outputCount)
+    return {graph.fail("there are {0} sizes for {1} outputs", sizes.size(), node.outputCount)};
+  return graph.split(node.inputs[0], axis, sizes);
+}
+
+Results buildGather(GraphBuilder &graph, const Operands &node) {
+  ValueRange indices = ArrayRef(node.inputs).drop_front();
+  Shape shape = getShape(graph, node);
+  if (!node.find("shape"))
+    for (Value index : indices)
+      shape = graph.broadcastShapes(shape, shapeOf(index));
+  return {graph.gather(node.inputs[0], indices, node.get<Integers>("axes"), shape)};
+}
+
+Results buildPool(GraphBuilder &graph, const Operands &node) {
+  Integers unit = ones(rankOf(node.inputs[0]));
+  return {graph.pool(getReduction(graph, node), node.inputs[0], node.get<Integers>("window"),
+                     node.get("strides", unit), node.get("dilations", unit))};
+}
+
+Results buildConv(GraphBuilder &graph, const Operands &node) {
+  Integers unit = ones(rankOf(node.inputs[0]) - 2);
+  return {graph.conv(node.inputs[0], node.inputs[1], node.get("strides", unit),
+                     node.get("dilations", unit), node.get<int64_t>("groups", 1))};
+}
+
+Results buildRequire(GraphBuilder &graph, const Operands &node) {
+  graph.require(node.get<Shape>("conditions"), node.get<std::string>("message"),
+                node.get<Shape>("values"));
+  return {};
+}
+
+std::string nameOf(Function function) { return getInfo(function).name.str(); }
+Shape resultShape(Operation *op) { return Shape(shapeOf(op->getResult(0))); }
+
+OpSpec makeFunctionRow(const FunctionInfo &info) {
+  Function function = info.function;
+  return {info.name,
+          {info.operandCount},
+          {1},
+          {},
+          "",
+          [=](GraphBuilder &graph, const Operands &node) -> Results {
+            return {graph.map(function, llvm::to_vector_of<GraphBuilder::Operand>(node.inputs))};
+          },
+          [=](Operation *op) -> std::optional<Attributes> {
+            auto map = dyn_cast<MapOp>(op);
+            return map && map.getFunction() == function ? std::optional(Attributes())
+                                                        : std::nullopt;
+          }};
+}
+
+std::vector<OpSpec> makeTable() {
+  using G = GraphBuilder &;
+  using N = const Operands &;
+  // clang-format off
+  std::vector<OpSpec> rows = {
+    {"identity", {1}, {1}, {},
+     "The input, under another name.",
+     [](G, N n) { return n.inputs; }},
+    {"cast", {1}, {1}, {{"to", Kind::Text}},
+     "Converts each element to the type `to`.",
+     buildCast,
+     [](Operation *op) -> std::optional<Attributes> {
+       auto map = dyn_cast<MapOp>(op);
+       if (!map || map.getFunction() != Function::Cast)
+         return std::nullopt;
+       return Attributes{{"to", getName(elementTypeOf(map)).str()}};
+     }},
+    {"dims", {0}, {1}, {{"values", Kind::Extents}, {"shape", Kind::Integers, "one axis"}},
+     "An i64 tensor of `values`, in row-major order.",
+     buildDims,
+     from([](DimsOp op) -> Attributes {
+       return {{"values", Shape(op.getValues())}, {"shape", *getStaticShape(shapeOf(op))}}; })},
+    {"iota", {0}, {1}, {{"shape", Kind::Extents}, {"axis", Kind::Integer}},
+     "An i64 tensor of each element's coordinate on `axis`.",
+     [](G g, N n) -> Results { return {g.iota(getShape(g, n), n.get<int64_t>("axis"))}; },
+     from([](IotaOp op) -> Attributes {
+       return {{"shape", resultShape(op)}, {"axis", int64_t(op.getAxis())}}; })},
+
+    {"reshape", {1}, {1}, {{"shape", Kind::Extents}},
+     "The same elements in row-major order, under a shape of the same size.",
+     [](G g, N n) -> Results { return {g.reshape(n.inputs[0], getShape(g, n))}; },
+     from([](ReshapeOp op) -> Attributes { return {{"shape", resultShape(op)}}; })},
+    {"squeeze", {1}, {1}, {{"axes", Kind::Integers}},
+     "Removes axes of extent 1.",
+     [](G g, N n) -> Results { return {g.squeeze(n.inputs[0], n.get<Integers>("axes"))}; }},
+    {"unsqueeze", {1}, {1}, {{"axes", Kind::Integers}},
+     "Inserts axes of extent 1 at these positions of the result.",
+     [](G g, N n) -> Results { return {g.unsqueeze(n.inputs[0], n.get<Integers>("axes"))}; }},
+    {"transpose", {1}, {1}, {{"permutation", Kind::Integers}},
+     "Axis i of the result is axis `permutation[i]` of the input.",
+     buildTranspose,
+     from([](TransposeOp op) -> Attributes {
+       return {{"permutation", Integers(op.getPermutation())}}; })},
+    {"slice", {1}, {1},
+     {{"starts", Kind::Extents}, {"shape", Kind::Extents}, {"steps", Kind::Integers, "ones"}},
+     "`result[i] = input[starts + i*steps]` on every axis. It must lie inside the input; steps may "
+     "be negative.",
+     buildSlice,
+     from([](SliceOp op) -> Attributes {
+       return {{"starts", Shape(op.getStarts())}, {"shape", resultShape(op)},
+               {"steps", Integers(op.getSteps())}}; })},
+    {"broadcast", {1}, {1}, {{"shape", Kind::Extents}},
+     "Adds leading axes, and repeats those of extent 1.",
+     [](G g, N n) -> Results { return {g.broadcast(n.inputs[0], getShape(g, n))}; },
+     from([](BroadcastOp op) -> Attributes { return {{"shape", resultShape(op)}}; })},
+
+    {"concat", {1, true}, {1}, {{"axis", Kind::Integer}},
+     "Joins tensors that agree on every other axis.",
+     [](G g, N n) -> Results { return {g.concat(n.inputs, n.get<int64_t>("axis"))}; },
+     from([](ConcatOp op) -> Attributes { return {{"axis", int64_t(op.getAxis())}}; })},
+    {"split", {1}, {1, true}, {{"axis", Kind::Integer}, {"sizes", Kind::Extents, "equal"}},
+     "Cuts an axis into a part for each output.",
+     buildSplit},
+    {"pad", {2}, {1}, {{"low", Kind::Extents}, {"high", Kind::Extents}},
+     "Surrounds input 0 with the one element of input 1, by these amounts on each axis. A negative "
+     "amount crops.",
+     [](G g, N n) -> Results {
+       return {g.pad(n.inputs[0], n.inputs[1], n.get<Shape>("low"), n.get<Shape>("high"))}; },
+     from([](PadOp op) -> Attributes {
+       return {{"low", Shape(op.getLow())}, {"high", Shape(op.getHigh())}}; })},
+
+    {"take", {2}, {1}, {{"axis", Kind::Integer}},
+     "NumPy's take: the shape of the indices, input 1, replaces `axis` of input 0.",
+     [](G g, N n) -> Results {
+       return {g.take(n.inputs[0], n.inputs[1], n.get<int64_t>("axis"))}; }},
+    {"gather", {2, true}, {1}, {{"axes", Kind::Integers}, {"shape", Kind::Extents, "the indices'"}},
+     "Reads input 0 at coordinates. For each of its axes, `axes` has the axis of the result that "
+     "gives the coordinate, or -1 for the next of the other inputs, which broadcast to `shape`.",
+     buildGather,
+     from([](GatherOp op) -> Attributes { return {{"axes", Integers(op.getAxes())}}; })},
+
+    {"reduce", {1}, {1}, {{"function", Kind::Text}, {"axes", Kind::Integers}},
+     "Combines elements with add, mul, min or max. The `axes` remain, with extent 1.",
+     [](G g, N n) -> Results {
+       return {g.reduce(getReduction(g, n), n.inputs[0], n.get<Integers>("axes"))}; },
+     from([](ReduceOp op) -> Attributes {
+       return {{"function", nameOf(op.getFunction())}, {"axes", Integers(op.getAxes())}}; })},
+    {"pool", {1}, {1},
+     {{"function", Kind::Text}, {"window", Kind::Integers}, {"strides", Kind::Integers, "ones"},
+      {"dilations", Kind::Integers, "ones"}},
+     "Reduces each position of a window that lies wholly inside the input. Each list covers every "
+     "axis.",
+     buildPool,
+     from([](PoolOp op) -> Attributes {
+       return {{"function", nameOf(op.getFunction())}, {"window", Integers(op.getWindow())},
+               {"strides", Integers(op.getStrides())},
+               {"dilations", Integers(op.getDilations())}}; })},
+    {"softmax", {1}, {1}, {{"axis", Kind::Integer}, {"log", Kind::Flag, "false"}},
+     "`exp(x) / sum(exp(x))` along an axis, or its logarithm.",
+     [](G g, N n) -> Results {
+       return {g.softmax(n.inputs[0], n.get<int64_t>("axis"), n.get("log", false))}; },
+     from([](SoftmaxOp op) -> Attributes {
+       return {{"axis", int64_t(op.getAxis())}, {"log", op.getLog()}}; })},
+    {"normalize", {1}, {1},
+     {{"axes", Kind::Integers}, {"epsilon", Kind::Number}, {"centered", Kind::Flag, "true"}},
+     "`d / sqrt(mean(d*d) + epsilon)` over `axes`, where d is `x - mean(x)` if centered and "
+     "otherwise x.",
+     [](G g, N n) -> Results {
+       return {g.normalize(n.inputs[0], n.get<Integers>("axes"), n.get<double>("epsilon"),
+                           n.get("centered", true))}; },
+     from([](NormalizeOp op) -> Attributes {
+       return {{"axes", Integers(op.getAxes())}, {"epsilon", op.getEpsilon().convertToDouble()},
+               {"centered", op.getCentered()}}; })},
+
+    {"matmul", {2}, {1}, {},
+     "NumPy's matmul: batch axes broadcast, and either input may be a vector.",
+     [](G g, N n) -> Results { return {g.matmul(n.inputs[0], n.inputs[1])}; },
+     from([](MatMulOp) { return Attributes(); })},
+    {"conv", {2}, {1},
+     {{"strides", Kind::Integers, "ones"}, {"dilations", Kind::Integers, "ones"},
+      {"groups", Kind::Integer, "1"}},
+     "Cross-correlates `[N, spatial..., C]` with the filter `[window..., C/groups, F]`, without "
+     "padding.",
+     buildConv,
+     from([](ConvOp op) -> Attributes {
+       return {{"strides", Integers(op.getStrides())}, {"dilations", Integers(op.getDilations())},
+               {"groups", int64_t(op.getGroups())}}; })},
+
+    {"require", {0}, {0},
+     {{"conditions", Kind::Extents}, {"message", Kind::Text}, {"values", Kind::Extents, "none"}},
+     "Refuses a call for which a condition is negative. In the message, `{0}` to `{3}` stand for "
+     "`values`.",
+     buildRequire,
+     from([](RequireOp op) -> Attributes {
+       return {{"conditions", Shape(op.getConditions())}, {"message", op.getMessage().str()},
+               {"values", Shape(op.getValues())}}; })},
+  };
+  // clang-format on
+  for (const FunctionInfo &info : getAllFunctions())
+    if (info.function != Function::Cast)
+      rows.push_back(makeFunctionRow(info));
+  return rows;
+}
+
+} // namespace
+
+const AttributeValue *Operands::find(StringRef name) const {
+  auto found = llvm::find_if(attributes, [&](const auto &entry) { return entry.first == name; });
+  return found == attributes.end() ? nullptr : &found->second;
+}
+
+llvm::Expected<const AttributeSpec &> OpSpec::findAttribute(StringRef key,
+                                                            ArrayRef<StringRef> otherKeys) const {
+  SmallVector<StringRef> keys;
+  for (const AttributeSpec &attribute : attributes) {
+    if (attribute.name == key)
+      return attribute;
+    keys.push_back(attribute.name);
+  }
+  std::string known = keys.empty() ? "; it has none" : "; it has " + llvm::join(keys, ", ");
+  llvm::append_range(keys, otherKeys);
+  return makeError("{0} has no attribute \"{1}\"{2}", name, key, suggest(key, keys, known));
+}
+
+ArrayRef<OpSpec> getAllOps() {
+  static const std::vector<OpSpec> table = makeTable();
+  return table;
+}
+
+llvm::Expected<const OpSpec &> findOp(StringRef name) {
+  for (const OpSpec &op : getAllOps())
+    if (op.name == name)
+      return op;
+  auto names = llvm::map_to_vector(getAllOps(), [](const OpSpec &op) { return op.name; });
+  return makeError("there is no op \"{0}\"{1}", name,
+                   suggest(name, names, "; docs/graph-format.md lists this version's ops"));
+}
+
+StringRef describeKind(AttributeKind kind) {
+  static constexpr StringRef descriptions[] = {
+      "true or false", "a whole number",          "a number",
+      "a string",      "a list of whole numbers", "a list of extents"};
+  return descriptions[unsigned(kind)];
+}
+
+} // namespace tenon::graph

@@ -1,0 +1,63 @@
+// The ops of the graph format. One row says how an op is spelled, checked, built, written and
+// documented, so a new op is a new row.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/import/graph/Graph.h"
+
+namespace tenon::graph {
+
+/// What a row's `build` sees of a node that fits the row.
+struct Operands {
+  SmallVector<Value> inputs;
+  size_t outputCount;
+  Attributes attributes;
+
+  /// A required attribute, or else an optional one and its default.
+  template <typename T>
+  T get(StringRef name, T otherwise = {}) const {
+    const AttributeValue *value = find(name);
+    return value ? std::get<T>(*value) : otherwise;
+  }
+  const AttributeValue *find(StringRef name) const;
+};
+
+struct AttributeSpec {
+  StringRef name;
+  AttributeKind kind;
+  StringRef byDefault; ///< in words; empty if the attribute is required
+};
+
+/// How many inputs or outputs an op has.
+struct Count {
+  size_t least;
+  bool orMore = false;
+
+  bool allows(size_t count) const { return orMore ? count >= least : count == least; }
+  std::string str() const { return std::to_string(least) + (orMore ? " or more" : ""); }
+};
+
+using Results = SmallVector<Value>;
+
+struct OpSpec {
+  StringRef name;
+  Count inputs, outputs;
+  std::vector<AttributeSpec> attributes;
+  StringRef meaning; ///< empty for the plain elementwise functions
+  std::function<Results(GraphBuilder &, const Operands &)> build;
+  /// The attributes of the node that stands for a dialect op, if it is this row's. Null for the
+  /// conveniences that are never written.
+  std::function<std::optional<Attributes>(Operation *)> describe;
+
+  /// An error suggests what was meant. `otherKeys` are further candidates for that.
+  llvm::Expected<const AttributeSpec &> findAttribute(StringRef key,
+                                                      ArrayRef<StringRef> otherKeys = {}) const;
+};
+
+ArrayRef<OpSpec> getAllOps();
+llvm::Expected<const OpSpec &> findOp(StringRef name);
+
+/// "a list of whole numbers"
+StringRef describeKind(AttributeKind kind);
+
+} // namespace tenon::graph
