@@ -4,6 +4,7 @@
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <bit>
 #include <chrono>
 #include <random>
 
@@ -16,7 +17,9 @@ namespace cl = llvm::cl;
 cl::OptionCategory category("Options");
 cl::list<std::string> names(cl::Positional, cl::desc("[function ...]"), cl::cat(category));
 cl::opt<unsigned> stride("stride", cl::desc("Try every Nth bit pattern; 1 tries them all"),
-                         cl::init(1021), cl::cat(category));
+                         cl::init(509), cl::cat(category));
+cl::opt<bool> isDense("dense", cl::desc("Also try every value of a size from 2^-26 to 128"),
+                      cl::cat(category));
 cl::opt<bool> showsTime("time", cl::desc("Print nanoseconds per 1,000 elements in the L1 cache"),
                         cl::cat(category));
 cl::opt<bool> showsAssembly("assembly", cl::desc("Print the kernels' code"), cl::cat(category));
@@ -28,9 +31,10 @@ class Search {
 public:
   Search(Kernel kernel, const Signature &signature) : kernel(kernel), signature(signature) {}
 
-  void add(const Case &operands) {
-    pending.push_back(operands);
-    if (pending.size() == batchSize)
+  void add(Pattern x, Pattern y) {
+    xs[pendingCount] = std::bit_cast<float>(uint32_t(x));
+    ys[pendingCount] = std::bit_cast<float>(uint32_t(y));
+    if (++pendingCount == batchSize)
       flush();
   }
 
@@ -41,38 +45,63 @@ public:
   }
 
 private:
+  /// A quick test that passes nearly every result, and never one that `measureError` puts higher.
+  bool isWithin(double threshold, size_t index) const {
+    double expected = applyInF64(signature.function, xs[index], ys[index]), actual = results[index];
+    if (std::isnan(expected) || std::signbit(expected) != std::signbit(actual))
+      return std::isnan(expected) && std::isnan(actual);
+    double binade = std::bit_cast<double>(std::bit_cast<uint64_t>(expected) & 0x7ffULL << 52);
+    if (binade == 0 || binade >= 0x1p128)
+      return actual == float(expected);
+    return std::abs(actual - expected) <= threshold * std::max(binade * 0x1p-23, 0x1p-149);
+  }
+
   void flush() {
-    double threshold = worst.size() == keptCount ? worst.back().first : -1;
-    for (auto [operands, result] : llvm::zip(pending, runKernel(kernel, signature, pending)))
-      if (double error = measureError(signature, operands, result); error > threshold)
-        worst.emplace_back(error, operands);
-    pending.clear();
+    kernel(batchSize, results.data(), xs.data(), ys.data(), nullptr);
+    double threshold = worst.size() == keptCount ? worst.back().first : 0;
+    for (size_t index = 0; index < pendingCount; ++index) {
+      if (isWithin(threshold, index))
+        continue;
+      Case operands{std::bit_cast<uint32_t>(xs[index]), std::bit_cast<uint32_t>(ys[index])};
+      Pattern result = std::bit_cast<uint32_t>(results[index]);
+      worst.emplace_back(measureError(signature, operands, result), operands);
+    }
+    pendingCount = 0;
     llvm::sort(worst, std::greater());
     worst.resize(std::min(worst.size(), keptCount));
   }
 
-  static constexpr size_t batchSize = 3072, keptCount = 64;
+  static constexpr size_t batchSize = 2048, keptCount = 64;
   Kernel kernel;
   Signature signature;
-  std::vector<Case> pending;
+  std::array<float, batchSize> xs{}, ys{}, results{};
+  size_t pendingCount = 0;
   std::vector<std::pair<double, Case>> worst;
 };
 
 std::string findWorstError(Kernel kernel, const Signature &signature) {
   Search search(kernel, signature);
   for (const Case &operands : getCases(signature, 500'000))
-    search.add(operands);
+    search.add(operands[0], operands[1]);
   std::mt19937 random(1);
   for (Pattern x = 0; x <= UINT32_MAX; x += stride)
-    search.add({x, random()});
+    search.add(x, random());
+  if (isDense)
+    for (Pattern x = encode(0x1p-26, f32), end = encode(128, f32); x < end; ++x) {
+      search.add(x, x);
+      search.add(x | 1U << 31, x);
+    }
 
   // Rounding errors are noise on top of a smooth error, so the worst points have worse neighbours.
-  constexpr Pattern reach = 4096;
+  constexpr Pattern reach = 16384;
   for (auto [error, centre] : search.getWorst())
     for (Pattern x = centre[0] - reach; x != centre[0] + reach; ++x)
-      search.add({uint32_t(x), centre[1]});
+      search.add(x, centre[1]);
 
-  auto [error, operands] = search.getWorst().front();
+  std::vector<std::pair<double, Case>> worst = search.getWorst();
+  if (worst.empty())
+    return "0";
+  auto [error, operands] = worst.front();
   std::string place;
   for (unsigned index = 0; index < signature.getOperandCount(); ++index)
     llvm::raw_string_ostream(place)

@@ -46,9 +46,9 @@ inline constexpr double atanP[] = {-0x1.5554dcp-2, 0x1.9978eep-3, -0x1.230ab2p-3
 /// sinh(x) = x + x^3 P(x^2) on [0, 2], within 4.5e-08.
 inline constexpr double sinhP[] = {0x1.55552p-3, 0x1.1119b6p-7, 0x1.9e6618p-13, 0x1.930f84p-19};
 
-/// erf(x) = 2y / (1 + y^2) where y = x P(x^2) / Q(x^2), on [0, 4], within 8.9e-08.
-inline constexpr double erfP[] = {0x1.b14c3p-1, 0x1.d4af82p-3, 0x1.94886p-6, 0x1.0556aep-9};
-inline constexpr double erfQ[] = {0x1.8p+0, 0x1.b6705ep-2, 0x1.2dd58p-4, 0x1.342108p-7,
-                                  0x1.48a096p-13};
+/// erf(x) = 2y / (1 + y^2), y = (x + x^3 P(x^2)) / Q(x^2) on [0, 4], within 6.5e-08.
+inline constexpr double erfP[] = {0x1.3a55c4p-2, 0x1.07a84ap-5, 0x1.72a8b8p-9};
+inline constexpr double erfQ[] = {0x1.c5bf88p+0, 0x1.243508p-1, 0x1.7e784p-4, 0x1.ac229cp-7,
+                                  0x1.d4480ap-13};
 
 } // namespace tenon::scalar

@@ -94,12 +94,20 @@ Lanes tanh(Lanes x) {
 }
 
 Lanes erf(Lanes x) {
-  // 2y / (1 + y^2) is flat at y = 1, so it squares the errors of y = p / q where erf nears 1.
-  // Written as 2pq / (2pq + (q - p)^2), it cannot exceed 1 either.
-  Lanes magnitude = min(abs(x), 4), square = magnitude * magnitude;
-  Lanes p = magnitude * polynomial(square, erfP), q = polynomial(square, erfQ);
-  Lanes product = (p + p) * q, gap = q - p;
-  return flipSign(product / mulAdd(gap, gap, product), signBit(x));
+  // 2y / (1 + y^2) is flat at y = 1, so where erf nears 1 it squares the errors of y = p / q.
+  // Written as 2pq / (2pq + gap^2), with gap = q - p, it cannot exceed 1 either.
+  Lanes a = min(abs(x), 4), square = a * a;
+  Lanes p = mulAdd(polynomial(square, erfP), square * a, a);
+  double first = erfQ[0];
+  Lanes rest = mulAdd(polynomial(square, llvm::ArrayRef(erfQ).drop_front()), square, -p);
+
+  // The gap is first + rest. For small x, only these orders of rounding stay within 4 ULP.
+  if (x.target->hasFma) {
+    Lanes gap = first + rest, product = (p + p) * (gap + p);
+    return flipSign(product / mulAdd(gap, gap, product), signBit(x));
+  }
+  Lanes product = (p + p) * (first + (rest + p));
+  return flipSign(product / (rest * (rest + 2 * first) + first * first + product), signBit(x));
 }
 
 } // namespace tenon::scalar

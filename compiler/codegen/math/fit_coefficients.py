@@ -80,26 +80,24 @@ def fit_erf(upper_terms: int, lower_terms: int, limit: float) -> str:
     x = sample(0, limit)
     exact = np.array([math.erf(value) for value in x])
     y = exact / (1 + np.sqrt((1 - exact) * (1 + exact)))
-    # Erf stops depending on y as y nears 1. The floor keeps y close enough to give exactly 1.
+    # Erf stops depending on y as y nears 1. The floor stands for the second-order term.
     sensitivity = (1 - y * y) / (1 + y * y) + 1e-3
-    sensitivity *= 1 + 5 * np.exp(-x * x)  # rounding takes most of the budget for small x
-    # With this first coefficient, P and Q both start high in their binades, where they round least.
-    first = 1.5
-    upper = powers_of(x, range(1, 2 * upper_terms + 1, 2))
-    lower = powers_of(x, range(2, 2 * lower_terms + 2, 2))
-    basis = np.hstack([upper / y[:, None], -lower])
+    sensitivity *= 1 + np.exp(-x * x)  # rounding takes more of the budget for small x
+    upper = powers_of(x, range(3, 2 * upper_terms + 3, 2))
+    lower = powers_of(x, range(0, 2 * lower_terms, 2))
+    basis = np.hstack([lower, -upper / y[:, None]])
     weights = sensitivity
     for dtype in [np.float64] * 5 + [np.float32]:
-        values = minimax_rounded(basis * weights[:, None], first * weights, dtype)
-        denominator = first + lower @ values[upper_terms:]
+        values = minimax_rounded(basis * weights[:, None], x / y * weights, dtype)
+        denominator = lower @ values[:lower_terms]
         weights = sensitivity / denominator
-    y = upper @ values[:upper_terms] / denominator
+    y = (x + upper @ values[lower_terms:]) / denominator
     error = np.abs(2 * y / (1 + y * y) / exact - 1).max()
     return "\n".join(
         [
-            describe("erf(x) = 2y / (1 + y^2) where y = x P(x^2) / Q(x^2),", (0, limit), error),
-            declare("erfP", values[:upper_terms]),
-            declare("erfQ", np.concatenate([[first], values[upper_terms:]])),
+            describe("erf(x) = 2y / (1 + y^2), y = (x + x^3 P(x^2)) / Q(x^2)", (0, limit), error),
+            declare("erfP", values[lower_terms:]),
+            declare("erfQ", values[:lower_terms]),
         ]
     )
 
@@ -145,5 +143,5 @@ HEADER = """\
 namespace tenon::scalar {"""
 
 if __name__ == "__main__":
-    fits = [*map(fit_polynomial, POLYNOMIALS), fit_erf(4, 4, 4)]
+    fits = [*map(fit_polynomial, POLYNOMIALS), fit_erf(3, 5, 4)]
     print("\n\n".join([HEADER, *fits, "} // namespace tenon::scalar"]))

@@ -235,6 +235,8 @@ bool isApproximate(const Signature &signature) {
           function == Hypot);
 }
 
+double applyInF64(Function function, double x, double y) { return applyToFloats(function, x, y); }
+
 std::vector<Pattern> runKernel(Kernel kernel, const Signature &signature,
                                llvm::ArrayRef<Case> cases) {
   size_t count = llvm::alignTo(cases.size(), 192); // whole vectors of every length that is tested

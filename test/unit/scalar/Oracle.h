@@ -18,6 +18,9 @@ Pattern encode(Number number, ElementType type);
 /// Whether the function is only approximated, rather than correctly rounded.
 bool isApproximate(const Signature &signature);
 
+/// The C library's f64 result, for sweeps that cannot afford `measureError` at every point.
+double applyInF64(Function function, double x, double y);
+
 /// One pattern for each operand.
 using Case = std::array<Pattern, 3>;
 
