@@ -3,8 +3,11 @@ tenon_library(tenon_import_support LINK tenon_dialect SOURCES
   ModelBuilder.cpp
   decompose/Activations.cpp
   decompose/Einsum.cpp
+  decompose/Fourier.cpp
+  decompose/Interpolation.cpp
   decompose/Movement.cpp
   decompose/Reductions.cpp
+  decompose/Resize.cpp
   decompose/Windows.cpp)
 
 add_subdirectory(graph)

@@ -2,6 +2,10 @@ add_executable(tenon-opt TenonOpt.cpp)
 target_link_libraries(tenon-opt PRIVATE tenon_transforms)
 target_precompile_headers(tenon-opt REUSE_FROM tenon_pch_core)
 
+add_executable(tenon-operator-tables OperatorTables.cpp)
+target_link_libraries(tenon-operator-tables PRIVATE tenon_import_onnx)
+target_precompile_headers(tenon-operator-tables REUSE_FROM tenon_pch_core)
+
 add_executable(tenon
   Bench.cpp
   Check.cpp

@@ -15,14 +15,20 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   Tensors.cpp
   WindowAttributes.cpp
   families/Activations.cpp
+  families/Attention.cpp
   families/Convolution.cpp
   families/Elementwise.cpp
   families/Indexing.cpp
   families/Joins.cpp
+  families/Losses.cpp
   families/Normalization.cpp
   families/Pooling.cpp
   families/Products.cpp
+  families/Quantization.cpp
   families/Reductions.cpp
+  families/Resizing.cpp
+  families/Sampling.cpp
+  families/Signals.cpp
   families/Sources.cpp
   families/Structure.cpp
   families/Views.cpp)

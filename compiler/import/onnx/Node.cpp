@@ -202,6 +202,13 @@ SmallVector<double> Node::getFloats(StringRef name) {
   return attribute ? llvm::to_vector_of<double>(attribute->floats()) : SmallVector<double>();
 }
 
+SmallVector<int64_t> Node::getAxesInOrder(Axes axes, int64_t rank) {
+  if (axes.empty())
+    return llvm::to_vector(llvm::seq(rank));
+  graph.normalizeAxes(axes, rank); // refuses repeats
+  return llvm::map_to_vector(axes, [&](int64_t axis) { return graph.normalizeAxis(axis, rank); });
+}
+
 ElementType Node::getElementType(StringRef name, std::optional<ElementType> fallback) {
   int64_t number = getInt(name, fallback ? std::optional<int64_t>(0) : std::nullopt);
   if (fallback && number == 0)

@@ -92,6 +92,8 @@ public:
   int64_t getAxis(int64_t rank, std::optional<int64_t> fallback = std::nullopt) {
     return graph.normalizeAxis(getInt("axis", fallback), rank);
   }
+  /// The axes that some list applies to, counted from the front: all of them if none are named.
+  SmallVector<int64_t> getAxesInOrder(Axes axes, int64_t rank);
   ElementType getElementType(StringRef name, std::optional<ElementType> fallback = std::nullopt);
   /// A dense or sparse tensor.
   HostTensor getTensor(StringRef name);

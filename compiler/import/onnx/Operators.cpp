@@ -22,7 +22,7 @@ const Gap gaps[] = {
     {"cumulative sums and products are not implemented", {"CumProd", "CumSum"}},
     {"sizes that depend on data are not implemented",
      {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
-    {"regions whose sizes are data are not implemented", {"MaxRoiPool", "RoiAlign"}},
+    {"regions whose sizes are data are not implemented", {"MaxRoiPool"}},
     {"reinterpreting bits is not implemented", {"BitCast"}},
     {"matrix factorization is not implemented", {"Det"}},
     {"compiled models are deterministic; pass random numbers as an input",

@@ -1,6 +1,5 @@
 // Operators that join tensors, cut them into parts, or put a border around them.
 #include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -29,16 +28,6 @@ Results importSplit(GraphBuilder &graph, Node &node) {
   return Results(parts.begin(), parts.end());
 }
 
-/// The axes that a list applies to, in the list's order: all of them if none are named.
-SmallVector<int64_t> getListedAxes(GraphBuilder &graph, SmallVector<int64_t> axes, int64_t rank) {
-  if (axes.empty())
-    return axisRange(0, rank);
-  graph.normalizeAxes(axes, rank);
-  for (int64_t &axis : axes)
-    axis = graph.normalizeAxis(axis, rank);
-  return axes;
-}
-
 Results importPad(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   auto border = node.getEnum<std::optional<Border>>("mode", {{"constant", std::nullopt},
@@ -46,7 +35,7 @@ Results importPad(GraphBuilder &graph, Node &node) {
                                                              {"edge", Border::Edge},
                                                              {"wrap", Border::Wrap}});
   Shape pads = node.hasInput(1) ? node.knownExprs(1, "pads") : toShape(node.getInts("pads"));
-  SmallVector<int64_t> axes = getListedAxes(graph, node.getIntsOrInput("axes", 3), rankOf(x));
+  SmallVector<int64_t> axes = node.getAxesInOrder(node.getIntsOrInput("axes", 3), rankOf(x));
   Value fill = node.hasInput(2) && typeOf(node.input(2)).getElementCount() != 0
                    ? node.input(2)
                    : graph.scalar(elementTypeOf(x), node.getFloat("value", 0));
@@ -68,7 +57,7 @@ Results importPad(GraphBuilder &graph, Node &node) {
 Results importCenterCropPad(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   Shape shape = node.knownExprs(1, "shape");
-  SmallVector<int64_t> axes = getListedAxes(graph, node.getInts("axes"), rankOf(x));
+  SmallVector<int64_t> axes = node.getAxesInOrder(node.getInts("axes"), rankOf(x));
   if (shape.size() != axes.size())
     return graph.fail("there are {0} extents for {1} axes", shape.size(), axes.size());
   for (auto [axis, extent] : llvm::zip(axes, shape)) {
