@@ -50,6 +50,8 @@ constexpr Impostor impostors[] = {
      "this is compiled code, not a model; run, bench and inspect also take a NAME.so"},
     {[](StringRef s) { return s.starts_with("\xff\xfe") || s.starts_with("\xfe\xff"); },
      "this is UTF-16 text; save a JSON graph as UTF-8"},
+    {[](StringRef s) { return s.ltrim().starts_with("```"); },
+     "this is a Markdown code block; remove the lines of ``` around the graph"},
 };
 
 } // namespace

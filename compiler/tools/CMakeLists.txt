@@ -17,7 +17,7 @@ add_executable(tenon
   Tenon.cpp
   Terminal.cpp
   Translate.cpp)
-target_link_libraries(tenon PRIVATE tenon_driver tenon_metadata tenon_reference)
+target_link_libraries(tenon PRIVATE tenon_driver tenon_metadata tenon_reference tenon_target)
 target_precompile_headers(tenon REUSE_FROM tenon_pch_core)
 set_source_files_properties(CommandLine.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

@@ -1,6 +1,7 @@
 // Parses arguments and prints help. LLVM's own parser would bring its thousands of flags along.
 #include "compiler/tools/CommandLine.h"
 
+#include "compiler/codegen/Target.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compile.h"
 #include "compiler/emit/Header.h"
@@ -38,6 +39,8 @@ void printHelp(const CommandInfo &command, llvm::raw_ostream &stream) {
         stream << llvm::left_justify(std::exchange(heading, ""), helpColumn) << line << '\n';
     }
   }
+  if (command.command == Command::Compile)
+    stream << "\nStages: " << llvm::join(getStageNames(), ", ") << '\n';
 }
 
 bool isHelp(StringRef argument) { return argument == "--help" || argument == "-h"; }
@@ -149,6 +152,8 @@ llvm::Expected<Options> parseOptions(const CommandInfo &command, ArrayRef<String
     if (options.isCompiled && flag->needsSource)
       return makeError("{0} needs the model itself, but {1} is compiled already", flag->name,
                        options.model);
+  if (llvm::Error error = getTargets(options.pipeline.triple, options.pipeline.cpus).takeError())
+    return error;
 
   bool isNamedByOutput = command.command == Command::Compile && options.stage.empty();
   options.pipeline.name =

@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,11 @@ RUNTIME = BUILD / "lib" / "libtenon_runtime.a"
 INCLUDE = SOURCE / "runtime" / "include"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
+Process = subprocess.CompletedProcess[str]
+Json = dict[str, Any]
 
-def execute(*command, status=0, **options):
+
+def execute(*command: object, status: int = 0, **options: Any) -> Process:
     """Runs a program, which must exit with `status`, and gives the finished process."""
     words = [str(word) for word in command]
     process = subprocess.run(
@@ -27,11 +32,13 @@ def execute(*command, status=0, **options):
     return process
 
 
-def tenon(*arguments, status=0, **options):
+def tenon(*arguments: object, status: int = 0, **options: Any) -> Process:
     return execute(TOOL, *arguments, status=status, **options)
 
 
-def run_model(model, inputs, folder, *flags):
+def run_model(
+    model: Path, inputs: Sequence[np.ndarray] | dict[str, np.ndarray], folder: Path, *flags: object
+) -> list[np.ndarray]:
     """Runs a model or a NAME.so on a list or a dict of arrays, and gives the list of outputs."""
     folder = Path(folder)
     for stale in folder.glob("outputs/output_*.npy"):
@@ -47,7 +54,13 @@ def run_model(model, inputs, folder, *flags):
     return [np.load(folder / "outputs" / f"output_{position}.npy") for position in range(count)]
 
 
-def write_graph(path, inputs, nodes, outputs, constants=()):
+def write_graph(
+    path: Path,
+    inputs: Mapping[str, tuple[str, Sequence[int | str]]],
+    nodes: Sequence[Json],
+    outputs: Sequence[str],
+    constants: Iterable[Json] = (),
+) -> Path:
     """Saves a graph in Tenon's JSON form. `inputs` maps each name to its type and shape."""
     graph = {
         "version": 1,
@@ -62,13 +75,19 @@ def write_graph(path, inputs, nodes, outputs, constants=()):
     return path
 
 
-def node(op, inputs, outputs, **attributes):
+def node(op: str, inputs: Sequence[str], outputs: Sequence[str], **attributes: object) -> Json:
     """A node for `write_graph`. A string of names is split at its spaces."""
     inputs, outputs = (n.split() if isinstance(n, str) else n for n in (inputs, outputs))
     return {"op": op, "inputs": inputs, "outputs": outputs, **attributes}
 
 
-def build_program(source, objects, folder, compiler=("cc", "-std=c99"), libraries=()):
+def build_program(
+    source: Path | str,
+    objects: Sequence[Path],
+    folder: Path,
+    compiler: Sequence[str] = ("cc", "-std=c99"),
+    flags: Sequence[str] = (),
+) -> Path:
     """Builds a source file, or C text, against compiled models, whose headers are beside them."""
     if isinstance(source, str):
         (folder / "main.c").write_text(source)
@@ -76,6 +95,6 @@ def build_program(source, objects, folder, compiler=("cc", "-std=c99"), librarie
     includes = [f"-I{path}" for path in [INCLUDE, *(Path(code).parent for code in objects)]]
     program = folder / "program"
     execute(
-        *compiler, *STRICT, *includes, source, "-xnone", *objects, RUNTIME, *libraries, "-o", program
+        *compiler, *STRICT, *includes, source, "-xnone", *objects, RUNTIME, *flags, "-o", program
     )
     return program
