@@ -110,6 +110,9 @@ Value simplifySelect(MapOp map, GraphBuilder &builder) {
 Value absorbNegation(MapOp map, GraphBuilder &builder) {
   Function function = map.getFunction();
   MapOp negation = matchMap(map.getInputs().back(), Neg);
+  // The negation of a constant is about to be folded, and another rule may have asked for it.
+  if (negation && isConstantView(negation.getInputs()[0]))
+    return {};
   if (negation && (function == Add || function == Sub))
     return builder.map(function == Add ? Sub : Add, {map.getInputs()[0], negation.getInputs()[0]});
   if (negation && function == Abs && !isUnsigned(elementTypeOf(map)))

@@ -96,7 +96,9 @@ void Rules::apply(FuncOp function) const {
   patterns.add<RulePattern>(function.getContext(), rules);
   auto config = mlir::GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
       mlir::GreedySimplifyRegionLevel::Disabled);
-  // The graph is valid after every rewrite, so stopping short of a fixed point is no error.
+  // The graph is valid after every rewrite, so stopping short of a fixed point is no error. The
+  // limit is far above need; it keeps two rules that undo each other from hanging the compiler.
+  config.setMaxNumRewrites(1000 + 64 * std::ssize(function.front().getOperations()));
   (void)mlir::applyPatternsGreedily(function, std::move(patterns), config);
   mergeEqualOps(function);
 }
