@@ -1,0 +1,99 @@
+// Arithmetic on shapes, followed at compile time, agrees with the evaluator at every size.
+#include "compiler/reference/KnownValues.h"
+#include "compiler/reference/Kernels.h"
+#include "test/unit/TestGraph.h"
+
+#include <random>
+
+using namespace tenon;
+using namespace tenon::test;
+using enum ElementType;
+
+namespace {
+
+struct Graph : TestGraph {
+  std::string exprs(Value value) {
+    std::optional<Shape> values = known.getExprs(value);
+    return values ? toString(*values) : "unknown";
+  }
+
+  Expr n = Expr::symbol("n");
+  Value x = input(F32, {n});
+  KnownValues known;
+};
+
+} // namespace
+
+TEST_CASE_METHOD(Graph, "Shapes are followed through views, joins and reductions") {
+  Value shape = dims({n, 3, 4}, 3);
+  CHECK(exprs(concat({take(shape, dims({-1, 0}, 2), 0), iota({2}, 0)}, 0)) == "[4, n, 0, 1]");
+  CHECK(exprs(pad(sliceAxis(shape, 0, 1, 2, -1), dim(n + 1), {1}, {0})) == "[n + 1, 3, n]");
+  CHECK(exprs(div(reduce(Function::Mul, shape, 0), 6)) == "[2*n]");
+  CHECK(exprs(select(map(Function::Eq, {shape, -1}), 1, shape)) == "[n, 3, 4]");
+  CHECK(exprs(map(Function::Lt, {dim(n), dim(INT64_MAX)})) == "[1]");
+  CHECK(exprs(cast(reduce(Function::Add, x, 0), I64)) == "unknown");
+}
+
+TEST_CASE_METHOD(Graph, "Sizes are followed through floats only where that is exact") {
+  Value real = cast(dim(n), F32);
+  CHECK(exprs(cast(map(Function::Floor, {mul(real, 2)}), I64)) == "[2*n]");
+  CHECK(exprs(cast(map(Function::Ceil, {div(real, 3)}), I64)) == "[floordiv(n + 2, 3)]");
+  CHECK(exprs(cast(mul(real, 0.1), I64)) == "unknown");
+  CHECK(exprs(cast(mul(div(real, 49), 49), I64)) == "unknown");
+  CHECK(exprs(cast(cast(dim(n), F16), I64)) == "unknown");
+  CHECK(exprs(cast(dim(n), I8)) == "unknown");
+}
+
+TEST_CASE_METHOD(Graph, "What is computed from the numbers in a shape is constant") {
+  Value width = take(dims({n, 16}, 2), dim(1), 0);
+  std::optional<HostTensor> root = known.getConstant(map(Function::Sqrt, {cast(width, F32)}));
+  REQUIRE(root);
+  CHECK(root->getDouble(0) == 4);
+  CHECK_FALSE(known.getConstant(dim(n)));
+  CHECK_FALSE(known.getConstant(take(dims({1, 2}, 2), dim(2), 0)));
+}
+
+TEST_CASE_METHOD(Graph, "A deep graph does not exhaust the stack") {
+  Value one = dim(1), symbolic = dim(n), number = one;
+  for (int step = 0; step < 30000; ++step)
+    std::tie(symbolic, number) = std::pair(add(symbolic, one), add(number, one));
+  CHECK(exprs(symbolic) == "[n + 30000]");
+  CHECK(exprs(number) == "[30001]");
+}
+
+TEST_CASE("Random arithmetic on a size has the value that it has at run time") {
+  using enum Function;
+  std::mt19937 random(11);
+  int followed = 0;
+  for (int trial = 0; trial < 600; ++trial) {
+    Graph graph;
+    SmallVector<Value> pool{graph.dim(graph.n)};
+    for (int step = 0; step < 4; ++step) {
+      Function functions[] = {Add, Sub, Mul, Div, Rem, Mod, Min, Max,   Neg,  Abs,  Sign, Not,
+                              And, Xor, Eq,  Ne,  Lt,  Le,  Gt,  Floor, Ceil, Cast, Cast, Select};
+      const FunctionInfo &info = getInfo(functions[random() % std::size(functions)]);
+      Value last = pool.back(), other = pool[random() % pool.size()];
+      double number = (double(random() % 17) - 6) / (isFloat(elementTypeOf(last)) ? 2 : 1);
+      SmallVector<GraphBuilder::Operand> operands{last, other, number};
+      if (info.function == Select)
+        operands[0] = graph.convert(last, Bool);
+      else if (random() % 2 || llvm::is_contained({Div, Rem, Mod}, info.function))
+        operands[1] = number;
+      if (info.function == Cast)
+        pool.push_back(graph.cast(last, std::array{F32, F32, I32, U64, Bool}[random() % 5]));
+      else if (info.accepts(elementTypeOf(last)))
+        pool.push_back(graph.map(info.function, ArrayRef(operands).take_front(info.operandCount)));
+    }
+    Value result = graph.convert(pool.back(), I64);
+    std::optional<Shape> exprs = graph.takeError() ? std::nullopt : graph.known.getExprs(result);
+    if (!exprs)
+      continue;
+    ++followed;
+    for (int64_t size : {0, 1, 2, 3, 5, 8, 49}) {
+      INFO("trial " << trial << ": " << toString(*exprs) << " at " << size);
+      REQUIRE(llvm::cantFail(reference::resolve(*exprs, {{"n", size}}))[0] ==
+              graph.run(result, HostTensor(F32, size)).getInteger(0));
+    }
+  }
+  CHECK(followed > 400);
+}
