@@ -26,5 +26,7 @@ tenon_library(tenon_dialect SOURCES
   HostTensor.cpp
   IndexMaps.cpp
   Ops.cpp
+  Reductions.cpp
   ScheduleOps.cpp
+  Seams.cpp
   ShapeRules.cpp)

@@ -5,11 +5,14 @@
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 
+namespace tenon {
+#define GEN_PASS_REGISTRATION
+#include "compiler/transforms/Passes.h.inc"
+} // namespace tenon
+
 int main(int argc, char **argv) {
   mlir::registerTransformsPasses();
-  mlir::registerPass([] { return tenon::createExpandComplex(); });
-  mlir::registerPass([] { return tenon::createSimplify(); });
-  mlir::registerPass([] { return tenon::createPropagateTransposes(); });
+  tenon::registerTenonPasses();
   mlir::DialectRegistry registry;
   registry.insert<tenon::TenonDialect, mlir::func::FuncDialect>();
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Tenon's pass driver\n", registry));

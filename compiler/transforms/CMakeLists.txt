@@ -5,8 +5,15 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   ${generated}
   ComplexArithmetic.cpp
   ExpandComplex.cpp
+  PrepareContractions.cpp
   PropagateTransposes.cpp
   Rewriting.cpp
+  fusion/Epilogues.cpp
+  fusion/Fuse.cpp
+  fusion/FusionPlan.cpp
+  memory/Arena.cpp
+  memory/CheckMemoryPlan.cpp
+  memory/PlanMemory.cpp
   simplify/Algebra.cpp
   simplify/Broadcasts.cpp
   simplify/ConstantFolding.cpp

@@ -1,0 +1,224 @@
+// Decides which contractions run in register tiles, and lays out their operands: a tile streams
+// rows of the right-hand side with unit stride, and steps through the left-hand side linearly.
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/reference/Evaluator.h"
+#include "compiler/transforms/Passes.h"
+
+#include <map>
+
+namespace tenon {
+
+#define GEN_PASS_DEF_PREPARECONTRACTIONS
+#include "compiler/transforms/Passes.h.inc"
+
+namespace {
+
+/// One cache line, and a whole number of vectors on every CPU: all variants share the panels.
+constexpr int64_t panelBytes = 64;
+/// Fewer columns in a group would leave most of each vector empty.
+constexpr int64_t minGroupColumns = 4;
+/// A computed right-hand side is packed at run time when it outgrows the first-level cache and
+/// enough rows reuse it.
+constexpr int64_t minPackedBytes = 64 << 10, minPackedRows = 48;
+/// Index expressions can double with each reshape of a chain of views.
+constexpr int maxChainWeight = 32, reshapeWeight = 6;
+
+/// The stride of each axis of `value` over the dense tensor beneath its views, where it has one.
+SmallVector<std::optional<Expr>> getStrides(Value value) {
+  Element source = resolveViews({value, makeIndices(shapeOf(value))});
+  Expr address = dot(source.index, rowMajorStrides(shapeOf(source.tensor)));
+  return llvm::map_to_vector(llvm::seq(unsigned(rankOf(value))),
+                             [&](unsigned axis) { return address.getStride(axis); });
+}
+
+/// A static view of a constant that is not much larger than the constant.
+bool isWeight(Value value) {
+  Value source = value;
+  for (; source.getDefiningOp<View>(); source = source.getDefiningOp()->getOperand(0))
+    if (auto slice = source.getDefiningOp<SliceOp>();
+        !getStaticShape(shapeOf(source)) || (slice && !getStaticShape(slice.getStarts())))
+      return false;
+  return source.getDefiningOp<ConstantOp>() &&
+         typeOf(value).getElementCount().estimate() <= typeOf(source).getElementCount().estimate();
+}
+
+bool suitsTiles(Operation *op) {
+  ShapeRef shape = shapeOf(op->getResult(0));
+  int64_t groups = getGroupCount(op), columns = shape.back().estimate() / groups;
+  if (columns < (groups > 1 ? minGroupColumns : 2) || product(getReductionExtents(op)) == 0 ||
+      product(shape) == 0)
+    return false;
+  // One row times a transposed matrix is a set of dot products over contiguous memory.
+  Value rhs = op->getOperand(1);
+  return !isa<MatMulOp>(op) || shape[shape.size() - 2] != 1 ||
+         stripViews(rhs).getDefiningOp<ConstantOp>() || getStrides(rhs).back() == Expr(1);
+}
+
+class Preparer {
+public:
+  explicit Preparer(FuncOp function)
+      : function(function), builder(function), graph(builder, function.getLoc()) {}
+
+  void run() {
+    cutLongViewChains();
+    SmallVector<Operation *> contractions;
+    for (Operation &op : function.front())
+      if (isContraction(&op) && suitsTiles(&op))
+        contractions.push_back(&op);
+    for (Operation *op : contractions)
+      prepare(op);
+    for (TransposeOp transpose : llvm::to_vector(function.getOps<TransposeOp>()))
+      if (isWeight(transpose) && !packedViews.contains(transpose) && !transpose->use_empty())
+        foldView(transpose);
+    releaseUnusedWeights(function->getParentOfType<ModuleOp>());
+  }
+
+private:
+  Value copy(Value value) {
+    return CopyOp::create(builder, value.getLoc(), value.getType(), value);
+  }
+
+  void cutLongViewChains() {
+    llvm::DenseMap<Value, int> weights;
+    for (View view : llvm::to_vector(function.getOps<View>())) {
+      int weight = weights.lookup(view->getOperand(0));
+      if (weight >= maxChainWeight) {
+        builder.setInsertionPoint(view);
+        view->setOperand(0, copy(view->getOperand(0)));
+        weight = 0;
+      }
+      weights[view->getResult(0)] = weight + (isa<ReshapeOp>(*view) ? reshapeWeight : 1);
+    }
+  }
+
+  /// Kernels would read a transposed weight element by element.
+  void foldView(Operation *view) {
+    builder.setInsertionPoint(view);
+    if (std::optional<HostTensor> tensor =
+            llvm::expectedToOptional(evaluateViews(view->getResult(0))))
+      view->getResult(0).replaceAllUsesWith(graph.constant(*tensor));
+  }
+
+  void prepare(Operation *op) {
+    op->setAttr(tiledAttribute, builder.getUnitAttr());
+    builder.setInsertionPoint(op);
+    graph.setLocation(op->getLoc());
+
+    // Rows may lie anywhere, but the loops over depth must not divide.
+    SmallVector<std::optional<Expr>> strides = getStrides(op->getOperand(0));
+    if (isa<MatMulOp>(op)
+            ? !strides.back()
+            : llvm::is_contained(strides, std::nullopt) ||
+                  (shapeOf(op->getOperand(0)).back() != 1 && strides.back() != Expr(1)))
+      op->setOperand(0, copy(op->getOperand(0)));
+
+    Value rhs = op->getOperand(1), matrix = rhs;
+    ShapeRef shape = shapeOf(rhs);
+    size_t batchRank = isa<MatMulOp>(op) ? shape.size() - 2 : 0;
+    if (auto broadcast = rhs.getDefiningOp<BroadcastOp>())
+      if (shapeOf(broadcast.getInput()).drop_front(batchRank) == shape.drop_front(batchRank))
+        matrix = broadcast.getInput();
+    Value &prepared = preparedMatrices[matrix][batchRank ? -1 : getGroupCount(op)];
+    if (!prepared)
+      prepared = layOut(op, matrix, batchRank);
+    op->setOperand(1, graph.broadcast(prepared, shape));
+    releaseIfDead(rhs);
+  }
+
+  /// Frees a weight as soon as it is packed, so that the model is not in memory twice.
+  void releaseIfDead(Value value) {
+    while (value.use_empty() && llvm::isa_and_present<View, ConstantOp>(value.getDefiningOp())) {
+      Operation *op = value.getDefiningOp();
+      preparedMatrices.erase(value);
+      if (auto constant = dyn_cast<ConstantOp>(op)) {
+        deadBytes += int64_t(getTensor(constant).getBytes().size());
+        op->erase();
+        break;
+      }
+      value = op->getOperand(0);
+      op->erase();
+    }
+    if (deadBytes > 16 << 20) {
+      releaseUnusedWeights(function->getParentOfType<ModuleOp>());
+      deadBytes = 0;
+    }
+  }
+
+  /// `matrix` is [batch..., depth..., groups * columns]. Packed, it is stored as
+  /// [batch, groups, panels, depth, panel width] and seen through views in its old shape.
+  Value layOut(Operation *op, Value matrix, size_t batchRank) {
+    ShapeRef shape = shapeOf(matrix);
+    ElementType type = elementTypeOf(matrix);
+    int64_t groups = getGroupCount(op), width = panelBytes / getByteSize(getComputeType(type));
+    Expr batch = product(shape.take_front(batchRank));
+    Expr depth = product(shape.drop_front(batchRank).drop_back());
+    Expr columns = floorDiv(shape.back(), groups), panels = ceilDiv(columns, width);
+
+    Value packed;
+    std::optional<HostTensor> weight =
+        isWeight(matrix) ? llvm::expectedToOptional(evaluateViews(matrix)) : std::nullopt;
+    if (weight) {
+      packed =
+          graph.constant(pack(*weight, *getStaticShape({batch, groups, panels, depth, width})));
+    } else if (columns == panels * width && isWorthPacking(op, depth * columns, type)) {
+      packed = copy(graph.transpose(graph.reshape(matrix, {batch, depth, groups, panels, width}),
+                                    {0, 2, 3, 1, 4}));
+    } else {
+      SmallVector<std::optional<Expr>> strides = getStrides(matrix);
+      bool canStream = strides.back() == Expr(1) &&
+                       !llvm::is_contained(ArrayRef(strides).drop_front(batchRank), std::nullopt);
+      return canStream ? matrix : copy(matrix);
+    }
+    Value unpacked = graph.transpose(packed, {0, 3, 1, 2, 4});
+    packedViews.insert(unpacked);
+    unpacked = graph.reshape(unpacked, {batch, depth, groups, panels * width});
+    return graph.reshape(graph.sliceAxis(unpacked, 3, 0, columns), shape);
+  }
+
+  static bool isWorthPacking(Operation *op, const Expr &elements, ElementType type) {
+    ShapeRef shape = shapeOf(op->getResult(0)).drop_back();
+    Expr rows = isa<MatMulOp>(op) ? shape.back() : product(shape);
+    return elements.estimate() * getByteSize(type) >= minPackedBytes &&
+           rows.estimate() >= minPackedRows;
+  }
+
+  static HostTensor pack(const HostTensor &weight, ArrayRef<int64_t> shape) {
+    auto [batch, groups, panels, depth, width] =
+        std::tuple(shape[0], shape[1], shape[2], shape[3], shape[4]);
+    int64_t size = getByteSize(weight.getElementType()),
+            columns = weight.getShape().back() / groups;
+    HostTensor packed(weight.getElementType(), shape);
+    char *next = packed.getMutableData();
+    for (int64_t matrix : llvm::seq(batch))
+      for (int64_t group : llvm::seq(groups))
+        for (int64_t panel : llvm::seq(panels))
+          for (int64_t row : llvm::seq(depth)) {
+            int64_t start = ((matrix * depth + row) * groups + group) * columns + panel * width;
+            std::copy_n(weight.getData() + start * size,
+                        std::min(width, columns - panel * width) * size, next);
+            next += width * size;
+          }
+    return packed;
+  }
+
+  FuncOp function;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
+  /// By the right-hand side and how its axes are read: its groups, or -1 with batch axes.
+  llvm::DenseMap<Value, std::map<int64_t, Value>> preparedMatrices;
+  llvm::DenseSet<Value> packedViews;
+  int64_t deadBytes = 0;
+};
+
+struct PrepareContractionsPass : impl::PrepareContractionsBase<PrepareContractionsPass> {
+  void runOnOperation() override {
+    for (FuncOp function : getOperation().getOps<FuncOp>())
+      Preparer(function).run();
+  }
+};
+
+} // namespace
+} // namespace tenon

@@ -1,0 +1,38 @@
+// Grows an epilogue forwards from its contraction, as far as the maps that use it come together
+// again in one value.
+#include "compiler/transforms/fusion/Epilogues.h"
+
+#include "compiler/dialect/Reductions.h"
+
+#include <set>
+
+namespace tenon {
+
+static constexpr size_t maxEpilogueOps = 48;
+
+llvm::DenseMap<Operation *, Operation *> findEpilogues(mlir::Block &block) {
+  llvm::DenseMap<Operation *, Operation *> lastOps;
+  auto isBefore = [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); };
+  // Where two contractions meet in a sum, the later one takes it, so that the earlier one's
+  // operands do not have to stay alive until then.
+  for (Operation &contraction : llvm::reverse(block)) {
+    if (!isTiled(&contraction))
+      continue;
+    SmallVector<Operation *> members;
+    size_t closedCount = 0;
+    std::set<Operation *, decltype(isBefore)> users({&contraction}, isBefore);
+    do {
+      Operation *next = users.extract(users.begin()).value();
+      members.push_back(next);
+      if (users.empty())
+        closedCount = members.size();
+      users.insert(next->user_begin(), next->user_end());
+    } while (!users.empty() && members.size() < maxEpilogueOps && isa<MapOp>(*users.begin()) &&
+             !lastOps.contains(*users.begin()));
+    for (Operation *member : ArrayRef(members).take_front(closedCount))
+      lastOps[member] = members[closedCount - 1];
+  }
+  return lastOps;
+}
+
+} // namespace tenon

@@ -1,0 +1,197 @@
+// The fusion pass: turns a fusion plan into kernel functions and the launches that call them.
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/fusion/FusionPlan.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace tenon {
+
+#define GEN_PASS_DEF_FUSE
+#include "compiler/transforms/Passes.h.inc"
+
+namespace {
+
+void eraseDeadOps(mlir::Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (op.getNumResults() > 0 && op.use_empty())
+      op.erase();
+}
+
+/// Hashes kernels by what they compute, so that equal ones are compiled once.
+struct KernelInfo : llvm::DenseMapInfo<Operation *> {
+  using Equivalence = mlir::OperationEquivalence;
+
+  static unsigned getHashValue(Operation *kernel) {
+    auto function = cast<FuncOp>(kernel);
+    llvm::hash_code hash = llvm::hash_combine(
+        function.getFunctionType(), function.getArgAttrsAttr(), function.getResAttrsAttr());
+    for (Operation &op : function.front())
+      hash = llvm::hash_combine(hash, Equivalence::computeHash(&op, Equivalence::ignoreHashValue,
+                                                               Equivalence::ignoreHashValue,
+                                                               Equivalence::IgnoreLocations));
+    return hash;
+  }
+
+  static bool isEqual(Operation *lhs, Operation *rhs) {
+    for (Operation *special : {getEmptyKey(), getTombstoneKey()})
+      if (lhs == special || rhs == special)
+        return lhs == rhs;
+    auto a = cast<FuncOp>(lhs), b = cast<FuncOp>(rhs);
+    return a.getFunctionType() == b.getFunctionType() &&
+           a.getArgAttrsAttr() == b.getArgAttrsAttr() &&
+           a.getResAttrsAttr() == b.getResAttrsAttr() &&
+           Equivalence::isRegionEquivalentTo(&a.getBody(), &b.getBody(),
+                                             Equivalence::IgnoreLocations);
+  }
+};
+
+/// Builds the kernel of one stored value.
+class KernelBuilder {
+public:
+  KernelBuilder(const FusionPlan &plan, Operation *root)
+      : plan(plan), root(root), builder(root->getContext()),
+        kernel(FuncOp::create(root->getLoc(), "kernel", builder.getFunctionType({}, {}))) {
+    kernel.setPrivate();
+    builder.setInsertionPointToStart(kernel.addEntryBlock());
+    Value result = clone(root);
+    mlir::func::ReturnOp::create(builder, root->getLoc(), result);
+    kernel.setType(builder.getFunctionType(kernel.front().getArgumentTypes(), result.getType()));
+    places.push_back(plan.places.at(root->getResult(0)));
+    for (auto [slot, place] : llvm::enumerate(places))
+      setStrides(slot, place.layout.strides);
+  }
+
+  FuncOp getKernel() { return kernel; }
+
+  void launch(StringRef name) {
+    SmallVector<Value> buffers;
+    Shape offsets;
+    for (const Place &place : places) {
+      buffers.push_back(place.buffer);
+      offsets.push_back(place.layout.offset);
+    }
+    builder.setInsertionPoint(root);
+    LaunchOp::create(builder, builder.getFusedLoc(locations), name, buffers, offsets);
+  }
+
+private:
+  Value clone(Operation *op) {
+    SmallVector<Value> operands;
+    for (mlir::OpOperand &operand : op->getOpOperands()) {
+      bool isAddressed = isTiled(op) || (isa<GatherOp>(op) && operand.getOperandNumber() == 0);
+      operands.push_back(plan.holes.contains(&operand)
+                             ? HoleOp::create(builder, op->getLoc(), operand.get().getType())
+                             : import(operand.get(), isAddressed));
+    }
+    Operation *copy = builder.clone(*op);
+    copy->setOperands(operands);
+    if (auto constant = dyn_cast<ConstantOp>(copy))
+      constant.removeWeightAttr();
+    // A fault is reported at a launch's first location, and only a gather has faults.
+    if (isa<GatherOp>(op))
+      locations.insert(locations.begin(), op->getLoc());
+    else if (!isa<ConstantOp>(op))
+      locations.push_back(op->getLoc());
+    return copy->getResult(0);
+  }
+
+  /// A splat becomes part of the code, unless its user needs it in memory.
+  Value import(Value value, bool isAddressed) {
+    auto stored = plan.places.find(value);
+    bool isInMemory = stored != plan.places.end() || isPreexisting(value);
+    isAddressed &= !isInMemory;
+    if (Value known = imported[isAddressed].lookup(value))
+      return known;
+    Value result;
+    if (isInMemory || (isAddressed && value.getDefiningOp<ConstantOp>())) {
+      places.push_back(stored != plan.places.end()
+                           ? stored->second
+                           : Place{value, {0, rowMajorStrides(shapeOf(value))}});
+      result = kernel.front().addArgument(value.getType(), value.getLoc());
+    } else if (Operation *op = value.getDefiningOp(); isAddressed) {
+      Value source = import(op->getOperand(0), true);
+      Operation *view = builder.clone(*op);
+      view->setOperand(0, source);
+      result = view->getResult(0);
+    } else {
+      result = clone(op);
+    }
+    return imported[isAddressed][value] = result;
+  }
+
+  void setStrides(unsigned slot, Shape strides) {
+    ShapeRef shape = getSlotType(kernel, slot).getShape();
+    Shape dense = rowMajorStrides(shape);
+    for (auto [extent, stride, denseStride] : llvm::zip(shape, strides, dense))
+      if (extent == 1)
+        stride = denseStride;
+    if (strides == dense)
+      return;
+    auto attribute = ExprsAttr::get(kernel.getContext(), strides);
+    if (slot < kernel.getNumArguments())
+      kernel.setArgAttr(slot, stridesAttribute, attribute);
+    else
+      kernel.setResultAttr(0, stridesAttribute, attribute);
+  }
+
+  const FusionPlan &plan;
+  Operation *root;
+  mlir::OpBuilder builder;
+  FuncOp kernel;
+  llvm::DenseMap<Value, Value> imported[2];
+  SmallVector<Place> places;
+  SmallVector<Location> locations;
+};
+
+bool hasWork(const FusionPlan &plan, Operation *op) {
+  if (op->getNumResults() != 1 || !plan.places.contains(op->getResult(0)) ||
+      typeOf(op->getResult(0)).getElementCount() == 0)
+    return false;
+  return !isa<ConcatOp>(op) || !llvm::all_of(op->getOpOperands(), [&](mlir::OpOperand &operand) {
+    return plan.holes.contains(&operand);
+  });
+}
+
+struct FusePass : impl::FuseBase<FusePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>()))
+      schedule(function);
+    kernels.clear();
+  }
+
+  void schedule(FuncOp function) {
+    mlir::Block &block = function.front();
+    eraseDeadOps(block);
+    FusionPlan plan = planFusion(function, enabled);
+
+    // A concat's buffer is written before the concat itself is reached.
+    for (BufferOp buffer : llvm::to_vector(block.getOps<BufferOp>()))
+      buffer->moveBefore(&block.front());
+
+    for (Operation &op : block) {
+      if (!hasWork(plan, &op))
+        continue;
+      KernelBuilder builder(plan, &op);
+      FuncOp kernel = builder.getKernel();
+      auto [known, isNew] = kernels.insert(kernel);
+      if (isNew) {
+        kernel.setName("kernel" + std::to_string(kernels.size() - 1));
+        getOperation().push_back(kernel);
+      } else {
+        kernel.erase();
+      }
+      builder.launch(cast<FuncOp>(*known).getName());
+    }
+    block.getTerminator()->setOperands(plan.outputs);
+    eraseDeadOps(block);
+  }
+
+  llvm::DenseSet<Operation *, KernelInfo> kernels;
+};
+
+} // namespace
+} // namespace tenon

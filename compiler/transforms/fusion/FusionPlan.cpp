@@ -1,0 +1,389 @@
+// Decides, from the results back to the inputs, whether each value is stored or recomputed. By the
+// time an op is reached, it is known which kernels want which of its elements and how often, and
+// whether a concat, pad or output has a place ready for it.
+#include "compiler/transforms/fusion/FusionPlan.h"
+
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/Seams.h"
+#include "compiler/transforms/fusion/Epilogues.h"
+
+#include <deque>
+
+namespace tenon {
+namespace {
+
+// These bound the code of one kernel, and with it compile time and the depth of recursion.
+constexpr size_t maxKernelOps = 256, maxPieces = 64, maxDemands = 16, maxIndexAtoms = 64;
+/// A concat of more operands has each write itself in place, through kernels that deduplicate.
+constexpr size_t maxFusedOperands = 16;
+/// Shorter runs of a strided place would be written element by element.
+constexpr int64_t minPlacedRun = 16;
+/// What storing an element and loading it again costs, in the units of Functions.def.
+constexpr double roundTripCost = 6;
+
+struct Kernel {
+  /// The extent of each loop index by id: the axes of the root, then those of a reduction.
+  Shape extents;
+  size_t rank = 0;
+  bool isTiled = false, hasReduction = false;
+  size_t opCount = 0, pieceCount = 1;
+  SmallVector<SmallVector<std::pair<unsigned, Expr>>> cuts;
+};
+
+/// A kernel evaluates element `index` of a value.
+struct Demand {
+  Kernel *kernel;
+  Shape index;
+  /// The part of the kernel's iterations in which it does so.
+  double share = 1;
+
+  uint64_t getIndexMask() const {
+    uint64_t mask = 0;
+    for (const Expr &coordinate : index)
+      mask |= coordinate.getIndexMask();
+    return mask;
+  }
+
+  /// Work that does not depend on the inner loops is hoisted out of them.
+  double countEvaluations() const {
+    double count = share;
+    for (const Expr &extent : ShapeRef(kernel->extents).take_front(llvm::bit_width(getIndexMask())))
+      count *= double(extent.estimate());
+    return count;
+  }
+};
+
+/// A place that is ready for a value.
+struct Offer {
+  Place place;
+  /// Otherwise the value takes it only if it is stored anyway.
+  bool isBinding;
+  /// The operand that need not be copied if the offer is taken.
+  mlir::OpOperand *hole;
+};
+
+/// What the users of a value ask of it.
+struct Wants {
+  SmallVector<Demand, 2> demands;
+  std::optional<Offer> offer;
+  /// A user addresses it in memory, through views at most.
+  bool needsMemory = false;
+};
+
+/// The number of innermost elements that lie side by side.
+int64_t getContiguousRun(ShapeRef shape, ShapeRef strides) {
+  Expr run = 1;
+  for (auto [extent, stride] : llvm::zip(llvm::reverse(shape), llvm::reverse(strides))) {
+    if (extent != 1 && stride != run)
+      break;
+    run *= extent;
+  }
+  return run.estimate();
+}
+
+bool isWorthWritingTo(ShapeRef shape, const Layout &layout) {
+  return getContiguousRun(shape, layout.strides) >=
+         std::min(minPlacedRun, product(shape).estimate());
+}
+
+/// The layout for the operand of a view that gives its result `layout`.
+std::optional<Layout> getSourceLayout(Operation *view, const Layout &layout) {
+  if (auto transpose = dyn_cast<TransposeOp>(view))
+    return Layout{layout.offset,
+                  permute(layout.strides, invertPermutation(transpose.getPermutation()))};
+  if (!isa<ReshapeOp>(view))
+    return std::nullopt;
+  ShapeRef from = shapeOf(view->getOperand(0)), to = shapeOf(view->getResult(0));
+  return Layout::fromAddress(layout.getAddress(reshapeIndex(makeIndices(from), from, to)), from);
+}
+
+class Planner {
+public:
+  Planner(FuncOp function, bool fuse)
+      : block(function.front()), builder(function), fuse(fuse), epilogues(findEpilogues(block)) {}
+
+  FusionPlan run() {
+    Operation *terminator = block.getTerminator();
+    for (mlir::OpOperand &result : terminator->getOpOperands()) {
+      Place place = allocate(result.get(), terminator);
+      plan.outputs.push_back(place.buffer);
+      bind(result, {place, true, nullptr});
+    }
+    for (Operation *op = terminator->getPrevNode(); op; op = op->getPrevNode())
+      if (op->getNumResults() == 1 && !isa<ConstantOp, BufferOp>(op))
+        visit(op);
+    return std::move(plan);
+  }
+
+private:
+  void visit(Operation *op) {
+    Value value = op->getResult(0);
+    Wants wanted = std::move(wants[value]);
+    wants.erase(value);
+    if (isa<View>(op) && wanted.offer && passOffer(op, *wanted.offer))
+      wanted.offer.reset();
+
+    if (mustStore(op, wanted)) {
+      Place place = wanted.offer ? wanted.offer->place : allocate(value, op);
+      if (wanted.offer && wanted.offer->hole)
+        plan.holes.insert(wanted.offer->hole);
+      plan.places[value] = place;
+      Kernel &kernel = kernels.emplace_back(Kernel{.extents = Shape(shapeOf(value)),
+                                                   .rank = size_t(rankOf(value)),
+                                                   .isTiled = fuse && epilogues.contains(op)});
+      wanted.demands = {{&kernel, getDomainIndices(value)}};
+      if (isa<ConcatOp, PadOp>(op) && !offerPieces(op, place))
+        return;
+    } else if (wanted.needsMemory) {
+      wants[op->getOperand(0)].needsMemory = true;
+    }
+    for (const Demand &demand : wanted.demands)
+      demandOperands(op, demand);
+  }
+
+  //===--- Store or recompute ---===//
+
+  bool mustStore(Operation *op, const Wants &wanted) {
+    if (wanted.offer && wanted.offer->isBinding)
+      return true;
+    if (isa<View>(op))
+      return false;
+    if (wanted.needsMemory || isa<CopyOp>(op) ||
+        (isa<DimsOp>(op) && cast<DimsOp>(op).getValues().size() > 1))
+      return true;
+    if (isa<IotaOp, DimsOp>(op))
+      return false;
+    if (!fuse)
+      return true;
+    if (Operation *last = epilogues.lookup(op))
+      return op == last;
+    if (wanted.demands.size() > maxDemands || llvm::any_of(wanted.demands, isOversized))
+      return true;
+    if (isa<ConcatOp, PadOp>(op))
+      return !canCut(op, wanted.demands);
+    if (isReducing(op))
+      return wanted.demands.size() != 1 || !canNestReduction(op, wanted.demands[0]);
+    return !isWorthRecomputing(op, wanted);
+  }
+
+  static bool isOversized(const Demand &demand) {
+    size_t atoms = 0;
+    for (const Expr &coordinate : demand.index)
+      coordinate.walk([&](const Atom &) { ++atoms; });
+    return atoms > maxIndexAtoms || demand.kernel->opCount >= maxKernelOps;
+  }
+
+  static bool isWorthRecomputing(Operation *op, const Wants &wanted) {
+    double evaluations = 0;
+    for (const Demand &demand : wanted.demands)
+      evaluations += demand.countEvaluations();
+    auto size = double(typeOf(op->getResult(0)).getElementCount().estimate());
+    if (evaluations <= size * 1.01)
+      return true;
+    auto map = dyn_cast<MapOp>(op);
+    if (!map || (evaluations - size) * std::max(getInfo(map.getFunction()).cost, 1U) >
+                    size * roundTripCost / 2)
+      return false;
+    if (llvm::all_equal(llvm::map_range(wanted.demands, [](auto &d) { return d.kernel; })))
+      return true;
+    // Across kernels the operands come from memory again: that pays only if there is just one.
+    return !wanted.offer && llvm::count_if(op->getOperands(), [&](Value operand) {
+                              return stripViews(operand).getType() == operand.getType() ||
+                                     !operand.getDefiningOp<BroadcastOp>();
+                            }) == 1;
+  }
+
+  /// A reduction joins a kernel only where each of its results is then computed once.
+  static bool canNestReduction(Operation *op, const Demand &demand) {
+    if (demand.kernel->isTiled || demand.kernel->hasReduction || demand.kernel->pieceCount > 1 ||
+        demand.countEvaluations() > double(typeOf(op->getResult(0)).getElementCount().estimate()))
+      return false;
+    if (!isNormalization(op))
+      return true;
+    SmallVector<int64_t> axes = getReducedAxes(op);
+    uint64_t along = 0, across = 0;
+    for (auto [axis, coordinate] : llvm::enumerate(demand.index))
+      (llvm::is_contained(axes, int64_t(axis)) ? along : across) |= coordinate.getIndexMask();
+    return (along & across) == 0;
+  }
+
+  /// The cuts that make `op` plain in the loops of a demand, if there are such.
+  static std::optional<SmallVector<std::pair<unsigned, Expr>>> findCuts(Operation *op,
+                                                                        const Demand &demand) {
+    SmallVector<std::pair<unsigned, Expr>> cuts;
+    for (const Seam &seam : getSeams(op)) {
+      if (isPastSeam(demand.index[seam.axis], seam.position).has_value())
+        continue;
+      std::optional<Cut> cut = findCut(demand.index[seam.axis], seam.position);
+      if (!cut || cut->index >= demand.kernel->rank)
+        return std::nullopt;
+      cuts.emplace_back(cut->index, cut->position);
+    }
+    return cuts;
+  }
+
+  static size_t countNewPieces(const Kernel &kernel, ArrayRef<std::pair<unsigned, Expr>> cuts) {
+    return llvm::is_contained(kernel.cuts, cuts) ? 1 : cuts.size() + 1;
+  }
+
+  static bool canCut(Operation *op, ArrayRef<Demand> demands) {
+    if (op->getNumOperands() > maxFusedOperands)
+      return false;
+    llvm::SmallDenseMap<Kernel *, size_t> pieces;
+    for (const Demand &demand : demands) {
+      const Kernel &kernel = *demand.kernel;
+      auto cuts = findCuts(op, demand);
+      if (!cuts || (!cuts->empty() && (kernel.isTiled || kernel.hasReduction)))
+        return false;
+      size_t &count = pieces.try_emplace(demand.kernel, kernel.pieceCount).first->second;
+      if ((count *= countNewPieces(kernel, *cuts)) > maxPieces)
+        return false;
+    }
+    return true;
+  }
+
+  //===--- Demands ---===//
+
+  void addDemand(Value value, Demand demand) {
+    if (isPreexisting(value))
+      return;
+    SmallVector<Demand, 2> &demands = wants[value].demands;
+    if (demands.size() > maxDemands && !value.getDefiningOp<View>())
+      return;
+    for (Demand &other : demands)
+      if (other.kernel == demand.kernel && other.index == demand.index) {
+        other.share = std::max(other.share, demand.share);
+        return;
+      }
+    demands.push_back(std::move(demand));
+  }
+
+  void demandOperands(Operation *op, const Demand &demand) {
+    Kernel &kernel = *demand.kernel;
+    ++kernel.opCount;
+    if (auto view = dyn_cast<View>(op))
+      return addDemand(op->getOperand(0),
+                       {&kernel, view.getSourceIndex(demand.index), demand.share});
+    if (isa<ConcatOp, PadOp>(op))
+      return demandPieces(op, demand);
+    if (isReducing(op) && !isTiled(op))
+      return demandTerms(op, demand);
+    for (mlir::OpOperand &operand : op->getOpOperands()) {
+      if (isTiled(op) || (isa<GatherOp>(op) && operand.getOperandNumber() == 0))
+        wants[operand.get()].needsMemory = true;
+      else
+        addDemand(operand.get(), demand);
+    }
+  }
+
+  void demandPieces(Operation *op, const Demand &demand) {
+    Kernel &kernel = *demand.kernel;
+    auto cuts = findCuts(op, demand).value_or(SmallVector<std::pair<unsigned, Expr>>());
+    kernel.pieceCount *= countNewPieces(kernel, cuts);
+    kernel.cuts.push_back(cuts);
+    auto size = [](Value value) { return double(typeOf(value).getElementCount().estimate()); };
+    for (auto [operand, origin] : llvm::zip(op->getOperands(), getPieceOrigins(op))) {
+      Demand piece = demand;
+      for (auto [coordinate, start] : llvm::zip(piece.index, origin))
+        coordinate = coordinate - start;
+      piece.share *= size(operand) / std::max(size(op->getResult(0)), 1.0);
+      addDemand(operand, piece);
+    }
+    if (auto pad = dyn_cast<PadOp>(op))
+      addDemand(pad.getFill(), {&kernel, {}});
+  }
+
+  void demandTerms(Operation *op, const Demand &demand) {
+    Kernel &kernel = *demand.kernel;
+    kernel.hasReduction = true;
+    Shape extents = getReductionExtents(op);
+    Shape step = makeIndices(extents, kernel.rank);
+    // The reduction's loops run inside only those loops that its result depends on.
+    uint64_t outer = demand.getIndexMask();
+    double share = demand.share;
+    if (isNormalization(op)) {
+      addDemand(op->getOperand(0), demand);
+      outer = 0;
+      for (const Expr &coordinate : getReductionTerms(op, demand.index, step)[0].index)
+        outer |= coordinate.getIndexMask();
+    }
+    for (auto [id, extent] : llvm::enumerate(kernel.extents))
+      if (!(outer >> id & 1) && product(extents) != 1)
+        share /= double(std::max<int64_t>(extent.estimate(), 1));
+    llvm::append_range(kernel.extents, extents);
+    for (Element &term : getReductionTerms(op, demand.index, step))
+      addDemand(term.tensor, {&kernel, term.index, share});
+  }
+
+  //===--- Places ---===//
+
+  Place allocate(Value value, Operation *before) {
+    builder.setInsertionPoint(before);
+    Value buffer =
+        BufferOp::create(builder, value.getLoc(), value.getType(), ValueRange(), nullptr);
+    return {buffer, {0, rowMajorStrides(shapeOf(value))}};
+  }
+
+  bool tryOffer(Value value, const Offer &offer) {
+    if (isPreexisting(value) || value.getDefiningOp<ConstantOp>() || wants[value].offer)
+      return false;
+    wants[value].offer = offer;
+    return true;
+  }
+
+  /// Makes `operand` end up in the offered place, through a copy if it has a place already.
+  void bind(mlir::OpOperand &operand, const Offer &offer) {
+    if (tryOffer(operand.get(), offer))
+      return;
+    builder.setInsertionPoint(operand.getOwner());
+    operand.set(CopyOp::create(builder, operand.getOwner()->getLoc(), operand.get().getType(),
+                               operand.get()));
+    tryOffer(operand.get(), offer);
+  }
+
+  /// A reshape or transpose needs no kernel if its operand can be written to the same memory.
+  bool passOffer(Operation *view, Offer offer) {
+    Value source = view->getOperand(0);
+    std::optional<Layout> layout = getSourceLayout(view, offer.place.layout);
+    if (!layout || !isWorthWritingTo(shapeOf(source), *layout))
+      return false;
+    offer.place.layout = *layout;
+    return tryOffer(source, offer);
+  }
+
+  /// Offers the operands of a stored concat or pad their parts of it. Gives whether the op's own
+  /// kernel may have anything left to write.
+  bool offerPieces(Operation *op, const Place &whole) {
+    bool isWide = op->getNumOperands() > maxFusedOperands;
+    for (auto [operand, origin] : llvm::zip(op->getOpOperands(), getPieceOrigins(op))) {
+      Offer offer{{whole.buffer, {whole.layout.getAddress(origin), whole.layout.strides}},
+                  isWide,
+                  &operand};
+      if (isWide)
+        bind(operand, offer);
+      else if (fuse && isWorthWritingTo(shapeOf(operand.get()), offer.place.layout))
+        tryOffer(operand.get(), offer);
+    }
+    return !isWide;
+  }
+
+  mlir::Block &block;
+  mlir::OpBuilder builder;
+  bool fuse;
+  llvm::DenseMap<Operation *, Operation *> epilogues;
+  std::deque<Kernel> kernels;
+  llvm::DenseMap<Value, Wants> wants;
+  FusionPlan plan;
+};
+
+} // namespace
+
+bool isPreexisting(Value value) {
+  return isa<mlir::BlockArgument>(value) || (value.getDefiningOp<ConstantOp>() && !getSplat(value));
+}
+
+FusionPlan planFusion(FuncOp function, bool fuse) { return Planner(function, fuse).run(); }
+
+} // namespace tenon

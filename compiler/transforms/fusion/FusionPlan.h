@@ -1,0 +1,31 @@
+// The outcome of fusion: which values are stored, and where. Every other value is computed inside
+// the kernels that need it.
+#pragma once
+
+#include "compiler/dialect/IndexMaps.h"
+
+namespace tenon {
+
+/// A part of a buffer: the result of a tenon.buffer, a constant, or an argument.
+struct Place {
+  Value buffer;
+  Layout layout;
+};
+
+struct FusionPlan {
+  /// Each op whose result is here is the root of a kernel.
+  llvm::DenseMap<Value, Place> places;
+  /// The operands of a stored concat or pad that their own kernels write into it.
+  llvm::DenseSet<mlir::OpOperand *> holes;
+  /// The buffer of each result of the function.
+  SmallVector<Value> outputs;
+};
+
+/// Whether kernels read `value` from memory that it has from the start.
+bool isPreexisting(Value value);
+
+/// Adds buffers and copies to `function`, which has no dead ops. Unless `fuse` is set, only views
+/// and sources go into the kernels of their users.
+FusionPlan planFusion(FuncOp function, bool fuse);
+
+} // namespace tenon
