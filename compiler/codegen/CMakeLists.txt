@@ -11,3 +11,16 @@ tenon_library(tenon_scalar PCH lowering SOURCES
   math/Logarithms.cpp
   math/Trigonometry.cpp
   LINK tenon_dialect tenon_target)
+
+tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
+  Kernels.cpp
+  cpu/LoopBuilder.cpp
+  cpu/LoopKernel.cpp
+  cpu/LoopSchedule.cpp
+  cpu/NodeEmitter.cpp
+  cpu/ReduceEmitter.cpp
+  cpu/TiledKernel.cpp
+  cpu/Tiling.cpp
+  cpu/VectorMemory.cpp
+  program/Lowering.cpp
+  program/Program.cpp)

@@ -1,0 +1,16 @@
+// The two kinds of CPU kernel. Each emits the body of a tenon_kernel function.
+#pragma once
+
+#include "compiler/codegen/Target.h"
+#include "compiler/codegen/cpu/LoopBuilder.h"
+
+namespace tenon {
+
+/// Elementwise work, joins, gathers and reductions: loop nests over a scalar program.
+void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target);
+
+/// A matmul or convolution in register tiles, and its epilogue.
+void emitTiledKernel(LoopBuilder &loops, FuncOp kernel, Operation *contraction,
+                     const Target &target);
+
+} // namespace tenon

@@ -1,0 +1,285 @@
+// Scopes, control flow and integer arithmetic for the CPU emitters.
+#include "compiler/codegen/cpu/LoopBuilder.h"
+
+#include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/dialect/ScheduleOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace tenon {
+
+namespace arith = mlir::arith;
+namespace scf = mlir::scf;
+namespace LLVM = mlir::LLVM;
+
+LoopBuilder::LoopBuilder(mlir::ImplicitLocOpBuilder &builder, FuncOp kernel,
+                         ArrayRef<std::string> dims)
+    : builder(builder), kernel(kernel), dims(dims) {
+  mlir::Block *entry = builder.getBlock();
+  frame = entry->getArgument(0);
+  part = arith::ExtUIOp::create(builder, builder.getI64Type(), entry->getArgument(1));
+  parts = arith::ExtUIOp::create(builder, builder.getI64Type(), entry->getArgument(2));
+  scopes.push_back(std::make_unique<Scope>());
+}
+
+//===--- Hoisting ---===//
+
+size_t LoopBuilder::getLevel(uint64_t mask) const {
+  size_t level = scopes.size() - 1;
+  while (level > 0 && !(scopes[level]->bound & mask))
+    --level;
+  return level;
+}
+
+size_t LoopBuilder::getLevel(const Expr &expr) const {
+  size_t level = getLevel(expr.getIndexMask());
+  expr.walk([&](const Atom &atom) {
+    for (size_t inner = level + 1; atom.kind == Atom::Symbol && inner < scopes.size(); ++inner)
+      if (scopes[inner]->captures.contains(atom.name))
+        level = inner;
+  });
+  return level;
+}
+
+Value LoopBuilder::hoist(size_t level, llvm::function_ref<Value()> body) {
+  auto firstInner = scopes.begin() + ptrdiff_t(level) + 1;
+  SmallVector<std::unique_ptr<Scope>> inner(std::move_iterator(firstInner),
+                                            std::move_iterator(scopes.end()));
+  scopes.resize(level + 1);
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  if (auto *opened = llvm::find_if(inner, [](auto &s) { return s->opener; }); opened != inner.end())
+    builder.setInsertionPoint((*opened)->opener);
+  Value result = body();
+  llvm::move(inner, std::back_inserter(scopes));
+  return result;
+}
+
+Value LoopBuilder::getOrEmit(const Node *node, llvm::function_ref<Value()> emitNode) {
+  size_t level = scopes.size() - 1;
+  while (level > 0 && !(scopes[level]->bound & node->mask) && !scopes[level]->isBarrier)
+    --level;
+  if (Value known = scopes[level]->nodes.lookup(node))
+    return known;
+  Value value = hoist(level, emitNode);
+  return scopes[level]->nodes[node] = value;
+}
+
+Lanes LoopBuilder::getLanes(uint64_t mask) const {
+  for (const auto &scope : llvm::reverse(scopes))
+    if (scope->bound & mask && scope->lanes.count > 1)
+      return scope->lanes;
+  return {};
+}
+
+//===--- Scalars ---===//
+
+Value LoopBuilder::constant(int64_t value) { return emit(value); }
+
+std::pair<Expr, Expr> LoopBuilder::peel(const Expr &expr) const {
+  size_t level = getLevel(expr);
+  std::vector<Term> terms;
+  for (const Term &term : expr.getTerms())
+    if (getLevel(Expr::sum({term}, 0)) == level)
+      terms.push_back(term);
+  Expr inner = Expr::sum(std::move(terms), 0);
+  return {inner, expr - inner};
+}
+
+Value LoopBuilder::emit(const Expr &expr) {
+  size_t level = getLevel(expr);
+  auto &cache = scopes[level]->exprs;
+  if (auto known = cache.find(expr); known != cache.end())
+    return known->second;
+  Value value = hoist(level, [&] { return emitUncached(expr); });
+  return cache[expr] = value;
+}
+
+Value LoopBuilder::emitUncached(const Expr &expr) {
+  if (expr.isConstant())
+    return arith::ConstantIntOp::create(builder, expr.getConstantTerm(), 64);
+  if (const Atom *atom = expr.getAtom())
+    return emitAtom(*atom);
+  auto [inner, outer] = peel(expr);
+  if (outer == 0 && inner.getTerms().size() > 1)
+    inner = Expr::sum({inner.getTerms().back()}, 0);
+  // Each operand is named first: C++ leaves the order of arguments open, and objects must not vary.
+  if (inner != expr) {
+    Value rest = emit(expr - inner);
+    return arith::AddIOp::create(builder, rest, emit(inner));
+  }
+  Term term = expr.getTerms()[0];
+  auto *innermost = llvm::max_element(term.atoms, [&](const AtomRef &a, const AtomRef &b) {
+    return getLevel(Expr(a)) < getLevel(Expr(b));
+  });
+  Value factor = emit(Expr(*innermost));
+  term.atoms.erase(innermost);
+  return arith::MulIOp::create(builder, factor, emit(Expr::sum({term}, 0)));
+}
+
+Value LoopBuilder::emitAtom(const Atom &atom) {
+  if (atom.kind == Atom::Index)
+    return scopes.back()->index;
+  if (atom.kind == Atom::Symbol) {
+    if (Value captured = scopes.back()->captures.lookup(atom.name))
+      return captured;
+    mlir::Type pointer = frame.getType(), i64 = builder.getI64Type();
+    Value values = LLVM::LoadOp::create(builder, pointer, getFrameCell(DimsCell));
+    LLVM::GEPArg position = int32_t(llvm::find(dims, atom.name) - dims.begin());
+    return LLVM::LoadOp::create(builder, i64,
+                                LLVM::GEPOp::create(builder, pointer, i64, values, position));
+  }
+  Value lhs = emit(atom.lhs);
+  Value rhs = emit(atom.kind == Atom::FloorDiv ? max(atom.rhs, 1) : atom.rhs);
+  if (atom.kind == Atom::Min)
+    return arith::MinSIOp::create(builder, lhs, rhs);
+  if (atom.kind == Atom::Max)
+    return arith::MaxSIOp::create(builder, lhs, rhs);
+  if (provablyNonNegative(atom.lhs))
+    return arith::DivUIOp::create(builder, lhs, rhs);
+  // A negative x rounds down as ~(~x / d).
+  Value sign = arith::ShRSIOp::create(builder, lhs, constant(63));
+  Value quotient = arith::DivUIOp::create(builder, arith::XOrIOp::create(builder, lhs, sign), rhs);
+  return arith::XOrIOp::create(builder, quotient, sign);
+}
+
+ElementType LoopBuilder::getElementType(unsigned slot) const {
+  return getSlotType(kernel, slot).getElementType();
+}
+
+Value LoopBuilder::getFrameCell(unsigned cell) {
+  return LLVM::GEPOp::create(builder, frame.getType(), builder.getI64Type(), frame,
+                             LLVM::GEPArg(int32_t(cell)));
+}
+
+Value LoopBuilder::getPointer(unsigned slot, const Expr &address) {
+  size_t level = getLevel(address);
+  auto &known = scopes[level]->pointers[slot];
+  if (auto found = known.find(address); found != known.end())
+    return found->second;
+  Value pointer = hoist(level, [&]() -> Value {
+    if (address == 0)
+      return LLVM::LoadOp::create(builder, frame.getType(), getFrameCell(FirstSlotCell + slot));
+    // The constant goes last, where it becomes an instruction's displacement.
+    Expr step = address.getConstantTerm() != 0 ? address.getConstantTerm() : peel(address).first;
+    Value base = getPointer(slot, address - step);
+    return LLVM::GEPOp::create(builder, frame.getType(),
+                               getMemoryType(builder.getContext(), getElementType(slot)), base,
+                               ValueRange{emit(step)});
+  });
+  return scopes[level]->pointers[slot][address] = pointer;
+}
+
+Expr LoopBuilder::capture(Value value) {
+  std::string name;
+  do
+    name = "#" + std::to_string(captureCount++);
+  while (llvm::is_contained(dims, name));
+  scopes.back()->captures[name] = value;
+  return Expr::symbol(name);
+}
+
+std::pair<Expr, Expr> LoopBuilder::getShare(const Expr &count) {
+  Expr number = capture(part), total = capture(parts);
+  auto getStart = [&](const Expr &share) {
+    Value scaled = emit(count * share);
+    return capture(arith::DivUIOp::create(builder, scaled, emit(total)));
+  };
+  Expr begin = getStart(number);
+  return {begin, getStart(number + 1)};
+}
+
+//===--- Control flow ---===//
+
+void LoopBuilder::enter(Scope scope, Body body) {
+  scopes.push_back(std::make_unique<Scope>(std::move(scope)));
+  body();
+  scopes.pop_back();
+}
+
+LoopBuilder::Values LoopBuilder::loop(unsigned id, const Expr &begin, const Expr &end, int64_t step,
+                                      ValueRange values,
+                                      llvm::function_ref<Values(ValueRange)> body, unsigned lanes) {
+  Values results(values);
+  if (provablyLessEqual(end, begin))
+    return results;
+  Value first = emit(begin);
+  if (provablyLess(begin, end) && provablyLessEqual(end, begin + step)) {
+    bind(id, first, [&] { results = body(values); }, {.count = lanes});
+    return results;
+  }
+  Value limit = emit(end);
+  auto op = scf::ForOp::create(builder, first, limit, constant(step), values,
+                               [](mlir::OpBuilder &, Location, Value, ValueRange) {});
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(op.getBody());
+  enter({.opener = op, .bound = maskOf(id), .index = op.getInductionVar(), .lanes = {id, lanes}},
+        [&] { scf::YieldOp::create(builder, body(op.getRegionIterArgs())); });
+  return op.getResults();
+}
+
+void LoopBuilder::loop(unsigned id, const Expr &begin, const Expr &end, Body body) {
+  loop(id, begin, end, 1, {}, [&](ValueRange) {
+    body();
+    return Values();
+  });
+}
+
+void LoopBuilder::bind(unsigned id, Value value, Body body, Lanes lanes) {
+  lanes.id = id;
+  enter({.bound = maskOf(id), .index = value, .lanes = std::move(lanes)}, body);
+}
+
+void LoopBuilder::bindPartial(unsigned id, const Expr &begin, const Expr &limit, unsigned count,
+                              Body body) {
+  if (std::optional<int64_t> known = (limit - begin).getConstant())
+    return bind(id, emit(begin), body, {.count = unsigned(*known)});
+  auto type = mlir::VectorType::get(count, builder.getI32Type());
+  Value active =
+      arith::TruncIOp::create(builder, builder.getI32Type(), emit(min(limit - begin, count)));
+  Value numbers = arith::ConstantOp::create(
+      builder, builder.getI32VectorAttr(llvm::to_vector(llvm::seq(int32_t(count)))));
+  Value mask = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, numbers,
+                                     mlir::vector::BroadcastOp::create(builder, type, active));
+  bind(id, emit(begin), body, {.count = count, .mask = mask, .limit = limit});
+}
+
+Value LoopBuilder::emitNonNegative(ShapeRef conditions) {
+  Expr smallest = conditions[0];
+  for (const Expr &condition : conditions.drop_front())
+    smallest = min(smallest, condition);
+  Value value = emit(smallest);
+  return arith::CmpIOp::create(builder, arith::CmpIPredicate::sge, value, constant(0));
+}
+
+void LoopBuilder::when(ShapeRef conditions, Body body, bool isBarrier) {
+  if (llvm::any_of(conditions, [](const Expr &condition) { return provablyLess(condition, 0); }))
+    return;
+  if (llvm::all_of(conditions, provablyNonNegative))
+    return enter({.isBarrier = isBarrier}, body);
+  auto op = scf::IfOp::create(builder, emitNonNegative(conditions), /*withElseRegion=*/false);
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPoint(op.thenYield());
+  enter({.opener = op, .isBarrier = isBarrier}, body);
+}
+
+LoopBuilder::Values LoopBuilder::branch(Value condition, llvm::function_ref<Values()> then,
+                                        llvm::function_ref<Values()> otherwise) {
+  // The result types are known only once a branch is built, so the bodies move to a second op.
+  auto draft = scf::IfOp::create(builder, mlir::TypeRange(), condition, true, true);
+  Values results;
+  for (auto [region, body] : llvm::zip(draft->getRegions(), std::array{then, otherwise})) {
+    builder.setInsertionPointToStart(&region.front());
+    enter({.opener = draft}, [&] { scf::YieldOp::create(builder, results = body()); });
+  }
+  builder.setInsertionPointAfter(draft);
+  auto op = scf::IfOp::create(builder, ValueRange(results).getTypes(), condition, false, false);
+  op.getThenRegion().takeBody(draft.getThenRegion());
+  op.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return op.getResults();
+}
+
+} // namespace tenon

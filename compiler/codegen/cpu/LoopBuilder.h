@@ -1,0 +1,103 @@
+// Emits loops over named indices, and integer expressions and addresses of those indices. Whatever
+// is asked for is placed in the outermost loop where it is defined, and emitted once.
+#pragma once
+
+#include "compiler/codegen/cpu/KernelFrame.h"
+#include "compiler/codegen/program/Program.h"
+
+#include "mlir/IR/Builders.h"
+
+#include <map>
+
+namespace tenon {
+
+/// The iterations of a loop that one vector covers: the loop's index is the first of them.
+struct Lanes {
+  unsigned id = 0;
+  unsigned count = 1;
+  /// If set, only the lanes whose index is below `limit` exist. The first always does.
+  Value mask;
+  Expr limit;
+};
+
+class LoopBuilder {
+public:
+  using Body = llvm::function_ref<void()>;
+  using Values = SmallVector<Value>;
+
+  /// `builder` is at the start of a tenon_kernel function.
+  LoopBuilder(mlir::ImplicitLocOpBuilder &builder, FuncOp kernel, ArrayRef<std::string> dims);
+
+  mlir::ImplicitLocOpBuilder &builder;
+
+  //===--- Scalars ---===//
+
+  Value constant(int64_t value);
+  /// An i64. A vector loop's index counts as its first lane's.
+  Value emit(const Expr &expr);
+  /// Points to element `address` of a slot.
+  Value getPointer(unsigned slot, const Expr &address);
+  ElementType getElementType(unsigned slot) const;
+  Value getFrameCell(unsigned cell);
+  /// This share's part of [0, count), as two expressions.
+  std::pair<Expr, Expr> getShare(const Expr &count);
+  /// An expression that stands for a value which is not negative, until the current scope ends.
+  Expr capture(Value value);
+
+  //===--- Control flow ---===//
+
+  /// Runs `body` with index `id` at begin, begin + step, ... below end, and threads `values`
+  /// through it. With more than one lane, each step is a vector of iterations.
+  Values loop(unsigned id, const Expr &begin, const Expr &end, int64_t step, ValueRange values,
+              llvm::function_ref<Values(ValueRange)> body, unsigned lanes = 1);
+  void loop(unsigned id, const Expr &begin, const Expr &end, Body body);
+  /// Runs `body` once, with an index bound to a value.
+  void bind(unsigned id, Value value, Body body, Lanes lanes = {});
+  /// Runs `body` for the fewer than `count` iterations from `begin` up to `limit`, in one vector.
+  void bindPartial(unsigned id, const Expr &begin, const Expr &limit, unsigned count, Body body);
+  /// Runs `body` if no expression of `conditions` is negative. With `isBarrier`, nothing that it
+  /// asks for is hoisted past the test.
+  void when(ShapeRef conditions, Body body, bool isBarrier = false);
+  Values branch(Value condition, llvm::function_ref<Values()> then,
+                llvm::function_ref<Values()> otherwise);
+  Value emitNonNegative(ShapeRef conditions);
+
+  //===--- Hoisting ---===//
+
+  /// The lanes of the vector loop that is among the indices of `mask`; one lane if none is.
+  Lanes getLanes(uint64_t mask) const;
+  /// The value of `node`, which `emitNode` computes in the right scope the first time.
+  Value getOrEmit(const Node *node, llvm::function_ref<Value()> emitNode);
+
+private:
+  struct Scope {
+    /// The op whose region this is; null if the scope goes on in its parent's block.
+    Operation *opener = nullptr;
+    bool isBarrier = false;
+    uint64_t bound = 0;
+    Value index;
+    Lanes lanes;
+    llvm::StringMap<Value> captures;
+    std::map<Expr, Value, ExprOrder> exprs;
+    std::map<unsigned, std::map<Expr, Value, ExprOrder>> pointers;
+    llvm::DenseMap<const Node *, Value> nodes = llvm::DenseMap<const Node *, Value>();
+  };
+
+  size_t getLevel(uint64_t mask) const;
+  size_t getLevel(const Expr &expr) const;
+  /// Runs `body` at the end of what scope `level` has emitted so far.
+  Value hoist(size_t level, llvm::function_ref<Value()> body);
+  /// The terms of `expr` that belong to its innermost scope, and the others.
+  std::pair<Expr, Expr> peel(const Expr &expr) const;
+  Value emitUncached(const Expr &expr);
+  Value emitAtom(const Atom &atom);
+  void enter(Scope scope, Body body);
+
+  FuncOp kernel;
+  ArrayRef<std::string> dims;
+  Value frame, part, parts;
+  std::vector<std::unique_ptr<Scope>> scopes;
+  unsigned captureCount = 0;
+};
+
+} // namespace tenon

@@ -1,0 +1,358 @@
+// Loop transformations are substitutions of indices, and a cost model picks among the few ways to
+// vectorize a nest.
+#include "compiler/codegen/cpu/LoopSchedule.h"
+
+#include "compiler/codegen/program/Lowering.h"
+
+namespace tenon {
+namespace {
+
+/// Pieces share their outer loops when a row of all of them is at most this long, so that memory
+/// is swept once.
+constexpr int64_t maxSharedRow = 2048;
+/// Enough iterations to balance the shares of many threads.
+constexpr int64_t minParallelIterations = 256;
+/// Bounds the code that unrolling an inner loop can make.
+constexpr size_t maxUnrolledNodes = 1024;
+
+//===--- Cost model ---===//
+
+/// Instructions for one access of `lanes` elements at a step of loop `id`.
+double getAccessCost(const Expr &address, unsigned id, unsigned lanes, bool isStore) {
+  std::optional<Expr> stride = address.getStride(id);
+  if (!stride)
+    return 6.0 * lanes;
+  int64_t step = stride->estimate();
+  if (step == 0 || step == 1)
+    return 1;
+  if (step == -1)
+    return 2;
+  if (!isStore && stride->isConstant() && step > 0 && step <= maxShuffledStride)
+    return 1 + double(step) / 2;
+  return (isStore ? 2.0 : 1.5) * lanes;
+}
+
+class CostModel {
+public:
+  CostModel(const Nest &nest, const Target &target) : nest(nest), target(target) {}
+
+  double getTotal() {
+    for (const Store &store : nest.stores)
+      visit(store.value, nullptr);
+    for (const Store &store : nest.stores) {
+      double cost = 1;
+      if (nest.vectorLoop)
+        cost = getAccessCost(store.address, *nest.vectorLoop, nest.lanes, /*isStore=*/true);
+      // Stores to neighbouring elements are shuffled together.
+      if (cost > 2 && nest.stores.size() > 1 &&
+          nest.stores[1].address == nest.stores[0].address + 1)
+        cost = 2 + cost / double(nest.stores.size()) / 2;
+      total += cost * countIterations(~uint64_t(0));
+    }
+    return total + countIterations(~uint64_t(0));
+  }
+
+private:
+  /// How often work that depends on `mask` runs, given that it is hoisted as far as it can be.
+  double countIterations(uint64_t mask) const {
+    double count = 1, result = 1;
+    for (const Loop &loop : nest.loops) {
+      auto extent = double(loop.extent.estimate());
+      count *= loop.id == nest.vectorLoop ? std::ceil(extent / nest.lanes) : extent;
+      if (mask & maskOf(loop.id))
+        result = count;
+    }
+    return result;
+  }
+
+  /// `reduction` is the innermost one around `node`.
+  void visit(const Node *node, const Node *reduction) {
+    if (!seen.insert(node).second)
+      return;
+    if (node->mask >> firstReductionId == 0)
+      reduction = nullptr;
+    double count = countIterations(reduction ? reduction->mask : node->mask);
+    std::optional<unsigned> id = nest.vectorLoop;
+    unsigned lanes = nest.lanes;
+    if (reduction) {
+      for (const Loop &loop : reduction->loops)
+        count *= double(loop.extent.estimate());
+      if (!id || !(reduction->mask & maskOf(*id))) {
+        id = reduction->loops.back().id;
+        lanes = getNaturalLanes(collectNodes(reduction), *id, target);
+        auto extent = double(std::max<int64_t>(reduction->loops.back().extent.estimate(), 1));
+        count *= std::ceil(extent / lanes) / extent;
+      }
+    }
+    total += count * getCost(*node, id, lanes);
+    bool hasLoops = node->kind == Node::Reduce && !node->loops.empty();
+    for (const Node *operand : node->operands)
+      visit(operand, hasLoops ? node : reduction);
+  }
+
+  static double getCost(const Node &node, std::optional<unsigned> id, unsigned lanes) {
+    auto varies = [&](const Node *other) { return id && other->mask & maskOf(*id); };
+    if (node.kind == Node::Map)
+      return getInfo(node.function).cost;
+    if (node.kind == Node::Reduce)
+      return double(node.operands.size()) + (node.loops.empty() || varies(&node) ? 0 : 12);
+    if (node.kind == Node::Gather && llvm::any_of(node.operands, varies))
+      return 4.0 * lanes;
+    if (node.kind == Node::Constant)
+      return 0;
+    return varies(&node) ? getAccessCost(node.expr, *id, lanes, node.kind == Node::Keep) : 1;
+  }
+
+  const Nest &nest;
+  const Target &target;
+  llvm::DenseSet<const Node *> seen;
+  double total = 0;
+};
+
+//===--- Transformations ---===//
+
+class Scheduler {
+public:
+  Scheduler(Program &program, const Target &target) : program(program), target(target) {}
+
+  std::vector<Nest> run(FuncOp kernel) {
+    std::vector<Piece> pieces = lowerPieces(program, kernel);
+    if (pieces.empty())
+      return {};
+    ShapeRef shape = shapeOf(getRoot(kernel));
+    size_t shared = 0;
+    while (shared < shape.size() && llvm::all_of(
+                                        pieces,
+                                        [&](const Piece &piece) {
+                                          return piece.begin[shared] == pieces[0].begin[shared] &&
+                                                 piece.end[shared] == pieces[0].end[shared];
+                                        }))
+      ++shared;
+    Expr row = product(shape.drop_front(shared));
+    if (pieces.size() == 1 || row.estimate() > maxSharedRow ||
+        product(shape.take_front(shared)).estimate() < 4)
+      shared = 0;
+
+    Nest outer{.loops = getLoops(pieces[0], 0, shared)};
+    for (const Piece &piece : pieces)
+      outer.inner.push_back(makeNest(piece, shared));
+    if (shared == 0) {
+      for (Nest &nest : outer.inner) {
+        nest = vectorize(std::move(nest));
+        parallelize(nest);
+      }
+      return std::move(outer.inner);
+    }
+    outer = joinRows(std::move(outer), row);
+    parallelize(outer);
+    return {outer};
+  }
+
+private:
+  static SmallVector<Loop> getLoops(const Piece &piece, size_t begin, size_t end) {
+    SmallVector<Loop> loops;
+    for (size_t axis = begin; axis < end; ++axis)
+      if (Expr extent = piece.end[axis] - piece.begin[axis]; extent != 1)
+        loops.push_back({unsigned(axis), extent});
+    return loops;
+  }
+
+  /// The loops of a piece from axis `first` on, counting from zero.
+  Nest makeNest(const Piece &piece, size_t first) {
+    Substitution shift;
+    for (auto [axis, begin, end] : llvm::enumerate(piece.begin, piece.end))
+      shift[axis] = begin + Expr::index(axis, end - begin);
+    return {.loops = getLoops(piece, first, piece.begin.size()),
+            .stores = program.substitute(piece.store, shift)};
+  }
+
+  /// Schedules pieces that share the loops of `outer`. If their rows are tiny, as with the parts
+  /// of complex numbers, they become one unrolled body and an outer loop gets the vectors.
+  Nest joinRows(Nest outer, const Expr &row) {
+    bool isTiny = row.isConstant() && row.getConstantTerm() <= maxShuffledStride;
+    Shape exprs;
+    for (const Nest &nest : outer.inner) {
+      llvm::append_range(exprs, collectExprs(nest.stores));
+      isTiny &= llvm::all_of(nest.loops, [](const Loop &loop) { return loop.extent.isConstant(); });
+    }
+    if (isTiny) {
+      for (Nest &nest : outer.inner) {
+        while (!nest.loops.empty())
+          unrollInnermost(nest);
+        llvm::append_range(outer.stores, nest.stores);
+      }
+      outer.inner.clear();
+      return vectorize(std::move(outer));
+    }
+    Substitution collapse = collapseLoops(outer.loops, exprs);
+    for (Nest &nest : outer.inner) {
+      nest.stores = program.substitute(nest.stores, collapse);
+      nest = vectorize(std::move(nest));
+    }
+    return outer;
+  }
+
+  /// Makes loop `position` step by `factor`, around a new loop of that extent.
+  bool split(Nest &nest, size_t position, const Expr &factor) {
+    Loop &loop = nest.loops[position];
+    std::optional<Expr> count = exactDiv(loop.extent, factor);
+    unsigned id = firstSplitId;
+    while (llvm::any_of(nest.loops, [&](const Loop &other) { return other.id == id; }))
+      ++id;
+    if (!count || *count == 1 || id == firstReductionId)
+      return false;
+    loop.extent = *count;
+    Loop inner{id, factor};
+    nest.stores =
+        program.substitute(nest.stores, {{loop.id, loop.getIndex() * factor + inner.getIndex()}});
+    nest.loops.insert(nest.loops.begin() + position + 1, inner);
+    return true;
+  }
+
+  /// A reshape that merges axes leaves divisions in addresses; splitting its loop removes them.
+  bool splitAtDivision(Nest &nest) {
+    SmallVector<std::pair<size_t, Expr>> candidates;
+    for (const Expr &expr : collectExprs(nest.stores))
+      expr.walk([&](const Atom &atom) {
+        for (auto [position, loop] : llvm::enumerate(nest.loops))
+          if (atom.kind == Atom::FloorDiv && atom.lhs.getIndexMask() & maskOf(loop.id))
+            if (std::optional<Expr> stride = atom.lhs.getStride(loop.id))
+              if (std::optional<Expr> factor = exactDiv(atom.rhs, *stride);
+                  factor && *factor != 1 && provablyNonNegative(*factor) &&
+                  exactDiv(atom.lhs.getConstantTerm(), *stride * *factor))
+                candidates.emplace_back(position, *factor);
+      });
+    return llvm::any_of(candidates,
+                        [&](auto &pair) { return split(nest, pair.first, pair.second); });
+  }
+
+  void unrollInnermost(Nest &nest) {
+    Loop loop = nest.loops.pop_back_val();
+    SmallVector<Store> stores;
+    for (int64_t step : llvm::seq(loop.extent.getConstantTerm()))
+      llvm::append_range(stores, program.substitute(nest.stores, {{loop.id, Expr(step)}}));
+    llvm::sort(stores,
+               [](const Store &a, const Store &b) { return compare(a.address, b.address) < 0; });
+    nest.stores = std::move(stores);
+  }
+
+  /// The loops that the reductions in a nest depend on, if it has any.
+  static std::optional<uint64_t> getReductionMask(const Nest &nest) {
+    std::optional<uint64_t> mask;
+    for (const Node *node : collectNodes(nest.stores))
+      if (node->kind == Node::Reduce)
+        mask = mask.value_or(0) | node->mask;
+    return mask;
+  }
+
+  Nest vectorize(Nest nest) {
+    while (splitAtDivision(nest)) {
+    }
+    // A reduction must come before the loops that only reuse its result.
+    if (std::optional<uint64_t> mask = getReductionMask(nest)) {
+      auto isReused = [&](const Loop &loop) { return !(*mask & maskOf(loop.id)); };
+      SmallVector<Loop> reusing = llvm::filter_to_vector(nest.loops, isReused);
+      llvm::erase_if(nest.loops, isReused);
+      llvm::append_range(nest.loops, reusing);
+    }
+    nest.stores =
+        program.substitute(nest.stores, collapseLoops(nest.loops, collectExprs(nest.stores)));
+
+    Nest best = nest;
+    double bestCost = CostModel(nest, target).getTotal();
+    auto tryLoops = [&](Nest candidate, double penalty) {
+      SmallVector<const Node *> nodes = collectNodes(candidate.stores);
+      for (const Loop &loop : llvm::reverse(candidate.loops)) {
+        candidate.vectorLoop = loop.id;
+        candidate.lanes = getNaturalLanes(nodes, loop.id, target);
+        if (double cost = CostModel(candidate, target).getTotal() * penalty; cost < bestCost)
+          std::tie(best, bestCost) = std::pair(candidate, cost);
+        penalty *= 1.05; // outer loops visit memory out of order
+      }
+    };
+    tryLoops(nest, 1);
+    // Unrolling a short run of the result lets an outer loop have the vectors, with shuffles
+    // between the two: for pairs and triples, and for blocks of a transposition.
+    for (Nest unrolled = nest; canUnroll(unrolled);) {
+      unrollInnermost(unrolled);
+      tryLoops(unrolled, 1.2);
+    }
+    for (int64_t block : {8, 4})
+      if (Nest blocked = nest; nest.loops.size() > 1 && nest.stores.size() == 1 &&
+                               split(blocked, nest.loops.size() - 1, block) && canUnroll(blocked)) {
+        unrollInnermost(blocked);
+        tryLoops(blocked, 1.3);
+        break;
+      }
+    best.unroll = chooseUnroll(best);
+    return best;
+  }
+
+  static bool canUnroll(const Nest &nest) {
+    if (nest.loops.size() < 2 || !nest.loops.back().extent.isConstant())
+      return false;
+    int64_t extent = nest.loops.back().extent.getConstantTerm();
+    SmallVector<const Node *> nodes = collectNodes(nest.stores);
+    return extent > 0 && extent <= maxShuffledStride / int64_t(nest.stores.size()) &&
+           extent * nodes.size() <= maxUnrolledNodes &&
+           llvm::none_of(nodes, [](const Node *node) { return node->kind == Node::Keep; });
+  }
+
+  /// Several vectors a step hide the latency of reductions and the overhead of short bodies.
+  static unsigned chooseUnroll(const Nest &nest) {
+    if (!nest.vectorLoop || nest.stores.size() > 1 ||
+        nest.stores[0].address.getStride(*nest.vectorLoop) != Expr(1))
+      return 1;
+    double cost = 0;
+    bool hasChain = false;
+    for (const Node *node : collectNodes(nest.stores)) {
+      if (!(node->mask & maskOf(*nest.vectorLoop)))
+        continue;
+      if (node->accessesMemory() &&
+          getAccessCost(node->expr, *nest.vectorLoop, nest.lanes, false) > 2)
+        return 1;
+      hasChain |= node->kind == Node::Reduce;
+      cost += node->kind == Node::Map ? getInfo(node->function).cost : 1;
+    }
+    return hasChain || cost <= 4 ? 4 : cost <= 64 ? 2 : 1;
+  }
+
+  static void parallelize(Nest &nest) {
+    // Sharing out a loop that only reuses a reduction would repeat the reduction in each share.
+    uint64_t eligible = getReductionMask(nest).value_or(~uint64_t(0));
+    int64_t iterations = 1;
+    for (const Loop &loop : nest.loops) {
+      if (iterations >= minParallelIterations || !(eligible & maskOf(loop.id)))
+        break;
+      ++nest.parallelDepth;
+      iterations *= loop.extent.estimate(1);
+      if (loop.id == nest.vectorLoop)
+        break;
+    }
+  }
+
+  Program &program;
+  const Target &target;
+};
+
+} // namespace
+
+unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target &target) {
+  unsigned widest = 0, narrowest = 8;
+  for (const Node *node : nodes) {
+    unsigned size = getByteSize(getComputeType(node->type));
+    if (node->mask & maskOf(id))
+      widest = std::max(widest, size);
+    if (node->type != ElementType::Bool)
+      narrowest = std::min(narrowest, size);
+  }
+  // Where 64-bit values meet narrower ones, they take two registers.
+  unsigned size = widest ? widest : narrowest;
+  return target.vectorBytes / (size == 8 && narrowest < 8 ? 4 : size);
+}
+
+std::vector<Nest> scheduleLoops(Program &program, FuncOp kernel, const Target &target) {
+  return Scheduler(program, target).run(kernel);
+}
+
+} // namespace tenon

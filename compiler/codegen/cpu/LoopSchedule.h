@@ -1,0 +1,32 @@
+// Arranges the pieces of a kernel into loop nests for a CPU: which loops exist, in what order, and
+// which one runs across the lanes of vectors.
+#pragma once
+
+#include "compiler/codegen/Target.h"
+#include "compiler/codegen/program/Program.h"
+
+namespace tenon {
+
+/// Accesses whose lanes are up to this many elements apart are whole vectors and shuffles.
+constexpr int64_t maxShuffledStride = 8;
+
+struct Nest {
+  /// Outermost first.
+  SmallVector<Loop> loops;
+  /// What each iteration does: these stores, or these nests in turn.
+  SmallVector<Store> stores;
+  std::vector<Nest> inner;
+
+  /// The id of the loop that takes `lanes * unroll` iterations at a time.
+  std::optional<unsigned> vectorLoop;
+  unsigned lanes = 1, unroll = 1;
+  /// How many of the outer loops are shared out between threads.
+  size_t parallelDepth = 0;
+};
+
+/// How many elements fill a register, for the widest type that varies with loop `id`.
+unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target &target);
+
+std::vector<Nest> scheduleLoops(Program &program, FuncOp kernel, const Target &target);
+
+} // namespace tenon

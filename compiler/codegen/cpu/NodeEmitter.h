@@ -1,0 +1,57 @@
+// Emits the nodes of a scalar program as vectors, inside whatever loops are open.
+#pragma once
+
+#include "compiler/codegen/cpu/VectorMemory.h"
+
+namespace tenon {
+
+class NodeEmitter {
+public:
+  NodeEmitter(LoopBuilder &loops, const Target &target)
+      : memory(loops, target), loops(loops), builder(loops.builder), target(target) {}
+
+  /// Computes all the values, and then stores them.
+  void emitStores(ArrayRef<Store> stores);
+  /// The neutral element of a reduction, in `count` lanes.
+  Value getIdentity(Function function, ElementType type, unsigned count);
+  /// sum + a * b
+  Value multiplyAdd(ElementType type, Value a, Value b, Value sum);
+
+  /// Runs `body` over `loop` from `begin` to `end`: in steps of `lanes * unroll` iterations, then
+  /// of `lanes`, then once for the rest. `begin` is a multiple of the first step, and so is `end`
+  /// unless it is the loop's extent.
+  void vectorLoop(const Loop &loop, const Expr &begin, const Expr &end, unsigned lanes,
+                  unsigned unroll, LoopBuilder::Body body);
+
+  VectorMemory memory;
+
+private:
+  Value emit(const Node *node);
+  /// The node's value in `count` lanes.
+  Value emit(const Node *node, unsigned count);
+  Value emitUncached(const Node &node);
+  Value emitConstant(ElementType type, uint64_t bits, unsigned count);
+  Value emitIndex(const Node &node);
+  Value emitLoad(const Node &node);
+  Value emitGather(const Node &node);
+  void reportBadIndex(Value indices, Value isBad, const Expr &extent);
+
+  Value emitReduce(const Node &node);
+  Value emitHorizontalReduce(const Node &node);
+  /// Runs the scalar loops `outer` around `body`, which updates `values`.
+  LoopBuilder::Values reduceLoops(ArrayRef<Loop> outer, ValueRange values,
+                                  llvm::function_ref<LoopBuilder::Values(ValueRange)> body);
+  /// Combines one step's terms into `accumulator`, or starts from the first if that is null.
+  Value accumulate(const Node &node, Value accumulator, unsigned count);
+  Value combine(const Node &node, Value a, Value b);
+  /// Combines the lanes of `vector` until `count` remain.
+  Value narrow(const Node &node, Value vector, int64_t count);
+
+  LoopBuilder &loops;
+  mlir::ImplicitLocOpBuilder &builder;
+  const Target &target;
+  /// The loads of the stores being emitted.
+  SmallVector<const Node *> loads;
+};
+
+} // namespace tenon

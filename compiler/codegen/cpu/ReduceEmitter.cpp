@@ -1,0 +1,139 @@
+// Vector code for reductions. One whose result varies across the lanes of an open vector loop runs
+// in each lane on its own. Any other has vectors along its own innermost loop, and combines their
+// lanes at the end.
+#include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/codegen/cpu/LoopSchedule.h"
+#include "compiler/codegen/cpu/NodeEmitter.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace tenon {
+
+using Values = LoopBuilder::Values;
+
+Value NodeEmitter::getIdentity(Function function, ElementType type, unsigned count) {
+  if (isFloat(type)) {
+    double value = function == Function::Min   ? HUGE_VAL
+                   : function == Function::Max ? -HUGE_VAL
+                                               : function == Function::Mul;
+    return emitConstant(type, llvm::bit_cast<uint64_t>(value), count);
+  }
+  uint64_t lowest = isSigned(type) ? uint64_t(1) << (getByteSize(type) * 8 - 1) : 0;
+  return emitConstant(type,
+                      function == Function::Min   ? ~lowest
+                      : function == Function::Max ? lowest
+                                                  : function == Function::Mul,
+                      count);
+}
+
+Value NodeEmitter::multiplyAdd(ElementType type, Value a, Value b, Value sum) {
+  if (isFloat(type))
+    return mlir::vector::FMAOp::create(builder, a, b, sum);
+  Value product = emitFunction(builder, target, Function::Mul, {a, b}, type, type);
+  return emitFunction(builder, target, Function::Add, {sum, product}, type, type);
+}
+
+Value NodeEmitter::combine(const Node &node, Value a, Value b) {
+  return emitFunction(builder, target, node.function, {a, b}, node.type, node.type);
+}
+
+Value NodeEmitter::accumulate(const Node &node, Value accumulator, unsigned count) {
+  for (const Node *term : node.operands) {
+    if (!accumulator) {
+      accumulator = emit(term, count);
+    } else if (node.function == Function::Add && term->kind == Node::Map &&
+               term->function == Function::Mul) {
+      Value factor = emit(term->operands[0], count);
+      accumulator = multiplyAdd(node.type, factor, emit(term->operands[1], count), accumulator);
+    } else {
+      accumulator = combine(node, accumulator, emit(term, count));
+    }
+  }
+  return accumulator;
+}
+
+Values NodeEmitter::reduceLoops(ArrayRef<Loop> outer, ValueRange values,
+                                llvm::function_ref<Values(ValueRange)> body) {
+  if (outer.empty())
+    return body(values);
+  return loops.loop(outer[0].id, 0, outer[0].extent, 1, values, [&](ValueRange carried) {
+    return reduceLoops(outer.drop_front(), carried, body);
+  });
+}
+
+Value NodeEmitter::emitReduce(const Node &node) {
+  unsigned count = loops.getLanes(node.mask).count;
+  if (node.loops.empty())
+    return node.operands.empty() ? getIdentity(node.function, node.type, count)
+                                 : accumulate(node, Value(), count);
+  if (count == 1)
+    return emitHorizontalReduce(node);
+  return reduceLoops(node.loops, getIdentity(node.function, node.type, count),
+                     [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; })[0];
+}
+
+Value NodeEmitter::narrow(const Node &node, Value vector, int64_t count) {
+  for (int64_t half = getLaneCount(vector) / 2; half >= count; half /= 2) {
+    Value low = memory.extract(vector, 0, half);
+    vector = combine(node, low, memory.extract(vector, half, half));
+  }
+  return vector;
+}
+
+Value NodeEmitter::emitHorizontalReduce(const Node &node) {
+  const Loop &inner = node.loops.back();
+  SmallVector<const Node *> nodes = collectNodes(&node);
+  unsigned lanes = getNaturalLanes(nodes, inner.id, target);
+
+  // Several accumulators hide the latency of combining, unless the terms do so themselves.
+  unsigned cost = 0;
+  for (const Node *other : nodes)
+    if (other->mask & maskOf(inner.id))
+      cost += other->kind == Node::Map                     ? getInfo(other->function).cost
+              : other->expr.getStride(inner.id) == Expr(1) ? 1
+                                                           : lanes;
+  unsigned step = lanes * (cost <= 8 ? 4 : cost <= 32 ? 2 : 1);
+  while (step > lanes && provablyLess(inner.extent, step))
+    step /= 2;
+  Expr mainEnd = floorDiv(inner.extent, step) * step;
+  Expr wholeEnd = floorDiv(inner.extent, lanes) * lanes;
+
+  auto sweep = [&](const Expr &begin, const Expr &end, unsigned count, Value sum) {
+    auto body = [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; };
+    return loops.loop(inner.id, begin, end, count, sum, body, count)[0];
+  };
+  auto addRest = [&](Value sum) {
+    loops.bindPartial(inner.id, wholeEnd, inner.extent, lanes, [&] {
+      Lanes rest = loops.getLanes(maskOf(inner.id));
+      Value updated = accumulate(node, memory.extract(sum, 0, rest.count), rest.count);
+      if (rest.mask) {
+        sum = mlir::arith::SelectOp::create(builder, rest.mask, updated, sum);
+        return;
+      }
+      sum = mlir::vector::InsertStridedSliceOp::create(builder, updated, sum, ArrayRef<int64_t>{0},
+                                                       ArrayRef<int64_t>{1});
+    });
+    return sum;
+  };
+  auto reduceRow = [&](ValueRange sums) {
+    Value wide = sweep(0, mainEnd, step, sums[0]), sum = sweep(mainEnd, wholeEnd, lanes, sums[1]);
+    Expr rest = inner.extent - wholeEnd;
+    if (!rest.isConstant())
+      sum = loops.branch(
+          loops.emitNonNegative(rest - 1), [&] { return Values{addRest(sum)}; },
+          [&] { return Values{sum}; })[0];
+    else if (rest != 0)
+      sum = addRest(sum);
+    return Values{wide, sum};
+  };
+  Values sums{getIdentity(node.function, node.type, step),
+              getIdentity(node.function, node.type, lanes)};
+  sums = reduceLoops(ArrayRef(node.loops).drop_back(), sums, reduceRow);
+  Value total = mainEnd == 0 ? sums[1] : narrow(node, sums[0], lanes);
+  if (mainEnd != 0 && mainEnd != inner.extent)
+    total = combine(node, total, sums[1]);
+  return narrow(node, total, 1);
+}
+
+} // namespace tenon

@@ -1,0 +1,302 @@
+// The one emitter of matmuls and convolutions. Both are a product of matrices whose rows, columns
+// and depth are index maps, so a convolution needs no im2col buffer:
+//
+//   for each batch, block of rows, tile of columns, tile of rows in the block:
+//     for each step of depth: accumulators += broadcast(lhs) * rhs
+//     store epilogue(accumulators)
+#include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/codegen/cpu/Emitters.h"
+#include "compiler/codegen/cpu/NodeEmitter.h"
+#include "compiler/codegen/cpu/Tiling.h"
+#include "compiler/codegen/program/Lowering.h"
+#include "compiler/dialect/Reductions.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+namespace tenon {
+namespace {
+
+using Values = LoopBuilder::Values;
+
+enum LoopId : uint8_t {
+  BatchId,
+  BlockId,
+  ColumnTileId,
+  RowTileId,
+  RowId,
+  FirstLaneId,
+  FirstDepthId = firstReductionId,
+};
+
+/// Above this cost for each vector, the epilogue is a loop over the rows of a tile.
+constexpr unsigned maxUnrolledEpilogueCost = 12;
+
+class TileEmitter {
+public:
+  TileEmitter(LoopBuilder &loops, FuncOp kernel, Operation *contraction, const Target &target)
+      : loops(loops), builder(loops.builder), nodes(loops, target), kernel(kernel),
+        contraction(contraction), shape(shapeOf(contraction->getResult(0))),
+        depthExtents(getReductionExtents(contraction)) {
+    // Axes along which the right-hand side stays the same are all rows of one matrix.
+    uint64_t varying = getFactors(makeIndices(shape))[1].address.getIndexMask();
+    for (auto [axis, extent] : llvm::enumerate(shape.drop_back())) {
+      isBatchAxis.push_back(varying & maskOf(axis));
+      (isBatchAxis.back() ? batchExtents : rowExtents).push_back(extent);
+    }
+    int64_t groups = getGroupCount(contraction);
+    batchExtents.push_back(groups);
+    sizes = {.rows = product(rowExtents),
+             .columns = floorDiv(shape.back(), groups),
+             .depth = product(depthExtents),
+             .rowFootprint = depthExtents.back(),
+             .type = elementTypeOf(contraction->getResult(0))};
+    if (auto conv = dyn_cast<ConvOp>(contraction))
+      sizes.rowFootprint =
+          min(sizes.rowFootprint * product(toShape(conv.getStrides())), sizes.depth);
+    tiling = chooseTiling(sizes, target);
+    rowTiles = ceilDiv(sizes.rows, tiling.rows);
+
+    unsigned epilogueCost = 0;
+    for (Operation &op : kernel.front())
+      epilogueCost += isa<MapOp>(op)      ? getInfo(cast<MapOp>(op).getFunction()).cost
+                      : isa<GatherOp>(op) ? maxUnrolledEpilogueCost + 1
+                                          : 0;
+    if (epilogueCost > maxUnrolledEpilogueCost)
+      spill = mlir::LLVM::AllocaOp::create(
+          builder, mlir::LLVM::LLVMPointerType::get(builder.getContext()), builder.getI8Type(),
+          loops.constant(int64_t(tiling.rows) * tiling.vectors * target.vectorBytes),
+          target.vectorBytes);
+  }
+
+  void emit() {
+    loops.when(product(shape) - 1, [&] { emitShare(); }, /*isBarrier=*/true);
+  }
+
+private:
+  /// The columns of one vector of a tile.
+  struct Column {
+    Expr first;
+    /// Fewer than a whole vector's at the right edge, where they may also be dynamic.
+    Expr count;
+  };
+
+  Expr getTileWidth() const { return int64_t(tiling.vectors) * tiling.lanes; }
+
+  /// Threads divide the rows or the columns, whichever makes each reread the smaller operand.
+  void emitShare() {
+    Expr columnTiles = ceilDiv(sizes.columns, getTileWidth());
+    Expr prefersRows = max(sizes.rows - sizes.columns, 3 - columnTiles);
+    auto choose = [&](const Expr &forRows, const Expr &forColumns) {
+      if (std::optional<int64_t> known = prefersRows.getConstant())
+        return *known >= 0 ? forRows : forColumns;
+      Value condition = loops.emitNonNegative(prefersRows), first = loops.emit(forRows);
+      return loops.capture(
+          mlir::arith::SelectOp::create(builder, condition, first, loops.emit(forColumns)));
+    };
+    Expr length = choose(rowTiles, columnTiles), batches = product(batchExtents);
+    auto [begin, end] = loops.getShare(batches * length);
+    auto emitBatch = [&](const Expr &from, const Expr &to) {
+      Expr firstRow = choose(from, 0), rowEnd = choose(to, rowTiles);
+      Expr firstColumn = choose(0, from), columnEnd = choose(columnTiles, to);
+      emitBlocks(firstRow, rowEnd, firstColumn, columnEnd);
+    };
+    if (batches == 1)
+      return emitBatch(begin, end);
+    Expr start = Expr::index(BatchId, batches) * length;
+    loops.loop(BatchId, floorDiv(begin, length), ceilDiv(end, length),
+               [&] { emitBatch(max(begin - start, 0), min(end - start, length)); });
+  }
+
+  void emitBlocks(const Expr &firstRow, const Expr &rowEnd, const Expr &firstColumn,
+                  const Expr &columnEnd) {
+    // Blocks are of even size, so that the last does not stream the columns for a few rows.
+    Expr count = rowEnd - firstRow;
+    Expr blocks = ceilDiv(count, tiling.blockTiles), size = ceilDiv(count, max(blocks, 1));
+    Expr start = firstRow + Expr::index(BlockId, blocks) * size;
+    Expr width = getTileWidth(), wholeTiles = floorDiv(sizes.columns, width);
+    loops.loop(BlockId, 0, blocks, [&] {
+      auto emitColumns = [&](const Expr &first, const Expr &length) {
+        SmallVector<Column> columns;
+        int64_t limit = length.getConstant().value_or(tiling.lanes);
+        for (int64_t offset = 0; offset < limit; offset += tiling.lanes)
+          columns.push_back({first + offset, min(length - offset, tiling.lanes)});
+        bindLanes(columns, 0, [&] {
+          loops.loop(RowTileId, start, min(start + size, rowEnd), [&] { emitTile(columns); });
+        });
+      };
+      loops.loop(ColumnTileId, firstColumn, min(columnEnd, wholeTiles),
+                 [&] { emitColumns(Expr::index(ColumnTileId, wholeTiles) * width, width); });
+
+      Expr edge = wholeTiles * width, rest = sizes.columns - edge;
+      loops.when({rest - 1, wholeTiles - firstColumn, columnEnd - wholeTiles - 1}, [&] {
+        if (rest.isConstant())
+          return emitColumns(edge, rest);
+        Expr vectors = ceilDiv(rest, tiling.lanes);
+        Expr offset = Expr::index(ColumnTileId, vectors) * tiling.lanes;
+        loops.loop(ColumnTileId, 0, vectors, [&] { emitColumns(edge + offset, rest - offset); });
+      });
+    });
+  }
+
+  /// Gives each vector of a tile an index over its lanes.
+  void bindLanes(ArrayRef<Column> columns, unsigned position, LoopBuilder::Body body) {
+    if (position == columns.size())
+      return body();
+    loops.bindPartial(FirstLaneId + position, 0, columns[position].count, tiling.lanes,
+                      [&] { bindLanes(columns, position + 1, body); });
+  }
+
+  unsigned getLaneCount(const Column &column) const {
+    return column.count.getConstant().value_or(tiling.lanes);
+  }
+
+  /// The coordinates in the result of one vector. Rows past the last repeat it, which costs less
+  /// than code for short tiles would.
+  Shape getIndex(const Expr &rowInTile, ArrayRef<Column> columns, unsigned vector) const {
+    Expr row = min(Expr::index(RowTileId, rowTiles) * tiling.rows + rowInTile, sizes.rows - 1);
+    Expr batches = product(batchExtents);
+    Shape rowIndex = reshapeIndex(row, sizes.rows, rowExtents);
+    Shape batchIndex = reshapeIndex(Expr::index(BatchId, batches), batches, batchExtents), index;
+    ShapeRef nextRow = rowIndex, nextBatch = batchIndex;
+    for (bool isBatch : isBatchAxis)
+      index.push_back((isBatch ? nextBatch : nextRow).consume_front());
+    index.push_back(batchIndex.back() * sizes.columns + columns[vector].first +
+                    Expr::index(FirstLaneId + vector, getLaneCount(columns[vector])));
+    return index;
+  }
+
+  std::array<Access, 2> getFactors(ShapeRef index) {
+    Lowering lowering(program, kernel);
+    auto terms = getReductionTerms(contraction, index, makeIndices(depthExtents, FirstDepthId));
+    return {lowering.getAccess(terms[0]), lowering.getAccess(terms[1])};
+  }
+
+  void emitTile(ArrayRef<Column> columns) {
+    // The left-hand side depends on a column only through its group, which the first one shows.
+    SmallVector<Access> lhs, rhs;
+    for (int64_t row : llvm::seq(tiling.rows))
+      lhs.push_back(getFactors(getIndex(row, Column{0, 1}, 0))[0]);
+    for (unsigned vector : llvm::seq(columns.size()))
+      rhs.push_back(getFactors(getIndex(0, columns, vector))[1]);
+
+    SmallVector<Loop> depth;
+    for (auto [position, extent] : llvm::enumerate(depthExtents))
+      if (extent != 1)
+        depth.push_back({unsigned(FirstDepthId + position), extent});
+    Shape addresses;
+    for (const Access &access : llvm::concat<Access>(lhs, rhs))
+      addresses.push_back(access.address);
+    Substitution collapse = collapseLoops(depth, addresses);
+    for (Access &access : llvm::concat<Access>(lhs, rhs))
+      access.address = substitute(access.address, collapse);
+
+    Values sums;
+    for (size_t position = 0; position < lhs.size() * rhs.size(); ++position)
+      sums.push_back(nodes.getIdentity(Function::Add, sizes.type,
+                                       getLaneCount(columns[position % rhs.size()])));
+    sums = emitDepth(depth, lhs, rhs, sums);
+    if (spill)
+      emitLoopedEpilogue(columns, sums);
+    else
+      for (int64_t row : llvm::seq(tiling.rows))
+        emitEpilogueRow(columns, row, ArrayRef(sums).slice(row * rhs.size(), rhs.size()));
+  }
+
+  Values emitDepth(ArrayRef<Loop> depth, ArrayRef<Access> lhs, ArrayRef<Access> rhs,
+                   ValueRange sums) {
+    if (depth.empty())
+      return emitStep(lhs, rhs, sums, Substitution());
+    const Loop &loop = depth.front();
+    if (depth.size() > 1)
+      return loops.loop(loop.id, 0, loop.extent, 1, sums, [&](ValueRange carried) {
+        return emitDepth(depth.drop_front(), lhs, rhs, carried);
+      });
+    int64_t unroll = exactDiv(loop.extent, 2) ? 2 : 1;
+    return loops.loop(loop.id, 0, loop.extent, unroll, sums, [&](ValueRange carried) {
+      Values updated(carried);
+      for (int64_t step : llvm::seq(unroll))
+        updated = emitStep(lhs, rhs, updated, {{loop.id, loop.getIndex() + step}});
+      return updated;
+    });
+  }
+
+  Values emitStep(ArrayRef<Access> lhs, ArrayRef<Access> rhs, ValueRange sums,
+                  const Substitution &shift) {
+    auto load = [&](const Access &access) {
+      return nodes.memory.load(access.slot, substitute(access.address, shift));
+    };
+    Values vectors = llvm::map_to_vector(rhs, load), updated;
+    for (const Access &access : lhs) {
+      Value scalar = load(access);
+      for (Value vector : vectors) {
+        Value sum = sums[updated.size()];
+        unsigned count = tenon::getLaneCount(sum);
+        Value factor = nodes.memory.splat(scalar, count);
+        updated.push_back(
+            nodes.multiplyAdd(sizes.type, factor, nodes.memory.splat(vector, count), sum));
+      }
+    }
+    return updated;
+  }
+
+  void emitEpilogueRow(ArrayRef<Column> columns, const Expr &row, ValueRange sums) {
+    Lowering lowering(program, kernel);
+    for (auto [vector, sum] : llvm::enumerate(sums)) {
+      const Node *node =
+          program.get({.kind = Node::Accumulator,
+                       .type = sizes.type,
+                       .bits = accumulatorCount++,
+                       .mask = maskOf(RowTileId) | maskOf(RowId) | maskOf(FirstLaneId + vector)});
+      loops.getOrEmit(node, [&] { return sum; });
+      Shape index = getIndex(row, columns, vector);
+      lowering.define({contraction->getResult(0), index}, node);
+      nodes.emitStores(lowering.lowerResult(index));
+    }
+  }
+
+  void emitLoopedEpilogue(ArrayRef<Column> columns, ValueRange sums) {
+    auto type =
+        mlir::VectorType::get(tiling.lanes, getRegisterType(builder.getContext(), sizes.type));
+    auto getCell = [&](const Expr &position) -> Value {
+      return mlir::LLVM::GEPOp::create(builder, spill.getType(), type, spill,
+                                       ValueRange{loops.emit(position)});
+    };
+    for (auto [position, sum] : llvm::enumerate(sums))
+      mlir::LLVM::StoreOp::create(builder, sum, getCell(int64_t(position)));
+    Expr row = Expr::index(RowId, tiling.rows);
+    Expr remaining = sizes.rows - Expr::index(RowTileId, rowTiles) * tiling.rows;
+    loops.loop(RowId, 0, min(remaining, tiling.rows), [&] {
+      Values vectors;
+      for (int64_t vector : llvm::seq(columns.size()))
+        vectors.push_back(mlir::LLVM::LoadOp::create(
+            builder, sums[vector].getType(), getCell(row * int64_t(columns.size()) + vector)));
+      emitEpilogueRow(columns, row, vectors);
+    });
+  }
+
+  LoopBuilder &loops;
+  mlir::ImplicitLocOpBuilder &builder;
+  NodeEmitter nodes;
+  Program program;
+  FuncOp kernel;
+  Operation *contraction;
+  ShapeRef shape;
+  Shape depthExtents, batchExtents, rowExtents;
+  SmallVector<bool> isBatchAxis;
+  MatrixSizes sizes;
+  Tiling tiling;
+  Expr rowTiles;
+  /// Holds a tile's accumulators for a looped epilogue.
+  Value spill;
+  uint64_t accumulatorCount = 0;
+};
+
+} // namespace
+
+void emitTiledKernel(LoopBuilder &loops, FuncOp kernel, Operation *contraction,
+                     const Target &target) {
+  TileEmitter(loops, kernel, contraction, target).emit();
+}
+
+} // namespace tenon

@@ -1,0 +1,65 @@
+// Picks the tile with the fewest estimated cycles, on a core with two multiply-add units of four
+// cycles' latency and two loads a cycle.
+#include "compiler/codegen/cpu/Tiling.h"
+
+namespace tenon {
+namespace {
+
+constexpr unsigned maxTileRows = 8, maxTileVectors = 12;
+/// What every current core's caches hold with room to spare.
+constexpr int64_t firstLevelBytes = 24 << 10, secondLevelBytes = 192 << 10;
+/// With fewer rows in a block, the right-hand side comes from memory too often.
+constexpr int64_t minBlockRows = 64;
+
+/// Cycles for one step of depth.
+double getStepCycles(unsigned rows, int64_t vectors) {
+  if (vectors == 0)
+    return 0;
+  auto loads = double(rows + vectors);
+  return std::max({double(rows * vectors) / 2, loads / 2, 4.0}) + 0.1 * loads;
+}
+
+double getCycles(const MatrixSizes &sizes, const Tiling &tiling, const Target &target) {
+  // Odd, so that no tile is picked for happening to divide a guess.
+  constexpr int64_t dynamicExtent = 211;
+  int64_t rows = sizes.rows.estimate(dynamicExtent),
+          columns = sizes.columns.estimate(dynamicExtent);
+  int64_t width = int64_t(tiling.vectors) * tiling.lanes;
+  int64_t wholeTiles = columns / width,
+          rest = llvm::divideCeilSigned(columns % width, tiling.lanes);
+  double cycles = double(wholeTiles) * getStepCycles(tiling.rows, tiling.vectors) +
+                  (sizes.columns.isConstant() ? getStepCycles(tiling.rows, rest)
+                                              : double(rest) * getStepCycles(tiling.rows, 1));
+  // A tile that ends inside a cache line fetches that line of the right-hand side twice.
+  if (tiling.vectors * target.vectorBytes % 64 != 0 && wholeTiles + (rest > 0) > 1)
+    cycles *= 1.06;
+  return cycles * double(llvm::divideCeilSigned(rows, tiling.rows));
+}
+
+} // namespace
+
+Tiling chooseTiling(const MatrixSizes &sizes, const Target &target) {
+  unsigned size = getByteSize(sizes.type);
+  unsigned lanes = target.vectorBytes / getByteSize(getComputeType(sizes.type));
+  // A tile also needs a register for the left-hand side, and without FMA one for the product.
+  unsigned registers = target.vectorRegisters - (target.hasFma && isFloat(sizes.type) ? 1 : 2);
+  Tiling best{1, 1, lanes};
+  double bestCycles = HUGE_VAL;
+  for (unsigned rows = 1; rows <= maxTileRows; ++rows)
+    for (unsigned vectors = 1; vectors <= maxTileVectors; ++vectors) {
+      Tiling tiling{rows, vectors, lanes};
+      if (rows * vectors + (rows > 1 ? vectors : 1) > registers)
+        continue;
+      if (double cycles = getCycles(sizes, tiling, target); cycles < bestCycles)
+        std::tie(best, bestCycles) = std::pair(tiling, cycles);
+    }
+
+  int64_t rowBytes = std::max<int64_t>(sizes.rowFootprint.estimate() * size, 1);
+  bool rhsStaysNear = (sizes.depth * sizes.columns).estimate() * size <= firstLevelBytes;
+  int64_t blockRows = std::max(secondLevelBytes / rowBytes, minBlockRows);
+  best.blockTiles = llvm::divideCeilSigned(
+      rhsStaysNear ? firstLevelBytes / 3 / rowBytes + 1 : blockRows, best.rows);
+  return best;
+}
+
+} // namespace tenon

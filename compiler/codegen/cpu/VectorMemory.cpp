@@ -1,0 +1,190 @@
+// The instruction sequences for each kind of vector access.
+#include "compiler/codegen/cpu/VectorMemory.h"
+
+#include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/codegen/cpu/LoopSchedule.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace tenon {
+
+namespace arith = mlir::arith;
+namespace vector = mlir::vector;
+namespace LLVM = mlir::LLVM;
+using Values = LoopBuilder::Values;
+
+//===--- Moving lanes ---===//
+
+Value VectorMemory::splat(Value value, unsigned count) {
+  if (isa<mlir::VectorType>(value.getType())) {
+    if (getLaneCount(value) == count)
+      return value;
+    value = vector::ExtractOp::create(builder, value, 0);
+  }
+  return vector::BroadcastOp::create(builder, mlir::VectorType::get(count, value.getType()), value);
+}
+
+Value VectorMemory::extract(Value vector, int64_t first, int64_t count) {
+  if (getLaneCount(vector) == count)
+    return vector;
+  return vector::ShuffleOp::create(builder, vector, vector,
+                                   llvm::to_vector(llvm::seq(first, first + count)));
+}
+
+Value VectorMemory::assemble(unsigned count, llvm::function_ref<Value(unsigned)> getScalar) {
+  Values scalars = llvm::map_to_vector(llvm::seq(count), getScalar);
+  return vector::FromElementsOp::create(builder, mlir::VectorType::get(count, scalars[0].getType()),
+                                        scalars);
+}
+
+Value VectorMemory::reverse(Value vector) {
+  return vector::ShuffleOp::create(builder, vector, vector,
+                                   llvm::to_vector(llvm::reverse(llvm::seq(getLaneCount(vector)))));
+}
+
+/// Rounds the number of vectors up to a power of two, by repeating the last.
+Value VectorMemory::concatenate(ValueRange vectors) {
+  Values level(vectors);
+  level.resize(llvm::bit_ceil(level.size()), level.back());
+  for (; level.size() > 1; level.resize(level.size() / 2))
+    for (size_t pair = 0; pair < level.size() / 2; ++pair)
+      level[pair] =
+          vector::ShuffleOp::create(builder, level[2 * pair], level[2 * pair + 1],
+                                    llvm::to_vector(llvm::seq(2 * getLaneCount(level[2 * pair]))));
+  return level[0];
+}
+
+Value VectorMemory::interleave(ValueRange vectors) {
+  int64_t count = getLaneCount(vectors[0]);
+  SmallVector<int64_t> order;
+  for (int64_t lane : llvm::seq(count))
+    for (int64_t position : llvm::seq(int64_t(vectors.size())))
+      order.push_back(position * count + lane);
+  Value all = concatenate(vectors);
+  return vector::ShuffleOp::create(builder, all, all, order);
+}
+
+Expr VectorMemory::getLaneAddress(const Expr &address, const Lanes &lanes, unsigned lane) {
+  return address.substitute([&](const Atom &atom) -> std::optional<Expr> {
+    if (atom.kind != Atom::Index || atom.id != lanes.id || lane == 0)
+      return std::nullopt;
+    Expr index = Expr::index(atom.id, atom.lhs) + int64_t(lane);
+    return lanes.mask ? min(index, lanes.limit - 1) : index;
+  });
+}
+
+//===--- Loads ---===//
+
+Value VectorMemory::decode(unsigned slot, Value vector) {
+  return emitFromMemory(builder, target, vector, loops.getElementType(slot));
+}
+
+Value VectorMemory::loadScalar(unsigned slot, const Expr &address) {
+  ElementType type = loops.getElementType(slot);
+  return LLVM::LoadOp::create(builder, getMemoryType(builder.getContext(), type),
+                              loops.getPointer(slot, address), getByteSize(type));
+}
+
+Value VectorMemory::loadContiguous(unsigned slot, const Expr &address, unsigned count, Value mask) {
+  ElementType element = loops.getElementType(slot);
+  auto type = mlir::VectorType::get(count, getMemoryType(builder.getContext(), element));
+  Value pointer = loops.getPointer(slot, address);
+  if (!mask)
+    return LLVM::LoadOp::create(builder, type, pointer, getByteSize(element));
+  Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+  return LLVM::MaskedLoadOp::create(builder, type, pointer, mask, zeros, getByteSize(element));
+}
+
+Value VectorMemory::loadShuffled(unsigned slot, const Expr &address, unsigned count, int64_t stride,
+                                 int64_t before, int64_t after) {
+  // The last vector moves back so as to end on the last element that anybody wants.
+  int64_t span = (count - 1) * stride + before + after + 1;
+  int64_t last = llvm::divideCeilSigned(span, int64_t(count)) - 1, lastStart = span - count;
+  Values vectors;
+  for (int64_t position : llvm::seq_inclusive<int64_t>(0, last))
+    vectors.push_back(
+        loadContiguous(slot, address - before + std::min(position * count, lastStart), count));
+  SmallVector<int64_t> picks;
+  for (int64_t lane : llvm::seq<int64_t>(count)) {
+    int64_t offset = before + lane * stride;
+    picks.push_back(offset < last * count ? offset : last * count + offset - lastStart);
+  }
+  Value all = concatenate(vectors);
+  return vector::ShuffleOp::create(builder, all, all, picks);
+}
+
+Value VectorMemory::load(unsigned slot, const Expr &address, int64_t before, int64_t after) {
+  Lanes lanes = loops.getLanes(address.getIndexMask());
+  auto loadEach = [&] {
+    return assemble(lanes.count, [&](unsigned lane) {
+      return loadScalar(slot, getLaneAddress(address, lanes, lane));
+    });
+  };
+  auto loadWhole = [&] { return loadContiguous(slot, address, lanes.count, lanes.mask); };
+  std::optional<Expr> stride = lanes.count > 1 ? address.getStride(lanes.id) : std::nullopt;
+  int64_t step = stride ? stride->getConstant().value_or(0) : 0;
+
+  Value vector;
+  if (step == 1) {
+    vector = loadWhole();
+  } else if (step == -1 && !lanes.mask) {
+    vector = reverse(loadContiguous(slot, address - (lanes.count - 1), lanes.count));
+  } else if (step > 1 && step <= maxShuffledStride && !lanes.mask) {
+    vector = loadShuffled(slot, address, lanes.count, step, before, after);
+  } else if (stride && provablyNonNegative(*stride) && provablyLessEqual(*stride, 1)) {
+    // An axis that only the run-time shapes show to be broadcast or not.
+    vector = loops.branch(
+        loops.emitNonNegative(*stride - 1), [&] { return Values{loadWhole()}; },
+        [&] { return Values{splat(loadScalar(slot, address), lanes.count)}; })[0];
+  } else {
+    vector = loadEach();
+  }
+  return decode(slot, vector);
+}
+
+//===--- Stores ---===//
+
+void VectorMemory::storeContiguous(unsigned slot, const Expr &address, Value vector, Value mask) {
+  unsigned alignment = getByteSize(loops.getElementType(slot));
+  Value pointer = loops.getPointer(slot, address);
+  if (mask) {
+    LLVM::MaskedStoreOp::create(builder, vector, pointer, mask, alignment);
+    return;
+  }
+  auto storeAligned = [&](unsigned bytes, bool isNonTemporal) {
+    LLVM::StoreOp::create(builder, vector, pointer, bytes, /*isVolatile=*/false, isNonTemporal);
+    return Values();
+  };
+  constexpr unsigned streamAlignment = 16;
+  if (!isStreaming || getLaneCount(vector) * alignment % streamAlignment != 0) {
+    storeAligned(alignment, false);
+    return;
+  }
+  Value bits = LLVM::PtrToIntOp::create(builder, builder.getI64Type(), pointer);
+  Value misalignment = arith::AndIOp::create(builder, bits, loops.constant(streamAlignment - 1));
+  loops.branch(
+      arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, misalignment, loops.constant(0)),
+      [&] { return storeAligned(streamAlignment, true); },
+      [&] { return storeAligned(alignment, false); });
+}
+
+void VectorMemory::store(unsigned slot, const Expr &address, ValueRange values) {
+  Lanes lanes = loops.getLanes(address.getIndexMask());
+  Values vectors;
+  for (Value value : values)
+    vectors.push_back(
+        emitToMemory(builder, target, splat(value, lanes.count), loops.getElementType(slot)));
+  auto run = int64_t(vectors.size());
+  Value all = run == 1 ? vectors[0] : interleave(vectors);
+  if (lanes.count == 1 || (address.getStride(lanes.id) == Expr(run) && (run == 1 || !lanes.mask)))
+    return storeContiguous(slot, address, all, lanes.mask);
+  // Backwards, so that the last lane that exists overwrites those that borrowed its address.
+  for (unsigned position : llvm::seq(lanes.count)) {
+    unsigned lane = lanes.mask ? lanes.count - 1 - position : position;
+    storeContiguous(slot, getLaneAddress(address, lanes, lane), extract(all, lane * run, run));
+  }
+}
+
+} // namespace tenon

@@ -1,0 +1,57 @@
+// Loads and stores of one vector of iterations, by whatever the address does from lane to lane:
+// contiguous, masked, reversed, shuffled or element by element. No other byte is touched, except
+// that a load may read between the elements that it wants.
+#pragma once
+
+#include "compiler/codegen/Target.h"
+#include "compiler/codegen/cpu/LoopBuilder.h"
+
+namespace tenon {
+
+/// Values are vectors of register types; one lane where the address is the same for all.
+class VectorMemory {
+public:
+  VectorMemory(LoopBuilder &loops, const Target &target)
+      : loops(loops), builder(loops.builder), target(target) {}
+
+  /// The same lanes also read the `before` elements in front of `address` and the `after` behind
+  /// it, so that all of them can share wide loads.
+  Value load(unsigned slot, const Expr &address, int64_t before = 0, int64_t after = 0);
+  /// Stores `values[k]` at `address + k`.
+  void store(unsigned slot, const Expr &address, ValueRange values);
+
+  /// The address that one lane uses. Lanes that a mask leaves out repeat the last that exists.
+  static Expr getLaneAddress(const Expr &address, const Lanes &lanes, unsigned lane);
+  /// A vector of the scalars that `getScalar` gives for each lane.
+  Value assemble(unsigned count, llvm::function_ref<Value(unsigned)> getScalar);
+  /// One element, in its memory type.
+  Value loadScalar(unsigned slot, const Expr &address);
+  Value decode(unsigned slot, Value vector);
+  /// Repeats a scalar or a vector of one lane; any other vector has `count` lanes already.
+  Value splat(Value value, unsigned count);
+  /// Lanes [first, first + count) of a vector.
+  Value extract(Value vector, int64_t first, int64_t count);
+
+  /// Makes contiguous stores bypass the cache where their alignment allows it.
+  void setStreaming() { isStreaming = true; }
+
+private:
+  Value loadContiguous(unsigned slot, const Expr &address, unsigned count, Value mask = {});
+  Value loadShuffled(unsigned slot, const Expr &address, unsigned count, int64_t stride,
+                     int64_t before, int64_t after);
+  void storeContiguous(unsigned slot, const Expr &address, Value vector, Value mask = {});
+  Value reverse(Value vector);
+  Value concatenate(ValueRange vectors);
+  Value interleave(ValueRange vectors);
+
+  LoopBuilder &loops;
+  mlir::ImplicitLocOpBuilder &builder;
+  const Target &target;
+  bool isStreaming = false;
+};
+
+inline int64_t getLaneCount(Value vector) {
+  return cast<mlir::VectorType>(vector.getType()).getNumElements();
+}
+
+} // namespace tenon

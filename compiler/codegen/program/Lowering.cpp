@@ -1,0 +1,257 @@
+// The scalar meaning of each op, and the cutting of a kernel into pieces.
+#include "compiler/codegen/program/Lowering.h"
+
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tenon {
+
+using enum Function;
+
+/// Reductions up to these sizes become straight-line code. Windows get more, since their vectors
+/// run across results and never along the window.
+static constexpr int64_t maxUnrolledTerms = 4, maxUnrolledWindow = 25;
+
+static bool isUnrolled(Operation *op) {
+  std::optional<int64_t> count = product(getReductionExtents(op)).getConstant();
+  return count && *count > 0 &&
+         *count <= (isa<PoolOp, ConvOp>(op) ? maxUnrolledWindow : maxUnrolledTerms);
+}
+
+Access Lowering::getAccess(const Element &element) {
+  Element source = resolveViews(element);
+  unsigned slot = cast<mlir::BlockArgument>(source.tensor).getArgNumber();
+  return {slot, dot(source.index, getSlotStrides(kernel, slot))};
+}
+
+Access Lowering::getResultAccess(ShapeRef index) {
+  unsigned slot = kernel.getNumArguments();
+  return {slot, dot(index, getSlotStrides(kernel, slot))};
+}
+
+Store Lowering::lowerResult(ShapeRef index) {
+  Access access = getResultAccess(index);
+  return {access.slot, access.address, lower({getRoot(kernel), Shape(index)})};
+}
+
+void Lowering::define(const Element &element, const Node *node) {
+  lowered[element.tensor].emplace_back(element.index, node);
+}
+
+const Node *Lowering::lower(Element element) {
+  element = resolveViews(std::move(element));
+  for (auto &[index, node] : lowered[element.tensor])
+    if (index == element.index)
+      return node;
+  const Node *node = nullptr;
+  ElementType type = elementTypeOf(element.tensor);
+  if (missingCut) {
+    node = program.constant(type, 0);
+  } else if (Operation *op = element.tensor.getDefiningOp()) {
+    node = lowerOp(op, element.index);
+  } else {
+    Access access = getAccess(element);
+    node = program.get(
+        {.kind = Node::Load, .type = type, .slot = access.slot, .expr = access.address});
+  }
+  define(element, node);
+  return node;
+}
+
+const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
+  ElementType type = elementTypeOf(op->getResult(0));
+  auto indexValue = [&](const Expr &value) {
+    return program.get({.kind = Node::Index, .type = type, .expr = value});
+  };
+  return llvm::TypeSwitch<Operation *, const Node *>(op)
+      .Case([&](HoleOp) { return nullptr; })
+      .Case([&](ConstantOp constant) {
+        HostTensor value = getTensor(constant);
+        return isFloat(type) ? program.constant(type, value.getDouble(0))
+                             : program.get({.kind = Node::Constant,
+                                            .type = type,
+                                            .bits = uint64_t(value.getInteger(0))});
+      })
+      .Case([&](DimsOp dims) {
+        return indexValue(dims.getValues().empty() ? 0 : dims.getValues()[0]);
+      })
+      .Case([&](IotaOp iota) { return indexValue(index[iota.getAxis()]); })
+      .Case([&](CopyOp copy) { return lower({copy.getInput(), Shape(index)}); })
+      .Case([&](MapOp map) {
+        SmallVector<const Node *> operands;
+        for (Value input : map.getInputs())
+          operands.push_back(lower({input, Shape(index)}));
+        return map.getFunction() == Cast ? program.cast(operands[0], type)
+                                         : program.map(map.getFunction(), operands);
+      })
+      .Case<ConcatOp, PadOp>([&](auto) { return lowerJoin(op, index); })
+      .Case([&](GatherOp gather) { return lowerGather(gather, index); })
+      .Case([&](SoftmaxOp softmax) { return lowerSoftmax(softmax, index); })
+      .Case([&](NormalizeOp normalize) { return lowerNormalize(normalize, index); })
+      .Case<ReduceOp, PoolOp>([&](auto reduction) {
+        return reduce(reduction.getFunction(), op, index,
+                      [&](ArrayRef<Element> terms) { return lower(terms[0]); });
+      })
+      .Case<MatMulOp, ConvOp>([&](auto) {
+        return reduce(Add, op, index, [&](ArrayRef<Element> terms) {
+          return program.map(Mul, {lower(terms[0]), lower(terms[1])});
+        });
+      })
+      .DefaultUnreachable("an op that fusion does not put in kernels");
+}
+
+bool Lowering::isPast(const Expr &coordinate, const Expr &seam) {
+  if (std::optional<bool> always = isPastSeam(coordinate, seam))
+    return *always;
+  std::optional<Cut> cut = findCut(coordinate, seam);
+  if (!cut || !piece)
+    llvm::reportFatalInternalError("fusion kept a seam that no loop can be cut at");
+  for (const auto &[made, isAfter] : piece->cuts)
+    if (made.index == cut->index && (isAfter ? provablyLessEqual(cut->position, made.position)
+                                             : provablyLessEqual(made.position, cut->position)))
+      return isAfter == cut->isAscending;
+  missingCut = missingCut.value_or(*cut);
+  return false;
+}
+
+const Node *Lowering::lowerJoin(Operation *op, ShapeRef index) {
+  SmallVector<Seam> seams = getSeams(op);
+  auto isPastThis = [&](const Seam &seam) { return isPast(index[seam.axis], seam.position); };
+  size_t operand = 0;
+  if (auto pad = dyn_cast<PadOp>(op)) {
+    for (size_t start = 0; start < seams.size(); start += 2)
+      if (!isPastThis(seams[start]) || isPastThis(seams[start + 1]))
+        return lower({pad.getFill(), {}});
+  } else {
+    operand = llvm::find_if_not(seams, isPastThis) - seams.begin();
+  }
+  Shape source = getPieceOrigins(op)[operand];
+  for (auto [start, coordinate] : llvm::zip(source, index))
+    start = coordinate - start;
+  return lower({op->getOperand(operand), source});
+}
+
+const Node *Lowering::lowerGather(GatherOp gather, ShapeRef index) {
+  Node node{.kind = Node::Gather, .type = gather.getType().getElementType()};
+  Element source{gather.getInput(), {}};
+  for (auto [axis, extent] : llvm::zip(gather.getAxes(), shapeOf(source.tensor))) {
+    if (axis >= 0) {
+      source.index.push_back(index[axis]);
+      continue;
+    }
+    size_t position = node.loops.size();
+    node.operands.push_back(lower({gather.getIndices()[position], Shape(index)}));
+    node.loops.push_back({unsigned(firstGatherId + position), extent});
+    source.index.push_back(node.loops.back().getIndex());
+  }
+  Access access = getAccess(source);
+  node.slot = access.slot;
+  node.expr = access.address;
+  return program.get(std::move(node));
+}
+
+const Node *Lowering::reduce(Function function, Operation *op, ShapeRef index,
+                             llvm::function_ref<const Node *(ArrayRef<Element>)> getTerm) {
+  Shape extents = getReductionExtents(op);
+  Node node{.kind = Node::Reduce, .type = elementTypeOf(op->getResult(0)), .function = function};
+  if (product(extents) == 0)
+    return program.get(std::move(node));
+  if (isUnrolled(op)) {
+    Expr count = product(extents);
+    for (int64_t step : llvm::seq(count.getConstantTerm()))
+      node.operands.push_back(
+          getTerm(getReductionTerms(op, index, reshapeIndex({step}, count, extents))));
+    return program.get(std::move(node));
+  }
+  for (auto [position, extent] : llvm::enumerate(extents))
+    if (extent != 1)
+      node.loops.push_back({unsigned(firstReductionId + position), extent});
+  const Node *term = getTerm(getReductionTerms(op, index, makeIndices(extents, firstReductionId)));
+  node.operands = program.substitute(term, collapseLoops(node.loops, collectExprs(term)));
+  return program.get(std::move(node));
+}
+
+const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
+  const Node *largest =
+      reduce(Max, softmax, index, [&](ArrayRef<Element> terms) { return lower(terms[0]); });
+  auto shift = [&](const Element &x) { return program.map(Sub, {lower(x), largest}); };
+
+  // Where the result has room, the exponentials wait there for their sum.
+  ElementType type = softmax.getType().getElementType();
+  bool keeps = !softmax.getLog() && getRoot(kernel) == softmax && getComputeType(type) == type &&
+               !isUnrolled(softmax);
+  auto inResult = [&](Node::Kind kind, ShapeRef at, const Node *operand) {
+    Access access = getResultAccess(at);
+    return program.get({.kind = kind,
+                        .type = type,
+                        .slot = access.slot,
+                        .expr = access.address,
+                        .operands = {operand}});
+  };
+  const Node *sum = reduce(Add, softmax, index, [&](ArrayRef<Element> terms) {
+    const Node *exponential = program.map(Exp, shift(terms[0]));
+    return keeps ? inResult(Node::Keep, terms[0].index, exponential) : exponential;
+  });
+
+  Element self{softmax.getInput(), Shape(index)};
+  if (softmax.getLog())
+    return program.map(Sub, {shift(self), program.map(Log, sum)});
+  return program.map(Mul, {keeps ? inResult(Node::Load, index, sum) : program.map(Exp, shift(self)),
+                           program.map(Div, {program.constant(type, 1), sum})});
+}
+
+const Node *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
+  ElementType type = normalize.getType().getElementType();
+  const Node *count = program.cast(program.get({.kind = Node::Index,
+                                                .type = ElementType::I64,
+                                                .expr = product(getReductionExtents(normalize))}),
+                                   getComputeType(type));
+  auto getMean = [&](llvm::function_ref<const Node *(const Element &)> getTerm) {
+    const Node *sum =
+        reduce(Add, normalize, index, [&](ArrayRef<Element> terms) { return getTerm(terms[0]); });
+    return program.map(Div, {sum, count});
+  };
+  const Node *mean =
+      normalize.getCentered() ? getMean([&](const Element &x) { return lower(x); }) : nullptr;
+  auto center = [&](const Element &x) {
+    return mean ? program.map(Sub, {lower(x), mean}) : lower(x);
+  };
+  const Node *variance =
+      getMean([&](const Element &x) { return program.map(Mul, {center(x), center(x)}); });
+  const Node *epsilon = program.constant(type, normalize.getEpsilon().convertToDouble());
+  const Node *deviation = program.map(Sqrt, program.map(Add, {variance, epsilon}));
+  return program.map(Mul, {center({normalize.getInput(), Shape(index)}),
+                           program.map(Div, {program.constant(type, 1), deviation})});
+}
+
+std::vector<Piece> lowerPieces(Program &program, FuncOp kernel) {
+  Shape shape(shapeOf(getRoot(kernel))), index = getDomainIndices(getRoot(kernel));
+  std::vector<Piece> pieces, pending = {Piece{Shape(shape.size(), 0), shape}};
+  while (!pending.empty()) {
+    Piece piece = std::move(pending.back());
+    pending.pop_back();
+    Lowering lowering(program, kernel, &piece);
+    piece.store = lowering.lowerResult(index);
+    std::optional<Cut> cut = lowering.getMissingCut();
+    if (!cut) {
+      if (piece.store.value)
+        pieces.push_back(std::move(piece));
+      continue;
+    }
+    unsigned axis = cut->index;
+    Expr position = min(max(cut->position, piece.begin[axis]), piece.end[axis]);
+    for (bool isAfter : {true, false}) {
+      Piece part = piece;
+      (isAfter ? part.begin : part.end)[axis] = position;
+      part.cuts.emplace_back(*cut, isAfter);
+      if (!provablyLessEqual(part.end[axis], part.begin[axis]))
+        pending.push_back(std::move(part));
+    }
+  }
+  return pieces;
+}
+
+} // namespace tenon

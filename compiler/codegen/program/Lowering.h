@@ -1,0 +1,66 @@
+// Turns the ops of a kernel into a scalar program, by asking for one element of its result.
+#pragma once
+
+#include "compiler/codegen/program/Program.h"
+#include "compiler/dialect/IndexMaps.h"
+#include "compiler/dialect/Seams.h"
+
+namespace tenon {
+
+/// A box of a kernel's iterations in which each concat and pad reads one operand.
+struct Piece {
+  Shape begin, end;
+  /// The cuts that made it, each with whether the piece lies at or after the position.
+  SmallVector<std::pair<Cut, bool>> cuts;
+  /// In terms of the kernel's own indices. Without a value where the piece is a hole.
+  Store store{};
+};
+
+/// An element in memory.
+struct Access {
+  unsigned slot;
+  Expr address;
+};
+
+class Lowering {
+public:
+  /// `piece` may be null for a kernel with no seams to cut.
+  Lowering(Program &program, FuncOp kernel, const Piece *piece = nullptr)
+      : program(program), kernel(kernel), piece(piece) {}
+
+  /// The store of element `index` of the kernel's result.
+  Store lowerResult(ShapeRef index);
+  /// Makes `node` the value of an element.
+  void define(const Element &element, const Node *node);
+  /// Where an element of an argument, or of a view of one, is.
+  Access getAccess(const Element &element);
+
+  /// A cut that the piece needs first. If there is one, the lowered nodes mean nothing.
+  std::optional<Cut> getMissingCut() const { return missingCut; }
+
+private:
+  const Node *lower(Element element);
+  const Node *lowerOp(Operation *op, ShapeRef index);
+  const Node *lowerJoin(Operation *op, ShapeRef index);
+  const Node *lowerGather(GatherOp gather, ShapeRef index);
+  const Node *lowerSoftmax(SoftmaxOp softmax, ShapeRef index);
+  const Node *lowerNormalize(NormalizeOp normalize, ShapeRef index);
+  /// Combines `getTerm` of the elements that each step of the reducing op reads.
+  const Node *reduce(Function function, Operation *op, ShapeRef index,
+                     llvm::function_ref<const Node *(ArrayRef<Element>)> getTerm);
+  bool isPast(const Expr &coordinate, const Expr &seam);
+  Access getResultAccess(ShapeRef index);
+
+  Program &program;
+  FuncOp kernel;
+  const Piece *piece;
+  std::optional<Cut> missingCut;
+  llvm::DenseMap<Value, SmallVector<std::pair<Shape, const Node *>, 1>> lowered;
+};
+
+inline Value getRoot(FuncOp kernel) { return kernel.front().getTerminator()->getOperand(0); }
+
+/// Cuts a kernel's iterations at its seams, and lowers each piece that has something to store.
+std::vector<Piece> lowerPieces(Program &program, FuncOp kernel);
+
+} // namespace tenon
