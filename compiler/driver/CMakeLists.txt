@@ -1,4 +1,7 @@
-tenon_library(tenon_pipeline SOURCES Pipeline.cpp LINK tenon_dialect)
+tenon_library(tenon_pipeline PCH lowering LINK tenon_backend tenon_emit tenon_link SOURCES
+  CodeGeneration.cpp
+  Files.cpp
+  Pipeline.cpp)
 
 # Everything around the pipeline: files, loading and running models, and their inputs.
 tenon_library(tenon_driver
@@ -6,7 +9,6 @@ tenon_library(tenon_driver
   SOURCES
   Compare.cpp
   Compile.cpp
-  Files.cpp
   Inputs.cpp
   Library.cpp
   Npy.cpp

@@ -1,49 +1,121 @@
-// The stages from an imported graph to an object file.
+// The order of the passes, and the stages that one can stop after.
 #include "compiler/driver/Pipeline.h"
 
-namespace tenon {
+#include "compiler/driver/CodeGeneration.h"
+#include "compiler/emit/Backend.h"
+#include "compiler/emit/Metadata.h"
+#include "compiler/transforms/Passes.h"
 
-Interface getInterface(FuncOp function, StringRef name) {
-  Interface interface{.name = name.str()};
-  auto getPort = [](mlir::StringAttr portName, mlir::Type type) {
-    auto tensor = cast<TensorType>(type);
-    return Port{portName.str(), tensor.getElementType(), Shape(tensor.getShape())};
-  };
-  for (auto [position, type] : llvm::enumerate(function.getArgumentTypes()))
-    interface.inputs.push_back(
-        getPort(function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute), type));
-  for (auto [position, type] : llvm::enumerate(function.getResultTypes()))
-    interface.outputs.push_back(
-        getPort(function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute), type));
-  for (const Port &port : interface.inputs)
-    for (const Expr &extent : port.shape)
-      if (const Atom *atom = extent.getAtom();
-          atom && !llvm::is_contained(interface.dims, atom->name))
-        interface.dims.push_back(atom->name);
-  return interface;
+#include "mlir/Pass/PassManager.h"
+
+namespace tenon {
+namespace {
+
+enum Stage : uint8_t { Import, Simplify, Layout, Fuse, Plan, Loops, LlvmIr, Assembly };
+constexpr StringRef stageNames[] = {"import", "simplify", "layout", "fuse",
+                                    "plan",   "loops",    "llvm",   "asm"};
+
+void addPasses(mlir::PassManager &passes, Stage stage, bool optimize) {
+  switch (stage) {
+  case Simplify:
+    passes.addPass(createExpandComplex());
+    if (optimize)
+      passes.addPass(createSimplify());
+    break;
+  case Layout:
+    if (optimize) {
+      passes.addPass(createPropagateTransposes());
+      passes.addPass(createSimplify());
+    }
+    passes.addPass(createPrepareContractions());
+    break;
+  case Fuse:
+    passes.addPass(createFuse({.enabled = optimize}));
+    break;
+  case Plan:
+    passes.addPass(createPlanMemory());
+    passes.addPass(createCheckMemoryPlan());
+    break;
+  default:
+    break;
+  }
 }
 
+/// Runs the passes of every stage up to `last`.
+llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage last) {
+  std::string problems;
+  mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic &diagnostic) {
+    std::string node = describeNode(diagnostic.getLocation());
+    problems +=
+        (problems.empty() ? "" : "\n") + (node.empty() ? "" : node + ": ") + diagnostic.str();
+  });
+  for (unsigned stage = Simplify; stage <= last; ++stage) {
+    if (options.progress)
+      options.progress(stageNames[stage], stage - 1, Plan);
+    mlir::PassManager passes(module.getContext());
+    passes.enableVerifier(options.verify);
+    addPasses(passes, Stage(stage), options.optimize);
+    if (failed(passes.run(module)))
+      return llvm::createStringError(problems);
+  }
+  return llvm::Error::success();
+}
+
+llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) {
+  llvm::Expected<std::vector<Target>> targets = getTargets(options.triple, options.cpus);
+  if (!targets)
+    return targets.takeError();
+  for (Target &target : *targets)
+    if (options.vectorBytes)
+      target.vectorBytes = options.vectorBytes;
+
+  auto imported = module.lookupSymbol<FuncOp>("main");
+  Interface interface = getInterface(imported, options.name);
+  bool allowsInPlace = isElementwise(imported);
+  if (llvm::Error error = transform(module, options, Plan))
+    return error;
+  return Model(module.lookupSymbol<FuncOp>("main"), std::move(interface), std::move(*targets),
+               allowsInPlace);
+}
+
+} // namespace
+
 std::unique_ptr<mlir::MLIRContext> createContext() {
-  auto context = std::make_unique<mlir::MLIRContext>(mlir::MLIRContext::Threading::DISABLED);
-  context->loadDialect<TenonDialect>();
+  mlir::DialectRegistry registry;
+  registry.insert<TenonDialect>();
+  registerBackend(registry);
+  auto context = std::make_unique<mlir::MLIRContext>(registry);
+  context->loadAllAvailableDialects();
   return context;
 }
 
-llvm::Expected<Interface> compileToObject(ModuleOp, const PipelineOptions &, StringRef) {
-  return llvm::createStringError("this build has no code generator");
+llvm::Expected<Interface> compileToObject(ModuleOp module, const PipelineOptions &options,
+                                          StringRef path) {
+  llvm::Expected<Model> model = schedule(module, options);
+  if (llvm::Error error = model ? writeObject(*model, options, path) : model.takeError())
+    return error;
+  return model->interface;
 }
 
-llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp, const PipelineOptions &) {
-  return llvm::createStringError("this build has no code generator");
+llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,
+                                                       const PipelineOptions &options) {
+  llvm::Expected<Model> model = schedule(module, options);
+  if (!model)
+    return model.takeError();
+  return buildMetadata(*model);
 }
 
-ArrayRef<StringRef> getStageNames() {
-  static constexpr StringRef names[] = {"import"};
-  return names;
-}
+ArrayRef<StringRef> getStageNames() { return stageNames; }
 
-llvm::Error printStage(ModuleOp module, const PipelineOptions &, StringRef,
+llvm::Error printStage(ModuleOp module, const PipelineOptions &options, StringRef name,
                        llvm::raw_ostream &stream) {
+  auto stage = Stage(llvm::find(stageNames, name) - stageNames);
+  if (stage > Plan) {
+    llvm::Expected<Model> model = schedule(module, options);
+    return model ? printCode(*model, CodeForm(stage - Loops), stream) : model.takeError();
+  }
+  if (llvm::Error error = transform(module, options, stage))
+    return error;
   module->print(stream, mlir::OpPrintingFlags().elideLargeResourceString(256));
   stream << '\n';
   return llvm::Error::success();

@@ -10,3 +10,13 @@ tenon_library(tenon_header SOURCES Header.cpp Identifiers.cpp LINK tenon_dialect
 set(generated)
 tenon_flatbuffer(generated module --gen-object-api)
 add_library(tenon_metadata INTERFACE ${generated})
+
+tenon_library(tenon_emit PCH lowering LINK tenon_codegen tenon_metadata tenon_transforms SOURCES
+  Abi.cpp
+  Calls.cpp
+  HostBuilder.cpp
+  Interface.cpp
+  Metadata.cpp
+  Model.cpp)
+set_source_files_properties(Metadata.cpp PROPERTIES
+  COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,140 @@
+// Expressions and arena offsets as LLVM IR.
+#include "compiler/emit/HostBuilder.h"
+
+#include "compiler/transforms/memory/Arena.h"
+
+namespace tenon {
+
+namespace Intrinsic = llvm::Intrinsic;
+
+llvm::Constant *createConstantData(llvm::Module &module, llvm::Constant *value) {
+  if (value->getType()->isEmptyTy())
+    return llvm::ConstantPointerNull::get(llvm::PointerType::get(module.getContext(), 0));
+  auto *global = new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true,
+                                          llvm::GlobalValue::PrivateLinkage, value, "data");
+  global->setUnnamedAddr(llvm::GlobalValue::UnnamedAddr::Global);
+  global->setAlignment(module.getDataLayout().getABITypeAlign(value->getType()));
+  return global;
+}
+
+llvm::Constant *createString(llvm::Module &module, StringRef text) {
+  return createConstantData(module, llvm::ConstantDataArray::getString(module.getContext(), text));
+}
+
+HostBuilder::HostBuilder(llvm::Module &module, const Model &model, const Twine &name,
+                         llvm::Type *result, ArrayRef<llvm::Type *> parameters, bool isExported)
+    : IRBuilder(module.getContext()), module(module), model(model), overflow(getFalse()) {
+  auto *function = llvm::Function::Create(
+      llvm::FunctionType::get(result, parameters, /*isVarArg=*/false),
+      isExported ? llvm::GlobalValue::ExternalLinkage : llvm::GlobalValue::InternalLinkage,
+      model.interface.name + (isExported ? "_" : ".") + name, module);
+  SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
+}
+
+void HostBuilder::setDims(llvm::Value *newDims, bool checks) {
+  dims = newDims;
+  isChecked = checks;
+}
+
+llvm::Value *HostBuilder::emitBinary(Intrinsic::ID operation, llvm::Value *a, llvm::Value *b) {
+  llvm::Value *&result = results[{operation, a, b}];
+  if (result)
+    return result;
+  bool isSum = operation == Intrinsic::sadd_with_overflow;
+  if (!isSum && operation != Intrinsic::smul_with_overflow) {
+    llvm::Value *isLess = CreateICmpSLT(a, b);
+    return result = operation == Intrinsic::smin ? CreateSelect(isLess, a, b)
+                                                 : CreateSelect(isLess, b, a);
+  }
+  if (!isChecked || (isa<llvm::Constant>(a) && isa<llvm::Constant>(b)))
+    return result = isSum ? CreateAdd(a, b) : CreateMul(a, b);
+  llvm::Value *pair = CreateBinaryIntrinsic(operation, a, b);
+  overflow = CreateOr(CreateExtractValue(pair, 1), overflow);
+  return result = CreateExtractValue(pair, 0);
+}
+
+llvm::Value *HostBuilder::emitMax(llvm::Value *a, llvm::Value *b) {
+  return a == b ? a : emitBinary(Intrinsic::smax, a, b);
+}
+
+llvm::Value *HostBuilder::emit(const Expr &expr) {
+  if (auto known = exprs.find(expr); known != exprs.end())
+    return known->second;
+  llvm::Value *sum = getInt64(expr.getConstantTerm());
+  if (const Atom *atom = expr.getAtom())
+    return exprs[expr] = emitAtom(*atom);
+  for (const Term &term : expr.getTerms()) {
+    llvm::Value *value = getInt64(term.coefficient);
+    for (const AtomRef &atom : term.atoms)
+      value = emitBinary(Intrinsic::smul_with_overflow, value, emit(Expr(atom)));
+    sum = emitBinary(Intrinsic::sadd_with_overflow, sum, value);
+  }
+  return exprs[expr] = sum;
+}
+
+llvm::Value *HostBuilder::emitAtom(const Atom &atom) {
+  if (atom.kind == Atom::Symbol) {
+    ArrayRef<std::string> names = model.interface.dims;
+    return CreateLoad(
+        getInt64Ty(),
+        CreateConstGEP1_64(getInt64Ty(), dims, llvm::find(names, atom.name) - names.begin()));
+  }
+  llvm::Value *lhs = emit(atom.lhs);
+  if (atom.kind != Atom::FloorDiv)
+    return emitBinary(atom.kind == Atom::Min ? Intrinsic::smin : Intrinsic::smax, lhs,
+                      emit(atom.rhs));
+  // A negative x rounds down as ~(~x / d).
+  llvm::Value *divisor = emit(max(atom.rhs, 1)), *sign = CreateAShr(lhs, 63);
+  return CreateXor(CreateUDiv(CreateXor(lhs, sign), divisor), sign);
+}
+
+llvm::Value *HostBuilder::emitStart(BufferOp buffer) {
+  // A stack of buffers can be as high as the model is wide, so this does not recurse.
+  for (SmallVector<BufferOp> pending{buffer}; !pending.empty();) {
+    BufferOp next = pending.back();
+    size_t waiting = pending.size();
+    for (Value below : next.getAbove())
+      if (!starts.contains(below.getDefiningOp()))
+        pending.push_back(below.getDefiningOp<BufferOp>());
+    if (pending.size() > waiting)
+      continue;
+    pending.pop_back();
+    if (starts.contains(next))
+      continue;
+    llvm::Value *start = getInt64(next.getOffset().value_or(0));
+    for (Value below : next.getAbove()) {
+      llvm::Value *end = emitEnd(below.getDefiningOp<BufferOp>());
+      start = start == getInt64(0) ? end : emitMax(start, end);
+    }
+    starts[next] = start;
+  }
+  return starts.lookup(buffer);
+}
+
+llvm::Value *HostBuilder::emitEnd(BufferOp buffer) {
+  llvm::Value *start = starts.contains(buffer) ? starts.lookup(buffer) : emitStart(buffer);
+  return emitBinary(Intrinsic::sadd_with_overflow, start, emit(max(getAllocatedSize(buffer), 0)));
+}
+
+void HostBuilder::exitIf(llvm::Value *condition, llvm::function_ref<void()> exit) {
+  if (condition == getFalse())
+    return;
+  auto *leave = llvm::BasicBlock::Create(getContext(), "", getFunction());
+  auto *proceed = llvm::BasicBlock::Create(getContext(), "", getFunction());
+  CreateCondBr(condition, leave, proceed);
+  SetInsertPoint(leave);
+  exit();
+  SetInsertPoint(proceed);
+}
+
+void HostBuilder::returnFault(llvm::Value *fault, int32_t status, const std::string &message,
+                              ArrayRef<llvm::Value *> values) {
+  auto *type =
+      llvm::StructType::get(getPtrTy(), llvm::ArrayType::get(getInt64Ty(), TENON_FAULT_VALUES));
+  CreateStore(createString(module, message), fault);
+  for (auto [position, value] : llvm::enumerate(values))
+    CreateStore(value, CreateGEP(type, fault, {getInt32(0), getInt32(1), getInt32(position)}));
+  CreateRet(getInt32(status));
+}
+
+} // namespace tenon

@@ -1,0 +1,58 @@
+// Builds the functions around the kernels, which compute with the dimensions of a call.
+#pragma once
+
+#include "compiler/emit/Model.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+
+#include <map>
+
+namespace tenon {
+
+/// A null-terminated constant.
+llvm::Constant *createString(llvm::Module &module, StringRef text);
+/// A pointer to a constant; null if it is empty.
+llvm::Constant *createConstantData(llvm::Module &module, llvm::Constant *value);
+
+/// Builds one function. Values are reused, so each block must dominate those built after it, exits
+/// aside.
+class HostBuilder : public llvm::IRBuilder<> {
+public:
+  /// Starts a function, which is internal unless `isExported`.
+  HostBuilder(llvm::Module &module, const Model &model, const Twine &name, llvm::Type *result,
+              ArrayRef<llvm::Type *> parameters, bool isExported = false);
+
+  llvm::Function *getFunction() { return GetInsertBlock()->getParent(); }
+  llvm::Value *getArgument(unsigned position) { return getFunction()->getArg(position); }
+
+  /// `dims` points to the value of each dimension. With `isChecked`, arithmetic notes overflow.
+  void setDims(llvm::Value *dims, bool isChecked);
+  llvm::Value *emit(const Expr &expr);
+  /// Where a buffer starts and ends in the arena, in bytes.
+  llvm::Value *emitStart(BufferOp buffer);
+  llvm::Value *emitEnd(BufferOp buffer);
+  llvm::Value *emitMax(llvm::Value *a, llvm::Value *b);
+  /// Whether any checked arithmetic has overflowed so far.
+  llvm::Value *getOverflow() { return overflow; }
+
+  /// If `condition` holds, runs `exit`, which must return.
+  void exitIf(llvm::Value *condition, llvm::function_ref<void()> exit);
+  /// Fills in a tenon_fault and returns `status`.
+  void returnFault(llvm::Value *fault, int32_t status, const std::string &message,
+                   ArrayRef<llvm::Value *> values);
+
+private:
+  llvm::Value *emitAtom(const Atom &atom);
+  llvm::Value *emitBinary(llvm::Intrinsic::ID operation, llvm::Value *a, llvm::Value *b);
+
+  llvm::Module &module;
+  const Model &model;
+  llvm::Value *dims = nullptr, *overflow = nullptr;
+  bool isChecked = false;
+  std::map<Expr, llvm::Value *, ExprOrder> exprs;
+  llvm::DenseMap<std::tuple<unsigned, llvm::Value *, llvm::Value *>, llvm::Value *> results;
+  llvm::DenseMap<Operation *, llvm::Value *> starts;
+};
+
+} // namespace tenon
