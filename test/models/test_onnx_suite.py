@@ -1,0 +1,60 @@
+"""The conformance cases that ship with the onnx package, through compiled code."""
+
+import re
+from pathlib import Path
+
+import onnx
+import pytest
+from support import tenon
+
+DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
+CASES = [
+    f"{suite}/{case.name}"
+    for suite in ["node", "simple", "pytorch-converted", "pytorch-operator"]
+    for case in sorted((DATA / suite).iterdir())
+]
+
+# The reason that the tool must give, and the cases that fail for it. A case that matches and
+# passes fails the test, so that this list can only shrink.
+KNOWN_FAILURES = {
+    r"element type (float8|float4|u?int[24] )": r".*(FLOAT[48]|INT[24]).*"
+    r"|(de)?quantizelinear_(e4m3fn.*|e5m2|float4e2m1|u?int[24])",
+    r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*",
+    r"the domain \"ai\.onnx\.": r"ai_onnx_ml_.*|adagrad.*|adam.*|(nesterov_)?momentum.*|gradient_of_.*",
+    r"only tensors can be": r"identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq.*"
+    r"|optional_get_element_(optional_.*|sequence)|optional_has_element_(empty_)?(optional|tensor)_input"
+    r"|sequence_(insert|map)_.*|split_to_sequence_.*",
+    r"outside the model": r"image_decoder_.*|tfidfvectorizer_.*",
+    r"deterministic|it is random": r"bernoulli.*|training_dropout(_default)?(_mask)?",
+    r"branching at run time": r"if",
+    r"loops that run at run time": r"(gru|lstm|rnn|simple_rnn|scan9?)_.*|loop11|range_.*_expanded",
+    r"writing at positions": r"scatter.*|maxunpool_.*",
+    r"sorting is not": r"top_k.*",
+    r"cumulative sums": r"cum(sum|prod)_.*",
+    r"sizes that depend on data": r"(compress|nonmaxsuppression|nonzero|unique)_.*",
+    r"reinterpreting bits": r"bitcast_.*",
+    r"matrix factorization": r"det_.*",
+    # The expected outputs wrap around, where the specification saturates.
+    r"DIFFERS": r"qlinearmatmul_[23]D_int8_.*",
+}
+
+
+def find_known_reason(case):
+    name = case.partition("/test_")[2]
+    return next((why for why, cases in KNOWN_FAILURES.items() if re.fullmatch(cases, name)), None)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_case(case):
+    model, reason = DATA / case / "model.onnx", find_known_reason(case)
+    if reason in [None, "DIFFERS"]:
+        process = tenon("check", model, "--data", DATA / case, status=1 if reason else 0)
+    else:
+        process = tenon("compile", model, "--emit", "import", status=1)
+    if reason:
+        assert re.search(reason, process.stdout + process.stderr)
+        pytest.xfail(reason)
+
+
+def test_every_reason_has_a_case():
+    assert {find_known_reason(case) for case in CASES} == {None, *KNOWN_FAILURES}
