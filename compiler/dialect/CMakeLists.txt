@@ -23,6 +23,7 @@ tenon_library(tenon_dialect SOURCES
   Functions.cpp
   GraphBuilder.cpp
   GraphBuilderAggregates.cpp
+  GraphBuilderControlFlow.cpp
   HostTensor.cpp
   IndexMaps.cpp
   Ops.cpp

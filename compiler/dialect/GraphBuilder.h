@@ -117,6 +117,9 @@ public:
   Value gather(Value input, ValueRange indices, Axes axes, ShapeRef shape);
   /// NumPy's take: the shape of `indices` replaces `axis`.
   Value take(Value input, Value indices, int64_t axis);
+  /// The inverse of `gather`: broadcasts the indices to the shape of `updates`.
+  Value scatter(std::optional<Function> function, Value input, Value updates, ValueRange indices,
+                Axes axes);
   /// The reduced axes remain, with extent 1.
   Value reduce(Function function, Value input, Axes axes);
   Value pool(Function function, Value input, Axes window, Axes strides, Axes dilations);
@@ -126,7 +129,23 @@ public:
   Value matmul(Value lhs, Value rhs);
   Value conv(Value input, Value filter, Axes strides, Axes dilations, int64_t groups);
 
+  //===--- Control flow; see Ops.td ---===//
+
+  /// `condition` has one element. The branches give as many values, of the same element types and
+  /// ranks; their extents must agree at run time. After a failure the result may be empty.
+  SmallVector<Value> ifElse(Value condition, llvm::function_ref<SmallVector<Value>()> then,
+                            llvm::function_ref<SmallVector<Value>()> otherwise);
+  /// `body` gives the next carried values, then the items to stack. After a failure the result may
+  /// be empty.
+  SmallVector<Value>
+  loop(const Expr &count, ValueRange initial,
+       llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body);
+
 private:
+  /// `value` under `type`, whose extents it must have at run time. `what` starts an error.
+  Value conform(Value value, TensorType type, const Twine &what);
+  /// Requires the axes that a gather or scatter shares with its indices to be long enough.
+  void requireSharedAxes(Value input, Axes axes, ShapeRef shape);
   /// Creates and folds an op whose result type is `type`, or fails.
   template <typename Op, typename... Arguments>
   Value create(TypeOrError type, Arguments &&...arguments) {

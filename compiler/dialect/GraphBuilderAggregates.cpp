@@ -79,14 +79,32 @@ Value GraphBuilder::gather(Value input, ValueRange indices, Axes axes, ShapeRef 
     expanded.push_back(broadcast(index, shape));
   Value result =
       create<GatherOp>(inferGather(typeOf(input), expanded, axes), input, expanded, axes);
+  requireSharedAxes(input, axes, shape);
+  return result;
+}
+
+Value GraphBuilder::scatter(std::optional<Function> function, Value input, Value updates,
+                            ValueRange indices, Axes axes) {
+  SmallVector<Value> expanded;
+  for (Value index : indices)
+    expanded.push_back(broadcast(index, shapeOf(updates)));
+  updates = convert(updates, elementTypeOf(input));
+  auto combiner = function ? FunctionAttr::get(builder.getContext(), *function) : FunctionAttr();
+  Value result =
+      create<ScatterOp>(inferScatter(function, typeOf(input), typeOf(updates), expanded, axes),
+                        combiner, input, updates, expanded, axes);
+  requireSharedAxes(input, axes, shapeOf(updates));
+  return result;
+}
+
+void GraphBuilder::requireSharedAxes(Value input, Axes axes, ShapeRef shape) {
   if (hasFailed())
-    return result;
+    return;
   for (auto [length, axis] : llvm::zip(shapeOf(input), axes))
     if (axis >= 0)
       require(length - shape[axis],
               "axis " + Twine(axis) + " of the indices has extent {0} but the data only {1}",
               {shape[axis], length});
-  return result;
 }
 
 Value GraphBuilder::take(Value input, Value indices, int64_t axis) {
@@ -145,13 +163,13 @@ Value GraphBuilder::matmul(Value lhs, Value rhs) {
   Shape batch = broadcastShapes(shapeOf(lhs).drop_back(2), shapeOf(rhs).drop_back(2));
   Expr depth = unify(extent(lhs, -1), extent(rhs, -2),
                      "cannot multiply " + operands + ": the inner extents {0} and {1} differ");
-  auto conform = [&](Value matrix, const Expr &rows, const Expr &columns) {
+  auto expand = [&](Value matrix, const Expr &rows, const Expr &columns) {
     Shape own(shapeOf(matrix).drop_back(2)), full(batch);
     own.append({rows, columns});
     full.append({rows, columns});
     return broadcast(refine(convert(matrix, type), own), full);
   };
-  Value a = conform(lhs, extent(lhs, -2), depth), b = conform(rhs, depth, extent(rhs, -1));
+  Value a = expand(lhs, extent(lhs, -2), depth), b = expand(rhs, depth, extent(rhs, -1));
   return create<MatMulOp>(inferMatMul(typeOf(a), typeOf(b)), a, b);
 }
 

@@ -77,6 +77,11 @@ LogicalResult GatherOp::verify() {
   return verifyResult(*this, inferGather(getInput().getType(), getIndices(), getAxes()));
 }
 
+LogicalResult ScatterOp::verify() {
+  return verifyResult(*this, inferScatter(getFunction(), getInput().getType(),
+                                          getUpdates().getType(), getIndices(), getAxes()));
+}
+
 LogicalResult ReduceOp::verify() {
   return verifyResult(*this, inferReduce(getFunction(), getInput().getType(), getAxes()));
 }
@@ -101,6 +106,34 @@ LogicalResult MatMulOp::verify() {
 LogicalResult ConvOp::verify() {
   return verifyResult(*this, inferConv(getInput().getType(), getFilter().getType(), getStrides(),
                                        getDilations(), int64_t(getGroups())));
+}
+
+LogicalResult IfOp::verifyRegions() {
+  if (getCondition().getType() != TensorType::get(getContext(), ElementType::Bool, {}))
+    return emitOpError() << "needs a scalar bool, not " << getCondition().getType().str();
+  for (mlir::Region &region : (*this)->getRegions())
+    if (region.front().getTerminator()->getOperandTypes() != getResultTypes())
+      return emitOpError("has a region that does not yield the types of its results");
+  return success();
+}
+
+LogicalResult LoopOp::verifyRegions() {
+  if (getCount().size() != 1)
+    return emitOpError("needs one count");
+  size_t carried = getInitial().size();
+  ValueRange yielded = getBody()->getTerminator()->getOperands();
+  if (getBody()->getArgumentTypes() != getInitial().getTypes() ||
+      yielded.take_front(carried).getTypes() != getInitial().getTypes())
+    return emitOpError("must take and yield values of the initial values' types");
+  auto expected = llvm::to_vector(getInitial().getTypes());
+  for (Value item : yielded.drop_front(carried)) {
+    Shape shape{getTripCount()};
+    llvm::append_range(shape, shapeOf(item));
+    expected.push_back(typeOf(item).withShape(shape));
+  }
+  if (!llvm::equal(expected, getResultTypes()))
+    return emitOpError("must give its carried values, and then its items stacked");
+  return success();
 }
 
 LogicalResult RequireOp::verify() {

@@ -134,6 +134,21 @@ def Tenon_GatherOp : Tenon_Op<"gather"> {
   let assemblyFormat = "$input `[` $indices `]` `axes` $axes" # signature;
 }
 
+def Tenon_ScatterOp : Tenon_Op<"scatter"> {
+  let summary = "Writes `updates` into a copy of the input, where a gather would have read them";
+  let description = [{
+    `indices` and `axes` are those of a gather whose result has the type of `updates`. Updates apply
+    in row-major order. Each replaces its element, or is combined with it by add, mul, min or max.
+
+        %3 = tenon.scatter with add %table[%ids], %rows axes [-1, 1] : (...) -> !f32_100x8
+  }];
+  let arguments = (ins OptionalAttr<Tenon_Function>:$function, Tenon_Tensor:$input,
+                       Tenon_Tensor:$updates, Variadic<Tenon_Tensor>:$indices,
+                       DenseI64ArrayAttr:$axes);
+  let assemblyFormat =
+      "(`with` `` $function^)? $input `[` $indices `]` `,` $updates `axes` $axes" # signature;
+}
+
 //===--- Reductions ---===//
 
 def Tenon_ReduceOp : Tenon_Op<"reduce"> {
@@ -193,10 +208,64 @@ def Tenon_ConvOp : Tenon_Op<"conv"> {
       "$input `,` $filter `strides` $strides `dilations` $dilations `groups` $groups" # signature;
 }
 
+//===--- Control flow ---===//
+
+// Regions use the values around them directly. A scheduled function keeps these ops around its
+// launches, with no carried values and no results.
+
+def Tenon_IfOp : Op<Tenon_Dialect, "if", [RecursiveMemoryEffects, NoRegionArguments, SingleBlock]> {
+  let summary = "The values that one of two regions yields, by a scalar bool";
+  let description = [{
+        %1 = tenon.if %flag : (!bool) -> !f32x4 { tenon.yield %a : !f32x4 }
+             else { tenon.yield %b : !f32x4 }
+  }];
+  let arguments = (ins Tenon_Tensor:$condition);
+  let results = (outs Variadic<Tenon_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat =
+      "$condition attr-dict `:` functional-type(operands, results) $thenRegion `else` $elseRegion";
+  let hasRegionVerifier = 1;
+}
+
+def Tenon_LoopOp : Op<Tenon_Dialect, "loop", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Runs its body `count` times, carrying some values along and stacking others";
+  let description = [{
+    The body's arguments start as `initial`. It yields their next values, and then any number of
+    items. The results are the last carried values, and then each item stacked along a new first
+    axis of extent `count`, which is one expression and not negative.
+
+    Inside, the symbol `counter` is the number of the iteration. No dimension and no enclosing loop
+    has that name. It may appear in the starts of a slice and in tenon.dims, but not in a shape.
+
+        %h, %all = tenon.loop "t" count [seq] (%h0) : (!f32_8) -> (!f32_8, !f32_seqx8) {
+        ^bb0(%state: !f32_8):
+          ...
+          tenon.yield %next, %next : !f32_8, !f32_8
+        }
+  }];
+  let arguments = (ins StrAttr:$counter, Tenon_Exprs:$count, Variadic<Tenon_Tensor>:$initial);
+  let results = (outs Variadic<Tenon_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = [{
+    $counter `count` $count `(` $initial `)` attr-dict `:` functional-type(operands, results) $region
+  }];
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    Expr getTripCount() { return getCount()[0]; }
+    Expr getIteration() { return Expr::symbol(getCounter()); }
+  }];
+}
+
+def Tenon_YieldOp : Op<Tenon_Dialect, "yield", [Pure, Terminator, ParentOneOf<["IfOp", "LoopOp"]>]> {
+  let summary = "Ends a region of an if or a loop";
+  let arguments = (ins Variadic<Tenon_Tensor>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` qualified(type($values)))?";
+}
+
 //===--- Checks ---===//
 
 def Tenon_RequireOp : Op<Tenon_Dialect, "require", [MemoryEffects<[MemWrite]>]> {
-  let summary = "A condition on the dimensions, checked before a call starts";
+  let summary = "A condition on the dimensions, checked before a call starts or a region runs";
   let description = [{
     No expression of `conditions` may be negative. In the message, "{0}" to "{3}" stand for `values`.
 

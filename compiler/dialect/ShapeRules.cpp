@@ -208,6 +208,18 @@ TypeOrError inferGather(TensorType input, ValueRange indices, Axes axes) {
   return result;
 }
 
+TypeOrError inferScatter(std::optional<Function> function, TensorType input, TensorType updates,
+                         ValueRange indices, Axes axes) {
+  if (llvm::Error error = function ? checkReduction(*function, input) : llvm::Error::success())
+    return error;
+  TypeOrError gathered = inferGather(input, indices, axes);
+  if (!gathered)
+    return gathered;
+  if (*gathered != updates)
+    return makeError("the updates are {0} but must be {1}", updates.str(), gathered->str());
+  return input;
+}
+
 TypeOrError inferReduce(Function function, TensorType input, Axes axes) {
   if (llvm::Error error = checkReduction(function, input))
     return error;

@@ -37,6 +37,8 @@ TypeOrError inferBroadcast(TensorType input, ShapeRef shape);
 TypeOrError inferConcat(ValueRange inputs, int64_t axis);
 TypeOrError inferPad(TensorType input, TensorType fill, ShapeRef low, ShapeRef high);
 TypeOrError inferGather(TensorType input, ValueRange indices, Axes axes);
+TypeOrError inferScatter(std::optional<Function> function, TensorType input, TensorType updates,
+                         ValueRange indices, Axes axes);
 TypeOrError inferReduce(Function function, TensorType input, Axes axes);
 TypeOrError inferPool(Function function, TensorType input, Axes window, Axes strides,
                       Axes dilations);

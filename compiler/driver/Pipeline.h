@@ -12,6 +12,8 @@ struct PipelineOptions {
   std::string triple;         ///< empty for the host
   std::vector<std::string> cpus = {"portable"};
   bool optimize = true;
+  /// Gradients are compiled if this names any targets.
+  GradientOptions gradient;
   /// Verifies the IR after every pass.
   bool verify = false;
   /// For tests: generates code for this vector width, whatever the CPU's own.

@@ -105,10 +105,10 @@ private:
     std::vector<uint8_t> bytes = buildMetadata(model);
     auto *metadata = cast<llvm::GlobalVariable>(numbers<uint8_t>(bytes));
     metadata->setAlignment(llvm::Align(8));
-    Constant *descriptor =
-        structure({integer(TENON_ABI_VERSION), integer(1), integer(int64_t(variants.size())),
-                   integer(int64_t(bytes.size())), string(interface.name),
-                   array(emitFunction(measure, run)), array(variants), metadata});
+    Constant *descriptor = structure(
+        {integer(TENON_ABI_VERSION), integer(1), integer(int64_t(variants.size())),
+         integer(int64_t(bytes.size())), string(interface.name), array(emitFunction(measure, run)),
+         array(variants), metadata, llvm::ConstantPointerNull::get(types.getPtrTy())});
     return new llvm::GlobalVariable(module, descriptor->getType(), /*isConstant=*/true,
                                     llvm::GlobalValue::ExternalLinkage, descriptor,
                                     interface.name + "_module");

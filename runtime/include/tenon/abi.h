@@ -12,6 +12,7 @@ extern "C" {
 #define TENON_ABI_VERSION 1
 #define TENON_WORKSPACE_ALIGNMENT 64
 #define TENON_FAULT_VALUES 4
+#define TENON_DERIVED_EXTENT (-2)
 
 /* Does share `part` of a kernel's work, cut into `parts` equal shares. The result is the same for
  * every `parts` of at least 1. */
@@ -68,17 +69,36 @@ typedef struct tenon_function {
   int32_t dim_count;
   const tenon_tensor_info *tensors; /* inputs, then outputs */
   const char *const *dim_names;
-  /* For each axis of each input in turn: the index of its dimension, or -1 where it is fixed. */
+  /* For each axis of each input in turn: the index of its dimension, -1 where it is fixed, or
+   * TENON_DERIVED_EXTENT where it follows from the dimensions. */
   const int32_t *input_dims;
   /* TENON_IN_PLACE_* at [output * input_count + input]; null when all are refused. */
   const uint8_t *in_place;
-  /* Checks non-negative `dims` against the model, then writes the extents of each output in turn
-   * and the workspace size in bytes. Fails with TENON_SHAPE_MISMATCH, on overflow too. */
+  /* Checks non-negative `dims` against the model, then writes the extents of each output in turn,
+   * after them each derived extent of an input, and the workspace size in bytes. Fails with
+   * TENON_SHAPE_MISMATCH, on overflow too. */
   tenon_status (*measure)(const int64_t *dims, int64_t *output_extents, int64_t *workspace_size,
                           tenon_fault *fault);
-  /* Needs dims that `measure` accepted. Fails with TENON_INDEX_OUT_OF_RANGE. */
+  /* Needs dims that `measure` accepted. Fails with TENON_INDEX_OUT_OF_RANGE, or with
+   * TENON_SHAPE_MISMATCH in a branch or loop that the dims do not suit. */
   tenon_status (*run)(tenon_invocation *invocation);
 } tenon_function;
+
+/* A module that was compiled with gradients has two more functions:
+ *
+ *   forward(inputs..., [loss target], parameters...) -> (outputs..., [loss], saved)
+ *   backward(all of forward's inputs, cotangents..., saved) -> (gradients...)
+ *
+ * They have the same dimensions. `saved` is a u8 vector that only they can read. */
+enum { TENON_FUNCTION_MODEL, TENON_FUNCTION_FORWARD, TENON_FUNCTION_BACKWARD };
+
+typedef struct tenon_gradient {
+  int32_t parameter_count;
+  int32_t has_loss;
+  const void *const *parameters; /* the value that each has in the model */
+  const int32_t *targets;        /* for each gradient, the position of its input of forward */
+  const int32_t *sources;        /* for each cotangent, the position of its output of forward */
+} tenon_gradient;
 
 struct tenon_module {
   uint32_t abi_version;
@@ -88,7 +108,8 @@ struct tenon_module {
   const char *name;
   const tenon_function *functions;
   const tenon_variant *variants;
-  const uint8_t *metadata; /* a FlatBuffer of schemas/module.fbs */
+  const uint8_t *metadata;        /* a FlatBuffer of schemas/module.fbs */
+  const tenon_gradient *gradient; /* null without gradients */
 };
 
 /* The body of a typed entry point: checks and runs a function on dense buffers. */

@@ -1,0 +1,47 @@
+// Reverse-mode differentiation of a model, as a rewrite of its graph.
+#pragma once
+
+#include "compiler/dialect/HostTensor.h"
+#include "compiler/dialect/Ops.h"
+
+#include "llvm/Support/Error.h"
+
+namespace tenon {
+
+enum class Loss : uint8_t { None, MeanSquared, CrossEntropy };
+
+struct GradientOptions {
+  /// Inputs and weights, by name or glob; "@weights" is every float weight.
+  std::vector<std::string> targets;
+  Loss loss = Loss::None;
+  /// Gives complex gradients PyTorch's scale: twice dL/dz-bar.
+  bool usesTorchScale = false;
+  bool optimize = true;
+};
+
+/// Marks the results of @forward, and the arguments of @backward, that carry saved values. They
+/// come last, in the same order, and compiled code keeps them all in one opaque buffer.
+constexpr llvm::StringLiteral savedAttribute = "tenon.saved";
+
+/// Describes the two functions that `differentiate` adds:
+///
+///   @forward(inputs..., [loss target], parameters...) -> (outputs..., [loss], saved...)
+///   @backward(all of @forward's arguments, cotangents..., saved...) -> (gradients...)
+///
+/// The extents of a cotangent or a saved value may be any expressions over the dimensions.
+struct Gradient {
+  /// The value in the model of each parameter: each weight that gets a gradient. They own their
+  /// bytes.
+  std::vector<HostTensor> parameters;
+  /// For each gradient, the position of its argument of @forward.
+  std::vector<int32_t> targets;
+  /// For each cotangent, the position of its result of @forward: the loss alone if there is one,
+  /// and otherwise every float or complex output.
+  std::vector<int32_t> sources;
+  bool hasLoss = false;
+};
+
+/// Adds @forward and @backward to a module as imported, and leaves what @main computes as it is.
+llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &options);
+
+} // namespace tenon
