@@ -41,10 +41,12 @@ Value sliceOnePiece(SliceOp slice, GraphBuilder &builder) {
 /// Only where the whole concat then goes: a slice of one that is stored anyway costs nothing.
 Value sliceSeveralPieces(SliceOp slice, GraphBuilder &builder) {
   auto concat = slice.getInput().getDefiningOp<ConcatOp>();
-  if (!concat || slice.getSteps()[concat.getAxis()] != 1 ||
-      !llvm::all_of(concat->getUsers(), llvm::IsaPred<SliceOp>))
+  if (!concat || !llvm::all_of(concat->getUsers(), llvm::IsaPred<SliceOp>))
     return {};
+  // Cutting every piece on other axes would only keep their producers from writing in place.
   size_t axis = concat.getAxis();
+  if (slice.getSteps()[axis] != 1 || shapeOf(slice)[axis] == shapeOf(concat)[axis])
+    return {};
   Expr start = slice.getStarts()[axis], stop = start + shapeOf(slice)[axis], begin;
   SmallVector<std::tuple<Value, Expr, Expr>> overlaps;
   for (Value piece : concat.getInputs()) {
