@@ -22,9 +22,13 @@ cl::opt<bool> isDense("dense", cl::desc("Also try every value of a size from 2^-
                       cl::cat(category));
 cl::opt<bool> showsTime("time", cl::desc("Print nanoseconds per 1,000 elements in the L1 cache"),
                         cl::cat(category));
+cl::opt<unsigned> registers("registers", cl::desc("Vector registers a step: 1, 2, 4 or 8"),
+                            cl::init(1), cl::cat(category));
 cl::opt<bool> showsAssembly("assembly", cl::desc("Print the kernels' code"), cl::cat(category));
 
 constexpr ElementType f32 = ElementType::F32;
+
+unsigned getLanes(const Target &target) { return target.vectorBytes / 4 * registers; }
 
 /// Keeps the worst cases that it has been shown.
 class Search {
@@ -134,6 +138,8 @@ int main(int argc, char **argv) {
   cl::ParseCommandLineOptions(argc, argv, "Measures the f32 functions on this CPU's variants\n");
   if (stride == 0)
     return stride.error("must be at least 1");
+  if (!llvm::is_contained({1U, 2U, 4U, 8U}, registers.getValue()))
+    return registers.error("must be 1, 2, 4 or 8");
 
   std::vector<Signature> signatures = getAllSignatures();
   llvm::erase_if(signatures, [](const Signature &signature) {
@@ -144,7 +150,7 @@ int main(int argc, char **argv) {
   std::vector<Target> targets = getRunnableTargets();
   llvm::raw_ostream &out = llvm::outs();
   if (showsAssembly) {
-    out << compileKernels(signatures, targets.front(), 0, /*asText=*/true);
+    out << compileKernels(signatures, targets.front(), getLanes(targets.front()), /*asText=*/true);
     return 0;
   }
 
@@ -158,7 +164,7 @@ int main(int argc, char **argv) {
   for (const Signature &signature : signatures) {
     out << "| " << getInfo(signature.function).name << " |";
     for (const Target &target : targets) {
-      LoadedKernels kernels(signature, target);
+      LoadedKernels kernels(signature, target, getLanes(target));
       out << " " << (showsTime ? measureTime : findWorstError)(kernels.get(signature), signature)
           << " |";
     }

@@ -1,6 +1,9 @@
 // Conversions between element types, each rounding at most once.
 #include "compiler/codegen/math/Math.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Matchers.h"
+
 namespace tenon::scalar {
 namespace {
 
@@ -28,6 +31,19 @@ Lanes narrowToF16InSoftware(Lanes x) {
   Lanes subnormal = (a + 0.5).bits() - x.splat(0.5).bits();
   Lanes magnitude = select(isNan(x), 0x7e00, select(a < smallestNormalF16, subnormal, normal));
   return (magnitude | signBit(x) >> 16).toInteger(16);
+}
+
+Lanes narrowToBf16(Lanes x) {
+  // What has just been widened, as a cast's result has, needs no rounding. LLVM cannot see that.
+  namespace arith = mlir::arith;
+  mlir::Value shifted;
+  llvm::APInt count;
+  auto shift =
+      mlir::m_Op<arith::ShLIOp>(mlir::matchers::m_Any(&shifted), mlir::m_ConstantInt(&count));
+  if (mlir::matchPattern(x.value, mlir::m_Op<arith::BitcastOp>(shift)) && count == 16)
+    return x.with(shifted).toInteger(16);
+  // Rounding could turn a NaN into infinity or zero.
+  return select(isNan(x), 0x7fc0, shiftRounding(x.bits(), 16)).toInteger(16);
 }
 
 // Rounding to odd keeps the evidence that bits were lost, so that a second rounding, to a format at
@@ -76,9 +92,8 @@ Lanes widenHalf(Lanes half, ElementType type) {
 }
 
 Lanes narrowToHalf(Lanes x, ElementType type) {
-  // Rounding could turn a NaN into infinity or zero.
   if (type == ElementType::BF16)
-    return select(isNan(x), 0x7fc0, shiftRounding(x.bits(), 16)).toInteger(16);
+    return narrowToBf16(x);
   return x.target->hasHalfConversion ? x.toFloat(16).bits() : narrowToF16InSoftware(x);
 }
 
