@@ -44,7 +44,7 @@ public:
     if (__builtin_add_overflow(operand.span.begin, operand.size, &operand.span.end))
       return failAddress(index);
     context.buffers[index] = data;
-    if (operand.span.begin & (typeOf(index).alignment - 1))
+    if (operand.span.begin & operand.alignmentMask)
       stage(index);
     return TENON_OK;
   }

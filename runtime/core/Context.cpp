@@ -24,9 +24,9 @@ struct Capacity {
   explicit Capacity(const tenon_module &module) {
     for (int32_t index = 0; index < module.function_count; ++index) {
       const tenon_function &function = module.functions[index];
-      int64_t axes = 0;
+      int64_t axes = 0; // An input's count twice, as any of them may be derived.
       for (int32_t operand = 0; operand < operandCount(function); ++operand)
-        axes += function.tensors[operand].rank;
+        axes += function.tensors[operand].rank * (operand < function.input_count ? 2 : 1);
       dims = std::max<int64_t>(dims, function.dim_count);
       extents = std::max(extents, axes);
       operands = std::max<int64_t>(operands, operandCount(function));
@@ -44,9 +44,12 @@ struct Capacity {
   }
 };
 
-/// A caller built with an older header passes fewer fields, and the rest take their defaults. One
-/// built with a newer header is fine as long as it sets nothing that this version lacks.
-bool readOptions(const tenon_context_options *given, tenon_context_options &options) {
+} // namespace
+
+// A caller built with an older header passes fewer fields, and the rest take their defaults. One
+// built with a newer header is fine as long as it sets nothing that this version lacks.
+bool tenon::runtime::readOptions(const tenon_context_options *given,
+                                 tenon_context_options &options) {
   if (!given)
     return true;
   if (given->size < sizeof(given->size))
@@ -59,8 +62,6 @@ bool readOptions(const tenon_context_options *given, tenon_context_options &opti
     options.executor = {};
   return options.executor.thread_count >= 0;
 }
-
-} // namespace
 
 tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,
                                   tenon_context **context) {
@@ -148,12 +149,16 @@ tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
   context->error.clear();
   if (what != TENON_RESERVE_DENSE && what != TENON_RESERVE_ANY_LAYOUT)
     return context->fail(TENON_INVALID_ARGUMENT, "{0} is not a TENON_RESERVE_ value", {what});
-  const tenon_function &function = context->module->functions[0];
-  if (tenon_status status = measure(*context, function, dims))
-    return status;
-  int64_t size = context->workspaceSize;
-  if (what == TENON_RESERVE_ANY_LAYOUT)
-    for (int32_t index = 0; index < operandCount(function); ++index)
-      size = withStaged(size, context->operands[index]);
-  return context->growArena(size);
+  int64_t largest = 0;
+  for (int32_t index = 0; index < context->module->function_count; ++index) {
+    const tenon_function &function = context->module->functions[index];
+    if (tenon_status status = measure(*context, function, dims))
+      return status;
+    int64_t size = context->workspaceSize;
+    if (what == TENON_RESERVE_ANY_LAYOUT)
+      for (int32_t operand = 0; operand < operandCount(function); ++operand)
+        size = withStaged(size, context->operands[operand]);
+    largest = std::max(largest, size);
+  }
+  return context->growArena(largest);
 }

@@ -10,6 +10,7 @@ namespace tenon::runtime {
 /// One input or output of the call in progress.
 struct Operand {
   int64_t size;                ///< Its dense bytes, for the dims last measured.
+  uintptr_t alignmentMask;     ///< The address bits that compiled code needs to be zero.
   Span span;                   ///< Where the caller has it. Meets nothing when the size is 0.
   const tenon_tensor *strided; ///< The caller's view, or null if that is dense.
   bool staged;                 ///< Whether compiled code gets a dense copy in the arena instead.
@@ -31,7 +32,7 @@ struct tenon_context {
   /// The last successful measurement, which calls with the same dims reuse.
   const tenon_function *measured;
   int64_t *dims;
-  int64_t *extents; ///< Of each input and then each output.
+  int64_t *extents; ///< Of each input, of each output, and then room for the derived ones.
   int64_t *outputExtents;
   int64_t workspaceSize;
 
@@ -52,6 +53,9 @@ struct tenon_context {
 };
 
 namespace tenon::runtime {
+
+/// Fills in `options`, which start as zeros. Returns false if `given` is invalid.
+bool readOptions(const tenon_context_options *given, tenon_context_options &options);
 
 inline int32_t operandCount(const tenon_function &function) {
   return function.input_count + function.output_count;

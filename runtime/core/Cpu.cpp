@@ -56,6 +56,8 @@ Features readFeatures() { return {}; }
 
 } // namespace
 
+bool canRun(const tenon_variant &variant) { return readFeatures().cover(variant); }
+
 tenon_status chooseVariant(const tenon_module &module, const char *name, int32_t &variant) {
   Features features = readFeatures();
   bool known = !name;

@@ -6,6 +6,9 @@
 
 namespace tenon::runtime {
 
+/// Whether this CPU has all that `variant` needs.
+bool canRun(const tenon_variant &variant);
+
 /// Finds the variant called `name`, or if that is null the first that this CPU can run.
 tenon_status chooseVariant(const tenon_module &module, const char *name, int32_t &variant);
 

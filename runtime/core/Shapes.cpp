@@ -70,7 +70,51 @@ tenon_status measureOperands(tenon_context &context, const tenon_function &funct
     if (context.operands[index].size < 0)
       return context.fail(TENON_SHAPE_MISMATCH, "{0} is {1}, which is too large to address",
                           {TensorName{&function, index}, Extents{shape, info.rank}});
+    context.operands[index].alignmentMask = elementTypes[info.dtype].alignment - 1;
     shape += info.rank;
+  }
+  // The saved values are declared as bytes, but are laid out like a workspace.
+  if (context.module->gradient && &function != context.module->functions) {
+    bool isForward = &function == context.module->functions + TENON_FUNCTION_FORWARD;
+    int32_t saved = (isForward ? operandCount(function) : function.input_count) - 1;
+    context.operands[saved].alignmentMask = TENON_WORKSPACE_ALIGNMENT - 1;
+  }
+  return TENON_OK;
+}
+
+/// Fills in the inputs' extents. `derived` is where the function's `measure` left those it knows.
+void measureInputs(tenon_context &context, const tenon_function &function, const int64_t *derived) {
+  int64_t position = 0;
+  for (int32_t input = 0; input < function.input_count; ++input) {
+    const tenon_tensor_info &info = function.tensors[input];
+    for (int32_t axis = 0; axis < info.rank; ++axis, ++position) {
+      int64_t extent = info.shape[axis];
+      if (extent < 0) {
+        int32_t dim = function.input_dims[position];
+        extent = dim == TENON_DERIVED_EXTENT ? *derived++ : context.dims[dim];
+      }
+      context.extents[position] = extent;
+    }
+  }
+}
+
+int64_t countAxes(const tenon_tensor_info *tensors, int32_t count) {
+  int64_t axes = 0;
+  for (int32_t index = 0; index < count; ++index)
+    axes += tensors[index].rank;
+  return axes;
+}
+
+/// Compares views, which are the operands from `first` on, with the extents just measured.
+tenon_status checkViews(tenon_context &context, const tenon_function &function, int32_t first,
+                        const tenon_tensor *views, int32_t count, const int64_t *expected) {
+  for (int32_t index = first; index < first + count; ++index) {
+    const tenon_tensor &view = views[index - first];
+    if (!hasTypeAndRank(view, function.tensors[index]))
+      return failTypeOrRank(context, {&function, index}, view);
+    for (int32_t axis = 0; axis < view.rank; ++axis, ++expected)
+      if (view.shape[axis] != *expected)
+        return failExtent(context, {&function, index}, view, axis, *expected);
   }
   return TENON_OK;
 }
@@ -84,19 +128,13 @@ tenon_status measureOperands(tenon_context &context, const tenon_function &funct
                           {function.dim_names[dim], dims[dim]});
     context.dims[dim] = dims[dim];
   }
-  int64_t position = 0;
-  for (int32_t input = 0; input < function.input_count; ++input) {
-    const tenon_tensor_info &info = function.tensors[input];
-    for (int32_t axis = 0; axis < info.rank; ++axis, ++position)
-      context.extents[position] =
-          info.shape[axis] >= 0 ? info.shape[axis] : dims[function.input_dims[position]];
-  }
-  context.outputExtents = context.extents + position;
-
+  context.outputExtents = context.extents + countAxes(function.tensors, function.input_count);
   tenon_fault fault = {};
   if (tenon_status status =
           function.measure(context.dims, context.outputExtents, &context.workspaceSize, &fault))
     return context.fail(status, fault);
+  measureInputs(context, function,
+                context.extents + countAxes(function.tensors, operandCount(function)));
   if (tenon_status status = measureOperands(context, function))
     return status;
   context.measured = &function;
@@ -138,6 +176,7 @@ tenon_status bindInputs(tenon_context &context, const tenon_function &function,
   constexpr int64_t unbound = -1;
   std::fill_n(context.boundDims, function.dim_count, unbound);
   int64_t position = 0;
+  bool anyDerived = false;
   for (int32_t input = 0; input < count; ++input) {
     const tenon_tensor &view = inputs[input];
     const tenon_tensor_info &info = function.tensors[input];
@@ -150,29 +189,25 @@ tenon_status bindInputs(tenon_context &context, const tenon_function &function,
       if (fixed >= 0)
         continue;
       int32_t dim = function.input_dims[position];
+      if (dim == TENON_DERIVED_EXTENT) {
+        anyDerived = true;
+        continue;
+      }
       if (context.boundDims[dim] != unbound && context.boundDims[dim] != extent)
         return failDim(context, {&function, input}, view, axis, dim);
       context.boundDims[dim] = extent;
     }
   }
-  return measure(context, function, context.boundDims);
+  if (tenon_status status = measure(context, function, context.boundDims))
+    return status;
+  return anyDerived ? checkViews(context, function, 0, inputs, count, context.extents) : TENON_OK;
 }
 
 tenon_status checkOutputs(tenon_context &context, const tenon_function &function,
                           const tenon_tensor *outputs, int32_t count) {
   if (tenon_status status = checkCount(context, "output", outputs, count, function.output_count))
     return status;
-  const int64_t *expected = context.outputExtents;
-  for (int32_t output = 0; output < count; ++output) {
-    const tenon_tensor &view = outputs[output];
-    int32_t index = function.input_count + output;
-    if (!hasTypeAndRank(view, function.tensors[index]))
-      return failTypeOrRank(context, {&function, index}, view);
-    for (int32_t axis = 0; axis < view.rank; ++axis, ++expected)
-      if (view.shape[axis] != *expected)
-        return failExtent(context, {&function, index}, view, axis, *expected);
-  }
-  return TENON_OK;
+  return checkViews(context, function, function.input_count, outputs, count, context.outputExtents);
 }
 
 } // namespace tenon::runtime
@@ -202,4 +237,22 @@ tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inp
   if (tenon_status status = bindInputs(*context, function, inputs, input_count))
     return status;
   return describeOutputs(*context, function, outputs, output_count);
+}
+
+tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *dims,
+                                         int64_t *size) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  if (!size)
+    return context->fail(TENON_INVALID_ARGUMENT, "the pointer for the size is null");
+  if (!context->module->gradient)
+    return context->fail(TENON_NO_GRADIENT,
+                         "module \"{0}\" has no gradients; compile it with --grad",
+                         {context->module->name});
+  const tenon_function &forward = context->module->functions[TENON_FUNCTION_FORWARD];
+  if (tenon_status status = measure(*context, forward, dims))
+    return status;
+  *size = context->operands[operandCount(forward) - 1].size;
+  return TENON_OK;
 }

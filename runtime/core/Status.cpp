@@ -23,6 +23,14 @@ const char *tenon_status_message(tenon_status status) {
     return "the module was compiled for another version of the runtime; compile it again";
   case TENON_SYSTEM_ERROR:
     return "the operating system refused a request";
+  case TENON_NO_GRADIENT:
+    return "a gradient was not compiled, or was not recorded";
+  case TENON_STALE:
+    return "a variable or a recorded value has been used up, changed or forgotten";
+  case TENON_BAD_CHECKPOINT:
+    return "the file is not a checkpoint, or is damaged";
+  case TENON_CHECKPOINT_MISMATCH:
+    return "the checkpoint is of another model";
   default:
     return "unknown status";
   }

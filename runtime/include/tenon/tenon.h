@@ -24,7 +24,11 @@ enum {
   TENON_OUT_OF_MEMORY = 6,
   TENON_UNSUPPORTED_CPU = 7,
   TENON_ABI_MISMATCH = 8,
-  TENON_SYSTEM_ERROR = 9
+  TENON_SYSTEM_ERROR = 9,
+  TENON_NO_GRADIENT = 10,
+  TENON_STALE = 11,
+  TENON_BAD_CHECKPOINT = 12,
+  TENON_CHECKPOINT_MISMATCH = 13
 };
 
 typedef int32_t tenon_dtype;
@@ -162,14 +166,18 @@ const char *tenon_context_error(const tenon_context *context);
 /* The name of the CPU variant that this context runs. */
 const char *tenon_context_variant(const tenon_context *context);
 
-/* In the next two, `dims` has a value for each dynamic dimension, and may be null if there is none.
- */
+/* In the next three, `dims` has a value for each dynamic dimension. With none it may be null. */
 
 /* Computes the workspace size in bytes and describes each output as a dense view with null data.
  * Pass null for a result that is not wanted. */
 tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
                                    int64_t *workspace_size, tenon_tensor *outputs,
                                    int32_t output_count);
+
+/* For a module with gradients: the bytes that its forward function saves for its backward function.
+ * Unless that buffer is aligned to TENON_ALIGNMENT, each call copies it. */
+tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *dims,
+                                         int64_t *size);
 
 /* Which calls tenon_context_reserve() provides for. */
 typedef int32_t tenon_reserve;
@@ -178,8 +186,8 @@ enum {
   TENON_RESERVE_ANY_LAYOUT = 1 /* also room to copy every input and output */
 };
 
-/* Allocates now, so that calls with these dims allocate nothing. Without this the context grows
- * when a call needs it to. */
+/* Allocates now, so that calls with these dims allocate nothing, forward and backward included.
+ * Without this the context grows when a call needs it to. */
 tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims, tenon_reserve what);
 
 /* ---- Calls ---- */
