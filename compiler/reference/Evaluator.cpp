@@ -5,6 +5,7 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Kernels.h"
 
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 #include <unistd.h>
@@ -46,6 +47,8 @@ llvm::Expected<HostTensor> reference::allocate(ElementType type, Axes shape) {
 
 namespace {
 
+using Results = SmallVector<HostTensor>;
+
 llvm::Error checkRequirement(RequireOp op, const DimValues &dims) {
   llvm::Expected<Numbers> conditions = resolve(op.getConditions(), dims);
   if (!conditions || llvm::all_of(*conditions, [](int64_t value) { return value >= 0; }))
@@ -71,6 +74,12 @@ llvm::Error fill(Operation *op, ArrayRef<HostTensor> operands, const DimValues &
     if (values)
       llvm::copy(*values, result.getMutableData<int64_t>());
     return values.takeError();
+  }
+  if (auto scatter = dyn_cast<ScatterOp>(op)) {
+    auto offsets = listIndexedOffsets(result.getShape(), operands.drop_front(2), scatter.getAxes());
+    if (offsets)
+      evaluateScatter(*scatter.getFunction(), operands[0], operands[1], *offsets, result);
+    return offsets.takeError();
   }
   bool isKnown = true;
   llvm::TypeSwitch<Operation *>(op)
@@ -129,11 +138,94 @@ llvm::Error nameNode(Operation *op, llvm::Error error) {
   return makeError("{0}{1}{2}", node, node.empty() ? "" : ": ", llvm::toString(std::move(error)));
 }
 
+/// The operands of the terminator, when the block's arguments and the outside values that it uses
+/// are `given`. Errors name their node.
+llvm::Expected<Results> runBlock(mlir::Block &block, ValueRange given, ArrayRef<HostTensor> tensors,
+                                 const DimValues &dims) {
+  for (RequireOp require : block.getOps<RequireOp>())
+    if (llvm::Error error = checkRequirement(require, dims))
+      return nameNode(require, std::move(error));
+
+  // A tensor is dropped at its last use.
+  struct Live {
+    HostTensor tensor;
+    unsigned remainingUses = 0;
+  };
+  llvm::DenseMap<Value, Live> live;
+  for (Operation &op : block)
+    for (Value value : getDependencies(&op))
+      ++live[value].remainingUses;
+  auto define = [&](ValueRange values, ArrayRef<HostTensor> tensors) {
+    for (auto [value, tensor] : llvm::zip_equal(values, tensors))
+      if (auto entry = live.find(value); entry != live.end())
+        entry->second.tensor = tensor;
+  };
+  auto takeDependencies = [&](Operation *op) {
+    return llvm::map_to_vector(getDependencies(op), [&](Value value) {
+      Live &entry = live[value];
+      return --entry.remainingUses == 0 ? std::move(entry.tensor) : entry.tensor;
+    });
+  };
+  define(given, tensors);
+  for (Operation &op : block.without_terminator()) {
+    llvm::Expected<Results> results = evaluateOp(&op, takeDependencies(&op), dims);
+    if (!results)
+      return op.getNumRegions() ? results.takeError() : nameNode(&op, results.takeError());
+    define(op.getResults(), *results);
+  }
+  return takeDependencies(block.getTerminator());
+}
+
+llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, DimValues dims) {
+  llvm::Expected<Numbers> count = resolve(loop.getCount(), dims);
+  if (!count)
+    return nameNode(loop, count.takeError());
+  size_t carried = loop.getInitial().size();
+  Results stacks;
+  for (Value result : loop.getResults().drop_front(carried)) {
+    llvm::Expected<Numbers> shape = resolve(shapeOf(result), dims);
+    llvm::Expected<HostTensor> stack =
+        shape ? allocate(elementTypeOf(result), *shape) : shape.takeError();
+    if (!stack)
+      return nameNode(loop, stack.takeError());
+    stacks.push_back(*stack);
+  }
+
+  mlir::Block &body = loop.getRegion().front();
+  SmallVector<Value> given = getDependencies(loop);
+  llvm::copy(body.getArguments(), given.begin());
+  Results state(dependencies);
+  for (int64_t iteration = 0; iteration < count->front(); ++iteration) {
+    dims[loop.getCounter()] = iteration;
+    llvm::Expected<Results> yielded = runBlock(body, given, state, dims);
+    if (!yielded)
+      return yielded;
+    std::copy_n(yielded->begin(), carried, state.begin());
+    for (auto [item, stack] : llvm::zip_equal(llvm::drop_begin(*yielded, carried), stacks))
+      llvm::copy(item.getBytes(), stack.getMutableData() + iteration * item.getBytes().size());
+  }
+  state.truncate(carried);
+  llvm::append_range(state, stacks);
+  return state;
+}
+
 } // namespace
+
+SmallVector<Value> getDependencies(Operation *op) {
+  llvm::SetVector<Value> captured;
+  mlir::getUsedValuesDefinedAbove(op->getRegions(), captured);
+  SmallVector<Value> values(op->getOperands());
+  llvm::append_range(values, captured);
+  return values;
+}
 
 llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostTensor> operands,
                                                    const DimValues &dims) {
-  using Results = SmallVector<HostTensor>;
+  if (isa<IfOp>(op))
+    return runBlock(op->getRegion(operands[0].getInteger(0) ? 0 : 1).front(), getDependencies(op),
+                    operands, dims);
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return runLoop(loop, operands, dims);
   if (auto constant = dyn_cast<ConstantOp>(op))
     return Results{getTensor(constant)};
   if (isa<CopyOp>(op))
@@ -155,7 +247,7 @@ llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostT
     return result.takeError();
   if (isa<ReshapeOp>(op) && operands[0].getElementCount() == result->getElementCount())
     return Results{operands[0].reshape(*shape)};
-  if (result->getElementCount() != 0)
+  if (result->getElementCount() != 0 || isa<ScatterOp>(op))
     if (llvm::Error error = fill(op, operands, dims, *result))
       return error;
   return Results{*result};
@@ -165,36 +257,7 @@ llvm::Expected<SmallVector<HostTensor>> evaluate(FuncOp function, ArrayRef<HostT
   llvm::Expected<DimValues> dims = bindSymbols(function, inputs);
   if (!dims)
     return dims.takeError();
-  mlir::Block &body = function.front();
-  for (RequireOp require : body.getOps<RequireOp>())
-    if (llvm::Error error = checkRequirement(require, *dims))
-      return nameNode(require, std::move(error));
-
-  // A tensor is dropped at its last use.
-  struct Live {
-    HostTensor tensor;
-    unsigned remainingUses;
-  };
-  llvm::DenseMap<Value, Live> live;
-  auto define = [&](ValueRange values, ArrayRef<HostTensor> tensors) {
-    for (auto [value, tensor] : llvm::zip_equal(values, tensors))
-      if (!value.use_empty())
-        live[value] = {tensor, value.getNumUses()};
-  };
-  auto takeOperands = [&](Operation *op) {
-    return llvm::map_to_vector(op->getOperands(), [&](Value value) {
-      Live &entry = live[value];
-      return --entry.remainingUses == 0 ? std::move(entry.tensor) : entry.tensor;
-    });
-  };
-  define(body.getArguments(), inputs);
-  for (Operation &op : body.without_terminator()) {
-    llvm::Expected<SmallVector<HostTensor>> results = evaluateOp(&op, takeOperands(&op), *dims);
-    if (!results)
-      return nameNode(&op, results.takeError());
-    define(op.getResults(), *results);
-  }
-  return takeOperands(body.getTerminator());
+  return runBlock(function.front(), function.getArguments(), inputs, *dims);
 }
 
 } // namespace tenon

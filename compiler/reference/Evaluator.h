@@ -13,8 +13,12 @@ namespace tenon {
 /// The value of each symbol.
 using DimValues = llvm::StringMap<int64_t>;
 
-/// The results of one graph op. An error does not name the node. The result of a constant, a
-/// reshape or a copy shares the bytes that it was given.
+/// What an op is computed from: its operands, then the outside values that its regions use.
+SmallVector<Value> getDependencies(Operation *op);
+
+/// The results of one graph op, given a tensor for each of its dependencies. An error names no node
+/// but one inside a region. The result of a constant, a reshape or a copy shares the bytes that it
+/// was given.
 llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostTensor> operands,
                                                    const DimValues &dims);
 

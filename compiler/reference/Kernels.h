@@ -1,5 +1,5 @@
 // The evaluator's code for each family of ops. Each function fills a `result` that was allocated
-// as zeros and is not empty.
+// as zeros and, but for a scatter, is not empty.
 #pragma once
 
 #include "compiler/dialect/ShapeRules.h"
@@ -25,7 +25,10 @@ void evaluateMap(Function function, ArrayRef<HostTensor> inputs, HostTensor &res
 Numbers getRowMajorStrides(Axes shape);
 /// `dot(index, strides)` for each index of `shape`, in row-major order.
 std::vector<int64_t> listOffsets(Axes shape, Axes strides);
-/// Whether the op only moves elements: a view, concat, pad or gather.
+/// Where a gather reads, or a scatter writes, in a tensor of `shape` for each element of `indices`.
+llvm::Expected<std::vector<int64_t>> listIndexedOffsets(Axes shape, ArrayRef<HostTensor> indices,
+                                                        Axes axes);
+/// Whether the op only moves elements: a view, concat, pad, gather, or scatter that replaces.
 bool isMovement(Operation *op);
 /// Does not look at the element type of the op, so it can move elements of any other.
 llvm::Error evaluateMovement(Operation *op, ArrayRef<HostTensor> operands, const DimValues &dims,
@@ -43,6 +46,9 @@ struct Groups {
 
 void evaluateReduction(Function function, const HostTensor &input, const Groups &groups,
                        HostTensor &result);
+/// Combines each of `updates` with the element of `input` at its entry of `offsets`.
+void evaluateScatter(Function function, const HostTensor &input, const HostTensor &updates,
+                     ArrayRef<int64_t> offsets, HostTensor &result);
 void evaluateSoftmax(SoftmaxOp op, const HostTensor &input, HostTensor &result);
 void evaluateNormalize(NormalizeOp op, const HostTensor &input, HostTensor &result);
 void evaluateMatMul(const HostTensor &lhs, const HostTensor &rhs, HostTensor &result);

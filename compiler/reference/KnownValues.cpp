@@ -17,8 +17,12 @@ std::optional<Numbers> getSmallShape(Value value) {
   return count && *count <= maxSymbolicElements ? getStaticShape(shapeOf(value)) : std::nullopt;
 }
 
+/// A longer loop is not run at compile time.
+constexpr int64_t maxIterations = 1 << 12;
+
 bool mentionsSymbols(Operation *op) {
-  return !getStaticShape(shapeOf(op->getResult(0))) ||
+  return llvm::any_of(op->getResults(),
+                      [](Value result) { return !getStaticShape(shapeOf(result)); }) ||
          llvm::any_of(op->getAttrs(), [](mlir::NamedAttribute attribute) {
            auto exprs = dyn_cast<ExprsAttr>(attribute.getValue());
            return exprs && !getStaticShape(exprs.getValue());
@@ -39,7 +43,7 @@ void visitOperandsFirst(Value root, llvm::function_ref<bool(Value)> isDone,
       continue;
     }
     stack.push_back({value, true});
-    for (Value operand : value.getDefiningOp()->getOperands())
+    for (Value operand : getDependencies(value.getDefiningOp()))
       stack.push_back({operand, false});
   }
 }
@@ -73,13 +77,14 @@ std::optional<HostTensor> KnownValues::getConstant(Value root) {
   visitOperandsFirst(root, isDone, [&](Value value) {
     Operation *op = value.getDefiningOp();
     SmallVector<HostTensor> operands;
-    for (Value operand : op->getOperands())
+    SmallVector<Value> dependencies = getDependencies(op);
+    for (Value operand : dependencies)
       if (const std::optional<HostTensor> &tensor = facts[operand].tensor)
         operands.push_back(*tensor);
     Facts &known = facts[value];
-    if (operands.size() == op->getNumOperands())
+    if (operands.size() == dependencies.size())
       if (auto results = llvm::expectedToOptional(evaluateOp(op, operands, {})))
-        known.tensor = results->front();
+        known.tensor = (*results)[cast<mlir::OpResult>(value).getResultNumber()];
     known.isConstant = known.tensor.has_value();
   });
   return facts[root].tensor;
@@ -100,23 +105,36 @@ void KnownValues::analyze(Value root) {
   visitOperandsFirst(
       root, [&](Value value) { return facts.contains(value); },
       [&](Value value) {
-        Facts derived = value.getDefiningOp() ? deriveFacts(value.getDefiningOp()) : Facts();
+        auto result = dyn_cast<mlir::OpResult>(value);
+        Facts derived = result ? deriveFacts(result) : Facts();
         facts[value] = std::move(derived);
       });
 }
 
-KnownValues::Facts KnownValues::deriveFacts(Operation *op) {
+KnownValues::Facts KnownValues::deriveFacts(mlir::OpResult result) {
+  Operation *op = result.getOwner();
+  if (auto ifOp = dyn_cast<IfOp>(op))
+    if (std::optional<HostTensor> condition = getConstant(ifOp.getCondition())) {
+      mlir::Block &taken = op->getRegion(condition->getInteger(0) ? 0 : 1).front();
+      Value yielded = taken.getTerminator()->getOperand(result.getResultNumber());
+      std::optional<HostTensor> tensor = getConstant(yielded);
+      return {tensor.has_value(), tensor, facts[yielded].elements};
+    }
+  if (auto loop = dyn_cast<LoopOp>(op);
+      loop && !provablyLessEqual(loop.getTripCount(), maxIterations))
+    return {};
   auto allOperands = [&](auto holds) {
-    return llvm::all_of(op->getOperands(), [&](Value operand) { return holds(facts[operand]); });
+    return llvm::all_of(getDependencies(op), [&](Value operand) { return holds(facts[operand]); });
   };
   if (allOperands([](const Facts &known) { return known.isConstant; }) && !mentionsSymbols(op))
     return {.isConstant = true};
-  if (!allOperands([](const Facts &known) { return known.isConstant || known.elements; }))
+  if (op->getNumRegions() > 0 ||
+      !allOperands([](const Facts &known) { return known.isConstant || known.elements; }))
     return {};
   std::optional<Elements> elements = deriveElements(op);
   if (!elements)
     return {};
-  if (std::optional<HostTensor> tensor = toTensor(*elements, typeOf(op->getResult(0))))
+  if (std::optional<HostTensor> tensor = toTensor(*elements, typeOf(result)))
     return {.isConstant = true, .tensor = tensor};
   return {.elements = elements};
 }
@@ -150,7 +168,7 @@ std::optional<KnownValues::Elements> KnownValues::moveElements(Operation *op,
   Elements list;
   SmallVector<HostTensor> operands;
   for (Value operand : op->getOperands()) {
-    if (isa<GatherOp>(op) && !operands.empty()) {
+    if (isa<GatherOp, ScatterOp>(op) && operands.size() >= (isa<GatherOp>(op) ? 1 : 2)) {
       std::optional<HostTensor> indices = getConstant(operand);
       if (!indices)
         return std::nullopt;

@@ -32,7 +32,7 @@ private:
   };
 
   void analyze(Value root);
-  Facts deriveFacts(Operation *op);
+  Facts deriveFacts(mlir::OpResult result);
   std::optional<Elements> deriveElements(Operation *op);
   std::optional<Elements> moveElements(Operation *op, ArrayRef<int64_t> shape);
   std::optional<Elements> getElements(Value value);

@@ -1,4 +1,4 @@
-// The ops that move elements without looking at them: views, concat, pad and gather.
+// The ops that move elements without looking at them: views, concat, pad, gather and scatter.
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/reference/Elements.h"
@@ -181,32 +181,24 @@ llvm::Error pad(PadOp op, ArrayRef<HostTensor> operands, const DimValues &dims,
 
 llvm::Error gather(Axes axes, const HostTensor &input, ArrayRef<HostTensor> indices,
                    HostTensor &result) {
-  Numbers strides = getRowMajorStrides(input.getShape()), shared(result.getShape().size(), 0);
-  for (auto [axis, extent, stride] : llvm::zip_equal(axes, input.getShape(), strides)) {
-    if (axis < 0)
-      continue;
-    if (result.getShape()[axis] > extent)
-      return makeError("axis {0} of the indices has extent {1} but the data only {2}", axis,
-                       result.getShape()[axis], extent);
-    shared[axis] += stride;
-  }
-  std::vector<int64_t> offsets = listOffsets(result.getShape(), shared);
-  for (auto [position, axis, extent, stride] : llvm::enumerate(axes, input.getShape(), strides)) {
-    if (axis >= 0)
-      continue;
-    const HostTensor &tensor = indices.consume_front();
-    bool hasSign = isSigned(tensor.getElementType());
-    for (auto [offset, index] : llvm::zip_equal(offsets, loadAll<int64_t>(tensor))) {
-      if (index >= extent || index < (hasSign ? -extent : 0))
-        return makeError("index {0} is out of range for axis {1}, which has extent {2}",
-                         hasSign ? std::to_string(index) : std::to_string(uint64_t(index)),
-                         position, extent);
-      offset += (index < 0 ? index + extent : index) * stride;
-    }
-  }
+  auto offsets = listIndexedOffsets(input.getShape(), indices, axes);
+  if (!offsets)
+    return offsets.takeError();
   int64_t size = getByteSize(input.getElementType());
-  for (auto [position, offset] : llvm::enumerate(offsets))
+  for (auto [position, offset] : llvm::enumerate(*offsets))
     std::memcpy(result.getMutableData() + position * size, input.getData() + offset * size, size);
+  return llvm::Error::success();
+}
+
+llvm::Error scatter(Axes axes, const HostTensor &input, const HostTensor &updates,
+                    ArrayRef<HostTensor> indices, HostTensor &result) {
+  auto offsets = listIndexedOffsets(input.getShape(), indices, axes);
+  if (!offsets)
+    return offsets.takeError();
+  llvm::copy(input.getBytes(), result.getMutableData());
+  int64_t size = getByteSize(input.getElementType());
+  for (auto [position, offset] : llvm::enumerate(*offsets))
+    std::memcpy(result.getMutableData() + offset * size, updates.getData() + position * size, size);
   return llvm::Error::success();
 }
 
@@ -228,7 +220,41 @@ std::vector<int64_t> listOffsets(Axes shape, Axes strides) {
   return offsets;
 }
 
-bool isMovement(Operation *op) { return isa<View, ConcatOp, PadOp, GatherOp>(op); }
+llvm::Expected<std::vector<int64_t>> listIndexedOffsets(Axes shape, ArrayRef<HostTensor> indices,
+                                                        Axes axes) {
+  Axes indexShape = indices[0].getShape();
+  if (llvm::is_contained(indexShape, 0))
+    return std::vector<int64_t>();
+  Numbers strides = getRowMajorStrides(shape), shared(indexShape.size(), 0);
+  for (auto [axis, extent, stride] : llvm::zip_equal(axes, shape, strides)) {
+    if (axis < 0)
+      continue;
+    if (indexShape[axis] > extent)
+      return makeError("axis {0} of the indices has extent {1} but the data only {2}", axis,
+                       indexShape[axis], extent);
+    shared[axis] += stride;
+  }
+  std::vector<int64_t> offsets = listOffsets(indexShape, shared);
+  for (auto [position, axis, extent, stride] : llvm::enumerate(axes, shape, strides)) {
+    if (axis >= 0)
+      continue;
+    const HostTensor &tensor = indices.consume_front();
+    bool hasSign = isSigned(tensor.getElementType());
+    for (auto [offset, index] : llvm::zip_equal(offsets, loadAll<int64_t>(tensor))) {
+      if (index >= extent || index < (hasSign ? -extent : 0))
+        return makeError("index {0} is out of range for axis {1}, which has extent {2}",
+                         hasSign ? std::to_string(index) : std::to_string(uint64_t(index)),
+                         position, extent);
+      offset += (index < 0 ? index + extent : index) * stride;
+    }
+  }
+  return offsets;
+}
+
+bool isMovement(Operation *op) {
+  auto scatter = dyn_cast<ScatterOp>(op);
+  return scatter ? !scatter.getFunction() : isa<View, ConcatOp, PadOp, GatherOp>(op);
+}
 
 llvm::Error evaluateMovement(Operation *op, ArrayRef<HostTensor> operands, const DimValues &dims,
                              HostTensor &result) {
@@ -236,6 +262,8 @@ llvm::Error evaluateMovement(Operation *op, ArrayRef<HostTensor> operands, const
     return pad(padOp, operands, dims, result);
   if (auto gatherOp = dyn_cast<GatherOp>(op))
     return gather(gatherOp.getAxes(), operands[0], operands.drop_front(), result);
+  if (auto scatterOp = dyn_cast<ScatterOp>(op))
+    return scatter(scatterOp.getAxes(), operands[0], operands[1], operands.drop_front(2), result);
   if (auto concatOp = dyn_cast<ConcatOp>(op)) {
     concat(operands, concatOp.getAxis(), result);
     return llvm::Error::success();

@@ -11,22 +11,28 @@ namespace {
 template <typename Wide>
 using Wrapping = std::conditional_t<std::integral<Wide>, uint64_t, Wide>;
 
-template <typename Wide, typename Combine>
-void combineGroups(const HostTensor &input, const Groups &groups, Wide identity, Combine combine,
-                   HostTensor &result) {
-  std::vector<Wide> values = loadAll<Wide>(input), totals(groups.starts.size(), identity);
-  for (auto [total, start] : llvm::zip_equal(totals, groups.starts))
-    for (int64_t member : groups.members)
-      total = combine(total, values[start + member]);
-  store<Wide>(result, 0, totals);
-}
-
 /// The highest or lowest value of `type`.
 template <typename Wide>
 Wide getLimit(ElementType type, bool highest) {
   HostTensor limit(type, {});
   limit.set(0, highest ? INFINITY : type == ElementType::Bool ? 0 : -INFINITY);
   return loadAll<Wide>(limit)[0];
+}
+
+/// Calls `visit` with the identity of a reduction, in its wide type, and its combining function.
+template <typename Visitor>
+void visitReduction(Function function, ElementType type, Visitor visit) {
+  visitWideType(type, [&]<typename Wide>(Wide) {
+    if (function == Function::Add)
+      return visit(Wrapping<Wide>(0), std::plus());
+    if (function == Function::Mul)
+      return visit(Wrapping<Wide>(1), std::multiplies());
+    if constexpr (!std::same_as<Wide, Complex>) {
+      bool isMin = function == Function::Min;
+      visit(getLimit<Wide>(type, isMin),
+            [&](Wide x, Wide y) { return (isMin ? x < y : x > y) || x != x ? x : y; });
+    }
+  });
 }
 
 /// Lets `transform` change the elements of each group along `axes`.
@@ -110,17 +116,22 @@ Groups Groups::ofWindows(Axes shape, Axes positions, Axes window, Axes strides, 
 
 void evaluateReduction(Function function, const HostTensor &input, const Groups &groups,
                        HostTensor &result) {
-  visitWideType(input.getElementType(), [&]<typename Wide>(Wide) {
-    if (function == Function::Add)
-      return combineGroups(input, groups, Wrapping<Wide>(0), std::plus(), result);
-    if (function == Function::Mul)
-      return combineGroups(input, groups, Wrapping<Wide>(1), std::multiplies(), result);
-    if constexpr (!std::same_as<Wide, Complex>) {
-      bool isMin = function == Function::Min;
-      combineGroups(
-          input, groups, getLimit<Wide>(input.getElementType(), isMin),
-          [&](Wide x, Wide y) { return (isMin ? x < y : x > y) || x != x ? x : y; }, result);
-    }
+  visitReduction(function, input.getElementType(), [&]<typename Wide>(Wide identity, auto combine) {
+    std::vector<Wide> values = loadAll<Wide>(input), totals(groups.starts.size(), identity);
+    for (auto [total, start] : llvm::zip_equal(totals, groups.starts))
+      for (int64_t member : groups.members)
+        total = combine(total, values[start + member]);
+    store<Wide>(result, 0, totals);
+  });
+}
+
+void evaluateScatter(Function function, const HostTensor &input, const HostTensor &updates,
+                     ArrayRef<int64_t> offsets, HostTensor &result) {
+  visitReduction(function, input.getElementType(), [&]<typename Wide>(Wide, auto combine) {
+    std::vector<Wide> values = loadAll<Wide>(input);
+    for (auto [offset, update] : llvm::zip_equal(offsets, loadAll<Wide>(updates)))
+      values[offset] = combine(values[offset], update);
+    store<Wide>(result, 0, values);
   });
 }
 

@@ -124,6 +124,37 @@ TEST_CASE_METHOD(Graph, "Softmax and normalize") {
   CHECK(values(normalize(list(F32, {2, 2}), 0, 12, false)) == Doubles{0.5, 0.5});
 }
 
+TEST_CASE_METHOD(Graph, "A scatter applies its updates in order") {
+  Value x = list(I8, {1, 2, 3}), updates = list(I8, {4, 5, 6}), indices = list(I32, {2, 0, -1});
+  CHECK(values(scatter(std::nullopt, x, updates, indices, -1)) == Doubles{5, 2, 6});
+  CHECK(values(scatter(Function::Add, x, updates, indices, -1)) == Doubles{6, 2, 13});
+  CHECK(values(scatter(Function::Min, x, updates, indices, -1)) == Doubles{1, 2, 3});
+  CHECK(failure(scatter(Function::Mul, list(I8, {}), updates, indices, -1)) ==
+        "index 2 is out of range for axis 0, which has extent 0");
+}
+
+TEST_CASE_METHOD(Graph, "A loop carries some values and stacks others") {
+  Expr n = Expr::symbol("n");
+  Value x = input(F32, {n});
+  SmallVector<Value> results = loop(n, list(F32, {10}), [&](const Expr &step, ValueRange sums) {
+    Value sum = add(sums[0], sliceAxis(x, 0, step, 1));
+    return SmallVector<Value>{sum, sum};
+  });
+  CHECK(values(results[0], makeTensor(F32, 3, {1, 2, 3})) == Doubles{16});
+  CHECK(values(results[1], makeTensor(F32, 3, {1, 2, 3})) == Doubles{11, 13, 16});
+  CHECK(values(results[0], HostTensor(F32, 0)) == Doubles{10});
+}
+
+TEST_CASE_METHOD(Graph, "Only the branch that is taken can fail") {
+  Value flag = input(Bool, {}), x = list(F32, {1, 2});
+  Value result = ifElse(
+      flag, [&] { return SmallVector<Value>{take(x, dim(1), 0)}; },
+      [&] { return SmallVector<Value>{take(x, dim(2), 0)}; })[0];
+  CHECK(values(result, makeTensor(Bool, {}, {1})) == Doubles{2});
+  CHECK(failure(result, makeTensor(Bool, {}, {0})) ==
+        "index 2 is out of range for axis 0, which has extent 2");
+}
+
 TEST_CASE_METHOD(Graph, "An index out of range is an error that names the node") {
   setLocation(getNodeLocation(&context, "lookup", "Gather"));
   CHECK(failure(take(list(F32, {1, 2}), scalar(I64, -3), 0)) ==

@@ -53,6 +53,24 @@ TEST_CASE_METHOD(Graph, "What is computed from the numbers in a shape is constan
   CHECK_FALSE(known.getConstant(take(dims({1, 2}, 2), dim(2), 0)));
 }
 
+TEST_CASE_METHOD(Graph, "Values are followed through scatters, decided branches and short loops") {
+  CHECK(exprs(scatter(std::nullopt, dims({1, 2}, 2), dims(n, 1), dims({-1}, 1), -1)) == "[1, n]");
+  auto choose = [&](Value condition) {
+    return ifElse(
+        condition, [&] { return SmallVector<Value>{dim(n)}; },
+        [&] { return SmallVector<Value>{dim(7)}; })[0];
+  };
+  CHECK(exprs(choose(map(Function::Ge, {dim(n), 0}))) == "[n]");
+  CHECK(exprs(choose(reduce(Function::Max, x, 0))) == "unknown");
+  auto sumTo = [&](const Expr &count) {
+    return loop(count, dim(0), [&](const Expr &step, ValueRange sums) {
+      return SmallVector<Value>{add(sums[0], dim(step))};
+    })[0];
+  };
+  CHECK(exprs(sumTo(5)) == "[10]");
+  CHECK(exprs(sumTo(n)) == "unknown");
+}
+
 TEST_CASE_METHOD(Graph, "A deep graph does not exhaust the stack") {
   Value one = dim(1), symbolic = dim(n), number = one;
   for (int step = 0; step < 30000; ++step)
