@@ -43,6 +43,8 @@ Expr estimateCycles(FuncOp kernel) {
     Expr count = typeOf(op.getResult(0)).getElementCount();
     if (auto map = dyn_cast<MapOp>(op))
       operations += count * getInfo(map.getFunction()).cost;
+    else if (auto scatter = dyn_cast<ScatterOp>(op))
+      operations += scatter.getUpdates().getType().getElementCount() * 16;
     else if (isNormalization(&op) || isa<GatherOp>(op))
       operations += count * (isa<SoftmaxOp>(op) ? 24 : 8);
     else if (isReducing(&op))

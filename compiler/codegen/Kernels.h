@@ -7,7 +7,7 @@
 namespace tenon {
 
 /// Adds to `module` an llvm.func called `name` with the signature of tenon_kernel; its frame is
-/// laid out as in cpu/KernelFrame.h. `dims` orders the model's dimensions. `kernel` is only read,
+/// laid out as in cpu/KernelFrame.h. `dims` orders the symbols. `kernel` is only read,
 /// so threads may share it.
 void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::string> dims,
                 const Target &target);
@@ -16,6 +16,8 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
 Expr estimateCycles(FuncOp kernel);
 
 /// Whether the kernel can stop a call with a fault.
-inline bool canFault(FuncOp kernel) { return !kernel.getOps<GatherOp>().empty(); }
+inline bool canFault(FuncOp kernel) {
+  return !kernel.getOps<GatherOp>().empty() || !kernel.getOps<ScatterOp>().empty();
+}
 
 } // namespace tenon

@@ -32,11 +32,11 @@ struct Shard {
 };
 
 mlir::OwningOpRef<ModuleOp> emitLoops(const Model &model, Shard shard) {
-  FuncOp function = model.function;
+  FuncOp function = model.entries[0].function;
   mlir::OwningOpRef<ModuleOp> module =
       ModuleOp::create(mlir::UnknownLoc::get(function.getContext()));
   shard.forEachKernel(model, [&](FuncOp kernel, const Target &target, const std::string &symbol) {
-    emitKernel(*module, symbol, kernel, model.interface.dims, target);
+    emitKernel(*module, symbol, kernel, model.symbols, target);
   });
   return module;
 }

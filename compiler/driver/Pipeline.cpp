@@ -74,8 +74,7 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
   bool allowsInPlace = isElementwise(imported);
   if (llvm::Error error = transform(module, options, Plan))
     return error;
-  return Model(module.lookupSymbol<FuncOp>("main"), std::move(interface), std::move(*targets),
-               allowsInPlace);
+  return Model(module, std::move(interface), std::move(*targets), allowsInPlace);
 }
 
 } // namespace

@@ -20,11 +20,20 @@ public:
       : module(module), model(model), interface(model.interface), types(module.getContext()) {}
 
   void emit(StringRef weightsPath) {
-    llvm::Function *measure = emitMeasure(module, model);
-    llvm::Function *run = emitRun(module, model, emitWeights(weightsPath));
-    emitTypedRun(emitDescriptor(measure, run));
-    if (!interface.dims.empty())
-      emitWorkspaceSize(measure);
+    Globals globals{emitWeights(weightsPath), declareKernels(module, model)};
+    SmallVector<Constant *> functions;
+    for (const Entry &entry : model.entries) {
+      llvm::Function *measure = emitMeasure(module, model, entry);
+      if (functions.empty() && !interface.dims.empty())
+        emitWorkspaceSize(measure);
+      functions.push_back(emitFunction(
+          entry.signature, functions.empty() ? model.getInPlaceRules() : std::vector<uint8_t>(),
+          measure, emitRun(module, model, entry, globals)));
+    }
+    Constant *descriptor = emitDescriptor(functions, emitGradient(globals.weights));
+    constexpr StringRef names[] = {"run", "forward", "backward"};
+    for (auto [number, entry] : llvm::enumerate(model.entries))
+      emitTypedCall(names[number], descriptor, int64_t(number), entry.signature);
   }
 
 private:
@@ -77,26 +86,37 @@ private:
                       string(getName(port.type).str() + toString(port.shape))});
   }
 
-  Constant *emitFunction(llvm::Function *measure, llvm::Function *run) {
+  Constant *emitFunction(const Signature &signature, ArrayRef<uint8_t> inPlaceRules,
+                         llvm::Function *measure, llvm::Function *run) {
     SmallVector<Constant *> tensors, dimNames;
-    for (const Port &port : llvm::concat<const Port>(interface.inputs, interface.outputs))
+    for (const Port &port : llvm::concat<const Port>(signature.inputs, signature.outputs))
       tensors.push_back(emitTensorInfo(port));
     for (const std::string &name : interface.dims)
       dimNames.push_back(string(name));
     SmallVector<int32_t> inputDims;
-    for (const Port &port : interface.inputs)
-      for (const Expr &extent : port.shape) {
-        const Atom *dim = extent.getAtom();
-        inputDims.push_back(
-            dim ? int32_t(llvm::find(interface.dims, dim->name) - interface.dims.begin()) : -1);
-      }
-    return structure({integer(int64_t(interface.inputs.size())),
-                      integer(int64_t(interface.outputs.size())), integer(int64_t(dimNames.size())),
+    for (const Port &port : signature.inputs)
+      for (const Expr &extent : port.shape)
+        inputDims.push_back(model.getInputDim(extent));
+    return structure({integer(int64_t(signature.inputs.size())),
+                      integer(int64_t(signature.outputs.size())), integer(int64_t(dimNames.size())),
                       array(tensors), array(dimNames), numbers<int32_t>(inputDims),
-                      numbers<uint8_t>(model.getInPlaceRules()), measure, run});
+                      numbers(inPlaceRules), measure, run});
   }
 
-  Constant *emitDescriptor(llvm::Function *measure, llvm::Function *run) {
+  Constant *emitGradient(Constant *weights) {
+    if (!interface.gradient)
+      return llvm::ConstantPointerNull::get(types.getPtrTy());
+    const Gradient &layout = interface.gradient->layout;
+    SmallVector<Constant *> parameters;
+    for (size_t parameter : llvm::seq(layout.parameters.size()))
+      parameters.push_back(llvm::ConstantExpr::getGetElementPtr(
+          types.getInt8Ty(), weights, types.getInt64(model.weights.getParameterOffset(parameter))));
+    return array(
+        structure({integer(int64_t(parameters.size())), integer(layout.hasLoss), array(parameters),
+                   numbers<int32_t>(layout.targets), numbers<int32_t>(layout.sources)}));
+  }
+
+  Constant *emitDescriptor(ArrayRef<Constant *> functions, Constant *gradient) {
     SmallVector<Constant *> variants;
     for (const Target &target : model.targets)
       variants.push_back(
@@ -105,10 +125,10 @@ private:
     std::vector<uint8_t> bytes = buildMetadata(model);
     auto *metadata = cast<llvm::GlobalVariable>(numbers<uint8_t>(bytes));
     metadata->setAlignment(llvm::Align(8));
-    Constant *descriptor = structure(
-        {integer(TENON_ABI_VERSION), integer(1), integer(int64_t(variants.size())),
-         integer(int64_t(bytes.size())), string(interface.name), array(emitFunction(measure, run)),
-         array(variants), metadata, llvm::ConstantPointerNull::get(types.getPtrTy())});
+    Constant *descriptor =
+        structure({integer(TENON_ABI_VERSION), integer(int64_t(functions.size())),
+                   integer(int64_t(variants.size())), integer(int64_t(bytes.size())),
+                   string(interface.name), array(functions), array(variants), metadata, gradient});
     return new llvm::GlobalVariable(module, descriptor->getType(), /*isConstant=*/true,
                                     llvm::GlobalValue::ExternalLinkage, descriptor,
                                     interface.name + "_module");
@@ -126,20 +146,21 @@ private:
     return values;
   }
 
-  void emitTypedRun(Constant *descriptor) {
+  void emitTypedCall(StringRef name, Constant *descriptor, int64_t number,
+                     const Signature &signature) {
     llvm::Type *pointer = types.getPtrTy(), *status = types.getInt32Ty();
     size_t dimCount = interface.dims.size();
-    size_t bufferCount = interface.inputs.size() + interface.outputs.size();
+    size_t bufferCount = signature.inputs.size() + signature.outputs.size();
     SmallVector<llvm::Type *> parameters{pointer};
     parameters.append(dimCount, types.getInt64Ty());
     parameters.append(bufferCount, pointer);
-    HostBuilder builder(module, model, "run", status, parameters, /*isExported=*/true);
+    HostBuilder builder(module, model, name, status, parameters, /*isExported=*/true);
     llvm::Value *dims = spillArguments(builder, types.getInt64Ty(), 1, dimCount);
     llvm::Value *buffers = spillArguments(builder, pointer, 1 + dimCount, bufferCount);
     llvm::FunctionCallee call = module.getOrInsertFunction(
         "tenon_call_dense", status, pointer, pointer, types.getInt32Ty(), pointer, pointer);
-    builder.CreateRet(
-        builder.CreateCall(call, {builder.getArgument(0), descriptor, integer(0), dims, buffers}));
+    builder.CreateRet(builder.CreateCall(
+        call, {builder.getArgument(0), descriptor, integer(number), dims, buffers}));
   }
 
   void emitWorkspaceSize(llvm::Function *measure) {

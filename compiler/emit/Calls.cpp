@@ -4,12 +4,15 @@
 #include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/cpu/KernelFrame.h"
 #include "compiler/emit/HostBuilder.h"
+#include "compiler/transforms/memory/Arena.h"
+
+#include "llvm/ADT/TypeSwitch.h"
 
 namespace tenon {
 namespace {
 
 /// LLVM's time grows faster than the length of a function, so long schedules are cut up.
-constexpr size_t launchesPerFunction = 32;
+constexpr size_t stepsPerFunction = 32;
 /// Below this no thread is worth waking, and a kernel is called directly.
 constexpr int64_t inlineCycles = 12000;
 
@@ -24,38 +27,129 @@ std::string atNode(Location location, StringRef message) {
 /// The fields of tenon_invocation.
 enum InvocationField : uint8_t { Launch, Dims, Buffers, Workspace, Fault, Variant };
 
-/// Builds a function that makes some of the launches, given the tenon_invocation.
-class LaunchEmitter {
-public:
-  LaunchEmitter(llvm::Module &module, const Model &model, llvm::Constant *weights,
-                llvm::Constant *kernelTable, const llvm::DenseMap<Value, unsigned> &ports)
-      : builder(module, model, "launch", llvm::Type::getInt32Ty(module.getContext()),
-                llvm::PointerType::get(module.getContext(), 0)),
-        module(module), model(model), weights(weights), kernelTable(kernelTable), ports(ports) {}
+llvm::Value *loadField(HostBuilder &builder, InvocationField field) {
+  llvm::Type *pointer = builder.getPtrTy();
+  auto *type =
+      llvm::StructType::get(pointer, pointer, pointer, pointer, pointer, builder.getInt32Ty());
+  return builder.CreateLoad(type->getElementType(field),
+                            builder.CreateStructGEP(type, builder.getArgument(0), field));
+}
 
-  llvm::Function *emit(ArrayRef<LaunchOp> launches) {
-    size_t slots = 0;
-    for (LaunchOp launch : launches)
-      slots = std::max(slots, launch.getBuffers().size());
+/// Where each argument and result is: a position in tenon_invocation.buffers, and a byte offset.
+using Ports = llvm::DenseMap<Value, std::pair<unsigned, Expr>>;
+
+Ports getPorts(const Entry &entry) {
+  FuncOp function = entry.function;
+  SmallVector<Value> values(function.getArguments());
+  llvm::append_range(values, function.front().getTerminator()->getOperands());
+  Ports ports;
+  unsigned next = 0;
+  Expr savedSize;
+  for (auto [position, value] : llvm::enumerate(values)) {
+    if (position == function.getNumArguments())
+      next = entry.signature.inputs.size();
+    if (!isSaved(function, position)) {
+      ports[value] = {next++, 0};
+      continue;
+    }
+    ports[value] = {next, savedSize};
+    savedSize += getAllocatedSize(typeOf(value));
+  }
+  return ports;
+}
+
+Shape getMeasuredExtents(const Model &model, const Entry &entry) {
+  Shape extents;
+  for (const Port &output : entry.signature.outputs)
+    llvm::append_range(extents, output.shape);
+  for (const Port &input : entry.signature.inputs)
+    for (const Expr &extent : input.shape)
+      if (model.getInputDim(extent) == TENON_DERIVED_EXTENT)
+        extents.push_back(extent);
+  return extents;
+}
+
+void emitRequirement(HostBuilder &builder, RequireOp requirement, llvm::Value *fault) {
+  SmallVector<llvm::Value *> values;
+  for (const Expr &value : requirement.getValues())
+    values.push_back(builder.emit(value));
+  llvm::Value *signs = builder.getInt64(0);
+  for (const Expr &condition : requirement.getConditions())
+    signs = builder.CreateOr(builder.emit(condition), signs);
+  llvm::Value *fails = builder.CreateIsNeg(signs);
+  builder.exitIf(builder.CreateAnd(builder.CreateNot(builder.getOverflow()), fails), [&] {
+    builder.returnFault(fault, TENON_SHAPE_MISMATCH,
+                        atNode(requirement.getLoc(), requirement.getMessage()), values);
+  });
+}
+
+void emitBlock(HostBuilder &caller, mlir::Block &block, llvm::Value *symbols, const Model &model,
+               const Globals &globals, const Ports &ports);
+
+/// Builds a function that takes some of a block's steps, given the tenon_invocation and the values
+/// of the symbols.
+class StepEmitter {
+public:
+  StepEmitter(llvm::Module &module, const Model &model, const Globals &globals, const Ports &ports)
+      : builder(module, model, "steps", llvm::Type::getInt32Ty(module.getContext()),
+                SmallVector<llvm::Type *>(2, llvm::PointerType::get(module.getContext(), 0))),
+        module(module), model(model), globals(globals), ports(ports),
+        symbols(builder.getArgument(1)) {}
+
+  llvm::Function *emit(ArrayRef<Operation *> steps) {
+    unsigned slots = 0;
+    for (Operation *step : steps)
+      slots = std::max(slots, step->getNumOperands());
     frame = builder.CreateAlloca(llvm::ArrayType::get(builder.getInt64Ty(), FirstSlotCell + slots));
-    llvm::Value *dims = loadField(Dims);
-    builder.setDims(dims, /*isChecked=*/false);
-    builder.CreateStore(dims, getCell(DimsCell));
+    builder.setDims(symbols, /*isChecked=*/false);
+    builder.CreateStore(symbols, getCell(DimsCell));
     builder.CreateStore(builder.getInt64(0), getCell(FaultCell));
     workspace = loadField(Workspace);
-    for (LaunchOp launch : launches)
-      emitLaunch(launch);
+    for (Operation *step : steps)
+      llvm::TypeSwitch<Operation *>(step)
+          .Case([&](LaunchOp launch) { emitLaunch(launch); })
+          .Case([&](IfOp branch) { emitIf(branch); })
+          .Case([&](LoopOp loop) { emitLoop(loop); })
+          .Case([&](RequireOp check) { emitRequirement(builder, check, loadField(Fault)); });
     builder.CreateRet(builder.getInt32(TENON_OK));
     return builder.getFunction();
   }
 
 private:
-  llvm::Value *loadField(InvocationField field) {
-    llvm::Type *pointer = builder.getPtrTy();
-    auto *type =
-        llvm::StructType::get(pointer, pointer, pointer, pointer, pointer, builder.getInt32Ty());
-    return builder.CreateLoad(type->getElementType(field),
-                              builder.CreateStructGEP(type, builder.getArgument(0), field));
+  llvm::Value *loadField(InvocationField field) { return tenon::loadField(builder, field); }
+
+  llvm::BasicBlock *createBlock() {
+    return llvm::BasicBlock::Create(builder.getContext(), "", builder.getFunction());
+  }
+
+  void emitIf(IfOp branch) {
+    llvm::Value *flag = builder.CreateLoad(builder.getInt8Ty(), getBase(branch.getCondition()));
+    llvm::BasicBlock *arms[] = {createBlock(), createBlock()}, *after = createBlock();
+    builder.CreateCondBr(builder.CreateIsNotNull(flag), arms[0], arms[1]);
+    for (auto [arm, region] : llvm::zip(arms, branch->getRegions())) {
+      builder.SetInsertPoint(arm);
+      emitBlock(builder, region.front(), symbols, model, globals, ports);
+      builder.CreateBr(after);
+    }
+    builder.SetInsertPoint(after);
+  }
+
+  void emitLoop(LoopOp loop) {
+    llvm::Type *i64 = builder.getInt64Ty();
+    llvm::Value *count = builder.emit(loop.getTripCount());
+    llvm::Value *counter =
+        builder.CreateConstGEP1_64(i64, symbols, model.getSymbolNumber(loop.getCounter()));
+    llvm::BasicBlock *test = createBlock(), *body = createBlock(), *after = createBlock();
+    builder.CreateStore(builder.getInt64(0), counter);
+    builder.CreateBr(test);
+    builder.SetInsertPoint(test);
+    llvm::Value *iteration = builder.CreateLoad(i64, counter);
+    builder.CreateCondBr(builder.CreateICmpSLT(iteration, count), body, after);
+    builder.SetInsertPoint(body);
+    emitBlock(builder, *loop.getBody(), symbols, model, globals, ports);
+    builder.CreateStore(builder.CreateAdd(iteration, builder.getInt64(1)), counter);
+    builder.CreateBr(test);
+    builder.SetInsertPoint(after);
   }
 
   llvm::Value *getCell(unsigned cell) {
@@ -64,21 +158,25 @@ private:
 
   llvm::Value *getBase(Value buffer) {
     llvm::Type *pointer = builder.getPtrTy();
-    if (auto port = ports.find(buffer); port != ports.end())
-      return builder.CreateLoad(
-          pointer, builder.CreateConstGEP1_64(pointer, loadField(Buffers), port->second));
+    if (auto port = ports.find(buffer); port != ports.end()) {
+      auto [position, offset] = port->second;
+      llvm::Value *base = builder.CreateLoad(
+          pointer, builder.CreateConstGEP1_64(pointer, loadField(Buffers), position));
+      return builder.CreatePtrAdd(base, builder.emit(offset));
+    }
     if (auto constant = buffer.getDefiningOp<ConstantOp>())
-      return builder.CreatePtrAdd(weights, builder.getInt64(model.weights.getOffset(constant)));
+      return builder.CreatePtrAdd(globals.weights,
+                                  builder.getInt64(model.weights.getOffset(constant)));
     return builder.CreatePtrAdd(workspace, builder.emitStart(buffer.getDefiningOp<BufferOp>()));
   }
 
   llvm::Value *getKernel(unsigned number) {
-    if (!kernelTable)
+    if (!globals.kernelTable)
       return module.getFunction(model.getKernelSymbol(number, 0));
     llvm::Type *pointer = builder.getPtrTy();
     llvm::Value *position =
         builder.CreateAdd(loadField(Variant), builder.getInt32(number * model.targets.size()));
-    return builder.CreateLoad(pointer, builder.CreateGEP(pointer, kernelTable, position));
+    return builder.CreateLoad(pointer, builder.CreateGEP(pointer, globals.kernelTable, position));
   }
 
   void emitLaunch(LaunchOp launch) {
@@ -115,13 +213,34 @@ private:
   HostBuilder builder;
   llvm::Module &module;
   const Model &model;
-  llvm::Constant *weights, *kernelTable;
-  const llvm::DenseMap<Value, unsigned> &ports;
-  llvm::Value *frame = nullptr, *workspace = nullptr;
+  const Globals &globals;
+  const Ports &ports;
+  llvm::Value *symbols, *frame = nullptr, *workspace = nullptr;
 };
 
-/// Declares the kernels that other objects hold. With several variants, gives a table of all of
-/// them at [kernel][variant].
+/// Makes `caller`, whose first argument is the tenon_invocation, take the steps of `block`.
+void emitBlock(HostBuilder &caller, mlir::Block &block, llvm::Value *symbols, const Model &model,
+               const Globals &globals, const Ports &ports) {
+  // The requirements of the function's own block have been checked by `measure`.
+  bool isNested = !isa<FuncOp>(block.getParentOp());
+  SmallVector<Operation *> steps;
+  for (Operation &op : block)
+    if (isNested && isa<RequireOp>(op))
+      steps.push_back(&op);
+  for (Operation &op : block)
+    if (isa<LaunchOp, IfOp, LoopOp>(op))
+      steps.push_back(&op);
+  for (size_t first = 0; first < steps.size(); first += stepsPerFunction) {
+    llvm::Function *part =
+        StepEmitter(*caller.getFunction()->getParent(), model, globals, ports)
+            .emit(ArrayRef(steps).drop_front(first).take_front(stepsPerFunction));
+    llvm::Value *status = caller.CreateCall(part, {caller.getArgument(0), symbols});
+    caller.exitIf(caller.CreateIsNotNull(status), [&] { caller.CreateRet(status); });
+  }
+}
+
+} // namespace
+
 llvm::Constant *declareKernels(llvm::Module &module, const Model &model) {
   llvm::IRBuilder<> builder(module.getContext());
   SmallVector<llvm::Constant *> entries;
@@ -143,48 +262,24 @@ llvm::Constant *declareKernels(llvm::Module &module, const Model &model) {
       llvm::ConstantArray::get(llvm::ArrayType::get(builder.getPtrTy(), entries.size()), entries));
 }
 
-/// The position among tenon_invocation.buffers of each argument and result.
-llvm::DenseMap<Value, unsigned> getPorts(FuncOp function) {
-  llvm::DenseMap<Value, unsigned> ports;
-  for (Value argument : function.getArguments())
-    ports.try_emplace(argument, ports.size());
-  for (Value result : function.front().getTerminator()->getOperands())
-    ports.try_emplace(result, ports.size());
-  return ports;
-}
-
-} // namespace
-
-llvm::Function *emitMeasure(llvm::Module &module, const Model &model) {
+llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entry &entry) {
   llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
   HostBuilder builder(module, model, "measure", llvm::Type::getInt32Ty(module.getContext()),
                       {pointer, pointer, pointer, pointer});
   llvm::Value *extents = builder.getArgument(1), *fault = builder.getArgument(3);
   builder.setDims(builder.getArgument(0), /*isChecked=*/true);
-  FuncOp function = model.function;
+  FuncOp function = entry.function;
+  for (FuncOp source : {entry.prerequisite, function})
+    if (source)
+      for (RequireOp requirement : source.getOps<RequireOp>())
+        emitRequirement(builder, requirement, fault);
 
-  auto emitAll = [&](ShapeRef exprs) {
-    return llvm::map_to_vector(exprs, [&](const Expr &expr) { return builder.emit(expr); });
-  };
-  for (RequireOp requirement : function.getOps<RequireOp>()) {
-    SmallVector<llvm::Value *> values = emitAll(requirement.getValues());
-    llvm::Value *signs = builder.getInt64(0);
-    for (llvm::Value *condition : emitAll(requirement.getConditions()))
-      signs = builder.CreateOr(condition, signs);
-    llvm::Value *fails = builder.CreateIsNeg(signs);
-    builder.exitIf(builder.CreateAnd(builder.CreateNot(builder.getOverflow()), fails), [&] {
-      builder.returnFault(fault, TENON_SHAPE_MISMATCH,
-                          atNode(requirement.getLoc(), requirement.getMessage()), values);
-    });
+  for (auto [position, extent] : llvm::enumerate(getMeasuredExtents(model, entry))) {
+    llvm::Value *value = builder.emit(extent);
+    builder.CreateStore(value, builder.CreateConstGEP1_64(builder.getInt64Ty(), extents, position));
   }
 
-  unsigned position = 0;
-  for (const Port &output : model.interface.outputs)
-    for (llvm::Value *extent : emitAll(output.shape))
-      builder.CreateStore(extent,
-                          builder.CreateConstGEP1_64(builder.getInt64Ty(), extents, position++));
-
-  llvm::DenseMap<Value, unsigned> ports = getPorts(function);
+  Ports ports = getPorts(entry);
   llvm::Value *size = builder.getInt64(0);
   llvm::DenseSet<llvm::Value *> ends;
   for (BufferOp buffer : function.getOps<BufferOp>())
@@ -200,21 +295,19 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model) {
   return builder.getFunction();
 }
 
-llvm::Function *emitRun(llvm::Module &module, const Model &model, llvm::Constant *weights) {
-  FuncOp function = model.function;
-  llvm::Constant *kernelTable = declareKernels(module, model);
-  llvm::DenseMap<Value, unsigned> ports = getPorts(function);
-  auto launches = llvm::to_vector(function.getOps<LaunchOp>());
-
+llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &entry,
+                        const Globals &globals) {
   HostBuilder builder(module, model, "call", llvm::Type::getInt32Ty(module.getContext()),
                       llvm::PointerType::get(module.getContext(), 0));
-  for (size_t first = 0; first < launches.size(); first += launchesPerFunction) {
-    llvm::Function *part =
-        LaunchEmitter(module, model, weights, kernelTable, ports)
-            .emit(ArrayRef(launches).drop_front(first).take_front(launchesPerFunction));
-    llvm::Value *status = builder.CreateCall(part, builder.getArgument(0));
-    builder.exitIf(builder.CreateIsNotNull(status), [&] { builder.CreateRet(status); });
+  llvm::Value *symbols = loadField(builder, Dims);
+  if (size_t dims = model.interface.dims.size(); model.symbols.size() > dims) {
+    llvm::Value *extended =
+        builder.CreateAlloca(llvm::ArrayType::get(builder.getInt64Ty(), model.symbols.size()));
+    builder.CreateMemCpy(extended, llvm::Align(8), symbols, llvm::Align(8), dims * sizeof(int64_t));
+    symbols = extended;
   }
+  FuncOp function = entry.function;
+  emitBlock(builder, function.front(), symbols, model, globals, getPorts(entry));
   builder.CreateRet(builder.getInt32(TENON_OK));
   return builder.getFunction();
 }

@@ -7,8 +7,19 @@
 
 namespace tenon {
 
-llvm::Function *emitMeasure(llvm::Module &module, const Model &model);
-/// `weights` points to the bytes of `model.weights`.
-llvm::Function *emitRun(llvm::Module &module, const Model &model, llvm::Constant *weights);
+llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entry &entry);
+
+/// What the functions of a module share.
+struct Globals {
+  /// Points to the bytes of `Model::weights`.
+  llvm::Constant *weights;
+  /// Each kernel's address at [kernel][variant]; null with only one variant.
+  llvm::Constant *kernelTable;
+};
+
+/// Declares the kernels that other objects hold, and gives `Globals::kernelTable`.
+llvm::Constant *declareKernels(llvm::Module &module, const Model &model);
+llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &entry,
+                        const Globals &globals);
 
 } // namespace tenon

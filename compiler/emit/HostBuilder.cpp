@@ -73,12 +73,9 @@ llvm::Value *HostBuilder::emit(const Expr &expr) {
 }
 
 llvm::Value *HostBuilder::emitAtom(const Atom &atom) {
-  if (atom.kind == Atom::Symbol) {
-    ArrayRef<std::string> names = model.interface.dims;
-    return CreateLoad(
-        getInt64Ty(),
-        CreateConstGEP1_64(getInt64Ty(), dims, llvm::find(names, atom.name) - names.begin()));
-  }
+  if (atom.kind == Atom::Symbol)
+    return CreateLoad(getInt64Ty(),
+                      CreateConstGEP1_64(getInt64Ty(), dims, model.getSymbolNumber(atom.name)));
   llvm::Value *lhs = emit(atom.lhs);
   if (atom.kind != Atom::FloorDiv)
     return emitBinary(atom.kind == Atom::Min ? Intrinsic::smin : Intrinsic::smax, lhs,

@@ -26,7 +26,7 @@ public:
   llvm::Function *getFunction() { return GetInsertBlock()->getParent(); }
   llvm::Value *getArgument(unsigned position) { return getFunction()->getArg(position); }
 
-  /// `dims` points to the value of each dimension. With `isChecked`, arithmetic notes overflow.
+  /// `dims` points to the value of each symbol. With `isChecked`, arithmetic notes overflow.
   void setDims(llvm::Value *dims, bool isChecked);
   llvm::Value *emit(const Expr &expr);
   /// Where a buffer starts and ends in the arena, in bytes.

@@ -1,23 +1,44 @@
 // Reads the interface off a model's function.
 #include "compiler/emit/Interface.h"
 
+#include "compiler/transforms/memory/Arena.h"
+
 #include "llvm/ADT/StringSet.h"
 
 namespace tenon {
 
-static Port getPort(mlir::StringAttr name, mlir::Type type) {
-  auto tensor = cast<TensorType>(type);
-  return {name ? name.str() : "", tensor.getElementType(), Shape(tensor.getShape())};
+bool isSaved(FuncOp function, unsigned position) {
+  unsigned arguments = function.getNumArguments();
+  return position < arguments ? bool(function.getArgAttr(position, savedAttribute))
+                              : bool(function.getResultAttr(position - arguments, savedAttribute));
+}
+
+Signature getSignature(FuncOp function) {
+  Signature signature;
+  Expr savedSize;
+  unsigned arguments = function.getNumArguments();
+  for (unsigned position : llvm::seq(arguments + function.getNumResults())) {
+    TensorType type = getSlotType(function, position);
+    if (isSaved(function, position)) {
+      savedSize += getAllocatedSize(type);
+      continue;
+    }
+    auto name =
+        position < arguments
+            ? function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute)
+            : function.getResultAttrOfType<mlir::StringAttr>(position - arguments, nameAttribute);
+    (position < arguments ? signature.inputs : signature.outputs)
+        .push_back({name ? name.str() : "", type.getElementType(), Shape(type.getShape())});
+  }
+  if (function.getName() != "main")
+    (function.getName() == "backward" ? signature.inputs : signature.outputs)
+        .push_back({"saved", ElementType::U8, {savedSize}});
+  return signature;
 }
 
 Interface getInterface(FuncOp function, StringRef name) {
-  Interface interface{.name = name.str()};
-  for (auto [position, type] : llvm::enumerate(function.getArgumentTypes()))
-    interface.inputs.push_back(
-        getPort(function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute), type));
-  for (auto [position, type] : llvm::enumerate(function.getResultTypes()))
-    interface.outputs.push_back(
-        getPort(function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute), type));
+  auto [inputs, outputs] = getSignature(function);
+  Interface interface{.name = name.str(), .inputs = inputs, .outputs = outputs};
   llvm::StringSet<> seen;
   for (const Port &port : interface.inputs)
     for (const Expr &extent : port.shape)

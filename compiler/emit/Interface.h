@@ -45,4 +45,9 @@ struct Interface {
 /// All but the workspace size, from a model's function as imported.
 Interface getInterface(FuncOp function, StringRef name);
 
+/// From @forward or @backward, before any pass has run.
+Signature getSignature(FuncOp function);
+/// Whether a function's argument `position`, or its result that follows them, is a saved value.
+bool isSaved(FuncOp function, unsigned position);
+
 } // namespace tenon

@@ -11,7 +11,7 @@ namespace {
 /// Writes tables with shared strings, since a large model repeats most of them.
 class MetadataWriter {
 public:
-  explicit MetadataWriter(const Model &model) : model(model), function(model.function) {}
+  explicit MetadataWriter(const Model &model) : model(model), function(model.entries[0].function) {}
 
   std::vector<uint8_t> write() {
     auto name = string(model.interface.name), version = string(TENON_VERSION);
@@ -21,7 +21,9 @@ public:
     auto dims = strings(model.interface.dims);
     auto inputs = tables(model.interface.inputs, &MetadataWriter::writeTensor);
     auto outputs = tables(model.interface.outputs, &MetadataWriter::writeTensor);
-    auto steps = tables(function.getOps<LaunchOp>(), &MetadataWriter::writeStep);
+    SmallVector<LaunchOp> launches;
+    function.walk([&](LaunchOp launch) { launches.push_back(launch); });
+    auto steps = tables(launches, &MetadataWriter::writeStep);
     Arena arena(function);
     auto buffers = tables(arena.buffers, &MetadataWriter::writeBuffer);
     auto plan = metadata::CreateArena(builder, arena.size, arena.lowerBound,

@@ -6,20 +6,28 @@
 
 namespace tenon {
 
-Weights::Weights(FuncOp function) {
-  for (ConstantOp constant : function.getOps<ConstantOp>()) {
-    auto bytes = int64_t(getTensor(constant).getBytes().size());
-    int64_t offset =
-        llvm::alignTo(size, std::clamp<uint64_t>(llvm::bit_ceil(uint64_t(bytes)), 1, 64));
-    if (offsets.insert({constant.getValue(), {constant, offset}}).second)
-      size = offset + bytes;
-  }
+Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters) {
+  for (const HostTensor &parameter : parameters)
+    add(parameter);
+  for (FuncOp function : module.getOps<FuncOp>())
+    if (function.isPublic())
+      function.walk([&](ConstantOp constant) {
+        if (!offsets.contains(constant.getValue()))
+          offsets[constant.getValue()] = add(getTensor(constant));
+      });
+}
+
+int64_t Weights::add(const HostTensor &tensor) {
+  uint64_t bytes = tensor.getBytes().size();
+  auto offset = int64_t(llvm::alignTo(size, std::clamp<uint64_t>(llvm::bit_ceil(bytes), 1, 64)));
+  size = offset + int64_t(bytes);
+  tensors.emplace_back(tensor, offset);
+  return offset;
 }
 
 void Weights::write(llvm::raw_ostream &stream) const {
   int64_t position = 0;
-  for (auto [constant, offset] : llvm::make_second_range(offsets)) {
-    HostTensor tensor = getTensor(constant);
+  for (const auto &[tensor, offset] : tensors) {
     stream.write_zeros(offset - position).write(tensor.getData(), tensor.getBytes().size());
     position = offset + int64_t(tensor.getBytes().size());
   }
@@ -38,16 +46,36 @@ bool isElementwise(FuncOp function) {
   });
 }
 
-Model::Model(FuncOp function, Interface interface, std::vector<Target> targets, bool isElementwise)
-    : function(function), interface(std::move(interface)), targets(std::move(targets)),
-      weights(function), allowsInPlace(isElementwise) {
-  for (FuncOp kernel : function->getParentOfType<ModuleOp>().getOps<FuncOp>())
+Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool isElementwise)
+    : interface(std::move(ports)), symbols(interface.dims), targets(std::move(targets)),
+      weights(module, interface.gradient ? ArrayRef(interface.gradient->layout.parameters)
+                                         : ArrayRef<HostTensor>()),
+      allowsInPlace(isElementwise) {
+  entries.push_back({module.lookupSymbol<FuncOp>("main"), {interface.inputs, interface.outputs}});
+  if (interface.gradient) {
+    auto forward = module.lookupSymbol<FuncOp>("forward");
+    entries.push_back({forward, interface.gradient->forward});
+    entries.push_back(
+        {module.lookupSymbol<FuncOp>("backward"), interface.gradient->backward, forward});
+  }
+  for (FuncOp kernel : module.getOps<FuncOp>())
     if (kernel.isPrivate()) {
       kernelNumbers[kernel.getName()] = kernels.size();
       kernels.push_back(kernel);
     }
-  if (this->interface.dims.empty())
-    this->interface.workspaceSize = Arena(function).size;
+  module.walk([&](LoopOp loop) {
+    if (!llvm::is_contained(symbols, loop.getCounter()))
+      symbols.push_back(loop.getCounter().str());
+  });
+  if (interface.dims.empty())
+    interface.workspaceSize = Arena(entries[0].function).size;
+}
+
+int32_t Model::getInputDim(const Expr &extent) const {
+  const Atom *atom = extent.getAtom();
+  if (atom && atom->kind == Atom::Symbol)
+    return getSymbolNumber(atom->name);
+  return extent.isConstant() ? -1 : TENON_DERIVED_EXTENT;
 }
 
 std::string Model::getKernelSymbol(unsigned kernel, unsigned variant) const {
@@ -58,7 +86,7 @@ std::string Model::getKernelSymbol(unsigned kernel, unsigned variant) const {
 std::vector<uint8_t> Model::getInPlaceRules() const {
   if (!allowsInPlace)
     return {};
-  FuncOp main = function;
+  FuncOp main = entries[0].function;
   llvm::DenseMap<Value, size_t> firstUse, lastUse;
   llvm::DenseSet<size_t> slicingSteps;
   for (auto [step, launch] : llvm::enumerate(main.getOps<LaunchOp>())) {

@@ -5,23 +5,25 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/emit/Interface.h"
 
-#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringMap.h"
 
 namespace tenon {
 
-/// The constants that launches read, laid out as one run of bytes.
+/// The constants that launches read, and the model's values of parameters, as one run of bytes.
 class Weights {
 public:
-  explicit Weights(FuncOp function);
+  Weights(ModuleOp module, ArrayRef<HostTensor> parameters);
 
   int64_t getSize() const { return size; }
-  int64_t getOffset(ConstantOp constant) const {
-    return offsets.lookup(constant.getValue()).second;
-  }
+  int64_t getOffset(ConstantOp constant) const { return offsets.lookup(constant.getValue()); }
+  int64_t getParameterOffset(size_t parameter) const { return tensors[parameter].second; }
   void write(llvm::raw_ostream &stream) const;
 
 private:
-  llvm::MapVector<mlir::Attribute, std::pair<ConstantOp, int64_t>> offsets;
+  int64_t add(const HostTensor &tensor);
+
+  std::vector<std::pair<HostTensor, int64_t>> tensors;
+  llvm::DenseMap<mlir::Attribute, int64_t> offsets;
   int64_t size = 0;
 };
 
@@ -29,20 +31,36 @@ private:
 /// that a caller may expect to compute it in place.
 bool isElementwise(FuncOp function);
 
-struct Model {
-  /// `function` has been fused and planned.
-  Model(FuncOp function, Interface interface, std::vector<Target> targets, bool isElementwise);
+/// One tenon_function.
+struct Entry {
+  FuncOp function;
+  Signature signature;
+  /// The function whose requirements on the dimensions it has too, if any.
+  FuncOp prerequisite;
+};
 
+struct Model {
+  /// `module` has been fused and planned.
+  Model(ModuleOp module, Interface interface, std::vector<Target> targets, bool isElementwise);
+
+  int32_t getSymbolNumber(StringRef name) const {
+    return int32_t(llvm::find(symbols, name) - symbols.begin());
+  }
+  /// The index among the dimensions of an input's extent, as in tenon_function.input_dims.
+  int32_t getInputDim(const Expr &extent) const;
   FuncOp getKernel(LaunchOp launch) const { return kernels[getKernelNumber(launch)]; }
   unsigned getKernelNumber(LaunchOp launch) const {
     return kernelNumbers.lookup(launch.getKernel());
   }
   std::string getKernelSymbol(unsigned kernel, unsigned variant) const;
-  /// The table of tenon_function.in_place; empty if all of it would be refusals.
+  /// The model's table of tenon_function.in_place; empty if all of it would be refusals.
   std::vector<uint8_t> getInPlaceRules() const;
 
-  FuncOp function;
+  /// In the order of the descriptor.
+  SmallVector<Entry> entries;
   Interface interface;
+  /// The dimensions, then the counters of loops.
+  std::vector<std::string> symbols;
   std::vector<Target> targets;
   std::vector<FuncOp> kernels;
   Weights weights;

@@ -57,6 +57,14 @@ bool suitsTiles(Operation *op) {
          stripViews(rhs).getDefiningOp<ConstantOp>() || getStrides(rhs).back() == Expr(1);
 }
 
+/// A window over planes of channels is better served by one pass that interleaves them. The
+/// gradient of a filter is different: there the batch plays the channels, and rows lie side by
+/// side.
+bool isChannelsFirst(Operation *conv, ArrayRef<std::optional<Expr>> strides) {
+  return shapeOf(conv->getOperand(0)).back() != 1 && strides.back() != Expr(1) &&
+         strides.front() != Expr(1);
+}
+
 class Preparer {
 public:
   explicit Preparer(FuncOp function)
@@ -65,28 +73,36 @@ public:
   void run() {
     cutLongViewChains();
     SmallVector<Operation *> contractions;
-    for (Operation &op : function.front())
-      if (isContraction(&op) && suitsTiles(&op))
-        contractions.push_back(&op);
+    for (Operation *op : collect<Operation *>())
+      if (isContraction(op) && suitsTiles(op))
+        contractions.push_back(op);
     for (Operation *op : contractions)
       prepare(op);
-    for (TransposeOp transpose : llvm::to_vector(function.getOps<TransposeOp>()))
+    for (TransposeOp transpose : collect<TransposeOp>())
       if (isWeight(transpose) && !packedViews.contains(transpose) && !transpose->use_empty())
         foldView(transpose);
     releaseUnusedWeights(function->getParentOfType<ModuleOp>());
   }
 
 private:
+  template <typename Op>
+  SmallVector<Op> collect() {
+    SmallVector<Op> ops;
+    function.walk([&](Op op) { ops.push_back(op); });
+    return ops;
+  }
+
+  /// Next to the value itself, so that a loop does not copy what it does not change.
   Value copy(Value value) {
+    builder.setInsertionPointAfterValue(value);
     return CopyOp::create(builder, value.getLoc(), value.getType(), value);
   }
 
   void cutLongViewChains() {
     llvm::DenseMap<Value, int> weights;
-    for (View view : llvm::to_vector(function.getOps<View>())) {
+    for (View view : collect<View>()) {
       int weight = weights.lookup(view->getOperand(0));
       if (weight >= maxChainWeight) {
-        builder.setInsertionPoint(view);
         view->setOperand(0, copy(view->getOperand(0)));
         weight = 0;
       }
@@ -104,15 +120,13 @@ private:
 
   void prepare(Operation *op) {
     op->setAttr(tiledAttribute, builder.getUnitAttr());
-    builder.setInsertionPoint(op);
     graph.setLocation(op->getLoc());
 
     // Rows may lie anywhere, but the loops over depth must not divide.
     SmallVector<std::optional<Expr>> strides = getStrides(op->getOperand(0));
     if (isa<MatMulOp>(op)
             ? !strides.back()
-            : llvm::is_contained(strides, std::nullopt) ||
-                  (shapeOf(op->getOperand(0)).back() != 1 && strides.back() != Expr(1)))
+            : llvm::is_contained(strides, std::nullopt) || isChannelsFirst(op, strides))
       op->setOperand(0, copy(op->getOperand(0)));
 
     Value rhs = op->getOperand(1), matrix = rhs;
@@ -124,6 +138,7 @@ private:
     Value &prepared = preparedMatrices[matrix][batchRank ? -1 : getGroupCount(op)];
     if (!prepared)
       prepared = layOut(op, matrix, batchRank);
+    builder.setInsertionPoint(op);
     op->setOperand(1, graph.broadcast(prepared, shape));
     releaseIfDead(rhs);
   }
@@ -157,6 +172,7 @@ private:
     Expr depth = product(shape.drop_front(batchRank).drop_back());
     Expr columns = floorDiv(shape.back(), groups), panels = ceilDiv(columns, width);
 
+    builder.setInsertionPointAfterValue(matrix);
     Value packed;
     std::optional<HostTensor> weight =
         isWeight(matrix) ? llvm::expectedToOptional(evaluateViews(matrix)) : std::nullopt;

@@ -7,9 +7,10 @@ namespace tenon {
 
 /// A frame is an array of 64-bit cells, whatever the size of a pointer.
 enum FrameCell : uint8_t {
-  /// Points to the value of each dimension.
+  /// Points to the value of each symbol.
   DimsCell,
-  /// A gather that meets a bad index sets the first to 1, and leaves the index and the extent.
+  /// A gather or scatter that meets a bad index sets the first to 1, and leaves the index and the
+  /// extent.
   FaultCell,
   FaultIndexCell,
   FaultExtentCell,

@@ -70,6 +70,8 @@ private:
     if (position < nest.loops.size())
       return emitLoop(nest, position, 0, nest.loops[position].extent);
     nodes.emitStores(nest.stores);
+    if (nest.scatter)
+      nodes.emit(nest.scatter);
     for (const Nest &inner : nest.inner)
       unlessEmpty(inner, [&] { emitLoops(inner, 0); });
   }

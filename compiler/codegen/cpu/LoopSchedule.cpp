@@ -335,6 +335,29 @@ private:
   const Target &target;
 };
 
+/// Updates can meet only if they agree on the axes that they share with the result. So those axes
+/// can be spread over threads and lanes, while the others keep their order.
+Nest scheduleScatter(Program &program, FuncOp kernel, ScatterOp scatter, const Target &target) {
+  ShapeRef shape = shapeOf(scatter.getUpdates());
+  Nest nest{.scatter = Lowering(program, kernel).lowerUpdate(scatter, makeIndices(shape))};
+  SmallVector<Loop> shared, ordered;
+  for (auto [axis, extent] : llvm::enumerate(shape))
+    if (extent != 1)
+      (llvm::is_contained(scatter.getAxes(), int64_t(axis)) ? shared : ordered)
+          .push_back({unsigned(axis), extent});
+  if (!shared.empty() && nest.scatter->expr.getStride(shared.back().id) == Expr(1) &&
+      llvm::none_of(ArrayRef(nest.scatter->operands).drop_back(),
+                    [&](const Node *index) { return index->mask & maskOf(shared.back().id); })) {
+    ordered.push_back(shared.pop_back_val());
+    nest.vectorLoop = ordered.back().id;
+    nest.lanes = getNaturalLanes(collectNodes(nest.scatter), ordered.back().id, target);
+  }
+  nest.parallelDepth = shared.size();
+  nest.loops = shared;
+  llvm::append_range(nest.loops, ordered);
+  return nest;
+}
+
 } // namespace
 
 unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target &target) {
@@ -352,6 +375,8 @@ unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target
 }
 
 std::vector<Nest> scheduleLoops(Program &program, FuncOp kernel, const Target &target) {
+  if (auto scatter = getRoot(kernel).getDefiningOp<ScatterOp>())
+    return {scheduleScatter(program, kernel, scatter, target)};
   return Scheduler(program, target).run(kernel);
 }
 

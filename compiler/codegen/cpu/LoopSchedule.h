@@ -13,8 +13,9 @@ constexpr int64_t maxShuffledStride = 8;
 struct Nest {
   /// Outermost first.
   SmallVector<Loop> loops;
-  /// What each iteration does: these stores, or these nests in turn.
+  /// What each iteration does: these stores, this scatter, or these nests in turn.
   SmallVector<Store> stores;
+  const Node *scatter = nullptr;
   std::vector<Nest> inner;
 
   /// The id of the loop that takes `lanes * unroll` iterations at a time.

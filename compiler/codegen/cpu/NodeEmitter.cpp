@@ -73,7 +73,8 @@ Value NodeEmitter::emitUncached(const Node &node) {
   case Node::Load:
     return emitLoad(node);
   case Node::Gather:
-    return emitGather(node);
+  case Node::Scatter:
+    return emitIndexed(node);
   case Node::Reduce:
     return emitReduce(node);
   case Node::Map: {
@@ -157,9 +158,9 @@ void NodeEmitter::reportBadIndex(Value indices, Value isBad, const Expr &extent)
   loops.branch(anyBad, report, [] { return Values(); });
 }
 
-Value NodeEmitter::emitGather(const Node &node) {
+Value NodeEmitter::emitIndexed(const Node &node) {
   uint64_t indexMask = 0;
-  for (const Node *operand : node.operands)
+  for (const Node *operand : ArrayRef(node.operands).take_front(node.loops.size()))
     indexMask |= operand->mask;
   Lanes lanes = loops.getLanes(indexMask);
   unsigned count = loops.getLanes(node.mask).count;
@@ -192,7 +193,18 @@ Value NodeEmitter::emitGather(const Node &node) {
     loops.bind(node.loops[axis].id, vector::ExtractOp::create(builder, coordinates[axis], lane),
                [&] { self(self, axis + 1, lane, body); });
   };
+  auto write = [&] {
+    Value update = emit(node.operands.back(), count);
+    withCoordinates(withCoordinates, 0, 0, [&] {
+      if (node.function != Function::Cast)
+        update = combine(node, memory.load(node.slot, node.expr), update);
+      memory.store(node.slot, node.expr, update);
+    });
+    return Values{update};
+  };
   auto read = [&] {
+    if (node.kind == Node::Scatter)
+      return write();
     Value value;
     if (lanes.count == 1) {
       withCoordinates(withCoordinates, 0, 0, [&] { value = memory.load(node.slot, node.expr); });

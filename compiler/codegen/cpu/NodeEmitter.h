@@ -10,6 +10,7 @@ public:
   NodeEmitter(LoopBuilder &loops, const Target &target)
       : memory(loops, target), loops(loops), builder(loops.builder), target(target) {}
 
+  Value emit(const Node *node);
   /// Computes all the values, and then stores them.
   void emitStores(ArrayRef<Store> stores);
   /// The neutral element of a reduction, in `count` lanes.
@@ -26,14 +27,14 @@ public:
   VectorMemory memory;
 
 private:
-  Value emit(const Node *node);
   /// The node's value in `count` lanes.
   Value emit(const Node *node, unsigned count);
   Value emitUncached(const Node &node);
   Value emitConstant(ElementType type, uint64_t bits, unsigned count);
   Value emitIndex(const Node &node);
   Value emitLoad(const Node &node);
-  Value emitGather(const Node &node);
+  /// A gather or a scatter.
+  Value emitIndexed(const Node &node);
   void reportBadIndex(Value indices, Value isBad, const Expr &extent);
 
   Value emitReduce(const Node &node);

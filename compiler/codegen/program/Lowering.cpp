@@ -134,22 +134,44 @@ const Node *Lowering::lowerJoin(Operation *op, ShapeRef index) {
   return lower({op->getOperand(operand), source});
 }
 
-const Node *Lowering::lowerGather(GatherOp gather, ShapeRef index) {
-  Node node{.kind = Node::Gather, .type = gather.getType().getElementType()};
-  Element source{gather.getInput(), {}};
-  for (auto [axis, extent] : llvm::zip(gather.getAxes(), shapeOf(source.tensor))) {
+Shape Lowering::lowerIndices(Node &node, ShapeRef shape, ValueRange indices, ArrayRef<int64_t> axes,
+                             ShapeRef index) {
+  Shape coordinates;
+  for (auto [axis, extent] : llvm::zip(axes, shape)) {
     if (axis >= 0) {
-      source.index.push_back(index[axis]);
+      coordinates.push_back(index[axis]);
       continue;
     }
     size_t position = node.loops.size();
-    node.operands.push_back(lower({gather.getIndices()[position], Shape(index)}));
+    node.operands.push_back(lower({indices[position], Shape(index)}));
     node.loops.push_back({unsigned(firstGatherId + position), extent});
-    source.index.push_back(node.loops.back().getIndex());
+    coordinates.push_back(node.loops.back().getIndex());
   }
-  Access access = getAccess(source);
+  return coordinates;
+}
+
+const Node *Lowering::lowerGather(GatherOp gather, ShapeRef index) {
+  Node node{.kind = Node::Gather, .type = gather.getType().getElementType()};
+  Value input = gather.getInput();
+  Access access = getAccess(
+      {input, lowerIndices(node, shapeOf(input), gather.getIndices(), gather.getAxes(), index)});
   node.slot = access.slot;
   node.expr = access.address;
+  return program.get(std::move(node));
+}
+
+const Node *Lowering::lowerUpdate(ScatterOp scatter, ShapeRef index) {
+  Node node{.kind = Node::Scatter,
+            .type = scatter.getType().getElementType(),
+            .function = scatter.getFunction().value_or(Cast)};
+  Access access = getResultAccess(
+      lowerIndices(node, shapeOf(scatter), scatter.getIndices(), scatter.getAxes(), index));
+  node.slot = access.slot;
+  node.expr = access.address;
+  node.operands.push_back(lower({scatter.getUpdates(), Shape(index)}));
+  // Every update takes effect, even one that is the same as the last.
+  for (const Expr &coordinate : index)
+    node.mask |= coordinate.getIndexMask();
   return program.get(std::move(node));
 }
 

@@ -30,6 +30,8 @@ public:
 
   /// The store of element `index` of the kernel's result.
   Store lowerResult(ShapeRef index);
+  /// The effect of update `index`, for a kernel whose root is a scatter.
+  const Node *lowerUpdate(ScatterOp scatter, ShapeRef index);
   /// Makes `node` the value of an element.
   void define(const Element &element, const Node *node);
   /// Where an element of an argument, or of a view of one, is.
@@ -43,6 +45,9 @@ private:
   const Node *lowerOp(Operation *op, ShapeRef index);
   const Node *lowerJoin(Operation *op, ShapeRef index);
   const Node *lowerGather(GatherOp gather, ShapeRef index);
+  /// Adds the indices of a gather or scatter to `node`, and gives the coordinates that they pick.
+  Shape lowerIndices(Node &node, ShapeRef shape, ValueRange indices, ArrayRef<int64_t> axes,
+                     ShapeRef index);
   const Node *lowerSoftmax(SoftmaxOp softmax, ShapeRef index);
   const Node *lowerNormalize(NormalizeOp normalize, ShapeRef index);
   /// Combines `getTerm` of the elements that each step of the reducing op reads.

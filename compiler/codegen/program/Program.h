@@ -27,6 +27,7 @@ struct Node {
     Index,       ///< the value of `expr`
     Load,        ///< element `expr` of `slot`, once `operands` have been computed
     Gather,      ///< element `expr` of `slot`, where `operands` give the indices of `loops`
+    Scatter,     ///< like Gather, but writes one more operand there, with `function` unless a cast
     Map,         ///< `function` of `operands`
     Reduce,      ///< `function` over all `operands` at every step of `loops`
     Keep,        ///< its operand, which it also stores as element `expr` of `slot`
@@ -44,7 +45,9 @@ struct Node {
   /// The loop indices that the value depends on, but for those of `loops`.
   uint64_t mask = 0;
 
-  bool accessesMemory() const { return kind == Load || kind == Gather || kind == Keep; }
+  bool accessesMemory() const {
+    return kind == Load || kind == Gather || kind == Scatter || kind == Keep;
+  }
   bool operator==(const Node &) const = default;
 };
 

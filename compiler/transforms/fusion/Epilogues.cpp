@@ -26,7 +26,8 @@ llvm::DenseMap<Operation *, Operation *> findEpilogues(mlir::Block &block) {
       members.push_back(next);
       if (users.empty())
         closedCount = members.size();
-      users.insert(next->user_begin(), next->user_end());
+      for (Operation *user : next->getUsers())
+        users.insert(block.findAncestorOpInBlock(*user));
     } while (!users.empty() && members.size() < maxEpilogueOps && isa<MapOp>(*users.begin()) &&
              !lastOps.contains(*users.begin()));
     for (Operation *member : ArrayRef(members).take_front(closedCount))

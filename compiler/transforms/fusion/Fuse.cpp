@@ -14,9 +14,36 @@ namespace tenon {
 namespace {
 
 void eraseDeadOps(mlir::Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
-    if (op.getNumResults() > 0 && op.use_empty())
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    if (op.getNumResults() > 0 && op.use_empty()) {
       op.erase();
+      continue;
+    }
+    for (mlir::Region &region : op.getRegions())
+      eraseDeadOps(region.front());
+  }
+}
+
+/// Erases the graph ops that launches now stand for, and takes the values out of control flow.
+void eraseGraph(mlir::Block &block, const FusionPlan &plan) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    mlir::OpBuilder builder(&op);
+    Operation *bare = nullptr;
+    if (auto branch = dyn_cast<IfOp>(op))
+      bare = IfOp::create(builder, op.getLoc(), mlir::TypeRange(),
+                          plan.places.at(branch.getCondition()).buffer);
+    else if (auto loop = dyn_cast<LoopOp>(op))
+      bare = LoopOp::create(builder, op.getLoc(), mlir::TypeRange(), loop.getCounter(),
+                            loop.getCount(), ValueRange());
+    for (mlir::Region &region : op.getRegions()) {
+      region.front().getTerminator()->setOperands({});
+      eraseGraph(region.front(), plan);
+      region.front().eraseArguments(0, region.getNumArguments());
+      bare->getRegion(region.getRegionNumber()).takeBody(region);
+    }
+    if (bare || (op.getNumResults() > 0 && op.use_empty()))
+      op.erase();
+  }
 }
 
 /// Hashes kernels by what they compute, so that equal ones are compiled once.
@@ -80,17 +107,17 @@ private:
   Value clone(Operation *op) {
     SmallVector<Value> operands;
     for (mlir::OpOperand &operand : op->getOpOperands()) {
-      bool isAddressed = isTiled(op) || (isa<GatherOp>(op) && operand.getOperandNumber() == 0);
+
       operands.push_back(plan.holes.contains(&operand)
                              ? HoleOp::create(builder, op->getLoc(), operand.get().getType())
-                             : import(operand.get(), isAddressed));
+                             : import(operand.get(), isAddressed(operand)));
     }
     Operation *copy = builder.clone(*op);
     copy->setOperands(operands);
     if (auto constant = dyn_cast<ConstantOp>(copy))
       constant.removeWeightAttr();
-    // A fault is reported at a launch's first location, and only a gather has faults.
-    if (isa<GatherOp>(op))
+    // A fault is reported at a launch's first location, and only these have faults.
+    if (isa<GatherOp, ScatterOp>(op))
       locations.insert(locations.begin(), op->getLoc());
     else if (!isa<ConstantOp>(op))
       locations.push_back(op->getLoc());
@@ -98,19 +125,19 @@ private:
   }
 
   /// A splat becomes part of the code, unless its user needs it in memory.
-  Value import(Value value, bool isAddressed) {
+  Value import(Value value, bool needsAddress) {
     auto stored = plan.places.find(value);
     bool isInMemory = stored != plan.places.end() || isPreexisting(value);
-    isAddressed &= !isInMemory;
-    if (Value known = imported[isAddressed].lookup(value))
+    needsAddress &= !isInMemory;
+    if (Value known = imported[needsAddress].lookup(value))
       return known;
     Value result;
-    if (isInMemory || (isAddressed && value.getDefiningOp<ConstantOp>())) {
+    if (isInMemory || (needsAddress && value.getDefiningOp<ConstantOp>())) {
       places.push_back(stored != plan.places.end()
                            ? stored->second
                            : Place{value, {0, rowMajorStrides(shapeOf(value))}});
       result = kernel.front().addArgument(value.getType(), value.getLoc());
-    } else if (Operation *op = value.getDefiningOp(); isAddressed) {
+    } else if (Operation *op = value.getDefiningOp(); needsAddress) {
       Value source = import(op->getOperand(0), true);
       Operation *view = builder.clone(*op);
       view->setOperand(0, source);
@@ -118,7 +145,7 @@ private:
     } else {
       result = clone(op);
     }
-    return imported[isAddressed][value] = result;
+    return imported[needsAddress][value] = result;
   }
 
   void setStrides(unsigned slot, Shape strides) {
@@ -146,8 +173,8 @@ private:
 };
 
 bool hasWork(const FusionPlan &plan, Operation *op) {
-  if (op->getNumResults() != 1 || !plan.places.contains(op->getResult(0)) ||
-      typeOf(op->getResult(0)).getElementCount() == 0)
+  if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
+      !plan.places.contains(op->getResult(0)) || typeOf(op->getResult(0)).getElementCount() == 0)
     return false;
   return !isa<ConcatOp>(op) || !llvm::all_of(op->getOpOperands(), [&](mlir::OpOperand &operand) {
     return plan.holes.contains(&operand);
@@ -168,26 +195,30 @@ struct FusePass : impl::FuseBase<FusePass> {
     eraseDeadOps(block);
     FusionPlan plan = planFusion(function, enabled);
 
-    // A concat's buffer is written before the concat itself is reached.
-    for (BufferOp buffer : llvm::to_vector(block.getOps<BufferOp>()))
-      buffer->moveBefore(&block.front());
-
-    for (Operation &op : block) {
-      if (!hasWork(plan, &op))
-        continue;
-      KernelBuilder builder(plan, &op);
-      FuncOp kernel = builder.getKernel();
-      auto [known, isNew] = kernels.insert(kernel);
-      if (isNew) {
-        kernel.setName("kernel" + std::to_string(kernels.size() - 1));
-        getOperation().push_back(kernel);
-      } else {
-        kernel.erase();
-      }
-      builder.launch(cast<FuncOp>(*known).getName());
+    // Buffers go first: a concat's is written before the concat itself is reached.
+    SmallVector<Operation *> ops;
+    block.walk([&](Operation *op) { ops.push_back(op); });
+    for (Operation *op : ops) {
+      if (isa<BufferOp>(op))
+        op->moveBefore(&block.front());
+      else if (hasWork(plan, op))
+        outline(plan, op);
     }
     block.getTerminator()->setOperands(plan.outputs);
-    eraseDeadOps(block);
+    eraseGraph(block, plan);
+  }
+
+  void outline(const FusionPlan &plan, Operation *root) {
+    KernelBuilder builder(plan, root);
+    FuncOp kernel = builder.getKernel();
+    auto [known, isNew] = kernels.insert(kernel);
+    if (isNew) {
+      kernel.setName("kernel" + std::to_string(kernels.size() - 1));
+      getOperation().push_back(kernel);
+    } else {
+      kernel.erase();
+    }
+    builder.launch(cast<FuncOp>(*known).getName());
   }
 
   llvm::DenseSet<Operation *, KernelInfo> kernels;

@@ -24,10 +24,13 @@ constexpr int64_t minPlacedRun = 16;
 constexpr double roundTripCost = 6;
 
 struct Kernel {
+  mlir::Block *block;
   /// The extent of each loop index by id: the axes of the root, then those of a reduction.
   Shape extents;
   size_t rank = 0;
-  bool isTiled = false, hasReduction = false;
+  /// Its emitter has loops of its own, which can neither be cut nor hold a reduction.
+  bool isPlain = false;
+  bool hasReduction = false;
   size_t opCount = 0, pieceCount = 1;
   SmallVector<SmallVector<std::pair<unsigned, Expr>>> cuts;
 };
@@ -101,23 +104,69 @@ std::optional<Layout> getSourceLayout(Operation *view, const Layout &layout) {
 
 class Planner {
 public:
-  Planner(FuncOp function, bool fuse)
-      : block(function.front()), builder(function), fuse(fuse), epilogues(findEpilogues(block)) {}
-
-  FusionPlan run() {
-    Operation *terminator = block.getTerminator();
+  Planner(FuncOp function, bool fuse) : builder(function), fuse(fuse) {
+    Operation *terminator = function.front().getTerminator();
     for (mlir::OpOperand &result : terminator->getOpOperands()) {
       Place place = allocate(result.get(), terminator);
       plan.outputs.push_back(place.buffer);
       bind(result, {place, true, nullptr});
     }
-    for (Operation *op = terminator->getPrevNode(); op; op = op->getPrevNode())
-      if (op->getNumResults() == 1 && !isa<ConstantOp, BufferOp>(op))
-        visit(op);
-    return std::move(plan);
+    visit(function.front());
   }
 
+  FusionPlan plan;
+
 private:
+  void visit(mlir::Block &block) {
+    epilogues.insert_range(findEpilogues(block));
+    for (Operation *op = block.getTerminator()->getPrevNode(); op; op = op->getPrevNode()) {
+      if (auto branch = dyn_cast<IfOp>(op))
+        visitIf(branch);
+      else if (auto loop = dyn_cast<LoopOp>(op))
+        visitLoop(loop);
+      else if (!isa<ConstantOp, BufferOp, RequireOp>(op))
+        visit(op);
+    }
+  }
+
+  void visitIf(IfOp branch) {
+    for (mlir::OpResult result : branch.getResults()) {
+      Place place = store(result, wants[result].offer);
+      for (mlir::Region &region : branch->getRegions())
+        bind(region.front().getTerminator()->getOpOperand(result.getResultNumber()),
+             {place, true, nullptr});
+    }
+    bindCopy(branch.getConditionMutable(),
+             {allocate(branch.getCondition(), branch), true, nullptr});
+    for (mlir::Region &region : branch->getRegions())
+      visit(region.front());
+  }
+
+  /// A carried value lives in its result's place. The body writes the next one elsewhere, and
+  /// copies it over once nothing needs the old. Items go straight to their row of the stack.
+  void visitLoop(LoopOp loop) {
+    Operation *yield = loop.getBody()->getTerminator();
+    size_t carried = loop.getInitial().size();
+    for (auto [position, result, yielded] :
+         llvm::enumerate(loop.getResults(), yield->getOpOperands())) {
+      Place place = store(result, wants[result].offer);
+      if (position < carried) {
+        plan.places[loop.getBody()->getArgument(position)] = place;
+        bindCopy(loop.getInitialMutable()[position], {place, true, nullptr});
+        place = allocate(result, loop);
+      } else {
+        Shape &strides = place.layout.strides;
+        place.layout.offset += loop.getIteration() * strides.front();
+        strides.erase(strides.begin());
+      }
+      bind(yielded, {place, true, nullptr});
+    }
+    for (size_t position : llvm::seq(carried))
+      bindCopy(yield->getOpOperand(position),
+               {plan.places.at(loop.getResult(position)), true, nullptr});
+    visit(*loop.getBody());
+  }
+
   void visit(Operation *op) {
     Value value = op->getResult(0);
     Wants wanted = std::move(wants[value]);
@@ -126,14 +175,19 @@ private:
       wanted.offer.reset();
 
     if (mustStore(op, wanted)) {
-      Place place = wanted.offer ? wanted.offer->place : allocate(value, op);
-      if (wanted.offer && wanted.offer->hole)
-        plan.holes.insert(wanted.offer->hole);
-      plan.places[value] = place;
-      Kernel &kernel = kernels.emplace_back(Kernel{.extents = Shape(shapeOf(value)),
-                                                   .rank = size_t(rankOf(value)),
-                                                   .isTiled = fuse && epilogues.contains(op)});
-      wanted.demands = {{&kernel, getDomainIndices(value)}};
+      Place place = store(value, wanted.offer);
+      // A scatter's loops run over its updates.
+      if (auto scatter = dyn_cast<ScatterOp>(op)) {
+        bindCopy(scatter.getInputMutable(), {place, true, &scatter.getInputMutable()});
+        value = scatter.getUpdates();
+      }
+      Kernel &kernel =
+          kernels.emplace_back(Kernel{.block = op->getBlock(),
+                                      .extents = Shape(shapeOf(value)),
+                                      .rank = size_t(rankOf(value)),
+                                      .isPlain = isa<ScatterOp>(op) || epilogues.contains(op)});
+      wanted.demands = {
+          {&kernel, isa<ScatterOp>(op) ? makeIndices(shapeOf(value)) : getDomainIndices(value)}};
       if (isa<ConcatOp, PadOp>(op) && !offerPieces(op, place))
         return;
     } else if (wanted.needsMemory) {
@@ -150,7 +204,7 @@ private:
       return true;
     if (isa<View>(op))
       return false;
-    if (wanted.needsMemory || isa<CopyOp>(op) ||
+    if (wanted.needsMemory || isa<CopyOp, ScatterOp>(op) ||
         (isa<DimsOp>(op) && cast<DimsOp>(op).getValues().size() > 1))
       return true;
     if (isa<IotaOp, DimsOp>(op))
@@ -197,7 +251,7 @@ private:
 
   /// A reduction joins a kernel only where each of its results is then computed once.
   static bool canNestReduction(Operation *op, const Demand &demand) {
-    if (demand.kernel->isTiled || demand.kernel->hasReduction || demand.kernel->pieceCount > 1 ||
+    if (demand.kernel->isPlain || demand.kernel->hasReduction || demand.kernel->pieceCount > 1 ||
         demand.countEvaluations() > double(typeOf(op->getResult(0)).getElementCount().estimate()))
       return false;
     if (!isNormalization(op))
@@ -235,7 +289,7 @@ private:
     for (const Demand &demand : demands) {
       const Kernel &kernel = *demand.kernel;
       auto cuts = findCuts(op, demand);
-      if (!cuts || (!cuts->empty() && (kernel.isTiled || kernel.hasReduction)))
+      if (!cuts || (!cuts->empty() && (kernel.isPlain || kernel.hasReduction)))
         return false;
       size_t &count = pieces.try_emplace(demand.kernel, kernel.pieceCount).first->second;
       if ((count *= countNewPieces(kernel, *cuts)) > maxPieces)
@@ -249,6 +303,11 @@ private:
   void addDemand(Value value, Demand demand) {
     if (isPreexisting(value))
       return;
+    // Work from outside a region is done there, once.
+    if (value.getParentBlock() != demand.kernel->block) {
+      wants[value].needsMemory = true;
+      return;
+    }
     SmallVector<Demand, 2> &demands = wants[value].demands;
     if (demands.size() > maxDemands && !value.getDefiningOp<View>())
       return;
@@ -271,7 +330,7 @@ private:
     if (isReducing(op) && !isTiled(op))
       return demandTerms(op, demand);
     for (mlir::OpOperand &operand : op->getOpOperands()) {
-      if (isTiled(op) || (isa<GatherOp>(op) && operand.getOperandNumber() == 0))
+      if (isAddressed(operand))
         wants[operand.get()].needsMemory = true;
       else
         addDemand(operand.get(), demand);
@@ -326,21 +385,33 @@ private:
     return {buffer, {0, rowMajorStrides(shapeOf(value))}};
   }
 
-  bool tryOffer(Value value, const Offer &offer) {
-    if (isPreexisting(value) || value.getDefiningOp<ConstantOp>() || wants[value].offer)
+  Place store(Value value, const std::optional<Offer> &offer) {
+    if (offer && offer->hole)
+      plan.holes.insert(offer->hole);
+    return plan.places[value] = offer ? offer->place : allocate(value, value.getDefiningOp());
+  }
+
+  bool tryOffer(mlir::OpOperand &operand, const Offer &offer) {
+    Operation *producer = operand.get().getDefiningOp();
+    if (!producer || isa<ConstantOp>(producer) ||
+        producer->getBlock() != operand.getOwner()->getBlock() || wants[operand.get()].offer)
       return false;
-    wants[value].offer = offer;
+    wants[operand.get()].offer = offer;
     return true;
   }
 
   /// Makes `operand` end up in the offered place, through a copy if it has a place already.
   void bind(mlir::OpOperand &operand, const Offer &offer) {
-    if (tryOffer(operand.get(), offer))
-      return;
-    builder.setInsertionPoint(operand.getOwner());
-    operand.set(CopyOp::create(builder, operand.getOwner()->getLoc(), operand.get().getType(),
-                               operand.get()));
-    tryOffer(operand.get(), offer);
+    if (!tryOffer(operand, offer))
+      bindCopy(operand, offer);
+  }
+
+  /// For a place that will be overwritten, and so cannot serve the value's other users.
+  void bindCopy(mlir::OpOperand &operand, const Offer &offer) {
+    Operation *user = operand.getOwner();
+    builder.setInsertionPoint(user);
+    operand.set(CopyOp::create(builder, user->getLoc(), operand.get().getType(), operand.get()));
+    tryOffer(operand, offer);
   }
 
   /// A reshape or transpose needs no kernel if its operand can be written to the same memory.
@@ -350,7 +421,7 @@ private:
     if (!layout || !isWorthWritingTo(shapeOf(source), *layout))
       return false;
     offer.place.layout = *layout;
-    return tryOffer(source, offer);
+    return tryOffer(view->getOpOperand(0), offer);
   }
 
   /// Offers the operands of a stored concat or pad their parts of it. Gives whether the op's own
@@ -364,18 +435,16 @@ private:
       if (isWide)
         bind(operand, offer);
       else if (fuse && isWorthWritingTo(shapeOf(operand.get()), offer.place.layout))
-        tryOffer(operand.get(), offer);
+        tryOffer(operand, offer);
     }
     return !isWide;
   }
 
-  mlir::Block &block;
   mlir::OpBuilder builder;
   bool fuse;
   llvm::DenseMap<Operation *, Operation *> epilogues;
   std::deque<Kernel> kernels;
   llvm::DenseMap<Value, Wants> wants;
-  FusionPlan plan;
 };
 
 } // namespace
@@ -384,6 +453,13 @@ bool isPreexisting(Value value) {
   return isa<mlir::BlockArgument>(value) || (value.getDefiningOp<ConstantOp>() && !getSplat(value));
 }
 
-FusionPlan planFusion(FuncOp function, bool fuse) { return Planner(function, fuse).run(); }
+FusionPlan planFusion(FuncOp function, bool fuse) {
+  return std::move(Planner(function, fuse).plan);
+}
+
+bool isAddressed(mlir::OpOperand &operand) {
+  Operation *op = operand.getOwner();
+  return isTiled(op) || (isa<GatherOp, ScatterOp>(op) && operand.getOperandNumber() == 0);
+}
 
 } // namespace tenon

@@ -15,7 +15,7 @@ struct Place {
 struct FusionPlan {
   /// Each op whose result is here is the root of a kernel.
   llvm::DenseMap<Value, Place> places;
-  /// The operands of a stored concat or pad that their own kernels write into it.
+  /// The operands of a stored concat, pad or scatter that their own kernels write into it.
   llvm::DenseSet<mlir::OpOperand *> holes;
   /// The buffer of each result of the function.
   SmallVector<Value> outputs;
@@ -23,6 +23,8 @@ struct FusionPlan {
 
 /// Whether kernels read `value` from memory that it has from the start.
 bool isPreexisting(Value value);
+/// Whether an op finds this operand's elements by their addresses, instead of computing them.
+bool isAddressed(mlir::OpOperand &operand);
 
 /// Adds buffers and copies to `function`, which has no dead ops. Unless `fuse` is set, only views
 /// and sources go into the kernels of their users.

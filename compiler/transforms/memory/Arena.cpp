@@ -5,10 +5,43 @@
 
 namespace tenon {
 
-Expr getAllocatedSize(BufferOp buffer) {
-  TensorType type = buffer.getType();
+Expr getAllocatedSize(TensorType type) {
   Expr bytes = type.getElementCount() * getByteSize(type.getElementType());
   return ceilDiv(bytes, TENON_WORKSPACE_ALIGNMENT) * TENON_WORKSPACE_ALIGNMENT;
+}
+
+/// Numbers the launches of `block` from `step` on, and extends the lifetimes of what they touch.
+static void findLifetimes(mlir::Block &block, const llvm::DenseMap<Value, unsigned> &positions,
+                          std::vector<Lifetime> &buffers, int32_t &step) {
+  for (Operation &op : block) {
+    int32_t first = step;
+    auto touch = [&](Value buffer, int32_t last) {
+      if (auto found = positions.find(buffer); found != positions.end()) {
+        Lifetime &lifetime = buffers[found->second];
+        lifetime.first = lifetime.first < 0 ? first : std::min(lifetime.first, first);
+        lifetime.last = last;
+      }
+    };
+    // An `if` reads its condition before the next launch starts, so that needs no step.
+    if (isa<LaunchOp, IfOp>(op))
+      for (Value buffer : op.getOperands())
+        touch(buffer, step);
+    step += isa<LaunchOp>(op);
+    for (mlir::Region &region : op.getRegions())
+      findLifetimes(region.front(), positions, buffers, step);
+    // What a loop shares with the launches around it must last through all of its iterations.
+    if (isa<LoopOp>(op)) {
+      llvm::DenseSet<Value> seen;
+      op.walk([&](LaunchOp launch) {
+        for (Value buffer : launch.getBuffers())
+          if (positions.contains(buffer) && seen.insert(buffer).second &&
+              llvm::any_of(buffer.getUsers(), [&](Operation *user) {
+                return !isa<BufferOp>(user) && !op.isAncestor(user);
+              }))
+            touch(buffer, std::max(step - 1, buffers[positions.lookup(buffer)].last));
+      });
+    }
+  }
 }
 
 Arena::Arena(FuncOp function) {
@@ -31,17 +64,15 @@ Arena::Arena(FuncOp function) {
     size = std::max(size, offset + bytes);
   }
 
+  int32_t step = 0;
+  findLifetimes(block, positions, buffers, step);
   SmallVector<unsigned> byStart;
-  for (auto [step, launch] : llvm::enumerate(block.getOps<LaunchOp>()))
-    for (Value buffer : launch.getBuffers())
-      if (auto found = positions.find(buffer); found != positions.end()) {
-        Lifetime &lifetime = buffers[found->second];
-        lifetime.last = int32_t(step);
-        if (lifetime.first < 0) {
-          lifetime.first = lifetime.last;
-          byStart.push_back(found->second);
-        }
-      }
+  for (auto [position, lifetime] : llvm::enumerate(buffers))
+    if (lifetime.first >= 0)
+      byStart.push_back(position);
+  llvm::sort(byStart, [&](unsigned a, unsigned b) {
+    return std::pair(buffers[a].first, a) < std::pair(buffers[b].first, b);
+  });
 
   SmallVector<unsigned> live;
   for (unsigned position : byStart) {

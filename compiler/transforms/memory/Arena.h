@@ -9,7 +9,8 @@ namespace tenon {
 constexpr int64_t assumedExtent = 128;
 
 /// The bytes that a buffer takes up, which keep the next one aligned.
-Expr getAllocatedSize(BufferOp buffer);
+Expr getAllocatedSize(TensorType type);
+inline Expr getAllocatedSize(BufferOp buffer) { return getAllocatedSize(buffer.getType()); }
 
 /// Whether the buffer's place and size are both known at compile time.
 inline bool isFixed(BufferOp buffer) {
