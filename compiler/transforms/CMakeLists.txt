@@ -17,6 +17,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   simplify/Algebra.cpp
   simplify/Broadcasts.cpp
   simplify/ConstantFolding.cpp
+  simplify/ControlFlow.cpp
   simplify/EmptyTensors.cpp
   simplify/Epilogues.cpp
   simplify/Gathers.cpp

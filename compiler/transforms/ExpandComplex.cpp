@@ -25,11 +25,12 @@ public:
 
   LogicalResult run() {
     mlir::Block &body = function.front();
-    SmallVector<Operation *> ops;
-    for (Operation &op : body.without_terminator())
-      if (llvm::any_of(op.getOperands(), isComplexValue) ||
-          llvm::any_of(op.getResults(), isComplexValue))
-        ops.push_back(&op);
+    SmallVector<Operation *> ops = listOps(function);
+    Operation *terminator = ops.pop_back_val();
+    llvm::erase_if(ops, [](Operation *op) {
+      return llvm::none_of(op->getOperands(), isComplexValue) &&
+             llvm::none_of(op->getResults(), isComplexValue);
+    });
 
     opBuilder.setInsertionPointToStart(&body);
     for (Value argument : body.getArguments())
@@ -38,15 +39,17 @@ public:
     for (Operation *op : ops) {
       opBuilder.setInsertionPoint(op);
       builder.setLocation(op->getLoc());
-      Value result = op->getResult(0);
-      if (isComplexValue(result)) {
+      if (isa<YieldOp>(op)) {
+        YieldOp::create(opBuilder, op->getLoc(), flatten(op->getOperands()));
+      } else if (isa<IfOp, LoopOp>(op)) {
+        expandControlFlow(op);
+      } else if (isComplexValue(op->getResult(0))) {
         ComplexParts expanded = expand(op);
-        parts[result] = expanded;
+        parts[op->getResult(0)] = expanded;
       } else {
-        result.replaceAllUsesWith(expandToReal(cast<MapOp>(op)));
+        op->getResult(0).replaceAllUsesWith(expandToReal(cast<MapOp>(op)));
       }
     }
-    Operation *terminator = body.getTerminator();
     opBuilder.setInsertionPoint(terminator);
     for (mlir::OpOperand &result : terminator->getOpOperands())
       if (parts.contains(result.get()))
@@ -56,10 +59,11 @@ public:
 
     for (Operation *op : llvm::reverse(ops))
       op->erase();
+    function.walk([](LoopOp loop) { loop.getBody()->eraseArguments(isComplexValue); });
     function.setType(
         opBuilder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
     if (!parts.empty())
-      eraseDeadOps(function);
+      eraseDeadOps(function.front());
     return success();
   }
 
@@ -96,6 +100,46 @@ private:
     return deinterleave(builder.constant(HostTensor::from(type, shape, tensor.getBytes())));
   }
 
+  /// `values` with two parts in place of each complex one.
+  SmallVector<Value> flatten(ValueRange values) {
+    SmallVector<Value> reals;
+    for (Value value : values) {
+      if (auto found = parts.find(value); found != parts.end())
+        reals.append({found->second.real, found->second.imaginary});
+      else
+        reals.push_back(value);
+    }
+    return reals;
+  }
+
+  /// Moves the regions to an op that has two results, and carried values, for each complex one.
+  void expandControlFlow(Operation *op) {
+    auto getPartType = [](Value z) {
+      return typeOf(z).withElementType(getRealType(elementTypeOf(z)));
+    };
+    mlir::OperationState state(op->getLoc(), op->getName(), flatten(op->getOperands()), {},
+                               op->getAttrs());
+    for (Value result : op->getResults())
+      state.types.append(isComplexValue(result) ? 2 : 1, getPartType(result));
+    for (mlir::Region &region : op->getRegions()) {
+      mlir::Block &block = region.front();
+      for (mlir::BlockArgument z : llvm::filter_to_vector(block.getArguments(), isComplexValue)) {
+        auto insertPart = [&] {
+          return block.insertArgument(z.getArgNumber(), getPartType(z), z.getLoc());
+        };
+        parts[z] = {insertPart(), insertPart()};
+      }
+      state.addRegion()->takeBody(region);
+    }
+    auto next = opBuilder.create(state)->result_begin();
+    for (Value result : op->getResults()) {
+      if (isComplexValue(result))
+        parts[result] = {*next++, *next++};
+      else
+        result.replaceAllUsesWith(*next++);
+    }
+  }
+
   /// `op` on real operands.
   Value applyToReals(Operation *op, ValueRange operands) {
     Value result = cloneWith(opBuilder, op, operands, shapeOf(op->getResult(0)))->getResult(0);
@@ -123,6 +167,8 @@ private:
       return multiplyAlongAxes(reduce);
     if (auto pool = dyn_cast<PoolOp>(op); pool && pool.getFunction() == Function::Mul)
       return multiplyWindows(pool);
+    if (auto scatter = dyn_cast<ScatterOp>(op); scatter && scatter.getFunction() == Function::Mul)
+      return multiplyScattered(scatter);
     if (!isa<MatMulOp, ConvOp>(op))
       return applyToEachPart(op);
     auto [a, b] = parts.at(op->getOperand(0));
@@ -187,6 +233,16 @@ private:
     Value angle = combine(Function::Add, builder.map(Function::Atan2, {z.imaginary, z.real}));
     return {builder.mul(magnitude, builder.map(Function::Cos, {angle})),
             builder.mul(magnitude, builder.map(Function::Sin, {angle}))};
+  }
+
+  ComplexParts multiplyScattered(ScatterOp scatter) {
+    auto combine = [&](Function function, Value x) {
+      Value identity =
+          builder.splat(elementTypeOf(x), shapeOf(scatter), function == Function::Mul ? 1 : 0);
+      return builder.scatter(function, identity, x, scatter.getIndices(), scatter.getAxes());
+    };
+    return multiply(parts.at(scatter.getInput()),
+                    multiplyInPolarForm(parts.at(scatter.getUpdates()), combine));
   }
 
   ComplexParts multiplyAlongAxes(ReduceOp reduce) {

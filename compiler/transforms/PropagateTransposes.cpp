@@ -78,24 +78,20 @@ public:
         builder(opBuilder, function.getLoc()) {}
 
   void run() {
-    for (Operation *op : listOps())
+    for (Operation *op : listOps(function))
       pushDown(op);
-    eraseDeadOps(function);
-    SmallVector<Operation *> ops = listOps();
+    eraseDeadOps(function.front());
+    SmallVector<Operation *> ops = listOps(function);
     for (Operation *op : llvm::reverse(ops))
       pullUp(op);
-    for (auto transpose : llvm::to_vector(function.getOps<TransposeOp>()))
-      if (movesOnlyUnitAxes(transpose))
+    for (Operation *op : listOps(function))
+      if (auto transpose = dyn_cast<TransposeOp>(op); transpose && movesOnlyUnitAxes(transpose))
         transpose.replaceAllUsesWith(
             at(transpose).reshape(transpose.getInput(), shapeOf(transpose)));
-    eraseDeadOps(function);
+    eraseDeadOps(function.front());
   }
 
 private:
-  SmallVector<Operation *> listOps() {
-    return llvm::to_vector(llvm::make_pointer_range(function.front().without_terminator()));
-  }
-
   GraphBuilder &at(Operation *op) {
     opBuilder.setInsertionPoint(op);
     builder.setLocation(op->getLoc());
@@ -226,8 +222,11 @@ private:
       awaited.insert_range(op->getOperands());
       return;
     }
+    // A transpose that moves the batch axis, as for a filter's gradient, is no change of layout:
+    // the convolution reads through it.
     auto first = dyn_cast<TransposeOp>(*op->user_begin());
-    if (!first || !llvm::all_of(op->getUsers(), [&](Operation *user) {
+    if (!first || rankOf(first) == 0 || first.getPermutation()[0] != 0 ||
+        !llvm::all_of(op->getUsers(), [&](Operation *user) {
           auto transpose = dyn_cast<TransposeOp>(user);
           return transpose && awaited.contains(transpose) &&
                  transpose.getPermutation() == first.getPermutation();

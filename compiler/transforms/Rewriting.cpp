@@ -5,10 +5,20 @@
 
 namespace tenon {
 
-void eraseDeadOps(FuncOp function) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(function.front())))
+void eraseDeadOps(mlir::Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (mlir::isOpTriviallyDead(&op))
       op.erase();
+    else
+      for (mlir::Region &region : op.getRegions())
+        eraseDeadOps(region.front());
+  }
+}
+
+SmallVector<Operation *> listOps(FuncOp function) {
+  SmallVector<Operation *> ops;
+  function.front().walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+  return ops;
 }
 
 Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape) {

@@ -5,8 +5,11 @@
 
 namespace tenon {
 
-/// Erases every op whose results nothing needs, in one backward sweep.
-void eraseDeadOps(FuncOp function);
+/// Erases every op whose results nothing needs, in regions too, in one backward sweep.
+void eraseDeadOps(mlir::Block &block);
+
+/// The ops of a function in order, each before those in its regions.
+SmallVector<Operation *> listOps(FuncOp function);
 
 /// A copy of `op` with other operands and another result shape.
 Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape);

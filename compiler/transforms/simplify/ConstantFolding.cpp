@@ -110,19 +110,19 @@ void foldShapeArithmetic(FuncOp function) {
   constexpr int64_t maxElements = 64;
   KnownValues known;
   mlir::OpBuilder opBuilder(function.getContext());
-  for (Operation &op : function.front()) {
-    if (op.getNumResults() != 1 || isa<ConstantOp, DimsOp, BroadcastOp>(op))
+  for (Operation *op : listOps(function)) {
+    if (isa<ConstantOp, DimsOp, BroadcastOp>(op))
       continue;
-    Value result = op.getResult(0);
-    if (countElements(result).value_or(maxElements + 1) > maxElements)
-      continue;
-    std::optional<Shape> values = known.getExprs(result);
-    if (!values)
-      continue;
-    opBuilder.setInsertionPoint(&op);
-    GraphBuilder builder(opBuilder, op.getLoc());
-    Value dims = builder.dims(*values, *getStaticShape(shapeOf(result)));
-    result.replaceAllUsesWith(builder.convert(dims, elementTypeOf(result)));
+    for (Value result : op->getResults()) {
+      bool isSmall = countElements(result).value_or(maxElements + 1) <= maxElements;
+      std::optional<Shape> values = isSmall ? known.getExprs(result) : std::nullopt;
+      if (!values)
+        continue;
+      opBuilder.setInsertionPoint(op);
+      GraphBuilder builder(opBuilder, op->getLoc());
+      Value dims = builder.dims(*values, *getStaticShape(shapeOf(result)));
+      result.replaceAllUsesWith(builder.convert(dims, elementTypeOf(result)));
+    }
   }
 }
 

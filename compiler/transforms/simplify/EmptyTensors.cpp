@@ -14,6 +14,9 @@ Value fillWith(GraphBuilder &builder, Value like, double number) {
 
 Value dropEmptyResult(Operation *op, GraphBuilder &builder) {
   Value result = op->getResult(0);
+  // Updates to an empty tensor are out of range.
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    return isEmpty(scatter.getUpdates()) ? scatter.getInput() : Value();
   bool isPlainest = isa<BroadcastOp>(op) && getSplat(result);
   return isEmpty(result) && !isPlainest ? fillWith(builder, result, 0) : Value();
 }

@@ -24,18 +24,20 @@ bool isEpilogue(Value value) {
   return false;
 }
 
-/// How many reshapes and transposes lie between `value` and an epilogue; `maxViews` if too many.
-unsigned countViewsToEpilogue(Value value) {
+/// How many reshapes and transposes lie between `value` and an epilogue in `block`; `maxViews` if
+/// too many.
+unsigned countViewsToEpilogue(Value value, mlir::Block *block) {
   unsigned count = 0;
   for (; count < maxViews && llvm::isa_and_present<ReshapeOp, TransposeOp>(value.getDefiningOp());
        ++count)
     value = value.getDefiningOp()->getOperand(0);
-  return isEpilogue(value) ? count : maxViews;
+  return value.getParentBlock() == block && isEpilogue(value) ? count : maxViews;
 }
 
 /// Takes a view off the operand that is nearest to an epilogue, and so ends when one is in it.
 Value sinkView(MapOp map, GraphBuilder &builder) {
-  auto distances = llvm::map_to_vector(map.getInputs(), countViewsToEpilogue);
+  auto distances = llvm::map_to_vector(
+      map.getInputs(), [&](Value input) { return countViewsToEpilogue(input, map->getBlock()); });
   const unsigned *nearest = llvm::min_element(distances);
   if (*nearest == 0 || *nearest == maxViews)
     return {};

@@ -49,7 +49,7 @@ struct Walk {
   Expr riskiestIndex, slack;
 };
 
-std::optional<Walk> matchWalk(Value indices, const Expr &extent) {
+std::optional<Walk> matchWalk(GatherOp gather, Value indices, const Expr &extent) {
   ShapeRef shape = shapeOf(indices);
   std::optional<Expr> index = readIndex({indices, makeIndices(shape)});
   std::optional<Layout> layout = index ? Layout::fromAddress(*index, shape) : std::nullopt;
@@ -66,15 +66,20 @@ std::optional<Walk> matchWalk(Value indices, const Expr &extent) {
   Expr lowest = walk.start, highest = walk.start + (walk.count - 1) * walk.step;
   if (walk.step < 0)
     std::swap(lowest, highest);
-  if (provablyNonNegative(*index)) {
+  Expr bounded = withCounterRanges(*index, gather);
+  if (provablyNonNegative(bounded)) {
     std::tie(walk.riskiestIndex, walk.slack) = std::pair(highest, extent - 1 - highest);
-  } else if (provablyLess(*index, 0)) {
+  } else if (provablyLess(bounded, 0)) {
     std::tie(walk.riskiestIndex, walk.slack) = std::pair(lowest, extent + lowest);
     walk.start += extent;
   } else {
     return std::nullopt;
   }
-  return provablyLess(walk.slack, 0) ? std::nullopt : std::optional(walk);
+  if (provablyNonNegative(withCounterRanges(walk.slack, gather)))
+    walk.slack = 0;
+  if (provablyLess(walk.slack, 0) || dependsOnIteration(walk.slack, gather))
+    return std::nullopt;
+  return walk;
 }
 
 Value gatherAsView(GatherOp gather, GraphBuilder &builder) {
@@ -83,8 +88,8 @@ Value gatherAsView(GatherOp gather, GraphBuilder &builder) {
   Shape distinct(shape.size(), 1);
   auto indices = gather.getIndices().begin();
   for (auto [axis, extent] : llvm::zip_equal(gather.getAxes(), extents)) {
-    std::optional<Walk> walk =
-        axis < 0 ? matchWalk(*indices++, extent) : Walk{.count = shape[axis], .resultAxis = axis};
+    std::optional<Walk> walk = axis < 0 ? matchWalk(gather, *indices++, extent)
+                                        : Walk{.count = shape[axis], .resultAxis = axis};
     // Two axes that advance together read a diagonal.
     if (!walk ||
         (walk->resultAxis >= 0 && std::exchange(distinct[walk->resultAxis], walk->count) != 1))

@@ -10,7 +10,8 @@ bool readsOnly(SliceOp slice, size_t axis, const Expr &begin, const Expr &end) {
   Expr lowest = slice.getStarts()[axis], highest = lowest + (shapeOf(slice)[axis] - 1) * step;
   if (step < 0)
     std::swap(lowest, highest);
-  return provablyLessEqual(begin, lowest) && provablyLess(highest, end);
+  return provablyLessEqual(begin, withCounterRanges(lowest, slice)) &&
+         provablyLess(withCounterRanges(highest, slice), end);
 }
 
 /// `slice` of another tensor, and with another start and count on one axis.
@@ -53,7 +54,7 @@ Value sliceSeveralPieces(SliceOp slice, GraphBuilder &builder) {
     Expr end = begin + shapeOf(piece)[axis];
     if (!provablyLessEqual(end, start) && !provablyLessEqual(stop, begin)) {
       Expr first = max(start, begin), last = min(stop, end);
-      if (!provablyLessEqual(first, last))
+      if (!provablyLessEqual(first, last) || dependsOnIteration(last - first, slice))
         return {};
       overlaps.emplace_back(piece, first - begin, last - first);
     }

@@ -50,6 +50,17 @@ void addEpilogueRules(Rules &rules);
 /// Replaces arithmetic on shapes by constants and tenon.dims.
 void foldShapeArithmetic(FuncOp function);
 
+/// Simplifies ifs and loops, and tells whether that changed anything.
+bool simplifyControlFlow(FuncOp function);
+
+/// `expr` with the counters of the loops around `op` as loop indices, whose ranges the prover
+/// knows.
+Expr withCounterRanges(Expr expr, Operation *op);
+/// Such an expression may be the start of a slice, but not an extent or a requirement.
+inline bool dependsOnIteration(const Expr &expr, Operation *op) {
+  return withCounterRanges(expr, op) != expr;
+}
+
 //===--- Matching ---===//
 
 /// The map that computes `value`, if it applies `function`.

@@ -16,13 +16,16 @@ namespace tenon {
 namespace simplify {
 namespace {
 
+constexpr int maxRounds = 8;
+
 class RulePattern : public mlir::RewritePattern {
 public:
   RulePattern(mlir::MLIRContext *context, ArrayRef<Rules::Rule> rules)
       : RewritePattern(MatchAnyOpTypeTag(), 1, context), rules(rules) {}
 
   LogicalResult matchAndRewrite(Operation *op, mlir::PatternRewriter &rewriter) const override {
-    if (op->getNumResults() != 1 || !isa<TensorType>(op->getResult(0).getType()))
+    if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
+        !isa<TensorType>(op->getResult(0).getType()))
       return failure();
     GraphBuilder builder(rewriter, op->getLoc());
     for (const Rules::Rule &rule : rules) {
@@ -43,32 +46,36 @@ private:
 };
 
 void mergeEqualOps(FuncOp function) {
-  eraseDeadOps(function);
+  eraseDeadOps(function.front());
   mlir::IRRewriter rewriter(function.getContext());
   mlir::DominanceInfo dominance;
   mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
 }
 
-/// Requirements are checked in order, so a condition that an earlier one has cannot be the first to
-/// fail.
-void dropRepeatedConditions(FuncOp function) {
-  std::set<Expr, ExprOrder> checked;
-  for (RequireOp require : llvm::make_early_inc_range(function.getOps<RequireOp>())) {
+/// Requirements are checked in order, and a block's before those of its regions, so a condition
+/// that an earlier one has cannot be the first to fail.
+void dropRepeatedConditions(mlir::Block &block, std::set<Expr, ExprOrder> &checked) {
+  Shape added;
+  for (RequireOp require : llvm::make_early_inc_range(block.getOps<RequireOp>())) {
     Shape open;
     for (const Expr &condition : require.getConditions())
-      if (checked.insert(condition).second && !provablyNonNegative(condition))
+      if (!provablyNonNegative(condition) && checked.insert(condition).second)
         open.push_back(condition);
+    llvm::append_range(added, open);
     if (open.empty())
       require.erase();
     else
-      require.setConditionsAttr(ExprsAttr::get(function.getContext(), open));
+      require.setConditionsAttr(ExprsAttr::get(require.getContext(), open));
   }
+  for (Operation &op : block)
+    for (mlir::Region &region : op.getRegions())
+      dropRepeatedConditions(region.front(), checked);
+  for (const Expr &condition : added)
+    checked.erase(condition);
 }
 
 void simplifyFunction(FuncOp function) {
-  eraseDeadOps(function);
-  foldShapeArithmetic(function);
-  mergeEqualOps(function);
+  eraseDeadOps(function.front());
 
   Rules rules;
   addEmptyTensorRules(rules);
@@ -77,7 +84,14 @@ void simplifyFunction(FuncOp function) {
   addAlgebraRules(rules);
   addJoinRules(rules);
   addGatherRules(rules);
-  rules.apply(function);
+  // Deciding a branch reveals constants, which can decide the next.
+  for (int round = 0; round < maxRounds; ++round) {
+    foldShapeArithmetic(function);
+    mergeEqualOps(function);
+    rules.apply(function);
+    if (!simplifyControlFlow(function))
+      break;
+  }
 
   Rules recovery;
   addRecoveryRules(recovery);
@@ -86,7 +100,10 @@ void simplifyFunction(FuncOp function) {
   addScalingRules(rules);
   addEpilogueRules(rules);
   rules.apply(function);
-  dropRepeatedConditions(function);
+  if (simplifyControlFlow(function))
+    mergeEqualOps(function);
+  std::set<Expr, ExprOrder> checked;
+  dropRepeatedConditions(function.front(), checked);
 }
 
 } // namespace
@@ -98,7 +115,7 @@ void Rules::apply(FuncOp function) const {
       mlir::GreedySimplifyRegionLevel::Disabled);
   // The graph is valid after every rewrite, so stopping short of a fixed point is no error. The
   // limit is far above need; it keeps two rules that undo each other from hanging the compiler.
-  config.setMaxNumRewrites(1000 + 64 * std::ssize(function.front().getOperations()));
+  config.setMaxNumRewrites(1000 + 64 * std::ssize(listOps(function)));
   (void)mlir::applyPatternsGreedily(function, std::move(patterns), config);
   mergeEqualOps(function);
 }

@@ -66,16 +66,49 @@ TEST_CASE_METHOD(TestGraph, "Every op that takes complex values is expanded") {
   Value x = input(ElementType::F32, {7, 2}), mask = input(ElementType::Bool, {2});
   std::mt19937 random(1);
   Value filter = constant(makeRandomTensor(ElementType::Complex64, {3, 2, 4}, random));
-  finish({concat({z, add(z, x)}, 1),
+  Value places = dims({6, 0, 6}, {3, 1}), updates = sliceAxis(z, 1, 2, 3);
+  finish({scatter(std::nullopt, z, updates, places, {0, -1, 2}),
+          scatter(Function::Add, z, updates, places, {0, -1, 2}),
+          scatter(Function::Mul, z, updates, places, {0, -1, 2}),
+          concat({z, add(z, x)}, 1),
           pad(z, scalar(ElementType::Complex64, 2), {0, 1, 0}, {0, 0, 1}),
-          take(z, dims({3, 0, 1}, 3), 1), select(mask, z, x), reduce(Add, z, 1),
-          reduce(Mul, z, {1, 2}), reduce(Mul, z, 0), pool(Add, z, {1, 2, 1}, {1, 2, 1}, {1, 1, 1}),
-          pool(Mul, z, {1, 3, 2}, {1, 2, 1}, {1, 2, 1}), matmul(z, moveAxis(z, 1, 2)),
-          conv(z, filter, 2, 1, 1), cast(z, ElementType::Complex128), cast(z, ElementType::Bool),
-          cast(z, ElementType::I8), map(Pow, {z, 2}), map(Complex, {x, x}), z, filter});
+          take(z, dims({3, 0, 1}, 3), 1),
+          select(mask, z, x),
+          reduce(Add, z, 1),
+          reduce(Mul, z, {1, 2}),
+          reduce(Mul, z, 0),
+          pool(Add, z, {1, 2, 1}, {1, 2, 1}, {1, 1, 1}),
+          pool(Mul, z, {1, 3, 2}, {1, 2, 1}, {1, 2, 1}),
+          matmul(z, moveAxis(z, 1, 2)),
+          conv(z, filter, 2, 1, 1),
+          cast(z, ElementType::Complex128),
+          cast(z, ElementType::Bool),
+          cast(z, ElementType::I8),
+          map(Pow, {z, 2}),
+          map(Complex, {x, x}),
+          z,
+          filter});
   checkPassesKeepResults(*module, /*withSpecials=*/false);
   function.walk([](Operation *op) {
     for (Value result : op->getResults())
       CHECK_FALSE(isComplex(elementTypeOf(result)));
+  });
+}
+
+TEST_CASE_METHOD(TestGraph, "Complex values pass through loops and branches") {
+  Expr n = Expr::symbol("n");
+  Value z = input(ElementType::Complex64, {n}), w = input(ElementType::Complex64, {1});
+  finish(loop(n, {map(Abs, {w}), w}, [&](const Expr &step, ValueRange carried) {
+    Value item = sliceAxis(z, 0, step, 1);
+    SmallVector<Value> next = ifElse(
+        map(Gt, {map(Real, {item}), 0}),
+        [&] { return SmallVector<Value>{mul(carried[1], item), carried[0]}; },
+        [&] { return SmallVector<Value>{item, map(Imag, {carried[1]})}; });
+    return SmallVector<Value>{next[1], next[0], carried[1], next[1]};
+  }));
+  checkPassesKeepResults(*module, /*withSpecials=*/false);
+  function.walk([](YieldOp yield) {
+    for (Value value : yield.getValues())
+      CHECK_FALSE(isComplex(elementTypeOf(value)));
   });
 }

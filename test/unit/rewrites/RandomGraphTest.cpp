@@ -16,7 +16,9 @@ public:
     made.push_back(x);
     for (int step = 0; step < 10; ++step) {
       x = pick(4) == 0 ? made[pick(std::ssize(made))] : made.back();
-      Value next = step == seed % 4 ? convolve(x) : addOp(x);
+      Value next = step == seed % 4 ? convolve(x)
+                   : pick(12) == 0  ? addNested(x, pick(2))
+                                    : addOp(x);
       if (!takeError() && rankOf(next) > 0 && rankOf(next) < 7 &&
           typeOf(next).getElementCount().estimate(6) < 3000)
         made.push_back(next);
@@ -74,6 +76,24 @@ private:
     if (pick(3) == 0)
       return sliceAxis(x, axis, length - 1 - start, ceilDiv(length - start, 2), -2);
     return sliceAxis(x, axis, start, max(length - start - pick(2), 0));
+  }
+
+  /// A few ops in a region, which later ops cannot refer to.
+  Value addNested(Value x, bool isLoop) {
+    auto update = [&](Value state) {
+      Value next = addOp(pick(2) ? state : x);
+      if (takeError() || typeOf(next) != typeOf(state))
+        next = add(state, map(Tanh, {add(x, partner(x))}));
+      return SmallVector<Value>{next, mul(next, partner(x))};
+    };
+    if (isLoop)
+      return loop(pick(3), {x, x}, [&](const Expr &step, ValueRange carried) {
+        return update(add(carried[pick(2)], convert(dim(step), ElementType::F32)));
+      })[pick(2)];
+    Value condition = pick(2) ? flag : scalar(ElementType::Bool, double(pick(2)));
+    return ifElse(
+        condition, [&] { return update(x); },
+        [&] { return SmallVector<Value>{x, update(x)[1]}; })[pick(2)];
   }
 
   Value addOp(Value x) {
@@ -136,6 +156,7 @@ private:
 
   std::mt19937 random;
   SmallVector<Value> made;
+  Value flag = input(ElementType::Bool, {});
 };
 
 } // namespace
