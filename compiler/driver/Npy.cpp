@@ -80,7 +80,7 @@ private:
 };
 
 /// Copies column-major `bytes` into `tensor`.
-void transposeInto(HostTensor &tensor, const char *bytes) {
+void transposeInto(HostTensor &tensor, StringRef bytes) {
   ArrayRef<int64_t> shape = tensor.getShape();
   size_t size = getByteSize(tensor.getElementType());
   for (int64_t source : llvm::seq(tensor.getElementCount())) {
@@ -89,7 +89,7 @@ void transposeInto(HostTensor &tensor, const char *bytes) {
       target = target * extent + rest % extent;
       rest /= extent;
     }
-    std::copy_n(bytes + source * size, size, tensor.getMutableData() + target * size);
+    llvm::copy(bytes.substr(source * size, size), tensor.getMutableData() + target * size);
   }
 }
 
@@ -97,7 +97,7 @@ HostTensor decodeElements(const Header &header, ElementType type, StringRef byte
   HostTensor tensor(type, *header.shape);
   llvm::MutableArrayRef<char> data(tensor.getMutableData(), bytes.size());
   if (*header.isColumnMajor)
-    transposeInto(tensor, bytes.data());
+    transposeInto(tensor, bytes);
   else
     llvm::copy(bytes, data.begin());
   size_t scalarSize = getByteSize(getRealType(type));

@@ -31,10 +31,13 @@ double getQuantile(ArrayRef<double> sorted, double fraction) {
 
 llvm::Expected<Timing> timeCalls(Runner &runner, int64_t samples) {
   int64_t calls = 1;
-  for (double spent = 0, time = 0; spent < warmUpTime; spent += time) {
-    if (llvm::Error error = timeBatch(runner, calls).moveInto(time))
-      return error;
-    if (time < shortestSample)
+  double warmed = 0;
+  while (warmed < warmUpTime) {
+    llvm::Expected<double> time = timeBatch(runner, calls);
+    if (!time)
+      return time.takeError();
+    warmed += *time;
+    if (*time < shortestSample)
       calls *= 2;
   }
 

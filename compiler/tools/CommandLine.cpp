@@ -174,7 +174,8 @@ llvm::Expected<std::optional<Options>> parseCommandLine(ArrayRef<StringRef> argu
     return std::nullopt;
   }
   bool wantsHelp = arguments.front() == "help" || isHelp(arguments.front());
-  if (wantsHelp && (arguments = arguments.drop_front()).empty()) {
+  arguments = arguments.drop_front(wantsHelp ? 1 : 0);
+  if (arguments.empty()) {
     printOverview(stream);
     return std::nullopt;
   }

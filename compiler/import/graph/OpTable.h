@@ -15,7 +15,7 @@ struct Operands {
 
   /// A required attribute, or else an optional one and its default.
   template <typename T>
-  T get(StringRef name, T otherwise = {}) const {
+  T get(StringRef name, const T &otherwise = {}) const {
     const AttributeValue *value = find(name);
     return value ? std::get<T>(*value) : otherwise;
   }

@@ -36,7 +36,7 @@ TEST_CASE("a bad extent says what is wrong") {
   std::string sums = "1";
   for (int factor = 0; factor < 40; ++factor)
     sums += llvm::formatv("*(a{0} + b{0})", factor);
-  for (auto [text, cause] : std::vector<std::pair<std::string, StringRef>>{
+  for (const auto &[text, cause] : std::vector<std::pair<std::string, StringRef>>{
            {"", "expected a number or a dimension at its end"},
            {"batch size", "expected +, - or * at \"size\""},
            {"n / 2", "floordiv(a, b)"},
