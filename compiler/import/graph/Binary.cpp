@@ -11,6 +11,8 @@ namespace tenon::graph {
 namespace {
 
 constexpr uint64_t dataAlignment = 64;
+/// Each level of subgraphs takes three tables.
+constexpr unsigned maxTableDepth = 200;
 constexpr size_t prefixSize = sizeof(flatbuffers::uoffset_t);
 
 //===--- Reading ---===//
@@ -49,6 +51,25 @@ llvm::Error read(const stored::ConstantT &stored, Constant &constant, StringRef 
   return llvm::Error::success();
 }
 
+llvm::Error read(const stored::NodeT &stored, Node &node);
+
+template <typename Stored, typename T, typename... Context>
+llvm::Error readAll(StringRef kind, const std::vector<std::unique_ptr<Stored>> &stored,
+                    std::vector<T> &items, const Context &...context) {
+  for (auto [position, item] : llvm::enumerate(stored))
+    if (llvm::Error error = read(*item, items.emplace_back(), context...))
+      return makeError("{0} {1}: {2}", kind,
+                       item->name.empty() ? std::to_string(position) : '"' + item->name + '"',
+                       llvm::toString(std::move(error)));
+  return llvm::Error::success();
+}
+
+llvm::Error read(const stored::SubgraphT &stored, AttributeValue &value) {
+  auto nested = std::make_shared<Subgraph>(Subgraph{stored.inputs, {}, stored.outputs});
+  value = nested;
+  return readAll("node", stored.nodes, nested->nodes);
+}
+
 llvm::Error read(const stored::AttributeT &stored, AttributeValue &value) {
   const stored::ValueUnion &held = stored.value;
   if (const auto *flag = held.AsFlag())
@@ -63,6 +84,10 @@ llvm::Error read(const stored::AttributeT &stored, AttributeValue &value) {
     value = Integers(ArrayRef(integers->values));
   else if (const auto *extents = held.AsExtents())
     return readShape(extents->values, value.emplace<Shape>());
+  else if (const auto *extent = held.AsExtent())
+    return parseExtent(extent->value).moveInto(value.emplace<Expr>());
+  else if (const auto *nested = held.AsSubgraph())
+    return read(*nested, value);
   else
     return makeError("\"{0}\" has a kind of value that needs a newer Tenon", stored.name);
   return llvm::Error::success();
@@ -77,17 +102,6 @@ llvm::Error read(const stored::NodeT &stored, Node &node) {
   return llvm::Error::success();
 }
 
-template <typename Stored, typename T, typename... Context>
-llvm::Error readAll(StringRef kind, const std::vector<std::unique_ptr<Stored>> &stored,
-                    std::vector<T> &items, const Context &...context) {
-  for (auto [position, item] : llvm::enumerate(stored))
-    if (llvm::Error error = read(*item, items.emplace_back(), context...))
-      return makeError("{0} {1}: {2}", kind,
-                       item->name.empty() ? std::to_string(position) : '"' + item->name + '"',
-                       llvm::toString(std::move(error)));
-  return llvm::Error::success();
-}
-
 llvm::Error readFile(const std::shared_ptr<llvm::MemoryBuffer> &file, Graph &graph) {
   StringRef contents = file->getBuffer();
   uint64_t size = prefixSize + llvm::support::endian::read32le(contents.data());
@@ -95,7 +109,7 @@ llvm::Error readFile(const std::shared_ptr<llvm::MemoryBuffer> &file, Graph &gra
     return makeError("this graph is cut short: the file has {0} bytes of at least {1}",
                      contents.size(), size);
   // A table takes four bytes at least, unless a damaged file makes many offsets lead to one.
-  flatbuffers::Verifier verifier(contents.bytes_begin(), size, /*max_depth=*/64,
+  flatbuffers::Verifier verifier(contents.bytes_begin(), size, maxTableDepth,
                                  /*max_tables=*/size / 4);
   if (!stored::VerifySizePrefixedFileBuffer(verifier))
     return makeError("this graph is damaged: its FlatBuffer does not verify");
@@ -127,6 +141,17 @@ std::vector<std::string> printShape(ShapeRef shape) {
   return extents;
 }
 
+void store(const Node &node, stored::NodeT &stored);
+
+void store(const Subgraph &nested, stored::ValueUnion &held) {
+  stored::SubgraphT stored;
+  stored.inputs = nested.inputs;
+  for (const Node &node : nested.nodes)
+    store(node, append(stored.nodes));
+  stored.outputs = nested.outputs;
+  held.Set(std::move(stored));
+}
+
 void store(const AttributeValue &value, stored::ValueUnion &held) {
   std::visit(
       llvm::makeVisitor(
@@ -135,7 +160,9 @@ void store(const AttributeValue &value, stored::ValueUnion &held) {
           [&](double number) { held.Set(stored::NumberT{{}, number}); },
           [&](const std::string &text) { held.Set(stored::TextT{{}, text}); },
           [&](const Integers &list) { held.Set(stored::IntegersT{{}, ArrayRef(list).vec()}); },
-          [&](const Shape &shape) { held.Set(stored::ExtentsT{{}, printShape(shape)}); }),
+          [&](const Shape &shape) { held.Set(stored::ExtentsT{{}, printShape(shape)}); },
+          [&](const Expr &extent) { held.Set(stored::ExtentT{{}, printExtent(extent)}); },
+          [&](const SubgraphRef &nested) { store(*nested, held); }),
       value);
 }
 

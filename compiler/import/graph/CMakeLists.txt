@@ -11,4 +11,5 @@ tenon_library(tenon_graph_format LINK tenon_import_support SOURCES
   JsonReader.cpp
   JsonWriter.cpp
   OpTable.cpp
+  SliceBounds.cpp
   Spelling.cpp)

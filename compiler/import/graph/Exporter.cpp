@@ -2,6 +2,8 @@
 #include "compiler/dialect/Constants.h"
 #include "compiler/import/graph/OpTable.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 #include <set>
 
 namespace tenon::graph {
@@ -26,9 +28,8 @@ public:
   llvm::Expected<Graph> run() {
     nameInterface();
     nameNodeResults();
-    for (Operation &op : body.without_terminator())
-      if (llvm::Error error = add(&op))
-        return error;
+    if (llvm::Error error = addAll(body, graph.nodes))
+      return error;
     // One value may be several outputs, or an input or a weight as well.
     llvm::StringSet<> aliases;
     for (auto [name, value] : llvm::zip_equal(graph.outputs, body.getTerminator()->getOperands()))
@@ -61,17 +62,19 @@ private:
       if (!constant || constant.getWeight().value_or(name) == name.getValue())
         names.try_emplace(value, name.str());
     }
-    for (ConstantOp constant : body.getOps<ConstantOp>())
+    body.walk([&](ConstantOp constant) {
       if (constant.getWeight() && !names.contains(constant))
         names[constant] = claim(*constant.getWeight());
+    });
   }
 
   /// A node's one result is named after it; `add` numbers its other values.
   void nameNodeResults() {
     llvm::MapVector<Location, SmallVector<Value, 1>> results;
-    for (Operation &op : body)
-      if (leavesItsNode(&op))
-        results[op.getLoc()].push_back(op.getResult(0));
+    body.walk([&](Operation *op) {
+      if (leavesItsNode(op))
+        llvm::append_range(results[op->getLoc()], op->getResults());
+    });
     for (auto &[location, values] : results) {
       StringRef name = getNodeName(location);
       if (values.size() == 1 && !name.empty() && !names.contains(values[0]))
@@ -87,17 +90,49 @@ private:
     return !isNew;
   }
 
-  llvm::Error add(Operation *op) {
+  const std::string &nameAfter(StringRef node, Value value) {
+    if (!names.contains(value)) {
+      taken.try_emplace(node, 0);
+      names[value] = claim(node);
+    }
+    return names[value];
+  }
+
+  llvm::Error addAll(mlir::Block &block, std::vector<Node> &nodes) {
+    for (Operation &op : block.without_terminator())
+      if (llvm::Error error = add(&op, nodes))
+        return error;
+    return llvm::Error::success();
+  }
+
+  llvm::Error addRegions(Operation *op, const OpSpec &spec, Node &node) {
+    mlir::Region *region = op->getRegions().begin();
+    for (const AttributeSpec &attribute : spec.attributes) {
+      if (attribute.kind != AttributeKind::Subgraph)
+        continue;
+      // What a region requires says nothing of the nodes after it, since it may not run.
+      llvm::SaveAndRestore outerConditions(conditions);
+      mlir::Block &block = (region++)->front();
+      Subgraph nested;
+      for (Value argument : block.getArguments())
+        nested.inputs.push_back(nameAfter(node.name, argument));
+      if (llvm::Error error = addAll(block, nested.nodes))
+        return error;
+      for (Value yielded : block.getTerminator()->getOperands())
+        nested.outputs.push_back(names[yielded]);
+      node.attributes.emplace_back(attribute.name,
+                                   std::make_shared<const Subgraph>(std::move(nested)));
+    }
+    return llvm::Error::success();
+  }
+
+  /// Constants go to the top of the graph, from any depth.
+  llvm::Error add(Operation *op, std::vector<Node> &nodes) {
     Node node{.name = getNodeName(op->getLoc()).str(), .origin = getNodeKind(op->getLoc()).str()};
     for (Value operand : op->getOperands())
       node.inputs.push_back(names[operand]);
-    for (Value result : op->getResults()) {
-      if (!names.contains(result)) {
-        taken.try_emplace(node.name, 0);
-        names[result] = claim(node.name);
-      }
-      node.outputs.push_back(names[result]);
-    }
+    for (Value result : op->getResults())
+      node.outputs.push_back(nameAfter(node.name, result));
 
     if (auto constant = dyn_cast<ConstantOp>(op)) {
       graph.constants.push_back(
@@ -112,11 +147,13 @@ private:
         continue;
       node.op = spec.name;
       node.attributes = std::move(*attributes);
+      if (llvm::Error error = addRegions(op, spec, node))
+        return error;
       if (!node.outputs.empty() && node.name == node.outputs[0])
         node.name.clear();
       if (node.origin == node.op)
         node.origin.clear();
-      graph.nodes.push_back(std::move(node));
+      nodes.push_back(std::move(node));
       return llvm::Error::success();
     }
     return makeError("{0}: the graph format has no op for {1}", describeNode(op->getLoc()),

@@ -13,9 +13,22 @@ constexpr uint32_t formatVersion = 1;
 
 using Integers = SmallVector<int64_t>;
 
-enum class AttributeKind : uint8_t { Flag, Integer, Number, Text, Integers, Extents };
+struct Subgraph;
+using SubgraphRef = std::shared_ptr<const Subgraph>;
+
+enum class AttributeKind : uint8_t {
+  Flag,
+  Integer,
+  Number,
+  Text,
+  Integers,
+  Extents,
+  Extent,
+  Subgraph
+};
 /// The alternatives are in the order of the kinds.
-using AttributeValue = std::variant<bool, int64_t, double, std::string, Integers, Shape>;
+using AttributeValue =
+    std::variant<bool, int64_t, double, std::string, Integers, Shape, Expr, SubgraphRef>;
 using Attributes = std::vector<std::pair<std::string, AttributeValue>>;
 
 struct Input {
@@ -36,6 +49,13 @@ struct Node {
   Attributes attributes;
   std::string name;   ///< empty for that of the first output
   std::string origin; ///< empty for `op`
+};
+
+/// A branch or the body of a loop. It sees the tensors around it, and its own are seen only inside.
+struct Subgraph {
+  std::vector<std::string> inputs;
+  std::vector<Node> nodes;
+  std::vector<std::string> outputs;
 };
 
 struct Graph {

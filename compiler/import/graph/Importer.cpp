@@ -4,6 +4,8 @@
 #include "compiler/import/graph/OpTable.h"
 #include "compiler/import/graph/Spelling.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace tenon::graph {
 namespace {
 
@@ -51,8 +53,7 @@ public:
       define(constant.name, constant.isWeight ? model.addWeight(constant.name, constant.tensor)
                                               : graph.constant(constant.tensor));
     }
-    for (auto [position, node] : llvm::enumerate(source.nodes))
-      addNode(node, position);
+    addNodes(source.nodes);
     return model.finish(source.outputs, [&](StringRef name) {
       return values.contains(name) ? std::optional(values[name]) : std::nullopt;
     });
@@ -64,7 +65,9 @@ private:
   }
 
   void define(StringRef name, Value value) {
-    if (!values.try_emplace(name, value).second)
+    if (values.try_emplace(name, value).second)
+      defined.push_back(name);
+    else
       model.reportAtNode("\"" + name + "\" is defined twice; give each tensor a name of its own");
   }
 
@@ -97,7 +100,7 @@ private:
 
     for (auto [input, argument] : llvm::zip_equal(source.inputs, arguments)) {
       locate(input.name, "input");
-      Shape shape = resolve(input.shape);
+      Shape shape = resolve(input.shape, /*takesCounters=*/false);
       for (auto [axis, wanted, actual] : llvm::enumerate(shape, shapeOf(argument)))
         graph.unify(actual, wanted,
                     "axis " + Twine(axis) + " has extent {0}, but " + input.shape[axis].str() +
@@ -108,16 +111,27 @@ private:
   }
 
   /// `shape` with each dimension replaced by what the inputs and the user's options made of it.
-  Shape resolve(ShapeRef shape) {
+  Shape resolve(ShapeRef shape, bool takesCounters) {
     auto lookUp = [&](const Atom &symbol) -> std::optional<Expr> {
       if (dims.contains(symbol.name))
         return dims[symbol.name];
+      if (const Loop *loop = findLoop(symbol.name)) {
+        if (!takesCounters)
+          graph.fail("the counter \"{0}\" may be only in the starts of a slice and in dims",
+                     symbol.name);
+        return loop->iteration;
+      }
       graph.fail("there is no dimension \"{0}\"{1}", symbol.name,
                  suggest(symbol.name, getSortedKeys(dims),
                          "; a dimension must be the whole extent of some input's axis"));
       return std::nullopt;
     };
     return llvm::map_to_vector<4>(shape, [&](const Expr &e) { return e.substitute(lookUp); });
+  }
+
+  const Loop *findLoop(StringRef counter) const {
+    const Loop *loop = std::ranges::find(loops, counter, &Loop::counter);
+    return counter.empty() || loop == loops.end() ? nullptr : loop;
   }
 
   template <typename T>
@@ -132,7 +146,7 @@ private:
     if (auto found = values.find(name); found != values.end())
       return found->second;
     bool comesLater = llvm::any_of(
-        source.nodes, [&](const Node &node) { return llvm::is_contained(node.outputs, name); });
+        siblings, [&](const Node &node) { return llvm::is_contained(node.outputs, name); });
     if (comesLater)
       model.reportAtNode("\"" + name + "\" is used before it is defined; a node must come after " +
                          "those that it reads");
@@ -142,6 +156,43 @@ private:
     return nullptr;
   }
 
+  /// Gives nothing after a fault, which also counts in `nestedFailures`.
+  Results buildNested(const Subgraph &nested, ValueRange inputs, const std::optional<Loop> &loop) {
+    if (loop && (dims.contains(loop->counter) || findLoop(loop->counter)))
+      graph.fail("the counter \"{0}\" has the name of a dimension or of another counter",
+                 loop->counter);
+    if (nested.inputs.size() != inputs.size())
+      graph.fail("its subgraph names {0} inputs, but is given {1}", nested.inputs.size(),
+                 inputs.size());
+    Results results = {nullptr};
+    if (!model.reportGraphError()) {
+      if (loop)
+        loops.push_back(*loop);
+      results = addScope(nested, inputs);
+      if (loop)
+        loops.pop_back();
+    }
+    if (!llvm::is_contained(results, nullptr))
+      return results;
+    ++nestedFailures;
+    return {};
+  }
+
+  Results addScope(const Subgraph &nested, ValueRange inputs) {
+    Location owner = graph.getLocation();
+    size_t outerCount = defined.size();
+    for (auto [name, input] : llvm::zip_equal(nested.inputs, inputs))
+      define(name, input);
+    addNodes(nested.nodes);
+    graph.setLocation(owner);
+    Results results;
+    for (const std::string &name : nested.outputs)
+      results.push_back(findInput(name));
+    while (defined.size() > outerCount)
+      values.erase(defined.pop_back_val());
+    return results;
+  }
+
   /// The node's results, or none after a fault in it or before it.
   Results build(const Node &node) {
     llvm::Expected<const OpSpec &> spec = findOp(node.op);
@@ -149,16 +200,38 @@ private:
       model.reportAtNode(llvm::toString(std::move(error)));
       return {};
     }
-    Operands operands{{}, node.outputs.size(), node.attributes};
+    Operands operands{{},
+                      node.outputs.size(),
+                      node.attributes,
+                      loops,
+                      std::bind_front(&Importer::buildNested, this)};
     for (const std::string &name : node.inputs)
       operands.inputs.push_back(findInput(name));
-    for (AttributeValue &value : llvm::make_second_range(operands.attributes))
+    for (auto &[key, value] : operands.attributes) {
+      bool takesCounters = llvm::cantFail(spec->findAttribute(key)).takesCounters;
       if (auto *extents = std::get_if<Shape>(&value))
-        *extents = resolve(*extents);
+        *extents = resolve(*extents, takesCounters);
+      else if (auto *extent = std::get_if<Expr>(&value))
+        *extent = resolve(*extent, takesCounters).front();
+    }
     if (model.reportGraphError() || llvm::is_contained(operands.inputs, nullptr))
       return {};
+    size_t earlierFailures = nestedFailures;
     Results results = spec->build(graph, operands);
+    if (nestedFailures > earlierFailures) {
+      // Whatever else is wrong with the node only follows from the fault inside it.
+      graph.takeError();
+      return {};
+    }
+    if (results.size() != node.outputs.size())
+      graph.fail("it names {0} outputs, but gives {1}", node.outputs.size(), results.size());
     return model.reportGraphError() ? Results() : results;
+  }
+
+  void addNodes(ArrayRef<Node> nodes) {
+    llvm::SaveAndRestore scope(siblings, nodes);
+    for (auto [position, node] : llvm::enumerate(nodes))
+      addNode(node, position);
   }
 
   void addNode(const Node &node, size_t position) {
@@ -177,7 +250,11 @@ private:
   ModelBuilder model;
   GraphBuilder &graph;
   llvm::StringMap<Value> values;
+  SmallVector<StringRef> defined; ///< the keys of `values`, innermost last
   llvm::StringMap<Expr> dims;
+  SmallVector<Loop> loops;
+  ArrayRef<Node> siblings; ///< of the node that is being built
+  size_t nestedFailures = 0;
 };
 
 } // namespace

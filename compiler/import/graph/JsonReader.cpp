@@ -152,14 +152,17 @@ private:
     return integers;
   }
 
+  Expr getExtent(Json value) {
+    if (!value.isString())
+      return getInteger(value, "an extent that is not in quotes");
+    Expr extent;
+    check(value, parseExtent(value.getString()).moveInto(extent));
+    return extent;
+  }
+
   Shape getExtents(Json list, const Twine &role) {
     Shape shape;
-    forEach(list, role, [&](Json item) {
-      if (item.isString())
-        check(item, parseExtent(item.getString()).moveInto(shape.emplace_back()));
-      else
-        shape.push_back(getInteger(item, "an extent that is not in quotes"));
-    });
+    forEach(list, role, [&](Json item) { shape.push_back(getExtent(item)); });
     return shape;
   }
 
@@ -264,6 +267,14 @@ private:
 
   //===--- Nodes ---===//
 
+  SubgraphRef readSubgraph(Json value, const Twine &role) {
+    Object object = getObject(value, role);
+    checkKeys(object, {"inputs", "nodes", "outputs"});
+    Subgraph nested{getNames(object, "inputs"), {}, getNames(object, "outputs")};
+    forEach(object, "nodes", [&](Json item) { nested.nodes.push_back(readNode(item)); });
+    return std::make_shared<const Subgraph>(std::move(nested));
+  }
+
   AttributeValue readAttribute(Json value, AttributeKind kind, const Twine &role) {
     switch (kind) {
     case AttributeKind::Flag:
@@ -278,6 +289,10 @@ private:
       return getIntegers(value, role);
     case AttributeKind::Extents:
       return getExtents(value, role);
+    case AttributeKind::Extent:
+      return getExtent(value);
+    case AttributeKind::Subgraph:
+      return readSubgraph(value, role);
     }
     llvm_unreachable("every kind is handled");
   }

@@ -9,6 +9,7 @@ namespace tenon::graph {
 namespace {
 
 constexpr int64_t valuesPerLine = 8;
+constexpr unsigned itemIndent = 4;
 
 std::string quote(StringRef text) {
   return llvm::formatv(
@@ -24,13 +25,30 @@ std::string formatIntegers(ArrayRef<int64_t> integers) {
   return formatList(integers, llvm::itostr);
 }
 
-std::string formatExtents(ShapeRef shape) {
-  return formatList(shape, [](const Expr &extent) {
-    return extent.isConstant() ? printExtent(extent) : quote(printExtent(extent));
-  });
+std::string formatExtent(const Expr &extent) {
+  return extent.isConstant() ? printExtent(extent) : quote(printExtent(extent));
 }
 
-std::string formatAttribute(const AttributeValue &value) {
+std::string formatExtents(ShapeRef shape) { return formatList(shape, formatExtent); }
+
+void writeItem(const Node &node, llvm::raw_ostream &stream, unsigned indent = itemIndent);
+
+/// `indent` is that of the line on which the subgraph starts.
+std::string formatSubgraph(const Subgraph &nested, unsigned indent) {
+  std::string text = "{";
+  llvm::raw_string_ostream stream(text);
+  if (!nested.inputs.empty())
+    stream << "\"inputs\": " << formatList(nested.inputs, quote) << ", ";
+  stream << "\"nodes\": [\n";
+  for (const Node &node : nested.nodes) {
+    writeItem(node, stream.indent(indent + 2) << '{', indent + 2);
+    stream << (&node == &nested.nodes.back() ? "}\n" : "},\n");
+  }
+  stream.indent(indent) << "], \"outputs\": " << formatList(nested.outputs, quote) << '}';
+  return text;
+}
+
+std::string formatAttribute(const AttributeValue &value, unsigned indent) {
   return std::visit(
       llvm::makeVisitor([](bool flag) { return llvm::toStringRef(flag).str(); },
                         [](int64_t integer) { return std::to_string(integer); },
@@ -40,7 +58,9 @@ std::string formatAttribute(const AttributeValue &value) {
                         },
                         [](const std::string &text) { return quote(text); },
                         [](const Integers &integers) { return formatIntegers(integers); },
-                        [](const Shape &shape) { return formatExtents(shape); }),
+                        [](const Shape &shape) { return formatExtents(shape); },
+                        [](const Expr &extent) { return formatExtent(extent); },
+                        [&](const SubgraphRef &nested) { return formatSubgraph(*nested, indent); }),
       value);
 }
 
@@ -69,14 +89,14 @@ void writeItem(const Constant &constant, llvm::raw_ostream &stream) {
   stream << ']';
 }
 
-void writeItem(const Node &node, llvm::raw_ostream &stream) {
+void writeItem(const Node &node, llvm::raw_ostream &stream, unsigned indent) {
   stream << "\"op\": " << quote(node.op);
   if (!node.inputs.empty())
     stream << ", \"inputs\": " << formatList(node.inputs, quote);
   if (!node.outputs.empty())
     stream << ", \"outputs\": " << formatList(node.outputs, quote);
   for (const auto &[name, value] : node.attributes)
-    stream << ", " << quote(name) << ": " << formatAttribute(value);
+    stream << ", " << quote(name) << ": " << formatAttribute(value, indent);
   if (!node.name.empty())
     stream << ", \"name\": " << quote(node.name);
   if (!node.origin.empty())
@@ -89,7 +109,7 @@ void writeSection(StringRef key, const std::vector<T> &items, llvm::raw_ostream 
     return;
   stream << "  " << quote(key) << ": [\n";
   for (const T &item : items) {
-    stream << "    {";
+    stream.indent(itemIndent) << '{';
     writeItem(item, stream);
     stream << (&item == &items.back() ? "}\n" : "},\n");
   }

@@ -2,6 +2,7 @@
 #include "compiler/import/graph/OpTable.h"
 
 #include "compiler/import/Suggest.h"
+#include "compiler/import/graph/SliceBounds.h"
 #include "compiler/import/graph/Spelling.h"
 
 namespace tenon::graph {
@@ -59,18 +60,8 @@ Results buildSlice(GraphBuilder &graph, const Operands &node) {
   Shape starts = node.get<Shape>("starts"), shape = getShape(graph, node);
   auto steps = node.get<Integers>("steps", ones(rankOf(input)));
   Value result = graph.slice(input, starts, steps, shape);
-  if (graph.hasFailed())
-    return {result};
-  for (auto [axis, extent, start, step, count] :
-       llvm::enumerate(shapeOf(input), starts, steps, shape)) {
-    Expr last = start + (count - 1) * step;
-    Expr below = step > 0 ? start : last, above = extent - 1 - (step > 0 ? last : start);
-    if (!provablyNonNegative(below) || !provablyNonNegative(above))
-      graph.require(max(-count, min(below, above)),
-                    "the slice takes elements {0} to {1} of axis " + Twine(axis) +
-                        ", which has extent {2}",
-                    {start, last, extent});
-  }
+  if (!graph.hasFailed())
+    requireSliceInside(graph, shapeOf(input), starts, steps, shape, node.loops);
   return {result};
 }
 
@@ -100,6 +91,12 @@ Results buildGather(GraphBuilder &graph, const Operands &node) {
   return {graph.gather(node.inputs[0], indices, node.get<Integers>("axes"), shape)};
 }
 
+Results buildScatter(GraphBuilder &graph, const Operands &node) {
+  auto function = node.find("function") ? std::optional(getReduction(graph, node)) : std::nullopt;
+  return {graph.scatter(function, node.inputs[0], node.inputs[1],
+                        ArrayRef(node.inputs).drop_front(2), node.get<Integers>("axes"))};
+}
+
 Results buildPool(GraphBuilder &graph, const Operands &node) {
   Integers unit = ones(rankOf(node.inputs[0]));
   return {graph.pool(getReduction(graph, node), node.inputs[0], node.get<Integers>("window"),
@@ -110,6 +107,23 @@ Results buildConv(GraphBuilder &graph, const Operands &node) {
   Integers unit = ones(rankOf(node.inputs[0]) - 2);
   return {graph.conv(node.inputs[0], node.inputs[1], node.get("strides", unit),
                      node.get("dilations", unit), node.get<int64_t>("groups", 1))};
+}
+
+Results buildIf(GraphBuilder &graph, const Operands &node) {
+  auto branch = [&](StringRef name) {
+    return [&, name] { return node.buildNested(*node.get<SubgraphRef>(name), {}, std::nullopt); };
+  };
+  return graph.ifElse(node.inputs[0], branch("then"), branch("else"));
+}
+
+Results buildLoop(GraphBuilder &graph, const Operands &node) {
+  if (node.loops.size() >= Expr::maxIndices)
+    return {graph.fail("loops are nested more than {0} deep", Expr::maxIndices)};
+  auto count = node.get<Expr>("count");
+  return graph.loop(count, node.inputs, [&](const Expr &iteration, ValueRange carried) {
+    return node.buildNested(*node.get<SubgraphRef>("body"), carried,
+                            Loop{node.get<std::string>("counter"), iteration, count});
+  });
 }
 
 Results buildRequire(GraphBuilder &graph, const Operands &node) {
@@ -155,7 +169,8 @@ std::vector<OpSpec> makeTable() {
          return std::nullopt;
        return Attributes{{"to", getName(elementTypeOf(map)).str()}};
      }},
-    {"dims", {0}, {1}, {{"values", Kind::Extents}, {"shape", Kind::Integers, "one axis"}},
+    {"dims", {0}, {1},
+     {{"values", Kind::Extents, "", /*takesCounters=*/true}, {"shape", Kind::Integers, "one axis"}},
      "An i64 tensor of `values`, in row-major order.",
      buildDims,
      from([](DimsOp op) -> Attributes {
@@ -182,7 +197,8 @@ std::vector<OpSpec> makeTable() {
      from([](TransposeOp op) -> Attributes {
        return {{"permutation", Integers(op.getPermutation())}}; })},
     {"slice", {1}, {1},
-     {{"starts", Kind::Extents}, {"shape", Kind::Extents}, {"steps", Kind::Integers, "ones"}},
+     {{"starts", Kind::Extents, "", /*takesCounters=*/true}, {"shape", Kind::Extents},
+      {"steps", Kind::Integers, "ones"}},
      "`result[i] = input[starts + i*steps]` on every axis. It must lie inside the input; steps may "
      "be negative.",
      buildSlice,
@@ -218,6 +234,15 @@ std::vector<OpSpec> makeTable() {
      "gives the coordinate, or -1 for the next of the other inputs, which broadcast to `shape`.",
      buildGather,
      from([](GatherOp op) -> Attributes { return {{"axes", Integers(op.getAxes())}}; })},
+    {"scatter", {3, true}, {1}, {{"axes", Kind::Integers}, {"function", Kind::Text, "none"}},
+     "Writes input 1 into a copy of input 0, where a gather with the other inputs would have read "
+     "it. In row-major order, each element replaces the old one or meets it in add, mul, min or max.",
+     buildScatter,
+     from([](ScatterOp op) {
+       Attributes attributes = {{"axes", Integers(op.getAxes())}};
+       if (op.getFunction())
+         attributes.emplace_back("function", nameOf(*op.getFunction()));
+       return attributes; })},
 
     {"reduce", {1}, {1}, {{"function", Kind::Text}, {"axes", Kind::Integers}},
      "Combines elements with add, mul, min or max. The `axes` remain, with extent 1.",
@@ -266,6 +291,16 @@ std::vector<OpSpec> makeTable() {
        return {{"strides", Integers(op.getStrides())}, {"dilations", Integers(op.getDilations())},
                {"groups", int64_t(op.getGroups())}}; })},
 
+    {"if", {1}, {0, true}, {{"then", Kind::Subgraph}, {"else", Kind::Subgraph}},
+     "The outputs of `then` if the input's one element is not zero, and otherwise those of `else`.",
+     buildIf,
+     from([](IfOp) { return Attributes(); })},
+    {"loop", {0, true}, {0, true},
+     {{"count", Kind::Extent}, {"counter", Kind::Text, "none"}, {"body", Kind::Subgraph}},
+     "Runs `body` `count` times, carrying the inputs along and stacking its further outputs.",
+     buildLoop,
+     from([](LoopOp op) -> Attributes {
+       return {{"count", op.getTripCount()}, {"counter", op.getCounter().str()}}; })},
     {"require", {0}, {0},
      {{"conditions", Kind::Extents}, {"message", Kind::Text}, {"values", Kind::Extents, "none"}},
      "Refuses a call for which a condition is negative. In the message, `{0}` to `{3}` stand for "
@@ -318,8 +353,8 @@ llvm::Expected<const OpSpec &> findOp(StringRef name) {
 
 StringRef describeKind(AttributeKind kind) {
   static constexpr StringRef descriptions[] = {
-      "true or false", "a whole number",          "a number",
-      "a string",      "a list of whole numbers", "a list of extents"};
+      "true or false",           "a whole number",    "a number",  "a string",
+      "a list of whole numbers", "a list of extents", "an extent", "a subgraph"};
   return descriptions[unsigned(kind)];
 }
 

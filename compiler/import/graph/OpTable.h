@@ -7,11 +7,22 @@
 
 namespace tenon::graph {
 
+using Results = SmallVector<Value>;
+
+/// A loop around a node.
+struct Loop {
+  std::string counter; ///< its name in the graph, if it has one
+  Expr iteration, count;
+};
+
 /// What a row's `build` sees of a node that fits the row.
 struct Operands {
   SmallVector<Value> inputs;
   size_t outputCount;
   Attributes attributes;
+  SmallVector<Loop> loops;
+  /// Builds a subgraph at the insertion point: the body of `loop`, if there is one.
+  std::function<Results(const Subgraph &, ValueRange inputs, std::optional<Loop> loop)> buildNested;
 
   /// A required attribute, or else an optional one and its default.
   template <typename T>
@@ -25,7 +36,8 @@ struct Operands {
 struct AttributeSpec {
   StringRef name;
   AttributeKind kind;
-  StringRef byDefault; ///< in words; empty if the attribute is required
+  StringRef byDefault;        ///< in words; empty if the attribute is required
+  bool takesCounters = false; ///< whether it may depend on the iteration of a loop
 };
 
 /// How many inputs or outputs an op has.
@@ -37,8 +49,6 @@ struct Count {
   std::string str() const { return std::to_string(least) + (orMore ? " or more" : ""); }
 };
 
-using Results = SmallVector<Value>;
-
 struct OpSpec {
   StringRef name;
   Count inputs, outputs;
@@ -46,7 +56,8 @@ struct OpSpec {
   StringRef meaning; ///< empty for the plain elementwise functions
   std::function<Results(GraphBuilder &, const Operands &)> build;
   /// The attributes of the node that stands for a dialect op, if it is this row's. Null for the
-  /// conveniences that are never written.
+  /// conveniences that are never written. Subgraphs are left out: they are the op's regions, in
+  /// order.
   std::function<std::optional<Attributes>(Operation *)> describe;
 
   /// An error suggests what was meant. `otherKeys` are further candidates for that.

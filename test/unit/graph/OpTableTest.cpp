@@ -85,8 +85,8 @@ TEST_CASE("every graph op of the dialect has a row that is written") {
 #include "compiler/dialect/Ops.cpp.inc"
            >()) {
     name.consume_front("tenon.");
-    // Constants have a section of their own, and each function of a map has a row.
-    if (name == "constant" || name == "map")
+    // Constants have a section, each function of a map a row, and a subgraph its outputs.
+    if (name == "constant" || name == "map" || name == "yield")
       continue;
     INFO(name.str());
     CHECK(llvm::any_of(getAllOps(),
