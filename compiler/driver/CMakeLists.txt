@@ -1,6 +1,5 @@
 tenon_library(tenon_pipeline PCH lowering LINK tenon_backend tenon_emit tenon_link SOURCES
   CodeGeneration.cpp
-  Files.cpp
   Pipeline.cpp)
 
 # Everything around the pipeline: files, loading and running models, and their inputs.

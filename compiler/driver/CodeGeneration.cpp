@@ -3,9 +3,9 @@
 #include "compiler/driver/CodeGeneration.h"
 
 #include "compiler/codegen/Kernels.h"
-#include "compiler/driver/Files.h"
 #include "compiler/emit/Abi.h"
 #include "compiler/emit/Backend.h"
+#include "compiler/emit/Files.h"
 #include "compiler/emit/Link.h"
 
 #include "llvm/Support/Parallel.h"

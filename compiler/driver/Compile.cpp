@@ -1,7 +1,7 @@
 // Packages the pipeline's object, and writes its header.
 #include "compiler/driver/Compile.h"
 
-#include "compiler/driver/Files.h"
+#include "compiler/emit/Files.h"
 #include "compiler/emit/Header.h"
 #include "compiler/emit/Link.h"
 

@@ -3,7 +3,7 @@
 
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compile.h"
-#include "compiler/driver/Files.h"
+#include "compiler/emit/Files.h"
 
 #include "tenon/abi.h"
 #include "llvm/BinaryFormat/Magic.h"

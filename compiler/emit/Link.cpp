@@ -1,13 +1,12 @@
 // Finds and runs ld.lld, and writes archives.
 #include "compiler/emit/Link.h"
 
-#include "llvm/ADT/ScopeExit.h"
+#include "compiler/emit/Files.h"
+
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Object/ArchiveWriter.h"
-#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Program.h"
-#include "llvm/Support/Signals.h"
 
 namespace tenon {
 namespace {
@@ -37,15 +36,9 @@ llvm::Error runLinker(llvm::ArrayRef<StringRef> options, llvm::ArrayRef<std::str
   if (!linker)
     return linker.takeError();
 
-  llvm::SmallString<128> log;
-  if (std::error_code code = llvm::sys::fs::createTemporaryFile("tenon-link", "log", log))
-    return llvm::createStringError("cannot create a temporary file: " + code.message() +
-                                   "; set TMPDIR to a writable folder");
-  llvm::sys::RemoveFileOnSignal(log);
-  llvm::scope_exit removeLog([&] {
-    std::ignore = llvm::sys::fs::remove(log);
-    llvm::sys::DontRemoveFileOnSignal(log);
-  });
+  llvm::Expected<TemporaryFile> log = TemporaryFile::create("log");
+  if (!log)
+    return log.takeError();
 
   std::vector<std::string> paths = {asOperand(output)};
   llvm::append_range(paths, llvm::map_range(objects, asOperand));
@@ -55,10 +48,10 @@ llvm::Error runLinker(llvm::ArrayRef<StringRef> options, llvm::ArrayRef<std::str
   llvm::append_range(arguments, paths);
 
   std::string cause;
-  std::optional<StringRef> redirects[] = {std::nullopt, log.str(), log.str()};
+  std::optional<StringRef> redirects[] = {std::nullopt, log->getPath(), log->getPath()};
   if (llvm::sys::ExecuteAndWait(*linker, arguments, std::nullopt, redirects, 0, 0, &cause) == 0)
     return llvm::Error::success();
-  if (auto text = llvm::MemoryBuffer::getFile(log); text && cause.empty())
+  if (auto text = llvm::MemoryBuffer::getFile(log->getPath()); text && cause.empty())
     cause = (*text)->getBuffer().trim();
   return llvm::createStringError(*linker + " failed: " + cause);
 }
@@ -80,9 +73,10 @@ llvm::Error createArchive(StringRef object, StringRef memberName, StringRef outp
 }
 
 llvm::Error linkSharedLibrary(StringRef object, StringRef soname, StringRef output) {
-  // -Bsymbolic keeps two libraries of one model name from binding to each other's descriptor.
-  return runLinker({"-shared", "-Bsymbolic", "-z", "lazy", "--eh-frame-hdr", "-soname", soname},
-                   object.str(), output);
+  // No -Bsymbolic: a program may get its own copy of the descriptor, which the library must use
+  // too.
+  return runLinker({"-shared", "-z", "lazy", "--eh-frame-hdr", "-soname", soname}, object.str(),
+                   output);
 }
 
 } // namespace tenon

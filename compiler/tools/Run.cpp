@@ -1,7 +1,7 @@
 // `tenon run`: tensor files in, tensor files out.
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compare.h"
-#include "compiler/driver/Files.h"
+#include "compiler/emit/Files.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Session.h"
 #include "compiler/tools/Terminal.h"

@@ -1,6 +1,6 @@
 // `tenon compile` and `tenon convert`: the commands that turn a model into other files.
 #include "compiler/driver/Compile.h"
-#include "compiler/driver/Files.h"
+#include "compiler/emit/Files.h"
 #include "compiler/import/graph/Graph.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Session.h"

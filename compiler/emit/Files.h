@@ -24,6 +24,8 @@ public:
 
 private:
   explicit TemporaryFile(llvm::StringRef path);
+  /// Each '%' in `pattern` becomes a random digit.
+  static llvm::ErrorOr<TemporaryFile> createIn(llvm::StringRef folder, const llvm::Twine &pattern);
 
   std::string path;
 };

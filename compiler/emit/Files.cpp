@@ -1,5 +1,5 @@
 // Creates, renames and removes temporary files.
-#include "compiler/driver/Files.h"
+#include "compiler/emit/Files.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -51,29 +51,40 @@ TemporaryFile::~TemporaryFile() {
   llvm::sys::DontRemoveFileOnSignal(path);
 }
 
-llvm::Expected<TemporaryFile> TemporaryFile::create(StringRef extension) {
-  UninterruptedScope untilRegistered;
-  llvm::SmallString<128> path;
-  if (std::error_code code = fs::createTemporaryFile("tenon", extension, path))
-    return llvm::createStringError("cannot create a temporary file: " + code.message() +
-                                   "; set TMPDIR to a writable folder");
-  return TemporaryFile(path);
-}
-
-llvm::Expected<TemporaryFile> TemporaryFile::createBeside(StringRef destination) {
-  UninterruptedScope untilRegistered;
-  StringRef folder = llvm::sys::path::parent_path(destination);
-  if (!folder.empty() && !fs::is_directory(folder))
-    return cannotWrite(destination, "there is no folder " + folder);
-  // Only the file's name is a pattern: the folder's may have a '%' of its own.
+llvm::ErrorOr<TemporaryFile> TemporaryFile::createIn(StringRef folder, const llvm::Twine &pattern) {
+  // LLVM's own functions would also replace each '%' in the name of the folder.
   llvm::SmallString<128> name, path(folder);
-  fs::createUniquePath(".tenon-%%%%%%%%%%%%.tmp", name, /*MakeAbsolute=*/false);
+  fs::createUniquePath(pattern, name, /*MakeAbsolute=*/false);
   llvm::sys::path::append(path, name);
+  UninterruptedScope untilRegistered;
   std::error_code code;
   llvm::raw_fd_ostream file(path, code, fs::CD_CreateNew);
   if (code)
-    return cannotWrite(destination, code.message());
+    return code;
   return TemporaryFile(path);
+}
+
+llvm::Expected<TemporaryFile> TemporaryFile::create(StringRef extension) {
+  llvm::SmallString<128> folder;
+  llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, folder);
+  llvm::ErrorOr<TemporaryFile> file = createIn(folder, "tenon-%%%%%%%%%%%%." + extension);
+  // That folder is shared with other users.
+  std::error_code code =
+      file ? fs::setPermissions(file->path, fs::owner_read | fs::owner_write) : file.getError();
+  if (code)
+    return llvm::createStringError("cannot create a temporary file in " + folder + ": " +
+                                   code.message() + "; set TMPDIR to a writable folder");
+  return std::move(*file);
+}
+
+llvm::Expected<TemporaryFile> TemporaryFile::createBeside(StringRef destination) {
+  StringRef folder = llvm::sys::path::parent_path(destination);
+  if (!folder.empty() && !fs::is_directory(folder))
+    return cannotWrite(destination, "there is no folder " + folder);
+  llvm::ErrorOr<TemporaryFile> file = createIn(folder, ".tenon-%%%%%%%%%%%%.tmp");
+  if (!file)
+    return cannotWrite(destination, file.getError().message());
+  return std::move(*file);
 }
 
 llvm::Expected<std::string> OutputFiles::add(StringRef destination) {
