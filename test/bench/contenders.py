@@ -1,4 +1,4 @@
-"""Tenon and its peers behind one interface. Each is set up once, and gets its fastest way to call."""
+"""Tenon and its peers behind one interface. Each is set up once, and called its fastest way."""
 
 import ctypes
 import os
@@ -69,7 +69,7 @@ def check(name: str, contender: Contender, problem: Problem) -> None:
 
 
 def tenon(problem: Problem) -> Contender:
-    """The typed entry point of an object compiled with --cpu native, its dimensions left dynamic."""
+    """The typed entry point of an object compiled for this CPU, its dimensions left dynamic."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "open.c").write_text(OPEN_CONTEXT)

@@ -2,7 +2,10 @@
 #include "compiler/codegen/cpu/Emitters.h"
 #include "compiler/codegen/cpu/LoopSchedule.h"
 #include "compiler/codegen/cpu/NodeEmitter.h"
-#include "compiler/dialect/IndexMaps.h"
+#include "compiler/codegen/program/Lowering.h"
+#include "compiler/dialect/ScheduleOps.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace tenon {
 namespace {
@@ -10,9 +13,35 @@ namespace {
 /// The index over the rows of a share; no nest is inside a gather, so its id is free.
 constexpr unsigned rowId = Expr::maxIndices - 1;
 
+/// A result this large outgrows any cache, so reading its lines before writing them is a waste.
+constexpr int64_t minStreamedBytes = 48 << 20;
+
+/// Whether a nest is bound by memory, and writes whole vectors in order.
+bool canStream(const Nest &nest) {
+  if (!nest.inner.empty())
+    return llvm::all_of(nest.inner, canStream);
+  if (nest.stores.size() != 1 || nest.loops.empty() || nest.vectorLoop != nest.loops.back().id ||
+      nest.stores[0].address.getStride(nest.loops.back().id) != Expr(1))
+    return false;
+  // Rows that end inside a cache line would mix the two kinds of store in it, which is very slow.
+  const Expr &row = nest.loops.back().extent;
+  if (nest.loops.size() > 1 && row.estimate() < 1024 && !exactDiv(row, 16))
+    return false;
+  unsigned cost = 0;
+  for (const Node *node : collectNodes(nest.stores)) {
+    if (node->kind == Node::Reduce || node->kind == Node::Gather)
+      return false;
+    cost += node->kind == Node::Map ? getInfo(node->function).cost : 0;
+  }
+  return cost <= 16;
+}
+
 class NestEmitter {
 public:
-  NestEmitter(LoopBuilder &loops, const Target &target) : loops(loops), nodes(loops, target) {}
+  NestEmitter(LoopBuilder &loops, const Target &target, bool isStreaming)
+      : loops(loops), nodes(loops, target) {
+    nodes.memory.isStreaming = isStreaming;
+  }
 
   void emitShare(const Nest &nest) {
     unlessEmpty(nest, [&] {
@@ -28,7 +57,8 @@ private:
   void unlessEmpty(const Nest &nest, LoopBuilder::Body body) {
     Shape conditions;
     for (const Loop &loop : nest.loops)
-      conditions.push_back(loop.extent - 1);
+      if (!loop.extent.getIndexMask())
+        conditions.push_back(loop.extent - 1);
     loops.when(conditions, body, /*isBarrier=*/!llvm::all_of(conditions, provablyNonNegative));
   }
 
@@ -84,9 +114,23 @@ private:
 
 void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target) {
   Program program;
-  NestEmitter emitter(loops, target);
-  for (const Nest &nest : scheduleLoops(program, kernel, target))
-    emitter.emitShare(nest);
+  std::vector<Nest> nests = scheduleLoops(program, kernel, target);
+  auto emitNests = [&](bool isStreaming) {
+    NestEmitter emitter(loops, target, isStreaming);
+    for (const Nest &nest : nests)
+      emitter.emitShare(nest);
+  };
+  TensorType result = typeOf(getRoot(kernel));
+  Expr excess = result.getElementCount() * getByteSize(result.getElementType()) - minStreamedBytes;
+  if (!target.triple.isX86() || !kernel.getOps<HoleOp>().empty() || !llvm::all_of(nests, canStream))
+    return emitNests(false);
+  loops.when(-excess - 1, [&] { emitNests(false); });
+  loops.when(excess, [&] {
+    emitNests(true);
+    // Such stores are not ordered with the one that tells other threads that the share is done.
+    mlir::LLVM::CallIntrinsicOp::create(
+        loops.builder, loops.builder.getStringAttr("llvm.x86.sse.sfence"), ValueRange());
+  });
 }
 
 } // namespace tenon

@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t maxSharedRow = 2048;
 /// Enough iterations to balance the shares of many threads.
 constexpr int64_t minParallelIterations = 256;
+constexpr int64_t cacheBlockBytes = 4096, jammedRows = 8;
 /// Bounds the code that unrolling an inner loop can make.
 constexpr size_t maxUnrolledNodes = 1024;
 
@@ -28,7 +29,7 @@ double getAccessCost(const Expr &address, unsigned id, unsigned lanes, bool isSt
   if (step == -1)
     return 2;
   if (!isStore && stride->isConstant() && step > 0 && step <= maxShuffledStride)
-    return 1 + double(step) / 2;
+    return 1.5 * double(step);
   return (isStore ? 2.0 : 1.5) * lanes;
 }
 
@@ -139,11 +140,13 @@ public:
     if (shared == 0) {
       for (Nest &nest : outer.inner) {
         nest = vectorize(std::move(nest));
+        blockForCache(nest);
         parallelize(nest);
       }
       return std::move(outer.inner);
     }
     outer = joinRows(std::move(outer), row);
+    blockForCache(outer);
     parallelize(outer);
     return {outer};
   }
@@ -185,28 +188,76 @@ private:
       return vectorize(std::move(outer));
     }
     Substitution collapse = collapseLoops(outer.loops, exprs);
-    for (Nest &nest : outer.inner) {
-      nest.stores = program.substitute(nest.stores, collapse);
+    substitute(outer, collapse);
+    for (Nest &nest : outer.inner)
       nest = vectorize(std::move(nest));
-    }
     return outer;
   }
 
-  /// Makes loop `position` step by `factor`, around a new loop of that extent.
-  bool split(Nest &nest, size_t position, const Expr &factor) {
+  /// Makes loop `position` step by `factor`, around a new loop of that extent. With `isRagged`,
+  /// the factor need not divide the extent: the new loop is then shorter the last time.
+  bool split(Nest &nest, size_t position, const Expr &factor, bool isRagged = false) {
     Loop &loop = nest.loops[position];
     std::optional<Expr> count = exactDiv(loop.extent, factor);
-    unsigned id = firstSplitId;
-    while (llvm::any_of(nest.loops, [&](const Loop &other) { return other.id == id; }))
-      ++id;
-    if (!count || *count == 1 || id == firstReductionId)
+    uint64_t used = getLoopMask(nest) | (maskOf(firstSplitId) - 1);
+    unsigned id = llvm::countr_one(used);
+    if ((!count && !isRagged) || count == Expr(1) || id >= firstReductionId)
       return false;
-    loop.extent = *count;
-    Loop inner{id, factor};
-    nest.stores =
-        program.substitute(nest.stores, {{loop.id, loop.getIndex() * factor + inner.getIndex()}});
-    nest.loops.insert(nest.loops.begin() + position + 1, inner);
+    Expr extent = std::exchange(loop.extent, count.value_or(ceilDiv(loop.extent, factor)));
+    Expr start = loop.getIndex() * factor;
+    substitute(nest, {{loop.id, start + Expr::index(id, factor)}});
+    nest.loops.insert(nest.loops.begin() + position + 1, {id, min(factor, extent - start)});
     return true;
+  }
+
+  static uint64_t getLoopMask(const Nest &nest) {
+    uint64_t mask = 0;
+    for (const Loop &loop : nest.loops)
+      mask |= maskOf(loop.id);
+    for (const Nest &inner : nest.inner)
+      mask |= getLoopMask(inner);
+    return mask;
+  }
+
+  void substitute(Nest &nest, const Substitution &substitution) {
+    nest.stores = program.substitute(nest.stores, substitution);
+    for (Nest &inner : nest.inner)
+      substitute(inner, substitution);
+  }
+
+  /// An operand that the outermost loop reuses, such as a table of rotations for every head, is
+  /// walked in blocks that stay in the first-level cache.
+  void blockForCache(Nest &nest) {
+    SmallVector<Store> stores = nest.stores;
+    int64_t row = nest.inner.empty(), elementBytes = 0;
+    for (const Nest &inner : nest.inner) {
+      llvm::append_range(stores, inner.stores);
+      row += countIterations(inner.loops);
+    }
+    if (nest.loops.size() < 2 || getReductionMask({.stores = stores}))
+      return;
+    for (const Node *node : collectNodes(stores))
+      if (node->kind == Node::Load && !(node->mask & maskOf(nest.loops[0].id)) &&
+          llvm::all_of(llvm::drop_begin(nest.loops),
+                       [&](const Loop &loop) { return node->mask & maskOf(loop.id); }))
+        elementBytes = std::max<int64_t>(elementBytes, getByteSize(node->type));
+    int64_t stepBytes = countIterations(ArrayRef(nest.loops).drop_front(2)) * row * elementBytes;
+    if (stepBytes == 0 || stepBytes > cacheBlockBytes ||
+        stepBytes * nest.loops[1].extent.estimate() < 8 * cacheBlockBytes)
+      return;
+    bool isVector = nest.vectorLoop == nest.loops[1].id;
+    if (!split(nest, 1, int64_t(llvm::bit_floor(uint64_t(cacheBlockBytes / stepBytes))), !isVector))
+      return;
+    if (isVector)
+      nest.vectorLoop = nest.loops[2].id;
+    std::swap(nest.loops[0], nest.loops[1]);
+  }
+
+  static int64_t countIterations(ArrayRef<Loop> loops) {
+    Expr count = 1;
+    for (const Loop &loop : loops)
+      count *= loop.extent;
+    return count.estimate();
   }
 
   /// A reshape that merges axes leaves divisions in addresses; splitting its loop removes them.
@@ -284,6 +335,14 @@ private:
         tryLoops(blocked, 1.3);
         break;
       }
+    // With a few rows inside the vector loop, work on the columns alone is done once for them all.
+    if (size_t depth = best.loops.size();
+        depth > 1 && best.vectorLoop == best.loops.back().id && !getReductionMask(best))
+      if (Nest jammed = best; split(jammed, depth - 2, jammedRows, /*isRagged=*/true)) {
+        std::swap(jammed.loops[depth - 1], jammed.loops[depth]);
+        if (CostModel(jammed, target).getTotal() * 1.3 < CostModel(best, target).getTotal())
+          best = jammed;
+      }
     best.unroll = chooseUnroll(best);
     return best;
   }
@@ -298,7 +357,7 @@ private:
            llvm::none_of(nodes, [](const Node *node) { return node->kind == Node::Keep; });
   }
 
-  /// Several vectors a step hide the latency of reductions and the overhead of short bodies.
+  /// Several vectors a step hide latency, and the overhead of short bodies.
   static unsigned chooseUnroll(const Nest &nest) {
     if (!nest.vectorLoop || nest.stores.size() > 1 ||
         nest.stores[0].address.getStride(*nest.vectorLoop) != Expr(1))
@@ -314,7 +373,7 @@ private:
       hasChain |= node->kind == Node::Reduce;
       cost += node->kind == Node::Map ? getInfo(node->function).cost : 1;
     }
-    return hasChain || cost <= 4 ? 4 : cost <= 64 ? 2 : 1;
+    return hasChain || cost <= 48 ? 4 : cost <= 96 ? 2 : 1;
   }
 
   static void parallelize(Nest &nest) {
@@ -322,7 +381,8 @@ private:
     uint64_t eligible = getReductionMask(nest).value_or(~uint64_t(0));
     int64_t iterations = 1;
     for (const Loop &loop : nest.loops) {
-      if (iterations >= minParallelIterations || !(eligible & maskOf(loop.id)))
+      if (iterations >= minParallelIterations || loop.extent.getIndexMask() ||
+          !(eligible & maskOf(loop.id)))
         break;
       ++nest.parallelDepth;
       iterations *= loop.extent.estimate(1);

@@ -29,6 +29,8 @@ public:
 private:
   /// The node's value in `count` lanes.
   Value emit(const Node *node, unsigned count);
+  /// The values of the fields of a record, such as r, g and b, interleaved as in memory.
+  Value emitRecords(ArrayRef<const Node *> fields, const Lanes &lanes);
   Value emitUncached(const Node &node);
   Value emitConstant(ElementType type, uint64_t bits, unsigned count);
   Value emitIndex(const Node &node);

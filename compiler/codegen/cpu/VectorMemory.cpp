@@ -57,6 +57,8 @@ Value VectorMemory::concatenate(ValueRange vectors) {
 }
 
 Value VectorMemory::interleave(ValueRange vectors) {
+  if (vectors.size() == 1)
+    return vectors[0];
   int64_t count = getLaneCount(vectors[0]);
   SmallVector<int64_t> order;
   for (int64_t lane : llvm::seq(count))
@@ -97,8 +99,15 @@ Value VectorMemory::loadContiguous(unsigned slot, const Expr &address, unsigned 
   return LLVM::MaskedLoadOp::create(builder, type, pointer, mask, zeros, getByteSize(element));
 }
 
-Value VectorMemory::loadShuffled(unsigned slot, const Expr &address, unsigned count, int64_t stride,
+Value VectorMemory::loadRecords(unsigned slot, const Expr &address, ArrayRef<int64_t> offsets) {
+  return decode(slot, loadShuffled(slot, address, offsets, -*llvm::min_element(offsets),
+                                   *llvm::max_element(offsets)));
+}
+
+Value VectorMemory::loadShuffled(unsigned slot, const Expr &address, ArrayRef<int64_t> offsets,
                                  int64_t before, int64_t after) {
+  Lanes lanes = loops.getLanes(address.getIndexMask());
+  int64_t count = lanes.count, stride = address.getStride(lanes.id).value_or(0).getConstantTerm();
   // The last vector moves back so as to end on the last element that anybody wants.
   int64_t span = (count - 1) * stride + before + after + 1;
   int64_t last = llvm::divideCeilSigned(span, int64_t(count)) - 1, lastStart = span - count;
@@ -107,10 +116,11 @@ Value VectorMemory::loadShuffled(unsigned slot, const Expr &address, unsigned co
     vectors.push_back(
         loadContiguous(slot, address - before + std::min(position * count, lastStart), count));
   SmallVector<int64_t> picks;
-  for (int64_t lane : llvm::seq<int64_t>(count)) {
-    int64_t offset = before + lane * stride;
-    picks.push_back(offset < last * count ? offset : last * count + offset - lastStart);
-  }
+  for (int64_t lane : llvm::seq(count))
+    for (int64_t field : offsets) {
+      int64_t offset = before + lane * stride + field;
+      picks.push_back(offset < last * count ? offset : last * count + offset - lastStart);
+    }
   Value all = concatenate(vectors);
   return vector::ShuffleOp::create(builder, all, all, picks);
 }
@@ -132,7 +142,7 @@ Value VectorMemory::load(unsigned slot, const Expr &address, int64_t before, int
   } else if (step == -1 && !lanes.mask) {
     vector = reverse(loadContiguous(slot, address - (lanes.count - 1), lanes.count));
   } else if (step > 1 && step <= maxShuffledStride && !lanes.mask) {
-    vector = loadShuffled(slot, address, lanes.count, step, before, after);
+    vector = loadShuffled(slot, address, 0, before, after);
   } else if (stride && provablyNonNegative(*stride) && provablyLessEqual(*stride, 1)) {
     // An axis that only the run-time shapes show to be broadcast or not.
     vector = loops.branch(
@@ -170,14 +180,10 @@ void VectorMemory::storeContiguous(unsigned slot, const Expr &address, Value vec
       [&] { return storeAligned(alignment, false); });
 }
 
-void VectorMemory::store(unsigned slot, const Expr &address, ValueRange values) {
+void VectorMemory::store(unsigned slot, const Expr &address, Value value, int64_t run) {
   Lanes lanes = loops.getLanes(address.getIndexMask());
-  Values vectors;
-  for (Value value : values)
-    vectors.push_back(
-        emitToMemory(builder, target, splat(value, lanes.count), loops.getElementType(slot)));
-  auto run = int64_t(vectors.size());
-  Value all = run == 1 ? vectors[0] : interleave(vectors);
+  Value all =
+      emitToMemory(builder, target, splat(value, lanes.count * run), loops.getElementType(slot));
   if (lanes.count == 1 || (address.getStride(lanes.id) == Expr(run) && (run == 1 || !lanes.mask)))
     return storeContiguous(slot, address, all, lanes.mask);
   // Backwards, so that the last lane that exists overwrites those that borrowed its address.

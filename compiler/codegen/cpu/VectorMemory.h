@@ -17,8 +17,13 @@ public:
   /// The same lanes also read the `before` elements in front of `address` and the `after` behind
   /// it, so that all of them can share wide loads.
   Value load(unsigned slot, const Expr &address, int64_t before = 0, int64_t after = 0);
-  /// Stores `values[k]` at `address + k`.
-  void store(unsigned slot, const Expr &address, ValueRange values);
+  /// For each lane in turn, the elements at `address` plus each of `offsets`. The lanes have no
+  /// mask, and are at most `maxShuffledStride` apart.
+  Value loadRecords(unsigned slot, const Expr &address, ArrayRef<int64_t> offsets);
+  /// Stores `run` elements for each lane, which lie in `value` lane after lane.
+  void store(unsigned slot, const Expr &address, Value value, int64_t run = 1);
+  /// The first lane of each vector, then the second of each, and so on.
+  Value interleave(ValueRange vectors);
 
   /// The address that one lane uses. Lanes that a mask leaves out repeat the last that exists.
   static Expr getLaneAddress(const Expr &address, const Lanes &lanes, unsigned lane);
@@ -33,21 +38,19 @@ public:
   Value extract(Value vector, int64_t first, int64_t count);
 
   /// Makes contiguous stores bypass the cache where their alignment allows it.
-  void setStreaming() { isStreaming = true; }
+  bool isStreaming = false;
 
 private:
   Value loadContiguous(unsigned slot, const Expr &address, unsigned count, Value mask = {});
-  Value loadShuffled(unsigned slot, const Expr &address, unsigned count, int64_t stride,
-                     int64_t before, int64_t after);
+  Value loadShuffled(unsigned slot, const Expr &address, ArrayRef<int64_t> offsets, int64_t before,
+                     int64_t after);
   void storeContiguous(unsigned slot, const Expr &address, Value vector, Value mask = {});
   Value reverse(Value vector);
   Value concatenate(ValueRange vectors);
-  Value interleave(ValueRange vectors);
 
   LoopBuilder &loops;
   mlir::ImplicitLocOpBuilder &builder;
   const Target &target;
-  bool isStreaming = false;
 };
 
 inline int64_t getLaneCount(Value vector) {
