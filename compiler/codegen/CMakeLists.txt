@@ -14,11 +14,14 @@ tenon_library(tenon_scalar PCH lowering SOURCES
 
 tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   Kernels.cpp
+  cpu/IndexedEmitter.cpp
   cpu/LoopBuilder.cpp
+  cpu/LoopCost.cpp
   cpu/LoopKernel.cpp
   cpu/LoopSchedule.cpp
   cpu/NodeEmitter.cpp
   cpu/ReduceEmitter.cpp
+  cpu/StoreEmitter.cpp
   cpu/TiledKernel.cpp
   cpu/Tiling.cpp
   cpu/VectorMemory.cpp

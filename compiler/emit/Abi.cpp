@@ -41,12 +41,12 @@ private:
 
   /// The assembler copies the file into the section, so that LLVM never holds it as a constant.
   Constant *emitWeights(StringRef path) {
+    if (model.weights.getSize() == 0)
+      return llvm::ConstantPointerNull::get(types.getPtrTy());
     auto *weights = new llvm::GlobalVariable(module, types.getInt8Ty(), /*isConstant=*/true,
                                              llvm::GlobalValue::ExternalLinkage, nullptr,
                                              interface.name + ".weights");
     weights->setDSOLocal(true);
-    if (model.weights.getSize() == 0)
-      return weights;
     std::string symbol, escapedPath;
     llvm::raw_string_ostream symbolStream(symbol), pathStream(escapedPath);
     llvm::Mangler().getNameWithPrefix(symbolStream, weights, /*CannotUsePrivateLabel=*/false);

@@ -25,9 +25,6 @@ struct Nest {
   size_t parallelDepth = 0;
 };
 
-/// How many elements fill a register, for the widest type that varies with loop `id`.
-unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target &target);
-
 std::vector<Nest> scheduleLoops(Program &program, FuncOp kernel, const Target &target);
 
 } // namespace tenon

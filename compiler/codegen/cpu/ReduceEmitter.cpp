@@ -2,7 +2,7 @@
 // in each lane on its own. Any other has vectors along its own innermost loop, and combines their
 // lanes at the end.
 #include "compiler/codegen/ScalarFunctions.h"
-#include "compiler/codegen/cpu/LoopSchedule.h"
+#include "compiler/codegen/cpu/LoopCost.h"
 #include "compiler/codegen/cpu/NodeEmitter.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

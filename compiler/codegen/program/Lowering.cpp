@@ -63,9 +63,7 @@ const Node *Lowering::lower(Element element) {
 
 const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
   ElementType type = elementTypeOf(op->getResult(0));
-  auto indexValue = [&](const Expr &value) {
-    return program.get({.kind = Node::Index, .type = type, .expr = value});
-  };
+
   return llvm::TypeSwitch<Operation *, const Node *>(op)
       .Case([&](HoleOp) { return nullptr; })
       .Case([&](ConstantOp constant) {
@@ -76,9 +74,9 @@ const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
                                             .bits = uint64_t(value.getInteger(0))});
       })
       .Case([&](DimsOp dims) {
-        return indexValue(dims.getValues().empty() ? 0 : dims.getValues()[0]);
+        return pick(dims.getValues(), dot(index, rowMajorStrides(shapeOf(dims))));
       })
-      .Case([&](IotaOp iota) { return indexValue(index[iota.getAxis()]); })
+      .Case([&](IotaOp iota) { return program.index(index[iota.getAxis()]); })
       .Case([&](CopyOp copy) { return lower({copy.getInput(), Shape(index)}); })
       .Case([&](MapOp map) {
         SmallVector<const Node *> operands;
@@ -101,6 +99,16 @@ const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
         });
       })
       .DefaultUnreachable("an op that fusion does not put in kernels");
+}
+
+const Node *Lowering::pick(ShapeRef values, const Expr &position) {
+  if (values.size() <= 1)
+    return program.index(values.empty() ? 0 : values[0]);
+  auto half = int64_t(values.size() / 2);
+  const Node *isLow =
+      program.map(Lt, {program.index(position), program.constant(ElementType::I64, double(half))});
+  return program.map(Select, {isLow, pick(values.take_front(half), position),
+                              pick(values.drop_front(half), position - half)});
 }
 
 bool Lowering::isPast(const Expr &coordinate, const Expr &seam) {
@@ -227,10 +235,8 @@ const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
 
 const Node *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
   ElementType type = normalize.getType().getElementType();
-  const Node *count = program.cast(program.get({.kind = Node::Index,
-                                                .type = ElementType::I64,
-                                                .expr = product(getReductionExtents(normalize))}),
-                                   getComputeType(type));
+  const Node *count =
+      program.cast(program.index(product(getReductionExtents(normalize))), getComputeType(type));
   auto getMean = [&](llvm::function_ref<const Node *(const Element &)> getTerm) {
     const Node *sum =
         reduce(Add, normalize, index, [&](ArrayRef<Element> terms) { return getTerm(terms[0]); });

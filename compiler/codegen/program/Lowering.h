@@ -53,6 +53,8 @@ private:
   /// Combines `getTerm` of the elements that each step of the reducing op reads.
   const Node *reduce(Function function, Operation *op, ShapeRef index,
                      llvm::function_ref<const Node *(ArrayRef<Element>)> getTerm);
+  /// values[position]
+  const Node *pick(ShapeRef values, const Expr &position);
   bool isPast(const Expr &coordinate, const Expr &seam);
   Access getResultAccess(ShapeRef index);
 

@@ -67,6 +67,9 @@ public:
   /// Adds to the node's mask what its parts depend on.
   const Node *get(Node node);
   const Node *constant(ElementType type, double value);
+  const Node *index(const Expr &value) {
+    return get({.kind = Node::Index, .type = ElementType::I64, .expr = value});
+  }
   const Node *map(Function function, ArrayRef<const Node *> operands);
   const Node *cast(const Node *operand, ElementType type);
 

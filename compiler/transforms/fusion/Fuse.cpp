@@ -176,9 +176,9 @@ bool hasWork(const FusionPlan &plan, Operation *op) {
   if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
       !plan.places.contains(op->getResult(0)) || typeOf(op->getResult(0)).getElementCount() == 0)
     return false;
-  return !isa<ConcatOp>(op) || !llvm::all_of(op->getOpOperands(), [&](mlir::OpOperand &operand) {
-    return plan.holes.contains(&operand);
-  });
+  return !isa<ConcatOp, CopyOp>(op) ||
+         !llvm::all_of(op->getOpOperands(),
+                       [&](mlir::OpOperand &operand) { return plan.holes.contains(&operand); });
 }
 
 struct FusePass : impl::FuseBase<FusePass> {

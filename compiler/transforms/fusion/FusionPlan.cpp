@@ -23,6 +23,13 @@ constexpr int64_t minPlacedRun = 16;
 /// What storing an element and loading it again costs, in the units of Functions.def.
 constexpr double roundTripCost = 6;
 
+uint64_t getIndexMask(ShapeRef index) {
+  uint64_t mask = 0;
+  for (const Expr &coordinate : index)
+    mask |= coordinate.getIndexMask();
+  return mask;
+}
+
 struct Kernel {
   mlir::Block *block;
   /// The extent of each loop index by id: the axes of the root, then those of a reduction.
@@ -42,17 +49,11 @@ struct Demand {
   /// The part of the kernel's iterations in which it does so.
   double share = 1;
 
-  uint64_t getIndexMask() const {
-    uint64_t mask = 0;
-    for (const Expr &coordinate : index)
-      mask |= coordinate.getIndexMask();
-    return mask;
-  }
-
   /// Work that does not depend on the inner loops is hoisted out of them.
   double countEvaluations() const {
     double count = share;
-    for (const Expr &extent : ShapeRef(kernel->extents).take_front(llvm::bit_width(getIndexMask())))
+    for (const Expr &extent :
+         ShapeRef(kernel->extents).take_front(llvm::bit_width(getIndexMask(index))))
       count *= double(extent.estimate());
     return count;
   }
@@ -190,6 +191,9 @@ private:
           {&kernel, isa<ScatterOp>(op) ? makeIndices(shapeOf(value)) : getDomainIndices(value)}};
       if (isa<ConcatOp, PadOp>(op) && !offerPieces(op, place))
         return;
+      // A copy that only asks for a layout is free if its source can be written that way.
+      if (fuse && isa<CopyOp>(op) && !wanted.offer)
+        tryOffer(op->getOpOperand(0), {place, false, &op->getOpOperand(0)});
     } else if (wanted.needsMemory) {
       wants[op->getOperand(0)].needsMemory = true;
     }
@@ -360,13 +364,11 @@ private:
     Shape extents = getReductionExtents(op);
     Shape step = makeIndices(extents, kernel.rank);
     // The reduction's loops run inside only those loops that its result depends on.
-    uint64_t outer = demand.getIndexMask();
+    uint64_t outer = getIndexMask(demand.index);
     double share = demand.share;
     if (isNormalization(op)) {
       addDemand(op->getOperand(0), demand);
-      outer = 0;
-      for (const Expr &coordinate : getReductionTerms(op, demand.index, step)[0].index)
-        outer |= coordinate.getIndexMask();
+      outer = getIndexMask(getReductionTerms(op, demand.index, step)[0].index);
     }
     for (auto [id, extent] : llvm::enumerate(kernel.extents))
       if (!(outer >> id & 1) && product(extents) != 1)

@@ -15,7 +15,7 @@ struct Place {
 struct FusionPlan {
   /// Each op whose result is here is the root of a kernel.
   llvm::DenseMap<Value, Place> places;
-  /// The operands of a stored concat, pad or scatter that their own kernels write into it.
+  /// The operands of a stored concat, pad, copy or scatter that their own kernels write into it.
   llvm::DenseSet<mlir::OpOperand *> holes;
   /// The buffer of each result of the function.
   SmallVector<Value> outputs;

@@ -1,0 +1,137 @@
+// Counts the instructions of a nest, given how far each node is hoisted and how it is accessed.
+#include "compiler/codegen/cpu/LoopCost.h"
+
+namespace tenon {
+namespace {
+
+/// Instructions for one access of `lanes` elements at a step of loop `id`.
+double getAccessCost(const Expr &address, unsigned id, unsigned lanes, bool isStore) {
+  std::optional<Expr> stride = address.getStride(id);
+  if (!stride)
+    return 6.0 * lanes;
+  int64_t step = stride->estimate();
+  if (step == 0 || step == 1)
+    return 1;
+  if (step == -1)
+    return 2;
+  if (!isStore && stride->isConstant() && step > 0 && step <= maxShuffledStride)
+    return 1.5 * double(step);
+  return (isStore ? 2.0 : 1.5) * lanes;
+}
+
+class CostModel {
+public:
+  CostModel(const Nest &nest, const Target &target) : nest(nest), target(target) {}
+
+  double getTotal() {
+    for (const Store &store : nest.stores)
+      visit(store.value, nullptr);
+    for (const Store &store : nest.stores) {
+      double cost = 1;
+      if (nest.vectorLoop)
+        cost = getAccessCost(store.address, *nest.vectorLoop, nest.lanes, /*isStore=*/true);
+      // Stores to neighbouring elements are shuffled together.
+      if (cost > 2 && nest.stores.size() > 1 &&
+          nest.stores[1].address == nest.stores[0].address + 1)
+        cost = 2 + cost / double(nest.stores.size()) / 2;
+      total += cost * countIterations(~uint64_t(0));
+    }
+    return total + countIterations(~uint64_t(0));
+  }
+
+private:
+  /// How often work that depends on `mask` runs, given that it is hoisted as far as it can be.
+  double countIterations(uint64_t mask) const {
+    double count = 1, result = 1;
+    for (const Loop &loop : nest.loops) {
+      auto extent = double(loop.extent.estimate());
+      count *= loop.id == nest.vectorLoop ? std::ceil(extent / nest.lanes) : extent;
+      if (mask & maskOf(loop.id))
+        result = count;
+    }
+    return result;
+  }
+
+  /// `reduction` is the innermost one around `node`.
+  void visit(const Node *node, const Node *reduction) {
+    if (!seen.insert(node).second)
+      return;
+    if (node->mask >> firstReductionId == 0)
+      reduction = nullptr;
+    double count = countIterations(reduction ? reduction->mask : node->mask);
+    std::optional<unsigned> id = nest.vectorLoop;
+    unsigned lanes = nest.lanes;
+    if (reduction) {
+      for (const Loop &loop : reduction->loops)
+        count *= double(loop.extent.estimate());
+      if (!id || !(reduction->mask & maskOf(*id))) {
+        id = reduction->loops.back().id;
+        lanes = getNaturalLanes(collectNodes(reduction), *id, target);
+        auto extent = double(std::max<int64_t>(reduction->loops.back().extent.estimate(), 1));
+        count *= std::ceil(extent / lanes) / extent;
+      }
+    }
+    total += count * getCost(*node, id, lanes);
+    bool hasLoops = node->kind == Node::Reduce && !node->loops.empty();
+    for (const Node *operand : node->operands)
+      visit(operand, hasLoops ? node : reduction);
+  }
+
+  static double getCost(const Node &node, std::optional<unsigned> id, unsigned lanes) {
+    auto varies = [&](const Node *other) { return id && other->mask & maskOf(*id); };
+    if (node.kind == Node::Map)
+      return getInfo(node.function).cost;
+    if (node.kind == Node::Reduce)
+      return double(node.operands.size()) + (node.loops.empty() || varies(&node) ? 0 : 12);
+    if (node.kind == Node::Gather && llvm::any_of(node.operands, varies))
+      return 4.0 * lanes;
+    if (node.kind == Node::Constant)
+      return 0;
+    return varies(&node) ? getAccessCost(node.expr, *id, lanes, node.kind == Node::Keep) : 1;
+  }
+
+  const Nest &nest;
+  const Target &target;
+  llvm::DenseSet<const Node *> seen;
+  double total = 0;
+};
+
+} // namespace
+
+double estimateCost(const Nest &nest, const Target &target) {
+  return CostModel(nest, target).getTotal();
+}
+
+unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target &target) {
+  unsigned widest = 0, narrowest = 8;
+  for (const Node *node : nodes) {
+    unsigned size = getByteSize(getComputeType(node->type));
+    if (node->mask & maskOf(id))
+      widest = std::max(widest, size);
+    if (node->type != ElementType::Bool)
+      narrowest = std::min(narrowest, size);
+  }
+  // Where 64-bit values meet narrower ones, they take two registers.
+  unsigned size = widest ? widest : narrowest;
+  return target.vectorBytes / (size == 8 && narrowest < 8 ? 4 : size);
+}
+
+unsigned chooseUnroll(const Nest &nest) {
+  if (!nest.vectorLoop || nest.stores.size() > 1 ||
+      nest.stores[0].address.getStride(*nest.vectorLoop) != Expr(1))
+    return 1;
+  double cost = 0;
+  bool hasChain = false;
+  for (const Node *node : collectNodes(nest.stores)) {
+    if (!(node->mask & maskOf(*nest.vectorLoop)))
+      continue;
+    if (node->accessesMemory() &&
+        getAccessCost(node->expr, *nest.vectorLoop, nest.lanes, false) > 2)
+      return 1;
+    hasChain |= node->kind == Node::Reduce;
+    cost += node->kind == Node::Map ? getInfo(node->function).cost : 1;
+  }
+  return hasChain || cost <= 48 ? 4 : cost <= 96 ? 2 : 1;
+}
+
+} // namespace tenon
