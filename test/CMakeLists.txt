@@ -10,6 +10,7 @@ set(TENON_PYTHON ${default_python} CACHE FILEPATH "A Python with test/requiremen
 add_subdirectory(unit)
 
 if(TENON_BUILD_COMPILER)
+  add_subdirectory(fuzz)
   add_subdirectory(lit)
   add_test(NAME models WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
     COMMAND ${TENON_PYTHON} -m pytest --quiet --numprocesses auto test/models)

@@ -1,0 +1,16 @@
+# Differential tests of the compiler on random graphs; RandomGraphs.cpp says how to use the tool.
+add_executable(tenon-random-graphs
+  Differential.cpp
+  ErrorBounds.cpp
+  Generator.cpp
+  GuardedCall.cpp
+  MapBounds.cpp
+  Operands.cpp
+  RandomGraphs.cpp
+  RandomOps.cpp
+  Runs.cpp
+  Shrink.cpp)
+target_link_libraries(tenon-random-graphs PRIVATE tenon_driver tenon_reference)
+target_precompile_headers(tenon-random-graphs REUSE_FROM tenon_pch_core)
+# The models that it loads find the runtime in it.
+target_link_options(tenon-random-graphs PRIVATE LINKER:--export-dynamic-symbol=tenon_*)

@@ -1,0 +1,310 @@
+// Walks a graph with bounded values, and holds the rules for all ops but maps.
+#include "test/fuzz/graphs/ErrorBounds.h"
+
+#include "compiler/dialect/Reductions.h"
+#include "compiler/reference/Kernels.h"
+
+namespace tenon::fuzz {
+
+Number getNumber(const HostTensor &tensor, int64_t position) {
+  if (tensor.getElementType() == ElementType::Complex64)
+    return tensor.getData<std::complex<float>>()[position];
+  if (tensor.getElementType() == ElementType::Complex128)
+    return tensor.getData<Number>()[position];
+  return tensor.getDouble(position);
+}
+
+namespace {
+
+struct Format {
+  double roundoff, underflow, safeLimit;
+};
+
+Format getFormat(ElementType type) {
+  switch (getRealType(type)) {
+  case ElementType::F16:
+    return {0x1p-10, 0x1p-23, 3e4};
+  case ElementType::BF16:
+    return {0x1p-7, 1e-36, 1e30};
+  case ElementType::F32:
+    return {0x1p-22, 1e-36, 1e30};
+  case ElementType::F64:
+    return {0x1p-50, 1e-290, 1e290};
+  default:
+    return {0, 0, INFINITY};
+  }
+}
+
+} // namespace
+
+double getRoundoff(ElementType type) { return getFormat(type).roundoff; }
+double getUnderflow(ElementType type) { return getFormat(type).underflow; }
+double getSafeLimit(ElementType type) { return getFormat(type).safeLimit; }
+
+HostTensor evaluateAs(Operation *op, ElementType type, ArrayRef<HostTensor> operands,
+                      const DimValues &dims, std::optional<Function> function) {
+  mlir::OwningOpRef<Operation *> copy = op->clone();
+  copy->getResult(0).setType(typeOf(op->getResult(0)).withElementType(type));
+  if (function)
+    copy->setAttr("function", FunctionAttr::get(op->getContext(), *function));
+  return llvm::cantFail(evaluateOp(*copy, operands, dims)).front();
+}
+
+namespace {
+
+using Values = SmallVector<Bounded>;
+/// A function of an element's magnitude and radius.
+using Measure = llvm::function_ref<double(double, double)>;
+
+HostTensor tabulate(Axes shape, llvm::function_ref<double(int64_t)> compute) {
+  HostTensor tensor(ElementType::F64, shape);
+  for (int64_t at : llvm::seq(tensor.getElementCount())) {
+    double value = compute(at);
+    tensor.getMutableData<double>()[at] = std::isnan(value) ? unknown : value;
+  }
+  return tensor;
+}
+
+HostTensor measure(const Bounded &operand, Measure compute) {
+  return tabulate(operand.value.getShape(), [&](int64_t at) {
+    return compute(std::abs(getNumber(operand.value, at)), operand.radius.getDouble(at));
+  });
+}
+
+bool isExact(const Bounded &operand) {
+  return std::all_of(operand.radius.getData<double>(),
+                     operand.radius.getData<double>() + operand.radius.getElementCount(),
+                     [](double radius) { return radius == 0; });
+}
+
+void forget(Bounded &bounded) {
+  bounded.radius = tabulate(bounded.value.getShape(), [](int64_t) { return unknown; });
+}
+
+/// The rules for one op that has been evaluated.
+struct Rules {
+  Operation *op;
+  ArrayRef<Bounded> operands;
+  const HostTensor &result;
+  const DimValues &dims;
+  ElementType type = result.getElementType();
+  /// Those that are not indices come first.
+  size_t dataCount = isa<GatherOp>(op) ? 1 : isa<ScatterOp>(op) ? 2 : operands.size();
+
+  HostTensor bound() {
+    if (operands.empty() || result.getElementCount() == 0)
+      return {ElementType::F64, result.getShape()};
+    if (auto map = dyn_cast<MapOp>(op))
+      return boundMap(map, operands, result, dims);
+    if (isContraction(op))
+      return boundContraction();
+    if (isNormalization(op))
+      return boundNormalization();
+    HostTensor radius;
+    if (auto function = op->getAttrOfType<FunctionAttr>("function"))
+      radius = boundReduction(function.getValue());
+    else
+      radius = apply(std::nullopt, [](double, double radius) { return radius; });
+    return tabulate(result.getShape(),
+                    [&, isLost = isa<ScatterOp>(op) &&
+                                 !llvm::all_of(operands.drop_front(2), isExact)](int64_t at) {
+                      double sum = isLost ? unknown : radius.getDouble(at);
+                      if (isa<GatherOp>(op))
+                        for (const Bounded &index : operands.drop_front())
+                          sum += index.radius.getDouble(at);
+                      return sum;
+                    });
+  }
+
+  /// The op itself, on a measure of its data.
+  HostTensor apply(std::optional<Function> function, Measure compute) {
+    Tensors inputs;
+    for (auto [position, operand] : llvm::enumerate(operands))
+      inputs.push_back(position < dataCount ? measure(operand, compute) : operand.value);
+    return evaluateAs(op, ElementType::F64, inputs, dims, function);
+  }
+
+  double finish(double radius, double size) const {
+    return size > getSafeLimit(type) ? unknown : radius + getUnderflow(type);
+  }
+
+  HostTensor boundReduction(Function function) {
+    using enum Function;
+    HostTensor worst = apply(Max, [](double, double radius) { return radius; });
+    if (function == Min || function == Max || type < ElementType::F16)
+      return tabulate(result.getShape(),
+                      [&](int64_t at) { return std::max(worst.getDouble(at), 0.0); });
+    HostTensor count = apply(Add, [](double, double) { return 1; });
+    // A scatter stores after each update.
+    auto getRelative = [&](int64_t at) {
+      return getRoundoff(type) +
+             count.getDouble(at) * getRoundoff(isa<ScatterOp>(op) ? type : getComputeType(type));
+    };
+    if (function == Add) {
+      HostTensor radius = apply(Add, [](double, double radius) { return radius; });
+      HostTensor size =
+          apply(Add, [](double x, double radius) { return std::isfinite(x) ? x + radius : 0; });
+      return tabulate(result.getShape(), [&](int64_t at) {
+        return finish(radius.getDouble(at) + getRelative(at) * size.getDouble(at),
+                      size.getDouble(at));
+      });
+    }
+    HostTensor low = apply(Mul, [](double x, double) { return x; });
+    HostTensor high = apply(Mul, [](double x, double radius) { return x + radius; });
+    HostTensor peak = apply(Mul, [](double x, double radius) { return std::max(x + radius, 1.0); });
+    return tabulate(result.getShape(), [&](int64_t at) {
+      return finish(high.getDouble(at) * (1 + 2 * getRelative(at)) - low.getDouble(at) +
+                        peak.getDouble(at) * count.getDouble(at) * getUnderflow(type),
+                    peak.getDouble(at));
+    });
+  }
+
+  HostTensor boundContraction() {
+    auto contract = [&](Measure left, Measure right) {
+      return evaluateAs(op, ElementType::F64,
+                        {measure(operands[0], left), measure(operands[1], right)}, dims);
+    };
+    auto reach = [](double x, double radius) { return x + radius; };
+    auto slack = [](double, double radius) { return radius; };
+    HostTensor size = contract(reach, reach), zeros(ElementType::F64, result.getShape());
+    HostTensor left = isExact(operands[0]) ? zeros : contract(slack, reach);
+    HostTensor right = isExact(operands[1]) ? zeros : contract(reach, slack);
+    auto depth = double(valueOf(product(getReductionExtents(op)), dims));
+    // A factor that follows may be folded into the weights, which rounds them.
+    double relative = getRoundoff(type) + (depth + 2) * getRoundoff(getComputeType(type));
+    return tabulate(result.getShape(), [&](int64_t at) {
+      return finish(left.getDouble(at) + right.getDouble(at) + relative * size.getDouble(at),
+                    size.getDouble(at));
+    });
+  }
+
+  HostTensor boundNormalization() {
+    const Bounded &input = operands[0];
+    auto groups = reference::Groups::alongAxes(result.getShape(), getReducedAxes(op));
+    auto count = double(groups.members.size());
+    double roundoff = getRoundoff(getComputeType(type)), summed = (count + 8) * roundoff;
+    HostTensor radius(ElementType::F64, result.getShape());
+    for (int64_t start : groups.starts) {
+      double slack = 0, largest = 0, mean = 0, squares = 0;
+      for (int64_t member : groups.members) {
+        double x = input.value.getDouble(start + member);
+        slack =
+            std::max(slack, std::abs(x) < 1e15 ? input.radius.getDouble(start + member) : unknown);
+        largest = std::max(largest, std::abs(x));
+        mean += x / count;
+      }
+      // The error is `absolute + relative * |result|`.
+      double absolute = 0, relative = summed;
+      if (auto normalize = dyn_cast<NormalizeOp>(op)) {
+        for (int64_t member : groups.members)
+          squares += std::pow(
+              input.value.getDouble(start + member) - (normalize.getCentered() ? mean : 0), 2);
+        absolute = 2 * (2 * slack + summed * largest) /
+                   std::sqrt(squares / count + normalize.getEpsilon().convertToDouble());
+        relative += absolute;
+      } else {
+        double shift = 4 * (slack + roundoff * largest) + summed;
+        (cast<SoftmaxOp>(op).getLog() ? absolute : relative) += shift;
+      }
+      for (int64_t member : groups.members) {
+        double size = std::abs(result.getDouble(start + member));
+        radius.set(start + member,
+                   absolute + relative < 0.3
+                       ? finish(absolute + (relative + getRoundoff(type)) * size, size)
+                       : unknown);
+      }
+    }
+    return radius;
+  }
+};
+
+class Walker {
+public:
+  explicit Walker(DimValues dims) : dims(std::move(dims)) {}
+
+  llvm::Expected<Values> walk(mlir::Block &block, ArrayRef<Bounded> arguments) {
+    define(block.getArguments(), arguments);
+    for (Operation &op : block.without_terminator()) {
+      llvm::Expected<Values> results = visit(&op, getOperands(&op));
+      if (!results)
+        return results;
+      define(op.getResults(), *results);
+    }
+    return getOperands(block.getTerminator());
+  }
+
+private:
+  void define(ValueRange names, ArrayRef<Bounded> contents) {
+    for (auto [name, content] : llvm::zip_equal(names, contents))
+      values[name] = content;
+  }
+
+  Values getOperands(Operation *op) {
+    return llvm::to_vector_of<Bounded>(
+        llvm::map_range(op->getOperands(), [&](Value value) { return values.at(value); }));
+  }
+
+  llvm::Expected<Values> visit(Operation *op, ArrayRef<Bounded> operands) {
+    if (auto loop = dyn_cast<LoopOp>(op))
+      return visitLoop(loop, Values(operands));
+    if (isa<IfOp>(op)) {
+      llvm::Expected<Values> results =
+          walk(op->getRegion(1 - operands[0].value.getInteger(0)).front(), {});
+      if (results && !isExact(operands[0]))
+        llvm::for_each(*results, forget);
+      return results;
+    }
+    llvm::Expected<Tensors> results = evaluateOp(
+        op, llvm::map_to_vector(operands, [](const Bounded &x) { return x.value; }), dims);
+    if (!results)
+      return results.takeError();
+    if (results->empty())
+      return Values();
+    return Values{{results->front(), Rules{op, operands, results->front(), dims}.bound()}};
+  }
+
+  llvm::Expected<Values> visitLoop(LoopOp loop, Values results) {
+    size_t carried = results.size();
+    for (Value stack : loop.getResults().drop_front(carried)) {
+      SmallVector<int64_t> shape = valuesOf(shapeOf(stack), dims);
+      results.push_back({{elementTypeOf(stack), shape}, {ElementType::F64, shape}});
+    }
+    for (int64_t iteration : llvm::seq(valueOf(loop.getTripCount(), dims))) {
+      dims[loop.getCounter()] = iteration;
+      llvm::Expected<Values> yielded =
+          walk(loop.getRegion().front(), ArrayRef(results).take_front(carried));
+      if (!yielded)
+        return yielded;
+      for (auto [position, item, result] : llvm::enumerate(*yielded, results)) {
+        if (position < carried) {
+          result = item;
+          continue;
+        }
+        for (auto part : {&Bounded::value, &Bounded::radius}) {
+          ArrayRef<char> bytes = (item.*part).getBytes();
+          llvm::copy(bytes, (result.*part).getMutableData() + iteration * bytes.size());
+        }
+      }
+    }
+    return results;
+  }
+
+  DimValues dims;
+  llvm::DenseMap<Value, Bounded> values;
+};
+
+} // namespace
+
+llvm::Expected<Tensors> boundErrors(FuncOp function, ArrayRef<HostTensor> inputs,
+                                    const DimValues &dims) {
+  Values arguments;
+  for (const HostTensor &input : inputs)
+    arguments.push_back({input, {ElementType::F64, input.getShape()}});
+  llvm::Expected<Values> results = Walker(dims).walk(function.front(), arguments);
+  if (!results)
+    return results.takeError();
+  return llvm::to_vector_of<HostTensor>(
+      llvm::map_range(*results, [](const Bounded &result) { return result.radius; }));
+}
+
+} // namespace tenon::fuzz
