@@ -21,10 +21,11 @@ def Tenon_LaunchOp : Op<Tenon_Dialect, "launch"> {
   let description = [{
     A kernel is a private function of graph ops. Each argument and then each result has one of
     `buffers`, where it starts at its entry of `offsets`. It is laid out by its `tenon.strides`
-    attribute, or else in row-major order. Offsets and strides count elements.
+    attribute, or else in row-major order. Offsets and strides count elements. The kernel sees the
+    model's symbols, and the entries of `parameters` as further ones.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tenon_Tensor>:$buffers,
-                       Tenon_Exprs:$offsets);
+                       Tenon_Exprs:$offsets, OptionalAttr<DictionaryAttr>:$parameters);
   let assemblyFormat =
       "$kernel `(` $buffers `)` `offsets` $offsets attr-dict `:` qualified(type($buffers))";
   let hasVerifier = 1;

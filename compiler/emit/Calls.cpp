@@ -137,8 +137,7 @@ private:
   void emitLoop(LoopOp loop) {
     llvm::Type *i64 = builder.getInt64Ty();
     llvm::Value *count = builder.emit(loop.getTripCount());
-    llvm::Value *counter =
-        builder.CreateConstGEP1_64(i64, symbols, model.getSymbolNumber(loop.getCounter()));
+    llvm::Value *counter = getSymbolCell(loop.getCounter());
     llvm::BasicBlock *test = createBlock(), *body = createBlock(), *after = createBlock();
     builder.CreateStore(builder.getInt64(0), counter);
     builder.CreateBr(test);
@@ -150,6 +149,10 @@ private:
     builder.CreateStore(builder.CreateAdd(iteration, builder.getInt64(1)), counter);
     builder.CreateBr(test);
     builder.SetInsertPoint(after);
+  }
+
+  llvm::Value *getSymbolCell(StringRef name) {
+    return builder.CreateConstGEP1_64(builder.getInt64Ty(), symbols, model.getSymbolNumber(name));
   }
 
   llvm::Value *getCell(unsigned cell) {
@@ -186,9 +189,18 @@ private:
       builder.CreateStore(builder.CreatePtrAdd(base, bytes), getCell(FirstSlotCell + slot));
     }
     FuncOp source = model.getKernel(launch);
+    Expr cycles = estimateCycles(source);
+    if (mlir::DictionaryAttr parameters = launch.getParametersAttr()) {
+      for (mlir::NamedAttribute parameter : parameters) {
+        llvm::Value *value = builder.emit(cast<ExprsAttr>(parameter.getValue()).getValue()[0]);
+        builder.CreateStore(value, getSymbolCell(parameter.getName()));
+      }
+      cycles = cycles.substitute(
+          [&](const Atom &atom) { return parameters.getAs<ExprsAttr>(atom.name).getValue()[0]; });
+    }
     llvm::Value *kernel = getKernel(model.getKernelNumber(launch));
     llvm::Type *pointer = builder.getPtrTy(), *i32 = builder.getInt32Ty();
-    if (Expr cycles = estimateCycles(source); provablyLess(cycles, inlineCycles)) {
+    if (provablyLess(cycles, inlineCycles)) {
       builder.CreateCall(llvm::FunctionType::get(builder.getVoidTy(), {pointer, i32, i32}, false),
                          kernel, {frame, builder.getInt32(0), builder.getInt32(1)});
     } else {

@@ -63,6 +63,14 @@ llvm::Value *HostBuilder::emit(const Expr &expr) {
   llvm::Value *sum = getInt64(expr.getConstantTerm());
   if (const Atom *atom = expr.getAtom())
     return exprs[expr] = emitAtom(*atom);
+  // The offsets in a wide concat are long sums, each of which is nearly the one before.
+  if (constexpr size_t longSum = 8; expr.getTerms().size() > longSum) {
+    Expr previous = std::exchange(lastLongSum, expr), difference = expr - previous;
+    if (difference.getTerms().size() <= longSum) {
+      llvm::Value *start = emit(previous);
+      return exprs[expr] = emitBinary(Intrinsic::sadd_with_overflow, start, emit(difference));
+    }
+  }
   for (const Term &term : expr.getTerms()) {
     llvm::Value *value = getInt64(term.coefficient);
     for (const AtomRef &atom : term.atoms)

@@ -50,6 +50,7 @@ private:
   const Model &model;
   llvm::Value *dims = nullptr, *overflow = nullptr;
   bool isChecked = false;
+  Expr lastLongSum;
   std::map<Expr, llvm::Value *, ExprOrder> exprs;
   llvm::DenseMap<std::tuple<unsigned, llvm::Value *, llvm::Value *>, llvm::Value *> results;
   llvm::DenseMap<Operation *, llvm::Value *> starts;

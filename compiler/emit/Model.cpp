@@ -63,10 +63,15 @@ Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool
       kernelNumbers[kernel.getName()] = kernels.size();
       kernels.push_back(kernel);
     }
-  module.walk([&](LoopOp loop) {
-    if (!llvm::is_contained(symbols, loop.getCounter()))
-      symbols.push_back(loop.getCounter().str());
+  llvm::SetVector<StringRef> others;
+  module.walk([&](Operation *op) {
+    if (auto loop = dyn_cast<LoopOp>(op))
+      others.insert(loop.getCounter());
+    if (auto launch = dyn_cast<LaunchOp>(op); launch && launch.getParametersAttr())
+      for (mlir::NamedAttribute parameter : launch.getParametersAttr())
+        others.insert(parameter.getName());
   });
+  symbols.insert(symbols.end(), others.begin(), others.end());
   if (interface.dims.empty())
     interface.workspaceSize = Arena(entries[0].function).size;
 }

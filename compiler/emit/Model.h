@@ -59,7 +59,7 @@ struct Model {
   /// In the order of the descriptor.
   SmallVector<Entry> entries;
   Interface interface;
-  /// The dimensions, then the counters of loops.
+  /// The dimensions, then the counters of loops and the parameters of launches.
   std::vector<std::string> symbols;
   std::vector<Target> targets;
   std::vector<FuncOp> kernels;

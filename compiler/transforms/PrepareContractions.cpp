@@ -6,6 +6,7 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewriting.h"
 
 #include <map>
 
@@ -71,27 +72,23 @@ public:
       : function(function), builder(function), graph(builder, function.getLoc()) {}
 
   void run() {
+    eraseDeadOps(function.front());
     cutLongViewChains();
     SmallVector<Operation *> contractions;
-    for (Operation *op : collect<Operation *>())
+    for (Operation *op : listOps(function))
       if (isContraction(op) && suitsTiles(op))
         contractions.push_back(op);
     for (Operation *op : contractions)
       prepare(op);
-    for (TransposeOp transpose : collect<TransposeOp>())
-      if (isWeight(transpose) && !packedViews.contains(transpose) && !transpose->use_empty())
+    for (Operation *op : listOps(function))
+      if (auto transpose = dyn_cast<TransposeOp>(op);
+          transpose && isWeight(transpose) && !packedViews.contains(transpose))
         foldView(transpose);
+    eraseDeadOps(function.front());
     releaseUnusedWeights(function->getParentOfType<ModuleOp>());
   }
 
 private:
-  template <typename Op>
-  SmallVector<Op> collect() {
-    SmallVector<Op> ops;
-    function.walk([&](Op op) { ops.push_back(op); });
-    return ops;
-  }
-
   /// Next to the value itself, so that a loop does not copy what it does not change.
   Value copy(Value value) {
     builder.setInsertionPointAfterValue(value);
@@ -100,13 +97,15 @@ private:
 
   void cutLongViewChains() {
     llvm::DenseMap<Value, int> weights;
-    for (View view : collect<View>()) {
+    for (Operation *view : listOps(function)) {
+      if (!isa<View>(view))
+        continue;
       int weight = weights.lookup(view->getOperand(0));
       if (weight >= maxChainWeight) {
         view->setOperand(0, copy(view->getOperand(0)));
         weight = 0;
       }
-      weights[view->getResult(0)] = weight + (isa<ReshapeOp>(*view) ? reshapeWeight : 1);
+      weights[view->getResult(0)] = weight + (isa<ReshapeOp>(view) ? reshapeWeight : 1);
     }
   }
 

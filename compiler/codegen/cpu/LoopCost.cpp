@@ -131,6 +131,9 @@ unsigned chooseUnroll(const Nest &nest) {
     hasChain |= node->kind == Node::Reduce;
     cost += node->kind == Node::Map ? getInfo(node->function).cost : 1;
   }
+  // A plain sum down columns takes longer runs of each row.
+  if (hasChain && cost <= 1)
+    return 8;
   return hasChain || cost <= 48 ? 4 : cost <= 96 ? 2 : 1;
 }
 

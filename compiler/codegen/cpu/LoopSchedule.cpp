@@ -43,12 +43,14 @@ public:
     for (const Piece &piece : pieces)
       outer.inner.push_back(makeNest(piece, shared));
     if (shared == 0) {
-      for (Nest &nest : outer.inner) {
-        nest = vectorize(std::move(nest));
+      std::vector<Nest> nests;
+      for (Nest &nest : outer.inner)
+        llvm::append_range(nests, peelForBlocks(vectorize(std::move(nest))));
+      for (Nest &nest : nests) {
         blockForCache(nest);
         parallelize(nest);
       }
-      return std::move(outer.inner);
+      return nests;
     }
     outer = joinRows(std::move(outer), row);
     blockForCache(outer);
@@ -126,6 +128,8 @@ private:
 
   void substitute(Nest &nest, const Substitution &substitution) {
     nest.stores = program.substitute(nest.stores, substitution);
+    for (Loop &loop : nest.loops)
+      loop.extent = tenon::substitute(loop.extent, substitution);
     for (Nest &inner : nest.inner)
       substitute(inner, substitution);
   }
@@ -250,6 +254,33 @@ private:
       }
     best.unroll = chooseUnroll(best);
     return best;
+  }
+
+  /// A transposition moves in blocks only if they divide its rows, so the rest may have to be a
+  /// nest of its own.
+  std::vector<Nest> peelForBlocks(const Nest &nest) {
+    if (nest.loops.size() < 2 || nest.stores.size() != 1 || getReductionMask(nest))
+      return {nest};
+    const Loop &last = nest.loops.back();
+    Expr whole = floorDiv(last.extent, maxShuffledStride) * maxShuffledStride;
+    auto isStrided = [&](const Expr &address) {
+      return address.getStride(last.id).value_or(0).estimate() > maxShuffledStride;
+    };
+    if (last.extent.getIndexMask() || whole == 0 || whole == last.extent ||
+        llvm::none_of(collectExprs(nest.stores), isStrided))
+      return {nest};
+    auto getPart = [&](const Expr &begin, const Expr &extent) {
+      Nest part{.loops = nest.loops, .stores = nest.stores};
+      part.loops.back().extent = extent;
+      substitute(part, {{last.id, begin + part.loops.back().getIndex()}});
+      if (extent == 1)
+        part.loops.pop_back();
+      return vectorize(std::move(part));
+    };
+    Nest blocks = getPart(0, whole);
+    if (blocks.stores.size() == 1)
+      return {nest};
+    return {blocks, getPart(whole, last.extent - whole)};
   }
 
   static bool canUnroll(const Nest &nest) {

@@ -122,7 +122,8 @@ private:
         for (int64_t offset = 0; offset < limit; offset += tiling.lanes)
           columns.push_back({first + offset, min(length - offset, tiling.lanes)});
         bindLanes(columns, 0, [&] {
-          loops.loop(RowTileId, start, min(start + size, rowEnd), [&] { emitTile(columns); });
+          loops.loop(RowTileId, start, min(start + size, rowEnd),
+                     [&] { emitTile(columns, start); });
         });
       };
       loops.loop(ColumnTileId, firstColumn, min(columnEnd, wholeTiles),
@@ -172,7 +173,7 @@ private:
     return {lowering.getAccess(terms[0]), lowering.getAccess(terms[1])};
   }
 
-  void emitTile(ArrayRef<Column> columns) {
+  void emitTile(ArrayRef<Column> columns, const Expr &firstTile) {
     // The left-hand side depends on a column only through its group, which the first one shows.
     SmallVector<Access> lhs, rhs;
     for (int64_t row : llvm::seq(tiling.rows))
@@ -191,6 +192,8 @@ private:
     for (Access &access : llvm::concat<Access>(lhs, rhs))
       access.address = substitute(access.address, collapse);
 
+    upcoming = getUpcoming(rhs[0], depth, firstTile);
+
     Values sums;
     for (size_t position = 0; position < lhs.size() * rhs.size(); ++position)
       sums.push_back(nodes.getIdentity(Function::Add, sizes.type,
@@ -201,6 +204,29 @@ private:
     else
       for (int64_t row : llvm::seq(tiling.rows))
         emitEpilogueRow(columns, row, ArrayRef(sums).slice(row * rhs.size(), rhs.size()));
+  }
+
+  /// Packed weights come from memory just once, and the first tile to use a panel would stall on
+  /// it. So the tiles of a block between them prefetch the next columns, a little at each step.
+  std::optional<Access> getUpcoming(const Access &rhs, ArrayRef<Loop> depth,
+                                    const Expr &firstTile) {
+    int64_t width = int64_t(tiling.vectors) * tiling.lanes;
+    int64_t tiles = std::min(tiling.blockTiles, rowTiles.estimate());
+    Substitution toStart{{FirstLaneId, 0}};
+    Shape steps, extents;
+    for (const Loop &loop : depth) {
+      toStart[loop.id] = 0;
+      steps.push_back(loop.getIndex());
+      extents.push_back(loop.extent);
+    }
+    if (!tiling.prefetches || depth.empty() || tiles < 2 ||
+        rhs.address.getStride(depth.back().id).value_or(0).estimate() * getByteSize(sizes.type) >
+            64)
+      return std::nullopt;
+    Expr progress = (Expr::index(RowTileId, rowTiles) - firstTile) * sizes.depth +
+                    dot(steps, rowMajorStrides(extents));
+    return Access{rhs.slot, substitute(rhs.address, toStart) + sizes.depth * width +
+                                progress * llvm::divideCeilSigned(width, tiles)};
   }
 
   Values emitDepth(ArrayRef<Loop> depth, ArrayRef<Access> lhs, ArrayRef<Access> rhs,
@@ -215,6 +241,9 @@ private:
     int64_t unroll = exactDiv(loop.extent, 2) ? 2 : 1;
     return loops.loop(loop.id, 0, loop.extent, unroll, sums, [&](ValueRange carried) {
       Values updated(carried);
+      if (upcoming)
+        mlir::LLVM::Prefetch::create(builder, loops.getPointer(upcoming->slot, upcoming->address),
+                                     /*rw=*/0, /*hint=*/2, /*cache=*/1);
       for (int64_t step : llvm::seq(unroll))
         updated = emitStep(lhs, rhs, updated, {{loop.id, loop.getIndex() + step}});
       return updated;
@@ -289,6 +318,8 @@ private:
   Expr rowTiles;
   /// Holds a tile's accumulators for a looped epilogue.
   Value spill;
+  /// What the current tile prefetches at each step.
+  std::optional<Access> upcoming;
   uint64_t accumulatorCount = 0;
 };
 

@@ -59,6 +59,7 @@ Tiling chooseTiling(const MatrixSizes &sizes, const Target &target) {
   int64_t blockRows = std::max(secondLevelBytes / rowBytes, minBlockRows);
   best.blockTiles = llvm::divideCeilSigned(
       rhsStaysNear ? firstLevelBytes / 3 / rowBytes + 1 : blockRows, best.rows);
+  best.prefetches = (sizes.depth * sizes.columns).estimate() * size > secondLevelBytes;
   return best;
 }
 

@@ -19,6 +19,8 @@ struct Tiling {
   unsigned rows, vectors, lanes;
   /// This many tiles down stay in the cache while every column passes by.
   int64_t blockTiles;
+  /// Whether the right-hand side is too large to be in the cache already.
+  bool prefetches;
 };
 
 Tiling chooseTiling(const MatrixSizes &sizes, const Target &target);

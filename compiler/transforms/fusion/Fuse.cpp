@@ -2,9 +2,10 @@
 #include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/fusion/FusionPlan.h"
 
-#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/AttrTypeSubElements.h"
 
 namespace tenon {
 
@@ -13,16 +14,8 @@ namespace tenon {
 
 namespace {
 
-void eraseDeadOps(mlir::Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (op.getNumResults() > 0 && op.use_empty()) {
-      op.erase();
-      continue;
-    }
-    for (mlir::Region &region : op.getRegions())
-      eraseDeadOps(region.front());
-  }
-}
+/// Strides of more terms than this are computed by the caller.
+constexpr size_t maxStrideTerms = 8;
 
 /// Erases the graph ops that launches now stand for, and takes the values out of control flow.
 void eraseGraph(mlir::Block &block, const FusionPlan &plan) {
@@ -88,6 +81,8 @@ public:
     places.push_back(plan.places.at(root->getResult(0)));
     for (auto [slot, place] : llvm::enumerate(places))
       setStrides(slot, place.layout.strides);
+    if (llvm::any_of(places.back().layout.strides, isLong))
+      parameterize();
   }
 
   FuncOp getKernel() { return kernel; }
@@ -100,10 +95,53 @@ public:
       offsets.push_back(place.layout.offset);
     }
     builder.setInsertionPoint(root);
-    LaunchOp::create(builder, builder.getFusedLoc(locations), name, buffers, offsets);
+    LaunchOp::create(builder, builder.getFusedLoc(locations), name, buffers, offsets,
+                     parameters.empty() ? nullptr : builder.getDictionaryAttr(parameters));
   }
 
 private:
+  static bool isLong(const Expr &stride) { return stride.getTerms().size() > maxStrideTerms; }
+
+  /// Each piece of a concat of many dynamic extents would otherwise be a kernel of its own, and
+  /// add up all of those extents again.
+  void parameterize() {
+    std::string prefix = "#";
+    for (Value argument : root->getParentOfType<FuncOp>().getArguments())
+      for (const Expr &extent : shapeOf(argument))
+        while (extent.getAtom() && extent.getAtom()->name.starts_with(prefix))
+          prefix += '#';
+    Shape values;
+    auto getParameter = [&](const Expr &value) {
+      size_t number = llvm::find(values, value) - values.begin();
+      std::string name = prefix + "p" + std::to_string(number);
+      if (number == values.size()) {
+        values.push_back(value);
+        parameters.push_back(
+            builder.getNamedAttr(name, ExprsAttr::get(kernel.getContext(), value)));
+      }
+      return Expr::symbol(name);
+    };
+    auto rename = [&](ShapeRef exprs) {
+      return llvm::map_to_vector<4>(exprs, [&](const Expr &expr) {
+        return expr.substitute(
+            [&](const Atom &atom) { return getParameter(Expr::symbol(atom.name)); });
+      });
+    };
+    Shape strides = places.back().layout.strides;
+    for (Expr &stride : strides)
+      stride = isLong(stride) ? getParameter(stride) : rename(stride)[0];
+    kernel.removeResultAttr(0, builder.getStringAttr(stridesAttribute));
+    mlir::AttrTypeReplacer replacer;
+    replacer.addReplacement(
+        [&](TensorType type) { return type.withShape(rename(type.getShape())); });
+    replacer.addReplacement([&](ExprsAttr exprs) {
+      return ExprsAttr::get(exprs.getContext(), rename(exprs.getValue()));
+    });
+    replacer.recursivelyReplaceElementsIn(kernel, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                          /*replaceTypes=*/true);
+    setStrides(kernel.getNumArguments(), strides);
+  }
+
   Value clone(Operation *op) {
     SmallVector<Value> operands;
     for (mlir::OpOperand &operand : op->getOpOperands()) {
@@ -170,6 +208,7 @@ private:
   llvm::DenseMap<Value, Value> imported[2];
   SmallVector<Place> places;
   SmallVector<Location> locations;
+  SmallVector<mlir::NamedAttribute> parameters;
 };
 
 bool hasWork(const FusionPlan &plan, Operation *op) {
@@ -196,9 +235,7 @@ struct FusePass : impl::FuseBase<FusePass> {
     FusionPlan plan = planFusion(function, enabled);
 
     // Buffers go first: a concat's is written before the concat itself is reached.
-    SmallVector<Operation *> ops;
-    block.walk([&](Operation *op) { ops.push_back(op); });
-    for (Operation *op : ops) {
+    for (Operation *op : listOps(function)) {
       if (isa<BufferOp>(op))
         op->moveBefore(&block.front());
       else if (hasWork(plan, op))
