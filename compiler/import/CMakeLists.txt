@@ -2,9 +2,11 @@
 tenon_library(tenon_import_support LINK tenon_dialect SOURCES
   ModelBuilder.cpp
   decompose/Activations.cpp
+  decompose/Algorithms.cpp
   decompose/Einsum.cpp
   decompose/Fourier.cpp
   decompose/Interpolation.cpp
+  decompose/Loops.cpp
   decompose/Movement.cpp
   decompose/Reductions.cpp
   decompose/Resize.cpp

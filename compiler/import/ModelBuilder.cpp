@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Constants.h"
 
+#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
 
 #include <set>
@@ -21,16 +22,21 @@ std::string describe(ArrayRef<InputDeclaration::Extent> shape) {
   return "[" + llvm::join(llvm::map_range(shape, describeExtent), ", ") + "]";
 }
 
-/// The numbers of the arguments whose elements `value` depends on, in ascending order.
-std::set<unsigned> findArgumentsBehind(Value value) {
+/// The numbers of the arguments whose elements `value` depends on, in ascending order; but nothing
+/// if it comes from a loop, which fixing them would not get around.
+std::optional<std::set<unsigned>> findArgumentsBehind(Value value) {
   std::set<unsigned> arguments;
   llvm::SetVector<Value> reached;
   reached.insert(value);
   for (size_t next = 0; next < reached.size(); ++next) {
-    if (Operation *op = reached[next].getDefiningOp())
-      reached.insert_range(op->getOperands());
+    value = reached[next];
+    Operation *op = value.getDefiningOp();
+    if (op ? isa<LoopOp>(op) : !isa<FuncOp>(value.getParentBlock()->getParentOp()))
+      return std::nullopt;
+    if (op)
+      op->walk([&](Operation *inner) { reached.insert_range(inner->getOperands()); });
     else
-      arguments.insert(cast<mlir::BlockArgument>(reached[next]).getArgNumber());
+      arguments.insert(cast<mlir::BlockArgument>(value).getArgNumber());
   }
   return arguments;
 }
@@ -175,8 +181,11 @@ bool ModelBuilder::reportGraphError() {
 
 void ModelBuilder::reportUnknownValue(Value value, const Twine &role) {
   std::string message = (role + " must be known at compile time, but ").str();
+  std::optional<std::set<unsigned>> arguments = findArgumentsBehind(value);
+  if (!arguments)
+    return reportAtNode(message + "is computed by a loop");
   std::vector<std::string> names;
-  for (unsigned argument : findArgumentsBehind(value)) {
+  for (unsigned argument : *arguments) {
     neededArguments.insert(argument);
     names.push_back(inputNames[argument]);
   }
@@ -230,9 +239,11 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
   };
   function.setAllArgAttrs(nameAll(inputNames));
   function.setAllResultAttrs(nameAll(outputNames));
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
-    if (mlir::isOpTriviallyDead(&op))
-      op.erase();
+  // Backwards, so that users go before what they use.
+  body.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
+    if (mlir::isOpTriviallyDead(op))
+      op->erase();
+  });
 
   mlir::ScopedDiagnosticHandler handler(builder.getContext(), [&](mlir::Diagnostic &diagnostic) {
     graph.setLocation(diagnostic.getLocation());

@@ -128,9 +128,125 @@ def contractions():
     yield case("y = STFT(x, s, w)", x=("N", 700, 1), s=np.array(100), w=weights(256))
 
 
+def algorithms():
+    for flags in ["exclusive = 0", "exclusive = 1, reverse = 1"]:
+        yield case(f"y = CumSum<{flags}>(x, a)", a=np.array(-1))
+        yield case(f"f = Flatten(x)  y = CumSum<{flags}>(f, a)", a=np.array(1))
+    for count, largest in [(1, 1), (5, 0), (100, 1), (100, 0)]:
+        yield case(
+            f"f = Flatten(x)  tied = Round(f)  y, i = TopK<largest = {largest}>(tied, k)",
+            outputs="y i",
+            k=ints(count),
+        )
+    yield case("y, i = TopK(x, k)", outputs="y i", x=("N", 77), k=ints(77))
+    yield case("y = Det(x)", x=("N", "H", "H"))
+    yield case(
+        "i = ArgMax<axis = 1>(x)  u = ReduceMin(x, a)  y = ScatterElements<axis = 1>(x, i, u)",
+        a=ints(1),
+    )
+    yield case(
+        'y = ScatterND<reduction = "add">(x, i, u)',
+        x=("H", "W"),
+        u=(3, "W"),
+        i=ints([1], [-1], [1]),
+    )
+
+
+def recurrences():
+    for layer, gates, states in [("RNN", 1, "h"), ("GRU", 3, "h"), ("LSTM", 4, "h c")]:
+        initial = ", ".join(f"{state}0" for state in states.split())
+        variant = {
+            "RNN": "clip = 0.5",
+            "GRU": "linear_before_reset = 1",
+            "LSTM": "input_forget = 1",
+        }
+        for direction, sides, extra in [
+            ("forward", 1, variant[layer]),
+            ("reverse", 1, "layout = 0"),
+            ("bidirectional", 2, "clip = 2.0"),
+        ]:
+            yield case(
+                f"""top = ArgMax<keepdims = 0>(order)  count = Add(top, one)  n = Cast<to = 6>(count)
+                y, {", ".join(states.split())} = {layer}<hidden_size = 3, direction = "{direction}",
+                  {extra}>(x, w, r, b, n, {initial})""",
+                outputs=f"y {states}",
+                x=("W", "N", 5),
+                order=("W", "N"),
+                one=np.array(1),
+                w=weights(sides, gates * 3, 5),
+                r=weights(sides, gates * 3, 3),
+                b=weights(sides, gates * 6),
+                **{f"{state}0": (sides, "N", 3) for state in states.split()},
+            )
+    yield case(
+        """y = GRU<hidden_size = 3, activations = ["HardSigmoid", "LeakyRelu"],
+          activation_alpha = [0.3, 0.1], activation_beta = [0.4]>(x, w, r)""",
+        x=(1, "N", 5),
+        w=weights(1, 9, 5),
+        r=weights(1, 9, 3),
+    )
+
+
+def control_flow():
+    matrix, zero, yes = {"x": ("H", "W")}, np.array(0), np.array(True)
+    rows = "shape = Shape(x)  n = Gather(shape, zero)"
+    yield case(
+        """total = ReduceSum(x)  c = Less(total, zero)
+        y = If<then_branch = a () => (float[] p) { p = Exp(x) },
+               else_branch = b () => (float[] q) { q = Mul(x, total) }>(c)""",
+        zero=floats(0),
+    )
+    yield case(
+        f"""{rows}  start = ReduceMax(x, front)
+        y, z = Loop<body = b (int64 i, bool go, float[] sum) => (bool on, float[] next, float[] row) {{
+          on = Identity(go)  row = Gather(x, i)
+          from = Unsqueeze(i, front)  to = Add(from, one)  same = Slice(x, from, to, front)
+          next = Add(sum, same)
+        }}>(n, yes, start)""",
+        outputs="y z",
+        **matrix,
+        zero=zero,
+        yes=yes,
+        front=ints(0),
+        one=ints(1),
+    )
+    yield case(
+        """y = Loop<body = b (int64 i, bool go, float[] value) => (bool on, float[] next) {
+          next = Add(value, value)  top = ReduceMax<keepdims = 0>(next)  on = Less(top, limit)
+        }>(n, yes, x)""",
+        **matrix,
+        n=np.array(20),
+        yes=yes,
+        limit=np.array(100, np.float32),
+    )
+    yield case(
+        """empty = SequenceEmpty()
+        all = Loop<body = b (int64 i, bool go, seq(float[]) list) => (bool on, seq(float[]) longer) {
+          on = Identity(go)  row = Gather(x, i)  longer = SequenceInsert(list, row)
+        }>(n, yes, empty)
+        y = ConcatFromSequence<axis = 0>(all)""",
+        **matrix,
+        n=np.array(3),
+        yes=yes,
+    )
+    yield case(
+        """y, z = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+          scan_output_axes = [-1], scan_output_directions = [1],
+          body = b (float[] sum, float[] column) => (float[] next, float[] item) {
+            next = Add(sum, column)  item = Neg(next)
+        }>(start, x)""",
+        outputs="y z",
+        **matrix,
+        start=("H",),
+    )
+
+
+CASES = [views, windows, resizes, contractions, algorithms, recurrences, control_flow]
+
+
 @pytest.mark.parametrize("engine", [["--reference"], []], ids=["reference", "compiled"])
 @pytest.mark.parametrize(
-    ("body", "opset", "outputs", "values"), [*views(), *windows(), *resizes(), *contractions()]
+    ("body", "opset", "outputs", "values"), [each for group in CASES for each in group()]
 )
 def test_matches_onnxruntime(body, opset, outputs, values, engine, tmp_path):
     model = parse(f"() => () {{ {body} }}", opset)

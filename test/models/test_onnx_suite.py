@@ -26,14 +26,8 @@ KNOWN_FAILURES = {
     r"|sequence_(insert|map)_.*|split_to_sequence_.*",
     r"outside the model": r"image_decoder_.*|tfidfvectorizer_.*",
     r"deterministic|it is random": r"bernoulli.*|training_dropout(_default)?(_mask)?",
-    r"branching at run time": r"if",
-    r"loops that run at run time": r"(gru|lstm|rnn|simple_rnn|scan9?)_.*|loop11|range_.*_expanded",
-    r"writing at positions": r"scatter.*|maxunpool_.*",
-    r"sorting is not": r"top_k.*",
-    r"cumulative sums": r"cum(sum|prod)_.*",
     r"sizes that depend on data": r"(compress|nonmaxsuppression|nonzero|unique)_.*",
     r"reinterpreting bits": r"bitcast_.*",
-    r"matrix factorization": r"det_.*",
     # The expected outputs wrap around, where the specification saturates.
     r"DIFFERS": r"qlinearmatmul_[23]D_int8_.*",
 }

@@ -1,6 +1,8 @@
 // Keeps to views and joins, which cost nothing once fused, and gathers only as a last resort.
 #include "compiler/import/decompose/Movement.h"
 
+#include "compiler/import/decompose/Loops.h"
+
 namespace tenon {
 namespace {
 
@@ -33,6 +35,14 @@ Value padByGathering(GraphBuilder &graph, Value input, int64_t axis, const Expr 
 }
 
 } // namespace
+
+Value conform(GraphBuilder &graph, Value value, TensorType type, const Twine &what) {
+  if (elementTypeOf(value) != type.getElementType() || rankOf(value) != type.getRank())
+    return graph.fail("{0} is {1} but must be {2}", what.str(), typeOf(value).str(), type.str());
+  for (auto [axis, have, want] : llvm::enumerate(shapeOf(value), type.getShape()))
+    graph.unify(have, want, what + " has extent {0} on axis " + Twine(axis) + " but must have {1}");
+  return graph.refine(value, type.getShape());
+}
 
 Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
   std::string target = toString(shape);
@@ -83,6 +93,13 @@ Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &s
   if (step == 0)
     return graph.fail("the step on axis {0} is 0", axis);
   step = std::clamp(step, -farAway, farAway);
+  // A window that moves with a loop cannot be clamped, since its extent must stay the same. A
+  // gather reports where it leaves the input.
+  if (step > 0 && dependsOnIteration(graph, start) && !dependsOnIteration(graph, end - start)) {
+    Value offsets = graph.iota(max(ceilDiv(end - start, step), 0), 0);
+    offsets = graph.mul(offsets, graph.dim(step));
+    return graph.take(input, graph.add(offsets, graph.dim(start)), axis);
+  }
   // Clamps that could only matter to an empty slice are left out, which keeps extents simple.
   Expr length = graph.extent(input, axis);
   Expr first = max(countFromFront(start, length), 0), stop = countFromFront(end, length);
@@ -98,10 +115,13 @@ Value reverse(GraphBuilder &graph, Value input, int64_t axis) {
   return sliceBetween(graph, input, axis, -1, INT64_MIN, -1);
 }
 
+SmallVector<int64_t> shareAllAxesBut(int64_t axis, int64_t rank) {
+  return llvm::map_to_vector(llvm::seq(rank),
+                             [&](int64_t other) { return other == axis ? -1 : other; });
+}
+
 Value takeAlong(GraphBuilder &graph, Value input, Value indices, int64_t axis) {
-  auto axes = llvm::to_vector(llvm::seq(rankOf(input)));
-  llvm::replace(axes, axis, int64_t(-1));
-  return graph.gather(input, indices, axes, shapeOf(indices));
+  return graph.gather(input, indices, shareAllAxesBut(axis, rankOf(input)), shapeOf(indices));
 }
 
 Value stack(GraphBuilder &graph, ArrayRef<Value> inputs, int64_t axis) {

@@ -6,6 +6,9 @@
 
 namespace tenon {
 
+/// `value` under `type`, whose extents it must have at run time. `what` starts an error.
+Value conform(GraphBuilder &graph, Value value, TensorType type, const Twine &what);
+
 /// Reshapes, working out the one extent that may be -1.
 Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape);
 /// Reshapes the `count` axes from `first` on into `extents`.
@@ -21,6 +24,8 @@ Value positionsAlong(GraphBuilder &graph, const Expr &count, int64_t axis, int64
 Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &start,
                    const Expr &end, int64_t step);
 Value reverse(GraphBuilder &graph, Value input, int64_t axis);
+/// The `axes` of a gather or scatter that is indexed on one axis and shares the rest.
+SmallVector<int64_t> shareAllAxesBut(int64_t axis, int64_t rank);
 /// NumPy's take_along_axis: `indices` has the result's shape, and the coordinates on `axis`.
 Value takeAlong(GraphBuilder &graph, Value input, Value indices, int64_t axis);
 /// Joins along a new axis.

@@ -16,6 +16,7 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   WindowAttributes.cpp
   families/Activations.cpp
   families/Attention.cpp
+  families/ControlFlow.cpp
   families/Convolution.cpp
   families/Elementwise.cpp
   families/Indexing.cpp
@@ -25,10 +26,11 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/Pooling.cpp
   families/Products.cpp
   families/Quantization.cpp
+  families/Recurrent.cpp
   families/Reductions.cpp
   families/Resizing.cpp
   families/Sampling.cpp
+  families/Sequences.cpp
   families/Signals.cpp
   families/Sources.cpp
-  families/Structure.cpp
   families/Views.cpp)

@@ -166,6 +166,8 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
                  scope.frame.opset, row->inputs.str());
     if (!view.reportFaults())
       return results;
+    if (view.hasInlinedSubgraph())
+      return std::nullopt;
   }
   surveySubgraphs(node, scope.frame);
   return std::nullopt;

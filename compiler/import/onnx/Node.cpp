@@ -6,11 +6,20 @@
 namespace tenon::onnx {
 
 /// The values are ONNX's.
-enum class Node::AttributeType : uint8_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints };
+enum class Node::AttributeType : uint8_t {
+  Float = 1,
+  Int,
+  String,
+  Tensor,
+  Graph,
+  Floats,
+  Ints,
+  Strings
+};
 
-static constexpr const char *attributeTypeNames[] = {
-    "",         "a float", "an integer",       "a string",
-    "a tensor", "a graph", "a list of floats", "a list of integers"};
+static constexpr const char *attributeTypeNames[] = {"",         "a float",  "an integer",
+                                                     "a string", "a tensor", "a graph",
+                                                     "floats",   "integers", "strings"};
 static constexpr int sparseTensorAttribute = 11;
 
 /// Lists of sizes, axes and scales are short. Working out a longer one could take any time.
@@ -202,6 +211,11 @@ SmallVector<double> Node::getFloats(StringRef name) {
   return attribute ? llvm::to_vector_of<double>(attribute->floats()) : SmallVector<double>();
 }
 
+SmallVector<StringRef> Node::getStrings(StringRef name) {
+  const AttributeProto *attribute = read(name, AttributeType::Strings, /*isRequired=*/false);
+  return attribute ? llvm::to_vector_of<StringRef>(attribute->strings()) : SmallVector<StringRef>();
+}
+
 SmallVector<int64_t> Node::getAxesInOrder(Axes axes, int64_t rank) {
   if (axes.empty())
     return llvm::to_vector(llvm::seq(rank));
@@ -239,6 +253,7 @@ Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
                attribute->g().input_size(), arguments.size());
   if (graph.hasFailed())
     return {};
+  hasInlined = true;
   return importer.inlineSubgraph(attribute->g(), scope, arguments);
 }
 

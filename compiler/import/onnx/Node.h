@@ -88,6 +88,7 @@ public:
   }
   SmallVector<int64_t> getInts(StringRef name, Axes fallback = {});
   SmallVector<double> getFloats(StringRef name);
+  SmallVector<StringRef> getStrings(StringRef name);
   /// The "axis" attribute, counted from the front.
   int64_t getAxis(int64_t rank, std::optional<int64_t> fallback = std::nullopt) {
     return graph.normalizeAxis(getInt("axis", fallback), rank);
@@ -106,6 +107,8 @@ public:
 
   /// Imports the graph in an attribute at this point, and gives its outputs.
   Results inlineSubgraph(StringRef name, ArrayRef<Item> arguments);
+
+  bool hasInlinedSubgraph() const { return hasInlined; }
 
   /// Reports what went wrong since the node was made. True if anything did.
   bool reportFaults();
@@ -135,6 +138,7 @@ private:
   ArrayRef<Item> inputs;
   SmallVector<Attribute> attributes;
   SmallVector<Unknown> unknowns;
+  bool hasInlined = false;
 };
 
 } // namespace tenon::onnx

@@ -15,16 +15,10 @@ struct Gap {
 };
 
 const Gap gaps[] = {
-    {"loops that run at run time are not implemented", {"GRU", "LSTM", "Loop", "RNN", "Scan"}},
-    {"writing at positions that are data is not implemented",
-     {"MaxUnpool", "Scatter", "ScatterElements", "ScatterND"}},
-    {"sorting is not implemented", {"TopK"}},
-    {"cumulative sums and products are not implemented", {"CumProd", "CumSum"}},
     {"sizes that depend on data are not implemented",
      {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
     {"regions whose sizes are data are not implemented", {"MaxRoiPool"}},
     {"reinterpreting bits is not implemented", {"BitCast"}},
-    {"matrix factorization is not implemented", {"Det"}},
     {"compiled models are deterministic; pass random numbers as an input",
      {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
       "RandomUniformLike"}},

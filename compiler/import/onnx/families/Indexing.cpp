@@ -1,4 +1,5 @@
-// Operators that pick elements by position.
+// Operators that read or write elements by position.
+#include "compiler/import/decompose/Loops.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
@@ -16,7 +17,7 @@ std::optional<Value> takeBySlicing(GraphBuilder &graph, Node &node, Value data, 
       !provablyLessEqual(typeOf(indices).getElementCount(), maxIndices))
     return std::nullopt;
   std::optional<Shape> positions = node.findExprs(indices);
-  if (!positions || positions->empty())
+  if (!positions || positions->empty() || dependsOnIteration(graph, positions->front()))
     return std::nullopt;
   Expr length = graph.extent(data, axis);
   for (Expr &position : *positions) {
@@ -51,15 +52,24 @@ Results importGatherElements(GraphBuilder &graph, Node &node) {
   return takeAlong(graph, data, indices, node.getAxis(rankOf(data), 0));
 }
 
-Results importGatherND(GraphBuilder &graph, Node &node) {
-  Value data = node.input(0), indices = node.input(1);
-  int64_t batchRank = node.getInt("batch_dims", 0), outerRank = rankOf(indices) - 1;
+/// The operands of a gather or a scatter, and the shape of what it reads or writes.
+struct Addresses {
+  SmallVector<Value> coordinates;
+  SmallVector<int64_t> axes;
+  Shape shape;
+};
+
+/// For indices whose last axis lists coordinates.
+Addresses splitCoordinates(GraphBuilder &graph, Value data, Value indices, int64_t batchRank) {
+  int64_t outerRank = rankOf(indices) - 1;
   int64_t depth = graph.extent(indices, -1).getConstant().value_or(0);
   if (graph.hasFailed() || batchRank < 0 || batchRank > outerRank || depth < 1 ||
-      depth > rankOf(data) - batchRank)
-    return graph.fail("the indices {0} do not suit the data {1} with {2} batch axes: their last "
-                      "extent must be a constant number of its other axes",
-                      toString(shapeOf(indices)), toString(shapeOf(data)), batchRank);
+      depth > rankOf(data) - batchRank) {
+    graph.fail("the indices {0} do not suit the data {1} with {2} batch axes: their last "
+               "extent must be a constant number of its other axes",
+               toString(shapeOf(indices)), toString(shapeOf(data)), batchRank);
+    return {};
+  }
   ShapeRef inner = shapeOf(data).drop_front(batchRank + depth);
   Shape shape(shapeOf(indices).drop_back());
   llvm::append_range(shape, inner);
@@ -70,7 +80,35 @@ Results importGatherND(GraphBuilder &graph, Node &node) {
   SmallVector<int64_t> axes = axisRange(0, batchRank);
   axes.append(depth, -1);
   axes.append(axisRange(outerRank, std::ssize(shape)));
-  return graph.gather(data, coordinates, axes, shape);
+  return {coordinates, axes, shape};
+}
+
+Results importGatherND(GraphBuilder &graph, Node &node) {
+  Value data = node.input(0);
+  Addresses at = splitCoordinates(graph, data, node.input(1), node.getInt("batch_dims", 0));
+  return graph.gather(data, at.coordinates, at.axes, at.shape);
+}
+
+/// Writes input 2 into input 0.
+Value scatterUpdates(GraphBuilder &graph, Node &node, const Addresses &at) {
+  Value data = node.input(0);
+  auto reduction = node.getEnum<std::optional<Function>>(
+      "reduction",
+      {{"none", std::nullopt}, {"add", Add}, {"mul", Mul}, {"max", Max}, {"min", Min}});
+  Value updates = conform(graph, node.input(2), typeOf(data).withShape(at.shape), "input 2");
+  return graph.scatter(reduction, data, updates, at.coordinates, at.axes);
+}
+
+Results importScatterElements(GraphBuilder &graph, Node &node) {
+  int64_t rank = rankOf(node.input(0));
+  Value indices = node.input(1, rank);
+  return scatterUpdates(
+      graph, node,
+      {{indices}, shareAllAxesBut(node.getAxis(rank, 0), rank), Shape(shapeOf(indices))});
+}
+
+Results importScatterND(GraphBuilder &graph, Node &node) {
+  return scatterUpdates(graph, node, splitCoordinates(graph, node.input(0), node.input(1), 0));
 }
 
 Results importTrilu(GraphBuilder &graph, Node &node) {
@@ -91,21 +129,15 @@ Results importReverseSequence(GraphBuilder &graph, Node &node) {
   return takeAlong(graph, x, graph.broadcast(sources, shapeOf(x)), time);
 }
 
-/// The update is one run of positions in each batch, so each element can find its own source.
 Results importTensorScatter(GraphBuilder &graph, Node &node) {
   Value cache = node.input(0), update = node.input(1, rankOf(cache));
   int64_t rank = rankOf(cache), axis = node.getAxis(rank, -2);
-  Expr capacity = graph.extent(cache, axis), count = graph.extent(update, axis);
-  graph.require({count - 1, capacity - count}, "cannot write {0} positions into a cache of {1}",
-                {count, capacity});
-  Value offsets = positionsAlong(graph, capacity, axis, rank);
+  Value positions = positionsAlong(graph, graph.extent(update, axis), axis, rank);
   if (node.hasInput(2))
-    offsets = graph.sub(offsets, alongAxis(graph, node.input(2, 1), 0, rank));
+    positions = graph.add(positions, alongAxis(graph, node.input(2, 1), 0, rank));
   if (node.getChoice("mode", {"linear", "circular"}) == "circular")
-    offsets = graph.map(Mod, {offsets, graph.dim(capacity)});
-  Value sources = graph.map(Min, {graph.map(Max, {offsets, 0}), graph.dim(count - 1)});
-  Value written = takeAlong(graph, update, graph.broadcast(sources, shapeOf(cache)), axis);
-  return graph.select(graph.map(Eq, {offsets, sources}), written, cache);
+    positions = graph.map(Mod, {positions, graph.dim(graph.extent(cache, axis))});
+  return graph.scatter(std::nullopt, cache, update, positions, shareAllAxesBut(axis, rank));
 }
 
 // clang-format off
@@ -115,8 +147,11 @@ const Operator operators[] = {
     {"GatherND",        since(11), 2,      importGatherND,
      "The last extent of `indices` is constant."},
     {"ReverseSequence", since(10), 2,      importReverseSequence},
-    {"TensorScatter",   since(24), {2, 3}, importTensorScatter,
-     "Copies the cache. In `linear` mode, what does not fit is dropped."},
+    {"Scatter",         {9, 10},   3,      importScatterElements},
+    {"ScatterElements", since(11), 3,      importScatterElements,
+     "Of updates to one element, the last wins."},
+    {"ScatterND",       since(11), 3,      importScatterND, "As for GatherND and ScatterElements."},
+    {"TensorScatter",   since(24), {2, 3}, importTensorScatter},
     {"Trilu",           since(14), {1, 2}, importTrilu},
 };
 // clang-format on

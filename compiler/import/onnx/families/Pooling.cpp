@@ -57,6 +57,32 @@ Results importMaxPool(GraphBuilder &graph, Node &node) {
   return results;
 }
 
+Results importMaxUnpool(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0),
+        indices =
+            conform(graph, node.input(1), typeOf(x).withElementType(ElementType::I64), "input 1");
+  std::optional<Window> window = readExplicitWindow(graph, node, rankOf(x) - 2, {});
+  if (!window)
+    return x;
+  Shape shape(shapeOf(x));
+  for (auto [axis, extent] : llvm::enumerate(llvm::drop_begin(shape, 2)))
+    extent = (extent - 1) * window->strides[axis] + window->sizes[axis] - window->low[axis] -
+             window->high[axis];
+  graph.require(shape, "the padding is larger than the result");
+  auto flatten = [&](Value value) { return mergeAxes(graph, value, 0, rankOf(value)); };
+  Value zeros = graph.splat(elementTypeOf(x), product(shape), 0), updates = flatten(x);
+  Value result =
+      graph.reshape(graph.scatter(std::nullopt, zeros, updates, flatten(indices), -1), shape);
+  if (!node.hasInput(2))
+    return result;
+  Shape wanted = node.knownExprs(2, "output_shape");
+  if (wanted.size() != shape.size())
+    return graph.fail("output_shape needs {0} extents", shape.size());
+  for (auto [axis, have, want] : llvm::enumerate(shape, wanted))
+    result = padAxis(graph, result, int64_t(axis), 0, want - have);
+  return result;
+}
+
 Results importAveragePool(GraphBuilder &graph, Node &node) {
   Value x = toChannelsLast(graph, node.input(0));
   std::optional<Window> window = readWindow(graph, node, x);
@@ -89,13 +115,15 @@ Results importGlobalLpPool(GraphBuilder &graph, Node &node) {
 
 // clang-format off
 const Operator operators[] = {
-    {"AveragePool",       since(1), 1, importAveragePool},
-    {"GlobalAveragePool", since(1), 1, importGlobalAveragePool},
-    {"GlobalLpPool",      since(2), 1, importGlobalLpPool},
-    {"GlobalMaxPool",     since(1), 1, importGlobalMaxPool},
-    {"LpPool",            since(2), 1, importLpPool},
-    {"MaxPool",           since(1), 1, importMaxPool,
+    {"AveragePool",       since(1), 1,      importAveragePool},
+    {"GlobalAveragePool", since(1), 1,      importGlobalAveragePool},
+    {"GlobalLpPool",      since(2), 1,      importGlobalLpPool},
+    {"GlobalMaxPool",     since(1), 1,      importGlobalMaxPool},
+    {"LpPool",            since(2), 1,      importLpPool},
+    {"MaxPool",           since(1), 1,      importMaxPool,
      "With `Indices`, at most 1,024 elements in a window."},
+    {"MaxUnpool",         since(9), {2, 3}, importMaxUnpool,
+     "Known: `output_shape`, which pads the result and does not change what the indices mean."},
 };
 // clang-format on
 

@@ -1,4 +1,5 @@
-// Matrix products.
+// Matrix products and determinants.
+#include "compiler/import/decompose/Algorithms.h"
 #include "compiler/import/decompose/Einsum.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -38,8 +39,11 @@ Results importEinsum(GraphBuilder &graph, Node &node) {
   return einsum(graph, node.getString("equation"), node.uniformInputs());
 }
 
+Results importDet(GraphBuilder &graph, Node &node) { return determinant(graph, node.input(0)); }
+
 // clang-format off
 const Operator operators[] = {
+    {"Det",    since(11), 1,          importDet},
     {"Einsum", since(12), atLeast(1), importEinsum, "Contracts from left to right."},
     {"Gemm",   since(1),  {2, 3},     importGemm},
     {"MatMul", since(1),  2,          importMatMul},
@@ -48,6 +52,6 @@ const Operator operators[] = {
 
 } // namespace
 
-const Family productFamily{"Matrix products", operators};
+const Family productFamily{"Linear algebra", operators};
 
 } // namespace tenon::onnx

@@ -1,5 +1,7 @@
-// Operators that combine all the elements along some axes.
+// Operators that combine, accumulate or rank the elements along some axes.
 #include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Algorithms.h"
+#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -66,22 +68,43 @@ Results importArgExtreme(GraphBuilder &graph, Node &node) {
   return node.getFlag("keepdims", true) ? result : graph.squeeze(result, axis);
 }
 
+template <Function function>
+Results importCumulative(GraphBuilder &graph, Node &node) {
+  int64_t axis = node.knownInt(1, "axis");
+  auto orient = [&](Value x) { return node.getFlag("reverse") ? reverse(graph, x, axis) : x; };
+  return orient(
+      accumulate(graph, function, orient(node.input(0)), axis, node.getFlag("exclusive")));
+}
+
+Results importTopK(GraphBuilder &graph, Node &node) {
+  node.ignore({"sorted"}); // they always are
+  Value x = node.input(0);
+  int64_t axis = node.getAxis(rankOf(x), -1);
+  Expr count = node.getOpset() < 10 ? node.getInt("k") : node.knownExpr(1, "K");
+  Value positions = findTop(graph, x, axis, count, node.getFlag("largest", true));
+  return {takeAlong(graph, x, positions, axis), positions};
+}
+
 constexpr StringRef constantAxes = "Constant: `axes`.";
 
 // clang-format off
 const Operator operators[] = {
-    {"ArgMax",          since(1), 1,      importArgExtreme<Max>},
-    {"ArgMin",          since(1), 1,      importArgExtreme<Min>},
-    {"ReduceL1",        since(1), {1, 2}, importReduce<sumOfMagnitudes>, constantAxes},
-    {"ReduceL2",        since(1), {1, 2}, importReduce<length>, constantAxes},
-    {"ReduceLogSum",    since(1), {1, 2}, importReduce<logOfSum>, constantAxes},
-    {"ReduceLogSumExp", since(1), {1, 2}, importReduce<logSumExp>, constantAxes},
-    {"ReduceMax",       since(1), {1, 2}, importReduce<plain<Max>>, constantAxes},
-    {"ReduceMean",      since(1), {1, 2}, importReduce<mean>, constantAxes},
-    {"ReduceMin",       since(1), {1, 2}, importReduce<plain<Min>>, constantAxes},
-    {"ReduceProd",      since(1), {1, 2}, importReduce<plain<Mul>>, constantAxes},
-    {"ReduceSum",       since(1), {1, 2}, importReduce<plain<Add>>, constantAxes},
-    {"ReduceSumSquare", since(1), {1, 2}, importReduce<sumOfSquares>, constantAxes},
+    {"ArgMax",          since(1),  1,      importArgExtreme<Max>},
+    {"ArgMin",          since(1),  1,      importArgExtreme<Min>},
+    {"CumProd",         since(26), 2,      importCumulative<Mul>, "Constant: `axis`."},
+    {"CumSum",          since(11), 2,      importCumulative<Add>, "Constant: `axis`."},
+    {"ReduceL1",        since(1),  {1, 2}, importReduce<sumOfMagnitudes>, constantAxes},
+    {"ReduceL2",        since(1),  {1, 2}, importReduce<length>, constantAxes},
+    {"ReduceLogSum",    since(1),  {1, 2}, importReduce<logOfSum>, constantAxes},
+    {"ReduceLogSumExp", since(1),  {1, 2}, importReduce<logSumExp>, constantAxes},
+    {"ReduceMax",       since(1),  {1, 2}, importReduce<plain<Max>>, constantAxes},
+    {"ReduceMean",      since(1),  {1, 2}, importReduce<mean>, constantAxes},
+    {"ReduceMin",       since(1),  {1, 2}, importReduce<plain<Min>>, constantAxes},
+    {"ReduceProd",      since(1),  {1, 2}, importReduce<plain<Mul>>, constantAxes},
+    {"ReduceSum",       since(1),  {1, 2}, importReduce<plain<Add>>, constantAxes},
+    {"ReduceSumSquare", since(1),  {1, 2}, importReduce<sumOfSquares>, constantAxes},
+    {"TopK",            {1, 9},    1,      importTopK},
+    {"TopK",            since(10), 2,      importTopK, "Known: `K`. A NaN ranks as infinity."},
 };
 // clang-format on
 

@@ -1,4 +1,4 @@
-// Branches, sequences and optionals, all of which are resolved at compile time.
+// Sequences and optionals, which are resolved at compile time.
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -6,15 +6,6 @@ namespace tenon::onnx {
 namespace {
 
 constexpr int64_t maxSequenceLength = 1 << 16;
-
-Results importIf(GraphBuilder &graph, Node &node) {
-  std::optional<Shape> condition = node.findExprs(node.scalarInput(0));
-  if (!condition || !condition->front().isConstant())
-    return graph.fail("branching at run time is not implemented; fix the inputs or dimensions "
-                      "that the condition depends on with --const, --dim or --shape");
-  node.ignore({"then_branch", "else_branch"});
-  return node.inlineSubgraph(condition->front() != 0 ? "then_branch" : "else_branch", {});
-}
 
 /// Input `index` as a position in a sequence, from 0 to `last`. Nothing after an error.
 std::optional<int64_t> getPosition(GraphBuilder &graph, Node &node, size_t index, int64_t length,
@@ -133,7 +124,6 @@ Results importOptionalGetElement(GraphBuilder &graph, Node &node) {
 // clang-format off
 const Operator operators[] = {
     {"ConcatFromSequence", since(11), 1,          importConcatFromSequence},
-    {"If",                 since(1),  1,          importIf, "Constant: the condition."},
     {"Optional",           since(15), {0, 1},     importOptional},
     {"OptionalGetElement", since(15), 1,          importOptionalGetElement},
     {"OptionalHasElement", since(15), {0, 1},     importOptionalHasElement},
@@ -151,6 +141,6 @@ const Operator operators[] = {
 
 } // namespace
 
-const Family structureFamily{"Branches, sequences and optionals", operators};
+const Family sequenceFamily{"Sequences and optionals", operators};
 
 } // namespace tenon::onnx

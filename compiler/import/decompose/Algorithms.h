@@ -1,0 +1,18 @@
+// Operators that are loops of whole-tensor steps.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+
+namespace tenon {
+
+/// Running sums or products along an axis. With `exclusive`, an element's own is left out.
+Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis, bool exclusive);
+
+/// The i64 positions of the `count` largest or smallest elements along an axis, best first. Of
+/// equal elements the earlier comes first, and a NaN counts as infinity.
+Value findTop(GraphBuilder &graph, Value input, int64_t axis, const Expr &count, bool largest);
+
+/// Of the square matrices in the last two axes.
+Value determinant(GraphBuilder &graph, Value input);
+
+} // namespace tenon
