@@ -17,13 +17,39 @@ add_library(tenon_runtime STATIC
   core/Status.cpp
   core/Tensor.cpp
   core/ThreadPool.cpp)
-add_library(Tenon::runtime ALIAS tenon_runtime)
 
-target_include_directories(tenon_runtime PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})
-set_target_properties(tenon_runtime PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE C)
-target_compile_options(tenon_runtime PRIVATE
-  -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections -fvisibility-inlines-hidden
-  $<$<CONFIG:Release>:-O2> -Wall -Wextra)
+# The tape, optimizers and checkpoints, apart so that inference pays nothing for them.
+add_library(tenon_grad STATIC
+  grad/Arena.cpp
+  grad/Backward.cpp
+  grad/CheckpointFormat.cpp
+  grad/CheckpointReader.cpp
+  grad/CheckpointWriter.cpp
+  grad/Files.cpp
+  grad/Joins.cpp
+  grad/Loops.cpp
+  grad/Model.cpp
+  grad/ModelCall.cpp
+  grad/Optimizers.cpp
+  grad/Parameters.cpp
+  grad/Tape.cpp
+  grad/Variables.cpp)
+target_link_libraries(tenon_grad PUBLIC tenon_runtime PRIVATE m)
+
+foreach(library runtime grad)
+  set(target tenon_${library})
+  add_library(Tenon::${library} ALIAS ${target})
+  target_include_directories(${target} PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE C)
+  target_compile_options(${target} PRIVATE
+    -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections -fvisibility-inlines-hidden
+    -Wall -Wextra)
+endforeach()
+
+# A training step spends its time in compiled code and in Loops.cpp, so the rest is built for size.
+target_compile_options(tenon_runtime PRIVATE $<$<CONFIG:Release>:-O2>)
+target_compile_options(tenon_grad PRIVATE $<$<CONFIG:Release>:-Os> -fno-math-errno -ffp-contract=off)
+set_source_files_properties(grad/Loops.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 find_package(Threads)
 if(Threads_FOUND)

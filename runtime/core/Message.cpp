@@ -42,6 +42,10 @@ void Message::appendArgument(const Argument &argument) {
   case Argument::Kind::Text:
     appendText(argument.text);
     break;
+  case Argument::Kind::Cause:
+    for (const char *next = argument.text; *next; ++next)
+      appendCharacter(*next);
+    break;
   case Argument::Kind::Tensor: {
     auto [function, index] = argument.tensor;
     bool isInput = index < function->input_count;

@@ -5,6 +5,7 @@
 
 #include "tenon/abi.h"
 
+#include <algorithm>
 #include <initializer_list>
 
 namespace tenon::runtime {
@@ -19,6 +20,10 @@ struct TensorName {
 struct Extents {
   const int64_t *values;
   int32_t count;
+
+  bool operator==(Extents other) const {
+    return std::equal(values, values + count, other.values, other.values + other.count);
+  }
 };
 
 class Message {
@@ -30,10 +35,12 @@ public:
     Argument(const char *text) : kind(Kind::Text), text(text) {}
     Argument(TensorName tensor) : kind(Kind::Tensor), tensor(tensor) {}
     Argument(Extents extents) : kind(Kind::Extents), extents(extents) {}
+    /// Another message, which unlike a name is not shortened.
+    Argument(const Message *cause) : kind(Kind::Cause), text(cause->text()) {}
 
   private:
     friend class Message;
-    enum class Kind : uint8_t { Number, Text, Tensor, Extents } kind;
+    enum class Kind : uint8_t { Number, Text, Tensor, Extents, Cause } kind;
     union {
       int64_t number;
       const char *text;

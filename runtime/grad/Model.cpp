@@ -1,0 +1,139 @@
+// Adds a module to a tape: gives it a context, and finds or makes its parameters.
+#include "runtime/grad/Model.h"
+
+#include "runtime/core/Allocator.h"
+#include "runtime/core/Context.h"
+#include "runtime/grad/Parameters.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace tenon::runtime;
+
+namespace {
+
+/// Compiled code takes any rank, but a variable is a tenon_tensor.
+tenon_status checkRanks(tenon_tape &tape, const tenon_module &module) {
+  for (const tenon_function &function : std::span(module.functions, module.function_count))
+    for (const tenon_tensor_info &info : std::span(function.tensors, operandCount(function)))
+      if (info.rank > TENON_MAX_RANK)
+        return tape.fail(TENON_INVALID_ARGUMENT,
+                         "module \"{0}\": \"{1}\" has rank {2}, but a variable's is at most {3}",
+                         {module.name, info.name, info.rank, TENON_MAX_RANK});
+  return TENON_OK;
+}
+
+/// Null if there is no memory.
+tenon_model *allocateModel(tenon_tape &tape, const tenon_module &module) {
+  int64_t operands = 0;
+  for (const tenon_function &function : std::span(module.functions, module.function_count))
+    operands = std::max<int64_t>(operands, operandCount(function));
+  int64_t inputs = module.functions[module.gradient ? TENON_FUNCTION_FORWARD : 0].input_count;
+  size_t parameters = module.gradient ? module.gradient->parameter_count : 0;
+  int64_t viewsAt = alignUp(sizeof(tenon_model));
+  int64_t buffersAt = viewsAt + inputs * int64_t{sizeof(tenon_tensor)};
+  int64_t parametersAt = buffersAt + operands * int64_t{sizeof(void *)};
+  auto *block = static_cast<char *>(allocate(
+      &tape.options.allocator, parametersAt + static_cast<int64_t>(parameters * sizeof(void *))));
+  if (!block)
+    return nullptr;
+  return new (block) tenon_model{&tape,
+                                 tape.lastModel,
+                                 &module,
+                                 nullptr,
+                                 {reinterpret_cast<Parameter **>(block + parametersAt), parameters},
+                                 reinterpret_cast<tenon_tensor *>(block + viewsAt),
+                                 reinterpret_cast<void **>(block + buffersAt)};
+}
+
+tenon_status bindParameters(tenon_model &model, const char *scope) {
+  tenon_tape &tape = *model.tape;
+  const tenon_module &module = *model.module;
+  for (size_t index = 0; index < model.parameters.size(); ++index) {
+    const tenon_function &forward = module.functions[TENON_FUNCTION_FORWARD];
+    const tenon_tensor_info &info =
+        forward.tensors[forward.input_count - model.parameters.size() + index];
+    Parameter *&parameter = model.parameters[index];
+    parameter = lookUpParameter(tape, scope, info.name);
+    if (!parameter) {
+      tenon_tensor value =
+          tenon_tensor_view(module.gradient->parameters[index], info.dtype, info.rank, info.shape);
+      if (tenon_status status = addParameter(tape, scope, info.name, value, parameter))
+        return status;
+    }
+    tenon_dtype dtype = parameter->value.dtype;
+    if (dtype != info.dtype || parameter->shape() != Extents{info.shape, info.rank})
+      return tape.fail(
+          dtype != info.dtype ? TENON_TYPE_MISMATCH : TENON_SHAPE_MISMATCH,
+          "module \"{0}\": weight \"{1}\" is {2}, but scope \"{3}\" already has it as "
+          "{4}{5}; choose another scope",
+          {module.name, info.name, info.text, scope, tenon_dtype_name(dtype), parameter->shape()});
+  }
+  return TENON_OK;
+}
+
+tenon_status prepare(tenon_model &model, const char *scope) {
+  tenon_tape &tape = *model.tape;
+  if (tenon_status status = tenon_context_create(model.module, &tape.options, &model.context))
+    return tape.fail(status, "cannot create a context for module \"{0}\": {1}",
+                     {model.module->name, tenon_status_message(status)});
+  return bindParameters(model, scope);
+}
+
+void destroyLastModel(tenon_tape &tape) {
+  tenon_model *model = tape.lastModel;
+  tape.lastModel = model->previous;
+  tenon_context_destroy(model->context);
+  release(&tape.options.allocator, model);
+}
+
+} // namespace
+
+void tenon::runtime::destroyModels(tenon_tape &tape) {
+  while (tape.lastModel)
+    destroyLastModel(tape);
+}
+
+tenon_status tenon_model_create(tenon_tape *tape, const tenon_module *module, const char *scope,
+                                tenon_model **model) {
+  if (model)
+    *model = nullptr;
+  if (!enter(tape))
+    return TENON_INVALID_ARGUMENT;
+  if (!module || !model)
+    return tape->failNull(module ? "model" : "module");
+  if (module->abi_version != TENON_ABI_VERSION)
+    return tape->fail(TENON_ABI_MISMATCH, tenon_status_message(TENON_ABI_MISMATCH));
+  if (tenon_status status = checkRanks(*tape, *module))
+    return status;
+  tenon_model *created = allocateModel(*tape, *module);
+  if (!created)
+    return tape->failMemory();
+  tape->lastModel = created;
+  int32_t parameterCount = tape->parameters.count;
+  if (tenon_status status = prepare(*created, scope ? scope : module->name)) {
+    dropParameters(*tape, parameterCount);
+    destroyLastModel(*tape);
+    return status;
+  }
+  *model = created;
+  return TENON_OK;
+}
+
+tenon_status tenon_model_parameter(tenon_model *model, const char *name,
+                                   tenon_variable *parameter) {
+  if (!model || !enter(model->tape))
+    return TENON_INVALID_ARGUMENT;
+  if (!name || !parameter)
+    return model->tape->failNull(name ? "parameter" : "name");
+  for (const Parameter *candidate : model->parameters) {
+    if (strcmp(candidate->info.name, name) == 0) {
+      *parameter = candidate->info.variable;
+      return TENON_OK;
+    }
+  }
+  return model->tape->fail(TENON_NO_GRADIENT,
+                           "module \"{0}\" has no parameter \"{1}\"; only the weights that --grad "
+                           "names are parameters",
+                           {model->module->name, name});
+}

@@ -1,0 +1,249 @@
+// Calls a model on variables, and goes back through the record of such a call.
+#include "runtime/core/Shapes.h"
+#include "runtime/grad/Backward.h"
+#include "runtime/grad/Model.h"
+#include "runtime/grad/Variables.h"
+
+#include <algorithm>
+#include <cstring>
+
+using namespace tenon::runtime;
+
+namespace {
+
+/// Its inputs are all those of the function that ran: the parameters too.
+struct CallRecord : Record {
+  tenon_model *model;
+  int64_t *dims;
+  void *saved;
+};
+
+tenon_status failInContext(tenon_model &model, tenon_status status) {
+  return model.tape->fail(status, "module \"{0}\": {1}",
+                          {model.module->name, &model.context->error});
+}
+
+tenon_status run(tenon_model &model, int32_t function, const int64_t *dims) {
+  tenon_status status =
+      tenon_call_dense(model.context, model.module, function, dims, model.buffers);
+  return status ? failInContext(model, status) : TENON_OK;
+}
+
+/// For each cotangent that backward takes, its output of forward.
+std::span<const int32_t> sourcesOf(const tenon_module &module) {
+  int32_t count = module.functions[TENON_FUNCTION_BACKWARD].input_count -
+                  module.functions[TENON_FUNCTION_FORWARD].input_count - 1;
+  return {module.gradient->sources, static_cast<size_t>(count)};
+}
+
+/// For each gradient that backward gives, its input of forward.
+std::span<const int32_t> targetsOf(const tenon_module &module) {
+  int32_t count = module.functions[TENON_FUNCTION_BACKWARD].output_count;
+  return {module.gradient->targets, static_cast<size_t>(count)};
+}
+
+bool contains(std::span<const int32_t> positions, int32_t position) {
+  return std::ranges::find(positions, position) != positions.end();
+}
+
+tenon_status checkCall(tenon_tape &tape, const Record &record, uint64_t pass) {
+  const tenon_module &module = *static_cast<const CallRecord &>(record).model->module;
+  const tenon_function &function = module.functions[module.gradient ? TENON_FUNCTION_FORWARD : 0];
+  for (int32_t index = 0; index < std::ssize(record.inputs); ++index) {
+    const Variable &input = *record.inputs[index];
+    bool isWeight =
+        index >= function.input_count - (module.gradient ? module.gradient->parameter_count : 0);
+    if (input.needsGradient && !isWeight &&
+        !(module.gradient && contains(targetsOf(module), index)))
+      return tape.fail(TENON_NO_GRADIENT,
+                       "module \"{0}\": {1} needs a gradient that was not compiled; add \"{2}\" to "
+                       "--grad",
+                       {module.name, TensorName{&function, index}, function.tensors[index].name});
+    if (input.changedAt > record.recordedAt)
+      return tape.fail(TENON_STALE,
+                       "module \"{0}\": parameter \"{1}\" has changed since the call was recorded; "
+                       "run backward before a step, an assignment or a load",
+                       {module.name, static_cast<const Parameter &>(input).info.name});
+  }
+  // Some input needed a gradient, so by now the module is known to have them.
+  for (int32_t index = 0; index < std::ssize(record.outputs); ++index)
+    if (record.outputs[index].visitedAt == pass && !contains(sourcesOf(module), index))
+      return tape.fail(TENON_NO_GRADIENT,
+                       "module \"{0}\": {1} has no gradient; with --loss only the loss has one",
+                       {module.name, TensorName{&function, function.input_count + index}});
+  return TENON_OK;
+}
+
+tenon_status propagateCall(Backward &backward, const Record &record) {
+  const auto &call = static_cast<const CallRecord &>(record);
+  tenon_model &model = *call.model;
+  void **buffer = model.buffers;
+  for (const Variable *input : call.inputs)
+    *buffer++ = input->data();
+  for (int32_t source : sourcesOf(*model.module)) {
+    if (!backward.materialize(call.outputs[source]))
+      return model.tape->failMemory();
+    *buffer++ = call.outputs[source].gradient;
+  }
+  *buffer++ = call.saved;
+  void **gradients = buffer;
+  for (int32_t target : targetsOf(*model.module)) {
+    *buffer = backward.beginPart(*call.inputs[target]);
+    if (!*buffer++)
+      return model.tape->failMemory();
+  }
+  if (tenon_status status = run(model, TENON_FUNCTION_BACKWARD, call.dims))
+    return status;
+  for (int32_t target : targetsOf(*model.module))
+    backward.endPart(*call.inputs[target], static_cast<char *>(*gradients++));
+  return TENON_OK;
+}
+
+constexpr Record::Rules callRules = {checkCall, propagateCall};
+
+/// One call of a model. Its steps are taken in order, and what they take from the arena is given
+/// back unless all succeed.
+class ModelCall {
+public:
+  explicit ModelCall(tenon_model &model)
+      : model(model), tape(*model.tape), context(*model.context), plain(*model.module->functions),
+        hasLoss(model.module->gradient && model.module->gradient->has_loss), scratch(tape.arena) {}
+
+  tenon_status checkCounts(int32_t inputCount, int32_t outputCount) {
+    givesLoss = hasLoss && inputCount == plain.input_count + 1;
+    if (inputCount == plain.input_count + givesLoss &&
+        outputCount == plain.output_count + givesLoss)
+      return tape.reserve(tape.variables, outputCount);
+    return tape.fail(TENON_INVALID_ARGUMENT,
+                     "module \"{0}\": the counts of inputs and outputs are {1} and {2}, but must "
+                     "be {3} and {4}{5}",
+                     {model.module->name, inputCount, outputCount, plain.input_count,
+                      plain.output_count, hasLoss ? ", or one more of each for the loss" : ""});
+  }
+
+  tenon_status findInputs(const tenon_variable *handles) {
+    size_t count = plain.input_count + hasLoss + model.parameters.size();
+    inputs = {tape.make<Variable *>(static_cast<int64_t>(count)), count};
+    if (!inputs.data())
+      return tape.failMemory();
+    for (int32_t index = 0; index < plain.input_count + givesLoss; ++index)
+      if (tenon_status status = tape.find(handles[index], "input", index, inputs[index]))
+        return status;
+    std::ranges::copy(model.parameters, inputs.last(model.parameters.size()).begin());
+    return hasLoss && !givesLoss ? inventTarget() : TENON_OK;
+  }
+
+  /// The model's own function is the faster, but has its weights built in and saves nothing.
+  tenon_status chooseFunction() {
+    isRecorded = tape.needsRecord(inputs);
+    if (model.module->gradient && (isRecorded || hasLoss || !model.parameters.empty()))
+      function = TENON_FUNCTION_FORWARD;
+    return bind(callee());
+  }
+
+  tenon_status runFunction(tenon_variable *handles) {
+    const tenon_function &callee = this->callee();
+    bool saves = function == TENON_FUNCTION_FORWARD;
+    int32_t count = callee.output_count - saves;
+    auto *outputs = tape.make<Variable>(count);
+    if (!outputs)
+      return tape.failMemory();
+    void **buffer = model.buffers;
+    for (const Variable *input : inputs)
+      *buffer++ = input->data();
+    const int64_t *extents = context.outputExtents;
+    for (int32_t index = 0; index < count; ++index) {
+      const tenon_tensor_info &info = callee.tensors[callee.input_count + index];
+      if (tenon_status status =
+              shapeVariable(tape, outputs[index], info.dtype, {extents, info.rank}))
+        return status;
+      extents += info.rank;
+      *buffer++ = outputs[index].data();
+    }
+
+    // What is needed only for going back comes last, so that it can be given back otherwise.
+    Arena::Mark beforeSaved = tape.arena.mark();
+    void *saved = saves ? *buffer = tape.arena.take(*extents) : nullptr;
+    auto *record = tape.make<CallRecord>();
+    auto *dims = tape.make<int64_t>(callee.dim_count);
+    if ((saves && !saved) || !record || !dims)
+      return tape.failMemory();
+    std::copy_n(context.dims, callee.dim_count, dims);
+    if (tenon_status status = run(model, function, dims))
+      return status;
+
+    std::span<Variable> visible(outputs, plain.output_count + givesLoss);
+    if (isRecorded) {
+      *record = {
+          {&callRules, model.module->name, inputs, visible, {}, {}, {}}, &model, dims, saved};
+      tape.append(*record);
+    } else {
+      tape.arena.rewind(beforeSaved);
+    }
+    scratch.keep();
+    tape.publish(visible, handles);
+    return TENON_OK;
+  }
+
+private:
+  const tenon_function &callee() const { return model.module->functions[function]; }
+
+  tenon_status bind(const tenon_function &callee) {
+    for (int32_t index = 0; index < callee.input_count; ++index)
+      model.views[index] = inputs[index]->value;
+    tenon_status status = bindInputs(context, callee, model.views, callee.input_count);
+    return status ? failInContext(model, status) : TENON_OK;
+  }
+
+  /// Only forward reads the parameters, and it takes a target. Zeros suit every loss.
+  tenon_status inventTarget() {
+    if (tenon_status status = bind(plain))
+      return status;
+    const tenon_function &forward = model.module->functions[TENON_FUNCTION_FORWARD];
+    if (tenon_status status = measure(context, forward, context.boundDims))
+      return failInContext(model, status);
+    const int64_t *extents = context.extents;
+    for (int32_t index = 0; index < plain.input_count; ++index)
+      extents += forward.tensors[index].rank;
+    const tenon_tensor_info &info = forward.tensors[plain.input_count];
+    Variable *target = inputs[plain.input_count] = tape.make<Variable>();
+    if (!target)
+      return tape.failMemory();
+    if (tenon_status status = shapeVariable(tape, *target, info.dtype, {extents, info.rank}))
+      return status;
+    memset(target->data(), 0, target->size);
+    return TENON_OK;
+  }
+
+  tenon_model &model;
+  tenon_tape &tape;
+  tenon_context &context;
+  const tenon_function &plain;
+  bool hasLoss;
+  Scratch scratch;
+
+  bool givesLoss = false;
+  bool isRecorded = false;
+  int32_t function = TENON_FUNCTION_MODEL;
+  std::span<Variable *> inputs;
+};
+
+} // namespace
+
+tenon_status tenon_model_call(tenon_model *model, const tenon_variable *inputs, int32_t input_count,
+                              tenon_variable *outputs, int32_t output_count) {
+  if (!model || !enter(model->tape))
+    return TENON_INVALID_ARGUMENT;
+  ModelCall call(*model);
+  if (tenon_status status = call.checkCounts(input_count, output_count))
+    return status;
+  if (input_count && !inputs)
+    return model->tape->failNull("inputs");
+  if (output_count && !outputs)
+    return model->tape->failNull("outputs");
+  if (tenon_status status = call.findInputs(inputs))
+    return status;
+  if (tenon_status status = call.chooseFunction())
+    return status;
+  return call.runFunction(outputs);
+}
