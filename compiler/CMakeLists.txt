@@ -1,6 +1,7 @@
 add_subdirectory(dialect)
 add_subdirectory(reference)
 add_subdirectory(transforms)
+add_subdirectory(autodiff)
 add_subdirectory(emit)
 add_subdirectory(import)
 add_subdirectory(codegen)

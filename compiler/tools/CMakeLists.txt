@@ -1,5 +1,5 @@
 add_executable(tenon-opt TenonOpt.cpp)
-target_link_libraries(tenon-opt PRIVATE tenon_transforms)
+target_link_libraries(tenon-opt PRIVATE tenon_transforms tenon_autodiff)
 target_precompile_headers(tenon-opt REUSE_FROM tenon_pch_core)
 
 add_executable(tenon-operator-tables OperatorTables.cpp)

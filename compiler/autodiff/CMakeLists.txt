@@ -1,0 +1,24 @@
+set(generated)
+tenon_tablegen(generated Passes.td Passes.h.inc -gen-pass-decls -name Autodiff)
+
+tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
+  ${generated}
+  Differentiate.cpp
+  Losses.cpp
+  MinimumCut.cpp
+  Pass.cpp
+  Pieces.cpp
+  Replay.cpp
+  SavedValues.cpp
+  Split.cpp
+  Sweep.cpp
+  Targets.cpp
+  rules/Contractions.cpp
+  rules/ControlFlow.cpp
+  rules/Elementwise.cpp
+  rules/Indexing.cpp
+  rules/Movement.cpp
+  rules/Phases.cpp
+  rules/Pooling.cpp
+  rules/Reductions.cpp
+  rules/Rules.cpp)

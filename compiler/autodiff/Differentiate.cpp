@@ -1,0 +1,131 @@
+// The steps of differentiation. A copy of the model gets its loss and parameters and is simplified;
+// the sweep extends it to a joint function of inputs and cotangents; that is simplified and split.
+#include "compiler/autodiff/Differentiate.h"
+
+#include "compiler/autodiff/Losses.h"
+#include "compiler/autodiff/Ports.h"
+#include "compiler/autodiff/Split.h"
+#include "compiler/autodiff/Sweep.h"
+#include "compiler/autodiff/Targets.h"
+#include "compiler/transforms/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace tenon {
+namespace autodiff {
+namespace {
+
+/// A copy of @main in a module of its own, where passes leave the model alone.
+class Workshop {
+public:
+  Workshop(FuncOp model, bool optimize) : module(ModuleOp::create(model.getLoc())) {
+    auto builder = mlir::OpBuilder::atBlockEnd(module->getBody());
+    // Simplifying frees the weights that its module does not mention.
+    model.walk([&](ConstantOp constant) { builder.clone(*constant); });
+    function = cast<FuncOp>(builder.clone(*model));
+    // The rewrites expect complex values to have been expanded. That has to wait: the expansions
+    // treat the real axis as a special case, and their own derivatives are wrong there.
+    bool hasComplexValues = false;
+    model.walk([&](Operation *op) {
+      for (Value operand : op->getOperands())
+        hasComplexValues |= isComplex(elementTypeOf(operand));
+    });
+    rewrites = optimize && !hasComplexValues;
+  }
+
+  LogicalResult simplify(bool choosesLayout) {
+    mlir::PassManager passes(module->getContext());
+    passes.enableVerifier(false);
+    if (!rewrites)
+      passes.nest<FuncOp>().addPass(mlir::createCSEPass());
+    else
+      passes.addPass(createSimplify());
+    if (rewrites && choosesLayout) {
+      passes.addPass(createPropagateTransposes());
+      passes.addPass(createSimplify());
+    }
+    return passes.run(*module);
+  }
+
+  FuncOp function;
+
+private:
+  mlir::OwningOpRef<ModuleOp> module;
+  bool rewrites;
+};
+
+/// Converts between gradients as users see them and the sweep's adjoints.
+Value conjugateAndScale(GraphBuilder &graph, Value z, double scale) {
+  if (!isComplex(elementTypeOf(z)))
+    return z;
+  Value real = graph.mul(graph.map(Function::Real, {z}), scale);
+  return graph.map(Function::Complex, {real, graph.mul(graph.map(Function::Imag, {z}), -scale)});
+}
+
+/// Adds the cotangents to the arguments of `function`, and the gradients to its results.
+llvm::Error derive(FuncOp function, const Gradient &gradient, bool usesTorchScale) {
+  Operation *terminator = function.front().getTerminator();
+  mlir::OpBuilder builder(terminator);
+  GraphBuilder graph(builder, function.getLoc());
+  SmallVector<Value> targets;
+  for (int32_t position : gradient.targets)
+    targets.push_back(function.getArgument(position));
+  Sweep::Context context{findVaried(targets)};
+  Sweep sweep(graph, context);
+  double scale = usesTorchScale ? 1 : 2;
+
+  Ports ports(function);
+  for (int32_t position : gradient.sources) {
+    Value output = terminator->getOperand(position);
+    Value cotangent = ports.addArgument(typeOf(output), "d_" + getResultName(function, position));
+    sweep.add(output, conjugateAndScale(graph, cotangent, scale));
+  }
+  sweep.run(function.front());
+  for (auto [target, position] : llvm::zip(targets, gradient.targets))
+    ports.addResult(conjugateAndScale(graph, sweep.takeOrZeros(target), 1 / scale),
+                    "grad_" + getArgumentName(function, position));
+  if (std::optional<std::string> error = graph.takeError()) {
+    std::string node = describeNode(graph.getLocation());
+    return makeError("{0}cannot derive the gradient: {1}", node.empty() ? "" : node + ": ", *error);
+  }
+  return llvm::Error::success();
+}
+
+} // namespace
+} // namespace autodiff
+
+llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &options) {
+  using namespace autodiff;
+  auto model = module.lookupSymbol<FuncOp>("main");
+  if (!model || model.getNumResults() == 0)
+    return makeError("there is no function @main with results to differentiate");
+  Workshop workshop(model, options.optimize);
+  FuncOp function = workshop.function;
+  llvm::Expected<std::vector<Target>> targets = findTargets(function, options.targets);
+  if (!targets)
+    return targets.takeError();
+
+  Gradient gradient{.hasLoss = options.loss != Loss::None};
+  if (gradient.hasLoss)
+    if (llvm::Error error = attachLoss(function, options.loss))
+      return error;
+  liftWeights(function, *targets, gradient);
+  size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
+  for (size_t position : llvm::seq(gradient.hasLoss ? outputCount - 1 : 0, outputCount))
+    if (isDifferentiable(cast<TensorType>(function.getResultTypes()[position]).getElementType()))
+      gradient.sources.push_back(int32_t(position));
+  if (llvm::Error error = checkReachesSources(function, *targets, gradient))
+    return error;
+
+  if (failed(workshop.simplify(/*choosesLayout=*/true)))
+    return makeError("cannot simplify the model before deriving its gradient");
+  if (llvm::Error error = derive(function, gradient, options.usesTorchScale))
+    return error;
+  if (failed(workshop.simplify(/*choosesLayout=*/false)))
+    return makeError("cannot simplify the gradient");
+  split(function, inputCount, outputCount, module);
+  return gradient;
+}
+
+} // namespace tenon

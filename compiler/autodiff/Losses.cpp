@@ -1,0 +1,73 @@
+// The formulas of the losses, which are PyTorch's with its default arguments.
+#include "compiler/autodiff/Losses.h"
+
+#include "compiler/autodiff/Ports.h"
+#include "compiler/dialect/GraphBuilder.h"
+
+namespace tenon::autodiff {
+namespace {
+
+using enum Function;
+
+/// The class of a sample that does not count, such as padding.
+constexpr double ignoredClass = -100;
+
+Value sumAll(GraphBuilder &graph, Value x) {
+  return graph.reshape(graph.reduce(Add, x, llvm::to_vector(llvm::seq(rankOf(x)))), {});
+}
+
+Value meanSquaredError(GraphBuilder &graph, Ports &ports, Value output) {
+  Value target = ports.addArgument(typeOf(output), "target");
+  ElementType type = getComputeType(elementTypeOf(output));
+  Value error = graph.sub(graph.convert(output, type), graph.convert(target, type));
+  Value squares = isComplex(type) ? graph.map(Real, {graph.mul(error, graph.map(Conj, {error}))})
+                                  : graph.mul(error, error);
+  Value total = sumAll(graph, squares);
+  return graph.div(total, graph.dim(typeOf(output).getElementCount()));
+}
+
+Value crossEntropy(GraphBuilder &graph, Ports &ports, Value logits) {
+  if (rankOf(logits) == 0 || isComplex(elementTypeOf(logits)))
+    return graph.fail(
+        "cross-entropy needs real logits of shape [classes] or [batch, classes, ...]");
+  int64_t axis = rankOf(logits) > 1 ? 1 : 0;
+  Shape samples(shapeOf(logits));
+  Value classCount = graph.dim(samples[axis]);
+  samples.erase(samples.begin() + axis);
+  Value target =
+      ports.addArgument(TensorType::get(logits.getContext(), ElementType::I64, samples), "target");
+  Value classes = graph.unsqueeze(target, axis), counts = graph.map(Ne, {classes, ignoredClass});
+  // A gather would count another negative class from the end, so it is moved out of range.
+  classes = graph.select(graph.map(Lt, {classes, 0}), classCount, classes);
+  classes = graph.select(counts, classes, 0);
+
+  ElementType type = getComputeType(elementTypeOf(logits));
+  Value scores = graph.softmax(graph.convert(logits, type), axis, /*log=*/true);
+  auto axes = llvm::to_vector(llvm::seq(rankOf(logits)));
+  axes[axis] = -1;
+  Value picked = graph.gather(scores, classes, axes, shapeOf(classes));
+  Value total = graph.map(Neg, {sumAll(graph, graph.select(counts, picked, 0))});
+  return graph.div(total, sumAll(graph, graph.convert(counts, type)));
+}
+
+} // namespace
+
+llvm::Error attachLoss(FuncOp function, Loss loss) {
+  Operation *terminator = function.front().getTerminator();
+  mlir::OpBuilder builder(terminator);
+  GraphBuilder graph(builder, getNodeLocation(function.getContext(), "loss", "--loss"));
+  Ports ports(function);
+  Value output = terminator->getOperand(0);
+  if (!isFloat(getRealType(elementTypeOf(output))))
+    graph.fail("it needs floats; pick another tensor with --output-tensor");
+  else
+    ports.addResult(
+        (loss == Loss::MeanSquared ? meanSquaredError : crossEntropy)(graph, ports, output),
+        "loss");
+  if (std::optional<std::string> error = graph.takeError())
+    return makeError("--loss applies to the first output, \"{0}\", which is {1}: {2}",
+                     getResultName(function, 0), typeOf(output).str(), *error);
+  return llvm::Error::success();
+}
+
+} // namespace tenon::autodiff

@@ -1,0 +1,25 @@
+// `differentiate` as a pass, for tenon-opt.
+#include "compiler/autodiff/Passes.h"
+
+namespace tenon {
+
+#define GEN_PASS_DEF_DIFFERENTIATE
+#include "compiler/autodiff/Passes.h.inc"
+
+namespace {
+
+struct DifferentiatePass : impl::DifferentiateBase<DifferentiatePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    GradientOptions options{
+        .targets = {targets.begin(), targets.end()}, .loss = loss, .optimize = optimize};
+    if (llvm::Error error = differentiate(getOperation(), options).takeError()) {
+      mlir::emitError(getOperation().getLoc(), llvm::toString(std::move(error)));
+      signalPassFailure();
+    }
+  }
+};
+
+} // namespace
+} // namespace tenon

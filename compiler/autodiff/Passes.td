@@ -1,0 +1,14 @@
+// `differentiate` as a pass, for tenon-opt.
+include "mlir/Pass/PassBase.td"
+
+def Differentiate : Pass<"tenon-differentiate", "::mlir::ModuleOp"> {
+  let summary = "Add @forward and @backward, which give gradients of @main";
+  let options = [
+    ListOption<"targets", "grad", "std::string", "Inputs and weights, by name or glob">,
+    Option<"loss", "loss", "::tenon::Loss", "::tenon::Loss::None", "The loss to attach", [{
+      ::llvm::cl::values(clEnumValN(::tenon::Loss::MeanSquared, "mse", "mean squared error"),
+                         clEnumValN(::tenon::Loss::CrossEntropy, "cross-entropy", "of logits"))
+    }]>,
+    Option<"optimize", "optimize", "bool", "true", "Simplify before and after deriving">
+  ];
+}

@@ -1,0 +1,18 @@
+// Follows what values are computed from, and computes them again in another place.
+#pragma once
+
+#include "compiler/reference/Evaluator.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace tenon::autodiff {
+
+/// The ops of `block` that `values` are computed by, directly or not.
+llvm::DenseSet<Operation *> findProducers(mlir::Block &block, ValueRange values);
+
+/// Clones the ops of `block` that it takes to compute `values` from what `known` has, and adds
+/// their results to `known`.
+void replay(mlir::OpBuilder &builder, mlir::Block &block, ValueRange values,
+            mlir::IRMapping &known);
+
+} // namespace tenon::autodiff

@@ -1,0 +1,12 @@
+// Divides a function that computes both outputs and gradients into @forward and @backward.
+#pragma once
+
+#include "compiler/dialect/Ops.h"
+
+namespace tenon::autodiff {
+
+/// `joint` takes `inputCount` arguments and then the cotangents, and gives `outputCount` results
+/// and then the gradients. The two functions go to the end of `module`; see Differentiate.h.
+void split(FuncOp joint, size_t inputCount, size_t outputCount, ModuleOp module);
+
+} // namespace tenon::autodiff

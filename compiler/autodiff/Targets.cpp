@@ -1,0 +1,153 @@
+// Matches the patterns of --grad against the names of a model's inputs and weights.
+#include "compiler/autodiff/Targets.h"
+
+#include "compiler/autodiff/Ports.h"
+#include "compiler/autodiff/Replay.h"
+#include "compiler/autodiff/Sweep.h"
+#include "compiler/dialect/Constants.h"
+#include "compiler/import/Suggest.h"
+
+#include "llvm/Support/GlobPattern.h"
+
+namespace tenon::autodiff {
+namespace {
+
+constexpr llvm::StringLiteral allWeights = "@weights";
+constexpr size_t maxListedNames = 8;
+
+bool isWeight(const Target &target) { return !!target.values[0].getDefiningOp(); }
+ElementType getType(const Target &target) { return elementTypeOf(target.values[0]); }
+
+std::vector<Target> listCandidates(FuncOp function) {
+  std::vector<Target> candidates;
+  for (mlir::BlockArgument argument : function.getArguments())
+    candidates.push_back({getArgumentName(function, argument.getArgNumber()), {argument}});
+  llvm::DenseMap<std::pair<StringRef, mlir::Attribute>, size_t> weights;
+  function.walk([&](ConstantOp constant) {
+    if (!constant.getWeight())
+      return;
+    auto [entry, isNew] =
+        weights.try_emplace({*constant.getWeight(), constant.getValue()}, candidates.size());
+    if (isNew)
+      candidates.push_back({constant.getWeight()->str()});
+    candidates[entry->second].values.push_back(constant);
+  });
+  return candidates;
+}
+
+llvm::Error reportUnknown(StringRef pattern, ArrayRef<Target> candidates) {
+  if (pattern == allWeights)
+    return makeError("--grad {0}: the model has no float weights; name an input instead", pattern);
+  SmallVector<StringRef> names;
+  for (const Target &candidate : candidates)
+    if (isDifferentiable(getType(candidate)))
+      names.push_back(candidate.name);
+  std::string listing = "; the model has no float inputs or weights";
+  if (!names.empty())
+    listing = "; it has " + llvm::join(ArrayRef(names).take_front(maxListedNames), ", ");
+  if (names.size() > maxListedNames)
+    listing += " and " + std::to_string(names.size() - maxListedNames) + " more";
+  names.push_back(allWeights);
+  return makeError("--grad \"{0}\" matches no float input or weight of the model{1}", pattern,
+                   suggest(pattern, names, listing));
+}
+
+/// A name is taken as it is before it is tried as a glob, since exporters put brackets in names.
+llvm::Expected<SmallVector<Target *>> match(StringRef pattern, std::vector<Target> &candidates) {
+  SmallVector<Target *> matches;
+  for (Target &candidate : candidates) {
+    if (candidate.name != pattern)
+      continue;
+    if (!isDifferentiable(getType(candidate)))
+      return makeError("--grad \"{0}\": that {1} is {2}, and only floats and complex numbers have "
+                       "gradients",
+                       pattern, isWeight(candidate) ? "weight" : "input",
+                       getName(getType(candidate)));
+    candidate.isNamed = true;
+    matches.push_back(&candidate);
+  }
+  if (!matches.empty())
+    return matches;
+  std::optional<llvm::GlobPattern> glob =
+      llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
+  for (Target &candidate : candidates)
+    if (isDifferentiable(getType(candidate)) &&
+        (pattern == allWeights ? isWeight(candidate) : glob && glob->match(candidate.name)))
+      matches.push_back(&candidate);
+  if (matches.empty())
+    return reportUnknown(pattern, candidates);
+  return matches;
+}
+
+/// The first op on the way to `ends` that turns a value of `varied` into an integer or a bool.
+Operation *findBarrier(FuncOp function, const llvm::SetVector<Value> &varied, ValueRange ends) {
+  llvm::DenseSet<Operation *> producers = findProducers(function.front(), ends);
+  for (Value value : varied)
+    for (Operation *user : value.getUsers())
+      if (user->getNumResults() == 1 && !isDifferentiable(elementTypeOf(user->getResult(0))) &&
+          producers.contains(function.front().findAncestorOpInBlock(*user)))
+        return user;
+  return nullptr;
+}
+
+} // namespace
+
+llvm::Expected<std::vector<Target>> findTargets(FuncOp function, ArrayRef<std::string> patterns) {
+  std::vector<Target> candidates = listCandidates(function);
+  llvm::SetVector<Target *> chosen;
+  for (StringRef pattern : patterns) {
+    llvm::Expected<SmallVector<Target *>> matches = match(pattern, candidates);
+    if (!matches)
+      return matches.takeError();
+    chosen.insert_range(*matches);
+  }
+  std::vector<Target> targets;
+  for (Target *target : chosen)
+    targets.push_back(*target);
+  return targets;
+}
+
+void liftWeights(FuncOp function, ArrayRef<Target> targets, Gradient &gradient) {
+  Ports ports(function);
+  for (const Target &target : targets) {
+    Value argument = target.values[0];
+    if (auto constant = argument.getDefiningOp<ConstantOp>()) {
+      HostTensor tensor = getTensor(constant);
+      gradient.parameters.push_back(
+          HostTensor::from(tensor.getElementType(), tensor.getShape(), tensor.getBytes()));
+      argument = ports.addArgument(constant.getType(), target.name);
+      for (Value copy : target.values) {
+        copy.replaceAllUsesWith(argument);
+        copy.getDefiningOp()->erase();
+      }
+    }
+    gradient.targets.push_back(int32_t(cast<mlir::BlockArgument>(argument).getArgNumber()));
+  }
+}
+
+llvm::Error checkReachesSources(FuncOp function, ArrayRef<Target> targets,
+                                const Gradient &gradient) {
+  SmallVector<Value> sources, results(function.front().getTerminator()->getOperands());
+  for (int32_t position : gradient.sources)
+    sources.push_back(results[position]);
+  for (auto [target, position] : llvm::zip(targets, gradient.targets)) {
+    if (!target.isNamed && !sources.empty())
+      continue;
+    llvm::SetVector<Value> varied = findVaried(function.getArgument(position));
+    if (llvm::any_of(sources, [&](Value source) { return varied.contains(source); }))
+      continue;
+    if (Operation *barrier = findBarrier(function, varied, gradient.hasLoss ? sources : results)) {
+      std::string node = describeNode(barrier->getLoc());
+      return makeError("{0}no gradient can reach \"{1}\": it is lost where the result becomes {2}; "
+                       "pick a float tensor before this with --output-tensor",
+                       node.empty() ? "" : node + ": ", target.name,
+                       getName(elementTypeOf(barrier->getResult(0))));
+    }
+  }
+  if (sources.empty())
+    return makeError("--grad needs a float or complex output, and the model has none; pick one "
+                     "with --output-tensor");
+  return llvm::Error::success();
+}
+
+} // namespace tenon::autodiff

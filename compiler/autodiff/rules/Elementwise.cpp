@@ -1,0 +1,218 @@
+// The derivatives of the elementwise functions. Where a function has a kink they are PyTorch's.
+#include "compiler/autodiff/rules/Rules.h"
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/IndexMaps.h"
+
+#include <numbers>
+
+namespace tenon::autodiff {
+namespace {
+
+using enum Function;
+
+/// A tensor or a number in a formula.
+struct Term {
+  Term(double number) : operand(number) {}
+  Term(GraphBuilder &graph, Value value) : graph(&graph), operand(value) {}
+
+  GraphBuilder *graph = nullptr;
+  GraphBuilder::Operand operand;
+};
+
+template <typename... Terms>
+Term of(Function function, const Terms &...terms) {
+  GraphBuilder *graph = nullptr;
+  ((graph = graph ? graph : Term(terms).graph), ...);
+  return {*graph, graph->map(function, {Term(terms).operand...})};
+}
+Term operator+(const Term &a, const Term &b) { return of(Add, a, b); }
+Term operator-(const Term &a, const Term &b) { return of(Sub, a, b); }
+Term operator*(const Term &a, const Term &b) { return of(Mul, a, b); }
+Term operator/(const Term &a, const Term &b) { return of(Div, a, b); }
+Term operator-(const Term &a) { return of(Neg, a); }
+Term where(const Term &condition, const Term &a) { return of(Select, condition, a, 0); }
+Term unless(const Term &condition, const Term &a) { return of(Select, condition, 0, a); }
+
+/// `result = function(x, y)`, whose adjoint is `g`.
+struct Site {
+  MapOp map;
+  /// The operand whose contribution is asked for.
+  unsigned operand;
+  Term x, y, result, g;
+
+  /// The operand that is asked for, and the other one.
+  Term own() const { return operand == 0 ? x : y; }
+  Term other() const { return operand == 0 ? y : x; }
+};
+
+//===--- Min and max ---===//
+
+/// What an operand gets where the two are equal.
+enum class Tie : uint8_t { Half, All, Nothing };
+
+/// relu, clamp and maximum are all one function here, but PyTorch settles their ties in three ways.
+/// The kind of the model's node tells them apart.
+constexpr std::pair<StringRef, Tie> tiesByNodeKind[] = {
+    {"Clip", Tie::All},  {"Max", Tie::Half},  {"Min", Tie::Half},
+    {"Celu", Tie::Half}, {"Mish", Tie::Half}, {"Softplus", Tie::Half}};
+
+bool isConstantView(Value value) { return !!stripViews(value).getDefiningOp<ConstantOp>(); }
+
+Tie getTie(MapOp map, unsigned operand) {
+  auto node = map.getLoc()->findInstanceOf<mlir::NameLoc>();
+  auto kind = node ? dyn_cast<mlir::NameLoc>(node.getChildLoc()) : nullptr;
+  for (auto [name, tie] : tiesByNodeKind)
+    if (kind && kind.getName() == name)
+      return tie == Tie::All && operand == 1 ? Tie::Nothing : tie;
+  return isConstantView(map.getInputs()[1 - operand]) ? Tie::Nothing : Tie::Half;
+}
+
+/// `Loses` is the comparison under which an operand is not the result.
+template <Function Loses, Function LosesOrTies>
+Term extreme(const Site &s) {
+  switch (getTie(s.map, s.operand)) {
+  case Tie::Nothing: // The result tells as much as the operand, and is more likely to be stored.
+    return unless(of(LosesOrTies, s.result, s.other()), s.g);
+  case Tie::All:
+    return unless(of(Loses, s.own(), s.other()), s.g);
+  case Tie::Half:
+    return unless(of(Loses, s.own(), s.other()), of(Select, of(Eq, s.x, s.y), s.g * 0.5, s.g));
+  }
+  llvm_unreachable("not a tie");
+}
+
+//===--- Others that need more than a line ---===//
+
+Term cast(const Site &s) {
+  GraphBuilder &graph = *s.g.graph;
+  return {graph, graph.cast(s.g.operand.value, elementTypeOf(s.x.operand.value))};
+}
+
+Term absolute(const Site &s) {
+  if (!isComplex(elementTypeOf(s.x.operand.value)))
+    return s.g * of(Sign, s.x);
+  Term length = of(Select, of(Eq, s.result, 0), 1, s.result);
+  return of(Complex, s.g * (of(Real, s.x) / length), -s.g * (of(Imag, s.x) / length));
+}
+
+/// The limits at a zero exponent or base are finite, though the formulas are not.
+Term power(const Site &s) {
+  if (s.operand == 0)
+    return unless(of(Eq, s.y, 0), s.g * (s.y * of(Pow, s.x, s.y - 1)));
+  Term exponent = isComplex(elementTypeOf(s.y.operand.value)) ? of(Real, s.y) : s.y;
+  return unless(of(And, of(Eq, s.x, 0), of(Ge, exponent, 0)), s.g * (s.result * of(Log, s.x)));
+}
+
+Term angle(const Site &s) {
+  Term length = of(Hypot, s.x, s.y);
+  return unless(of(Eq, length, 0), s.g * ((s.operand == 0 ? s.y : -s.x) / length / length));
+}
+
+/// x - n * y, for the whole number n that the function picked.
+Term remainder(const Site &s) {
+  return s.operand == 0 ? s.g : -s.g * of(Round, (s.x - s.result) / s.y);
+}
+
+Term copySign(const Site &s) {
+  return s.operand == 0 ? s.g * (of(Sign, s.x) * of(Sign, s.result)) : 0;
+}
+
+struct Row {
+  Function function;
+  /// The contribution to one operand's adjoint. A number stands for zero.
+  Term (*formula)(const Site &);
+};
+
+using S = const Site &;
+constexpr double erfSlope = 2 * std::numbers::inv_sqrtpi;
+
+// clang-format off
+constexpr Row rows[] = {
+    {Cast,     cast},
+    {Neg,      [](S s) { return -s.g; }},
+    {Abs,      absolute},
+    {Sqrt,     [](S s) { return s.g * 0.5 / s.result; }},
+    {Exp,      [](S s) { return s.g * s.result; }},
+    {Expm1,    [](S s) { return s.g * of(Exp, s.x); }},
+    {Log,      [](S s) { return s.g / s.x; }},
+    {Log1p,    [](S s) { return s.g / (s.x + 1); }},
+    {Sin,      [](S s) { return s.g * of(Cos, s.x); }},
+    {Cos,      [](S s) { return -s.g * of(Sin, s.x); }},
+    {Tan,      [](S s) { return s.g * (s.result * s.result + 1); }},
+    {Asin,     [](S s) { return s.g / of(Sqrt, (1 - s.x) * (s.x + 1)); }},
+    {Acos,     [](S s) { return -s.g / of(Sqrt, (1 - s.x) * (s.x + 1)); }},
+    {Atan,     [](S s) { return s.g / (s.x * s.x + 1); }},
+    {Sinh,     [](S s) { return s.g * of(Cosh, s.x); }},
+    {Cosh,     [](S s) { return s.g * of(Sinh, s.x); }},
+    {Tanh,     [](S s) { return s.g * (1 - s.result * s.result); }},
+    {Asinh,    [](S s) { return s.g / of(Hypot, s.x, 1); }},
+    {Acosh,    [](S s) { return s.g / of(Sqrt, s.x - 1) / of(Sqrt, s.x + 1); }},
+    {Atanh,    [](S s) { return s.g / ((1 - s.x) * (s.x + 1)); }},
+    {Erf,      [](S s) { return s.g * (of(Exp, -(s.x * s.x)) * erfSlope); }},
+    {Sigmoid,  [](S s) { return s.g * (s.result * (1 - s.result)); }},
+    {Real,     cast},
+    {Imag,     [](S s) { return of(Complex, 0, -s.g); }},
+    {Conj,     [](S s) { return of(Conj, s.g); }},
+    {Add,      [](S s) { return s.g; }},
+    {Sub,      [](S s) { return s.operand == 0 ? s.g : -s.g; }},
+    {Mul,      [](S s) { return s.g * s.other(); }},
+    {Div,      [](S s) { return s.operand == 0 ? s.g / s.y : -(s.g / s.y * s.result); }},
+    {Rem,      remainder},
+    {Mod,      remainder},
+    {Pow,      power},
+    {Min,      extreme<Gt, Ge>},
+    {Max,      extreme<Lt, Le>},
+    {Atan2,    angle},
+    {Hypot,    [](S s) { return unless(of(Eq, s.result, 0), s.g * (s.own() / s.result)); }},
+    {CopySign, copySign},
+    {Complex,  [](S s) { return s.operand == 0 ? of(Real, s.g) : -of(Imag, s.g); }},
+    {Select,   [](S s) { return s.operand == 1 ? where(s.x, s.g) : unless(s.x, s.g); }},
+};
+// clang-format on
+
+constexpr Function staircases[] = {Sign, Floor, Ceil, Round, Trunc};
+constexpr Function withoutGradient[] = {Not, IsNan, IsInf, And, Or, Xor, Shl,
+                                        Shr, Eq,    Ne,    Lt,  Le, Gt,  Ge};
+
+const Row *findRow(Function function) {
+  const Row *row = std::ranges::find(rows, function, &Row::function);
+  return row == std::end(rows) ? nullptr : row;
+}
+
+void differentiateMap(MapOp map, Value adjoint, Sweep &sweep) {
+  GraphBuilder &graph = sweep.graph;
+  const Row *row = findRow(map.getFunction());
+  if (!row) {
+    if (getDerivative(map.getFunction()) != Derivative::Zero)
+      graph.fail("{0} has no gradient", getInfo(map.getFunction()).name);
+    return;
+  }
+  ValueRange inputs = map.getInputs();
+  Site site{
+      map, 0, {graph, inputs.front()}, {graph, inputs.back()}, {graph, map}, {graph, adjoint}};
+  for (; site.operand < inputs.size(); ++site.operand)
+    sweep.add(inputs[site.operand], [&] { return row->formula(site).operand.value; });
+}
+
+constexpr Rule rules[] = {rule<MapOp, differentiateMap>};
+
+} // namespace
+
+const ArrayRef<Rule> elementwiseRules = rules;
+
+Derivative getDerivative(Function function) {
+  return findRow(function)                               ? Derivative::Defined
+         : llvm::is_contained(staircases, function)      ? Derivative::Zero
+         : llvm::is_contained(withoutGradient, function) ? Derivative::None
+                                                         : Derivative::Undeclared;
+}
+
+Value matchRelu(Value value) {
+  auto map = value.getDefiningOp<MapOp>();
+  if (!map || map.getFunction() != Max || getTie(map, 0) != Tie::Nothing)
+    return {};
+  std::optional<HostTensor> bound = getSplat(map.getInputs()[1]);
+  return bound && bound->getDouble(0) == 0 ? map.getInputs()[0] : Value();
+}
+
+} // namespace tenon::autodiff

@@ -1,0 +1,26 @@
+// Looks up an op's rule among the families, and lists the ops that have none.
+#include "compiler/autodiff/rules/Rules.h"
+
+#include "compiler/dialect/ScheduleOps.h"
+
+namespace tenon::autodiff {
+
+static constexpr Rule withoutGradient[] = {
+    // They have no operands. A weight that is to get a gradient becomes an argument first.
+    noGradient<ConstantOp>, noGradient<DimsOp>, noGradient<IotaOp>,
+    // They have no results.
+    noGradient<RequireOp>, noGradient<YieldOp>,
+    // They belong to later stages.
+    noGradient<BufferOp>, noGradient<CopyOp>, noGradient<HoleOp>, noGradient<LaunchOp>};
+
+const Rule *findRule(mlir::OperationName op) {
+  for (ArrayRef<Rule> family :
+       {elementwiseRules, movementRules, contractionRules, reductionRules, poolingRules,
+        indexingRules, controlFlowRules, ArrayRef(withoutGradient)})
+    for (const Rule &row : family)
+      if (row.op == op.getStringRef())
+        return &row;
+  return nullptr;
+}
+
+} // namespace tenon::autodiff
