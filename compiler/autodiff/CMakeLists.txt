@@ -4,6 +4,7 @@ tenon_tablegen(generated Passes.td Passes.h.inc -gen-pass-decls -name Autodiff)
 tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   ${generated}
   Differentiate.cpp
+  FiniteDifferences.cpp
   Losses.cpp
   MinimumCut.cpp
   Pass.cpp

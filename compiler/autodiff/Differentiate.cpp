@@ -16,18 +16,19 @@ namespace tenon {
 namespace autodiff {
 namespace {
 
-/// A copy of @main in a module of its own, where passes leave the model alone.
+/// Holds the objective in a module of its own, where passes leave the model alone.
 class Workshop {
 public:
-  Workshop(FuncOp model, bool optimize) : module(ModuleOp::create(model.getLoc())) {
+  Workshop(ModuleOp model, FuncOp objective, bool optimize)
+      : module(ModuleOp::create(model.getLoc())) {
     auto builder = mlir::OpBuilder::atBlockEnd(module->getBody());
     // Simplifying frees the weights that its module does not mention.
     model.walk([&](ConstantOp constant) { builder.clone(*constant); });
-    function = cast<FuncOp>(builder.clone(*model));
+    builder.insert(objective);
     // The rewrites expect complex values to have been expanded. That has to wait: the expansions
     // treat the real axis as a special case, and their own derivatives are wrong there.
     bool hasComplexValues = false;
-    model.walk([&](Operation *op) {
+    objective.walk([&](Operation *op) {
       for (Value operand : op->getOperands())
         hasComplexValues |= isComplex(elementTypeOf(operand));
     });
@@ -47,8 +48,6 @@ public:
     }
     return passes.run(*module);
   }
-
-  FuncOp function;
 
 private:
   mlir::OwningOpRef<ModuleOp> module;
@@ -95,37 +94,46 @@ llvm::Error derive(FuncOp function, const Gradient &gradient, bool usesTorchScal
 } // namespace
 } // namespace autodiff
 
-llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &options) {
-  using namespace autodiff;
+using namespace autodiff;
+
+llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &options) {
   auto model = module.lookupSymbol<FuncOp>("main");
   if (!model || model.getNumResults() == 0)
     return makeError("there is no function @main with results to differentiate");
-  Workshop workshop(model, options.optimize);
-  FuncOp function = workshop.function;
+  Objective objective{model.clone(), {.hasLoss = options.loss != Loss::None}};
+  FuncOp function = *objective.function;
+  Gradient &layout = objective.layout;
   llvm::Expected<std::vector<Target>> targets = findTargets(function, options.targets);
   if (!targets)
     return targets.takeError();
-
-  Gradient gradient{.hasLoss = options.loss != Loss::None};
-  if (gradient.hasLoss)
+  if (layout.hasLoss)
     if (llvm::Error error = attachLoss(function, options.loss))
       return error;
-  liftWeights(function, *targets, gradient);
-  size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
-  for (size_t position : llvm::seq(gradient.hasLoss ? outputCount - 1 : 0, outputCount))
-    if (isDifferentiable(cast<TensorType>(function.getResultTypes()[position]).getElementType()))
-      gradient.sources.push_back(int32_t(position));
-  if (llvm::Error error = checkReachesSources(function, *targets, gradient))
+  liftWeights(function, *targets, layout);
+  ValueRange outputs = function.front().getTerminator()->getOperands();
+  for (size_t position : llvm::seq(layout.hasLoss ? outputs.size() - 1 : 0, outputs.size()))
+    if (isDifferentiable(elementTypeOf(outputs[position])))
+      layout.sources.push_back(int32_t(position));
+  if (llvm::Error error = checkReachesSources(function, *targets, layout))
     return error;
+  return objective;
+}
 
+llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &options) {
+  llvm::Expected<Objective> objective = makeObjective(module, options);
+  if (!objective)
+    return objective.takeError();
+  FuncOp function = objective->function.release();
+  size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
+  Workshop workshop(module, function, options.optimize);
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
-  if (llvm::Error error = derive(function, gradient, options.usesTorchScale))
+  if (llvm::Error error = derive(function, objective->layout, options.usesTorchScale))
     return error;
   if (failed(workshop.simplify(/*choosesLayout=*/false)))
     return makeError("cannot simplify the gradient");
   split(function, inputCount, outputCount, module);
-  return gradient;
+  return std::move(objective->layout);
 }
 
 } // namespace tenon

@@ -41,6 +41,15 @@ struct Gradient {
   bool hasLoss = false;
 };
 
+/// What is differentiated: a copy of the model, outside any module, with the arguments and the
+/// outputs of @forward. Its constants last until the model is simplified.
+struct Objective {
+  mlir::OwningOpRef<FuncOp> function;
+  Gradient layout;
+};
+
+llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &options);
+
 /// Adds @forward and @backward to a module as imported, and leaves what @main computes as it is.
 llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &options);
 

@@ -1,13 +1,19 @@
-tenon_library(tenon_pipeline PCH lowering LINK tenon_backend tenon_emit tenon_link SOURCES
+tenon_library(tenon_pipeline PCH lowering LINK tenon_autodiff tenon_backend tenon_emit tenon_link SOURCES
   CodeGeneration.cpp
   Pipeline.cpp)
+
+set(generated)
+tenon_flatbuffer(generated checkpoint)
 
 # Everything around the pipeline: files, loading and running models, and their inputs.
 tenon_library(tenon_driver
   LINK tenon_pipeline tenon_header tenon_import tenon_link tenon_runtime ${CMAKE_DL_LIBS}
   SOURCES
+  ${generated}
+  Checkpoint.cpp
   Compare.cpp
   Compile.cpp
+  GradientRunner.cpp
   Inputs.cpp
   Library.cpp
   Npy.cpp

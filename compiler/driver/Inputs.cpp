@@ -33,6 +33,20 @@ llvm::Expected<const std::string *> findName(StringRef argument, ArrayRef<std::s
       suggest(name, llvm::to_vector_of<StringRef>(names), "; its inputs are " + listNames(names)));
 }
 
+/// Null for a number, and for the derived extent that the target of a loss may have.
+const Atom *getSymbol(const Expr &extent) {
+  const Atom *atom = extent.getAtom();
+  return atom && atom->kind == Atom::Symbol ? atom : nullptr;
+}
+
+int64_t resolve(const Expr &extent, const DimBindings &dims) {
+  Expr value = extent.substitute([&](const Atom &atom) -> std::optional<Expr> {
+    auto bound = dims.find(atom.name);
+    return bound == dims.end() ? std::nullopt : std::optional<Expr>(bound->second);
+  });
+  return std::max<int64_t>(value.getConstantTerm(), 0);
+}
+
 llvm::Error checkInput(const Port &port, const TensorFile &file, DimBindings &dims) {
   if (ElementType type = file.tensor.getElementType(); type != port.type)
     return makeError("{0}: the file holds {1} but input \"{2}\" is {3}; convert the array with "
@@ -48,7 +62,7 @@ llvm::Error checkInput(const Port &port, const TensorFile &file, DimBindings &di
   for (auto [axis, size, extent] : llvm::enumerate(shape, port.shape)) {
     if (extent.isConstant() && extent != size)
       return mismatch("; they differ on axis " + Twine(axis));
-    if (const Atom *symbol = extent.getAtom())
+    if (const Atom *symbol = getSymbol(extent))
       if (int64_t bound = dims.emplace(symbol->name, size).first->second; bound != size)
         return mismatch(", and an earlier axis has made " + symbol->name + " " + Twine(bound));
   }
@@ -99,12 +113,12 @@ Tensors makeUpTensors(ArrayRef<Port> ports, const GivenInputs &given, DimBinding
   for (const Port &port : ports) {
     SmallVector<int64_t> shape;
     for (const Expr &extent : port.shape) {
-      const Atom *symbol = extent.getAtom();
+      const Atom *symbol = getSymbol(extent);
       bool isBatch = symbol && ((shape.empty() && port.shape.size() > 1) ||
                                 StringRef(symbol->name).contains_insensitive("batch"));
       shape.push_back(
           symbol ? dims.emplace(symbol->name, isBatch ? guess.batch : guess.other).first->second
-                 : extent.getConstantTerm());
+                 : resolve(extent, dims));
     }
     auto file = given.find(port.name);
     tensors.push_back(file != given.end() ? file->second.tensor
@@ -186,6 +200,11 @@ llvm::Expected<Tensors> makeUpInputs(ArrayRef<Port> ports, const GivenInputs &gi
                                      cause, describeInputs(ports, inputs));
     }
   return llvm::createStringError(firstFailure);
+}
+
+HostTensor makeUpLike(const HostTensor &tensor, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  return makeUpTensor({.type = tensor.getElementType()}, tensor.getShape(), 1, random);
 }
 
 std::string describeInputs(ArrayRef<Port> ports, ArrayRef<HostTensor> inputs) {

@@ -25,6 +25,9 @@ llvm::Expected<Tensors> getAllInputs(ArrayRef<Port> ports, const GivenInputs &gi
 llvm::Expected<Tensors> makeUpInputs(ArrayRef<Port> ports, const GivenInputs &given,
                                      llvm::function_ref<llvm::Error(const Tensors &)> attempt);
 
+/// Seeded random values of the same type and shape.
+HostTensor makeUpLike(const HostTensor &tensor, uint64_t seed);
+
 /// "x: f32[2, 3], mask: bool[2]"
 std::string describeInputs(ArrayRef<Port> ports, ArrayRef<HostTensor> inputs);
 

@@ -95,26 +95,46 @@ llvm::Expected<Library> Library::compile(ModuleOp module, const PipelineOptions 
   return load(file->getPath(), options.name);
 }
 
-std::vector<Port> Library::getInputs() const {
+std::vector<Port> Library::getInputs(bool forGradient) const {
+  const tenon_function &function =
+      module->functions[forGradient ? TENON_FUNCTION_FORWARD : TENON_FUNCTION_MODEL];
+  int32_t count = function.input_count - (forGradient ? module->gradient->parameter_count : 0);
   std::vector<Port> ports;
-  const int32_t *dims = module->functions[0].input_dims;
-  for (int32_t position : llvm::seq(tenon_module_input_count(module))) {
-    const tenon_tensor_info *input = tenon_module_input(module, position);
+  const int32_t *dims = function.input_dims;
+  for (const tenon_tensor_info &input : ArrayRef(function.tensors, count)) {
     Shape shape;
-    for (int64_t extent : ArrayRef(input->shape, input->rank)) {
-      shape.push_back(extent >= 0 ? extent : Expr::symbol(tenon_module_dim_name(module, *dims)));
+    for (int64_t extent : ArrayRef(input.shape, input.rank)) {
+      // A descriptor has no formula for a derived extent; only measuring a call tells it.
+      shape.push_back(extent >= 0 ? extent
+                      : *dims >= 0
+                          ? Expr::symbol(function.dim_names[*dims])
+                          : Expr::symbol((input.name + ("_" + Twine(shape.size()))).str()));
       ++dims;
     }
-    ports.push_back({input->name, ElementType(input->dtype), shape});
+    ports.push_back({input.name, ElementType(input.dtype), shape});
   }
   return ports;
 }
 
-std::vector<std::string> Library::getOutputNames() const {
+std::vector<std::string> Library::getOutputNames(bool forGradient) const {
+  const tenon_function &function =
+      module->functions[forGradient ? TENON_FUNCTION_FORWARD : TENON_FUNCTION_MODEL];
   std::vector<std::string> names;
-  for (int32_t position : llvm::seq(tenon_module_output_count(module)))
-    names.emplace_back(tenon_module_output(module, position)->name);
+  for (int32_t position : llvm::seq(function.output_count - (forGradient ? 1 : 0)))
+    names.emplace_back(function.tensors[function.input_count + position].name);
   return names;
+}
+
+std::vector<Library::GradientTarget> Library::getGradientTargets() const {
+  if (!module->gradient)
+    return {};
+  const tenon_function &forward = module->functions[TENON_FUNCTION_FORWARD];
+  int32_t firstParameter = forward.input_count - module->gradient->parameter_count;
+  std::vector<GradientTarget> targets;
+  for (int32_t position :
+       ArrayRef(module->gradient->targets, module->functions[TENON_FUNCTION_BACKWARD].output_count))
+    targets.push_back({forward.tensors[position].name, position >= firstParameter});
+  return targets;
 }
 
 } // namespace tenon

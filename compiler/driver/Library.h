@@ -18,8 +18,17 @@ public:
   static llvm::Expected<Library> compile(ModuleOp module, const PipelineOptions &options);
 
   const tenon_module *getModule() const { return module; }
-  std::vector<Port> getInputs() const;
-  std::vector<std::string> getOutputNames() const;
+  /// `forGradient` adds the target of the module's loss to its inputs, and the loss to its outputs.
+  std::vector<Port> getInputs(bool forGradient = false) const;
+  std::vector<std::string> getOutputNames(bool forGradient = false) const;
+
+  /// An input or a weight whose gradient the module gives.
+  struct GradientTarget {
+    std::string name;
+    bool isWeight;
+  };
+  /// Empty if it was compiled without gradients.
+  std::vector<GradientTarget> getGradientTargets() const;
 
 private:
   Library(std::shared_ptr<void> handle, const tenon_module *module)

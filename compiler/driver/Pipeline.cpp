@@ -61,6 +61,23 @@ llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage las
   return llvm::Error::success();
 }
 
+/// Adds @forward and @backward, if the options ask for them.
+llvm::Expected<std::optional<GradientInterface>> addGradient(ModuleOp module,
+                                                             const PipelineOptions &options) {
+  if (options.gradient.targets.empty())
+    return std::nullopt;
+  if (options.progress)
+    options.progress("autodiff", 0, 0);
+  GradientOptions gradient = options.gradient;
+  gradient.optimize = options.optimize;
+  llvm::Expected<Gradient> layout = differentiate(module, gradient);
+  if (!layout)
+    return layout.takeError();
+  return GradientInterface{getSignature(module.lookupSymbol<FuncOp>("forward")),
+                           getSignature(module.lookupSymbol<FuncOp>("backward")),
+                           std::move(*layout)};
+}
+
 llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) {
   llvm::Expected<std::vector<Target>> targets = getTargets(options.triple, options.cpus);
   if (!targets)
@@ -72,6 +89,8 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
   auto imported = module.lookupSymbol<FuncOp>("main");
   Interface interface = getInterface(imported, options.name);
   bool allowsInPlace = isElementwise(imported);
+  if (llvm::Error error = addGradient(module, options).moveInto(interface.gradient))
+    return error;
   if (llvm::Error error = transform(module, options, Plan))
     return error;
   return Model(module, std::move(interface), std::move(*targets), allowsInPlace);
@@ -113,6 +132,9 @@ llvm::Error printStage(ModuleOp module, const PipelineOptions &options, StringRe
     llvm::Expected<Model> model = schedule(module, options);
     return model ? printCode(*model, CodeForm(stage - Loops), stream) : model.takeError();
   }
+  if (stage > Import)
+    if (llvm::Error error = addGradient(module, options).takeError())
+      return error;
   if (llvm::Error error = transform(module, options, stage))
     return error;
   module->print(stream, mlir::OpPrintingFlags().elideLargeResourceString(256));

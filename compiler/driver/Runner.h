@@ -26,9 +26,12 @@ public:
   /// Makes the call of the last successful `run` again, `count` times, into the same outputs.
   llvm::Error repeat(int64_t count);
 
+  tenon_context *getContext() const { return context.get(); }
+  /// The context's account of a call's status.
+  llvm::Error check(tenon_status status) const;
+
 private:
   explicit Runner(Library library) : library(std::move(library)) {}
-  llvm::Error check(tenon_status status) const;
 
   Library library;
   std::shared_ptr<tenon_thread_pool> pool;

@@ -1,6 +1,9 @@
 // Warm-up, batching of short calls, and order statistics.
 #include "compiler/driver/Timing.h"
 
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/ADT/STLExtras.h"
+
 #include <chrono>
 #include <cmath>
 
@@ -13,15 +16,15 @@ constexpr double warmUpTime = 5e4, defaultTime = 1e6;
 constexpr double shortestSample = 50;
 constexpr size_t fewestSamples = 5;
 
-llvm::Expected<double> timeBatch(Runner &runner, int64_t calls) {
+llvm::Expected<double> timeBatch(Repeat repeat, int64_t calls) {
   auto start = std::chrono::steady_clock::now();
-  if (llvm::Error error = runner.repeat(calls))
+  if (llvm::Error error = repeat(calls))
     return error;
   return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
       .count();
 }
 
-double getQuantile(ArrayRef<double> sorted, double fraction) {
+double getQuantile(llvm::ArrayRef<double> sorted, double fraction) {
   double place = fraction * double(sorted.size() - 1);
   return std::lerp(sorted[size_t(place)], sorted[size_t(std::ceil(place))],
                    place - std::floor(place));
@@ -29,11 +32,11 @@ double getQuantile(ArrayRef<double> sorted, double fraction) {
 
 } // namespace
 
-llvm::Expected<Timing> timeCalls(Runner &runner, int64_t samples) {
+llvm::Expected<Timing> timeCalls(Repeat repeat, int64_t samples) {
   int64_t calls = 1;
   double warmed = 0;
   while (warmed < warmUpTime) {
-    llvm::Expected<double> time = timeBatch(runner, calls);
+    llvm::Expected<double> time = timeBatch(repeat, calls);
     if (!time)
       return time.takeError();
     warmed += *time;
@@ -45,7 +48,7 @@ llvm::Expected<Timing> timeCalls(Runner &runner, int64_t samples) {
   double spent = 0;
   while (samples ? int64_t(times.size()) < samples
                  : spent < defaultTime || times.size() < fewestSamples) {
-    llvm::Expected<double> time = timeBatch(runner, calls);
+    llvm::Expected<double> time = timeBatch(repeat, calls);
     if (!time)
       return time.takeError();
     spent += *time;

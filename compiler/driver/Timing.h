@@ -1,7 +1,8 @@
 // Times repeated calls of a model.
 #pragma once
 
-#include "compiler/driver/Runner.h"
+#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/Support/Error.h"
 
 namespace tenon {
 
@@ -11,7 +12,9 @@ struct Timing {
   int64_t samples, callsPerSample;
 };
 
-/// Warms up and times `Runner::repeat`. With `samples` 0, takes as many as fit in about a second.
-llvm::Expected<Timing> timeCalls(Runner &runner, int64_t samples);
+using Repeat = llvm::function_ref<llvm::Error(int64_t calls)>;
+
+/// Warms up and times `repeat`. With `samples` 0, takes as many as fit in about a second.
+llvm::Expected<Timing> timeCalls(Repeat repeat, int64_t samples);
 
 } // namespace tenon

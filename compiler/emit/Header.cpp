@@ -52,7 +52,6 @@ class HeaderWriter {
 public:
   HeaderWriter(const Interface &interface, llvm::raw_ostream &stream)
       : interface(interface), stream(stream) {
-    Identifiers identifiers;
     for (StringRef own : {"context", "extents"})
       identifiers.claim(own, own);
     for (const Port &port : interface.inputs)
@@ -63,6 +62,8 @@ public:
       dimIdentifiers[dim] = identifiers.claim(dim, "dim");
       dimParameters.push_back("int64_t " + dimIdentifiers[dim]);
     }
+    if (interface.gradient)
+      nameGradientPorts(*interface.gradient);
   }
 
   void write() {
@@ -83,7 +84,13 @@ public:
     writeWorkspaceSize();
     stream << "/* For tenon_context_create(), and for callers that handle any model. */\n"
            << "extern const tenon_module " << interface.name << "_module;\n\n";
-    writeEntryPoint();
+    writeEntryPoint(
+        "run",
+        "Runs the model on dense row-major tensors. Returns TENON_OK, or a status that\n"
+        " * tenon_context_error() explains.",
+        tensors);
+    if (interface.gradient)
+      writeGradient(*interface.gradient);
     stream << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
   }
 
@@ -94,10 +101,30 @@ private:
     bool isInput;
   };
 
+  /// Forward and backward call the tensors that they share with the model, and each other, the
+  /// same.
+  void nameGradientPorts(const GradientInterface &gradient) {
+    auto add = [&](SmallVector<Tensor> &list, ArrayRef<Port> ports, ArrayRef<Tensor> shared,
+                   bool isInput) {
+      for (auto [position, port] : llvm::enumerate(ports))
+        list.push_back({port,
+                        position < shared.size() ? shared[position].identifier
+                                                 : identifiers.claim(port.name, "tensor"),
+                        isInput});
+    };
+    ArrayRef<Tensor> model = tensors;
+    size_t inputCount = interface.inputs.size();
+    add(forward, gradient.forward.inputs, model.take_front(inputCount), true);
+    add(backward, ArrayRef(gradient.backward.inputs).drop_back(), forward, true);
+    add(forward, gradient.forward.outputs, model.drop_front(inputCount), false);
+    add(backward, gradient.backward.inputs.back(), forward.back(), true);
+    add(backward, gradient.backward.outputs, {}, false);
+  }
+
   bool needsExtentFunctions() const {
     bool found = false;
-    for (const Port &port : interface.outputs)
-      for (const Expr &extent : port.shape)
+    for (const Tensor &tensor : llvm::concat<const Tensor>(tensors, forward))
+      for (const Expr &extent : tensor.port.shape)
         extent.walk([&](const Atom &atom) { found |= atom.kind != Atom::Symbol; });
     return found;
   }
@@ -135,6 +162,9 @@ private:
   }
 
   std::string describe(const Port &port) const {
+    if (interface.gradient && (&port == &interface.gradient->forward.outputs.back() ||
+                               &port == &interface.gradient->backward.inputs.back()))
+      return "the saved values";
     return formatv("{0}[{1}]{2}", getName(port.type), toC(port.shape), describeStorage(port.type));
   }
 
@@ -202,14 +232,42 @@ private:
     stream << ";\n\n";
   }
 
-  void writeEntryPoint() {
+  void writeGradient(const GradientInterface &gradient) {
+    for (const Tensor &tensor : ArrayRef(forward)
+                                    .take_front(gradient.forward.inputs.size())
+                                    .drop_front(interface.inputs.size()))
+      writeSizes(tensor);
+    stream << "/* The bytes that " << interface.name << "_forward() saves for " << interface.name
+           << "_backward(), as tenon_context_measure_saved()\n"
+              " * also gives them. Unless they are aligned to TENON_ALIGNMENT, each call copies "
+              "them. */\n";
+    const Expr &size = gradient.forward.outputs.back().shape[0];
+    if (interface.dims.empty()) {
+      stream << formatv("#define {0}_SAVED_SIZE {1}\n\n", StringRef(interface.name).upper(),
+                        toC(size));
+    } else {
+      openFunction("int64_t " + interface.name + "_saved_size", dimParameters, size);
+      stream << "  return " << toC(size) << ";\n}\n\n";
+    }
+    writeEntryPoint("forward",
+                    "Runs the model with the caller's values for the weights that get gradients,\n"
+                    " * and saves what the backward pass needs.",
+                    forward);
+    writeEntryPoint(
+        "backward",
+        "Given the inputs and the saved values of a forward pass, turns the gradient d_Y\n"
+        " * of each output Y into the gradient grad_X of each X. It overwrites those.",
+        backward);
+  }
+
+  void writeEntryPoint(StringRef name, StringRef summary, ArrayRef<Tensor> buffers) {
     SmallVector<std::pair<std::string, std::string>> notes = {
         {"context", "made for " + interface.name + "_module"}};
     SmallVector<std::string> parameters = {"tenon_context *context"};
     llvm::append_range(parameters, dimParameters);
     for (const std::string &dim : interface.dims)
       notes.emplace_back(dimIdentifiers.lookup(dim), "the dimension " + quoteForComment(dim));
-    for (const Tensor &tensor : tensors) {
+    for (const Tensor &tensor : buffers) {
       notes.emplace_back(tensor.identifier,
                          (tensor.isInput ? "reads " : "writes ") + describe(tensor.port));
       parameters.push_back(formatv("{0}{1} *{2}", tensor.isInput ? "const " : "",
@@ -219,18 +277,19 @@ private:
     for (const auto &[parameter, note] : notes)
       width = std::max(width, parameter.size());
 
-    stream << "/* Runs the model on dense row-major tensors. Returns TENON_OK, or a status that\n"
-              " * tenon_context_error() explains.\n *\n";
+    stream << "/* " << summary << "\n *\n";
     for (const auto &[parameter, note] : notes)
       stream << " *   " << llvm::left_justify(parameter, width) << "  " << note << '\n';
     stream << " */\n";
-    writeSignature("tenon_status " + interface.name + "_run", parameters);
+    writeSignature("tenon_status " + interface.name + "_" + name.str(), parameters);
     stream << ";\n\n";
   }
 
   const Interface &interface;
   llvm::raw_ostream &stream;
-  SmallVector<Tensor> tensors;
+  Identifiers identifiers;
+  /// The buffers of each entry point.
+  SmallVector<Tensor> tensors, forward, backward;
   llvm::StringMap<std::string> dimIdentifiers;
   SmallVector<std::string> dimParameters;
 };

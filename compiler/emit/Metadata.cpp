@@ -11,7 +11,7 @@ namespace {
 /// Writes tables with shared strings, since a large model repeats most of them.
 class MetadataWriter {
 public:
-  explicit MetadataWriter(const Model &model) : model(model), function(model.entries[0].function) {}
+  explicit MetadataWriter(const Model &model) : model(model) {}
 
   std::vector<uint8_t> write() {
     auto name = string(model.interface.name), version = string(TENON_VERSION);
@@ -21,16 +21,16 @@ public:
     auto dims = strings(model.interface.dims);
     auto inputs = tables(model.interface.inputs, &MetadataWriter::writeTensor);
     auto outputs = tables(model.interface.outputs, &MetadataWriter::writeTensor);
-    SmallVector<LaunchOp> launches;
-    function.walk([&](LaunchOp launch) { launches.push_back(launch); });
-    auto steps = tables(launches, &MetadataWriter::writeStep);
-    Arena arena(function);
-    auto buffers = tables(arena.buffers, &MetadataWriter::writeBuffer);
-    auto plan = metadata::CreateArena(builder, arena.size, arena.lowerBound,
-                                      model.interface.dims.empty() ? 0 : assumedExtent, buffers);
+    auto steps = writeSteps(model.entries[0].function);
+    auto plan = writeArena(model.entries[0].function);
+    std::vector<Offset<metadata::Function>> passes;
+    if (const std::optional<GradientInterface> &gradient = model.interface.gradient)
+      passes = {writeFunction(model.entries[1].function, gradient->forward),
+                writeFunction(model.entries[2].function, gradient->backward)};
+    auto functions = builder.CreateVector(passes);
     metadata::FinishModuleBuffer(
         builder, metadata::CreateModule(builder, name, version, triple, variants, dims, inputs,
-                                        outputs, model.weights.getSize(), steps, plan));
+                                        outputs, model.weights.getSize(), steps, plan, functions));
     return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
   }
 
@@ -58,6 +58,27 @@ private:
     for (const auto &item : items)
       offsets.push_back((this->*writeItem)(item));
     return builder.CreateVector(offsets);
+  }
+
+  List<metadata::Step> writeSteps(FuncOp function) {
+    SmallVector<LaunchOp> launches;
+    function.walk([&](LaunchOp launch) { launches.push_back(launch); });
+    return tables(launches, &MetadataWriter::writeStep);
+  }
+
+  Offset<metadata::Arena> writeArena(FuncOp function) {
+    Arena arena(function);
+    auto buffers = tables(arena.buffers, &MetadataWriter::writeBuffer);
+    return metadata::CreateArena(builder, arena.size, arena.lowerBound,
+                                 model.interface.dims.empty() ? 0 : assumedExtent, buffers);
+  }
+
+  Offset<metadata::Function> writeFunction(FuncOp function, const Signature &signature) {
+    auto name = string(function.getName().str());
+    auto inputs = tables(signature.inputs, &MetadataWriter::writeTensor);
+    auto outputs = tables(signature.outputs, &MetadataWriter::writeTensor);
+    auto steps = writeSteps(function);
+    return metadata::CreateFunction(builder, name, inputs, outputs, steps, writeArena(function));
   }
 
   Offset<metadata::Tensor> writeTensor(const Port &port) {
@@ -95,7 +116,6 @@ private:
   }
 
   const Model &model;
-  FuncOp function;
   flatbuffers::FlatBufferBuilder builder;
 };
 

@@ -64,11 +64,15 @@ llvm::Error benchCommand(const Options &options) {
   if (!runner)
     return runner.takeError();
   llvm::Expected<Tensors> inputs =
-      makeUpInputs(session->getPorts(), session->getGivenInputs(),
-                   [&](const Tensors &attempt) { return session->run(attempt).takeError(); });
+      makeUpInputs(session->getPorts(), session->getGivenInputs(), [&](const Tensors &attempt) {
+        return options.wantsGradients()
+                   ? session->differentiate(attempt, session->getGivenCotangents()).takeError()
+                   : session->run(attempt).takeError();
+      });
   if (!inputs)
     return inputs.takeError();
-  llvm::Expected<Timing> timing = timeCalls(*runner, options.iterations);
+  llvm::Expected<Timing> timing =
+      timeCalls([&](int64_t calls) { return session->repeat(calls); }, options.iterations);
   if (!timing)
     return timing.takeError();
   if (options.json)

@@ -1,4 +1,5 @@
 // `tenon check`: compiled code against the reference evaluator, or against test data.
+#include "compiler/autodiff/FiniteDifferences.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compare.h"
 #include "compiler/driver/TestData.h"
@@ -17,15 +18,43 @@ public:
     llvm::Expected<Tensors> actual = session.run(inputs);
     if (!actual)
       return actual.takeError();
-    for (auto [name, have, want] : llvm::zip_equal(session.getOutputNames(), *actual, expected)) {
-      Comparison comparison = compareTensors(have, want);
-      std::string line = printable(
-          llvm::formatv("output \"{0}\", {1}: {2}", name, describeType(have), comparison.summary)
-              .str());
-      llvm::outs() << (comparison.matches ? "  ok      " : "  DIFFERS ") << line << '\n';
-      if (!comparison.matches)
-        mismatches.push_back((place + ": " + line).str());
+    compareOutputs(session, *actual, expected, place);
+    return llvm::Error::success();
+  }
+
+  /// Compares the outputs of the forward function too.
+  llvm::Error compareGradients(Session &session, const Tensors &inputs, const Tensors &expected,
+                               const Options &options) {
+    const Objective &objective = session.getObjective();
+    Tensors sources, arguments = inputs;
+    std::vector<std::string> names;
+    for (int32_t source : objective.layout.sources) {
+      sources.push_back(expected[source]);
+      names.push_back(session.getOutputNames()[source]);
     }
+    uint64_t seed = 0;
+    llvm::Expected<Tensors> cotangents =
+        completeCotangents(session.getGivenCotangents(), names, sources,
+                           [&](const HostTensor &output) { return makeUpLike(output, ++seed); });
+    if (!cotangents)
+      return cotangents.takeError();
+
+    showProgress("taking finite differences", 0, 0);
+    llvm::append_range(arguments, objective.layout.parameters);
+    llvm::Expected<FiniteDifferences> slopes = FiniteDifferences::measure(
+        objective, arguments, *cotangents, options.pipeline.gradient.usesTorchScale);
+    if (!slopes)
+      return slopes.takeError();
+    llvm::Expected<Derivatives> actual = session.differentiate(
+        inputs, llvm::map_to_vector(*cotangents, [](const HostTensor &tensor) {
+          return TensorFile{.tensor = tensor};
+        }));
+    if (!actual)
+      return actual.takeError();
+    compareOutputs(session, actual->outputs, expected, options.model);
+    for (auto [name, gradient, verdict] : llvm::zip_equal(
+             session.getGradientNames(), actual->gradients, slopes->compare(actual->gradients)))
+      record(options.model, "gradient of", name, gradient, {verdict.matches, verdict.summary});
     return llvm::Error::success();
   }
 
@@ -37,6 +66,22 @@ public:
   }
 
 private:
+  void compareOutputs(Session &session, const Tensors &actual, const Tensors &expected,
+                      StringRef place) {
+    for (auto [name, have, want] : llvm::zip_equal(session.getOutputNames(), actual, expected))
+      record(place, "output", name, have, compareTensors(have, want));
+  }
+
+  void record(StringRef place, StringRef kind, StringRef name, const HostTensor &tensor,
+              const Comparison &comparison) {
+    std::string line = printable(
+        llvm::formatv("{0} \"{1}\", {2}: {3}", kind, name, describeType(tensor), comparison.summary)
+            .str());
+    llvm::outs() << (comparison.matches ? "  ok      " : "  DIFFERS ") << line << '\n';
+    if (!comparison.matches)
+      mismatches.push_back((place + ": " + line).str());
+  }
+
   std::vector<std::string> mismatches;
 };
 
@@ -59,9 +104,13 @@ llvm::Error checkAgainstReference(const Options &options) {
   llvm::outs() << "Inputs: " << printable(describeInputs(session->getPorts(), *inputs)) << '\n';
   llvm::outs().flush();
   Verdict verdict;
-  if (llvm::Error error = verdict.compare(*session, *inputs, expected, options.model))
+  if (llvm::Error error = options.wantsGradients()
+                              ? verdict.compareGradients(*session, *inputs, expected, options)
+                              : verdict.compare(*session, *inputs, expected, options.model))
     return error;
-  return verdict.conclude("the reference evaluator");
+  return verdict.conclude(options.wantsGradients()
+                              ? "the reference evaluator, and every gradient its finite differences"
+                              : "the reference evaluator");
 }
 
 /// `session` is kept from one data set to the next, unless it is specialized to one.

@@ -97,6 +97,8 @@ llvm::Error parseArguments(const CommandInfo &command, ArrayRef<StringRef> argum
       options.model = argument;
     } else if (!used.empty() && used.back()->name == "--input") {
       options.inputs.emplace_back(argument);
+    } else if (!used.empty() && used.back()->name == "--cotangent") {
+      options.cotangents.emplace_back(argument);
     } else {
       return makeError("unexpected \"{0}\" after the model \"{1}\"; usage: tenon {2} {3}", argument,
                        options.model, command.name, command.operands);
@@ -110,6 +112,13 @@ StringRef findConflict(const Options &options) {
   StringRef extension = llvm::sys::path::extension(options.output);
   if (options.model.empty())
     return "no model is given";
+  const GradientOptions &gradient = options.pipeline.gradient;
+  if (!options.wantsGradients() &&
+      (gradient.loss != Loss::None || gradient.usesTorchScale || !options.cotangents.empty()))
+    return "--loss, --complex-grad and --cotangent need --grad to name inputs or weights";
+  if (options.wantsGradients() && (options.reference || !options.dataFolder.empty()))
+    return "--grad is checked against finite differences, so it goes with neither --data nor "
+           "--reference";
   switch (options.command) {
   case Command::Compile:
     if (options.stage.empty() && !getOutputKind(options.output))

@@ -20,15 +20,18 @@ struct Options {
 
   ImportOptions import; ///< but for the constants, which are still files
   std::map<std::string, std::string> constantFiles;
+  std::string checkpoint;
   PipelineOptions pipeline;
   RunOptions run;
 
-  std::vector<std::string> inputs;
+  std::vector<std::string> inputs, cotangents;
   std::string outputFolder, dataFolder;
   TensorFormat outputFormat = TensorFormat::Npy;
   int64_t iterations = 0;
   bool json = false;
   bool reference = false;
+
+  bool wantsGradients() const { return !pipeline.gradient.targets.empty(); }
 };
 
 /// Gives no options after answering --help or --version on `stream`. An error is bad usage.

@@ -17,13 +17,16 @@ constexpr CommandInfo commands[] = {
      "Neither file is replaced unless both can be."},
     {Command::Run, "run", "MODEL|NAME.so --input [NAME=]FILE ... --output-dir DIR",
      "Run a model on tensor files",
-     "Writes output_0, output_1, ... in the model's order. Tensor files are .npy or ONNX .pb."},
+     "Writes output_0, output_1, ... in the model's order, and with --grad also\n"
+     "grad_0, grad_1, ... in the order named. Tensor files are .npy or ONNX .pb."},
     {Command::Check, "check", "MODEL [--data DIR]",
      "Compare compiled code with the reference evaluator or test data",
      "Without --data, inputs that are not given are made up, the same on every run.\n"
-     "The exit status is 1 if an output differs."},
+     "With --grad, gradients are compared with finite differences.\n"
+     "The exit status is 1 if an output or a gradient differs."},
     {Command::Bench, "bench", "MODEL|NAME.so", "Time a model",
-     "Inputs that are not given are made up. Very short calls are timed in batches."},
+     "Inputs that are not given are made up. Very short calls are timed in batches.\n"
+     "With --grad, a call is one forward and one backward pass."},
     {Command::Inspect, "inspect", "MODEL|NAME.so", "Show a model's interface, kernels and memory",
      "A step is one launch of a kernel. The arena holds the values between steps."},
     {Command::Convert, "convert", "MODEL -o GRAPH.tenon|.json",
@@ -115,6 +118,27 @@ Error applyEmit(Options &options, StringRef value) {
   return Error::success();
 }
 
+Error applyGrad(Options &options, StringRef value) {
+  for (StringRef pattern : llvm::split(value, ','))
+    if (options.pipeline.gradient.targets.emplace_back(pattern.trim()).empty())
+      return makeError("expected names, globs or @weights, with commas between them");
+  return Error::success();
+}
+
+Error applyLoss(Options &options, StringRef value) {
+  if (value != "mse" && value != "cross-entropy")
+    return makeError("expected mse or cross-entropy");
+  options.pipeline.gradient.loss = value == "mse" ? Loss::MeanSquared : Loss::CrossEntropy;
+  return Error::success();
+}
+
+Error applyComplexGrad(Options &options, StringRef value) {
+  if (value != "wirtinger" && value != "torch")
+    return makeError("expected wirtinger or torch");
+  options.pipeline.gradient.usesTorchScale = value == "torch";
+  return Error::success();
+}
+
 Error applyOutputFormat(Options &options, StringRef value) {
   if (value != "npy" && value != "pb")
     return makeError("expected npy or pb");
@@ -141,6 +165,12 @@ constexpr Flag flags[] = {
      store<&Options::output>},
     {"--input", "[NAME=]FILE", executing, "An input; unnamed ones go in the model's order",
      always<[](Options &o, StringRef value) { o.inputs.emplace_back(value); }>},
+    {"--grad", "NAME,...", compiling,
+     "Also give the gradients of these inputs or weights\n"
+     "(names, globs, or @weights for every float weight)",
+     applyGrad},
+    {"--cotangent", "FILE", executing, "With --grad, the gradient of an output (default: ones)",
+     always<[](Options &o, StringRef value) { o.cotangents.emplace_back(value); }>},
     {"--output-dir", "DIR", bit(Command::Run), "Where the outputs go; it is created",
      store<&Options::outputFolder>},
     {"--output-format", "npy|pb", bit(Command::Run), "The outputs' format (default: npy)",
@@ -175,6 +205,12 @@ constexpr Flag flags[] = {
     {"--const", "NAME=FILE", importing, "Make an input a constant", applyConst, true},
     {"--output-tensor", "NAME", importing, "Compute this tensor instead of the model's outputs",
      always<[](Options &o, StringRef value) { o.import.outputs.emplace_back(value); }>, true},
+    {"--checkpoint", "FILE", importing, "Take the weights from a training checkpoint",
+     store<&Options::checkpoint>, true},
+    {"--loss", "KIND", compiling, "With --grad, attach a loss: mse or cross-entropy", applyLoss,
+     true},
+    {"--complex-grad", "SCALE", compiling,
+     "wirtinger (default) gives dL/dz-bar, and torch twice that", applyComplexGrad, true},
     {"--verify-each", "", compiling, "",
      always<[](Options &o, StringRef) { o.pipeline.verify = true; }>, true},
     {"--vector-bytes", "N", compiling, "", applyVectorBytes, true},

@@ -29,9 +29,9 @@ llvm::Expected<std::vector<uint8_t>> getMetadata(const Options &options) {
   return std::vector(bytes, bytes + size);
 }
 
-size_t countKernels(const metadata::ModuleT &module) {
+size_t countKernels(const List<metadata::StepT> &steps) {
   llvm::StringSet<> kernels;
-  for (const auto &step : module.steps)
+  for (const auto &step : steps)
     kernels.insert(step->kernel);
   return kernels.size();
 }
@@ -85,6 +85,19 @@ void printTensors(StringRef heading, const List<metadata::TensorT> &tensors) {
   printTable(rows, 2);
 }
 
+/// A module describes the model with the same fields that its other functions have.
+void printFunction(const auto &function) {
+  printTensors("Inputs", function.inputs);
+  printTensors("Outputs", function.outputs);
+  llvm::outs() << llvm::formatv("\nSteps: {0}, distinct kernels: {1}\n", function.steps.size(),
+                                countKernels(function.steps));
+  SmallVector<Row> rows = {{"#", "kernel", "result", "ops", "nodes"}};
+  for (auto [position, step] : llvm::enumerate(function.steps))
+    rows.push_back({std::to_string(position), step->kernel, step->shape, abbreviate(step->ops, 6),
+                    abbreviate(step->nodes, 3)});
+  printTable(rows, 2);
+}
+
 void printText(const metadata::ModuleT &module) {
   SmallVector<Row> rows = {
       {"Model", module.name},
@@ -93,16 +106,12 @@ void printText(const metadata::ModuleT &module) {
       {"Weights", formatBytes(module.weight_bytes)},
       {"Arena", describeArena(*module.arena)}};
   printTable(rows, 0);
-  printTensors("Inputs", module.inputs);
-  printTensors("Outputs", module.outputs);
-
-  llvm::outs() << llvm::formatv("\nSteps: {0}, distinct kernels: {1}\n", module.steps.size(),
-                                countKernels(module));
-  rows = {{"#", "kernel", "result", "ops", "nodes"}};
-  for (auto [position, step] : llvm::enumerate(module.steps))
-    rows.push_back({std::to_string(position), step->kernel, step->shape, abbreviate(step->ops, 6),
-                    abbreviate(step->nodes, 3)});
-  printTable(rows, 2);
+  printFunction(module);
+  for (const auto &function : module.gradient_functions) {
+    llvm::outs() << '\n';
+    printTable({{"Function", function->name}, {"Arena", describeArena(*function->arena)}}, 0);
+    printFunction(*function);
+  }
 }
 
 //===--- JSON ---===//
@@ -133,6 +142,19 @@ json::Value describeBuffer(const metadata::BufferT &buffer) {
       {"size", buffer.size}, {"first_step", buffer.first_step}, {"last_step", buffer.last_step}};
 }
 
+void addFunction(json::OStream &stream, const auto &function) {
+  stream.attribute("inputs", toArray(function.inputs, describeTensor));
+  stream.attribute("outputs", toArray(function.outputs, describeTensor));
+  stream.attribute("kernel_count", countKernels(function.steps));
+  stream.attribute("steps", toArray(function.steps, describeStep));
+  stream.attributeObject("arena", [&] {
+    stream.attribute("size", function.arena->size);
+    stream.attribute("lower_bound", function.arena->lower_bound);
+    stream.attribute("assumed_extent", function.arena->assumed_extent);
+    stream.attribute("buffers", toArray(function.arena->buffers, describeBuffer));
+  });
+}
+
 void printJson(const metadata::ModuleT &module) {
   json::OStream stream(llvm::outs(), 2);
   stream.object([&] {
@@ -141,17 +163,10 @@ void printJson(const metadata::ModuleT &module) {
     stream.attribute("triple", module.triple);
     stream.attribute("variants", module.variants);
     stream.attribute("dims", module.dims);
-    stream.attribute("inputs", toArray(module.inputs, describeTensor));
-    stream.attribute("outputs", toArray(module.outputs, describeTensor));
     stream.attribute("weight_bytes", module.weight_bytes);
-    stream.attribute("kernel_count", countKernels(module));
-    stream.attribute("steps", toArray(module.steps, describeStep));
-    stream.attributeObject("arena", [&] {
-      stream.attribute("size", module.arena->size);
-      stream.attribute("lower_bound", module.arena->lower_bound);
-      stream.attribute("assumed_extent", module.arena->assumed_extent);
-      stream.attribute("buffers", toArray(module.arena->buffers, describeBuffer));
-    });
+    addFunction(stream, module);
+    for (const auto &function : module.gradient_functions)
+      stream.attributeObject(function->name, [&] { addFunction(stream, *function); });
   });
   llvm::outs() << '\n';
 }
@@ -164,9 +179,12 @@ llvm::Error inspectCommand(const Options &options) {
   if (!bytes)
     return bytes.takeError();
   flatbuffers::Verifier verifier(bytes->data(), bytes->size());
-  if (!metadata::VerifyModuleBuffer(verifier) || !metadata::GetModule(bytes->data())->arena())
+  std::unique_ptr<metadata::ModuleT> module =
+      metadata::VerifyModuleBuffer(verifier) ? metadata::UnPackModule(bytes->data()) : nullptr;
+  if (!module || !module->arena ||
+      !llvm::all_of(module->gradient_functions, [](auto &function) { return !!function->arena; }))
     return makeError("{0}: the module's metadata is damaged; compile it again", options.model);
-  (options.json ? printJson : printText)(*metadata::UnPackModule(bytes->data()));
+  (options.json ? printJson : printText)(*module);
   return llvm::Error::success();
 }
 

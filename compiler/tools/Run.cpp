@@ -12,23 +12,31 @@
 namespace tenon {
 namespace {
 
-llvm::Error writeOutputs(const Options &options, ArrayRef<std::string> names,
-                         ArrayRef<HostTensor> outputs) {
+/// Tensors that go to the files PREFIX_0, PREFIX_1, ...
+struct Series {
+  StringRef prefix;
+  ArrayRef<std::string> names;
+  ArrayRef<HostTensor> tensors;
+};
+
+llvm::Error writeFiles(const Options &options, ArrayRef<Series> all) {
   if (std::error_code code = llvm::sys::fs::create_directories(options.outputFolder))
     return makeError("{0}: cannot create this folder: {1}", options.outputFolder, code.message());
   OutputFiles files;
   std::string listing;
-  for (auto [position, name, output] : llvm::enumerate(names, outputs)) {
-    llvm::SmallString<128> path(options.outputFolder);
-    llvm::sys::path::append(path, "output_" + Twine(position) +
-                                      (options.outputFormat == TensorFormat::Npy ? ".npy" : ".pb"));
-    if (llvm::Error error = files.write(path, [&](llvm::raw_ostream &stream) {
-          writeTensor(output, name, options.outputFormat, stream);
-          return llvm::Error::success();
-        }))
-      return error;
-    listing += printable((path + "  " + name + ": " + describeType(output)).str()) + '\n';
-  }
+  for (const Series &series : all)
+    for (auto [position, name, tensor] : llvm::enumerate(series.names, series.tensors)) {
+      llvm::SmallString<128> path(options.outputFolder);
+      llvm::sys::path::append(path,
+                              series.prefix + "_" + Twine(position) +
+                                  (options.outputFormat == TensorFormat::Npy ? ".npy" : ".pb"));
+      if (llvm::Error error = files.write(path, [&](llvm::raw_ostream &stream) {
+            writeTensor(tensor, name, options.outputFormat, stream);
+            return llvm::Error::success();
+          }))
+        return error;
+      listing += printable((path + "  " + name + ": " + describeType(tensor)).str()) + '\n';
+    }
   if (llvm::Error error = files.commit())
     return error;
   llvm::outs() << listing;
@@ -45,10 +53,14 @@ llvm::Error runCommand(const Options &options) {
   llvm::Expected<Tensors> inputs = getAllInputs(session->getPorts(), session->getGivenInputs());
   if (!inputs)
     return inputs.takeError();
-  llvm::Expected<Tensors> outputs = session->run(*inputs);
-  if (!outputs)
-    return outputs.takeError();
-  return writeOutputs(options, session->getOutputNames(), *outputs);
+  Derivatives results;
+  if (llvm::Error error =
+          options.wantsGradients()
+              ? session->differentiate(*inputs, session->getGivenCotangents()).moveInto(results)
+              : session->run(*inputs).moveInto(results.outputs))
+    return error;
+  return writeFiles(options, {{"output", session->getOutputNames(), results.outputs},
+                              {"grad", session->getGradientNames(), results.gradients}});
 }
 
 } // namespace tenon

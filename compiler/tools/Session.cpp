@@ -2,10 +2,12 @@
 #include "compiler/tools/Session.h"
 
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/driver/Checkpoint.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/tools/Terminal.h"
 
 #include "llvm/Support/BuryPointer.h"
+#include "llvm/Support/GlobPattern.h"
 
 namespace tenon {
 namespace {
@@ -28,18 +30,38 @@ llvm::Expected<T> inModel(StringRef path, llvm::Expected<T> result) {
 
 llvm::Expected<Session> Session::open(const Options &options, InputReader read) {
   Session session(options);
-  if (options.isCompiled) {
-    if (llvm::Error error = Library::load(options.model, options.name).moveInto(session.library))
-      return error;
-    session.ports = session.library->getInputs();
-    session.outputNames = session.library->getOutputNames();
-  } else if (llvm::Error error = session.import(read)) {
+  if (llvm::Error error = options.isCompiled ? session.load() : session.import(read))
     return error;
-  }
+  for (const std::string &path : options.cotangents)
+    if (llvm::Error error = readTensorFile(path).moveInto(session.cotangents.emplace_back()))
+      return error;
   if (read && !session.specialized)
     if (llvm::Error error = session.replaceInputs(read))
       return error;
   return session;
+}
+
+llvm::Error Session::load() {
+  if (llvm::Error error = Library::load(options->model, options->name).moveInto(library))
+    return error;
+  std::vector<Library::GradientTarget> targets = library->getGradientTargets();
+  for (StringRef pattern : options->pipeline.gradient.targets) {
+    auto glob = llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
+    bool isFound = false;
+    for (auto [position, target] : llvm::enumerate(targets))
+      if (pattern == target.name ||
+          (pattern == "@weights" ? target.isWeight : glob && glob->match(target.name))) {
+        isFound = true;
+        if (gradientPositions.insert(position))
+          gradientNames.push_back(target.name);
+      }
+    if (!isFound)
+      return makeError("{0}: the library has no gradient for \"{1}\"; compile it with --grad {1}",
+                       options->model, pattern);
+  }
+  ports = library->getInputs(options->wantsGradients());
+  outputNames = library->getOutputNames(options->wantsGradients());
+  return llvm::Error::success();
 }
 
 llvm::Error Session::import(InputReader read) {
@@ -77,9 +99,32 @@ llvm::Error Session::import(InputReader read) {
       return error;
     }
   }
-  Interface interface = getInterface(module.lookupSymbol<FuncOp>("main"), options->pipeline.name);
-  ports = interface.inputs;
-  outputNames = getNames(interface.outputs);
+  if (!options->checkpoint.empty())
+    if (llvm::Error error = bakeCheckpoint(module, options->checkpoint, options->pipeline.name))
+      return error;
+  return describeModel();
+}
+
+llvm::Error Session::describeModel() {
+  if (options->wantsGradients())
+    if (llvm::Error error =
+            inModel(options->model, makeObjective(module, options->pipeline.gradient))
+                .moveInto(objective))
+      return error;
+  Signature signature =
+      getSignature(objective ? *objective->function : module.lookupSymbol<FuncOp>("main"));
+  ports = signature.inputs;
+  outputNames = getNames(signature.outputs);
+  if (objective) {
+    for (auto [position, target] : llvm::enumerate(objective->layout.targets)) {
+      gradientPositions.insert(position);
+      gradientNames.push_back(ports[target].name);
+    }
+    ports.resize(ports.size() - objective->layout.parameters.size());
+  }
+  // Only `check` has more use for these copies of the weights.
+  if (options->command != Command::Check)
+    objective.reset();
   return llvm::Error::success();
 }
 
@@ -89,13 +134,18 @@ llvm::Error Session::replaceInputs(InputReader read) {
 
 llvm::Expected<Tensors> Session::evaluate(ArrayRef<HostTensor> inputs) {
   showProgress("running the reference evaluator", 0, 0);
-  llvm::Expected<Tensors> outputs = tenon::evaluate(module.lookupSymbol<FuncOp>("main"), inputs);
+  Tensors arguments(inputs);
+  if (objective)
+    llvm::append_range(arguments, objective->layout.parameters);
+  llvm::Expected<Tensors> outputs = tenon::evaluate(
+      objective ? *objective->function : module.lookupSymbol<FuncOp>("main"), arguments);
   clearProgress();
   return inModel(options->model, std::move(outputs));
 }
 
 llvm::Expected<Runner &> Session::getRunner() {
   if (!library) {
+    objective.reset();
     llvm::Expected<Library> compiled =
         Library::compile(std::exchange(module, nullptr), options->pipeline);
     clearProgress();
@@ -115,6 +165,23 @@ llvm::Expected<Tensors> Session::run(ArrayRef<HostTensor> inputs) {
   if (!compiled)
     return compiled.takeError();
   return inModel(options->model, compiled->run(inputs));
+}
+
+llvm::Expected<Derivatives> Session::differentiate(ArrayRef<HostTensor> inputs,
+                                                   ArrayRef<TensorFile> cotangents) {
+  llvm::Expected<Runner &> compiled = getRunner();
+  if (!compiled)
+    return compiled.takeError();
+  gradientRunner = std::make_unique<GradientRunner>(*compiled);
+  llvm::Expected<Derivatives> results = gradientRunner->run(inputs, cotangents);
+  if (results)
+    results->gradients = llvm::map_to_vector(
+        gradientPositions, [&](size_t position) { return results->gradients[position]; });
+  return inModel(options->model, std::move(results));
+}
+
+llvm::Error Session::repeat(int64_t count) {
+  return gradientRunner ? gradientRunner->repeat(count) : runner->repeat(count);
 }
 
 } // namespace tenon

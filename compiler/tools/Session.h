@@ -1,6 +1,7 @@
 // The model that a command works on: imported or loaded, with the inputs given for it.
 #pragma once
 
+#include "compiler/driver/GradientRunner.h"
 #include "compiler/driver/Inputs.h"
 #include "compiler/tools/CommandLine.h"
 
@@ -31,10 +32,23 @@ public:
   llvm::Expected<Runner &> getRunner();
   /// Runs compiled code, or with --reference the evaluator.
   llvm::Expected<Tensors> run(ArrayRef<HostTensor> inputs);
+  /// Makes the last successful call of `run` or `differentiate` again, `count` times.
+  llvm::Error repeat(int64_t count);
+
+  // With --grad, the ports and outputs include a loss and its target, and there are these too.
+
+  /// Until the model is compiled.
+  const Objective &getObjective() const { return *objective; }
+  ArrayRef<std::string> getGradientNames() const { return gradientNames; }
+  ArrayRef<TensorFile> getGivenCotangents() const { return cotangents; }
+  llvm::Expected<Derivatives> differentiate(ArrayRef<HostTensor> inputs,
+                                            ArrayRef<TensorFile> cotangents);
 
 private:
   explicit Session(const Options &options) : options(&options) {}
+  llvm::Error load();
   llvm::Error import(InputReader read);
+  llvm::Error describeModel();
 
   const Options *options;
   /// The tool ends soon after its model does, so the context is not worth taking apart.
@@ -45,6 +59,13 @@ private:
   std::vector<std::string> outputNames;
   GivenInputs given;
   bool specialized = false;
+
+  std::optional<Objective> objective;
+  std::unique_ptr<GradientRunner> gradientRunner;
+  std::vector<std::string> gradientNames;
+  /// For each of those, its position among the compiled gradients.
+  llvm::SetVector<size_t> gradientPositions;
+  std::vector<TensorFile> cotangents;
 };
 
 } // namespace tenon

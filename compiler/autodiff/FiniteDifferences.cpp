@@ -1,0 +1,252 @@
+// Widens a copy of the objective to f64, nudges its arguments, and compares slopes with gradients.
+#include "compiler/autodiff/FiniteDifferences.h"
+
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Reductions.h"
+#include "compiler/reference/Evaluator.h"
+
+#include "llvm/Support/Format.h"
+#include "llvm/Support/xxhash.h"
+
+#include <cfloat>
+#include <cmath>
+
+namespace tenon {
+namespace {
+
+using Tensors = SmallVector<HostTensor>;
+
+constexpr double step = 0x1p-23;
+/// What the evaluator spends on an op of any size, in multiply-adds.
+constexpr double opOverhead = 300;
+/// A gradient that should cancel to zero keeps rounding errors in proportion to the other ones.
+constexpr double cancellationShare = 1e-2;
+
+double getTolerance(ElementType type) {
+  switch (getRealType(type)) {
+  case ElementType::BF16:
+    return 1e-1;
+  case ElementType::F16:
+    return 2e-2;
+  case ElementType::F32:
+    return 1e-3;
+  default:
+    return 1e-6;
+  }
+}
+
+ElementType widen(ElementType type) {
+  return isComplex(type) ? ElementType::Complex128 : isFloat(type) ? ElementType::F64 : type;
+}
+
+/// The same bytes as a vector of real numbers.
+HostTensor getReals(const HostTensor &tensor) {
+  ElementType type = tensor.getElementType();
+  return {getRealType(type), tensor.getElementCount() * (isComplex(type) ? 2 : 1), tensor.getData(),
+          nullptr};
+}
+
+/// A float or complex tensor gets bytes of its own.
+HostTensor widen(const HostTensor &tensor) {
+  if (!isFloat(getRealType(tensor.getElementType())))
+    return tensor;
+  HostTensor wide(widen(tensor.getElementType()), tensor.getShape()), reals = getReals(tensor);
+  for (int64_t position : llvm::seq(reals.getElementCount()))
+    wide.getMutableData<double>()[position] = reals.getDouble(position);
+  return wide;
+}
+
+/// Gives the tolerance for the types that the function had.
+double widen(FuncOp function) {
+  double tolerance = 0;
+  auto widenAll = [&](ValueRange values) {
+    for (Value value : values) {
+      tolerance = std::max(tolerance, getTolerance(elementTypeOf(value)));
+      value.setType(typeOf(value).withElementType(widen(elementTypeOf(value))));
+    }
+  };
+  function.walk([&](Operation *op) {
+    if (auto constant = dyn_cast<ConstantOp>(op)) {
+      mlir::OpBuilder detached(op->getContext());
+      mlir::OwningOpRef wide(createConstant(detached, op->getLoc(), widen(getTensor(constant))));
+      constant.setValueAttr(wide->getValue());
+    }
+    widenAll(op->getResults());
+    for (mlir::Region &region : op->getRegions())
+      widenAll(region.getArguments());
+  });
+  return tolerance;
+}
+
+double estimateWork(FuncOp function) {
+  constexpr int64_t assumedExtent = 16;
+  double work = 0;
+  function.walk([&](Operation *op) {
+    double own = opOverhead;
+    for (Value result : op->getResults())
+      own += double(typeOf(result).getElementCount().estimate(assumedExtent)) *
+             (isContraction(op) ? double(product(getReductionExtents(op)).estimate(assumedExtent))
+                                : 4);
+    for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>())
+      own *= double(loop.getTripCount().estimate(assumedExtent));
+    work += own;
+  });
+  return work;
+}
+
+uint64_t scramble(int64_t number) {
+  return llvm::xxh3_64bits(ArrayRef(reinterpret_cast<const uint8_t *>(&number), sizeof number));
+}
+
+double getSign(int64_t position) { return scramble(position) & 1 ? 1 : -1; }
+
+/// Evaluates the weighted sum of the outputs, relative to its value at the given inputs. The
+/// difference is taken of each element, so that those that do not move add no rounding error.
+class Landscape {
+public:
+  struct Rise {
+    double height = 0, noise = 0;
+  };
+
+  Landscape(FuncOp function, const Gradient &layout, ArrayRef<HostTensor> narrowInputs,
+            ArrayRef<HostTensor> cotangents, double complexScale)
+      : function(function), layout(layout), cotangents(cotangents), complexScale(complexScale) {
+    for (const HostTensor &input : narrowInputs)
+      inputs.push_back(widen(input));
+  }
+
+  llvm::Error start() { return evaluate(function, inputs).moveInto(base); }
+
+  /// After moving one real number of an argument, or with `position` -1 all of them.
+  llvm::Expected<Rise> climb(int32_t argument, int64_t position, double distance) {
+    Tensors moved = inputs;
+    moved[argument] = widen(inputs[argument]);
+    auto *reals = moved[argument].getMutableData<double>();
+    if (position >= 0)
+      reals[position] += distance;
+    else
+      for (int64_t each : llvm::seq(getReals(moved[argument]).getElementCount()))
+        reals[each] += distance * getSign(each);
+    llvm::Expected<Tensors> outputs = evaluate(function, moved);
+    if (!outputs)
+      return outputs.takeError();
+
+    Rise rise;
+    for (auto [source, cotangent] : llvm::zip_equal(layout.sources, cotangents)) {
+      HostTensor weights = getReals(cotangent);
+      double scale = isComplex(cotangent.getElementType()) ? complexScale : 1;
+      for (int64_t at : llvm::seq(weights.getElementCount())) {
+        double weight = weights.getDouble(at) * scale, before = base[source].getData<double>()[at];
+        if (double after = (*outputs)[source].getData<double>()[at]; after != before) {
+          rise.height += weight * (after - before);
+          rise.noise += std::abs(weight) * (std::abs(before) + 1) * 16 * DBL_EPSILON;
+        }
+      }
+    }
+    return rise;
+  }
+
+private:
+  FuncOp function;
+  const Gradient &layout;
+  ArrayRef<HostTensor> cotangents;
+  double complexScale;
+  Tensors inputs, base;
+};
+
+/// The greatest finite magnitude.
+double getLargest(const HostTensor &tensor) {
+  HostTensor reals = getReals(tensor);
+  double largest = 0;
+  for (int64_t position : llvm::seq(reals.getElementCount()))
+    if (double value = reals.getDouble(position); std::isfinite(value))
+      largest = std::max(largest, std::abs(value));
+  return largest;
+}
+
+} // namespace
+
+llvm::Expected<FiniteDifferences> FiniteDifferences::measure(const Objective &objective,
+                                                             ArrayRef<HostTensor> inputs,
+                                                             ArrayRef<HostTensor> cotangents,
+                                                             bool usesTorchScale, double budget) {
+  FiniteDifferences result;
+  mlir::OwningOpRef function(objective.function.get().clone());
+  result.tolerance = widen(*function);
+  double complexScale = usesTorchScale ? 1 : 2;
+  const Gradient &layout = objective.layout;
+  Landscape landscape(*function, layout, inputs, cotangents, complexScale);
+  if (llvm::Error error = landscape.start())
+    return error;
+
+  auto affordable = int64_t(budget / (2 * estimateWork(*function) * double(layout.targets.size())));
+  for (int32_t target : layout.targets) {
+    int64_t count = getReals(inputs[target]).getElementCount();
+    SmallVector<int64_t> positions;
+    if (count > affordable)
+      positions.push_back(-1);
+    for (int64_t probe : llvm::seq(std::min(count, affordable)))
+      positions.push_back(count > affordable ? int64_t(scramble(probe) % count) : probe);
+
+    double distance = step * std::max(getLargest(inputs[target]), 1.0);
+    double unit = distance * (isComplex(inputs[target].getElementType()) ? complexScale : 1);
+    std::vector<Slope> &slopes = result.slopes.emplace_back();
+    for (int64_t position : positions) {
+      Landscape::Rise left, right;
+      if (llvm::Error error = landscape.climb(target, position, -distance).moveInto(left))
+        return error;
+      if (llvm::Error error = landscape.climb(target, position, distance).moveInto(right))
+        return error;
+      if (std::isfinite(left.height) && std::isfinite(right.height))
+        slopes.push_back({position, std::min(-left.height, right.height) / unit,
+                          std::max(-left.height, right.height) / unit,
+                          std::max(left.noise, right.noise) / unit});
+    }
+  }
+  return result;
+}
+
+SmallVector<FiniteDifferences::Verdict>
+FiniteDifferences::compare(ArrayRef<HostTensor> gradients) const {
+  double largestOfAll = 0;
+  for (const HostTensor &gradient : gradients)
+    largestOfAll = std::max(largestOfAll, getLargest(gradient));
+
+  SmallVector<Verdict> verdicts;
+  for (auto [gradient, measured] : llvm::zip_equal(gradients, slopes)) {
+    HostTensor reals = getReals(gradient);
+    double largest = getLargest(gradient), along = 0, squares = 0;
+    for (int64_t position : llvm::seq(reals.getElementCount())) {
+      along += reals.getDouble(position) * getSign(position);
+      squares += std::pow(reals.getDouble(position), 2);
+    }
+    double floor = largestOfAll * cancellationShare, worstRatio = 1, largestError = 0;
+    Verdict &verdict = verdicts.emplace_back(Verdict{true, ""});
+    for (const Slope &slope : measured) {
+      bool isElement = slope.position >= 0;
+      double have = isElement ? reals.getDouble(slope.position) : along;
+      // Errors of random sign grow with the root of their number.
+      double scale = isElement ? largest + floor
+                               : std::sqrt(squares) + floor * std::sqrt(reals.getElementCount());
+      double allowed = tolerance * scale + slope.noise + DBL_MIN;
+      double error = std::max({slope.lowest - have, have - slope.highest, 0.0});
+      double ratio = std::isfinite(have) ? error / allowed : HUGE_VAL;
+      largestError = std::max(largestError, error);
+      if (ratio <= worstRatio)
+        continue;
+      worstRatio = ratio;
+      verdict = {false, isElement ? "number " + std::to_string(slope.position)
+                                  : std::string("its slope in a random direction")};
+      llvm::raw_string_ostream(verdict.summary)
+          << llvm::format(" is %.9g but should be %.9g (allowed error %.3g)", have,
+                          (slope.lowest + slope.highest) / 2, allowed);
+    }
+    if (verdict.matches)
+      llvm::raw_string_ostream(verdict.summary)
+          << llvm::format("largest error %.3g in %zu slopes, in values up to %.3g", largestError,
+                          measured.size(), largest);
+  }
+  return verdicts;
+}
+
+} // namespace tenon
