@@ -244,6 +244,12 @@ private:
     if (!map || (evaluations - size) * std::max(getInfo(map.getFunction()).cost, 1U) >
                     size * roundTripCost / 2)
       return false;
+    // Its place has to be written anyway, and recomputing it would repeat its operands too.
+    if (wanted.offer && llvm::any_of(op->getOperands(), [](Value operand) {
+          Operation *producer = stripViews(operand).getDefiningOp();
+          return producer && !isa<ConstantOp>(producer);
+        }))
+      return false;
     if (llvm::all_equal(llvm::map_range(wanted.demands, [](auto &d) { return d.kernel; })))
       return true;
     // Across kernels the operands come from memory again: that pays only if there is just one.
