@@ -1,0 +1,21 @@
+// RUN: tenon-opt --tenon-check-memory-plan --verify-diagnostics %s
+// Two buffers above a third are not thereby apart.
+
+!f32_n = !tenon.tensor<f32[n]>
+
+func.func @main(%x: !f32_n) -> !f32_n {
+  %a = tenon.buffer offset 0 : !f32_n
+  %b = tenon.buffer offset 0 above(%a : !f32_n) : !f32_n
+  // expected-error @below {{may overlap a buffer that is live at the same time}}
+  %c = tenon.buffer offset 0 above(%a : !f32_n) : !f32_n
+  %y = tenon.buffer : !f32_n
+  tenon.launch @copy(%x, %a) offsets [0, 0] : !f32_n, !f32_n
+  tenon.launch @copy(%a, %b) offsets [0, 0] : !f32_n, !f32_n
+  tenon.launch @copy(%b, %c) offsets [0, 0] : !f32_n, !f32_n
+  tenon.launch @copy(%c, %y) offsets [0, 0] : !f32_n, !f32_n
+  return %y : !f32_n
+}
+
+func.func private @copy(%x: !f32_n) -> !f32_n {
+  return %x : !f32_n
+}
