@@ -14,3 +14,7 @@ target_link_libraries(tenon-random-graphs PRIVATE tenon_driver tenon_reference)
 target_precompile_headers(tenon-random-graphs REUSE_FROM tenon_pch_core)
 # The models that it loads find the runtime in it.
 target_link_options(tenon-random-graphs PRIVATE LINKER:--export-dynamic-symbol=tenon_*)
+
+add_test(NAME random_graphs COMMAND tenon-random-graphs --seed 1 --count 150)
+file(GLOB regressions CONFIGURE_DEPENDS regressions/*.mlir)
+add_test(NAME random_graph_regressions COMMAND tenon-random-graphs ${regressions})

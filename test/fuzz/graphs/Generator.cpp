@@ -28,16 +28,19 @@ const Generator::Family Generator::families[] = {
 Generator::Generator(uint64_t seed, FuncOp function, ArrayRef<std::string> excluded)
     : random(seed), function(function), builder(function.getBody()),
       graph(builder, function.getLoc()), excluded(excluded), runs(random.percent(45) ? 4 : 1),
-      budget(random.pick({200, 2000, 2000, 2000, 10000, 60000})),
+      budget(random.pick({200, 200, 2000, 2000, 2000, 2000, 10000, 10000, 60000, 150000})),
       mainType(random.percent(50) ? ElementType::F32 : random.pick(getAllElementTypes())) {
-  if (random.percent(50))
-    favorite = &pickFamily();
+  SmallVector<const Family *> chosen;
+  for (int count = random.pick({0, 1, 2, 3, 3}); count > 0; --count)
+    chosen.push_back(&pickFamily());
+  favorites = chosen;
 }
 
 void Generator::build() {
   int64_t rank = random.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 7, 8});
   values.push_back(input(mainType, pickShape(rank, budget / 2)));
-  grow(random.pick({1, 2, 3, 4, 5, 6, 8, 12}));
+  // Long graphs reach the limits on the size of a kernel and on chains of views.
+  grow(budget <= 200 && random.percent(20) ? 30 : random.pick({1, 2, 3, 4, 5, 6, 8, 12}));
 
   // Values that nothing uses yet would be wasted. The others add fan-out and repeats.
   SmallVector<Value> outputs;
@@ -71,8 +74,8 @@ void Generator::grow(int64_t count) {
 }
 
 const Generator::Family &Generator::pickFamily() {
-  if (favorite && random.percent(35))
-    return *favorite;
+  if (!favorites.empty() && random.percent(65))
+    return *random.pick(favorites);
   while (true)
     if (const Family &family = families[random.below(std::ssize(families))];
         random.below(families[0].weight) < family.weight &&
@@ -91,7 +94,7 @@ Expr Generator::pickExtent(int64_t limit) {
     if (random.percent(emptyPercent))
       return int64_t(0);
     while (true) {
-      int64_t extent = random.percent(45)
+      int64_t extent = random.percent(limit > 5000 ? 10 : 45)
                            ? random.pick({1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6, 7})
                            : random.pick({8, 8, 12, 16, 16, 24, 32, 48, 64, 96, 128, 256, 1024}) +
                                  random.pick({-1, 0, 0, 0, 1, 3});

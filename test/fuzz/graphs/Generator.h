@@ -100,8 +100,8 @@ private:
   /// The most elements that a value may have.
   int64_t budget;
   ElementType mainType;
-  /// Some graphs stress one family.
-  const Family *favorite = nullptr;
+  /// Most graphs stress a few families, so that those meet each other often.
+  SmallVector<const Family *> favorites;
   int regionDepth = 0;
 };
 

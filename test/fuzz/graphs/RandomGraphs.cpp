@@ -72,12 +72,16 @@ private:
       llvm::outs() << graph << '\n';
       return;
     }
-    // One optimized configuration and one at -O0, unless the user chose.
-    size_t half = configurations.size() / 2;
-    check("seed-" + std::to_string(seed), graph,
-          chosen.empty()
-              ? std::vector{configurations[seed % half], configurations[half + seed / half % half]}
-              : configurations);
+    // One configuration that is optimized and one that is not, each in turn.
+    std::vector<Configuration> wanted;
+    for (bool optimize : {true, false}) {
+      auto group = llvm::filter_to_vector<0>(configurations, [&](const Configuration &candidate) {
+        return candidate.options.optimize == optimize;
+      });
+      if (!group.empty())
+        wanted.push_back(group[seed % group.size()]);
+    }
+    check("seed-" + std::to_string(seed), graph, wanted);
   }
 
   void check(StringRef name, StringRef graph, ArrayRef<Configuration> wanted) {
@@ -101,6 +105,7 @@ private:
         verdict = next;
         return true;
       });
+    name.consume_back(".failed");
     std::string path = (folder + "/" + name + ".failed.mlir").str();
     std::string summary =
         configuration.name + ": " + StringRef(verdict.message).split('\n').first.str();
