@@ -35,7 +35,9 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
 Expr estimateCycles(FuncOp kernel) {
   // Counts operations on single elements, of which a core does about this many a cycle.
   constexpr int64_t operationsPerCycle = 16, memoryCost = 4;
-  Expr written = typeOf(getRoot(kernel)).getElementCount();
+  Expr written;
+  for (Value result : getResults(kernel))
+    written += typeOf(result).getElementCount();
   for (HoleOp hole : kernel.getOps<HoleOp>())
     written = written - hole.getType().getElementCount();
   Expr operations = written * memoryCost * 2;

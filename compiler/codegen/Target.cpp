@@ -67,6 +67,8 @@ void describeVectors(Target &target) {
     target.vectorRegisters = triple.isArch32Bit() ? 8 : has("avx512f") ? 32 : 16;
     target.hasFma = has("fma") || has("fma4");
     target.hasRounding = has("sse4.1");
+    // AVX has them too, but AMD's cores take dozens of cycles over each.
+    target.hasFastMaskedStores = has("avx512bw");
     target.hasHalfConversion = has("f16c");
     target.requiredFeatures = getCpuidBits(features);
   } else if (triple.isAArch64()) {

@@ -21,7 +21,8 @@ struct Target {
   unsigned vectorBytes = 16;
   unsigned vectorRegisters = 16;
   bool hasFma = false;
-  bool hasRounding = false;       ///< floor, ceil, round and trunc of vectors
+  bool hasRounding = false; ///< floor, ceil, round and trunc of vectors
+  bool hasFastMaskedStores = false;
   bool hasHalfConversion = false; ///< between vectors of f16 and f32
 
   /// What the runtime checks before it picks this variant.

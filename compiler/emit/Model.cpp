@@ -93,20 +93,21 @@ std::vector<uint8_t> Model::getInPlaceRules() const {
     return {};
   FuncOp main = entries[0].function;
   llvm::DenseMap<Value, size_t> firstUse, lastUse;
-  llvm::DenseSet<size_t> slicingSteps;
+  llvm::DenseSet<size_t> multiPassSteps;
   for (auto [step, launch] : llvm::enumerate(main.getOps<LaunchOp>())) {
-    if (!getKernel(launch).getOps<SliceOp>().empty())
-      slicingSteps.insert(step + 1);
+    FuncOp kernel = getKernel(launch);
+    if (!kernel.getOps<SliceOp>().empty() || !llvm::all_equal(kernel.getResultTypes()))
+      multiPassSteps.insert(step + 1);
     for (Value buffer : launch.getBuffers())
       firstUse.try_emplace(buffer, lastUse[buffer] = step + 1);
   }
-  // A kernel without slices reads each element of such an input just before it writes that of the
-  // output. One with slices, as for complex numbers, might read it later.
+  // Most kernels read each element of such an input just before they write that of the output. One
+  // with slices, as for complex numbers, or with unlike results might read it later.
   std::vector<uint8_t> rules;
   for (Value output : main.front().getTerminator()->getOperands())
     for (Value input : main.getArguments()) {
       size_t read = lastUse.lookup(input), written = firstUse.lookup(output);
-      bool isSafe = read < written || (read == written && !slicingSteps.contains(read));
+      bool isSafe = read < written || (read == written && !multiPassSteps.contains(read));
       rules.push_back(isSafe ? TENON_IN_PLACE_DIRECT : TENON_IN_PLACE_STAGED);
     }
   return rules;

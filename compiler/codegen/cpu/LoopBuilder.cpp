@@ -172,6 +172,14 @@ Value LoopBuilder::getPointer(unsigned slot, const Expr &address) {
   return scopes[level]->pointers[slot][address] = pointer;
 }
 
+Value LoopBuilder::allocate(int64_t bytes) {
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(frame.getParentBlock());
+  Value size = arith::ConstantIntOp::create(builder, bytes, 64);
+  return LLVM::AllocaOp::create(builder, frame.getType(), builder.getI8Type(), size,
+                                /*alignment=*/64);
+}
+
 Expr LoopBuilder::capture(Value value) {
   std::string name;
   do
@@ -237,13 +245,13 @@ void LoopBuilder::bindPartial(unsigned id, const Expr &begin, const Expr &limit,
   if (std::optional<int64_t> known = (limit - begin).getConstant())
     return bind(id, emit(begin), body, {.count = unsigned(*known)});
   auto type = mlir::VectorType::get(count, builder.getI32Type());
-  Value active =
-      arith::TruncIOp::create(builder, builder.getI32Type(), emit(min(limit - begin, count)));
+  Value active = emit(limit - begin);
+  Value narrow = arith::TruncIOp::create(builder, builder.getI32Type(), active);
   Value numbers = arith::ConstantOp::create(
       builder, builder.getI32VectorAttr(llvm::to_vector(llvm::seq(int32_t(count)))));
   Value mask = arith::CmpIOp::create(builder, arith::CmpIPredicate::slt, numbers,
-                                     mlir::vector::BroadcastOp::create(builder, type, active));
-  bind(id, emit(begin), body, {.count = count, .mask = mask, .limit = limit});
+                                     mlir::vector::BroadcastOp::create(builder, type, narrow));
+  bind(id, emit(begin), body, {.count = count, .mask = mask, .active = active, .limit = limit});
 }
 
 Value LoopBuilder::emitNonNegative(ShapeRef conditions) {

@@ -15,8 +15,9 @@ namespace tenon {
 struct Lanes {
   unsigned id = 0;
   unsigned count = 1;
-  /// If set, only the lanes whose index is below `limit` exist. The first always does.
-  Value mask;
+  /// If set, only the lanes whose index is below `limit` exist. The first always does, and
+  /// the last never: `active` is how many.
+  Value mask, active;
   Expr limit;
 };
 
@@ -39,6 +40,8 @@ public:
   Value getPointer(unsigned slot, const Expr &address);
   ElementType getElementType(unsigned slot) const;
   Value getFrameCell(unsigned cell);
+  /// Points to bytes on the stack that last for the whole kernel, on a cache line.
+  Value allocate(int64_t bytes);
   /// This share's part of [0, count), as two expressions.
   std::pair<Expr, Expr> getShare(const Expr &count);
   /// An expression that stands for a value which is not negative, until the current scope ends.
@@ -53,7 +56,8 @@ public:
   void loop(unsigned id, const Expr &begin, const Expr &end, Body body);
   /// Runs `body` once, with an index bound to a value.
   void bind(unsigned id, Value value, Body body, Lanes lanes = {});
-  /// Runs `body` for the fewer than `count` iterations from `begin` up to `limit`, in one vector.
+  /// Runs `body` for the iterations from `begin` up to `limit`, in one vector. Unless their
+  /// number is static, it is below `count`, a power of two.
   void bindPartial(unsigned id, const Expr &begin, const Expr &limit, unsigned count, Body body);
   /// Runs `body` if no expression of `conditions` is negative. With `isBarrier`, nothing that it
   /// asks for is hoisted past the test.

@@ -31,9 +31,12 @@ public:
       if (nest.vectorLoop)
         cost = getAccessCost(store.address, *nest.vectorLoop, nest.lanes, /*isStore=*/true);
       // Stores to neighbouring elements are shuffled together.
-      if (cost > 2 && nest.stores.size() > 1 &&
-          nest.stores[1].address == nest.stores[0].address + 1)
-        cost = 2 + cost / double(nest.stores.size()) / 2;
+      if (int64_t run = nest.countStores(store.slot);
+          cost > 2 && llvm::any_of(nest.stores, [&](const Store &other) {
+            return other.slot == store.slot &&
+                   (other.address == store.address + 1 || other.address == store.address - 1);
+          }))
+        cost = 2 + cost / double(run) / 2;
       total += cost * countIterations(~uint64_t(0));
     }
     return total + countIterations(~uint64_t(0));
@@ -117,8 +120,7 @@ unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target
 }
 
 unsigned chooseUnroll(const Nest &nest) {
-  if (!nest.vectorLoop || nest.stores.size() > 1 ||
-      nest.stores[0].address.getStride(*nest.vectorLoop) != Expr(1))
+  if (!nest.storesWholeVectors())
     return 1;
   double cost = 0;
   bool hasChain = false;

@@ -20,8 +20,7 @@ constexpr int64_t minStreamedBytes = 48 << 20;
 bool canStream(const Nest &nest) {
   if (!nest.inner.empty())
     return llvm::all_of(nest.inner, canStream);
-  if (nest.stores.size() != 1 || nest.loops.empty() || nest.vectorLoop != nest.loops.back().id ||
-      nest.stores[0].address.getStride(nest.loops.back().id) != Expr(1))
+  if (!nest.storesWholeVectors() || nest.vectorLoop != nest.loops.back().id)
     return false;
   // Rows that end inside a cache line would mix the two kinds of store in it, which is very slow.
   const Expr &row = nest.loops.back().extent;
@@ -120,8 +119,9 @@ void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target) {
     for (const Nest &nest : nests)
       emitter.emitShare(nest);
   };
-  TensorType result = typeOf(getRoot(kernel));
-  Expr excess = result.getElementCount() * getByteSize(result.getElementType()) - minStreamedBytes;
+  Expr excess = -minStreamedBytes;
+  for (Value result : getResults(kernel))
+    excess += typeOf(result).getElementCount() * getByteSize(elementTypeOf(result));
   if (!target.triple.isX86() || !kernel.getOps<HoleOp>().empty() || !llvm::all_of(nests, canStream))
     return emitNests(false);
   loops.when(-excess - 1, [&] { emitNests(false); });

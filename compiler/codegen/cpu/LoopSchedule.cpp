@@ -22,26 +22,37 @@ public:
   Scheduler(Program &program, const Target &target) : program(program), target(target) {}
 
   std::vector<Nest> run(FuncOp kernel) {
-    std::vector<Piece> pieces = lowerPieces(program, kernel);
+    std::vector<Piece> pieces;
+    for (unsigned result : llvm::seq(kernel.getNumResults()))
+      llvm::append_range(pieces, lowerPieces(program, kernel, result));
     if (pieces.empty())
       return {};
-    ShapeRef shape = shapeOf(getRoot(kernel));
-    size_t shared = 0;
-    while (shared < shape.size() && llvm::all_of(
-                                        pieces,
-                                        [&](const Piece &piece) {
-                                          return piece.begin[shared] == pieces[0].begin[shared] &&
-                                                 piece.end[shared] == pieces[0].end[shared];
-                                        }))
+    size_t rank = pieces[0].begin.size(), shared = 0;
+    while (shared < rank && llvm::all_of(
+                                pieces,
+                                [&](const Piece &piece) {
+                                  return piece.begin[shared] == pieces[0].begin[shared] &&
+                                         piece.end[shared] == pieces[0].end[shared];
+                                }))
       ++shared;
-    Expr row = product(shape.drop_front(shared));
-    if (pieces.size() == 1 || row.estimate() > maxSharedRow ||
-        product(shape.take_front(shared)).estimate() < 4)
+    int64_t row = 0;
+    for (Value result : getResults(kernel))
+      row = std::max(row, product(shapeOf(result).drop_front(shared)).estimate());
+    if (shared == rank || row > maxSharedRow || countIterations(getLoops(pieces[0], 0, shared)) < 4)
       shared = 0;
 
+    // Pieces of several results that have the same loops are one nest, and share their work.
     Nest outer{.loops = getLoops(pieces[0], 0, shared)};
-    for (const Piece &piece : pieces)
-      outer.inner.push_back(makeNest(piece, shared));
+    for (const Piece &piece : pieces) {
+      Nest nest = makeNest(piece, shared);
+      auto twin = llvm::find_if(outer.inner, [&](const Nest &other) {
+        return other.loops == nest.loops && other.countStores(piece.store.slot) == 0;
+      });
+      if (twin == outer.inner.end())
+        outer.inner.push_back(std::move(nest));
+      else
+        twin->stores.push_back(nest.stores[0]);
+    }
     if (shared == 0) {
       std::vector<Nest> nests;
       for (Nest &nest : outer.inner)
@@ -78,8 +89,8 @@ private:
 
   /// Schedules pieces that share the loops of `outer`. If their rows are tiny, as with the parts
   /// of complex numbers, they become one unrolled body and an outer loop gets the vectors.
-  Nest joinRows(Nest outer, const Expr &row) {
-    bool isTiny = row.isConstant() && row.getConstantTerm() <= maxShuffledStride;
+  Nest joinRows(Nest outer, int64_t row) {
+    bool isTiny = row <= maxShuffledStride;
     Shape exprs;
     for (const Nest &nest : outer.inner) {
       llvm::append_range(exprs, collectExprs(nest.stores));
@@ -92,6 +103,7 @@ private:
         llvm::append_range(outer.stores, nest.stores);
       }
       outer.inner.clear();
+      sortStores(outer);
       return vectorize(std::move(outer));
     }
     Substitution collapse = collapseLoops(outer.loops, exprs);
@@ -191,9 +203,15 @@ private:
     SmallVector<Store> stores;
     for (int64_t step : llvm::seq(loop.extent.getConstantTerm()))
       llvm::append_range(stores, program.substitute(nest.stores, {{loop.id, Expr(step)}}));
-    llvm::sort(stores,
-               [](const Store &a, const Store &b) { return compare(a.address, b.address) < 0; });
     nest.stores = std::move(stores);
+    sortStores(nest);
+  }
+
+  /// Puts the stores to neighbouring elements next to each other.
+  static void sortStores(Nest &nest) {
+    llvm::sort(nest.stores, [](const Store &a, const Store &b) {
+      return a.slot != b.slot ? a.slot < b.slot : compare(a.address, b.address) < 0;
+    });
   }
 
   /// The loops that the reductions in a nest depend on, if it has any.
@@ -288,7 +306,7 @@ private:
       return false;
     int64_t extent = nest.loops.back().extent.getConstantTerm();
     SmallVector<const Node *> nodes = collectNodes(nest.stores);
-    return extent > 0 && extent <= maxShuffledStride / int64_t(nest.stores.size()) &&
+    return extent > 0 && extent <= maxShuffledStride / nest.countStores(nest.stores[0].slot) &&
            extent * nodes.size() <= maxUnrolledNodes &&
            llvm::none_of(nodes, [](const Node *node) { return node->kind == Node::Keep; });
   }
@@ -338,7 +356,7 @@ Nest scheduleScatter(Program &program, FuncOp kernel, ScatterOp scatter, const T
 } // namespace
 
 std::vector<Nest> scheduleLoops(Program &program, FuncOp kernel, const Target &target) {
-  if (auto scatter = getRoot(kernel).getDefiningOp<ScatterOp>())
+  if (auto scatter = getResults(kernel)[0].getDefiningOp<ScatterOp>())
     return {scheduleScatter(program, kernel, scatter, target)};
   return Scheduler(program, target).run(kernel);
 }

@@ -23,6 +23,16 @@ struct Nest {
   unsigned lanes = 1, unroll = 1;
   /// How many of the outer loops are shared out between threads.
   size_t parallelDepth = 0;
+
+  int64_t countStores(unsigned slot) const {
+    return llvm::count_if(stores, [&](const Store &store) { return store.slot == slot; });
+  }
+  /// Whether it has stores, and the lanes of each lie side by side.
+  bool storesWholeVectors() const {
+    return vectorLoop && !stores.empty() && llvm::all_of(stores, [&](const Store &store) {
+             return store.address.getStride(*vectorLoop) == Expr(1);
+           });
+  }
 };
 
 std::vector<Nest> scheduleLoops(Program &program, FuncOp kernel, const Target &target);

@@ -4,6 +4,8 @@
 #include "compiler/codegen/cpu/LoopSchedule.h"
 #include "compiler/codegen/cpu/NodeEmitter.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 namespace tenon {
 
 using Values = LoopBuilder::Values;
@@ -12,13 +14,17 @@ namespace {
 
 using Fields = SmallVector<const Node *>;
 
-/// Each operand across `fields`, if they all apply one function to different things.
+/// Each operand across `fields`, if they all apply one function to different things. Sums and
+/// differences count as one, as in a butterfly or a complex product: doing both is cheap.
 std::optional<SmallVector<Fields>> getCommonOperands(ArrayRef<const Node *> fields,
                                                      const Lanes &lanes) {
   const Node &first = *fields[0];
+  auto getFamily = [](const Node &node) {
+    return node.function == Function::Sub ? Function::Add : node.function;
+  };
   if (llvm::all_equal(fields) || !llvm::all_of(fields, [&](const Node *field) {
         return field->kind == Node::Map && field->mask & maskOf(lanes.id) &&
-               field->function == first.function && field->type == first.type &&
+               getFamily(*field) == getFamily(first) && field->type == first.type &&
                field->operands.back()->type == first.operands.back()->type;
       }))
     return std::nullopt;
@@ -76,8 +82,20 @@ Value NodeEmitter::emitRecords(ArrayRef<const Node *> fields, const Lanes &lanes
     if (auto operands = getCommonOperands(fields, lanes)) {
       Values values = llvm::map_to_vector(
           *operands, [&](const Fields &across) { return emitRecords(across, lanes); });
-      return emitFunction(builder, target, first.function, values, first.operands.back()->type,
-                          first.type);
+      auto apply = [&](const Node &node) {
+        return emitFunction(builder, target, node.function, values, node.operands.back()->type,
+                            node.type);
+      };
+      Value result = apply(first);
+      const auto *other = llvm::find_if(
+          fields, [&](const Node *field) { return field->function != first.function; });
+      if (other == fields.end())
+        return result;
+      SmallVector<int64_t> picks;
+      for (int64_t count = getLaneCount(result), position = 0; position < count; ++position)
+        picks.push_back(position +
+                        (fields[position % fields.size()]->function == first.function ? 0 : count));
+      return mlir::vector::ShuffleOp::create(builder, result, apply(**other), picks);
     }
   }
   return memory.interleave(

@@ -63,10 +63,7 @@ public:
                       : isa<GatherOp>(op) ? maxUnrolledEpilogueCost + 1
                                           : 0;
     if (epilogueCost > maxUnrolledEpilogueCost)
-      spill = mlir::LLVM::AllocaOp::create(
-          builder, mlir::LLVM::LLVMPointerType::get(builder.getContext()), builder.getI8Type(),
-          loops.constant(int64_t(tiling.rows) * tiling.vectors * target.vectorBytes),
-          target.vectorBytes);
+      spill = loops.allocate(int64_t(tiling.rows) * tiling.vectors * target.vectorBytes);
   }
 
   void emit() {
@@ -133,9 +130,10 @@ private:
       loops.when({rest - 1, wholeTiles - firstColumn, columnEnd - wholeTiles - 1}, [&] {
         if (rest.isConstant())
           return emitColumns(edge, rest);
-        Expr vectors = ceilDiv(rest, tiling.lanes);
+        Expr vectors = floorDiv(rest, tiling.lanes), last = rest - vectors * tiling.lanes;
         Expr offset = Expr::index(ColumnTileId, vectors) * tiling.lanes;
-        loops.loop(ColumnTileId, 0, vectors, [&] { emitColumns(edge + offset, rest - offset); });
+        loops.loop(ColumnTileId, 0, vectors, [&] { emitColumns(edge + offset, tiling.lanes); });
+        loops.when(last - 1, [&] { emitColumns(sizes.columns - last, last); });
       });
     });
   }

@@ -180,12 +180,43 @@ void VectorMemory::storeContiguous(unsigned slot, const Expr &address, Value vec
       [&] { return storeAligned(alignment, false); });
 }
 
+/// Writes the lanes that exist by halves, quarters and so on, out of a copy on the stack.
+void VectorMemory::storeInSteps(unsigned slot, const Expr &address, Value vector,
+                                const Lanes &lanes) {
+  auto type = cast<mlir::VectorType>(vector.getType());
+  unsigned size = getByteSize(loops.getElementType(slot));
+  int64_t run = type.getNumElements() / lanes.count;
+  Value copy = loops.allocate(type.getNumElements() * size),
+        destination = loops.getPointer(slot, address);
+  LLVM::StoreOp::create(builder, vector, copy, size);
+  for (int64_t step = lanes.count / 2; step >= 1; step /= 2) {
+    Value bit = arith::AndIOp::create(builder, lanes.active, loops.constant(step));
+    auto move = [&] {
+      Value done = arith::AndIOp::create(builder, lanes.active, loops.constant(-2 * step));
+      Value offset = arith::MulIOp::create(builder, done, loops.constant(run));
+      auto at = [&](Value base) {
+        return LLVM::GEPOp::create(builder, base.getType(), type.getElementType(), base,
+                                   ValueRange{offset});
+      };
+      Value part = LLVM::LoadOp::create(
+          builder, mlir::VectorType::get(step * run, type.getElementType()), at(copy), size);
+      LLVM::StoreOp::create(builder, part, at(destination), size);
+      return Values();
+    };
+    loops.branch(arith::CmpIOp::create(builder, arith::CmpIPredicate::ne, bit, loops.constant(0)),
+                 move, [] { return Values(); });
+  }
+}
+
 void VectorMemory::store(unsigned slot, const Expr &address, Value value, int64_t run) {
   Lanes lanes = loops.getLanes(address.getIndexMask());
   Value all =
       emitToMemory(builder, target, splat(value, lanes.count * run), loops.getElementType(slot));
-  if (lanes.count == 1 || (address.getStride(lanes.id) == Expr(run) && (run == 1 || !lanes.mask)))
+  if (lanes.count == 1 || address.getStride(lanes.id) == Expr(run)) {
+    if (lanes.mask && (run > 1 || !target.hasFastMaskedStores))
+      return storeInSteps(slot, address, all, lanes);
     return storeContiguous(slot, address, all, lanes.mask);
+  }
   // Backwards, so that the last lane that exists overwrites those that borrowed its address.
   for (unsigned position : llvm::seq(lanes.count)) {
     unsigned lane = lanes.mask ? lanes.count - 1 - position : position;

@@ -45,6 +45,7 @@ private:
   Value loadShuffled(unsigned slot, const Expr &address, ArrayRef<int64_t> offsets, int64_t before,
                      int64_t after);
   void storeContiguous(unsigned slot, const Expr &address, Value vector, Value mask = {});
+  void storeInSteps(unsigned slot, const Expr &address, Value vector, const Lanes &lanes);
   Value reverse(Value vector);
   Value concatenate(ValueRange vectors);
 

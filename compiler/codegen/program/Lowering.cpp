@@ -27,14 +27,14 @@ Access Lowering::getAccess(const Element &element) {
   return {slot, dot(source.index, getSlotStrides(kernel, slot))};
 }
 
-Access Lowering::getResultAccess(ShapeRef index) {
-  unsigned slot = kernel.getNumArguments();
+Access Lowering::getResultAccess(ShapeRef index, unsigned result) {
+  unsigned slot = kernel.getNumArguments() + result;
   return {slot, dot(index, getSlotStrides(kernel, slot))};
 }
 
-Store Lowering::lowerResult(ShapeRef index) {
-  Access access = getResultAccess(index);
-  return {access.slot, access.address, lower({getRoot(kernel), Shape(index)})};
+Store Lowering::lowerResult(ShapeRef index, unsigned result) {
+  Access access = getResultAccess(index, result);
+  return {access.slot, access.address, lower({getResults(kernel)[result], Shape(index)})};
 }
 
 void Lowering::define(const Element &element, const Node *node) {
@@ -211,8 +211,8 @@ const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
 
   // Where the result has room, the exponentials wait there for their sum.
   ElementType type = softmax.getType().getElementType();
-  bool keeps = !softmax.getLog() && getRoot(kernel) == softmax && getComputeType(type) == type &&
-               !isUnrolled(softmax);
+  bool keeps = !softmax.getLog() && getResults(kernel)[0] == softmax &&
+               getComputeType(type) == type && !isUnrolled(softmax);
   auto inResult = [&](Node::Kind kind, ShapeRef at, const Node *operand) {
     Access access = getResultAccess(at);
     return program.get({.kind = kind,
@@ -255,14 +255,17 @@ const Node *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
                            program.map(Div, {program.constant(type, 1), deviation})});
 }
 
-std::vector<Piece> lowerPieces(Program &program, FuncOp kernel) {
-  Shape shape(shapeOf(getRoot(kernel))), index = getDomainIndices(getRoot(kernel));
+std::vector<Piece> lowerPieces(Program &program, FuncOp kernel, unsigned result) {
+  Value root = getResults(kernel)[result];
+  if (typeOf(root).getElementCount() == 0)
+    return {};
+  Shape shape(shapeOf(root)), index = getDomainIndices(root);
   std::vector<Piece> pieces, pending = {Piece{Shape(shape.size(), 0), shape}};
   while (!pending.empty()) {
     Piece piece = std::move(pending.back());
     pending.pop_back();
     Lowering lowering(program, kernel, &piece);
-    piece.store = lowering.lowerResult(index);
+    piece.store = lowering.lowerResult(index, result);
     std::optional<Cut> cut = lowering.getMissingCut();
     if (!cut) {
       if (piece.store.value)

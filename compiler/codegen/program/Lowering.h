@@ -28,8 +28,8 @@ public:
   Lowering(Program &program, FuncOp kernel, const Piece *piece = nullptr)
       : program(program), kernel(kernel), piece(piece) {}
 
-  /// The store of element `index` of the kernel's result.
-  Store lowerResult(ShapeRef index);
+  /// The store of element `index` of one of the kernel's results.
+  Store lowerResult(ShapeRef index, unsigned result = 0);
   /// The effect of update `index`, for a kernel whose root is a scatter.
   const Node *lowerUpdate(ScatterOp scatter, ShapeRef index);
   /// Makes `node` the value of an element.
@@ -56,7 +56,7 @@ private:
   /// values[position]
   const Node *pick(ShapeRef values, const Expr &position);
   bool isPast(const Expr &coordinate, const Expr &seam);
-  Access getResultAccess(ShapeRef index);
+  Access getResultAccess(ShapeRef index, unsigned result = 0);
 
   Program &program;
   FuncOp kernel;
@@ -65,9 +65,12 @@ private:
   llvm::DenseMap<Value, SmallVector<std::pair<Shape, const Node *>, 1>> lowered;
 };
 
-inline Value getRoot(FuncOp kernel) { return kernel.front().getTerminator()->getOperand(0); }
+inline ValueRange getResults(FuncOp kernel) {
+  return kernel.front().getTerminator()->getOperands();
+}
 
-/// Cuts a kernel's iterations at its seams, and lowers each piece that has something to store.
-std::vector<Piece> lowerPieces(Program &program, FuncOp kernel);
+/// Cuts the iterations for a result at its seams, and lowers each piece that has something to
+/// store.
+std::vector<Piece> lowerPieces(Program &program, FuncOp kernel, unsigned result);
 
 } // namespace tenon

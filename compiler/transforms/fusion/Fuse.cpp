@@ -67,7 +67,7 @@ struct KernelInfo : llvm::DenseMapInfo<Operation *> {
   }
 };
 
-/// Builds the kernel of one stored value.
+/// Builds the kernel of one stored value and its companions.
 class KernelBuilder {
 public:
   KernelBuilder(const FusionPlan &plan, Operation *root)
@@ -75,13 +75,19 @@ public:
         kernel(FuncOp::create(root->getLoc(), "kernel", builder.getFunctionType({}, {}))) {
     kernel.setPrivate();
     builder.setInsertionPointToStart(kernel.addEntryBlock());
-    Value result = clone(root);
-    mlir::func::ReturnOp::create(builder, root->getLoc(), result);
-    kernel.setType(builder.getFunctionType(kernel.front().getArgumentTypes(), result.getType()));
-    places.push_back(plan.places.at(root->getResult(0)));
+    SmallVector<Value> stored = plan.companions.lookup(root), results;
+    std::ranges::reverse(stored);
+    stored.push_back(root->getResult(0));
+    for (Value value : stored)
+      results.push_back(imported[false][value] = clone(value.getDefiningOp()));
+    mlir::func::ReturnOp::create(builder, root->getLoc(), results);
+    kernel.setType(
+        builder.getFunctionType(kernel.front().getArgumentTypes(), ValueRange(results).getTypes()));
+    for (Value value : stored)
+      places.push_back(plan.places.at(value));
     for (auto [slot, place] : llvm::enumerate(places))
       setStrides(slot, place.layout.strides);
-    if (llvm::any_of(places.back().layout.strides, isLong))
+    if (stored.size() == 1 && llvm::any_of(places.back().layout.strides, isLong))
       parameterize();
   }
 
@@ -198,7 +204,7 @@ private:
     if (slot < kernel.getNumArguments())
       kernel.setArgAttr(slot, stridesAttribute, attribute);
     else
-      kernel.setResultAttr(0, stridesAttribute, attribute);
+      kernel.setResultAttr(slot - kernel.getNumArguments(), stridesAttribute, attribute);
   }
 
   const FusionPlan &plan;
@@ -213,7 +219,8 @@ private:
 
 bool hasWork(const FusionPlan &plan, Operation *op) {
   if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
-      !plan.places.contains(op->getResult(0)) || typeOf(op->getResult(0)).getElementCount() == 0)
+      !plan.places.contains(op->getResult(0)) ||
+      (typeOf(op->getResult(0)).getElementCount() == 0 && !plan.companions.contains(op)))
     return false;
   return !isa<ConcatOp, CopyOp>(op) ||
          !llvm::all_of(op->getOpOperands(),
@@ -235,10 +242,14 @@ struct FusePass : impl::FuseBase<FusePass> {
     FusionPlan plan = planFusion(function, enabled);
 
     // Buffers go first: a concat's is written before the concat itself is reached.
+    llvm::DenseSet<Operation *> companions;
+    for (ArrayRef<Value> values : llvm::make_second_range(plan.companions))
+      for (Value value : values)
+        companions.insert(value.getDefiningOp());
     for (Operation *op : listOps(function)) {
       if (isa<BufferOp>(op))
         op->moveBefore(&block.front());
-      else if (hasWork(plan, op))
+      else if (hasWork(plan, op) && !companions.contains(op))
         outline(plan, op);
     }
     block.getTerminator()->setOperands(plan.outputs);

@@ -16,6 +16,8 @@ namespace {
 
 // These bound the code of one kernel, and with it compile time and the depth of recursion.
 constexpr size_t maxKernelOps = 256, maxPieces = 64, maxDemands = 16, maxIndexAtoms = 64;
+/// More streams than this defeat the prefetcher.
+constexpr size_t maxKernelResults = 8;
 /// A concat of more operands has each write itself in place, through kernels that deduplicate.
 constexpr size_t maxFusedOperands = 16;
 /// Shorter runs of a strided place would be written element by element.
@@ -30,14 +32,15 @@ uint64_t getIndexMask(ShapeRef index) {
   return mask;
 }
 
+/// The loops that compute one stored value, and its companions of the same shape.
 struct Kernel {
-  mlir::Block *block;
+  Operation *root;
   /// The extent of each loop index by id: the axes of the root, then those of a reduction.
   Shape extents;
   size_t rank = 0;
   /// Its emitter has loops of its own, which can neither be cut nor hold a reduction.
   bool isPlain = false;
-  bool hasReduction = false;
+  bool hasReduction = false, hasGather = false;
   size_t opCount = 0, pieceCount = 1;
   SmallVector<SmallVector<std::pair<unsigned, Expr>>> cuts;
 };
@@ -120,6 +123,7 @@ public:
 private:
   void visit(mlir::Block &block) {
     epilogues.insert_range(findEpilogues(block));
+    nextKernels.clear();
     for (Operation *op = block.getTerminator()->getPrevNode(); op; op = op->getPrevNode()) {
       if (auto branch = dyn_cast<IfOp>(op))
         visitIf(branch);
@@ -128,6 +132,7 @@ private:
       else if (!isa<ConstantOp, BufferOp, RequireOp>(op))
         visit(op);
     }
+    nextKernels.clear();
   }
 
   void visitIf(IfOp branch) {
@@ -182,11 +187,7 @@ private:
         bindCopy(scatter.getInputMutable(), {place, true, &scatter.getInputMutable()});
         value = scatter.getUpdates();
       }
-      Kernel &kernel =
-          kernels.emplace_back(Kernel{.block = op->getBlock(),
-                                      .extents = Shape(shapeOf(value)),
-                                      .rank = size_t(rankOf(value)),
-                                      .isPlain = isa<ScatterOp>(op) || epilogues.contains(op)});
+      Kernel &kernel = getKernel(op, shapeOf(value), wanted);
       wanted.demands = {
           {&kernel, isa<ScatterOp>(op) ? makeIndices(shapeOf(value)) : getDomainIndices(value)}};
       if (isa<ConcatOp, PadOp>(op) && !offerPieces(op, place))
@@ -199,6 +200,72 @@ private:
     }
     for (const Demand &demand : wanted.demands)
       demandOperands(op, demand);
+  }
+
+  //===--- Kernels ---===//
+
+  /// The loops in which to compute the stored result of `op`.
+  Kernel &getKernel(Operation *op, ShapeRef shape, const Wants &wanted) {
+    Operation *root = op;
+    if (canAccompany(op, wanted)) {
+      root = nextKernels[0]->root;
+      plan.companions[root].push_back(op->getResult(0));
+      for (Kernel *kernel : nextKernels)
+        if (ShapeRef(kernel->extents) == shape)
+          return *kernel;
+    } else {
+      nextKernels.clear();
+    }
+    nextKernels.push_back(
+        &kernels.emplace_back(Kernel{.root = root,
+                                     .extents = Shape(shape),
+                                     .rank = shape.size(),
+                                     .isPlain = isa<ScatterOp>(op) || epilogues.contains(op)}));
+    return kernels.back();
+  }
+
+  /// The next kernel can store a value on the side, if it either computes the value anyway or
+  /// sweeps over the same memory. Nothing else runs in between that could need the value.
+  bool canAccompany(Operation *op, const Wants &wanted) {
+    if (!fuse || nextKernels.empty() || !isa<MapOp, View>(op) || epilogues.contains(op))
+      return false;
+    Value value = op->getResult(0);
+    Operation *root = nextKernels[0]->root;
+    ShapeRef shape = shapeOf(value), other = shapeOf(root->getResult(0));
+    if (!isa<MapOp, View>(root) || plan.companions.lookup(root).size() + 1 >= maxKernelResults ||
+        shape.size() != other.size() || llvm::any_of(nextKernels, [](const Kernel *kernel) {
+          return kernel->isPlain || kernel->hasReduction || kernel->hasGather ||
+                 kernel->opCount >= maxKernelOps / 2;
+        }))
+      return false;
+    bool isComputedAnyway = false;
+    for (const Demand &demand : wanted.demands)
+      if (demand.kernel->root == root) {
+        if (ShapeRef(demand.kernel->extents) != shape || demand.index != makeIndices(shape) ||
+            demand.kernel->pieceCount > 1)
+          return false;
+        isComputedAnyway = true;
+      }
+    return isComputedAnyway || ((shape == other || shape.drop_back() == other.drop_back()) &&
+                                shareSource(value, root->getResult(0)));
+  }
+
+  /// Whether a tensor at least as large as `a` is close behind both values.
+  static bool shareSource(Value a, Value b) {
+    auto getSources = [](Value value) {
+      constexpr size_t searchLimit = 24;
+      llvm::SetVector<Value> sources;
+      sources.insert(value);
+      for (size_t next = 0; next < sources.size() && next < searchLimit; ++next)
+        if (Operation *op = sources[next].getDefiningOp(); op && isa<MapOp, SliceOp, ReshapeOp>(op))
+          sources.insert_range(op->getOperands());
+      return sources;
+    };
+    llvm::SetVector<Value> others = getSources(b);
+    return llvm::any_of(getSources(a), [&](Value source) {
+      return others.contains(source) && !source.getDefiningOp<BroadcastOp>() &&
+             typeOf(source).getElementCount().estimate() >= typeOf(a).getElementCount().estimate();
+    });
   }
 
   //===--- Store or recompute ---===//
@@ -314,7 +381,7 @@ private:
     if (isPreexisting(value))
       return;
     // Work from outside a region is done there, once.
-    if (value.getParentBlock() != demand.kernel->block) {
+    if (value.getParentBlock() != demand.kernel->root->getBlock()) {
       wants[value].needsMemory = true;
       return;
     }
@@ -332,6 +399,7 @@ private:
   void demandOperands(Operation *op, const Demand &demand) {
     Kernel &kernel = *demand.kernel;
     ++kernel.opCount;
+    kernel.hasGather |= isa<GatherOp>(op);
     if (auto view = dyn_cast<View>(op))
       return addDemand(op->getOperand(0),
                        {&kernel, view.getSourceIndex(demand.index), demand.share});
@@ -452,6 +520,8 @@ private:
   bool fuse;
   llvm::DenseMap<Operation *, Operation *> epilogues;
   std::deque<Kernel> kernels;
+  /// The loops of the first kernel after the op being visited.
+  SmallVector<Kernel *> nextKernels;
   llvm::DenseMap<Value, Wants> wants;
 };
 

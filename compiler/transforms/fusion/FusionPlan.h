@@ -13,10 +13,12 @@ struct Place {
 };
 
 struct FusionPlan {
-  /// Each op whose result is here is the root of a kernel.
+  /// Each op whose result is here is the root of a kernel, or another root's companion.
   llvm::DenseMap<Value, Place> places;
   /// The operands of a stored concat, pad, copy or scatter that their own kernels write into it.
   llvm::DenseSet<mlir::OpOperand *> holes;
+  /// For the root of a kernel, the earlier stored values that the kernel computes and stores too.
+  llvm::DenseMap<Operation *, SmallVector<Value>> companions;
   /// The buffer of each result of the function.
   SmallVector<Value> outputs;
 };
