@@ -3,12 +3,13 @@
 // Negating twice costs less than a trip through memory.
 
 !f32_n = !tenon.tensor<f32[n]>
+!f32_1 = !tenon.tensor<f32[1]>
 
-func.func @main(%x: !f32_n) -> (!f32_n, !f32_n) {
+func.func @main(%x: !f32_n) -> (!f32_n, !f32_1) {
   %a = tenon.map neg(%x) : (!f32_n) -> !f32_n
   %y = tenon.map sin(%a) : (!f32_n) -> !f32_n
-  %z = tenon.map cos(%a) : (!f32_n) -> !f32_n
-  return %y, %z : !f32_n, !f32_n
+  %z = tenon.reduce add %a axes [0] : (!f32_n) -> !f32_1
+  return %y, %z : !f32_n, !f32_1
 }
 
 // CHECK-COUNT-2: tenon.buffer
