@@ -57,12 +57,16 @@ private:
 
   int64_t getCost(Value value) const {
     Operation *op = value.getDefiningOp();
-    if (llvm::isa_and_present<BroadcastOp, ReshapeOp, TransposeOp>(op))
+    // Merging transposed axes takes a copy, which the forward pass may have to make anyway.
+    bool isCopy = llvm::isa_and_present<ReshapeOp>(op) &&
+                  op->getOperand(0).getDefiningOp<TransposeOp>() &&
+                  rankOf(value) < rankOf(op->getOperand(0));
+    if (llvm::isa_and_present<BroadcastOp, ReshapeOp, TransposeOp>(op) && !isCopy)
       return MinimumCut::infinite;
     double bytes = getByteSize(elementTypeOf(value));
     for (const Expr &extent : shapeOf(value))
       bytes *= double(std::max<int64_t>(extent.estimate(), 1));
-    double cost = isStored(value) && !llvm::isa_and_present<View>(op)
+    double cost = isStored(value) && !llvm::isa_and_present<SliceOp>(op)
                       ? bytes * storedByteCost
                       : bytes * extraByteCost + extraKernelCost;
     return int64_t(std::min(cost, double(MinimumCut::maxCost)));

@@ -207,7 +207,7 @@ constexpr Flag flags[] = {
      always<[](Options &o, StringRef value) { o.import.outputs.emplace_back(value); }>, true},
     {"--checkpoint", "FILE", importing, "Take the weights from a training checkpoint",
      store<&Options::checkpoint>, true},
-    {"--loss", "KIND", compiling, "With --grad, attach a loss: mse or cross-entropy", applyLoss,
+    {"--loss", "KIND", compiling, "Attach mse or cross-entropy to the first output", applyLoss,
      true},
     {"--complex-grad", "SCALE", compiling,
      "wirtinger (default) gives dL/dz-bar, and torch twice that", applyComplexGrad, true},

@@ -14,6 +14,17 @@ using mlir::OpBuilder;
 
 ValueRange getYielded(Block &block) { return block.getTerminator()->getOperands(); }
 
+/// The uses in `op`, at any depth, of the values that `block` defines.
+SmallVector<mlir::OpOperand *> findUses(Operation *op, Block &block) {
+  SmallVector<mlir::OpOperand *> uses;
+  op->walk([&](Operation *user) {
+    for (mlir::OpOperand &use : user->getOpOperands())
+      if (use.get().getParentBlock() == &block)
+        uses.push_back(&use);
+  });
+  return uses;
+}
+
 /// The rules have used values of `primal` in `derived`, where they are out of scope. This computes
 /// them again there, but for those that `known` has.
 void replayInto(Block &derived, Block &primal, mlir::IRMapping &known, OpBuilder &builder) {
@@ -24,11 +35,10 @@ void replayInto(Block &derived, Block &primal, mlir::IRMapping &known, OpBuilder
     builder.clone(*require);
   for (Operation *op : ops) {
     builder.setInsertionPoint(op);
-    replay(builder, primal, getDependencies(op), known);
-    op->walk([&](Operation *inner) {
-      for (mlir::OpOperand &operand : inner->getOpOperands())
-        operand.set(known.lookupOrDefault(operand.get()));
-    });
+    for (mlir::OpOperand *use : findUses(op, primal)) {
+      replay(builder, primal, use->get(), known);
+      use->set(known.lookup(use->get()));
+    }
   }
 }
 
@@ -177,10 +187,8 @@ private:
   /// Has the forward loop stack what the reverse body cannot compute cheaply.
   void readSavedValues() {
     llvm::SetVector<Value> needed;
-    for (Operation &op : *body)
-      for (Value input : getDependencies(&op))
-        if (input.getParentBlock() == &primal)
-          needed.insert(input);
+    for (mlir::OpOperand *use : findUses(draft, primal))
+      needed.insert(use->get());
     SmallVector<Value> saved = chooseSavedValues(primal, getYielded(primal), needed.getArrayRef());
     Operation *yield = primal.getTerminator();
     yield->insertOperands(yield->getNumOperands(), saved);
