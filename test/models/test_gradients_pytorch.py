@@ -10,7 +10,7 @@ import onnx
 import pytest
 from gradient_support import assert_gradients, run_gradients
 from pretrained import fetch, image_inputs, text_inputs
-from support import node, write_graph
+from support import node, run_model, write_graph
 
 pytestmark = pytest.mark.pretrained
 
@@ -33,12 +33,20 @@ def compare(torch, model, inputs, output, leaves, folder, *flags, tolerance=1e-4
     assert_gradients(actual, expected, tolerance)
 
 
-def export(torch, layer, x, folder):
+def export(torch, function, x, folder, layer=None):
+    """`layer` has the weights that `function` uses. Their names start with "layer."."""
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return function(x)
+
+    model = Model()
+    model.layer = layer
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # Folding would transpose and rename the weights.
         options = {"dynamo": False, "do_constant_folding": False, "opset_version": 17}
-        torch.onnx.export(layer, (x,), folder / "layer.onnx", input_names=["x"], **options)
+        torch.onnx.export(model.eval(), (x,), folder / "layer.onnx", input_names=["x"], **options)
     return folder / "layer.onnx"
 
 
@@ -73,11 +81,13 @@ def test_layer(name, torch, tmp_path):
     torch.manual_seed(0)
     shape, make = LAYERS[name]
     layer, x = randomize(torch, make(torch.nn)), torch.randn(shape, requires_grad=True)
-    output = layer(x)[0] if name in ("lstm", "gru") else layer(x)
-    leaves = {"x": x, **dict(layer.named_parameters())}
-    compare(
-        torch, export(torch, layer, x, tmp_path), [x.detach().numpy()], output, leaves, tmp_path
-    )
+
+    def apply(x):
+        return layer(x)[0] if name in ("lstm", "gru") else layer(x)
+
+    leaves = {"x": x, **dict(layer.named_parameters("layer"))}
+    model = export(torch, apply, x, tmp_path, layer)
+    compare(torch, model, [x.detach().numpy()], apply(x), leaves, tmp_path)
 
 
 TIES = {
@@ -90,18 +100,16 @@ TIES = {
 }
 
 
-@pytest.mark.parametrize("name", [*TIES, "max_pool", "softplus"])
+ACTIVATIONS = ["CELU", "ELU", "Hardtanh", "LeakyReLU", "Mish", "ReLU6", "SELU", "Softplus"]
+
+
+@pytest.mark.parametrize("name", [*TIES, *ACTIVATIONS, "MaxPool2d"])
 def test_ties_and_zeros(name, torch, tmp_path):
-    others = {"max_pool": torch.nn.MaxPool2d(3, 2, 1), "softplus": torch.nn.Softplus()}
-
-    class Layer(torch.nn.Module):
-        def forward(self, x):
-            return (TIES | others)[name](x)
-
+    function = TIES.get(name) or getattr(torch.nn, name)(*[3, 2, 1] if name == "MaxPool2d" else [])
     torch.manual_seed(0)
     x = torch.randint(-2, 3, (2, 3, 6, 5)).float().requires_grad_()
-    model = export(torch, Layer(), x, tmp_path)
-    compare(torch, model, [x.detach().numpy()], Layer()(x), {"x": x}, tmp_path)
+    model = export(torch, function, x, tmp_path)
+    compare(torch, model, [x.detach().numpy()], function(x), {"x": x}, tmp_path)
 
 
 UNARY = ["abs", "conj", "cos", "cosh", "exp", "imag", "log", "real", "sin", "sqrt", "tan", "tanh"]
@@ -139,8 +147,8 @@ def test_loss(loss, torch, tmp_path):
     else:
         target, function = torch.randint(3, (2, 11, 10)), torch.nn.functional.cross_entropy
         target[0, 0] = -100
-    model, arrays = export(torch, layer, x, tmp_path), [x.numpy(), target.numpy()]
-    leaves = dict(layer.named_parameters())
+    model, arrays = export(torch, layer, x, tmp_path, layer), [x.numpy(), target.numpy()]
+    leaves = dict(layer.named_parameters("layer"))
     compare(torch, model, arrays, function(layer(x), target), leaves, tmp_path, "--loss", loss)
 
 
@@ -154,7 +162,12 @@ def load_weights(torch, graph):
 
 
 def test_resnet18(torch, tmp_path):
-    """The exporter has folded the batch norms, so PyTorch runs the file's own nodes."""
+    """The exporter has folded the batch norms, so PyTorch runs the file's own nodes.
+
+    Of two million activations a few lie within rounding error of a kink. Falling on the other side
+    there moves a gradient by percents, even between PyTorch's own f32 and f64. So PyTorch is given
+    Tenon's activations, once they are seen to be the same but for rounding.
+    """
     functional = torch.nn.functional
     operators = {
         "Add": lambda a, x, y: x + y,
@@ -163,7 +176,6 @@ def test_resnet18(torch, tmp_path):
         "Gemm": lambda a, x, w, b: functional.linear(x, w, b),
         "GlobalAveragePool": lambda a, x: x.mean((2, 3), keepdim=True),
         "MaxPool": lambda a, x: functional.max_pool2d(x, 3, 2, 1),
-        "Relu": lambda a, x: x.relu(),
     }
     torch.manual_seed(0)
     path, inputs = fetch("resnet18"), image_inputs()
@@ -171,9 +183,17 @@ def test_resnet18(torch, tmp_path):
     leaves = {"image": torch.tensor(inputs["image"], requires_grad=True)}
     leaves |= load_weights(torch, graph)
     values = dict(leaves)
+    names = [step.output[0] for step in graph.node if step.op_type == "Relu"]
+    activations = run_model(path, inputs, tmp_path, *(f"--output-tensor={name}" for name in names))
     for step in graph.node:
         attributes = {a.name: onnx.helper.get_attribute_value(a) for a in step.attribute}
-        values[step.output[0]] = operators[step.op_type](attributes, *map(values.get, step.input))
+        operands = [values[name] for name in step.input]
+        if step.op_type == "Relu":
+            x, ours = operands[0], torch.tensor(activations.pop(0))
+            torch.testing.assert_close(ours, x.relu(), rtol=0, atol=1e-5 * float(ours.max()))
+            values[step.output[0]] = ours + (x - x.detach()) * (ours > 0)
+        else:
+            values[step.output[0]] = operators[step.op_type](attributes, *operands)
     compare(torch, path, inputs, values["logits"], leaves, tmp_path, tolerance=1e-3)
 
 

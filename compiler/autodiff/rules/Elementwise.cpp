@@ -47,38 +47,25 @@ struct Site {
 
 //===--- Min and max ---===//
 
-/// What an operand gets where the two are equal.
-enum class Tie : uint8_t { Half, All, Nothing };
+/// PyTorch's maximum and minimum halve the gradient of a tie, but its relu and clamp drop it. Here
+/// those are one function, so a constant operand is taken for a bound, except in these nodes.
+constexpr StringRef halvingNodeKinds[] = {"Max", "Min", "Celu", "Mish", "Softplus"};
 
-/// relu, clamp and maximum are all one function here, but PyTorch settles their ties in three ways.
-/// The kind of the model's node tells them apart.
-constexpr std::pair<StringRef, Tie> tiesByNodeKind[] = {
-    {"Clip", Tie::All},  {"Max", Tie::Half},  {"Min", Tie::Half},
-    {"Celu", Tie::Half}, {"Mish", Tie::Half}, {"Softplus", Tie::Half}};
-
-bool isConstantView(Value value) { return !!stripViews(value).getDefiningOp<ConstantOp>(); }
-
-Tie getTie(MapOp map, unsigned operand) {
+/// Whether `operand` gets nothing where it equals the other one.
+bool dropsTies(MapOp map, unsigned operand) {
   auto node = map.getLoc()->findInstanceOf<mlir::NameLoc>();
   auto kind = node ? dyn_cast<mlir::NameLoc>(node.getChildLoc()) : nullptr;
-  for (auto [name, tie] : tiesByNodeKind)
-    if (kind && kind.getName() == name)
-      return tie == Tie::All && operand == 1 ? Tie::Nothing : tie;
-  return isConstantView(map.getInputs()[1 - operand]) ? Tie::Nothing : Tie::Half;
+  return stripViews(map.getInputs()[1 - operand]).getDefiningOp<ConstantOp>() &&
+         !(kind && llvm::is_contained(halvingNodeKinds, kind.getName().getValue()));
 }
 
 /// `Loses` is the comparison under which an operand is not the result.
 template <Function Loses, Function LosesOrTies>
 Term extreme(const Site &s) {
-  switch (getTie(s.map, s.operand)) {
-  case Tie::Nothing: // The result tells as much as the operand, and is more likely to be stored.
+  // The result then tells as much as the operand, and is more likely to be stored.
+  if (dropsTies(s.map, s.operand))
     return unless(of(LosesOrTies, s.result, s.other()), s.g);
-  case Tie::All:
-    return unless(of(Loses, s.own(), s.other()), s.g);
-  case Tie::Half:
-    return unless(of(Loses, s.own(), s.other()), of(Select, of(Eq, s.x, s.y), s.g * 0.5, s.g));
-  }
-  llvm_unreachable("not a tie");
+  return unless(of(Loses, s.own(), s.other()), of(Select, of(Eq, s.x, s.y), s.g * 0.5, s.g));
 }
 
 //===--- Others that need more than a line ---===//
@@ -209,7 +196,7 @@ Derivative getDerivative(Function function) {
 
 Value matchRelu(Value value) {
   auto map = value.getDefiningOp<MapOp>();
-  if (!map || map.getFunction() != Max || getTie(map, 0) != Tie::Nothing)
+  if (!map || map.getFunction() != Max || !dropsTies(map, 0))
     return {};
   std::optional<HostTensor> bound = getSplat(map.getInputs()[1]);
   return bound && bound->getDouble(0) == 0 ? map.getInputs()[0] : Value();

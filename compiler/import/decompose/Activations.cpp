@@ -13,14 +13,15 @@ Value clamp(GraphBuilder &graph, Value x, GraphBuilder::Operand low, GraphBuilde
   return graph.map(Min, {graph.map(Max, {x, low}), high});
 }
 
+// At zero both sides agree, and PyTorch takes the gradient of the left one.
 Value leakyRelu(GraphBuilder &graph, Value x, GraphBuilder::Operand slope) {
-  Value isNegative = graph.map(Lt, {x, 0});
-  return graph.select(isNegative, graph.mul(x, slope), x);
+  Value isLeft = graph.map(Le, {x, 0});
+  return graph.select(isLeft, graph.mul(x, slope), x);
 }
 
 Value elu(GraphBuilder &graph, Value x, double alpha) {
-  Value isNegative = graph.map(Lt, {x, 0});
-  return graph.select(isNegative, graph.mul(graph.map(Expm1, {x}), alpha), x);
+  Value isLeft = graph.map(Le, {x, 0});
+  return graph.select(isLeft, graph.mul(graph.map(Expm1, {x}), alpha), x);
 }
 
 Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset) {

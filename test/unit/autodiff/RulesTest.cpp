@@ -90,9 +90,9 @@ TEST_CASE("ties follow PyTorch") {
     CHECK(g.getGradients(g.map(Min, {x, 0})) == Gradients{{1, 0.5, 0}});
   }
   SECTION("relu drops them") { CHECK(g.getGradients(g.map(Max, {x, 0})) == Gradients{{0, 0, 1}}); }
-  SECTION("clamp passes them") {
+  SECTION("clamp drops them") {
     asNode("Clip");
-    CHECK(g.getGradients(g.map(Min, {g.map(Max, {x, 0}), 1})) == Gradients{{0, 1, 1}});
+    CHECK(g.getGradients(g.map(Min, {g.map(Max, {x, -1}), 1})) == Gradients{{0, 1, 0}});
   }
   SECTION("abs is flat") { CHECK(g.getGradients(g.map(Abs, {x})) == Gradients{{-1, 0, 1}}); }
   SECTION("amax shares them") {
