@@ -21,9 +21,9 @@ namespace {
 constexpr int64_t panelBytes = 64;
 /// Fewer columns in a group would leave most of each vector empty.
 constexpr int64_t minGroupColumns = 4;
-/// A computed right-hand side is packed at run time when it outgrows the first-level cache and
-/// enough rows reuse it.
-constexpr int64_t minPackedBytes = 64 << 10, minPackedRows = 48;
+/// A computed operand is packed at run time if enough of the other operand reuses it, and it either
+/// outgrows the first-level cache or has steps so long that they fall into few of the cache's sets.
+constexpr int64_t minReuse = 32, minPackedBytes = 64 << 10, minPackedStepBytes = 1 << 10;
 /// Index expressions can double with each reshape of a chain of views.
 constexpr int maxChainWeight = 32, reshapeWeight = 6;
 
@@ -128,18 +128,40 @@ private:
             : llvm::is_contained(strides, std::nullopt) || isChannelsFirst(op, strides))
       op->setOperand(0, copy(op->getOperand(0)));
 
+    if (isa<MatMulOp>(op))
+      packTransposedLhs(op);
+
     Value rhs = op->getOperand(1), matrix = rhs;
     ShapeRef shape = shapeOf(rhs);
     size_t batchRank = isa<MatMulOp>(op) ? shape.size() - 2 : 0;
     if (auto broadcast = rhs.getDefiningOp<BroadcastOp>())
       if (shapeOf(broadcast.getInput()).drop_front(batchRank) == shape.drop_front(batchRank))
         matrix = broadcast.getInput();
+    int64_t rows = product(shapeOf(op->getResult(0)).drop_back()).estimate();
     Value &prepared = preparedMatrices[matrix][batchRank ? -1 : getGroupCount(op)];
     if (!prepared)
-      prepared = layOut(op, matrix, batchRank);
+      prepared = layOut(
+          matrix, batchRank, getGroupCount(op),
+          rows / std::max<int64_t>(product(shapeOf(matrix).take_front(batchRank)).estimate(), 1));
     builder.setInsertionPoint(op);
     op->setOperand(1, graph.broadcast(prepared, shape));
     releaseIfDead(rhs);
+  }
+
+  /// A transposed left-hand side, as in the gradient of a weight, is walked just like a right-hand
+  /// side, and gains as much from panels.
+  void packTransposedLhs(Operation *op) {
+    Value lhs = op->getOperand(0);
+    int64_t rank = rankOf(lhs);
+    if (getStrides(lhs)[rank - 2] != Expr(1) || isWeight(lhs))
+      return;
+    builder.setInsertionPoint(op);
+    Value matrix = graph.moveAxis(lhs, -1, -2);
+    // Its elements are read one at a time, so the copy takes more reuse to pay for.
+    Value packed = layOut(matrix, rank - 2, 1, shapeOf(op->getResult(0)).back().estimate() / 4);
+    builder.setInsertionPoint(op);
+    if (packed != matrix)
+      op->setOperand(0, graph.moveAxis(packed, -1, -2));
   }
 
   /// Frees a weight as soon as it is packed, so that the model is not in memory twice.
@@ -162,14 +184,22 @@ private:
   }
 
   /// `matrix` is [batch..., depth..., groups * columns]. Packed, it is stored as
-  /// [batch, groups, panels, depth, panel width] and seen through views in its old shape.
-  Value layOut(Operation *op, Value matrix, size_t batchRank) {
+  /// [batch, groups, panels, depth, panel width] and seen through views in its old shape. Each
+  /// element is used `reuse` times.
+  Value layOut(Value matrix, size_t batchRank, int64_t groups, int64_t reuse) {
     ShapeRef shape = shapeOf(matrix);
     ElementType type = elementTypeOf(matrix);
-    int64_t groups = getGroupCount(op), width = panelBytes / getByteSize(getComputeType(type));
+    int64_t size = getByteSize(type), width = panelBytes / getByteSize(getComputeType(type));
     Expr batch = product(shape.take_front(batchRank));
     Expr depth = product(shape.drop_front(batchRank).drop_back());
     Expr columns = floorDiv(shape.back(), groups), panels = ceilDiv(columns, width);
+
+    SmallVector<std::optional<Expr>> strides = getStrides(matrix);
+    bool canStream = strides.back() == Expr(1) &&
+                     !llvm::is_contained(ArrayRef(strides).drop_front(batchRank), std::nullopt);
+    bool isFar = (depth * columns).estimate() * size >= minPackedBytes ||
+                 strides[strides.size() - 2].value_or(0).estimate() * size >= minPackedStepBytes;
+    bool isPacked = strides[strides.size() - 2] == Expr(width) && columns == width;
 
     builder.setInsertionPointAfterValue(matrix);
     Value packed;
@@ -178,26 +208,17 @@ private:
     if (weight) {
       packed =
           graph.constant(pack(*weight, *getStaticShape({batch, groups, panels, depth, width})));
-    } else if (columns == panels * width && isWorthPacking(op, depth * columns, type)) {
+    } else if (columns == panels * width &&
+               (!canStream || (isFar && !isPacked && reuse >= minReuse))) {
       packed = copy(graph.transpose(graph.reshape(matrix, {batch, depth, groups, panels, width}),
                                     {0, 2, 3, 1, 4}));
     } else {
-      SmallVector<std::optional<Expr>> strides = getStrides(matrix);
-      bool canStream = strides.back() == Expr(1) &&
-                       !llvm::is_contained(ArrayRef(strides).drop_front(batchRank), std::nullopt);
       return canStream ? matrix : copy(matrix);
     }
     Value unpacked = graph.transpose(packed, {0, 3, 1, 2, 4});
     packedViews.insert(unpacked);
     unpacked = graph.reshape(unpacked, {batch, depth, groups, panels * width});
     return graph.reshape(graph.sliceAxis(unpacked, 3, 0, columns), shape);
-  }
-
-  static bool isWorthPacking(Operation *op, const Expr &elements, ElementType type) {
-    ShapeRef shape = shapeOf(op->getResult(0)).drop_back();
-    Expr rows = isa<MatMulOp>(op) ? shape.back() : product(shape);
-    return elements.estimate() * getByteSize(type) >= minPackedBytes &&
-           rows.estimate() >= minPackedRows;
   }
 
   static HostTensor pack(const HostTensor &weight, ArrayRef<int64_t> shape) {
