@@ -192,11 +192,12 @@ private:
 
     upcoming = getUpcoming(rhs[0], depth, firstTile);
 
-    Values sums;
-    for (size_t position = 0; position < lhs.size() * rhs.size(); ++position)
-      sums.push_back(nodes.getIdentity(Function::Add, sizes.type,
-                                       getLaneCount(columns[position % rhs.size()])));
+    // Narrow vectors at the edge accumulate at full width, and so share the broadcasts.
+    Values sums(lhs.size() * rhs.size(),
+                nodes.getIdentity(Function::Add, sizes.type, tiling.lanes));
     sums = emitDepth(depth, lhs, rhs, sums);
+    for (auto [position, sum] : llvm::enumerate(sums))
+      sum = nodes.memory.extract(sum, 0, getLaneCount(columns[position % rhs.size()]));
     if (spill)
       emitLoopedEpilogue(columns, sums);
     else
@@ -251,18 +252,14 @@ private:
   Values emitStep(ArrayRef<Access> lhs, ArrayRef<Access> rhs, ValueRange sums,
                   const Substitution &shift) {
     auto load = [&](const Access &access) {
-      return nodes.memory.load(access.slot, substitute(access.address, shift));
+      return nodes.memory.widen(nodes.memory.load(access.slot, substitute(access.address, shift)),
+                                tiling.lanes);
     };
     Values vectors = llvm::map_to_vector(rhs, load), updated;
     for (const Access &access : lhs) {
-      Value scalar = load(access);
-      for (Value vector : vectors) {
-        Value sum = sums[updated.size()];
-        unsigned count = tenon::getLaneCount(sum);
-        Value factor = nodes.memory.splat(scalar, count);
-        updated.push_back(
-            nodes.multiplyAdd(sizes.type, factor, nodes.memory.splat(vector, count), sum));
-      }
+      Value factor = load(access);
+      for (Value vector : vectors)
+        updated.push_back(nodes.multiplyAdd(sizes.type, factor, vector, sums[updated.size()]));
     }
     return updated;
   }

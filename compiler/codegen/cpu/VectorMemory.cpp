@@ -26,6 +26,16 @@ Value VectorMemory::splat(Value value, unsigned count) {
   return vector::BroadcastOp::create(builder, mlir::VectorType::get(count, value.getType()), value);
 }
 
+Value VectorMemory::widen(Value vector, unsigned count) {
+  int64_t own = getLaneCount(vector);
+  if (own == 1 || own == count)
+    return splat(vector, count);
+  SmallVector<int64_t> picks = llvm::to_vector(llvm::seq(own));
+  picks.resize(count, own);
+  Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(vector.getType()));
+  return vector::ShuffleOp::create(builder, vector, zeros, picks);
+}
+
 Value VectorMemory::extract(Value vector, int64_t first, int64_t count) {
   if (getLaneCount(vector) == count)
     return vector;

@@ -34,6 +34,8 @@ public:
   Value decode(unsigned slot, Value vector);
   /// Repeats a scalar or a vector of one lane; any other vector has `count` lanes already.
   Value splat(Value value, unsigned count);
+  /// Like `splat`, but a vector of several lanes is filled up with zeros.
+  Value widen(Value vector, unsigned count);
   /// Lanes [first, first + count) of a vector.
   Value extract(Value vector, int64_t first, int64_t count);
 
