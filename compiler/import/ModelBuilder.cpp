@@ -3,7 +3,6 @@
 
 #include "compiler/dialect/Constants.h"
 
-#include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
 
 #include <set>
@@ -240,10 +239,11 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
   function.setAllArgAttrs(nameAll(inputNames));
   function.setAllResultAttrs(nameAll(outputNames));
   // Backwards, so that users go before what they use.
-  body.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](Operation *op) {
+  SmallVector<Operation *> ops;
+  body.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+  for (Operation *op : llvm::reverse(ops))
     if (mlir::isOpTriviallyDead(op))
       op->erase();
-  });
 
   mlir::ScopedDiagnosticHandler handler(builder.getContext(), [&](mlir::Diagnostic &diagnostic) {
     graph.setLocation(diagnostic.getLocation());

@@ -166,7 +166,8 @@ def recurrences():
             ("bidirectional", 2, "clip = 2.0"),
         ]:
             yield case(
-                f"""top = ArgMax<keepdims = 0>(order)  count = Add(top, one)  n = Cast<to = 6>(count)
+                f"""top = ArgMax<keepdims = 0>(order)  count = Add(top, one)
+                n = Cast<to = 6>(count)
                 y, {", ".join(states.split())} = {layer}<hidden_size = 3, direction = "{direction}",
                   {extra}>(x, w, r, b, n, {initial})""",
                 outputs=f"y {states}",
@@ -198,7 +199,8 @@ def control_flow():
     )
     yield case(
         f"""{rows}  start = ReduceMax(x, front)
-        y, z = Loop<body = b (int64 i, bool go, float[] sum) => (bool on, float[] next, float[] row) {{
+        y, z = Loop<body = b (int64 i, bool go, float[] sum)
+                    => (bool on, float[] next, float[] row) {{
           on = Identity(go)  row = Gather(x, i)
           from = Unsqueeze(i, front)  to = Add(from, one)  same = Slice(x, from, to, front)
           next = Add(sum, same)
@@ -221,7 +223,8 @@ def control_flow():
     )
     yield case(
         """empty = SequenceEmpty()
-        all = Loop<body = b (int64 i, bool go, seq(float[]) list) => (bool on, seq(float[]) longer) {
+        all = Loop<body = b (int64 i, bool go, seq(float[]) list)
+                   => (bool on, seq(float[]) longer) {
           on = Identity(go)  row = Gather(x, i)  longer = SequenceInsert(list, row)
         }>(n, yes, empty)
         y = ConcatFromSequence<axis = 0>(all)""",

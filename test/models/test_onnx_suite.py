@@ -20,10 +20,14 @@ KNOWN_FAILURES = {
     r"element type (float8|float4|u?int[24] )": r".*(FLOAT[48]|INT[24]).*"
     r"|(de)?quantizelinear_(e4m3fn.*|e5m2|float4e2m1|u?int[24])",
     r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*",
-    r"the domain \"ai\.onnx\.": r"ai_onnx_ml_.*|adagrad.*|adam.*|(nesterov_)?momentum.*|gradient_of_.*",
-    r"only tensors can be": r"identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq.*"
-    r"|optional_get_element_(optional_.*|sequence)|optional_has_element_(empty_)?(optional|tensor)_input"
-    r"|sequence_(insert|map)_.*|split_to_sequence_.*",
+    r"the domain \"ai\.onnx\.": r"ai_onnx_ml_.*|adagrad.*|adam.*"
+    r"|(nesterov_)?momentum.*|gradient_of_.*",
+    r"only tensors can": r"identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq.*"
+    r"|optional_get_element_(optional_.*|sequence)"
+    r"|optional_has_element_(empty_)?(optional|tensor)_input"
+    r"|sequence_(insert|map)_.*|split_to_sequence_nokeepdims",
+    # These give sequences too, which shows only once `split` is bound.
+    r"\(split\) must be known": r"split_to_sequence_[12]",
     r"outside the model": r"image_decoder_.*|tfidfvectorizer_.*",
     r"deterministic|it is random": r"bernoulli.*|training_dropout(_default)?(_mask)?",
     r"sizes that depend on data": r"(compress|nonmaxsuppression|nonzero|unique)_.*",
@@ -41,12 +45,11 @@ def find_known_reason(case):
 @pytest.mark.parametrize("case", CASES)
 def test_case(case):
     model, reason = DATA / case / "model.onnx", find_known_reason(case)
-    if reason in [None, "DIFFERS"]:
-        process = tenon("check", model, "--data", DATA / case, status=1 if reason else 0)
-    else:
-        process = tenon("compile", model, "--emit", "import", status=1)
+    process = tenon("check", model, "--data", DATA / case, status=1 if reason else 0)
     if reason:
-        assert re.search(reason, process.stdout + process.stderr)
+        # `check` may stop at data that it cannot read, before it looks at the model.
+        if not re.search(reason, process.stdout + process.stderr):
+            assert re.search(reason, tenon("compile", model, "--emit", "import", status=1).stderr)
         pytest.xfail(reason)
 
 

@@ -121,7 +121,7 @@ const Operator operators[] = {
     {"BitwiseNot",     since(18), 1,          importUnary<Not>},
     {"BitwiseOr",      since(18), 2,          importBinary<Or>},
     {"BitwiseXor",     since(18), 2,          importBinary<Xor>},
-    {"Cast",           since(6),  1,          importCast, "Floats saturate when they become integers."},
+    {"Cast",           since(6),  1,          importCast, "From floats to integers it saturates."},
     {"CastLike",       since(15), 2,          importCast},
     {"Ceil",           since(1),  1,          importRounding<Ceil>},
     {"Clip",           {1, 10},   1,          importClip},
