@@ -14,10 +14,11 @@ tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   Split.cpp
   Sweep.cpp
   Targets.cpp
+  rules/Branches.cpp
   rules/Contractions.cpp
-  rules/ControlFlow.cpp
   rules/Elementwise.cpp
   rules/Indexing.cpp
+  rules/Loops.cpp
   rules/Movement.cpp
   rules/Phases.cpp
   rules/Pooling.cpp

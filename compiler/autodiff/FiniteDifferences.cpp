@@ -16,7 +16,7 @@ namespace {
 
 using Tensors = SmallVector<HostTensor>;
 
-constexpr double step = 0x1p-23;
+constexpr double step = 0x1p-23, steepSlope = 1e4;
 /// What the evaluator spends on an op of any size, in multiply-adds.
 constexpr double opOverhead = 300;
 /// A gradient that should cancel to zero keeps rounding errors in proportion to the other ones.
@@ -146,6 +146,14 @@ public:
     return rise;
   }
 
+  /// Whether a steep rise is a step of the function, which is as high over half the distance.
+  bool isJump(int32_t argument, int64_t position, double distance, double height) {
+    if (std::abs(height) < steepSlope * distance)
+      return false;
+    std::optional<Rise> half = llvm::expectedToOptional(climb(argument, position, distance / 2));
+    return half && std::abs(half->height) > 0.75 * std::abs(height);
+  }
+
 private:
   FuncOp function;
   const Gradient &layout;
@@ -197,7 +205,8 @@ llvm::Expected<FiniteDifferences> FiniteDifferences::measure(const Objective &ob
         return error;
       if (llvm::Error error = landscape.climb(target, position, distance).moveInto(right))
         return error;
-      if (std::isfinite(left.height) && std::isfinite(right.height))
+      if (std::isfinite(left.height) && std::isfinite(right.height) &&
+          !landscape.isJump(target, position, distance, right.height))
         slopes.push_back({position, std::min(-left.height, right.height) / unit,
                           std::max(-left.height, right.height) / unit,
                           std::max(left.noise, right.noise) / unit});

@@ -29,4 +29,30 @@ void replay(mlir::OpBuilder &builder, mlir::Block &block, ValueRange values,
     builder.clone(*op, known);
 }
 
+SmallVector<mlir::OpOperand *> findUses(Operation *op, mlir::Block &block) {
+  SmallVector<mlir::OpOperand *> uses;
+  op->walk([&](Operation *user) {
+    for (mlir::OpOperand &use : user->getOpOperands())
+      if (use.get().getParentBlock() == &block)
+        uses.push_back(&use);
+  });
+  return uses;
+}
+
+void replayInto(mlir::Block &derived, mlir::Block &primal, mlir::IRMapping &known,
+                mlir::OpBuilder &builder) {
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  auto ops = llvm::to_vector(llvm::make_pointer_range(derived));
+  builder.setInsertionPointToStart(&derived);
+  for (RequireOp require : primal.getOps<RequireOp>())
+    builder.clone(*require);
+  for (Operation *op : ops) {
+    builder.setInsertionPoint(op);
+    for (mlir::OpOperand *use : findUses(op, primal)) {
+      replay(builder, primal, use->get(), known);
+      use->set(known.lookup(use->get()));
+    }
+  }
+}
+
 } // namespace tenon::autodiff

@@ -15,4 +15,14 @@ llvm::DenseSet<Operation *> findProducers(mlir::Block &block, ValueRange values)
 void replay(mlir::OpBuilder &builder, mlir::Block &block, ValueRange values,
             mlir::IRMapping &known);
 
+/// The uses in `op`, at any depth, of the values that `block` defines.
+SmallVector<mlir::OpOperand *> findUses(Operation *op, mlir::Block &block);
+
+/// Rules have used values of `primal` in `derived`, where they are out of scope. This computes them
+/// again there, but for those that `known` has.
+void replayInto(mlir::Block &derived, mlir::Block &primal, mlir::IRMapping &known,
+                mlir::OpBuilder &builder);
+
+inline ValueRange getYielded(mlir::Block &block) { return block.getTerminator()->getOperands(); }
+
 } // namespace tenon::autodiff

@@ -107,7 +107,9 @@ class InputGradient {
 public:
   InputGradient(GraphBuilder &graph, ConvOp op, const WindowSource &source)
       : graph(graph), op(op), source(source), rank(rankOf(op) - 2), groups(int64_t(op.getGroups())),
-        filter(op.getFilter()), dilations(op.getDilations()) {}
+        filter(op.getFilter()),
+        strides(limitStrides(op.getStrides(), shapeOf(op.getInput()).drop_front())),
+        dilations(op.getDilations()) {}
 
   Value build(Value adjoint) {
     for (int64_t axis : llvm::seq(rank))
@@ -132,7 +134,7 @@ private:
   Value prepareAxis(int64_t axis, Value adjoint) {
     Expr origin = source.origin[axis + 1], extent = shapeOf(source.value)[axis + 1];
     Expr span = (graph.extent(filter, axis) - 1) * dilations[axis] + 1;
-    int64_t stride = op.getStrides()[axis];
+    int64_t stride = strides[axis];
     if (stride > 1 && span.isConstant()) {
       if (dilations[axis] > 1)
         filter = spreadAxis(graph, filter, axis, std::exchange(dilations[axis], 1));
@@ -151,7 +153,7 @@ private:
   Value convolveRuns(Value adjoint, Value taps, int64_t axis) {
     if (axis == rank)
       return convolve(adjoint, taps);
-    int64_t at = 2 * axis, stride = op.getStrides()[axis];
+    int64_t at = 2 * axis, stride = strides[axis];
     if (!phases[axis])
       return convolveRuns(adjoint, graph.unsqueeze(reverseAxis(graph, taps, at), at + 1), axis + 1);
     SmallVector<Value> parts;
@@ -201,7 +203,7 @@ private:
   const WindowSource &source;
   int64_t rank, groups;
   Value filter;
-  SmallVector<int64_t> dilations;
+  SmallVector<int64_t> strides, dilations;
   /// Of the axes that have a stride.
   SmallVector<std::optional<Phases>, 2> phases;
 };

@@ -10,6 +10,13 @@ WindowSource::WindowSource(Value input, const Sweep &sweep) : value(input), orig
   }
 }
 
+SmallVector<int64_t> limitStrides(Axes strides, ShapeRef extents) {
+  SmallVector<int64_t> limited;
+  for (auto [stride, extent] : llvm::zip(strides, extents))
+    limited.push_back(std::clamp<int64_t>(extent.getConstant().value_or(stride), 1, stride));
+  return limited;
+}
+
 Phases::Phases(int64_t span, int64_t stride, const Expr &origin, const Expr &extent)
     : span(span), stride(stride), origin(origin), extent(extent),
       firstBlock(floorDiv(origin, stride)), blocks(ceilDiv(origin + extent, stride) - firstBlock) {}

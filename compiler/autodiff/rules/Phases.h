@@ -19,6 +19,10 @@ struct WindowSource {
   Shape origin;
 };
 
+/// A stride beyond the end of its axis reaches no second position, so any such stride will do. This
+/// gives the least, which has the fewest phases.
+SmallVector<int64_t> limitStrides(Axes strides, ShapeRef extents);
+
 /// Consecutive phases that are under equally many offsets of the window.
 struct PhaseRun {
   int64_t first, count, taps;

@@ -27,10 +27,11 @@ SmallVector<Offset> listCoordinates(Axes extents) {
 class Pool {
 public:
   Pool(PoolOp op, Sweep &sweep)
-      : op(op), sweep(sweep), graph(sweep.graph), source(op.getInput(), sweep) {
+      : op(op), sweep(sweep), graph(sweep.graph), source(op.getInput(), sweep),
+        strides(limitStrides(op.getStrides(), shapeOf(op.getInput()))) {
     for (int64_t axis : llvm::seq(rankOf(op))) {
       spans.push_back((op.getWindow()[axis] - 1) * op.getDilations()[axis] + 1);
-      phases.emplace_back(spans[axis], op.getStrides()[axis], source.origin[axis],
+      phases.emplace_back(spans[axis], strides[axis], source.origin[axis],
                           shapeOf(source.value)[axis]);
     }
   }
@@ -96,7 +97,7 @@ private:
       auto number = double(getNumber(offset));
       if (number == 0)
         continue;
-      Value element = graph.slice(op.getInput(), toShape(offset), op.getStrides(), shapeOf(op));
+      Value element = graph.slice(op.getInput(), toShape(offset), strides, shapeOf(op));
       winners = winners ? graph.select(attains(graph, element, op), number, winners)
                         : graph.splat(winnerType, shapeOf(op), number);
     }
@@ -121,7 +122,7 @@ private:
     for (const Offset &tap : listCoordinates(taps)) {
       HostTensor numbers(winnerType, tableShape);
       for (auto [position, offset] : llvm::enumerate(listCoordinates(counts))) {
-        for (auto [distance, steps, stride] : llvm::zip(offset, tap, op.getStrides()))
+        for (auto [distance, steps, stride] : llvm::zip(offset, tap, strides))
           distance += steps * stride;
         numbers.set(int64_t(position), double(getNumber(offset)));
       }
@@ -150,7 +151,7 @@ private:
     shape.push_back(product(window));
     SmallVector<Value> indices;
     Offset axes;
-    for (auto [axis, stride, dilation] : llvm::enumerate(op.getStrides(), op.getDilations())) {
+    for (auto [axis, stride, dilation] : llvm::enumerate(strides, op.getDilations())) {
       axes.push_back(window[axis] == 1 && stride == 1 ? int64_t(axis) : -1);
       if (axes.back() >= 0)
         continue;
@@ -177,7 +178,7 @@ private:
   Sweep &sweep;
   GraphBuilder &graph;
   WindowSource source;
-  Offset spans;
+  Offset strides, spans;
   SmallVector<Phases, 4> phases;
 };
 

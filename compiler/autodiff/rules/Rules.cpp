@@ -16,7 +16,7 @@ static constexpr Rule withoutGradient[] = {
 const Rule *findRule(mlir::OperationName op) {
   for (ArrayRef<Rule> family :
        {elementwiseRules, movementRules, contractionRules, reductionRules, poolingRules,
-        indexingRules, controlFlowRules, ArrayRef(withoutGradient)})
+        indexingRules, branchRules, loopRules, ArrayRef(withoutGradient)})
     for (const Rule &row : family)
       if (row.op == op.getStringRef())
         return &row;

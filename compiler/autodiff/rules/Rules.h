@@ -23,8 +23,8 @@ constexpr Rule rule{Op::getOperationName(), [](Operation *op, Sweep &sweep) {
 template <typename Op>
 constexpr Rule noGradient{Op::getOperationName(), nullptr};
 
-extern const ArrayRef<Rule> contractionRules, controlFlowRules, elementwiseRules, indexingRules,
-    movementRules, poolingRules, reductionRules;
+extern const ArrayRef<Rule> branchRules, contractionRules, elementwiseRules, indexingRules,
+    loopRules, movementRules, poolingRules, reductionRules;
 
 /// Null if the op has no row.
 const Rule *findRule(mlir::OperationName op);

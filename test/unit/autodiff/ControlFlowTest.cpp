@@ -37,6 +37,16 @@ TEST_CASE("a recurrent cell") {
   }));
 }
 
+TEST_CASE("a weight that a loop uses in several ways") {
+  GradientGraph g;
+  Value weight = g.random({4, 4}), start = g.random({1, 4});
+  g.check(g.loop(GENERATE(0, 3), start, [&](const Expr &, ValueRange state) {
+    Value hidden = g.map(Sin, {g.matmul(state[0], weight)});
+    hidden = g.mul(hidden, g.reduce(Add, weight, 0));
+    return Values{g.matmul(hidden, g.transpose(weight, {1, 0}))};
+  }));
+}
+
 TEST_CASE("carried values") {
   GradientGraph g;
   Value x = g.random({3}), y = g.random({3});

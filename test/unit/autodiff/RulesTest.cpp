@@ -120,6 +120,12 @@ TEST_CASE("singular points have PyTorch's finite gradients") {
   SECTION("atan2") { CHECK(g.getGradients(g.map(Atan2, {x, y})) == Gradients{{0, 0.5}, {0, 0}}); }
 }
 
+TEST_CASE("staircases are flat, at their steps too") {
+  GradientGraph g;
+  Value x = g.given({3}, {0, 1, 0.5});
+  g.check({g.map(Sign, {x}), g.map(Floor, {x}), x});
+}
+
 TEST_CASE("a product with no, one and two zeros") {
   GradientGraph g;
   Value x = g.given({3, 3}, {2, 3, 4, 2, 0, 4, 0, 3, 0});

@@ -60,6 +60,10 @@ TEST_CASE("other convolutions") {
     Value x = g.pad(g.random({1, 4, 2}), g.scalar(ElementType::F64, 1), {1, 1, 1}, {0, 0, 1});
     g.check(g.conv(x, g.random({3, 4, 2}), 2, 1, 1));
   }
+  SECTION("a stride far beyond the input") {
+    Value x = g.random({1, 4, 2}), pooled = g.pool(Max, x, {1, 3, 1}, {1, 1 << 30, 1}, {1, 1, 1});
+    g.check({g.conv(x, g.random({3, 2, 2}), 1 << 30, 1, 1), pooled});
+  }
   SECTION("an empty batch") {
     Value x = g.random({g.dimension("batch", 0), 4, 2});
     CHECK(g.getGradients(g.conv(x, g.random({1, 2, 1}), 2, 1, 1))[1] == Doubles{0, 0});

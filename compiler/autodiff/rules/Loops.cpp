@@ -1,8 +1,9 @@
-// The gradients of if and loop. A branch is run again where its adjoints are derived. A loop stacks
-// what its body's adjoints need, and a second loop reads that from the last iteration to the first.
+// The gradient of a loop. The loop stacks what its body's adjoints need, and a second loop reads
+// that from the last iteration to the first.
 #include "compiler/autodiff/Replay.h"
 #include "compiler/autodiff/SavedValues.h"
 #include "compiler/autodiff/rules/Rules.h"
+#include "compiler/transforms/Rewriting.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 
@@ -11,77 +12,6 @@ namespace {
 
 using mlir::Block;
 using mlir::OpBuilder;
-
-ValueRange getYielded(Block &block) { return block.getTerminator()->getOperands(); }
-
-/// The uses in `op`, at any depth, of the values that `block` defines.
-SmallVector<mlir::OpOperand *> findUses(Operation *op, Block &block) {
-  SmallVector<mlir::OpOperand *> uses;
-  op->walk([&](Operation *user) {
-    for (mlir::OpOperand &use : user->getOpOperands())
-      if (use.get().getParentBlock() == &block)
-        uses.push_back(&use);
-  });
-  return uses;
-}
-
-/// The rules have used values of `primal` in `derived`, where they are out of scope. This computes
-/// them again there, but for those that `known` has.
-void replayInto(Block &derived, Block &primal, mlir::IRMapping &known, OpBuilder &builder) {
-  OpBuilder::InsertionGuard guard(builder);
-  auto ops = llvm::to_vector(llvm::make_pointer_range(derived));
-  builder.setInsertionPointToStart(&derived);
-  for (RequireOp require : primal.getOps<RequireOp>())
-    builder.clone(*require);
-  for (Operation *op : ops) {
-    builder.setInsertionPoint(op);
-    for (mlir::OpOperand *use : findUses(op, primal)) {
-      replay(builder, primal, use->get(), known);
-      use->set(known.lookup(use->get()));
-    }
-  }
-}
-
-//===--- If ---===//
-
-void differentiateIf(Operation *op, Sweep &sweep) {
-  GraphBuilder &graph = sweep.graph;
-  OpBuilder &builder = graph.getOpBuilder();
-  auto adjoints = llvm::map_to_vector(op->getResults(), [&](Value x) { return sweep.take(x); });
-  auto draft = IfOp::create(builder, op->getLoc(), mlir::TypeRange(), op->getOperand(0));
-
-  SmallVector<Sweep, 2> branches;
-  llvm::SetVector<Value> captured;
-  for (auto [primal, derived] : llvm::zip(op->getRegions(), draft->getRegions())) {
-    builder.createBlock(&derived);
-    Sweep &branch = branches.emplace_back(sweep.nest());
-    for (auto [value, adjoint] : llvm::zip(getYielded(primal.front()), adjoints))
-      branch.add(value, adjoint);
-    branch.run(primal.front());
-    captured.insert_range(branch.getPending());
-  }
-  for (auto [primal, derived, branch] :
-       llvm::zip(op->getRegions(), draft->getRegions(), branches)) {
-    builder.setInsertionPointToEnd(&derived.front());
-    SmallVector<Value> results;
-    for (Value value : captured)
-      results.push_back(branch.takeOrZeros(value));
-    YieldOp::create(builder, op->getLoc(), results);
-    mlir::IRMapping known;
-    replayInto(derived.front(), primal.front(), known, builder);
-  }
-
-  builder.setInsertionPointAfter(draft);
-  auto result = IfOp::create(builder, op->getLoc(), ValueRange(captured.getArrayRef()).getTypes(),
-                             op->getOperand(0));
-  result.getThenRegion().takeBody(draft.getThenRegion());
-  result.getElseRegion().takeBody(draft.getElseRegion());
-  draft.erase();
-  for (auto [value, adjoint] : llvm::zip(captured, result.getResults()))
-    sweep.add(value, adjoint);
-}
-
-//===--- Loop ---===//
 
 /// Gives the loop's results the types that go with what `body` yields.
 LoopOp createLoop(OpBuilder &builder, LoopOp like, ValueRange initial, mlir::Region &body) {
@@ -122,16 +52,47 @@ public:
     draft.erase();
     for (auto [receiver, adjoint] : llvm::zip(receivers, results))
       outer.add(receiver, adjoint);
-    for (auto [item, stack] : llvm::zip(items, results.drop_front(receivers.size())))
-      addStack(item, stack);
+    stacks = results.drop_front(receivers.size());
+    for (const Item &item : items)
+      addStack(item, getStack(item.stacked));
+    for (const Product &product : products)
+      addProduct(product);
   }
 
 private:
+  /// A value of the reverse body that the loop stacks.
+  struct Stacked {
+    size_t position;
+    TensorType type;
+  };
+
   /// The gradient of a slice of `whole`, a value from outside, that moves with the counter.
   struct Item {
     Value whole;
     Piece piece;
+    Stacked stacked;
   };
+
+  /// A contribution to a weight: `lhs` transposed times `rhs`, and then `views`, last first. Summed
+  /// over the iterations that is one deeper product.
+  struct Product {
+    Value weight;
+    Stacked lhs, rhs;
+    SmallVector<std::pair<TensorType, SmallVector<int64_t>>, 2> views;
+  };
+
+  Stacked stack(Value value) {
+    TensorType type = typeOf(value);
+    if (auto reshape = value.getDefiningOp<ReshapeOp>())
+      value = reshape.getInput();
+    return {stackedValues.try_emplace(value, stackedValues.size()).first->second, type};
+  }
+  /// The last iteration comes first.
+  Value getStack(const Stacked &stacked) {
+    Shape shape{count};
+    llvm::append_range(shape, stacked.type.getShape());
+    return graph.reshape(stacks[stacked.position], shape);
+  }
 
   Expr getIteration() const { return Expr::symbol(counter); }
   Expr atIteration(const Expr &expr, const Expr &iteration) const {
@@ -173,15 +134,63 @@ private:
       llvm::erase_if(inner.getContributions(captured).pieces, [&](const Piece &piece) {
         if (isFixed(piece, counter))
           return false;
-        items.push_back({captured, piece});
+        items.push_back({captured, piece, stack(piece.value)});
         return true;
       });
-      if (Value contribution = inner.take(captured))
+      if (Value contribution = postponeProducts(captured, inner.take(captured)))
         yielded.push_back(graph.add(carry(captured, {}), contribution));
     }
-    for (const Item &item : items)
-      yielded.push_back(item.piece.value);
+    llvm::append_range(yielded, stackedValues.keys());
     YieldOp::create(builder, loop.getLoc(), yielded);
+    eraseDeadOps(*body);
+  }
+
+  /// Takes the terms that are better computed after the loop out of a sum, which may leave null.
+  Value postponeProducts(Value weight, Value sum) {
+    SmallVector<Value> kept;
+    while (sum) {
+      // Contributions are added on the right.
+      auto map = sum.getDefiningOp<MapOp>();
+      bool isSum = map && map.getFunction() == Function::Add && map->getBlock() == body;
+      if (Value term = isSum ? map.getInputs()[1] : sum; !postponeProduct(weight, term))
+        kept.push_back(term);
+      sum = isSum ? map.getInputs()[0] : Value();
+    }
+    for (Value term : llvm::reverse(kept))
+      sum = sum ? graph.add(sum, term) : term;
+    return sum;
+  }
+
+  bool postponeProduct(Value weight, Value term) {
+    Product product{weight};
+    for (; llvm::isa_and_present<ReshapeOp, TransposeOp>(term.getDefiningOp());
+         term = term.getDefiningOp()->getOperand(0)) {
+      auto transpose = term.getDefiningOp<TransposeOp>();
+      product.views.emplace_back(typeOf(term), transpose ? transpose.getPermutation() : Axes());
+    }
+    auto matmul = term.getDefiningOp<MatMulOp>();
+    if (!matmul || matmul->getBlock() != body || rankOf(matmul) != 2)
+      return false;
+    // Stacking the operands must move less than updating the sum would.
+    auto getSize = [](Value value) { return typeOf(value).getElementCount().estimate(); };
+    if (getSize(matmul.getLhs()) + getSize(matmul.getRhs()) > getSize(matmul))
+      return false;
+    product.lhs = stack(graph.transpose(matmul.getLhs(), {1, 0}));
+    product.rhs = stack(matmul.getRhs());
+    products.push_back(product);
+    return true;
+  }
+
+  void addProduct(const Product &product) {
+    auto getRows = [&](const Stacked &stacked) {
+      return replaceAxes(graph, getStack(stacked), 0, 2, count * stacked.type.getShape()[0]);
+    };
+    Value lhs = graph.transpose(getRows(product.lhs), {1, 0});
+    Value sum = graph.matmul(lhs, getRows(product.rhs));
+    for (const auto &[type, permutation] : llvm::reverse(product.views))
+      sum = permutation.empty() ? graph.reshape(sum, type.getShape())
+                                : graph.transpose(sum, permutation);
+    outer.add(product.weight, sum);
   }
 
   /// Has the forward loop stack what the reverse body cannot compute cheaply.
@@ -228,7 +237,7 @@ private:
         moving.push_back(int64_t(axis));
     }
     int64_t axis = moving.front();
-    Expr extent = shapeOf(item.piece.value)[axis];
+    Expr extent = item.stacked.type.getShape()[axis];
     std::optional<Expr> stride = starts[axis].getStride(0);
     bool isRow = stride && stride->isConstant() && extent == 1;
     if (moving.size() > 1 || (!isRow && stride != extent * item.piece.steps[axis]))
@@ -263,15 +272,18 @@ private:
   /// For each carried value of the reverse loop.
   SmallVector<Value> initial, receivers;
   SmallVector<Item, 0> items;
+  SmallVector<Product, 0> products;
+  /// The position of each among `stacks`, the last results of the reverse loop.
+  llvm::MapVector<Value, size_t> stackedValues;
+  ValueRange stacks;
 };
 
 void differentiateLoop(Operation *op, Sweep &sweep) { ReverseLoop(cast<LoopOp>(op), sweep).run(); }
 
-constexpr Rule rules[] = {{IfOp::getOperationName(), differentiateIf},
-                          {LoopOp::getOperationName(), differentiateLoop}};
+constexpr Rule rules[] = {{LoopOp::getOperationName(), differentiateLoop}};
 
 } // namespace
 
-const ArrayRef<Rule> controlFlowRules = rules;
+const ArrayRef<Rule> loopRules = rules;
 
 } // namespace tenon::autodiff
