@@ -278,7 +278,13 @@ private:
   ValueRange stacks;
 };
 
-void differentiateLoop(Operation *op, Sweep &sweep) { ReverseLoop(cast<LoopOp>(op), sweep).run(); }
+void differentiateLoop(Operation *op, Sweep &sweep) {
+  auto loop = cast<LoopOp>(op);
+  if (loop.getTripCount() != 0)
+    return ReverseLoop(loop, sweep).run();
+  for (auto [initial, result] : llvm::zip(loop.getInitial(), loop.getResults()))
+    sweep.add(initial, sweep.take(result));
+}
 
 constexpr Rule rules[] = {{LoopOp::getOperationName(), differentiateLoop}};
 
