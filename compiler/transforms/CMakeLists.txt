@@ -11,6 +11,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   fusion/Epilogues.cpp
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp
+  fusion/FusionRules.cpp
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp
   memory/PlanMemory.cpp

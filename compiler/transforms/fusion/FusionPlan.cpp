@@ -8,92 +8,14 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Seams.h"
 #include "compiler/transforms/fusion/Epilogues.h"
+#include "compiler/transforms/fusion/FusionRules.h"
 
 #include <deque>
 
 namespace tenon {
 namespace {
 
-// These bound the code of one kernel, and with it compile time and the depth of recursion.
-constexpr size_t maxKernelOps = 256, maxPieces = 64, maxDemands = 16, maxIndexAtoms = 64;
-/// More streams than this defeat the prefetcher.
-constexpr size_t maxKernelResults = 8;
-/// A concat of more operands has each write itself in place, through kernels that deduplicate.
-constexpr size_t maxFusedOperands = 16;
-/// Shorter runs of a strided place would be written element by element.
-constexpr int64_t minPlacedRun = 16;
-/// What storing an element and loading it again costs, in the units of Functions.def.
-constexpr double roundTripCost = 6;
-
-uint64_t getIndexMask(ShapeRef index) {
-  uint64_t mask = 0;
-  for (const Expr &coordinate : index)
-    mask |= coordinate.getIndexMask();
-  return mask;
-}
-
-/// The loops that compute one stored value, and its companions of the same shape.
-struct Kernel {
-  Operation *root;
-  /// The extent of each loop index by id: the axes of the root, then those of a reduction.
-  Shape extents;
-  size_t rank = 0;
-  /// Its emitter has loops of its own, which can neither be cut nor hold a reduction.
-  bool isPlain = false;
-  bool hasReduction = false, hasGather = false;
-  size_t opCount = 0, pieceCount = 1;
-  SmallVector<SmallVector<std::pair<unsigned, Expr>>> cuts;
-};
-
-/// A kernel evaluates element `index` of a value.
-struct Demand {
-  Kernel *kernel;
-  Shape index;
-  /// The part of the kernel's iterations in which it does so.
-  double share = 1;
-
-  /// Work that does not depend on the inner loops is hoisted out of them.
-  double countEvaluations() const {
-    double count = share;
-    for (const Expr &extent :
-         ShapeRef(kernel->extents).take_front(llvm::bit_width(getIndexMask(index))))
-      count *= double(extent.estimate());
-    return count;
-  }
-};
-
-/// A place that is ready for a value.
-struct Offer {
-  Place place;
-  /// Otherwise the value takes it only if it is stored anyway.
-  bool isBinding;
-  /// The operand that need not be copied if the offer is taken.
-  mlir::OpOperand *hole;
-};
-
-/// What the users of a value ask of it.
-struct Wants {
-  SmallVector<Demand, 2> demands;
-  std::optional<Offer> offer;
-  /// A user addresses it in memory, through views at most.
-  bool needsMemory = false;
-};
-
-/// The number of innermost elements that lie side by side.
-int64_t getContiguousRun(ShapeRef shape, ShapeRef strides) {
-  Expr run = 1;
-  for (auto [extent, stride] : llvm::zip(llvm::reverse(shape), llvm::reverse(strides))) {
-    if (extent != 1 && stride != run)
-      break;
-    run *= extent;
-  }
-  return run.estimate();
-}
-
-bool isWorthWritingTo(ShapeRef shape, const Layout &layout) {
-  return getContiguousRun(shape, layout.strides) >=
-         std::min(minPlacedRun, product(shape).estimate());
-}
+using namespace fusion;
 
 /// The layout for the operand of a view that gives its result `layout`.
 std::optional<Layout> getSourceLayout(Operation *view, const Layout &layout) {
@@ -250,24 +172,6 @@ private:
                                 shareSource(value, root->getResult(0)));
   }
 
-  /// Whether a tensor at least as large as `a` is close behind both values.
-  static bool shareSource(Value a, Value b) {
-    auto getSources = [](Value value) {
-      constexpr size_t searchLimit = 24;
-      llvm::SetVector<Value> sources;
-      sources.insert(value);
-      for (size_t next = 0; next < sources.size() && next < searchLimit; ++next)
-        if (Operation *op = sources[next].getDefiningOp(); op && isa<MapOp, SliceOp, ReshapeOp>(op))
-          sources.insert_range(op->getOperands());
-      return sources;
-    };
-    llvm::SetVector<Value> others = getSources(b);
-    return llvm::any_of(getSources(a), [&](Value source) {
-      return others.contains(source) && !source.getDefiningOp<BroadcastOp>() &&
-             typeOf(source).getElementCount().estimate() >= typeOf(a).getElementCount().estimate();
-    });
-  }
-
   //===--- Store or recompute ---===//
 
   bool mustStore(Operation *op, const Wants &wanted) {
@@ -291,88 +195,6 @@ private:
     if (isReducing(op))
       return wanted.demands.size() != 1 || !canNestReduction(op, wanted.demands[0]);
     return !isWorthRecomputing(op, wanted);
-  }
-
-  static bool isOversized(const Demand &demand) {
-    size_t atoms = 0;
-    for (const Expr &coordinate : demand.index)
-      coordinate.walk([&](const Atom &) { ++atoms; });
-    return atoms > maxIndexAtoms || demand.kernel->opCount >= maxKernelOps;
-  }
-
-  static bool isWorthRecomputing(Operation *op, const Wants &wanted) {
-    double evaluations = 0;
-    for (const Demand &demand : wanted.demands)
-      evaluations += demand.countEvaluations();
-    auto size = double(typeOf(op->getResult(0)).getElementCount().estimate());
-    if (evaluations <= size * 1.01)
-      return true;
-    auto map = dyn_cast<MapOp>(op);
-    if (!map || (evaluations - size) * std::max(getInfo(map.getFunction()).cost, 1U) >
-                    size * roundTripCost / 2)
-      return false;
-    // Its place has to be written anyway, and recomputing it would repeat its operands too.
-    if (wanted.offer && llvm::any_of(op->getOperands(), [](Value operand) {
-          Operation *producer = stripViews(operand).getDefiningOp();
-          return producer && !isa<ConstantOp>(producer);
-        }))
-      return false;
-    if (llvm::all_equal(llvm::map_range(wanted.demands, [](auto &d) { return d.kernel; })))
-      return true;
-    // Across kernels the operands come from memory again: that pays only if there is just one.
-    return !wanted.offer && llvm::count_if(op->getOperands(), [&](Value operand) {
-                              return stripViews(operand).getType() == operand.getType() ||
-                                     !operand.getDefiningOp<BroadcastOp>();
-                            }) == 1;
-  }
-
-  /// A reduction joins a kernel only where each of its results is then computed once.
-  static bool canNestReduction(Operation *op, const Demand &demand) {
-    if (demand.kernel->isPlain || demand.kernel->hasReduction || demand.kernel->pieceCount > 1 ||
-        demand.countEvaluations() > double(typeOf(op->getResult(0)).getElementCount().estimate()))
-      return false;
-    if (!isNormalization(op))
-      return true;
-    SmallVector<int64_t> axes = getReducedAxes(op);
-    uint64_t along = 0, across = 0;
-    for (auto [axis, coordinate] : llvm::enumerate(demand.index))
-      (llvm::is_contained(axes, int64_t(axis)) ? along : across) |= coordinate.getIndexMask();
-    return (along & across) == 0;
-  }
-
-  /// The cuts that make `op` plain in the loops of a demand, if there are such.
-  static std::optional<SmallVector<std::pair<unsigned, Expr>>> findCuts(Operation *op,
-                                                                        const Demand &demand) {
-    SmallVector<std::pair<unsigned, Expr>> cuts;
-    for (const Seam &seam : getSeams(op)) {
-      if (isPastSeam(demand.index[seam.axis], seam.position).has_value())
-        continue;
-      std::optional<Cut> cut = findCut(demand.index[seam.axis], seam.position);
-      if (!cut || cut->index >= demand.kernel->rank)
-        return std::nullopt;
-      cuts.emplace_back(cut->index, cut->position);
-    }
-    return cuts;
-  }
-
-  static size_t countNewPieces(const Kernel &kernel, ArrayRef<std::pair<unsigned, Expr>> cuts) {
-    return llvm::is_contained(kernel.cuts, cuts) ? 1 : cuts.size() + 1;
-  }
-
-  static bool canCut(Operation *op, ArrayRef<Demand> demands) {
-    if (op->getNumOperands() > maxFusedOperands)
-      return false;
-    llvm::SmallDenseMap<Kernel *, size_t> pieces;
-    for (const Demand &demand : demands) {
-      const Kernel &kernel = *demand.kernel;
-      auto cuts = findCuts(op, demand);
-      if (!cuts || (!cuts->empty() && (kernel.isPlain || kernel.hasReduction)))
-        return false;
-      size_t &count = pieces.try_emplace(demand.kernel, kernel.pieceCount).first->second;
-      if ((count *= countNewPieces(kernel, *cuts)) > maxPieces)
-        return false;
-    }
-    return true;
   }
 
   //===--- Demands ---===//
@@ -417,7 +239,7 @@ private:
 
   void demandPieces(Operation *op, const Demand &demand) {
     Kernel &kernel = *demand.kernel;
-    auto cuts = findCuts(op, demand).value_or(SmallVector<std::pair<unsigned, Expr>>());
+    auto cuts = findCuts(op, demand).value_or(Cuts());
     kernel.pieceCount *= countNewPieces(kernel, cuts);
     kernel.cuts.push_back(cuts);
     auto size = [](Value value) { return double(typeOf(value).getElementCount().estimate()); };

@@ -1,0 +1,133 @@
+// The cost rules of fusion.
+#include "compiler/transforms/fusion/FusionRules.h"
+
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Seams.h"
+
+namespace tenon::fusion {
+
+/// Shorter runs of a strided place would be written element by element.
+constexpr int64_t minPlacedRun = 16;
+/// What storing an element and loading it again costs, in the units of Functions.def.
+constexpr double roundTripCost = 6;
+
+uint64_t getIndexMask(ShapeRef index) {
+  uint64_t mask = 0;
+  for (const Expr &coordinate : index)
+    mask |= coordinate.getIndexMask();
+  return mask;
+}
+
+/// The number of innermost elements that lie side by side.
+static int64_t getContiguousRun(ShapeRef shape, ShapeRef strides) {
+  Expr run = 1;
+  for (auto [extent, stride] : llvm::zip(llvm::reverse(shape), llvm::reverse(strides))) {
+    if (extent != 1 && stride != run)
+      break;
+    run *= extent;
+  }
+  return run.estimate();
+}
+
+bool isWorthWritingTo(ShapeRef shape, const Layout &layout) {
+  return getContiguousRun(shape, layout.strides) >=
+         std::min(minPlacedRun, product(shape).estimate());
+}
+
+bool shareSource(Value a, Value b) {
+  auto getSources = [](Value value) {
+    constexpr size_t searchLimit = 24;
+    llvm::SetVector<Value> sources;
+    sources.insert(value);
+    for (size_t next = 0; next < sources.size() && next < searchLimit; ++next)
+      if (Operation *op = sources[next].getDefiningOp(); op && isa<MapOp, SliceOp, ReshapeOp>(op))
+        sources.insert_range(op->getOperands());
+    return sources;
+  };
+  llvm::SetVector<Value> others = getSources(b);
+  return llvm::any_of(getSources(a), [&](Value source) {
+    return others.contains(source) && !source.getDefiningOp<BroadcastOp>() &&
+           typeOf(source).getElementCount().estimate() >= typeOf(a).getElementCount().estimate();
+  });
+}
+
+bool isOversized(const Demand &demand) {
+  size_t atoms = 0;
+  for (const Expr &coordinate : demand.index)
+    coordinate.walk([&](const Atom &) { ++atoms; });
+  return atoms > maxIndexAtoms || demand.kernel->opCount >= maxKernelOps;
+}
+
+bool isWorthRecomputing(Operation *op, const Wants &wanted) {
+  double evaluations = 0;
+  for (const Demand &demand : wanted.demands)
+    evaluations += demand.countEvaluations();
+  auto size = double(typeOf(op->getResult(0)).getElementCount().estimate());
+  if (evaluations <= size * 1.01)
+    return true;
+  auto map = dyn_cast<MapOp>(op);
+  if (!map || (evaluations - size) * std::max(getInfo(map.getFunction()).cost, 1U) >
+                  size * roundTripCost / 2)
+    return false;
+  // Its place has to be written anyway, and recomputing it would repeat its operands too.
+  if (wanted.offer && llvm::any_of(op->getOperands(), [](Value operand) {
+        Operation *producer = stripViews(operand).getDefiningOp();
+        return producer && !isa<ConstantOp>(producer);
+      }))
+    return false;
+  if (llvm::all_equal(llvm::map_range(wanted.demands, [](auto &d) { return d.kernel; })))
+    return true;
+  // Across kernels the operands come from memory again: that pays only if there is just one.
+  return !wanted.offer && llvm::count_if(op->getOperands(), [&](Value operand) {
+                            return stripViews(operand).getType() == operand.getType() ||
+                                   !operand.getDefiningOp<BroadcastOp>();
+                          }) == 1;
+}
+
+bool canNestReduction(Operation *op, const Demand &demand) {
+  if (demand.kernel->isPlain || demand.kernel->hasReduction || demand.kernel->pieceCount > 1 ||
+      demand.countEvaluations() > double(typeOf(op->getResult(0)).getElementCount().estimate()))
+    return false;
+  if (!isNormalization(op))
+    return true;
+  SmallVector<int64_t> axes = getReducedAxes(op);
+  uint64_t along = 0, across = 0;
+  for (auto [axis, coordinate] : llvm::enumerate(demand.index))
+    (llvm::is_contained(axes, int64_t(axis)) ? along : across) |= coordinate.getIndexMask();
+  return (along & across) == 0;
+}
+
+std::optional<Cuts> findCuts(Operation *op, const Demand &demand) {
+  Cuts cuts;
+  for (const Seam &seam : getSeams(op)) {
+    if (isPastSeam(demand.index[seam.axis], seam.position).has_value())
+      continue;
+    std::optional<Cut> cut = findCut(demand.index[seam.axis], seam.position);
+    if (!cut || cut->index >= demand.kernel->rank)
+      return std::nullopt;
+    cuts.emplace_back(cut->index, cut->position);
+  }
+  return cuts;
+}
+
+size_t countNewPieces(const Kernel &kernel, const Cuts &cuts) {
+  return llvm::is_contained(kernel.cuts, cuts) ? 1 : cuts.size() + 1;
+}
+
+bool canCut(Operation *op, ArrayRef<Demand> demands) {
+  if (op->getNumOperands() > maxFusedOperands)
+    return false;
+  llvm::SmallDenseMap<Kernel *, size_t> pieces;
+  for (const Demand &demand : demands) {
+    const Kernel &kernel = *demand.kernel;
+    auto cuts = findCuts(op, demand);
+    if (!cuts || (!cuts->empty() && (kernel.isPlain || kernel.hasReduction)))
+      return false;
+    size_t &count = pieces.try_emplace(demand.kernel, kernel.pieceCount).first->second;
+    if ((count *= countNewPieces(kernel, *cuts)) > maxPieces)
+      return false;
+  }
+  return true;
+}
+
+} // namespace tenon::fusion
