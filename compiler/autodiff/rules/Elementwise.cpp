@@ -68,6 +68,27 @@ Term extreme(const Site &s) {
   return unless(of(Loses, s.own(), s.other()), of(Select, of(Eq, s.x, s.y), s.g * 0.5, s.g));
 }
 
+/// The number that bounds the first operand of `value`, if that applies `function` to such.
+std::optional<double> matchBound(Value value, Function function) {
+  auto map = value.getDefiningOp<MapOp>();
+  if (!map || map.getFunction() != function || !dropsTies(map, 0))
+    return std::nullopt;
+  std::optional<HostTensor> bound = getSplat(map.getInputs()[1]);
+  return bound ? std::optional(bound->getDouble(0)) : std::nullopt;
+}
+
+/// Takes min(max(x, low), high) as a whole, so that its result alone tells where x was inside.
+bool differentiateClamp(MapOp map, const Term &result, const Term &g, Sweep &sweep) {
+  Value raised = map.getInputs()[0];
+  std::optional<double> low = matchBound(raised, Max), high = matchBound(map, Min);
+  if (!low || !high)
+    return false;
+  sweep.add(raised.getDefiningOp()->getOperand(0), [&] {
+    return unless(of(Or, of(Le, result, *low), of(Ge, result, *high)), g).operand.value;
+  });
+  return true;
+}
+
 //===--- Others that need more than a line ---===//
 
 Term cast(const Site &s) {
@@ -177,6 +198,8 @@ void differentiateMap(MapOp map, Value adjoint, Sweep &sweep) {
   ValueRange inputs = map.getInputs();
   Site site{
       map, 0, {graph, inputs.front()}, {graph, inputs.back()}, {graph, map}, {graph, adjoint}};
+  if (differentiateClamp(map, site.result, site.g, sweep))
+    return;
   for (; site.operand < inputs.size(); ++site.operand)
     sweep.add(inputs[site.operand], [&] { return row->formula(site).operand.value; });
 }
@@ -195,11 +218,7 @@ Derivative getDerivative(Function function) {
 }
 
 Value matchRelu(Value value) {
-  auto map = value.getDefiningOp<MapOp>();
-  if (!map || map.getFunction() != Max || !dropsTies(map, 0))
-    return {};
-  std::optional<HostTensor> bound = getSplat(map.getInputs()[1]);
-  return bound && bound->getDouble(0) == 0 ? map.getInputs()[0] : Value();
+  return matchBound(value, Max) == 0 ? value.getDefiningOp()->getOperand(0) : Value();
 }
 
 } // namespace tenon::autodiff

@@ -112,6 +112,12 @@ TEST_CASE("ties follow PyTorch") {
   }
 }
 
+TEST_CASE("clamps, with bounds in either order") {
+  GradientGraph g;
+  Value raised = g.map(Max, {g.random({20}), -0.3});
+  g.check({g.map(Min, {raised, 0.4}), g.map(Min, {raised, -0.5}), raised});
+}
+
 TEST_CASE("singular points have PyTorch's finite gradients") {
   GradientGraph g;
   Value x = g.given({2}, {0, 0}), y = g.given({2}, {0, 2});
