@@ -65,7 +65,7 @@ def test_a_checkpoint_bakes_into_an_inference_object(digits, tmp_path):
 
 
 def test_flatc_and_the_runtime_read_each_others_checkpoints(digits, tmp_path):
-    """The runtime's reader and writer use no generated code, so they could stray from the schema."""
+    """The runtime uses no generated code, so it could stray from the schema."""
     folder, _ = digits
     schema = SOURCE / "schemas" / "checkpoint.fbs"
     path = tmp_path / "digits.checkpoint"

@@ -1,4 +1,4 @@
-"""Writes two untrained graphs into the current folder: a GRU cell, and a classifier of its state."""
+"""Writes two untrained graphs into the current folder: a GRU cell, and a classifier."""
 
 import json
 import random
