@@ -19,7 +19,8 @@ tenon_tensor viewOf(const Floats &values, const Shape &shape);
 template <typename T>
 std::vector<T> elementsOf(const tenon_tensor &view) {
   const auto *first = static_cast<const T *>(view.data);
-  return {first, first + tenon_tensor_size(&view) / sizeof(T)};
+  size_t count = tenon_tensor_size(&view) / sizeof(T);
+  return {first, first + count};
 }
 
 class TestTape : public Tape {

@@ -14,7 +14,7 @@ int64_t countOf(const Shape &shape) {
 }
 
 /// The row-major positions, in a tensor of `shape`, of a range on one axis.
-std::vector<int64_t> positionsOf(Shape shape, int axis, int64_t start, int64_t end) {
+std::vector<int64_t> positionsOf(const Shape &shape, int axis, int64_t start, int64_t end) {
   tenon_tensor range = viewOf({}, shape);
   range.offset = start * range.strides[axis];
   range.shape[axis] = end - start;
