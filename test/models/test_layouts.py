@@ -188,3 +188,14 @@ def test_a_scatter_out_of_range_is_a_status(flags, tmp_path):
     expected = data.copy()
     np.add.at(expected, ids, updates)
     assert_same(model(data, updates, ids), [expected])
+
+
+def test_a_result_larger_than_the_caches(tmp_path):
+    """Such a result is written past the caches, with instructions that demand alignment."""
+    nodes = [node("neg", "x", "negated"), node("concat", "x negated", "y", axis=0)]
+    model = load(tmp_path, {"x": ("i32", ["n"])}, nodes, "y")
+    for length, at_start in [(2**23, True), (2**23 + 3, False)]:
+        x = np.arange(length, dtype=np.int32)
+        y = guarded(np.ones(2 * length, np.int32), at_start)
+        model.call([x], [y])
+        assert np.array_equal(y[:length], x) and np.array_equal(y[length:], -x)

@@ -21,6 +21,7 @@ const Generator::Family Generator::families[] = {
     {"normalize", 3, &Generator::normalize},
     {"matmul", 8, &Generator::matmul},
     {"conv", 7, &Generator::conv},
+    {"again", 7, &Generator::again},
     {"if", 2, &Generator::ifElse},
     {"loop", 2, &Generator::loop},
 };

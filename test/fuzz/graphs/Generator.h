@@ -67,7 +67,7 @@ private:
   Value operand(ElementType type, ShapeRef shape, int depth = 0);
   /// A shape that broadcasts to `shape`.
   Shape narrow(ShapeRef shape);
-  /// Integers that are in range for an axis of `extent`.
+  /// Integers that are nearly always in range for an axis of `extent`.
   Value indices(ShapeRef shape, const Expr &extent);
   /// Now and then another type, so that operands are promoted.
   ElementType mix(ElementType type) { return random.percent(8) ? pickType() : type; }
@@ -79,7 +79,7 @@ private:
   Value map(Value x), cast(Value x), reshape(Value x), transpose(Value x), slice(Value x);
   Value broadcast(Value x), concat(Value x), split(Value x), pad(Value x), gather(Value x);
   Value scatter(Value x), reduce(Value x), pool(Value x), softmax(Value x), normalize(Value x);
-  Value matmul(Value x), conv(Value x), ifElse(Value x), loop(Value x);
+  Value matmul(Value x), conv(Value x), again(Value x), ifElse(Value x), loop(Value x);
 
   Value epilogue(Value x);
   Function pickReduction(ElementType type);

@@ -96,6 +96,8 @@ Value Generator::indices(ShapeRef shape, const Expr &extent) {
                                   ElementType::I16, ElementType::U8, ElementType::U32});
   if (getMost(extent) >= int64_t(1) << std::min(8 * getByteSize(type) - 1, 40U))
     type = ElementType::I64;
+  if (random.percent(4))
+    return operand(type, shape);
   // The remainder keeps a negative sign, which counts from the end.
   return graph.map(random.pick({Function::Rem, Function::Mod}),
                    {operand(type, shape), graph.convert(graph.dim(extent), type)});

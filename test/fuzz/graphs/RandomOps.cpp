@@ -1,6 +1,8 @@
 // Applies one op of each family to a given value, with random attributes and other operands.
 #include "test/fuzz/graphs/Generator.h"
 
+#include "compiler/dialect/Reductions.h"
+
 namespace tenon::fuzz {
 
 using enum Function;
@@ -277,6 +279,20 @@ Value Generator::conv(Value x) {
   Value y = epilogue(graph.conv(graph.pad(x, graph.scalar(type, 0), low, high), weights, strides,
                                 dilations, groups));
   return isChannelsFirst ? graph.moveAxis(y, -1, 1) : y;
+}
+
+/// Repeats one of the ops behind `x` with another operand, so that weights and kernels are shared.
+Value Generator::again(Value x) {
+  Operation *op = x.getDefiningOp();
+  while (op && op->getNumOperands() > 0 && !isContraction(op) && random.percent(65))
+    op = op->getOperand(0).getDefiningOp();
+  if (!op || op->getNumOperands() == 0 || op->getNumRegions() > 0)
+    return nullptr;
+  auto position = isa<GatherOp, ScatterOp>(op) ? 0 : random.below(op->getNumOperands());
+  Value other = operand(elementTypeOf(op->getOperand(position)), shapeOf(op->getOperand(position)));
+  Operation *copy = builder.clone(*op);
+  copy->setOperand(position, other);
+  return random.percent(50) ? copy->getResult(0) : graph.add(copy->getResult(0), op->getResult(0));
 }
 
 SmallVector<Value> Generator::buildRegion(ValueRange seeds, mlir::TypeRange types, int64_t extra) {
