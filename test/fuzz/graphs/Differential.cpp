@@ -22,7 +22,7 @@ namespace {
 constexpr rlim_t maxCpuSeconds = 30;
 
 /// Each must give the bits of the first.
-constexpr CallOptions calls[] = {
+constexpr CallOptions repeats[] = {
     {.shares = 1},
     {.shares = 2, .guardsStart = true, .poison = 0x7b},
     {.shares = 3, .poison = 0},
@@ -44,31 +44,75 @@ struct Report {
   }
 };
 
-struct Run {
+/// One call of a compiled function.
+struct Call {
+  int32_t function;
   DimValues dims;
-  Tensors inputs, expected, radii;
+  /// Saved values are opaque, so neither has them: backward gets those that forward has just given.
+  Tensors inputs;
+  Values expected;
   /// Whether the dimensions break a requirement of the graph.
   bool isRefused = false;
   /// An index out of range is an error only if something needs that element.
   bool mayFault = false;
 };
 
-Run evaluateRun(FuncOp function, const DimValues &dims, uint64_t number) {
-  Run run{dims, makeInputs(function, dims, number)};
+Call planModelCall(FuncOp function, const DimValues &dims, uint64_t run) {
+  Call call{TENON_FUNCTION_MODEL, dims, makeInputs(function, dims, run)};
   for (RequireOp require : function.getOps<RequireOp>())
-    run.isRefused |= llvm::errorToBool(evaluateOp(require, {}, dims).takeError());
-  if (run.isRefused)
-    return run;
-  std::optional<Tensors> results = llvm::expectedToOptional(evaluate(function, run.inputs));
-  run.mayFault = !results;
-  if (!results)
-    return run;
-  // A result may share its bytes with a constant, which compiling frees.
-  for (const HostTensor &result : *results)
-    run.expected.push_back(
-        HostTensor::from(result.getElementType(), result.getShape(), result.getBytes()));
-  run.radii = llvm::cantFail(boundErrors(function, run.inputs, dims));
-  return run;
+    call.isRefused |= llvm::errorToBool(evaluateOp(require, {}, dims).takeError());
+  if (!call.isRefused)
+    call.mayFault = llvm::errorToBool(
+        evaluateBounded(function, makeExact(call.inputs), dims).moveInto(call.expected));
+  return call;
+}
+
+/// The inputs that have a gradient.
+std::vector<std::string> findTargets(ModuleOp module) {
+  auto function = module.lookupSymbol<FuncOp>("main");
+  std::vector<std::string> names;
+  for (unsigned position : llvm::seq(function.getNumArguments()))
+    if (auto name = function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute))
+      if (!llvm::errorToBool(makeObjective(module, {.targets = {name.str()}}).takeError()))
+        names.push_back(name.str());
+  return names;
+}
+
+/// The reference evaluates the derived graphs too. That is sound at kinks and ties, as finite
+/// differences are not, but it leaves the rules of differentiation to other tests.
+llvm::Error planGradientCalls(ModuleOp module, const PipelineOptions &options,
+                              std::vector<Call> &calls) {
+  GradientOptions gradient = options.gradient;
+  gradient.optimize = options.optimize;
+  mlir::OwningOpRef<ModuleOp> derived = module.clone();
+  llvm::Expected<Gradient> layout = differentiate(*derived, gradient);
+  if (!layout)
+    return layout.takeError();
+  for (const Call &model : std::exchange(calls, {})) {
+    calls.push_back(model);
+    if (model.isRefused || model.mayFault)
+      continue;
+    Tensors inputs = model.inputs;
+    llvm::append_range(inputs, layout->parameters);
+    calls.push_back({TENON_FUNCTION_FORWARD, model.dims, inputs, model.expected});
+    llvm::Expected<Values> results =
+        evaluateBounded(derived->lookupSymbol<FuncOp>("forward"), makeExact(inputs), model.dims);
+    if (!results)
+      return results.takeError();
+    Random random(calls.size());
+    for (int32_t source : layout->sources) {
+      const HostTensor &output = model.expected[source].value;
+      inputs.push_back(makeRandomTensor(output.getElementType(), output.getShape(), random));
+    }
+    Values arguments = makeExact(inputs);
+    llvm::append_range(arguments, ArrayRef(*results).drop_front(model.expected.size()));
+    calls.push_back({TENON_FUNCTION_BACKWARD, model.dims, inputs});
+    if (llvm::Error error =
+            evaluateBounded(derived->lookupSymbol<FuncOp>("backward"), arguments, model.dims)
+                .moveInto(calls.back().expected))
+      return error;
+  }
+  return llvm::Error::success();
 }
 
 bool isWithin(double actual, double expected, double radius) {
@@ -111,50 +155,70 @@ llvm::Error compare(const HostTensor &actual, const HostTensor &expected, const 
                    show(expected), radii.getDouble(wrong[0]));
 }
 
-llvm::Error checkRun(const tenon_module &module, const Run &run, Report &report) {
+/// `saved` goes from a call of forward to that of backward.
+llvm::Error checkCall(const tenon_module &module, Call call, HostTensor &saved, Report &report) {
+  if (call.function == TENON_FUNCTION_BACKWARD)
+    call.inputs.push_back(saved);
   Tensors first;
-  for (const CallOptions &options : calls) {
-    CallResult result = callGuarded(module, run.inputs, run.dims, options);
+  for (const CallOptions &options : repeats) {
+    CallResult result =
+        callGuarded(module.functions[call.function], call.inputs, call.dims, options);
     if (result.hasStrayWrite)
       return makeError("a byte outside the buffers was written");
-    if (run.mayFault)
+    if (call.mayFault)
       continue;
-    if (result.status != (run.isRefused ? TENON_SHAPE_MISMATCH : TENON_OK))
+    if (result.status != (call.isRefused ? TENON_SHAPE_MISMATCH : TENON_OK))
       return makeError("the status is \"{0}\"", tenon_status_message(result.status));
-    if (&options == calls)
+    if (call.function == TENON_FUNCTION_FORWARD)
+      saved = result.outputs.pop_back_val();
+    if (&options == repeats)
       first = result.outputs;
-    for (auto [number, output] : llvm::enumerate(result.outputs)) {
+    for (auto [number, output, expected] : llvm::enumerate(result.outputs, call.expected)) {
       if (output.getBytes() != first[number].getBytes())
         return makeError("output {0} has other bits with {1} shares{2}, or is not all written",
                          number, options.shares, options.isInPlace ? " in place" : "");
-      if (&options == calls)
-        if (llvm::Error error = compare(output, run.expected[number], run.radii[number], report))
+      if (&options == repeats)
+        if (llvm::Error error = compare(output, expected.value, expected.radius, report))
           return makeError("output {0} {1}", number, llvm::toString(std::move(error)));
     }
   }
   return llvm::Error::success();
 }
 
-void checkInChild(StringRef graph, const PipelineOptions &options, mlir::MLIRContext &context,
+void checkInChild(StringRef graph, PipelineOptions options, mlir::MLIRContext &context,
                   Report &report) {
   report.say("the reference evaluator");
   mlir::OwningOpRef<ModuleOp> module = mlir::parseSourceString<ModuleOp>(graph, &context);
   FuncOp function = module ? module->lookupSymbol<FuncOp>("main") : nullptr;
   if (!function)
     return report.fail(Outcome::Invalid, "this is not a valid graph");
-  std::vector<Run> runs;
+  std::vector<Call> calls;
   for (const DimValues &dims : getRuns(*module))
-    runs.push_back(evaluateRun(function, dims, runs.size()));
+    calls.push_back(planModelCall(function, dims, calls.size()));
+
+  report.say("differentiation");
+  if (!options.gradient.targets.empty()) {
+    options.gradient.targets = findTargets(*module);
+    if (options.gradient.targets.empty())
+      return;
+    if (llvm::Error error = planGradientCalls(*module, options, calls))
+      return report.fail(Outcome::CompileError, llvm::toString(std::move(error)));
+  }
 
   report.say("the compiler");
   llvm::Expected<Library> library = Library::compile(*module, options);
   if (!library)
     return report.fail(Outcome::CompileError, llvm::toString(library.takeError()));
-  for (auto [number, run] : llvm::enumerate(runs)) {
-    report.say("the compiled code, in run " + Twine(number));
-    if (llvm::Error error = checkRun(*library->getModule(), run, report))
+  HostTensor saved;
+  int run = -1;
+  for (const Call &call : calls) {
+    run += call.function == TENON_FUNCTION_MODEL;
+    std::string place = llvm::formatv("run {0} of @{1}", run,
+                                      std::array{"main", "forward", "backward"}[call.function]);
+    report.say("the compiled code, in " + place);
+    if (llvm::Error error = checkCall(*library->getModule(), call, saved, report))
       return report.fail(Outcome::Mismatch,
-                         "in run " + Twine(number) + ", " + llvm::toString(std::move(error)));
+                         "in " + place + ", " + llvm::toString(std::move(error)));
   }
 }
 
@@ -170,6 +234,9 @@ std::vector<Configuration> getConfigurations() {
     all.push_back({"baseline", {.cpus = {"x86-64"}, .verify = true}});
   if (isX86 && llvm::sys::getHostCPUFeatures().lookup("avx2"))
     all.push_back({"avx2", {.cpus = {"x86-64-v3"}, .verify = true}});
+  all.push_back(all.front());
+  all.back().name = "gradient";
+  all.back().options.gradient.targets = {"*"};
   for (Configuration plain : std::vector(all)) {
     plain.name += "-O0";
     plain.options.optimize = false;

@@ -52,7 +52,6 @@ HostTensor evaluateAs(Operation *op, ElementType type, ArrayRef<HostTensor> oper
 
 namespace {
 
-using Values = SmallVector<Bounded>;
 /// A function of an element's magnitude and radius.
 using Measure = llvm::function_ref<double(double, double)>;
 
@@ -254,8 +253,7 @@ private:
         llvm::for_each(*results, forget);
       return results;
     }
-    llvm::Expected<Tensors> results = evaluateOp(
-        op, llvm::map_to_vector(operands, [](const Bounded &x) { return x.value; }), dims);
+    llvm::Expected<Tensors> results = evaluateOp(op, getTensors(operands), dims);
     if (!results)
       return results.takeError();
     if (results->empty())
@@ -295,16 +293,27 @@ private:
 
 } // namespace
 
-llvm::Expected<Tensors> boundErrors(FuncOp function, ArrayRef<HostTensor> inputs,
-                                    const DimValues &dims) {
-  Values arguments;
-  for (const HostTensor &input : inputs)
-    arguments.push_back({input, {ElementType::F64, input.getShape()}});
-  llvm::Expected<Values> results = Walker(dims).walk(function.front(), arguments);
-  if (!results)
-    return results.takeError();
-  return llvm::to_vector_of<HostTensor>(
-      llvm::map_range(*results, [](const Bounded &result) { return result.radius; }));
+Values makeExact(ArrayRef<HostTensor> tensors) {
+  Values values;
+  for (const HostTensor &tensor : tensors)
+    values.push_back({tensor, {ElementType::F64, tensor.getShape()}});
+  return values;
+}
+
+Tensors getTensors(ArrayRef<Bounded> values) {
+  return llvm::map_to_vector(values, [](const Bounded &bounded) { return bounded.value; });
+}
+
+llvm::Expected<Values> evaluateBounded(FuncOp function, ArrayRef<Bounded> inputs,
+                                       const DimValues &dims) {
+  llvm::Expected<Tensors> tensors = evaluate(function, getTensors(inputs));
+  llvm::Expected<Values> results =
+      tensors ? Walker(dims).walk(function.front(), inputs) : tensors.takeError();
+  if (results)
+    for (auto [result, tensor] : llvm::zip_equal(*results, *tensors))
+      result.value =
+          HostTensor::from(tensor.getElementType(), tensor.getShape(), tensor.getBytes());
+  return results;
 }
 
 } // namespace tenon::fuzz

@@ -18,9 +18,14 @@ struct Bounded {
   HostTensor radius;
 };
 
-/// A radius for each result of `function`, which the reference evaluator accepts `inputs` for.
-llvm::Expected<Tensors> boundErrors(FuncOp function, ArrayRef<HostTensor> inputs,
-                                    const DimValues &dims);
+using Values = SmallVector<Bounded>;
+
+Values makeExact(ArrayRef<HostTensor> tensors);
+Tensors getTensors(ArrayRef<Bounded> values);
+
+/// The reference evaluator's results, in bytes of their own, and their bounds.
+llvm::Expected<Values> evaluateBounded(FuncOp function, ArrayRef<Bounded> inputs,
+                                       const DimValues &dims);
 
 Number getNumber(const HostTensor &tensor, int64_t position);
 

@@ -53,10 +53,9 @@ struct Invocation : tenon_invocation {
 
 } // namespace
 
-CallResult callGuarded(const tenon_module &module, ArrayRef<HostTensor> inputs,
+CallResult callGuarded(const tenon_function &function, ArrayRef<HostTensor> inputs,
                        const DimValues &dims, const CallOptions &options) {
-  const tenon_function &function = module.functions[0];
-  SmallVector<int64_t> dimValues, extents(function.output_count * TENON_MAX_RANK);
+  SmallVector<int64_t> dimValues, extents((function.output_count + inputs.size()) * TENON_MAX_RANK);
   for (const char *name : ArrayRef(function.dim_names, function.dim_count))
     dimValues.push_back(dims.lookup(name));
   CallResult result;

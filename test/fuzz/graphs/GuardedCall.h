@@ -25,7 +25,7 @@ struct CallResult {
   bool hasStrayWrite = false;
 };
 
-CallResult callGuarded(const tenon_module &module, ArrayRef<HostTensor> inputs,
+CallResult callGuarded(const tenon_function &function, ArrayRef<HostTensor> inputs,
                        const DimValues &dims, const CallOptions &options);
 
 } // namespace tenon::fuzz
