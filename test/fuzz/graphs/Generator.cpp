@@ -3,6 +3,7 @@
 
 namespace tenon::fuzz {
 
+/// The elementwise ones come first.
 const Generator::Family Generator::families[] = {
     {"map", 24, &Generator::map},
     {"cast", 4, &Generator::cast},
@@ -35,6 +36,7 @@ Generator::Generator(uint64_t seed, FuncOp function, ArrayRef<std::string> exclu
   for (int count = random.pick({0, 1, 2, 3, 3}); count > 0; --count)
     chosen.push_back(&pickFamily());
   favorites = chosen;
+  isElementwise = random.percent(10);
 }
 
 void Generator::build() {
@@ -45,9 +47,10 @@ void Generator::build() {
 
   // Values that nothing uses yet would be wasted. The others add fan-out and repeats.
   SmallVector<Value> outputs;
+  int extraPercent = isElementwise || random.percent(20) ? 50 : 6;
   for (Value value : values)
-    if (value.use_empty() || random.percent(6))
-      outputs.push_back(value);
+    if (value.use_empty() || random.percent(extraPercent))
+      outputs.insert(outputs.begin() + random.between(0, std::ssize(outputs)), value);
   if (outputs.empty() || random.percent(8))
     outputs.push_back(values.back());
   mlir::func::ReturnOp::create(builder, function.getLoc(), outputs);
@@ -75,6 +78,8 @@ void Generator::grow(int64_t count) {
 }
 
 const Generator::Family &Generator::pickFamily() {
+  if (isElementwise)
+    return families[random.percent(15)];
   if (!favorites.empty() && random.percent(65))
     return *random.pick(favorites);
   while (true)

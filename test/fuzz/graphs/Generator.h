@@ -102,6 +102,8 @@ private:
   ElementType mainType;
   /// Most graphs stress a few families, so that those meet each other often.
   SmallVector<const Family *> favorites;
+  /// Only such a graph may run in place.
+  bool isElementwise = false;
   int regionDepth = 0;
 };
 

@@ -36,7 +36,7 @@ Value Generator::operand(ElementType type, ShapeRef shape, int depth) {
   auto rank = std::ssize(shape);
   if (rank == 0 && !symbols.empty() && random.percent(15))
     return graph.convert(graph.dim(random.pick(symbols) + 1), type);
-  if (rank == 0 || depth >= 2 || random.percent(60))
+  if (rank == 0 || depth >= 2 || isElementwise || random.percent(60))
     return random.percent(35) ? constant(type, shape) : input(type, shape);
 
   int64_t axis = random.below(rank);
