@@ -70,12 +70,15 @@ std::optional<Expr> divide(Function function, const Expr &a, const Expr &b) {
     std::optional<Expr> mirrored = divide(function, -a, -b);
     return mirrored && function != Function::Div ? -*mirrored : mirrored;
   }
-  // As in a reshape with -1, an extent that divides is taken not to be zero.
   if (!provablyNonNegative(b))
     return std::nullopt;
-  if (function == Function::Mod)
-    return floorMod(a, b);
-  return function == Function::Div ? truncatingDiv(a, b) : a - truncatingDiv(a, b) * b;
+  // As in a reshape with -1, an extent that divides exactly is taken not to be zero.
+  if (std::optional<Expr> quotient = exactDiv(a, b))
+    return function == Function::Div ? *quotient : 0;
+  Expr result = function == Function::Mod   ? floorMod(a, b)
+                : function == Function::Div ? truncatingDiv(a, b)
+                                            : a - truncatingDiv(a, b) * b;
+  return result * min(b, 1);
 }
 
 std::optional<Expr> applyToIntegers(Function function, const Expr &a, const Expr &b, bool isBool) {
