@@ -30,7 +30,8 @@ class CProgram:
     def start(
         self, inputs: Mapping[str, np.ndarray], emulator: Sequence[str] = (), status: int = 0
     ) -> Process:
-        dims, files = {}, []
+        dims: dict[str | int, int] = {}
+        files = []
         for position, port in enumerate(self.interface["inputs"]):
             array = inputs[port["name"]]
             dims.update(zip(port["shape"], array.shape, strict=True))
