@@ -180,7 +180,7 @@ Expr makeExtreme(Atom::Kind kind, const Expr &a, const Expr &b) {
     return (a.getConstantTerm() < b.getConstantTerm()) == isMin ? a : b;
   // No extent comes near these, and a difference with them would wrap.
   constexpr int64_t huge = int64_t(1) << 62;
-  for (auto [x, y] : {std::pair(a, b), std::pair(b, a)})
+  for (const auto &[x, y] : {std::pair(a, b), std::pair(b, a)})
     if (x.isConstant() && (x.getConstantTerm() >= huge || x.getConstantTerm() <= -huge))
       return (x.getConstantTerm() < 0) == isMin ? x : y;
   if (provablyLessEqual(a, b))

@@ -39,6 +39,8 @@ public:
   Expr unify(const Expr &a, const Expr &b, const Twine &message);
   /// `input` under extents that are known to equal its own at run time.
   Value refine(Value input, ShapeRef shape);
+  /// `value` under `type`, whose extents it must have at run time. `what` starts an error.
+  Value conform(Value value, TensorType type, const Twine &what);
 
   /// `axis` counted from the front. It may be negative; if it does not exist, fails and gives 0.
   int64_t normalizeAxis(int64_t axis, int64_t rank);
@@ -142,8 +144,6 @@ public:
        llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body);
 
 private:
-  /// `value` under `type`, whose extents it must have at run time. `what` starts an error.
-  Value conform(Value value, TensorType type, const Twine &what);
   /// Requires the axes that a gather or scatter shares with its indices to be long enough.
   void requireSharedAxes(Value input, Axes axes, ShapeRef shape);
   /// Creates and folds an op whose result type is `type`, or fails.

@@ -46,18 +46,16 @@ private:
 
   template <typename Range>
   List<flatbuffers::String> strings(const Range &texts) {
-    std::vector<Offset<flatbuffers::String>> offsets;
-    for (const auto &text : texts)
-      offsets.push_back(string(std::string(text)));
-    return builder.CreateVector(offsets);
+    auto offsets =
+        llvm::map_to_vector(texts, [&](const auto &text) { return string(std::string(text)); });
+    return builder.CreateVector(offsets.data(), offsets.size());
   }
 
   template <typename Range, typename Table, typename Item>
   List<Table> tables(const Range &items, Offset<Table> (MetadataWriter::*writeItem)(Item)) {
-    std::vector<Offset<Table>> offsets;
-    for (const auto &item : items)
-      offsets.push_back((this->*writeItem)(item));
-    return builder.CreateVector(offsets);
+    auto offsets =
+        llvm::map_to_vector(items, [&](const auto &item) { return (this->*writeItem)(item); });
+    return builder.CreateVector(offsets.data(), offsets.size());
   }
 
   List<metadata::Step> writeSteps(FuncOp function) {

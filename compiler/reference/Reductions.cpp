@@ -30,7 +30,7 @@ void visitReduction(Function function, ElementType type, Visitor visit) {
     if constexpr (!std::same_as<Wide, Complex>) {
       bool isMin = function == Function::Min;
       visit(getLimit<Wide>(type, isMin),
-            [&](Wide x, Wide y) { return (isMin ? x < y : x > y) || x != x ? x : y; });
+            [&](Wide x, Wide y) { return (isMin ? x < y : x > y) || std::isnan(x) ? x : y; });
     }
   });
 }

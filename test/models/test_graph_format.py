@@ -39,12 +39,7 @@ def golden_results(x, ids):
     ]
 
 
-MISCOMPILED = pytest.mark.xfail(strict=True, reason="kernels read only the first of several dims")
-
-
-@pytest.mark.parametrize(
-    "flags", [pytest.param([], marks=MISCOMPILED), ["--reference"]], ids=["compiled", "reference"]
-)
+@pytest.mark.parametrize("flags", [[], ["--reference"]], ids=["compiled", "reference"])
 @pytest.mark.parametrize("form", ["json", "tenon"])
 @pytest.mark.parametrize("converted", [None, "json", "tenon"])
 def test_version_1_keeps_its_meaning(tmp_path, form, converted, flags):

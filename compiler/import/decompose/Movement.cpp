@@ -36,14 +36,6 @@ Value padByGathering(GraphBuilder &graph, Value input, int64_t axis, const Expr 
 
 } // namespace
 
-Value conform(GraphBuilder &graph, Value value, TensorType type, const Twine &what) {
-  if (elementTypeOf(value) != type.getElementType() || rankOf(value) != type.getRank())
-    return graph.fail("{0} is {1} but must be {2}", what.str(), typeOf(value).str(), type.str());
-  for (auto [axis, have, want] : llvm::enumerate(shapeOf(value), type.getShape()))
-    graph.unify(have, want, what + " has extent {0} on axis " + Twine(axis) + " but must have {1}");
-  return graph.refine(value, type.getShape());
-}
-
 Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
   std::string target = toString(shape);
   auto *open = llvm::find(shape, -1);

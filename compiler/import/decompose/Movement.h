@@ -6,9 +6,6 @@
 
 namespace tenon {
 
-/// `value` under `type`, whose extents it must have at run time. `what` starts an error.
-Value conform(GraphBuilder &graph, Value value, TensorType type, const Twine &what);
-
 /// Reshapes, working out the one extent that may be -1.
 Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape);
 /// Reshapes the `count` axes from `first` on into `extents`.

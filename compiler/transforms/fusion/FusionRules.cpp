@@ -124,7 +124,8 @@ bool canCut(Operation *op, ArrayRef<Demand> demands) {
     if (!cuts || (!cuts->empty() && (kernel.isPlain || kernel.hasReduction)))
       return false;
     size_t &count = pieces.try_emplace(demand.kernel, kernel.pieceCount).first->second;
-    if ((count *= countNewPieces(kernel, *cuts)) > maxPieces)
+    count *= countNewPieces(kernel, *cuts);
+    if (count > maxPieces)
       return false;
   }
   return true;

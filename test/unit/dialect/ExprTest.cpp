@@ -111,6 +111,7 @@ TEST_CASE("Simplification keeps values, and the prover claims nothing false") {
     Sample sample = sampler.next(1 + trial % 4);
     INFO(sample.expr.str());
     std::vector<int64_t> actual;
+    actual.reserve(sampler.points.size());
     for (const Point &point : sampler.points)
       actual.push_back(valueAt(sample.expr, point));
     REQUIRE(actual == sample.values);

@@ -18,7 +18,7 @@ TEST_CASE_METHOD(TestGraph, "Operands are broadcast and promoted") {
 
 TEST_CASE_METHOD(TestGraph, "What cannot fit is refused with the operand and the cause") {
   Value x = input(F32, {2, 3}), y = input(F32, {4, 5});
-  auto errorOf = [&](auto) { return takeError().value_or("none"); };
+  auto errorOf = [&](const auto &) { return takeError().value_or("none"); };
   CHECK(errorOf(add(x, y)) == "cannot broadcast [2, 3] with [4, 5]: the extents 3 and 5 must be "
                               "equal, or one of them 1");
   CHECK(errorOf(concat({x, y}, 0)) == "input 1 is [4, 5] but input 0 is [2, 3]: they differ on "

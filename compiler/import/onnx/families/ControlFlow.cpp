@@ -151,8 +151,8 @@ Results importLoop(GraphBuilder &graph, Node &node) {
           values[0] = node.hasInput(1) ? graph.reshape(values[0], {}) : truth;
           neverStops = isKnownTrue(node, initial[0]) && isKnownTrue(node, values[0]);
           for (auto [position, before] : llvm::enumerate(carried.drop_front()))
-            values[position + 1] = conform(graph, values[position + 1], typeOf(before),
-                                           "carried value " + Twine(position));
+            values[position + 1] = graph.conform(values[position + 1], typeOf(before),
+                                                 "carried value " + Twine(position));
           return values;
         };
         if (scanCount == 0 && node.hasInput(1)) {

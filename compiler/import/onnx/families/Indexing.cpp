@@ -95,7 +95,7 @@ Value scatterUpdates(GraphBuilder &graph, Node &node, const Addresses &at) {
   auto reduction = node.getEnum<std::optional<Function>>(
       "reduction",
       {{"none", std::nullopt}, {"add", Add}, {"mul", Mul}, {"max", Max}, {"min", Min}});
-  Value updates = conform(graph, node.input(2), typeOf(data).withShape(at.shape), "input 2");
+  Value updates = graph.conform(node.input(2), typeOf(data).withShape(at.shape), "input 2");
   return graph.scatter(reduction, data, updates, at.coordinates, at.axes);
 }
 

@@ -60,7 +60,7 @@ Results importMaxPool(GraphBuilder &graph, Node &node) {
 Results importMaxUnpool(GraphBuilder &graph, Node &node) {
   Value x = node.input(0),
         indices =
-            conform(graph, node.input(1), typeOf(x).withElementType(ElementType::I64), "input 1");
+            graph.conform(node.input(1), typeOf(x).withElementType(ElementType::I64), "input 1");
   std::optional<Window> window = readExplicitWindow(graph, node, rankOf(x) - 2, {});
   if (!window)
     return x;

@@ -174,8 +174,8 @@ Results importLayer(GraphBuilder &graph, Node &node) {
     if (index > 2 && !node.hasInput(index))
       return nullptr;
     Value value = widen(graph, node.input(index));
-    return conform(graph, hasLayout ? toLayout(value) : value, typeOf(x).withShape(shape),
-                   "input " + Twine(index));
+    return graph.conform(hasLayout ? toLayout(value) : value, typeOf(x).withShape(shape),
+                         "input " + Twine(index));
   };
   Value inputWeights = getInput(1, {directions, width, graph.extent(x, 2)});
   Value hiddenWeights = getInput(2, {directions, width, size});
