@@ -10,6 +10,7 @@ add_executable(tenon
   Bench.cpp
   Check.cpp
   CommandLine.cpp
+  Departure.cpp
   Flags.cpp
   Inspect.cpp
   Run.cpp

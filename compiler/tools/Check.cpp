@@ -4,7 +4,7 @@
 #include "compiler/driver/Compare.h"
 #include "compiler/driver/TestData.h"
 #include "compiler/tools/Commands.h"
-#include "compiler/tools/Session.h"
+#include "compiler/tools/Departure.h"
 #include "compiler/tools/Terminal.h"
 
 namespace tenon {
@@ -13,12 +13,28 @@ namespace {
 /// Prints a line for each output, and keeps those of the ones that differ for the error.
 class Verdict {
 public:
+  /// `read` is what the session was opened with.
   llvm::Error compare(Session &session, const Tensors &inputs, const Tensors &expected,
-                      StringRef place) {
+                      StringRef place, const Options &options, InputReader read) {
     llvm::Expected<Tensors> actual = session.run(inputs);
     if (!actual)
       return actual.takeError();
+    bool wasClean = mismatches.empty();
     compareOutputs(session, *actual, expected, place);
+    if (!wasClean || mismatches.empty() || options.isCompiled || options.reference ||
+        options.wantsGradients())
+      return llvm::Error::success();
+    // The mismatch is the news, even if the search for its cause fails.
+    llvm::Expected<std::optional<std::string>> departure = findDeparture(options, read, inputs);
+    if (!departure)
+      llvm::outs() << "The nodes cannot be compared: " << printable(toString(departure.takeError()))
+                   << '\n';
+    else if (*departure)
+      mismatches.push_back((place + ": the first to depart from the reference evaluator is " +
+                            printable(**departure))
+                               .str());
+    else
+      llvm::outs() << "With every node's value stored, each one matches the reference evaluator.\n";
     return llvm::Error::success();
   }
 
@@ -86,8 +102,8 @@ private:
 };
 
 llvm::Error checkAgainstReference(const Options &options) {
-  llvm::Expected<Session> session = Session::open(
-      options, [&](ArrayRef<std::string> names) { return readInputs(options.inputs, names); });
+  auto read = [&](ArrayRef<std::string> names) { return readInputs(options.inputs, names); };
+  llvm::Expected<Session> session = Session::open(options, read);
   if (!session)
     return session.takeError();
   Tensors expected;
@@ -97,16 +113,14 @@ llvm::Error checkAgainstReference(const Options &options) {
       });
   if (!inputs)
     return inputs.takeError();
-  // An output may share the bytes of a weight, which compiling frees.
-  for (HostTensor &tensor : expected)
-    tensor = HostTensor::from(tensor.getElementType(), tensor.getShape(), tensor.getBytes());
 
   llvm::outs() << "Inputs: " << printable(describeInputs(session->getPorts(), *inputs)) << '\n';
   llvm::outs().flush();
   Verdict verdict;
-  if (llvm::Error error = options.wantsGradients()
-                              ? verdict.compareGradients(*session, *inputs, expected, options)
-                              : verdict.compare(*session, *inputs, expected, options.model))
+  if (llvm::Error error =
+          options.wantsGradients()
+              ? verdict.compareGradients(*session, *inputs, expected, options)
+              : verdict.compare(*session, *inputs, expected, options.model, options, read))
     return error;
   return verdict.conclude(options.wantsGradients()
                               ? "the reference evaluator, and every gradient its finite differences"
@@ -144,7 +158,7 @@ llvm::Error checkDataSet(const Options &options, StringRef folder, std::optional
     expected.push_back(file.tensor);
   llvm::outs() << printable(folder) << '\n';
   llvm::outs().flush();
-  return verdict.compare(*session, *inputs, expected, folder);
+  return verdict.compare(*session, *inputs, expected, folder, options, read);
 }
 
 } // namespace

@@ -140,6 +140,10 @@ llvm::Expected<Tensors> Session::evaluate(ArrayRef<HostTensor> inputs) {
   llvm::Expected<Tensors> outputs = tenon::evaluate(
       objective ? *objective->function : module.lookupSymbol<FuncOp>("main"), arguments);
   clearProgress();
+  // An output may share the bytes of a weight, which compiling frees.
+  if (outputs)
+    for (HostTensor &tensor : *outputs)
+      tensor = HostTensor::from(tensor.getElementType(), tensor.getShape(), tensor.getBytes());
   return inModel(options->model, std::move(outputs));
 }
 

@@ -115,6 +115,20 @@ def test_check_reports_the_place_and_size_of_an_error(tmp_path, model):
     assert "at [1, 2], is 4 but should be 4.5 (error 0.5," in error
 
 
+def test_check_names_the_first_node_that_departs(tmp_path):
+    # The evaluator sums in f64, and so keeps the ones that an f32 sum loses.
+    nodes = [
+        node("neg", "x", "negated"),
+        node("reduce", "negated", "total", function="add", axes=[0]),
+        node("abs", "total", "y"),
+    ]
+    model = write_graph(tmp_path / "model.json", {"x": ("f32", [4])}, nodes, ["y"])
+    np.save(tmp_path / "x.npy", np.float32([1e9, 1, 1, -1e9]))
+    errors = tenon("check", model, "--input", tmp_path / "x.npy", status=1).stderr.splitlines()
+    assert 'the reference evaluator is node "total" (reduce), f32[1]: ' in errors[-1]
+    assert "should be -2" in errors[-1]
+
+
 def test_check_refuses_incomplete_data(tmp_path, model):
     assert "no output_0.pb" in tenon("check", model, "--data", tmp_path, status=1).stderr
     write_data_set(tmp_path / "data", [A, B], [A - B])
