@@ -82,7 +82,8 @@ Value joinRow(GraphBuilder &graph, ArrayRef<Span> row, int64_t axis, const Expr 
   Expr end = row[0].start;
   for (const Span &span : row) {
     Shape gap(shapeOf(span.value));
-    if ((gap[axis] = span.start - end) != 0)
+    gap[axis] = span.start - end;
+    if (gap[axis] != 0)
       parts.push_back(graph.splat(elementTypeOf(span.value), gap, 0));
     parts.push_back(span.value);
     end = span.start + shapeOf(span.value)[axis];

@@ -73,10 +73,22 @@ def tenon(problem: Problem) -> Contender:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "open.c").write_text(OPEN_CONTEXT)
+        runtime, include = BUILD / "lib" / "libtenon_runtime.a", SOURCE / "runtime" / "include"
         commands: list[list[str | Path]] = [
             [TOOL, "compile", problem.path, "-o", "model.o", "--cpu", "native"],
-            ["cc", "-shared", "-fPIC", "-I", SOURCE / "runtime" / "include", "open.c", "model.o"]
-            + [BUILD / "lib" / "libtenon_runtime.a", "-pthread", "-o", "model.so"],
+            [
+                "cc",
+                "-shared",
+                "-fPIC",
+                "-I",
+                include,
+                "open.c",
+                "model.o",
+                runtime,
+                "-pthread",
+                "-o",
+                "model.so",
+            ],
         ]
         for command in commands:
             subprocess.run(command, cwd=folder, check=True)

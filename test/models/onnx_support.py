@@ -1,10 +1,15 @@
 """Writing small ONNX models as text, and the ways in which the tool can run them."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from support import run_model
+
+Arrays = Sequence[np.ndarray]
 
 # The importer alone, then each op compiled by itself, then everything.
 each_engine = pytest.mark.parametrize("engine", ["--reference", "-O0", None])
@@ -16,17 +21,22 @@ def parse(text: str, opset: int = 21) -> onnx.ModelProto:
     return onnx.parser.parse_model(f"{header} graph {text}")
 
 
-def save(model: onnx.ModelProto, folder):
+def save(model: onnx.ModelProto, folder: Path) -> Path:
     path = folder / "model.onnx"
     path.write_bytes(model.SerializeToString())
     return path
 
 
-def run(model: onnx.ModelProto, inputs, folder, engine=None):
+def run(
+    model: onnx.ModelProto,
+    inputs: Arrays | dict[str, np.ndarray],
+    folder: Path,
+    engine: str | None = None,
+) -> Arrays:
     return run_model(save(model, folder), inputs, folder, *filter(None, [engine]))
 
 
-def run_onnxruntime(model, inputs: dict):
+def run_onnxruntime(model: onnx.ModelProto | Path, inputs: dict[str, np.ndarray]) -> Arrays:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
@@ -35,7 +45,7 @@ def run_onnxruntime(model, inputs: dict):
     return onnxruntime.InferenceSession(source, options).run(None, inputs)
 
 
-def assert_same(actual, expected, tolerance=0.0):
+def assert_same(actual: Arrays, expected: Arrays, tolerance: float = 0.0) -> None:
     """Floats may differ by `tolerance` times the largest expected magnitude."""
     for have, want in zip(actual, expected, strict=True):
         assert (have.dtype, have.shape) == (want.dtype, want.shape)
@@ -46,7 +56,7 @@ def assert_same(actual, expected, tolerance=0.0):
             np.testing.assert_array_equal(have, want)
 
 
-def write_data_set(folder, number: int, inputs, outputs):
+def write_data_set(folder: Path, number: int, inputs: Arrays, outputs: Arrays) -> None:
     """Saves arrays in the layout that `tenon check --data` reads."""
     folder = folder / f"test_data_set_{number}"
     folder.mkdir()
