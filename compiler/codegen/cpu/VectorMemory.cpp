@@ -103,6 +103,13 @@ Value VectorMemory::loadContiguous(unsigned slot, const Expr &address, unsigned 
   ElementType element = loops.getElementType(slot);
   auto type = mlir::VectorType::get(count, getMemoryType(builder.getContext(), element));
   Value pointer = loops.getPointer(slot, address);
+  // The hardware prefetcher stops at each page, and loses track where pieces are read out of order.
+  constexpr int64_t lineBytes = 64, prefetchBytes = 8192;
+  int64_t size = getByteSize(element);
+  for (int64_t offset = 0; isStreaming && offset + lineBytes <= count * size; offset += lineBytes)
+    LLVM::Prefetch::create(builder,
+                           loops.getPointer(slot, address + (prefetchBytes + offset) / size),
+                           /*rw=*/0, /*hint=*/2, /*cache=*/1);
   if (!mask)
     return LLVM::LoadOp::create(builder, type, pointer, getByteSize(element));
   Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(type));

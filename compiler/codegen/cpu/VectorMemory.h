@@ -39,7 +39,7 @@ public:
   /// Lanes [first, first + count) of a vector.
   Value extract(Value vector, int64_t first, int64_t count);
 
-  /// Makes contiguous stores bypass the cache where their alignment allows it.
+  /// Makes contiguous stores bypass the cache where their alignment allows it, and loads prefetch.
   bool isStreaming = false;
 
 private:
