@@ -60,23 +60,9 @@ emitLlvm(const Model &model, Shard shard, StringRef weightsPath, llvm::LLVMConte
   return module;
 }
 
-llvm::Error writeFile(StringRef path,
-                      llvm::function_ref<llvm::Error(llvm::raw_fd_ostream &)> fill) {
-  std::error_code code;
-  llvm::raw_fd_ostream stream(path, code);
-  if (code)
-    return llvm::createFileError(path, code);
-  llvm::Error error = fill(stream);
-  stream.close();
-  code = stream.error();
-  stream.clear_error();
-  return llvm::joinErrors(std::move(error),
-                          code ? llvm::createFileError(path, code) : llvm::Error::success());
-}
-
 llvm::Error writeShard(const Model &model, Shard shard, StringRef weightsPath, StringRef path) {
   if (shard.number == 0)
-    if (llvm::Error error = writeFile(weightsPath, [&](llvm::raw_ostream &stream) {
+    if (llvm::Error error = writeFile(weightsPath, weightsPath, [&](llvm::raw_ostream &stream) {
           model.weights.write(stream);
           return llvm::Error::success();
         }))
@@ -86,7 +72,7 @@ llvm::Error writeShard(const Model &model, Shard shard, StringRef weightsPath, S
   auto module = emitLlvm(model, shard, weightsPath, context);
   if (!module)
     return module.takeError();
-  return writeFile(path, [&](llvm::raw_fd_ostream &stream) {
+  return writeFile(path, path, [&](llvm::raw_pwrite_stream &stream) {
     return emitMachineCode(**module, stream, /*asText=*/false);
   });
 }

@@ -103,20 +103,23 @@ llvm::Expected<std::string> OutputFiles::add(StringRef destination) {
   return staged.emplace_back(std::move(*file), target).first.getPath();
 }
 
-llvm::Error OutputFiles::write(StringRef destination,
-                               llvm::function_ref<llvm::Error(llvm::raw_ostream &)> fill) {
-  llvm::Expected<std::string> path = add(destination);
-  if (!path)
-    return path.takeError();
+llvm::Error writeFile(StringRef path, StringRef shownPath,
+                      llvm::function_ref<llvm::Error(llvm::raw_pwrite_stream &)> fill) {
   std::error_code code;
-  llvm::raw_fd_ostream stream(*path, code);
+  llvm::raw_fd_ostream stream(path, code);
   if (code)
-    return cannotWrite(destination, code.message());
+    return cannotWrite(shownPath, code.message());
   llvm::Error error = fill(stream);
   stream.close();
   code = stream.error();
   stream.clear_error();
-  return error || !code ? std::move(error) : cannotWrite(destination, code.message());
+  return error || !code ? std::move(error) : cannotWrite(shownPath, code.message());
+}
+
+llvm::Error OutputFiles::write(StringRef destination,
+                               llvm::function_ref<llvm::Error(llvm::raw_ostream &)> fill) {
+  llvm::Expected<std::string> path = add(destination);
+  return path ? writeFile(*path, destination, fill) : path.takeError();
 }
 
 llvm::Error OutputFiles::commit() {

@@ -30,6 +30,10 @@ private:
   std::string path;
 };
 
+/// Gives `path` the contents that `fill` writes. An error calls the file `shownPath`.
+llvm::Error writeFile(llvm::StringRef path, llvm::StringRef shownPath,
+                      llvm::function_ref<llvm::Error(llvm::raw_pwrite_stream &)> fill);
+
 /// Files that replace their destinations together, on `commit`, or else not at all.
 class OutputFiles {
 public:
