@@ -39,7 +39,8 @@ target_link_libraries(tenon_grad PUBLIC tenon_runtime PRIVATE m)
 foreach(library runtime grad)
   set(target tenon_${library})
   add_library(Tenon::${library} ALIAS ${target})
-  target_include_directories(${target} PUBLIC include PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE C)
   target_compile_options(${target} PRIVATE
     -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections -fvisibility-inlines-hidden
