@@ -1,7 +1,6 @@
 // What code generation needs to know about a CPU.
 #pragma once
 
-#include "tenon/abi.h"
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 #include "llvm/TargetParser/Triple.h"
@@ -11,6 +10,9 @@
 #include <vector>
 
 namespace tenon {
+
+/// The words of tenon_variant.features.
+using CpuidBits = std::array<uint32_t, 8>;
 
 /// One variant of an object's kernels.
 struct Target {
@@ -26,7 +28,7 @@ struct Target {
   bool hasHalfConversion = false; ///< between vectors of f16 and f32
 
   /// What the runtime checks before it picks this variant.
-  std::array<uint32_t, TENON_FEATURE_WORDS> requiredFeatures{};
+  CpuidBits requiredFeatures{};
 };
 
 /// The variants for `cpus`, each "portable", "native" or one of LLVM's names, most capable first.

@@ -1,6 +1,8 @@
 // The table from LLVM's x86 features to the bits that the runtime checks.
 #include "compiler/codegen/TargetFeatures.h"
 
+#include "tenon/abi.h"
+
 namespace tenon {
 namespace {
 

@@ -8,6 +8,6 @@
 namespace tenon {
 
 /// The bits that a CPU needs in order to run kernels compiled with `features`.
-std::array<uint32_t, TENON_FEATURE_WORDS> getCpuidBits(const llvm::StringSet<> &features);
+CpuidBits getCpuidBits(const llvm::StringSet<> &features);
 
 } // namespace tenon

@@ -5,6 +5,7 @@
 #include "compiler/emit/HostBuilder.h"
 #include "compiler/emit/Metadata.h"
 
+#include "tenon/abi.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/IR/Mangler.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -6,6 +6,7 @@
 #include "compiler/emit/HostBuilder.h"
 #include "compiler/transforms/memory/Arena.h"
 
+#include "tenon/abi.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace tenon {
@@ -13,8 +14,6 @@ namespace {
 
 /// LLVM's time grows faster than the length of a function, so long schedules are cut up.
 constexpr size_t stepsPerFunction = 32;
-/// Below this no thread is worth waking, and a kernel is called directly.
-constexpr int64_t inlineCycles = 12000;
 
 std::string atNode(Location location, StringRef message) {
   std::string node = describeNode(location);
@@ -200,7 +199,8 @@ private:
     }
     llvm::Value *kernel = getKernel(model.getKernelNumber(launch));
     llvm::Type *pointer = builder.getPtrTy(), *i32 = builder.getInt32Ty();
-    if (provablyLess(cycles, inlineCycles)) {
+    // Where a second thread could not get its least share, the kernel is called directly.
+    if (provablyLess(cycles, int64_t(2) * TENON_MIN_THREAD_COST)) {
       builder.CreateCall(llvm::FunctionType::get(builder.getVoidTy(), {pointer, i32, i32}, false),
                          kernel, {frame, builder.getInt32(0), builder.getInt32(1)});
     } else {

@@ -3,6 +3,8 @@
 
 #include "compiler/transforms/memory/Arena.h"
 
+#include "tenon/abi.h"
+
 namespace tenon {
 
 namespace Intrinsic = llvm::Intrinsic;

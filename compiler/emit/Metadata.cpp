@@ -5,6 +5,8 @@
 
 #include "schemas/module_generated.h"
 
+#include "tenon/abi.h"
+
 namespace tenon {
 namespace {
 

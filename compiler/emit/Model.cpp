@@ -4,6 +4,8 @@
 #include "compiler/dialect/Constants.h"
 #include "compiler/transforms/memory/Arena.h"
 
+#include "tenon/abi.h"
+
 namespace tenon {
 
 Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters) {

@@ -5,17 +5,13 @@
 
 namespace tenon::runtime {
 
-/// A thread must get this many cycles of work to repay the handover, and the cache misses on data
-/// that another thread wrote.
-constexpr int64_t minThreadCost = 6'000;
-
 /// More shares than threads let a thread that is ahead help one that is behind. Each share repeats
 /// the kernel's set-up, so that pays only while the shares stay this long.
 constexpr int64_t minExtraShareCost = 250'000;
 constexpr int64_t maxSharesPerThread = 8;
 
 void launch(const tenon_executor &executor, tenon_kernel kernel, void *frame, int64_t cost) {
-  int64_t threads = std::min<int64_t>(executor.thread_count, cost / minThreadCost);
+  int64_t threads = std::min<int64_t>(executor.thread_count, cost / TENON_MIN_THREAD_COST);
   if (threads <= 1) {
     kernel(frame, 0, 1);
     return;

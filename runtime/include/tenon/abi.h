@@ -14,6 +14,10 @@ extern "C" {
 #define TENON_FAULT_VALUES 4
 #define TENON_DERIVED_EXTENT (-2)
 
+/* A thread must get this many cycles of work to repay the handover, and the cache misses on data
+ * that another thread wrote. */
+#define TENON_MIN_THREAD_COST 6000
+
 /* Does share `part` of a kernel's work, cut into `parts` equal shares. The result is the same for
  * every `parts` of at least 1. */
 typedef void (*tenon_kernel)(void *frame, int32_t part, int32_t parts);

@@ -2,6 +2,8 @@
 #include "test/unit/Catch.h"
 #include "test/unit/scalar/Kernels.h"
 
+#include "tenon/abi.h"
+
 namespace tenon::test {
 namespace {
 
