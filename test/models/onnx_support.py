@@ -36,13 +36,17 @@ def run(
     return run_model(save(model, folder), inputs, folder, *filter(None, [engine]))
 
 
-def run_onnxruntime(model: onnx.ModelProto | Path, inputs: dict[str, np.ndarray]) -> Arrays:
+def open_session(model: onnx.ModelProto | Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return onnxruntime.InferenceSession(source, options).run(None, inputs)
+    return onnxruntime.InferenceSession(source, options)
+
+
+def run_onnxruntime(model: onnx.ModelProto | Path, inputs: dict[str, np.ndarray]) -> Arrays:
+    return open_session(model).run(None, inputs)
 
 
 def assert_same(actual: Arrays, expected: Arrays, tolerance: float = 0.0) -> None:

@@ -6,18 +6,21 @@
 import os
 import shutil
 import sys
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 Inputs = dict[str, np.ndarray]
 
-IMAGE_SHAPE = (1, 3, 224, 224)
+EXPORTERS = ["torchscript", "dynamo"]
+
+# distilgpt2's keys and values, each [batch, heads, length, depth].
+CACHE = [f"{layer}.{part}" for layer in range(6) for part in ("key", "value")]
+HEADS, DEPTH = 12, 64
 
 
 def cache_folder() -> Path:
@@ -25,8 +28,23 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TENON_MODEL_CACHE") or Path(build) / "models")
 
 
-def image_inputs() -> Inputs:
-    return {"image": np.random.default_rng(0).standard_normal(IMAGE_SHAPE, dtype=np.float32)}
+def noise(*shape: int, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
+def image_inputs(batch: int = 1, height: int = 224, width: int = 224) -> Inputs:
+    return {"image": noise(batch, 3, height, width)}
+
+
+def detection_inputs(batch: int = 1, height: int = 224, width: int = 224) -> Inputs:
+    """Every image but the first is padded on the right."""
+    mask = np.ones((batch, height, width), np.int64)
+    mask[1:, :, width * 2 // 3 :] = 0
+    return {**image_inputs(batch, height, width), "mask": mask}
+
+
+def speech_inputs(batch: int = 1) -> Inputs:
+    return {"features": noise(batch, 80, 3000) / 2}
 
 
 def text_inputs(batch: int = 1, length: int = 128) -> Inputs:
@@ -41,42 +59,103 @@ def text_inputs(batch: int = 1, length: int = 128) -> Inputs:
     }
 
 
-def export_classifier(network: Any, path: Path) -> None:
-    import torch
-
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            network.eval(),
-            (torch.zeros(IMAGE_SHAPE),),
-            path,
-            input_names=["image"],
-            output_names=["logits"],
-            opset_version=17,
-            dynamo=False,
-        )
+def token_inputs(tokens: np.ndarray, past: int) -> Inputs:
+    """What a decoder takes besides its cache, for `tokens` that follow `past` others."""
+    batch, length = tokens.shape
+    return {
+        "input_ids": tokens,
+        "attention_mask": np.ones((batch, past + length), np.int64),
+        "position_ids": np.tile(np.arange(past, past + length), (batch, 1)),
+    }
 
 
-def export_timm(name: str, path: Path) -> None:
-    import timm
+def decoder_inputs(batch: int = 1, length: int = 1, past: int = 127) -> Inputs:
+    cache = {
+        f"past.{name}": noise(batch, HEADS, past, DEPTH, seed=seed)
+        for seed, name in enumerate(CACHE)
+    }
+    return token_inputs(text_inputs(batch, length)["input_ids"], past) | cache
 
-    export_classifier(timm.create_model(f"hf_hub:timm/{name}", pretrained=True), path)
+
+@dataclass(frozen=True)
+class Network:
+    builder: str  # a function of torch_exports.py, which is slow to import
+    source: str
+    sample_inputs: Callable[..., Inputs]
+    dynamic_axes: Mapping[str, Mapping[int, str]]
+    # Arguments of `sample_inputs`. The exporter sees the first, and would fix an extent of 1.
+    sizes: Sequence[tuple[int, ...]]
+    outputs: Sequence[str] = ("logits",)
 
 
-def export_torchvision(name: str, path: Path) -> None:
-    """The architecture with seeded random weights."""
-    import torch
-    import torchvision
+def classifier(builder: str, source: str) -> Network:
+    axes = {"image": {0: "batch", 2: "height", 3: "width"}}
+    return Network(builder, source, image_inputs, axes, [(2, 96, 128), (1, 224, 224), (3, 75, 113)])
 
-    torch.manual_seed(0)
-    network = torchvision.models.get_model(name)
-    # With their initial statistics, the batch norms would let the signal die out on the way.
-    for layer in network.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = 1.0
-    with torch.no_grad():
-        network.train()(torch.randn(2, *IMAGE_SHAPE[1:]))
-    export_classifier(network, path)
+
+TORCHVISION = ["mobilenet_v2", "shufflenet_v2_x1_0", "densenet121", "squeezenet1_1"]
+
+# Each is exported by both exporters, with every dimension that it allows left dynamic.
+NETWORKS = {
+    **{name: classifier("torchvision_classifier", name) for name in TORCHVISION},
+    "vit": Network(
+        "vision_transformer",
+        "google/vit-base-patch16-224",
+        image_inputs,
+        {"image": {0: "batch"}},
+        [(2,), (1,)],
+    ),
+    "detr": Network(
+        "detector",
+        "facebook/detr-resnet-50",
+        detection_inputs,
+        {"image": {0: "batch", 2: "height", 3: "width"}}
+        | {"mask": {0: "batch", 1: "height", 2: "width"}},
+        [(2, 96, 128), (1, 224, 301), (3, 75, 113)],
+        ["logits", "boxes"],
+    ),
+    "whisper": Network(
+        "speech_encoder",
+        "openai/whisper-tiny",
+        speech_inputs,
+        {"features": {0: "batch"}},
+        [(2,), (1,)],
+        ["encoding"],
+    ),
+    "distilgpt2": Network(
+        "decoder",
+        "distilbert/distilgpt2",
+        decoder_inputs,
+        {name: {0: "batch", 1: "length"} for name in ("input_ids", "position_ids")}
+        | {"attention_mask": {0: "batch", 1: "total"}}
+        | {f"past.{name}": {0: "batch", 2: "past"} for name in CACHE},
+        [(2, 3, 5), (1, 1, 127), (3, 17, 0)],
+        ["logits", *(f"present.{name}" for name in CACHE)],
+    ),
+}
+
+# One 224x224 image, as these are usually deployed and measured.
+FIXED_CLASSIFIERS = {
+    name: replace(network, dynamic_axes={}, sizes=[()])
+    for name, network in {
+        "resnet18": classifier("timm_classifier", "resnet18.a1_in1k"),
+        "resnet50": classifier("timm_classifier", "resnet50.a1_in1k"),
+        **{name: NETWORKS[name] for name in TORCHVISION},
+    }.items()
+}
+
+
+def export(network: Network, exporter: str, path: Path) -> None:
+    import torch_exports
+
+    torch_exports.export(
+        getattr(torch_exports, network.builder)(network.source),
+        network.sample_inputs(*network.sizes[0]),
+        network.outputs,
+        network.dynamic_axes,
+        exporter == "dynamo",
+        path,
+    )
 
 
 def download(repository: str, file: str, path: Path) -> None:
@@ -89,15 +168,24 @@ def download(repository: str, file: str, path: Path) -> None:
 class Model:
     write: Callable[[Path], None]
     sample_inputs: Callable[..., Inputs]
+    sizes: Sequence[tuple[int, ...]]
+
+
+def exported(network: Network, exporter: str) -> Model:
+    return Model(partial(export, network, exporter), network.sample_inputs, network.sizes)
 
 
 MODELS = {
-    "resnet18": Model(partial(export_timm, "resnet18.a1_in1k"), image_inputs),
-    "resnet50": Model(partial(export_timm, "resnet50.a1_in1k"), image_inputs),
-    "minilm": Model(partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), text_inputs),
+    **{name: exported(network, "torchscript") for name, network in FIXED_CLASSIFIERS.items()},
+    "minilm": Model(
+        partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+        text_inputs,
+        [(1, 128), (1, 1), (3, 2), (1, 7), (2, 33), (5, 64), (1, 255), (2, 512)],
+    ),
     **{
-        name: Model(partial(export_torchvision, name), image_inputs)
-        for name in ["mobilenet_v2", "shufflenet_v2_x1_0", "densenet121", "squeezenet1_1"]
+        f"{name}_{exporter}": exported(network, exporter)
+        for name, network in NETWORKS.items()
+        for exporter in EXPORTERS
     },
 }
 
@@ -107,10 +195,11 @@ def fetch(name: str) -> Path:
     path = cache_folder() / f"{name}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Tests run in parallel, and must never see half a file.
-        unfinished = path.with_suffix(f".{os.getpid()}.tmp")
-        MODELS[name].write(unfinished)
-        unfinished.replace(path)
+        # Tests run in parallel, and must never see half a model: its external data arrives first.
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            MODELS[name].write(Path(folder) / path.name)
+            for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
+                file.replace(path.parent / file.name)
     return path
 
 

@@ -1,23 +1,60 @@
 """Real networks, compiled as they were exported, against ONNX Runtime."""
 
+import numpy as np
 import pytest
-from onnx_support import assert_same, run_onnxruntime
-from pretrained import MODELS, fetch, text_inputs
+from loaded_model import LoadedModel
+from onnx_support import assert_same, open_session
+from pretrained import CACHE, DEPTH, EXPORTERS, HEADS, MODELS, fetch, token_inputs
 from support import run_model, tenon
 
 pytestmark = pytest.mark.pretrained
 
+# "The quick brown fox jumps over the lazy" and "Once upon a time, there was a" to GPT-2.
+PROMPTS = np.array(
+    [[464, 2068, 7586, 21831, 18045, 625, 262, 16931], [7454, 2402, 257, 640, 11, 612, 373, 257]]
+)
+
 
 @pytest.mark.parametrize("name", MODELS)
-def test_matches_onnxruntime(name, tmp_path):
-    model, inputs = fetch(name), MODELS[name].sample_inputs()
-    assert_same(run_model(model, inputs, tmp_path), run_onnxruntime(model, inputs), tolerance=1e-3)
-
-
-def test_one_object_serves_every_batch_and_length(tmp_path):
-    model, library = fetch("minilm"), tmp_path / "minilm.so"
+def test_one_object_matches_onnxruntime_at_every_size(name, tmp_path):
+    model, library = fetch(name), tmp_path / "model.so"
     tenon("compile", model, "--cpu", "native", "-o", library)
-    for batch, length in [(1, 1), (3, 2), (1, 7), (2, 33), (5, 64), (1, 255), (2, 512)]:
-        inputs = text_inputs(batch, length)
+    session = open_session(model)
+    for size in MODELS[name].sizes:
+        inputs = MODELS[name].sample_inputs(*size)
         actual = run_model(library, inputs, tmp_path)
-        assert_same(actual, run_onnxruntime(model, inputs), tolerance=1e-3)
+        assert_same(actual, session.run(None, inputs), tolerance=1e-3)
+
+
+def generate(decode, count=24):
+    """Greedy tokens after the prompts. `decode` gives logits for new tokens, and remembers them."""
+    tokens, past = PROMPTS, 0
+    for _ in range(count):
+        logits = decode(token_inputs(tokens[:, past:].copy(), past))
+        past = tokens.shape[1]
+        tokens = np.hstack([tokens, logits[:, -1:].argmax(axis=2)])
+    return tokens
+
+
+def carrying_the_cache(run):
+    names = [f"past.{name}" for name in CACHE]
+    cache = {name: np.empty((len(PROMPTS), HEADS, 0, DEPTH), np.float32) for name in names}
+
+    def decode(inputs):
+        logits, *present = run(inputs | cache)
+        cache.update(zip(names, present, strict=True))
+        return logits
+
+    return decode
+
+
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_a_decoder_generates_the_tokens_that_onnxruntime_does(exporter, tmp_path):
+    path = fetch(f"distilgpt2_{exporter}")
+    session = open_session(path)
+    expected = generate(carrying_the_cache(lambda inputs: session.run(None, inputs)))
+    assert len(np.unique(expected[:, PROMPTS.shape[1] :])) > 10
+
+    model = LoadedModel(path, tmp_path)
+    actual = generate(carrying_the_cache(lambda inputs: model(*inputs.values())))
+    np.testing.assert_array_equal(actual, expected)
