@@ -7,6 +7,7 @@ add_library(tenon_runtime STATIC
   core/Context.cpp
   core/Copy.cpp
   core/Cpu.cpp
+  core/HostMemory.cpp
   core/Launch.cpp
   core/Layout.cpp
   core/Message.cpp

@@ -90,7 +90,8 @@ llvm::Expected<Derivatives> GradientRunner::run(ArrayRef<HostTensor> inputs,
   const tenon_function &first = module->functions[TENON_FUNCTION_FORWARD];
   const tenon_function &second = module->functions[TENON_FUNCTION_BACKWARD];
   forward.assign(inputs.begin(), inputs.end());
-  for (const void *bytes : ArrayRef(layout.parameters, layout.parameter_count)) {
+  for (int64_t offset : ArrayRef(layout.parameter_offsets, layout.parameter_count)) {
+    const void *bytes = static_cast<const char *>(module->weights) + offset;
     const tenon_tensor_info &info = first.tensors[forward.size()];
     forward.emplace_back(ElementType(info.dtype), ArrayRef(info.shape, info.rank), bytes, nullptr);
   }

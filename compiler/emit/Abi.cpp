@@ -31,7 +31,7 @@ public:
           entry.signature, functions.empty() ? model.getInPlaceRules() : std::vector<uint8_t>(),
           measure, emitRun(module, model, entry, globals)));
     }
-    Constant *descriptor = emitDescriptor(functions, emitGradient(globals.weights));
+    Constant *descriptor = emitDescriptor(functions, globals.weights);
     constexpr StringRef names[] = {"run", "forward", "backward"};
     for (auto [number, entry] : llvm::enumerate(model.entries))
       emitTypedCall(names[number], descriptor, int64_t(number), entry.signature);
@@ -42,7 +42,7 @@ private:
 
   /// The assembler copies the file into the section, so that LLVM never holds it as a constant.
   Constant *emitWeights(StringRef path) {
-    if (model.weights.getSize() == 0)
+    if (model.weights.getSize() == 0 || model.weightsHeader)
       return llvm::ConstantPointerNull::get(types.getPtrTy());
     auto *weights = new llvm::GlobalVariable(module, types.getInt8Ty(), /*isConstant=*/true,
                                              llvm::GlobalValue::ExternalLinkage, nullptr,
@@ -104,20 +104,25 @@ private:
                       numbers(inPlaceRules), measure, run});
   }
 
-  Constant *emitGradient(Constant *weights) {
+  Constant *emitGradient() {
     if (!interface.gradient)
       return llvm::ConstantPointerNull::get(types.getPtrTy());
     const Gradient &layout = interface.gradient->layout;
-    SmallVector<Constant *> parameters;
+    SmallVector<int64_t> offsets;
     for (size_t parameter : llvm::seq(layout.parameters.size()))
-      parameters.push_back(llvm::ConstantExpr::getGetElementPtr(
-          types.getInt8Ty(), weights, types.getInt64(model.weights.getParameterOffset(parameter))));
-    return array(
-        structure({integer(int64_t(parameters.size())), integer(layout.hasLoss), array(parameters),
-                   numbers<int32_t>(layout.targets), numbers<int32_t>(layout.sources)}));
+      offsets.push_back(model.weights.getParameterOffset(parameter));
+    return array(structure({integer(int64_t(offsets.size())), integer(layout.hasLoss),
+                            numbers<int64_t>(offsets), numbers<int32_t>(layout.targets),
+                            numbers<int32_t>(layout.sources)}));
   }
 
-  Constant *emitDescriptor(ArrayRef<Constant *> functions, Constant *gradient) {
+  Constant *emitWeightsHeader() {
+    if (!model.weightsHeader)
+      return llvm::ConstantPointerNull::get(types.getPtrTy());
+    return numbers<uint64_t>(*model.weightsHeader);
+  }
+
+  Constant *emitDescriptor(ArrayRef<Constant *> functions, Constant *weights) {
     SmallVector<Constant *> variants;
     for (const Target &target : model.targets)
       variants.push_back(
@@ -126,10 +131,12 @@ private:
     std::vector<uint8_t> bytes = buildMetadata(model);
     auto *metadata = cast<llvm::GlobalVariable>(numbers<uint8_t>(bytes));
     metadata->setAlignment(llvm::Align(8));
-    Constant *descriptor =
-        structure({integer(TENON_ABI_VERSION), integer(int64_t(functions.size())),
-                   integer(int64_t(variants.size())), integer(int64_t(bytes.size())),
-                   string(interface.name), array(functions), array(variants), metadata, gradient});
+    Constant *descriptor = structure(
+        {integer(TENON_ABI_VERSION), integer(int64_t(functions.size())),
+         integer(int64_t(variants.size())), integer(int64_t(bytes.size())), string(interface.name),
+         array(functions), array(variants), metadata, emitGradient(), weights, emitWeightsHeader(),
+         types.getInt64(model.weights.getSize()),
+         /*device=*/llvm::ConstantPointerNull::get(types.getPtrTy())});
     return new llvm::GlobalVariable(module, descriptor->getType(), /*isConstant=*/true,
                                     llvm::GlobalValue::ExternalLinkage, descriptor,
                                     interface.name + "_module");

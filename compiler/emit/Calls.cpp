@@ -24,12 +24,12 @@ std::string atNode(Location location, StringRef message) {
 }
 
 /// The fields of tenon_invocation.
-enum InvocationField : uint8_t { Launch, Dims, Buffers, Workspace, Fault, Variant };
+enum InvocationField : uint8_t { Launch, Dims, Buffers, Workspace, Fault, Variant, LoadedWeights };
 
 llvm::Value *loadField(HostBuilder &builder, InvocationField field) {
   llvm::Type *pointer = builder.getPtrTy();
-  auto *type =
-      llvm::StructType::get(pointer, pointer, pointer, pointer, pointer, builder.getInt32Ty());
+  auto *type = llvm::StructType::get(pointer, pointer, pointer, pointer, pointer,
+                                     builder.getInt32Ty(), pointer);
   return builder.CreateLoad(type->getElementType(field),
                             builder.CreateStructGEP(type, builder.getArgument(0), field));
 }
@@ -167,7 +167,7 @@ private:
       return builder.CreatePtrAdd(base, builder.emit(offset));
     }
     if (auto constant = buffer.getDefiningOp<ConstantOp>())
-      return builder.CreatePtrAdd(globals.weights,
+      return builder.CreatePtrAdd(model.weightsHeader ? loadField(LoadedWeights) : globals.weights,
                                   builder.getInt64(model.weights.getOffset(constant)));
     return builder.CreatePtrAdd(workspace, builder.emitStart(buffer.getDefiningOp<BufferOp>()));
   }

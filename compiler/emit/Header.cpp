@@ -3,6 +3,7 @@
 
 #include "compiler/emit/Identifiers.h"
 
+#include "tenon/abi.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -82,7 +83,10 @@ public:
     for (const Tensor &tensor : tensors)
       writeSizes(tensor);
     writeWorkspaceSize();
-    stream << "/* For tenon_context_create(), and for callers that handle any model. */\n"
+    writeContextSize();
+    stream << (interface.hasWeightsFile
+                   ? "/* For tenon_weights_open(), which gives the module that contexts take. */\n"
+                   : "/* For tenon_context_create(), and for callers that handle any model. */\n")
            << "extern const tenon_module " << interface.name << "_module;\n\n";
     writeEntryPoint(
         "run",
@@ -230,6 +234,20 @@ private:
               "accepts. */\n";
     writeSignature("int64_t " + interface.name + "_workspace_size", dimParameters);
     stream << ";\n\n";
+  }
+
+  void writeContextSize() {
+    size_t axes = 0, operands = 0;
+    for (const SmallVector<Tensor> *function : {&tensors, &forward, &backward}) {
+      size_t ranks = 0;
+      for (const Tensor &tensor : *function)
+        ranks += tensor.port.shape.size();
+      axes = std::max(axes, ranks);
+      operands = std::max(operands, function->size());
+    }
+    stream << "/* The bytes that tenon_context_create_in() needs besides the workspace. */\n"
+           << formatv("#define {0}_CONTEXT_SIZE {1}\n\n", StringRef(interface.name).upper(),
+                      TENON_CONTEXT_BYTES(interface.dims.size(), axes, operands));
   }
 
   void writeGradient(const GradientInterface &gradient) {

@@ -40,6 +40,7 @@ struct Interface {
   std::vector<Port> inputs, outputs;
   std::optional<int64_t> workspaceSize; ///< in bytes, when there are no dims
   std::optional<GradientInterface> gradient;
+  bool hasWeightsFile = false;
 };
 
 /// All but the workspace size, from a model's function as imported.

@@ -64,6 +64,8 @@ struct Model {
   std::vector<Target> targets;
   std::vector<FuncOp> kernels;
   Weights weights;
+  /// The tenon_weights_header of the file that holds the weights, unless the object does.
+  std::optional<std::array<uint64_t, 8>> weightsHeader;
 
 private:
   llvm::StringMap<unsigned> kernelNumbers;

@@ -160,7 +160,7 @@ private:
   tenon_status needArena(int64_t size) {
     if (size <= context.arenaSize)
       return TENON_OK;
-    return context.growArena(std::max(size, context.arenaSize + context.arenaSize / 4));
+    return context.growArena(size, context.arenaSize + context.arenaSize / 4);
   }
 
   [[gnu::noinline]] tenon_status runStaged() {
@@ -190,9 +190,9 @@ private:
 
   tenon_status invoke() {
     tenon_fault fault = {};
-    Invocation invocation = {
-        {launchKernel, context.dims, context.buffers, context.arena, &fault, context.variant},
-        &context.executor};
+    Invocation invocation = {{launchKernel, context.dims, context.buffers, context.arena, &fault,
+                              context.variant, context.module->weights},
+                             &context.executor};
     tenon_status status = function.run(&invocation.visible);
     return status ? context.fail(status, fault) : TENON_OK;
   }
@@ -206,17 +206,17 @@ private:
 
 } // namespace
 
-tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int32_t input_count,
-                        const tenon_tensor *outputs, int32_t output_count) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  context->error.clear();
-  const tenon_function &function = context->module->functions[0];
-  if (tenon_status status = bindInputs(*context, function, inputs, input_count))
+tenon_status tenon_call_function(tenon_context *context, int32_t function,
+                                 const tenon_tensor *inputs, int32_t input_count,
+                                 const tenon_tensor *outputs, int32_t output_count) {
+  if (tenon_status status = enterFunction(context, function))
     return status;
-  if (tenon_status status = checkOutputs(*context, function, outputs, output_count))
+  const tenon_function &callee = context->module->functions[function];
+  if (tenon_status status = bindInputs(*context, callee, inputs, input_count))
     return status;
-  Call call(*context, function);
+  if (tenon_status status = checkOutputs(*context, callee, outputs, output_count))
+    return status;
+  Call call(*context, callee);
   for (int32_t index = 0; index < input_count + output_count; ++index)
     if (tenon_status status = call.placeView(
             index, index < input_count ? inputs[index] : outputs[index - input_count]))
@@ -224,20 +224,24 @@ tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int3
   return call.run();
 }
 
+tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int32_t input_count,
+                        const tenon_tensor *outputs, int32_t output_count) {
+  return tenon_call_function(context, TENON_FUNCTION_MODEL, inputs, input_count, outputs,
+                             output_count);
+}
+
 tenon_status tenon_call_dense(tenon_context *context, const tenon_module *module, int32_t function,
                               const int64_t *dims, void *const *buffers) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  context->error.clear();
-  if (module != context->module) {
+  if (tenon_status status = enterFunction(context, function))
+    return status;
+  // The context may have a copy of the descriptor, with weights from a file.
+  if (module != context->module && (!module || module->abi_version != TENON_ABI_VERSION ||
+                                    module->functions != context->module->functions)) {
     const char *name = tenon_module_name(module);
     return context->fail(TENON_INVALID_ARGUMENT,
                          "the context was created for module \"{0}\", and cannot run \"{1}\"",
                          {context->module->name, name ? name : "?"});
   }
-  if (function < 0 || function >= module->function_count)
-    return context->fail(TENON_INVALID_ARGUMENT, "module \"{0}\" has no function {1}",
-                         {module->name, function});
   const tenon_function &callee = module->functions[function];
   if (!buffers && operandCount(callee))
     return context->fail(TENON_INVALID_ARGUMENT, "the array of buffers is null");

@@ -1,7 +1,6 @@
 // Creates and destroys contexts, and manages their arena.
 #include "runtime/core/Context.h"
 
-#include "runtime/core/Allocator.h"
 #include "runtime/core/Cpu.h"
 #include "runtime/core/Shapes.h"
 #include "runtime/core/Tensor.h"
@@ -12,6 +11,10 @@
 using namespace tenon::runtime;
 
 static_assert(TENON_ALIGNMENT % TENON_WORKSPACE_ALIGNMENT == 0);
+// The generated headers promise these sizes.
+static_assert(sizeof(tenon_context) + 2 * TENON_ALIGNMENT <= TENON_CONTEXT_BYTES(0, 0, 0));
+static_assert(sizeof(Operand) + sizeof(void *) + sizeof(int32_t) <=
+              TENON_CONTEXT_BYTES(0, 0, 1) - TENON_CONTEXT_BYTES(0, 0, 0));
 
 namespace {
 
@@ -63,8 +66,9 @@ bool tenon::runtime::readOptions(const tenon_context_options *given,
   return options.executor.thread_count >= 0;
 }
 
-tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,
-                                  tenon_context **context) {
+tenon_status tenon::runtime::createContext(const tenon_module *module,
+                                           const tenon_context_options *options,
+                                           tenon_allocator fallback, tenon_context **context) {
   if (!context)
     return TENON_INVALID_ARGUMENT;
   *context = nullptr;
@@ -73,10 +77,12 @@ tenon_status tenon_context_create(const tenon_module *module, const tenon_contex
     return TENON_INVALID_ARGUMENT;
   if (module->abi_version != TENON_ABI_VERSION)
     return TENON_ABI_MISMATCH;
+  if (module->weights_size && !module->weights)
+    return TENON_NO_WEIGHTS;
 
   tenon_context state = {};
   state.module = module;
-  state.allocator = settings.allocator;
+  state.allocator = settings.allocator.call ? settings.allocator : fallback;
   state.executor = settings.executor;
   if (tenon_status status = chooseVariant(*module, settings.cpu_variant, state.variant))
     return status;
@@ -85,7 +91,7 @@ tenon_status tenon_context_create(const tenon_module *module, const tenon_contex
   int64_t size = sizeof(state);
   capacity.forEachArray(
       state, [&]<typename T>(T *, int64_t count) { size += count * int64_t{sizeof(T)}; });
-  auto *block = static_cast<char *>(allocate(&state.allocator, size));
+  auto *block = static_cast<char *>(state.allocate(size));
   if (!block)
     return TENON_OUT_OF_MEMORY;
   char *next = block + sizeof(state);
@@ -97,12 +103,19 @@ tenon_status tenon_context_create(const tenon_module *module, const tenon_contex
   return TENON_OK;
 }
 
+tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,
+                                  tenon_context **context) {
+  return createContext(module, options, orHeap(nullptr), context);
+}
+
 void tenon_context_destroy(tenon_context *context) {
   if (!context)
     return;
-  tenon_allocator allocator = context->allocator;
-  release(&allocator, context->arena);
-  release(&allocator, context);
+  if (context->queue)
+    context->queue->destroy(context->queue);
+  if (!context->borrowsArena)
+    context->release(context->arena);
+  context->release(context);
 }
 
 const char *tenon_context_error(const tenon_context *context) {
@@ -126,13 +139,17 @@ tenon_status tenon_context::fail(tenon_status status, const tenon_fault &fault) 
 }
 
 // The old arena goes only once there is a new one, so that a failure keeps what was reserved.
-tenon_status tenon_context::growArena(int64_t size) {
+tenon_status tenon_context::growArena(int64_t size, int64_t roomySize) {
   if (size <= arenaSize)
     return TENON_OK;
-  void *larger = size <= maxBytes ? allocate(&allocator, size) : nullptr;
+  if (borrowsArena)
+    return fail(TENON_OUT_OF_MEMORY, "the workspace has {0} bytes, but {1} are needed",
+                {arenaSize, size});
+  size = std::max(size, roomySize);
+  void *larger = size <= maxBytes ? allocate(size) : nullptr;
   if (!larger)
     return fail(TENON_OUT_OF_MEMORY, "cannot allocate {0} bytes of working memory", {size});
-  release(&allocator, arena);
+  release(arena);
   arena = static_cast<char *>(larger);
   arenaSize = size;
   return TENON_OK;

@@ -2,6 +2,7 @@
 #ifndef TENON_RUNTIME_CORE_CONTEXT_H
 #define TENON_RUNTIME_CORE_CONTEXT_H
 
+#include "runtime/core/Allocator.h"
 #include "runtime/core/Layout.h"
 #include "runtime/core/Message.h"
 
@@ -16,14 +17,21 @@ struct Operand {
   bool staged;                 ///< Whether compiled code gets a dense copy in the arena instead.
 };
 
+/// What an optional feature keeps in a context. The context knows only how to end it, so that the
+/// feature is linked only if it is used.
+struct Extension {
+  void (*destroy)(Extension *self);
+};
+
 } // namespace tenon::runtime
 
 /// The arrays follow the struct in one allocation, and fit any function of the module.
 struct tenon_context {
   const tenon_module *module;
-  tenon_allocator allocator;
+  tenon_allocator allocator; ///< Never empty.
   tenon_executor executor;
   int32_t variant;
+  bool borrowsArena;
 
   /// The workspace, and after it the staged operands.
   char *arena;
@@ -41,21 +49,43 @@ struct tenon_context {
   void **buffers;
   int32_t *operandOrder; ///< Room to sort the operands by address.
 
+  tenon::runtime::Extension *queue; ///< Of submitted calls; null until the first.
+  int64_t deviceNanoseconds;        ///< What a device spent in the kernels of the last call.
+
   tenon::runtime::Message error;
+
+  void *allocate(int64_t size) const { return tenon::runtime::allocateFrom(allocator, size); }
+  void release(void *pointer) const { tenon::runtime::releaseTo(allocator, pointer); }
 
   /// Sets the error text and returns `status`.
   [[gnu::cold]] tenon_status fail(tenon_status status, const char *pattern,
                                   tenon::runtime::Message::Arguments arguments = {});
   [[gnu::cold]] tenon_status fail(tenon_status status, const tenon_fault &fault);
 
-  /// Makes the arena at least `size` bytes, without keeping its content.
-  tenon_status growArena(int64_t size);
+  /// Makes the arena at least `size` bytes, without keeping its content. If it has to grow, it
+  /// grows to at least `roomySize`.
+  tenon_status growArena(int64_t size, int64_t roomySize = 0);
 };
 
 namespace tenon::runtime {
 
 /// Fills in `options`, which start as zeros. Returns false if `given` is invalid.
 bool readOptions(const tenon_context_options *given, tenon_context_options &options);
+
+/// tenon_context_create(). `fallback` serves unless the options name an allocator.
+tenon_status createContext(const tenon_module *module, const tenon_context_options *options,
+                           tenon_allocator fallback, tenon_context **context);
+
+/// Begins a request about one function: clears the last error, and checks both arguments.
+inline tenon_status enterFunction(tenon_context *context, int32_t function) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  if (function >= 0 && function < context->module->function_count)
+    return TENON_OK;
+  return context->fail(TENON_INVALID_ARGUMENT, "module \"{0}\" has no function {1}",
+                       {context->module->name, function});
+}
 
 inline int32_t operandCount(const tenon_function &function) {
   return function.input_count + function.output_count;

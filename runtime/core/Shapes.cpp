@@ -228,15 +228,21 @@ tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
   return outputs ? describeOutputs(*context, function, outputs, output_count) : TENON_OK;
 }
 
+tenon_status tenon_infer_function(tenon_context *context, int32_t function,
+                                  const tenon_tensor *inputs, int32_t input_count,
+                                  tenon_tensor *outputs, int32_t output_count) {
+  if (tenon_status status = enterFunction(context, function))
+    return status;
+  const tenon_function &callee = context->module->functions[function];
+  if (tenon_status status = bindInputs(*context, callee, inputs, input_count))
+    return status;
+  return describeOutputs(*context, callee, outputs, output_count);
+}
+
 tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inputs,
                                  int32_t input_count, tenon_tensor *outputs, int32_t output_count) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  context->error.clear();
-  const tenon_function &function = context->module->functions[0];
-  if (tenon_status status = bindInputs(*context, function, inputs, input_count))
-    return status;
-  return describeOutputs(*context, function, outputs, output_count);
+  return tenon_infer_function(context, TENON_FUNCTION_MODEL, inputs, input_count, outputs,
+                              output_count);
 }
 
 tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *dims,

@@ -31,6 +31,21 @@ const char *tenon_status_message(tenon_status status) {
     return "the file is not a checkpoint, or is damaged";
   case TENON_CHECKPOINT_MISMATCH:
     return "the checkpoint is of another model";
+  case TENON_NO_WEIGHTS:
+    return "the module's weights are in a file; open it with tenon_weights_open";
+  case TENON_BAD_WEIGHTS:
+    return "the file is not a weights file, or is damaged";
+  case TENON_WEIGHTS_MISMATCH:
+    return "the weights were not compiled with this module";
+  case TENON_PENDING:
+    return "the call is not done yet";
+  case TENON_NO_DEVICE:
+    return "no driver or device of the kind that the module needs was found; tenon_device_error() "
+           "says more";
+  case TENON_DEVICE_LOST:
+    return "the device stopped working";
+  case TENON_DEVICE_ERROR:
+    return "the device refused the work, or it exceeds the device's limits";
   default:
     return "unknown status";
   }

@@ -56,8 +56,9 @@ tenon_status bindParameters(tenon_model &model, const char *scope) {
     Parameter *&parameter = model.parameters[index];
     parameter = lookUpParameter(tape, scope, info.name);
     if (!parameter) {
-      tenon_tensor value =
-          tenon_tensor_view(module.gradient->parameters[index], info.dtype, info.rank, info.shape);
+      const char *data =
+          static_cast<const char *>(module.weights) + module.gradient->parameter_offsets[index];
+      tenon_tensor value = tenon_tensor_view(data, info.dtype, info.rank, info.shape);
       if (tenon_status status = addParameter(tape, scope, info.name, value, parameter))
         return status;
     }

@@ -18,6 +18,11 @@ extern "C" {
  * that another thread wrote. */
 #define TENON_MIN_THREAD_COST 6000
 
+/* The most that a context takes before its workspace, padding included. `axes` and `operands` count
+ * the inputs and outputs of the module's largest function. */
+#define TENON_CONTEXT_BYTES(dims, axes, operands)                                                  \
+  (1152 + 16 * (dims) + 16 * (axes) + 64 * (operands))
+
 /* Does share `part` of a kernel's work, cut into `parts` equal shares. The result is the same for
  * every `parts` of at least 1. */
 typedef void (*tenon_kernel)(void *frame, int32_t part, int32_t parts);
@@ -39,6 +44,7 @@ struct tenon_invocation {
   void *workspace;
   tenon_fault *fault;
   int32_t variant;
+  const void *weights; /* the module's */
 };
 
 /* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */
@@ -99,10 +105,24 @@ enum { TENON_FUNCTION_MODEL, TENON_FUNCTION_FORWARD, TENON_FUNCTION_BACKWARD };
 typedef struct tenon_gradient {
   int32_t parameter_count;
   int32_t has_loss;
-  const void *const *parameters; /* the value that each has in the model */
-  const int32_t *targets;        /* for each gradient, the position of its input of forward */
-  const int32_t *sources;        /* for each cotangent, the position of its output of forward */
+  const int64_t *parameter_offsets; /* where each one's value is in the module's weights */
+  const int32_t *targets;           /* for each gradient, the position of its input of forward */
+  const int32_t *sources;           /* for each cotangent, the position of its output of forward */
 } tenon_gradient;
+
+#define TENON_WEIGHTS_MAGIC "TNWEIGHT"
+#define TENON_WEIGHTS_VERSION 1
+
+/* The start of a weights file, little-endian. Unlike the rest of this header, it is a stored
+ * format: see docs/weights.md. */
+typedef struct tenon_weights_header {
+  char magic[8];
+  uint32_t version;
+  uint32_t crc32;  /* of the data */
+  uint64_t offset; /* of the data in the file: a multiple of TENON_ALIGNMENT */
+  uint64_t size;
+  uint8_t identity[32]; /* the BLAKE3 hash of the data */
+} tenon_weights_header;
 
 struct tenon_module {
   uint32_t abi_version;
@@ -114,11 +134,24 @@ struct tenon_module {
   const tenon_variant *variants;
   const uint8_t *metadata;        /* a FlatBuffer of schemas/module.fbs */
   const tenon_gradient *gradient; /* null without gradients */
+  /* Null until tenon_weights fills it in, in a copy of this struct, if they are in a file. */
+  const void *weights;
+  const tenon_weights_header *weights_header; /* that file's; null if the weights are embedded */
+  int64_t weights_size;
+  const struct tenon_device_program *device; /* null for the CPU */
 };
 
 /* The body of a typed entry point: checks and runs a function on dense buffers. */
 tenon_status tenon_call_dense(tenon_context *context, const tenon_module *module, int32_t function,
                               const int64_t *dims, void *const *buffers);
+
+/* tenon_infer_outputs() and tenon_call() of any of the module's functions. */
+tenon_status tenon_infer_function(tenon_context *context, int32_t function,
+                                  const tenon_tensor *inputs, int32_t input_count,
+                                  tenon_tensor *outputs, int32_t output_count);
+tenon_status tenon_call_function(tenon_context *context, int32_t function,
+                                 const tenon_tensor *inputs, int32_t input_count,
+                                 const tenon_tensor *outputs, int32_t output_count);
 
 #ifdef __cplusplus
 }

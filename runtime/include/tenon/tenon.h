@@ -28,7 +28,14 @@ enum {
   TENON_NO_GRADIENT = 10,
   TENON_STALE = 11,
   TENON_BAD_CHECKPOINT = 12,
-  TENON_CHECKPOINT_MISMATCH = 13
+  TENON_CHECKPOINT_MISMATCH = 13,
+  TENON_NO_WEIGHTS = 14,
+  TENON_BAD_WEIGHTS = 15,
+  TENON_WEIGHTS_MISMATCH = 16,
+  TENON_PENDING = 17,
+  TENON_NO_DEVICE = 18,
+  TENON_DEVICE_LOST = 19,
+  TENON_DEVICE_ERROR = 20
 };
 
 typedef int32_t tenon_dtype;
@@ -142,6 +149,28 @@ const char *tenon_module_variant_name(const tenon_module *module, int32_t index)
 /* A FlatBuffer of schemas/module.fbs. */
 const uint8_t *tenon_module_metadata(const tenon_module *module, size_t *size);
 
+/* ---- Weights in a file ---- */
+
+/* Joins a module that was compiled with `--weights file` to that file. It must not move while it is
+ * open, and must outlive the contexts that use it, of which there may be any number. */
+typedef struct tenon_weights {
+  const tenon_module *module; /* to use in place of NAME_module; null unless open */
+  const char *error;          /* why the last function failed, or "" */
+  uint64_t reserved[30];
+} tenon_weights;
+
+/* Maps the file. This and the next check its header against `module`, and read nothing else. */
+tenon_status tenon_weights_open(tenon_weights *weights, const tenon_module *module,
+                                const char *path);
+/* Uses the bytes of the file where they are, such as in flash. `data` is aligned to
+ * TENON_ALIGNMENT, and `size` may be more than the file's. */
+tenon_status tenon_weights_attach(tenon_weights *weights, const tenon_module *module,
+                                  const void *data, size_t size);
+/* Reads every byte, and compares their checksum with the header's. */
+tenon_status tenon_weights_verify(tenon_weights *weights);
+/* Harmless on zeroed weights, and on ones that failed to open. */
+void tenon_weights_close(tenon_weights *weights);
+
 /* ---- Contexts ---- */
 
 /* Start from TENON_CONTEXT_OPTIONS_INIT. Zero is the default of every other field. */
@@ -159,6 +188,16 @@ typedef struct tenon_context_options {
 tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,
                                   tenon_context **context);
 void tenon_context_destroy(tenon_context *context);
+
+/* A context that lives wholly in `memory`, which needs no alignment, and that never allocates. It
+ * takes at most NAME_CONTEXT_SIZE bytes, and the rest is its workspace. */
+tenon_status tenon_context_create_in(const tenon_module *module,
+                                     const tenon_context_options *options, void *memory,
+                                     size_t size, tenon_context **context);
+
+/* Lends the context its working memory, aligned to TENON_ALIGNMENT; a call that needs more fails.
+ * Nothing is kept there between calls. With null, the context allocates its own again. */
+tenon_status tenon_context_set_workspace(tenon_context *context, void *memory, size_t size);
 
 /* Why the last call with this context failed, or "" if it did not. Valid until the next call. */
 const char *tenon_context_error(const tenon_context *context);
@@ -201,6 +240,36 @@ tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inp
  * the inputs where the model is elementwise; it may overlap nothing else. */
 tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int32_t input_count,
                         const tenon_tensor *outputs, int32_t output_count);
+
+/* ---- Asynchronous calls ---- */
+
+/* A call that was submitted. One thread uses it at a time. It may outlive its context. */
+typedef struct tenon_future tenon_future;
+
+#define TENON_FOREVER (-1)
+
+/* In nanoseconds. */
+typedef struct tenon_timings {
+  int64_t queued_ns; /* from the submission to the start of the call */
+  int64_t run_ns;    /* from its start to its end */
+  int64_t device_ns; /* how much of that a device spent in kernels; 0 on the CPU */
+} tenon_timings;
+
+/* Has a thread of the context's own do a tenon_call(), after those submitted before. The views are
+ * copied, but their memory must stay. Until all its calls are done, a context may only be given to
+ * this function, or to tenon_context_destroy(), which waits for them. */
+tenon_status tenon_submit(tenon_context *context, const tenon_tensor *inputs, int32_t input_count,
+                          const tenon_tensor *outputs, int32_t output_count, tenon_future **future);
+
+/* The call's status, or TENON_PENDING if it is not done in time. A timeout of 0 polls. */
+tenon_status tenon_future_wait(tenon_future *future, int64_t timeout_ns);
+
+/* These are "" and zeros until a wait has found the call done. */
+const char *tenon_future_error(const tenon_future *future);
+tenon_timings tenon_future_timings(const tenon_future *future);
+
+/* Waits for the call first. */
+void tenon_future_destroy(tenon_future *future);
 
 #ifdef __cplusplus
 }

@@ -24,8 +24,8 @@ static const tenon_tensor_info tensors[] = {{"x", TENON_F32, 1, shape, "f32[3]"}
                                             {"y", TENON_F32, 1, shape, "f32[3]"}};
 static const tenon_function function = {1, 1, 0, tensors, NULL, inputDims, NULL, measure, run};
 static const tenon_variant variant = {"baseline", {0}};
-static const tenon_module twice = {TENON_ABI_VERSION, 1,        1,    0,   "twice",
-                                   &function,         &variant, NULL, NULL};
+static const tenon_module twice = {
+    TENON_ABI_VERSION, 1, 1, 0, "twice", &function, &variant, NULL, NULL, NULL, NULL, 0, NULL};
 
 int main(void) {
   tenon_thread_pool *pool = NULL;

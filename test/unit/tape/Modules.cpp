@@ -155,7 +155,7 @@ const tenon_function lossFunctions[] = {
     {6, 1, 1, lossBackwardTensors, dimNames, lossInputDims, nullptr, measureBackward<false>,
      runBackward<false, true>}};
 
-const void *const parameters[] = {initialWeight};
+const int64_t parameters[] = {0};
 const int32_t positions[] = {0, 1, 2, 3};
 const tenon_gradient cellGradient = {1, 0, parameters, positions, positions};
 const tenon_gradient weightsGradient = {1, 0, parameters, positions + 2, positions};
@@ -164,7 +164,18 @@ const tenon_variant baseline = {"baseline", {}};
 
 tenon_module describe(const char *name, const tenon_function *functions,
                       const tenon_gradient *gradient) {
-  return {TENON_ABI_VERSION, gradient ? 3 : 1, 1, 0, name, functions, &baseline, nullptr, gradient};
+  return {TENON_ABI_VERSION,
+          gradient ? 3 : 1,
+          1,
+          0,
+          name,
+          functions,
+          &baseline,
+          nullptr,
+          gradient,
+          initialWeight,
+          nullptr,
+          sizeof(initialWeight)};
 }
 
 } // namespace
