@@ -11,6 +11,7 @@ add_executable(tenon
   Check.cpp
   CommandLine.cpp
   Departure.cpp
+  Depfile.cpp
   Flags.cpp
   Inspect.cpp
   Run.cpp

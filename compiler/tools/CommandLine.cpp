@@ -123,6 +123,8 @@ StringRef findConflict(const Options &options) {
   case Command::Compile:
     if (options.stage.empty() && !getOutputKind(options.output))
       return "-o must name a file that ends in .o, .a or .so";
+    if (!options.depfile.empty() && (options.output.empty() || options.output == "-"))
+      return "--depfile needs -o to name a file";
     break;
   case Command::Convert:
     if (extension != ".tenon" && extension != ".json")

@@ -14,7 +14,7 @@ struct Options {
   Command command;
   std::string model;
   bool isCompiled = false; ///< `model` is a shared library
-  std::string output;
+  std::string output, depfile;
   std::string stage; ///< of --emit
   std::string name;  ///< of --name; the pipeline has the default when this is empty
 

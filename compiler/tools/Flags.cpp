@@ -189,6 +189,8 @@ constexpr Flag flags[] = {
      applyName},
     {"--emit", "STAGE", bit(Command::Compile), "Print the model after a stage, and stop",
      applyEmit},
+    {"--depfile", "FILE", bit(Command::Compile), "List the files that were read, as a Make rule",
+     store<&Options::depfile>},
     {"--reference", "", bit(Command::Run) | bit(Command::Check), "", enable<&Options::reference>,
      true},
 

@@ -3,6 +3,7 @@
 #include "compiler/emit/Files.h"
 #include "compiler/import/graph/Graph.h"
 #include "compiler/tools/Commands.h"
+#include "compiler/tools/Depfile.h"
 #include "compiler/tools/Session.h"
 
 namespace tenon {
@@ -15,25 +16,36 @@ llvm::Error replaceFile(StringRef path, llvm::function_ref<llvm::Error(llvm::raw
   return files.commit();
 }
 
-} // namespace
-
-llvm::Error compileCommand(const Options &options) {
-  llvm::Expected<Session> session = Session::open(options);
-  if (!session)
-    return session.takeError();
+llvm::Error compile(const Options &options, ModuleOp module) {
   if (options.stage.empty())
-    return compileToFiles(session->getModule(), options.pipeline, *getOutputKind(options.output),
-                          options.output);
+    return compileToFiles(module, options.pipeline, *getOutputKind(options.output), options.output);
 
   PipelineOptions pipeline = options.pipeline;
   auto print = [&](llvm::raw_ostream &stream) {
-    return printStage(session->getModule(), pipeline, options.stage, stream);
+    return printStage(module, pipeline, options.stage, stream);
   };
   if (!options.output.empty() && options.output != "-")
     return replaceFile(options.output, print);
   // Progress would be written into the middle of the text.
   pipeline.progress = nullptr;
   return print(llvm::outs());
+}
+
+} // namespace
+
+llvm::Error compileCommand(const Options &options) {
+  llvm::Expected<Session> session = Session::open(options);
+  if (!session)
+    return session.takeError();
+  OutputFiles files;
+  if (!options.depfile.empty())
+    if (llvm::Error error = files.write(options.depfile, [&](llvm::raw_ostream &stream) {
+          return writeDepfile(options, session->getModule(), stream);
+        }))
+      return error;
+  if (llvm::Error error = compile(options, session->getModule()))
+    return error;
+  return files.commit();
 }
 
 llvm::Error convertCommand(const Options &options) {

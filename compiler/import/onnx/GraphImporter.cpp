@@ -303,7 +303,13 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
   if (!proto.ParseFromArray(file->getBufferStart(), int(file->getBufferSize())) ||
       !proto.has_graph() || (proto.ir_version() >= 3 && proto.opset_import().empty()))
     return makeError("{0}: this is not an ONNX model, or it is truncated or damaged", path);
-  return onnx::GraphImporter(proto, path, context, options).import();
+  onnx::GraphImporter importer(proto, path, context, options);
+  ImportResult module = importer.import();
+  if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
+    llvm::sort(files);
+    (**module)->setAttr("tenon.data_files", mlir::Builder(&context).getStrArrayAttr(files));
+  }
+  return module;
 }
 
 } // namespace tenon

@@ -31,6 +31,8 @@ public:
 
   llvm::Expected<HostTensor> read(const TensorProto &tensor);
   llvm::Expected<HostTensor> read(const SparseTensorProto &tensor);
+  /// The files of external data that were read, as the model names them.
+  llvm::SmallVector<llvm::StringRef> getDataFiles() const { return llvm::to_vector(files.keys()); }
 
 private:
   llvm::Expected<HostTensor> readExternal(const TensorProto &tensor, ElementType type,
