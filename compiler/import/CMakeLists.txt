@@ -8,6 +8,7 @@ tenon_library(tenon_import_support LINK tenon_dialect SOURCES
   decompose/Interpolation.cpp
   decompose/Loops.cpp
   decompose/Movement.cpp
+  decompose/Quantized.cpp
   decompose/Reductions.cpp
   decompose/Resize.cpp
   decompose/Windows.cpp)

@@ -1,5 +1,6 @@
 // Quantizing, dequantizing, and products of quantized tensors, which accumulate in i32.
 #include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Quantized.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
@@ -25,22 +26,6 @@ Value place(GraphBuilder &graph, Value parameter, Value x, int64_t axis, int64_t
   return graph.sliceAxis(repeat(graph, parameter, axis, blockSize), axis, 0, length);
 }
 
-/// Rounds ties to even and saturates. `zeroPoint` may be null.
-Value quantize(GraphBuilder &graph, Value scaled, Value zeroPoint, ElementType type) {
-  if (!isInteger(type))
-    return graph.fail("it can quantize only to integers, not {0}", getName(type));
-  Value rounded = graph.map(Round, {widen(graph, scaled)});
-  return graph.convert(
-      zeroPoint ? graph.add(rounded, graph.broadcast(zeroPoint, shapeOf(scaled))) : rounded, type);
-}
-
-Value removeZeroPoint(GraphBuilder &graph, Value x, Value zeroPoint) {
-  if (!isInteger(elementTypeOf(x)))
-    return graph.fail("{0} is not a quantized tensor", typeOf(x).str());
-  x = graph.convert(x, I32);
-  return zeroPoint ? graph.sub(x, graph.broadcast(zeroPoint, shapeOf(x))) : x;
-}
-
 /// Input `index` of QuantizeLinear or DequantizeLinear.
 Value getParameter(GraphBuilder &graph, Node &node, size_t index) {
   return place(graph, node.optionalInput(index), node.input(0), node.getInt("axis", 1),
@@ -63,11 +48,10 @@ Results importQuantize(GraphBuilder &graph, Node &node) {
 
 Results importDequantize(GraphBuilder &graph, Node &node) {
   ElementType type = node.getElementType("output_dtype", elementTypeOf(node.input(1)));
-  Value scale = getParameter(graph, node, 1);
-  Value x = removeZeroPoint(graph, node.input(0), getParameter(graph, node, 2));
+  Value scale = getParameter(graph, node, 1), zeroPoint = getParameter(graph, node, 2);
   if (graph.hasFailed())
-    return x;
-  return graph.convert(graph.mul(x, graph.broadcast(widen(graph, scale), shapeOf(x))), type);
+    return scale;
+  return graph.convert(dequantize(graph, node.input(0), scale, zeroPoint), type);
 }
 
 Results importDynamicQuantize(GraphBuilder &graph, Node &node) {
