@@ -1,5 +1,5 @@
 # The runtime. It needs only the C library, and an archive member costs nothing until it is used:
-# a program without a thread pool links neither ThreadPool.cpp nor Platform.cpp.
+# a program without a thread pool links neither ThreadPool.cpp nor PlatformPosix.cpp.
 
 add_library(tenon_runtime STATIC
   core/Allocator.cpp
@@ -7,23 +7,28 @@ add_library(tenon_runtime STATIC
   core/Context.cpp
   core/Copy.cpp
   core/Cpu.cpp
+  core/Crc32.cpp
+  core/Dlpack.cpp
   core/HostMemory.cpp
   core/Launch.cpp
   core/Layout.cpp
   core/Message.cpp
   core/Module.cpp
   core/Overlap.cpp
-  core/Platform.cpp
+  core/PlatformNone.cpp
+  core/PlatformPosix.cpp
+  core/PlatformWindows.cpp
   core/Shapes.cpp
   core/Status.cpp
+  core/Submit.cpp
   core/Tensor.cpp
-  core/ThreadPool.cpp)
+  core/ThreadPool.cpp
+  core/Weights.cpp)
 
 # The tape, optimizers and checkpoints, apart so that inference pays nothing for them.
 add_library(tenon_grad STATIC
   grad/Arena.cpp
   grad/Backward.cpp
-  grad/CheckpointFormat.cpp
   grad/CheckpointReader.cpp
   grad/CheckpointWriter.cpp
   grad/Files.cpp

@@ -3,6 +3,7 @@
 #ifndef TENON_RUNTIME_GRAD_CHECKPOINTFORMAT_H
 #define TENON_RUNTIME_GRAD_CHECKPOINTFORMAT_H
 
+#include "runtime/core/Crc32.h"
 #include "runtime/grad/Tape.h"
 
 #include <bit>
@@ -26,17 +27,6 @@ struct StoredData {
   uint64_t size;
   uint32_t crc32;
   uint32_t padding;
-};
-
-/// Computes zlib's CRC-32, eight bytes at a time. Its tables are made when needed, as they would be
-/// an eighth of the runtime's size.
-class Crc32 {
-public:
-  Crc32();
-  uint32_t operator()(const char *data, uint64_t size) const;
-
-private:
-  uint32_t tables[8][256];
 };
 
 /// tenon_checkpoint_load() of a file's bytes. `path` is for messages.

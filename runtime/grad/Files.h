@@ -1,9 +1,8 @@
-// All that checkpoints ask of an operating system. Failures are errno values, and 0 is success.
+// Replaces a file all at once. Failures are errno values, and 0 is success.
 #ifndef TENON_RUNTIME_GRAD_FILES_H
 #define TENON_RUNTIME_GRAD_FILES_H
 
-#include <cstdint>
-#include <span>
+#include "runtime/core/Platform.h"
 
 namespace tenon::runtime {
 
@@ -28,20 +27,6 @@ private:
   char *temporary;
   int descriptor = -1;
   int error = 0;
-};
-
-class MappedFile {
-public:
-  MappedFile() = default;
-  MappedFile(const MappedFile &) = delete;
-  MappedFile &operator=(const MappedFile &) = delete;
-  ~MappedFile();
-
-  int open(const char *path);
-  std::span<const char> bytes() const { return mapping; }
-
-private:
-  std::span<char> mapping;
 };
 
 } // namespace tenon::runtime

@@ -4,6 +4,7 @@
 
 #include "tenon/tenon.h"
 
+#include <chrono>
 #include <initializer_list>
 #include <iterator>
 #include <memory>
@@ -108,6 +109,52 @@ private:
   std::unique_ptr<tenon_thread_pool, Destroy> pool;
 };
 
+/// A weights file, for a module that was compiled with `--weights file`. It cannot move.
+class Weights {
+public:
+  Weights() = default;
+  Weights(const Weights &) = delete;
+  Weights &operator=(const Weights &) = delete;
+  ~Weights() { tenon_weights_close(&weights); }
+
+  [[nodiscard]] tenon_status open(const tenon_module &compiled, const char *path) {
+    tenon_weights_close(&weights);
+    return tenon_weights_open(&weights, &compiled, path);
+  }
+  [[nodiscard]] tenon_status attach(const tenon_module &compiled, const void *data, size_t size) {
+    tenon_weights_close(&weights);
+    return tenon_weights_attach(&weights, &compiled, data, size);
+  }
+  [[nodiscard]] tenon_status verify() { return tenon_weights_verify(&weights); }
+
+  /// For contexts, once the weights are open.
+  const tenon_module &module() const { return *weights.module; }
+  const char *error() const { return weights.error; }
+
+private:
+  tenon_weights weights = {nullptr, "", {}};
+};
+
+/// A submitted call, which its destructor waits for.
+class Future {
+public:
+  [[nodiscard]] tenon_status wait() { return tenon_future_wait(future.get(), TENON_FOREVER); }
+  /// TENON_PENDING if the call is not done in time.
+  [[nodiscard]] tenon_status waitFor(std::chrono::nanoseconds timeout) {
+    return tenon_future_wait(future.get(), timeout.count() < 0 ? 0 : timeout.count());
+  }
+
+  const char *error() const { return tenon_future_error(future.get()); }
+  tenon_timings timings() const { return tenon_future_timings(future.get()); }
+
+private:
+  friend class Context;
+  struct Destroy {
+    void operator()(tenon_future *owned) const { tenon_future_destroy(owned); }
+  };
+  std::unique_ptr<tenon_future, Destroy> future;
+};
+
 struct ContextOptions : tenon_context_options {
   ContextOptions() : tenon_context_options TENON_CONTEXT_OPTIONS_INIT {}
 };
@@ -120,6 +167,20 @@ public:
     tenon_status status = tenon_context_create(&module, &options, &created);
     context.reset(created);
     return status;
+  }
+
+  /// Lives wholly in `memory`, and never allocates.
+  [[nodiscard]] tenon_status createIn(const tenon_module &module, void *memory, size_t size,
+                                      const tenon_context_options &options = ContextOptions()) {
+    context.reset(); // It may be in the same memory.
+    tenon_context *created = nullptr;
+    tenon_status status = tenon_context_create_in(&module, &options, memory, size, &created);
+    context.reset(created);
+    return status;
+  }
+
+  [[nodiscard]] tenon_status setWorkspace(void *memory, size_t size) {
+    return tenon_context_set_workspace(get(), memory, size);
   }
 
   /// `dims` has a value for each dynamic dimension.
@@ -137,6 +198,15 @@ public:
 
   [[nodiscard]] tenon_status call(List<tenon_tensor> inputs, List<tenon_tensor> outputs) {
     return tenon_call(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size());
+  }
+
+  [[nodiscard]] tenon_status submit(List<tenon_tensor> inputs, List<tenon_tensor> outputs,
+                                    Future &future) {
+    tenon_future *created = nullptr;
+    tenon_status status =
+        tenon_submit(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size(), &created);
+    future.future.reset(created);
+    return status;
   }
 
   const char *error() const { return tenon_context_error(get()); }

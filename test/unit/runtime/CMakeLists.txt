@@ -1,6 +1,6 @@
 tenon_unit_test(tenon_runtime_test
-  SOURCES CallTest.cpp ContextTest.cpp Modules.cpp OverlapTest.cpp StridesTest.cpp
-          ThreadPoolTest.cpp WrapperTest.cpp
+  SOURCES CallTest.cpp ContextTest.cpp HostMemoryTest.cpp Modules.cpp OverlapTest.cpp StridesTest.cpp
+          SubmitTest.cpp ThreadPoolTest.cpp WrapperTest.cpp
   LINK Tenon::runtime)
 
 # Linked by the C driver, so it fails if the runtime comes to need the C++ library.

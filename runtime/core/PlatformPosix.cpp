@@ -1,6 +1,8 @@
 // Platform.h for POSIX systems, with Linux's affinity masks and control groups.
 #include "runtime/core/Platform.h"
 
+#ifdef TENON_PLATFORM_POSIX
+
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
@@ -12,7 +14,8 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
-#include <semaphore.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace tenon::runtime {
@@ -23,6 +26,27 @@ Native *as(char (&handle)[Size]) {
   static_assert(sizeof(Native) <= Size && alignof(Native) <= 8);
   return reinterpret_cast<Native *>(handle);
 }
+
+constexpr int64_t second = 1'000'000'000;
+
+/// What a semaphore is made of: macOS has no unnamed ones, and POSIX's wait by the wall clock.
+struct Monitor {
+  pthread_mutex_t mutex;
+  pthread_cond_t posted;
+
+  void waitFor(int64_t nanoseconds) {
+#ifdef __APPLE__
+    constexpr auto wait = pthread_cond_timedwait_relative_np;
+#else
+    constexpr auto wait = pthread_cond_timedwait;
+    nanoseconds += monotonicNanoseconds();
+#endif
+    timespec limit = {};
+    limit.tv_sec = static_cast<time_t>(nanoseconds / second);
+    limit.tv_nsec = static_cast<long>(nanoseconds % second);
+    wait(&posted, &mutex, &limit);
+  }
+};
 
 /// Reads the start of `folder`/`name` as a string, which is empty if the file cannot be read.
 template <size_t Size>
@@ -99,13 +123,48 @@ bool Thread::start(void (*body)(void *), void *data) {
 
 void Thread::join() { pthread_join(*as<pthread_t>(handle), nullptr); }
 
-Semaphore::Semaphore() { sem_init(as<sem_t>(handle), 0, 0); }
-Semaphore::~Semaphore() { sem_destroy(as<sem_t>(handle)); }
-void Semaphore::post() { sem_post(as<sem_t>(handle)); }
+Semaphore::Semaphore() {
+  Monitor &monitor = *as<Monitor>(handle);
+  pthread_mutex_init(&monitor.mutex, nullptr);
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+#ifndef __APPLE__
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+#endif
+  pthread_cond_init(&monitor.posted, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
 
-void Semaphore::wait() {
-  while (sem_wait(as<sem_t>(handle)) != 0 && errno == EINTR) {
+Semaphore::~Semaphore() {
+  pthread_cond_destroy(&as<Monitor>(handle)->posted);
+  pthread_mutex_destroy(&as<Monitor>(handle)->mutex);
+}
+
+void Semaphore::post() {
+  Monitor &monitor = *as<Monitor>(handle);
+  pthread_mutex_lock(&monitor.mutex);
+  ++count;
+  pthread_cond_signal(&monitor.posted);
+  pthread_mutex_unlock(&monitor.mutex);
+}
+
+bool Semaphore::wait(int64_t nanoseconds) {
+  Monitor &monitor = *as<Monitor>(handle);
+  int64_t start = nanoseconds > 0 ? monotonicNanoseconds() : 0;
+  pthread_mutex_lock(&monitor.mutex);
+  for (int64_t elapsed = 0; count == 0 && (nanoseconds < 0 || elapsed < nanoseconds);) {
+    if (nanoseconds < 0) {
+      pthread_cond_wait(&monitor.posted, &monitor.mutex);
+      continue;
+    }
+    // A second at a time, so that no deadline overflows.
+    monitor.waitFor(std::min(nanoseconds - elapsed, second));
+    elapsed = monotonicNanoseconds() - start;
   }
+  bool isPosted = count > 0;
+  count -= isPosted;
+  pthread_mutex_unlock(&monitor.mutex);
+  return isPosted;
 }
 
 void yieldCpu() { sched_yield(); }
@@ -113,7 +172,7 @@ void yieldCpu() { sched_yield(); }
 int64_t monotonicNanoseconds() {
   timespec now = {};
   clock_gettime(CLOCK_MONOTONIC, &now);
-  return int64_t{now.tv_sec} * 1'000'000'000 + now.tv_nsec;
+  return int64_t{now.tv_sec} * second + now.tv_nsec;
 }
 
 // Each line of /proc/self/cgroup is "ID:CONTROLLERS:GROUP". Version 2 lists no controllers.
@@ -146,4 +205,71 @@ int32_t usableCpuCount() {
   return std::max(count, 1);
 }
 
+int MappedFile::open(const char *path) {
+  int descriptor = ::open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0)
+    return errno;
+  struct stat status = {};
+  int error = 0;
+  if (fstat(descriptor, &status) != 0) {
+    error = errno;
+  } else if (S_ISDIR(status.st_mode)) {
+    error = EISDIR;
+  } else if (static_cast<uint64_t>(status.st_size) > PTRDIFF_MAX) {
+    error = EFBIG;
+  } else if (auto size = static_cast<size_t>(status.st_size)) {
+    void *data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+      error = errno;
+    else
+      mapping = {static_cast<char *>(data), size};
+  }
+  ::close(descriptor);
+  return error;
+}
+
+void MappedFile::close() {
+  if (!mapping.empty())
+    munmap(mapping.data(), mapping.size());
+  mapping = {};
+}
+
+int createFile(const char *path, int &descriptor) {
+  descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  return descriptor < 0 ? errno : 0;
+}
+
+int writeFile(int descriptor, const void *data, int32_t size, int32_t &written) {
+  ssize_t result = write(descriptor, data, size);
+  written = static_cast<int32_t>(std::max<ssize_t>(result, 0));
+  return result < 0 && errno != EINTR ? errno : 0;
+}
+
+int publishFile(int descriptor, char *temporary, const char *path) {
+  int error = fsync(descriptor) != 0 || rename(temporary, path) != 0 ? errno : 0;
+  close(descriptor);
+  if (error)
+    return error;
+
+  // The new name is durable once its folder is. Not every file system can do this.
+  char *slash = strrchr(temporary, '/');
+  if (slash)
+    slash[1] = '\0';
+  if (int folder = open(slash ? temporary : ".", O_RDONLY | O_CLOEXEC); folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
+  return 0;
+}
+
+void discardFile(int descriptor, const char *path) {
+  if (descriptor >= 0)
+    close(descriptor);
+  unlink(path);
+}
+
+int64_t processId() { return getpid(); }
+
 } // namespace tenon::runtime
+
+#endif

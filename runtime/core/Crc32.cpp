@@ -1,5 +1,5 @@
-// The checksum of a checkpoint's data.
-#include "runtime/grad/CheckpointFormat.h"
+// CRC-32 by tables, a word at a time.
+#include "runtime/core/Crc32.h"
 
 #include <cstring>
 
@@ -20,14 +20,14 @@ Crc32::Crc32() {
 
 uint32_t Crc32::operator()(const char *data, uint64_t size) const {
   uint32_t remainder = UINT32_MAX;
-  for (; size >= 8; size -= 8, data += 8) {
+  for (; stride > 1 && size >= stride; size -= stride, data += stride) {
     uint64_t word = 0;
-    memcpy(&word, data, 8);
+    memcpy(&word, data, stride);
     word ^= remainder;
     remainder = 0;
 #pragma GCC unroll 8
-    for (int byte = 0; byte < 8; ++byte)
-      remainder ^= tables[7 - byte][word >> 8 * byte & 0xFF];
+    for (int byte = 0; byte < stride; ++byte)
+      remainder ^= tables[stride - 1 - byte][word >> 8 * byte & 0xFF];
   }
   for (; size; --size)
     remainder = remainder >> 8 ^ tables[0][(remainder ^ *data++) & 0xFF];
