@@ -18,6 +18,7 @@ add_library(tenon_runtime STATIC
   core/PlatformNone.cpp
   core/PlatformPosix.cpp
   core/PlatformWindows.cpp
+  core/Profile.cpp
   core/Shapes.cpp
   core/Status.cpp
   core/Submit.cpp

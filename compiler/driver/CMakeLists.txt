@@ -17,6 +17,7 @@ tenon_library(tenon_driver
   Inputs.cpp
   Library.cpp
   Npy.cpp
+  Profile.cpp
   Runner.cpp
   TensorFile.cpp
   TestData.cpp

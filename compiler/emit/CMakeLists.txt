@@ -17,6 +17,8 @@ tenon_library(tenon_emit PCH lowering LINK tenon_codegen tenon_metadata tenon_tr
   HostBuilder.cpp
   Interface.cpp
   Metadata.cpp
-  Model.cpp)
+  Model.cpp
+  Recording.cpp
+  Work.cpp)
 set_source_files_properties(Metadata.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

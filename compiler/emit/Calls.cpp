@@ -4,6 +4,7 @@
 #include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/cpu/KernelFrame.h"
 #include "compiler/emit/HostBuilder.h"
+#include "compiler/emit/Recording.h"
 #include "compiler/transforms/memory/Arena.h"
 
 #include "tenon/abi.h"
@@ -24,12 +25,21 @@ std::string atNode(Location location, StringRef message) {
 }
 
 /// The fields of tenon_invocation.
-enum InvocationField : uint8_t { Launch, Dims, Buffers, Workspace, Fault, Variant, LoadedWeights };
+enum InvocationField : uint8_t {
+  Launch,
+  Dims,
+  Buffers,
+  Workspace,
+  Fault,
+  Variant,
+  LoadedWeights,
+  Recorder
+};
 
 llvm::Value *loadField(HostBuilder &builder, InvocationField field) {
   llvm::Type *pointer = builder.getPtrTy();
   auto *type = llvm::StructType::get(pointer, pointer, pointer, pointer, pointer,
-                                     builder.getInt32Ty(), pointer);
+                                     builder.getInt32Ty(), pointer, pointer);
   return builder.CreateLoad(type->getElementType(field),
                             builder.CreateStructGEP(type, builder.getArgument(0), field));
 }
@@ -209,6 +219,7 @@ private:
       llvm::Value *cost = builder.emit(cycles);
       builder.CreateCall(type, loadField(Launch), {builder.getArgument(0), kernel, frame, cost});
     }
+    emitRecording(builder, model, launch, loadField(Recorder), symbols);
     if (!canFault(source))
       return;
     auto loadCell = [&](FrameCell cell) {

@@ -1,6 +1,7 @@
 // Fills in a module's metadata from its schedule.
 #include "compiler/emit/Metadata.h"
 
+#include "compiler/emit/Work.h"
 #include "compiler/transforms/memory/Arena.h"
 
 #include "schemas/module_generated.h"
@@ -9,6 +10,58 @@
 
 namespace tenon {
 namespace {
+
+SmallVector<Location> getLocations(LaunchOp launch) {
+  if (auto fused = dyn_cast<mlir::FusedLoc>(launch.getLoc()))
+    return SmallVector<Location>(fused.getLocations());
+  return {launch.getLoc()};
+}
+
+/// Where the kind of a node is recorded; null for another location.
+mlir::LocationAttr getNodeKind(Location location) {
+  auto node = location->findInstanceOf<mlir::NameLoc>();
+  return node ? mlir::LocationAttr(node.getChildLoc()) : nullptr;
+}
+
+/// Launches share a kernel, whose ops are located at the nodes of only the first. Their kinds are
+/// those of the others' nodes.
+StringRef findMainNode(LaunchOp launch, FuncOp kernel) {
+  Operation *heaviest = findHeaviestOp(kernel);
+  StringRef last;
+  for (Location location : llvm::reverse(getLocations(launch))) {
+    StringRef name = getNodeName(location);
+    if (!name.empty() && heaviest && getNodeKind(location) == getNodeKind(heaviest->getLoc()))
+      return name;
+    last = last.empty() ? name : last;
+  }
+  return last;
+}
+
+std::string describeScope(Operation *op) {
+  SmallVector<std::string> scopes;
+  for (Operation *parent; !isa<FuncOp>(parent = op->getParentOp()); op = parent)
+    if (auto loop = dyn_cast<LoopOp>(parent))
+      scopes.push_back("loop " + loop.getTripCount().str());
+    else if (isa<IfOp>(parent))
+      scopes.push_back(op->getParentRegion()->getRegionNumber() == 0 ? "then" : "else");
+  return llvm::join(llvm::reverse(scopes), " / ");
+}
+
+/// The positions that Step.reads and Step.writes hold.
+llvm::DenseMap<Value, int32_t> numberBuffers(const Entry &entry, const Arena &arena) {
+  FuncOp function = entry.function;
+  auto inputs = int32_t(entry.signature.inputs.size());
+  auto ports = inputs + int32_t(entry.signature.outputs.size());
+  llvm::DenseMap<Value, int32_t> numbers;
+  // Saved values all lie in the last input or output.
+  for (auto [position, value] : llvm::enumerate(function.getArguments()))
+    numbers[value] = std::min(int32_t(position), inputs - 1);
+  for (auto [position, value] : llvm::enumerate(function.front().getTerminator()->getOperands()))
+    numbers[value] = std::min(inputs + int32_t(position), ports - 1);
+  for (auto [position, lifetime] : llvm::enumerate(arena.buffers))
+    numbers[BufferOp(lifetime.buffer)] = ports + int32_t(position);
+  return numbers;
+}
 
 /// Writes tables with shared strings, since a large model repeats most of them.
 class MetadataWriter {
@@ -23,12 +76,10 @@ public:
     auto dims = strings(model.interface.dims);
     auto inputs = tables(model.interface.inputs, &MetadataWriter::writeTensor);
     auto outputs = tables(model.interface.outputs, &MetadataWriter::writeTensor);
-    auto steps = writeSteps(model.entries[0].function);
-    auto plan = writeArena(model.entries[0].function);
+    auto [steps, plan] = writeSchedule(model.entries[0]);
     std::vector<Offset<metadata::Function>> passes;
-    if (const std::optional<GradientInterface> &gradient = model.interface.gradient)
-      passes = {writeFunction(model.entries[1].function, gradient->forward),
-                writeFunction(model.entries[2].function, gradient->backward)};
+    for (const Entry &entry : llvm::drop_begin(model.entries))
+      passes.push_back(writeFunction(entry));
     auto functions = builder.CreateVector(passes);
     metadata::FinishModuleBuffer(
         builder, metadata::CreateModule(builder, name, version, triple, variants, dims, inputs,
@@ -43,7 +94,8 @@ private:
   using List = Offset<flatbuffers::Vector<Offset<T>>>;
 
   Offset<flatbuffers::String> string(const std::string &text) {
-    return builder.CreateSharedString(text);
+    // A model's names may be any bytes, but the schema's strings and JSON's are UTF-8.
+    return builder.CreateSharedString(llvm::json::isUTF8(text) ? text : llvm::json::fixUTF8(text));
   }
 
   template <typename Range>
@@ -60,25 +112,33 @@ private:
     return builder.CreateVector(offsets.data(), offsets.size());
   }
 
-  List<metadata::Step> writeSteps(FuncOp function) {
+  std::pair<List<metadata::Step>, Offset<metadata::Arena>> writeSchedule(const Entry &entry) {
+    FuncOp function = entry.function;
+    Arena arena(function);
+    bufferNumbers = numberBuffers(entry, arena);
     SmallVector<LaunchOp> launches;
     function.walk([&](LaunchOp launch) { launches.push_back(launch); });
-    return tables(launches, &MetadataWriter::writeStep);
-  }
-
-  Offset<metadata::Arena> writeArena(FuncOp function) {
-    Arena arena(function);
+    auto steps = tables(launches, &MetadataWriter::writeStep);
     auto buffers = tables(arena.buffers, &MetadataWriter::writeBuffer);
-    return metadata::CreateArena(builder, arena.size, arena.lowerBound,
-                                 model.interface.dims.empty() ? 0 : assumedExtent, buffers);
+    return {steps,
+            metadata::CreateArena(builder, arena.size, arena.lowerBound,
+                                  model.interface.dims.empty() ? 0 : assumedExtent, buffers)};
   }
 
-  Offset<metadata::Function> writeFunction(FuncOp function, const Signature &signature) {
-    auto name = string(function.getName().str());
-    auto inputs = tables(signature.inputs, &MetadataWriter::writeTensor);
-    auto outputs = tables(signature.outputs, &MetadataWriter::writeTensor);
-    auto steps = writeSteps(function);
-    return metadata::CreateFunction(builder, name, inputs, outputs, steps, writeArena(function));
+  Offset<metadata::Function> writeFunction(const Entry &entry) {
+    auto name = string(FuncOp(entry.function).getName().str());
+    auto inputs = tables(entry.signature.inputs, &MetadataWriter::writeTensor);
+    auto outputs = tables(entry.signature.outputs, &MetadataWriter::writeTensor);
+    auto [steps, arena] = writeSchedule(entry);
+    return metadata::CreateFunction(builder, name, inputs, outputs, steps, arena);
+  }
+
+  Offset<flatbuffers::Vector<int32_t>> writeBufferNumbers(ValueRange buffers) {
+    llvm::SetVector<int32_t> numbers;
+    for (Value buffer : buffers)
+      if (auto found = bufferNumbers.find(buffer); found != bufferNumbers.end())
+        numbers.insert(found->second);
+    return builder.CreateVector(numbers.getArrayRef().data(), numbers.size());
   }
 
   Offset<metadata::Tensor> writeTensor(const Port &port) {
@@ -90,9 +150,7 @@ private:
   Offset<metadata::Step> writeStep(LaunchOp launch) {
     FuncOp kernel = model.getKernel(launch);
     llvm::SetVector<StringRef> nodes, ops;
-    auto fused = dyn_cast<mlir::FusedLoc>(launch.getLoc());
-    for (Location location : fused ? SmallVector<Location>(fused.getLocations())
-                                   : SmallVector<Location>{launch.getLoc()})
+    for (Location location : getLocations(launch))
       if (StringRef node = getNodeName(location); !node.empty())
         nodes.insert(node);
     for (Operation &op : kernel.front().without_terminator())
@@ -105,7 +163,20 @@ private:
     auto name = string(kernel.getName().str());
     auto nodeNames = strings(nodes), opNames = strings(ops);
     auto shape = string(getSlotType(kernel, kernel.getNumArguments()).str());
-    return metadata::CreateStep(builder, name, nodeNames, opNames, shape);
+    auto mainNode = string(findMainNode(launch, kernel).str());
+    auto scope = string(describeScope(launch));
+    ValueRange buffers = launch.getBuffers();
+    auto reads = writeBufferNumbers(buffers.take_front(kernel.getNumArguments()));
+    auto writes = writeBufferNumbers(buffers.drop_front(kernel.getNumArguments()));
+    int64_t weightBytes = 0;
+    for (Value buffer : buffers)
+      if (buffer.getDefiningOp<ConstantOp>())
+        weightBytes +=
+            typeOf(buffer).getElementCount().estimate() * getByteSize(elementTypeOf(buffer));
+    Work work = countWork(kernel);
+    return metadata::CreateStep(
+        builder, name, nodeNames, opNames, shape, mainNode, work.flops.estimate(assumedExtent),
+        work.bytes.estimate(assumedExtent), weightBytes, reads, writes, scope);
   }
 
   Offset<metadata::Buffer> writeBuffer(const Lifetime &lifetime) {
@@ -116,6 +187,8 @@ private:
   }
 
   const Model &model;
+  /// Of the function whose steps are being written.
+  llvm::DenseMap<Value, int32_t> bufferNumbers;
   flatbuffers::FlatBufferBuilder builder;
 };
 

@@ -65,6 +65,8 @@ Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool
       kernelNumbers[kernel.getName()] = kernels.size();
       kernels.push_back(kernel);
     }
+  for (Entry &entry : entries)
+    entry.function.walk([&](LaunchOp launch) { stepNumbers.insert({launch, stepNumbers.size()}); });
   llvm::SetVector<StringRef> others;
   module.walk([&](Operation *op) {
     if (auto loop = dyn_cast<LoopOp>(op))

@@ -52,6 +52,8 @@ struct Model {
   unsigned getKernelNumber(LaunchOp launch) const {
     return kernelNumbers.lookup(launch.getKernel());
   }
+  /// As in tenon_step.index.
+  int32_t getStepNumber(LaunchOp launch) const { return stepNumbers.lookup(launch); }
   std::string getKernelSymbol(unsigned kernel, unsigned variant) const;
   /// The model's table of tenon_function.in_place; empty if all of it would be refusals.
   std::vector<uint8_t> getInPlaceRules() const;
@@ -69,6 +71,7 @@ struct Model {
 
 private:
   llvm::StringMap<unsigned> kernelNumbers;
+  llvm::DenseMap<Operation *, int32_t> stepNumbers;
   bool allowsInPlace;
 };
 

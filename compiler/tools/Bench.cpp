@@ -1,7 +1,10 @@
-// `tenon bench`: how long a call takes.
+// `tenon bench`: how long a call takes, and each of its steps.
 #include "compiler/driver/Timing.h"
 #include "compiler/tools/Commands.h"
+#include "compiler/tools/Page.h"
+#include "compiler/tools/ProfileReport.h"
 #include "compiler/tools/Session.h"
+#include "compiler/tools/Table.h"
 #include "compiler/tools/Terminal.h"
 
 #include "llvm/Support/JSON.h"
@@ -9,11 +12,8 @@
 namespace tenon {
 namespace {
 
-std::string formatTime(double microseconds) {
-  if (microseconds < 1e3)
-    return llvm::formatv("{0:f3} us", microseconds);
-  return llvm::formatv("{0:f3} ms", microseconds / 1e3);
-}
+/// Medians settle long before a second's worth of short calls has been kept.
+constexpr int64_t mostProfiledCalls = 1000;
 
 void printText(const Timing &timing, const Runner &runner, StringRef inputs) {
   llvm::outs() << llvm::formatv("Inputs   {0}\nCPU      {1}, threads: {2}\nSamples  {3}",
@@ -26,31 +26,37 @@ void printText(const Timing &timing, const Runner &runner, StringRef inputs) {
                                 formatTime(timing.mean), formatTime(timing.ninetieth));
 }
 
-void printJson(const Timing &timing, const Runner &runner, ArrayRef<Port> ports,
-               ArrayRef<HostTensor> inputs) {
-  llvm::json::OStream json(llvm::outs(), 2);
-  auto addTime = [&](StringRef key, double time) {
-    json.attributeBegin(key);
-    json.rawValue(llvm::formatv("{0:f4}", time).str());
-    json.attributeEnd();
-  };
-  json.object([&] {
-    addTime("median_us", timing.median);
-    addTime("min_us", timing.minimum);
-    addTime("mean_us", timing.mean);
-    addTime("p90_us", timing.ninetieth);
-    json.attribute("iterations", timing.samples);
-    json.attribute("calls_per_iteration", timing.callsPerSample);
-    json.attribute("threads", runner.getThreadCount());
-    json.attribute("variant", runner.getVariant());
-    json.attributeArray("inputs", [&] {
-      for (auto [port, input] : llvm::zip_equal(ports, inputs))
-        json.value(llvm::json::Object{{"name", port.name},
-                                      {"type", getName(port.type)},
-                                      {"shape", llvm::json::Array(input.getShape())}});
-    });
+void writeTiming(llvm::json::OStream &json, const Timing &timing, const Runner &runner,
+                 ArrayRef<Port> ports, ArrayRef<HostTensor> inputs) {
+  writeRounded(json, "median_us", timing.median);
+  writeRounded(json, "min_us", timing.minimum);
+  writeRounded(json, "mean_us", timing.mean);
+  writeRounded(json, "p90_us", timing.ninetieth);
+  json.attribute("iterations", timing.samples);
+  json.attribute("calls_per_iteration", timing.callsPerSample);
+  json.attribute("threads", runner.getThreadCount());
+  json.attribute("variant", runner.getVariant());
+  json.attributeArray("inputs", [&] {
+    for (auto [port, input] : llvm::zip_equal(ports, inputs))
+      json.value(llvm::json::Object{{"name", port.name},
+                                    {"type", getName(port.type)},
+                                    {"shape", llvm::json::Array(input.getShape())}});
   });
-  llvm::outs() << '\n';
+}
+
+llvm::Error writeFiles(const Options &options, const ProfileReport &report,
+                       JsonWriter writeResults) {
+  OutputFiles files;
+  if (!options.trace.empty())
+    if (llvm::Error error = files.write(options.trace, [&](llvm::raw_ostream &stream) {
+          report.writeTrace(stream);
+          return llvm::Error::success();
+        }))
+      return error;
+  if (!options.page.empty())
+    if (llvm::Error error = addPage(files, options.page, report.getModule(), writeResults))
+      return error;
+  return files.commit();
 }
 
 } // namespace
@@ -71,14 +77,40 @@ llvm::Error benchCommand(const Options &options) {
       });
   if (!inputs)
     return inputs.takeError();
-  llvm::Expected<Timing> timing =
-      timeCalls([&](int64_t calls) { return session->repeat(calls); }, options.iterations);
+  auto repeat = [&](int64_t calls) { return session->repeat(calls); };
+  llvm::Expected<Timing> timing = timeCalls(repeat, options.iterations);
   if (!timing)
     return timing.takeError();
-  if (options.json)
-    printJson(*timing, *runner, session->getPorts(), *inputs);
-  else
-    printText(*timing, *runner, describeInputs(session->getPorts(), *inputs));
+
+  std::optional<ProfileReport> report;
+  auto writeResults = [&](llvm::json::OStream &json) {
+    writeTiming(json, *timing, *runner, session->getPorts(), *inputs);
+    if (report)
+      report->writeSteps(json);
+  };
+  if (options.profile || !options.trace.empty() || !options.page.empty()) {
+    llvm::Expected<Description> module =
+        readDescription(runner->getLibrary().getModule(), options.model);
+    if (!module)
+      return module.takeError();
+    llvm::Expected<Profile> profile =
+        profileCalls(runner->getContext(), repeat, std::min(timing->samples, mostProfiledCalls));
+    if (!profile)
+      return profile.takeError();
+    report.emplace(std::move(*module), std::move(*profile));
+    if (llvm::Error error = writeFiles(options, *report, writeResults))
+      return error;
+  }
+
+  if (options.json) {
+    llvm::json::OStream json(llvm::outs(), 2);
+    json.object([&] { writeResults(json); });
+    llvm::outs() << '\n';
+    return llvm::Error::success();
+  }
+  printText(*timing, *runner, describeInputs(session->getPorts(), *inputs));
+  if (options.profile)
+    report->print();
   return llvm::Error::success();
 }
 

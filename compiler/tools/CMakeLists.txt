@@ -6,16 +6,27 @@ add_executable(tenon-operator-tables OperatorTables.cpp)
 target_link_libraries(tenon-operator-tables PRIVATE tenon_import_onnx)
 target_precompile_headers(tenon-operator-tables REUSE_FROM tenon_pch_core)
 
+file(GLOB page_files CONFIGURE_DEPENDS page/*)
+set(page ${TENON_GENERATED_DIR}/compiler/tools/Page.inc)
+add_custom_command(OUTPUT ${page}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${page} -P ${CMAKE_CURRENT_SOURCE_DIR}/page/Embed.cmake
+  DEPENDS ${page_files} VERBATIM)
+
 add_executable(tenon
+  ${page}
   Bench.cpp
   Check.cpp
   CommandLine.cpp
   Departure.cpp
   Depfile.cpp
+  Description.cpp
   Flags.cpp
   Inspect.cpp
+  Page.cpp
+  ProfileReport.cpp
   Run.cpp
   Session.cpp
+  Table.cpp
   Tenon.cpp
   Terminal.cpp
   Translate.cpp)

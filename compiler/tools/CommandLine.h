@@ -28,6 +28,8 @@ struct Options {
   std::string outputFolder, dataFolder;
   TensorFormat outputFormat = TensorFormat::Npy;
   int64_t iterations = 0;
+  std::string trace, page; ///< of --trace and --html
+  bool profile = false;
   bool json = false;
   bool reference = false;
 

@@ -191,7 +191,7 @@ private:
   tenon_status invoke() {
     tenon_fault fault = {};
     Invocation invocation = {{launchKernel, context.dims, context.buffers, context.arena, &fault,
-                              context.variant, context.module->weights},
+                              context.variant, context.module->weights, context.profiler.begin()},
                              &context.executor};
     tenon_status status = function.run(&invocation.visible);
     return status ? context.fail(status, fault) : TENON_OK;

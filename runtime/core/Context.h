@@ -5,6 +5,7 @@
 #include "runtime/core/Allocator.h"
 #include "runtime/core/Layout.h"
 #include "runtime/core/Message.h"
+#include "runtime/core/Profile.h"
 
 namespace tenon::runtime {
 
@@ -51,6 +52,7 @@ struct tenon_context {
 
   tenon::runtime::Extension *queue; ///< Of submitted calls; null until the first.
   int64_t deviceNanoseconds;        ///< What a device spent in the kernels of the last call.
+  tenon::runtime::Profiler profiler;
 
   tenon::runtime::Message error;
 

@@ -33,6 +33,12 @@ typedef struct tenon_fault {
   int64_t values[TENON_FAULT_VALUES];
 } tenon_fault;
 
+/* Hears of each launch as it ends, with the fields of its tenon_step that the compiler knows. */
+typedef struct tenon_recorder tenon_recorder;
+struct tenon_recorder {
+  void (*record)(tenon_recorder *recorder, int32_t step, int64_t flops, int64_t bytes);
+};
+
 /* One call in progress. Compiled code reaches the runtime through this alone. */
 typedef struct tenon_invocation tenon_invocation;
 struct tenon_invocation {
@@ -44,7 +50,8 @@ struct tenon_invocation {
   void *workspace;
   tenon_fault *fault;
   int32_t variant;
-  const void *weights; /* the module's */
+  const void *weights;      /* the module's */
+  tenon_recorder *recorder; /* null unless the call is profiled */
 };
 
 /* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */

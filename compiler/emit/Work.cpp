@@ -1,0 +1,73 @@
+// Counts a kernel's arithmetic op by op, and its traffic operand by operand.
+#include "compiler/emit/Work.h"
+
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
+
+namespace tenon {
+namespace {
+
+Expr countElements(Value value) { return typeOf(value).getElementCount(); }
+
+Expr countFlops(Operation *op) {
+  if (op->getNumResults() != 1)
+    return 0;
+  Expr results = countElements(op->getResult(0));
+  return llvm::TypeSwitch<Operation *, Expr>(op)
+      .Case<MatMulOp, ConvOp>([&](auto) { return 2 * results * product(getReductionExtents(op)); })
+      .Case<ReduceOp, PoolOp>([&](auto) { return results * product(getReductionExtents(op)); })
+      // max, subtract, exp, add and divide
+      .Case([&](SoftmaxOp) { return 5 * results; })
+      // square, add and scale, after add and subtract for the mean
+      .Case([&](NormalizeOp norm) { return (norm.getCentered() ? 5 : 3) * results; })
+      .Case([&](MapOp map) { return map.getFunction() == Function::Cast ? 0 : results; })
+      .Case([&](ScatterOp scatter) {
+        return scatter.getFunction() ? countElements(scatter.getUpdates()) : 0;
+      })
+      .Default([](Operation *) { return 0; });
+}
+
+/// Slices and gathers read only a part of their operand.
+Expr countElementsRead(Value value) {
+  Expr read;
+  for (mlir::OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    if (!isa<View, GatherOp>(user) || use.getOperandNumber() != 0)
+      return countElements(value);
+    read += countElementsRead(user->getResult(0));
+  }
+  return min(read, countElements(value));
+}
+
+} // namespace
+
+Work countWork(FuncOp kernel) {
+  Work work;
+  auto addBytes = [&](Value value, const Expr &elements) {
+    work.bytes += elements * getByteSize(elementTypeOf(value));
+  };
+  for (Value argument : kernel.getArguments())
+    addBytes(argument, countElementsRead(argument));
+  for (Value result : kernel.front().getTerminator()->getOperands())
+    addBytes(result, countElements(result));
+  kernel.walk([&](Operation *op) {
+    work.flops += countFlops(op);
+    if (auto hole = dyn_cast<HoleOp>(op))
+      addBytes(hole, -countElements(hole));
+  });
+  return work;
+}
+
+Operation *findHeaviestOp(FuncOp kernel) {
+  Operation *heaviest = nullptr;
+  int64_t most = 1;
+  kernel.walk([&](Operation *op) {
+    if (int64_t flops = countFlops(op).estimate(); flops >= most) {
+      heaviest = op;
+      most = flops;
+    }
+  });
+  return heaviest;
+}
+
+} // namespace tenon

@@ -1,0 +1,116 @@
+// The parts that are text: the totals, the rows, the selected step and the ranking.
+
+const definitions = (pairs) =>
+  pairs.filter(Boolean).map(([term, value, note]) =>
+    html("div", {}, html("dt", {}, term), html("dd", {}, value), note && html("dd", { class: "note" }, note)),
+  );
+
+function describeTotals(module, { source, steps, isProfiled, totalCost }) {
+  const { size, lower_bound: bound, assumed_extent: extent } = source.arena;
+  const assuming = extent ? `, dimensions at ${extent}` : "";
+  const flops = sum(steps, (step) => (isProfiled ? (step.measured?.flops ?? 0) : step.flops));
+  const hasLoops = steps.some((step) => step.scope);
+  return definitions([
+    isProfiled && [
+      "Time",
+      formatTime(totalCost),
+      `${module.bench.variant}, threads: ${module.bench.threads}`,
+    ],
+    [
+      "Arithmetic",
+      formatFlops(flops),
+      isProfiled
+        ? `${(flops / (totalCost || 1) / 1000).toFixed(1)} GFLOP/s`
+        : `${hasLoops ? "each step once" : "in one call"}${assuming}`,
+    ],
+    ["Steps", `${steps.length}`, `distinct kernels: ${source.kernel_count}`],
+    ["Weights", formatBytes(module.weight_bytes)],
+    ["Arena", formatBytes(size), `lower bound ${formatBytes(bound)}${assuming}`],
+  ]);
+}
+
+const drawBar = (kind, fraction, text) =>
+  html("span", { class: `cost ${kind}`, style: `--fraction: ${fraction}` }, text);
+
+function describeHeading({ isProfiled }) {
+  const number = (text) => html("span", { class: "number" }, text);
+  const titles = ["Node", "Fused ops", "Result"].map((title) => html("span", {}, title));
+  const costs = isProfiled ? ["Time", "GFLOP/s", "GB/s"] : ["Arithmetic", "Traffic", "Weights"];
+  const arena = html("span", { class: "arena-title" }, "Arena, by offset");
+  return html("div", { class: "row heading" }, number("#"), titles, costs.map(number), arena);
+}
+
+function describeRow(schedule, row, select) {
+  const cell = (name, text) => html("span", { class: name }, text);
+  const fused = row.nodes?.length > 1 && html("i", {}, `+${row.nodes.length - 1}`);
+  let costs = [];
+  if (row.measured) costs = [row.measured.gflops_per_second, row.measured.gigabytes_per_second];
+  costs = costs.map((rate) => (rate ? rate.toFixed(1) : ""));
+  if (row.kernel && !schedule.isProfiled)
+    costs = [row.bytes, row.weight_bytes].map((bytes) => (bytes ? formatBytes(bytes) : ""));
+  const cost = row.cost ? schedule.formatCost(row.cost) : "";
+  return html(
+    "div",
+    { class: `row ${row.kind}`, click: () => select(row) },
+    cell("number quiet", row.kernel && `${row.number}`),
+    cell("name", [row.scope && html("em", {}, row.scope), html("bdi", {}, row.name), fused]),
+    cell("ops", row.ops.join(" ")),
+    cell("quiet", row.shape),
+    row.kernel && drawBar(row.kind, row.cost / schedule.largestCost, cost),
+    costs.map((text) => cell("number", text)),
+  );
+}
+
+const link = (row, select, ...after) =>
+  html(
+    "li",
+    {},
+    html("button", { class: row.kind, click: () => select(row) }, html("bdi", {}, row.name), after),
+  );
+
+function describeSelection(schedule, row, select) {
+  const list = (title, items) => items.length > 0 && [html("h3", {}, title), html("ul", {}, items)];
+  const neighbours = (tensors, getRows) =>
+    [...new Set(tensors.flatMap(getRows))].filter((other) => other !== row).map((other) => link(other, select));
+  const place = (tensor) =>
+    tensor.role === "buffer"
+      ? `${formatBytes(tensor.size)} of the arena at ${tensor.offset}`
+      : `${tensor.role} ${tensor.name}`;
+  const sharing = schedule.steps.filter((step) => step.kernel === row.kernel).length;
+  const work = row.measured ?? row;
+  const facts = !row.kernel
+    ? [["Shape", row.shape]]
+    : [
+        ["Result", row.shape],
+        ["Kernel", sharing > 1 ? `${row.kernel}, shared by ${sharing} steps` : row.kernel],
+        ["Ops", row.ops.join(", ")],
+        row.scope && ["Inside", row.scope],
+        row.measured && ["Time", `${formatTime(row.cost)}, ${formatShare(row.cost, schedule.totalCost)}`],
+        row.measured?.launches > 1 && ["Launches", `${row.measured.launches}`],
+        ["Work", `${formatFlops(work.flops)}, ${formatBytes(work.bytes)}`],
+        row.weight_bytes && ["Weights", formatBytes(row.weight_bytes)],
+        ["Writes", row.writes.map(place).join("; ")],
+      ];
+  return [
+    html("h2", {}, html("bdi", {}, row.name)),
+    html("dl", {}, definitions(facts)),
+    list("Fused nodes", (row.nodes ?? []).map((node) => html("li", { class: "node" }, node))),
+    list("Reads from", neighbours(row.reads, (t) => t.writers.filter((w) => w.position < row.position))),
+    list("Read by", neighbours(row.writes, (t) => t.readers.filter((r) => r.position > row.position))),
+  ];
+}
+
+function describeRanking({ steps, totalCost, isProfiled }, select) {
+  const share = (kind, cost) => drawBar(kind, cost / (totalCost || 1), formatShare(cost, totalCost));
+  const kinds = KINDS.map(({ name, label }) => {
+    const cost = sum(steps, (step) => (step.kind === name ? step.cost : 0));
+    return html("li", { class: `total ${name}` }, html("span", {}, label), share(name, cost));
+  });
+  const costliest = [...steps].sort((a, b) => b.cost - a.cost).slice(0, 10);
+  return [
+    html("h3", {}, isProfiled ? "Time by kind" : "Arithmetic by kind"),
+    html("ul", {}, kinds),
+    html("h3", {}, isProfiled ? "Slowest steps" : "Heaviest steps"),
+    html("ul", {}, costliest.map((step) => link(step, select, share(step.kind, step.cost)))),
+  ];
+}
