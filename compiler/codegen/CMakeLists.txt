@@ -25,5 +25,6 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   cpu/TiledKernel.cpp
   cpu/Tiling.cpp
   cpu/VectorMemory.cpp
+  cpu/WinogradKernel.cpp
   program/Lowering.cpp
   program/Program.cpp)

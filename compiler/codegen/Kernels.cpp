@@ -25,10 +25,12 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
 
   LoopBuilder loops(builder, kernel, dims);
   auto tiled = llvm::find_if(kernel.front(), [](Operation &op) { return isTiled(&op); });
-  if (tiled != kernel.front().end())
-    emitTiledKernel(loops, kernel, &*tiled, target);
-  else
+  if (tiled == kernel.front().end())
     emitLoopKernel(loops, kernel, target);
+  else if (isWinogradTransform(&*tiled))
+    emitWinogradKernel(loops, kernel, &*tiled, target);
+  else
+    emitTiledKernel(loops, kernel, &*tiled, target);
   LLVM::ReturnOp::create(builder, ValueRange());
 }
 
@@ -47,7 +49,7 @@ Expr estimateCycles(FuncOp kernel) {
       operations += count * getInfo(map.getFunction()).cost;
     else if (auto scatter = dyn_cast<ScatterOp>(op))
       operations += scatter.getUpdates().getType().getElementCount() * 16;
-    else if (isNormalization(&op) || isa<GatherOp>(op))
+    else if (isNormalization(&op) || isa<GatherOp>(op) || isWinogradTransform(&op))
       operations += count * (isa<SoftmaxOp>(op) ? 24 : 8);
     else if (isReducing(&op))
       operations += count * product(getReductionExtents(&op)) * (isTiled(&op) ? 1 : memoryCost);

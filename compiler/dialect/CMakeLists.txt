@@ -30,4 +30,5 @@ tenon_library(tenon_dialect SOURCES
   Reductions.cpp
   ScheduleOps.cpp
   Seams.cpp
-  ShapeRules.cpp)
+  ShapeRules.cpp
+  WinogradMatrices.cpp)

@@ -43,3 +43,22 @@ def Tenon_CopyOp : Op<Tenon_Dialect, "copy", [Pure, AllTypesMatch<["input", "res
   let results = (outs Tenon_Tensor:$result);
   let assemblyFormat = "$input attr-dict `:` qualified(type($result))";
 }
+
+// A convolution by Winograd's method is these two with a matmul between them; see
+// WinogradMatrices.h. Both
+// lists have an entry for each spatial axis, and there is a plane for each element of a patch.
+class Tenon_WinogradOp<string mnemonic> : Op<Tenon_Dialect, mnemonic, [Pure]> {
+  let arguments = (ins Tenon_Tensor:$input, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$tile);
+  let results = (outs Tenon_Tensor:$result);
+  let assemblyFormat =
+      "$input `window` $window `tile` $tile attr-dict `:` functional-type(operands, results)";
+}
+
+def Tenon_WinogradInputOp : Tenon_WinogradOp<"winograd_input"> {
+  let summary = "Transforms the patch of each tile: [N, spatial..., C] to [planes, N, tiles..., C]";
+}
+
+def Tenon_WinogradOutputOp : Tenon_WinogradOp<"winograd_output"> {
+  let summary = "Transforms products back: [planes, N, tiles..., F] to [N, positions..., F]";
+  let description = [{ The last tile on an axis may reach past the result. }];
+}

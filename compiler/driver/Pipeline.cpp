@@ -15,7 +15,8 @@ enum Stage : uint8_t { Import, Simplify, Layout, Fuse, Plan, Loops, LlvmIr, Asse
 constexpr StringRef stageNames[] = {"import", "simplify", "layout", "fuse",
                                     "plan",   "loops",    "llvm",   "asm"};
 
-void addPasses(mlir::PassManager &passes, Stage stage, bool optimize) {
+void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &options) {
+  bool optimize = options.optimize;
   switch (stage) {
   case Simplify:
     passes.addPass(createExpandComplex());
@@ -27,7 +28,11 @@ void addPasses(mlir::PassManager &passes, Stage stage, bool optimize) {
       passes.addPass(createPropagateTransposes());
       passes.addPass(createSimplify());
     }
+    if (optimize && options.allowsWinograd)
+      passes.addPass(createApplyWinograd());
     passes.addPass(createPrepareContractions());
+    if (optimize)
+      passes.addPass(createSplitIntoBands());
     break;
   case Fuse:
     passes.addPass(createFuse({.enabled = optimize}));
@@ -54,7 +59,7 @@ llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage las
       options.progress(stageNames[stage], stage - 1, Plan);
     mlir::PassManager passes(module.getContext());
     passes.enableVerifier(options.verify);
-    addPasses(passes, Stage(stage), options.optimize);
+    addPasses(passes, Stage(stage), options);
     if (failed(passes.run(module)))
       return llvm::createStringError(problems);
   }

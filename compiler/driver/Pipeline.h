@@ -12,6 +12,8 @@ struct PipelineOptions {
   std::string triple;         ///< empty for the host
   std::vector<std::string> cpus = {"portable"};
   bool optimize = true;
+  /// Without it every convolution is a plain sum of products.
+  bool allowsWinograd = true;
   /// Gradients are compiled if this names any targets.
   GradientOptions gradient;
   /// Verifies the IR after every pass.

@@ -8,6 +8,8 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   PrepareContractions.cpp
   PropagateTransposes.cpp
   Rewriting.cpp
+  cpu/Bands.cpp
+  cpu/Winograd.cpp
   fusion/Epilogues.cpp
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp

@@ -16,6 +16,16 @@ def PropagateTransposes : Pass<"tenon-propagate-transposes", "::mlir::ModuleOp">
   let summary = "Keep activations in the layout that convolutions produce, so transposes cancel";
 }
 
+def ApplyWinograd : Pass<"tenon-apply-winograd", "::mlir::ModuleOp"> {
+  let summary = "Compute f32 convolutions with constant filters by Winograd's method where that pays";
+}
+
+def SplitIntoBands : Pass<"tenon-split-into-bands", "::mlir::ModuleOp"> {
+  let summary = "Run attention and Winograd's method band by band, so intermediates stay in the cache";
+  let options = [Option<"bandBytes", "band-bytes", "int64_t", "1 << 20",
+                        "What the intermediates of one band may take up">];
+}
+
 def PrepareContractions : Pass<"tenon-prepare-contractions", "::mlir::ModuleOp"> {
   let summary = "Give each matmul and convolution operands that its register tiles can stream";
   let description = [{

@@ -1,4 +1,4 @@
-// The two kinds of CPU kernel. Each emits the body of a tenon_kernel function.
+// The kinds of CPU kernel. Each emits the body of a tenon_kernel function.
 #pragma once
 
 #include "compiler/codegen/Target.h"
@@ -12,5 +12,9 @@ void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target);
 /// A matmul or convolution in register tiles, and its epilogue.
 void emitTiledKernel(LoopBuilder &loops, FuncOp kernel, Operation *contraction,
                      const Target &target);
+
+/// One of the transforms around the matmul of Winograd's method, and its epilogue.
+void emitWinogradKernel(LoopBuilder &loops, FuncOp kernel, Operation *transform,
+                        const Target &target);
 
 } // namespace tenon

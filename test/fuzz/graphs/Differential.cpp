@@ -187,6 +187,8 @@ llvm::Error checkCall(const tenon_module &module, Call call, HostTensor &saved, 
 
 void checkInChild(StringRef graph, PipelineOptions options, mlir::MLIRContext &context,
                   Report &report) {
+  // Its error is bounded for a tile as a whole, and not for each element as here.
+  options.allowsWinograd = false;
   report.say("the reference evaluator");
   mlir::OwningOpRef<ModuleOp> module = mlir::parseSourceString<ModuleOp>(graph, &context);
   FuncOp function = module ? module->lookupSymbol<FuncOp>("main") : nullptr;

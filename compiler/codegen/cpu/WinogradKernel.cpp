@@ -1,0 +1,180 @@
+// The two transforms of Winograd's method. Each is straight-line code for one tile, with vectors
+// along the channels:
+//
+//   for each tile, vector of channels:
+//     apply a small matrix along each axis in turn; store the values, or their epilogue
+#include "compiler/codegen/cpu/Emitters.h"
+#include "compiler/codegen/cpu/NodeEmitter.h"
+#include "compiler/codegen/program/Lowering.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/WinogradMatrices.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tenon {
+namespace {
+
+enum LoopId : uint8_t { TileId, ChannelId };
+
+using Nodes = SmallVector<const Node *>;
+
+class TransformEmitter {
+public:
+  TransformEmitter(LoopBuilder &loops, FuncOp kernel, Operation *transform,
+                   ArrayRef<int64_t> window, ArrayRef<int64_t> tile, const Target &target)
+      : loops(loops), nodes(loops, target), lowering(program, kernel), transform(transform),
+        window(window), tile(tile), patch(getPatchShape(tile, window)),
+        isInput(isa<WinogradInputOp>(transform)), lanes(target.vectorBytes / sizeof(float)) {}
+
+  void emit() {
+    ShapeRef planes = shapeOf(isInput ? transform->getResult(0) : transform->getOperand(0));
+    ShapeRef tiles = planes.drop_front().drop_back();
+    Expr count = product(tiles);
+    Loop channels{ChannelId, planes.back()};
+    channel = channels.getIndex();
+    tileIndex = reshapeIndex(Expr::index(TileId, count), count, tiles);
+    auto [begin, end] = loops.getShare(count);
+    auto emitTile = [&] {
+      nodes.vectorLoop(channels, 0, channels.extent, lanes, /*unroll=*/1,
+                       [&] { isInput ? emitInput() : emitOutput(); });
+    };
+    loops.when(count - 1, [&] { loops.loop(TileId, begin, end, emitTile); }, /*isBarrier=*/true);
+  }
+
+private:
+  void emitInput() {
+    Nodes values;
+    for (int64_t plane : llvm::seq(llvm::product_of(patch)))
+      values.push_back(load(getImageIndex(plane, patch)));
+    values = applyMatrices(std::move(values));
+    for (auto [plane, value] : llvm::enumerate(values))
+      store(getPlaneIndex(int64_t(plane)), value);
+  }
+
+  /// An element past the edge goes to the last one that exists. Stores run backwards, so the true
+  /// value follows it there, and tiles at the edge need no code of their own.
+  void emitOutput() {
+    Nodes values;
+    for (int64_t plane : llvm::seq(llvm::product_of(patch)))
+      values.push_back(load(getPlaneIndex(plane)));
+    values = applyMatrices(std::move(values));
+    for (int64_t element : llvm::reverse(llvm::seq(std::ssize(values)))) {
+      Shape index = getImageIndex(element, tile);
+      for (auto [coordinate, extent] : llvm::zip(index, shapeOf(transform->getResult(0))))
+        coordinate = min(coordinate, extent - 1);
+      store(index, values[element]);
+    }
+  }
+
+  /// The coordinates of an element of a box of `shape` that starts where the tile does.
+  Shape getImageIndex(int64_t element, ArrayRef<int64_t> shape) const {
+    Shape index = tileIndex,
+          offsets = reshapeIndex({element}, {llvm::product_of(shape)}, toShape(shape));
+    for (auto [coordinate, results, offset] : llvm::zip(llvm::drop_begin(index), tile, offsets))
+      coordinate = coordinate * results + offset;
+    index.push_back(channel);
+    return index;
+  }
+
+  Shape getPlaneIndex(int64_t plane) const {
+    Shape index{plane};
+    llvm::append_range(index, tileIndex);
+    index.push_back(channel);
+    return index;
+  }
+
+  const Node *load(ShapeRef index) {
+    Access access = lowering.getAccess({transform->getOperand(0), Shape(index)});
+    return program.get({.kind = Node::Load,
+                        .type = ElementType::F32,
+                        .slot = access.slot,
+                        .expr = access.address});
+  }
+
+  void store(ShapeRef index, const Node *value) {
+    Lowering epilogue = lowering;
+    epilogue.define({transform->getResult(0), Shape(index)}, value);
+    nodes.emitStores(epilogue.lowerResult(index));
+  }
+
+  /// All passes but the last are emitted here, line by line, so that few values are live at once.
+  Nodes applyMatrices(Nodes values) {
+    for (size_t axis : llvm::seq(patch.size())) {
+      WinogradMatrices matrices(tile[axis], window[axis]);
+      const WinogradMatrices::Matrix &matrix = isInput ? matrices.input : matrices.output;
+      size_t run = llvm::product_of(ArrayRef(patch).drop_front(axis + 1));
+      size_t lines = values.size() / patch[axis];
+      Nodes results(lines * matrix.size());
+      for (size_t line : llvm::seq(lines)) {
+        Nodes terms;
+        for (int64_t position : llvm::seq(patch[axis]))
+          terms.push_back(values[(line / run * patch[axis] + position) * run + line % run]);
+        for (auto [position, factors] : llvm::enumerate(matrix)) {
+          const Node *result = combineHalves(factors, terms);
+          results[(line / run * matrix.size() + position) * run + line % run] = result;
+          if (axis + 1 < patch.size())
+            nodes.emit(result);
+        }
+      }
+      values = std::move(results);
+    }
+    return values;
+  }
+
+  using Terms = SmallVector<std::pair<double, const Node *>>;
+
+  /// Points of opposite signs give rows that share their even and odd terms in the input matrix,
+  /// and columns that are only ever added or subtracted in the output matrix.
+  const Node *combineHalves(ArrayRef<double> factors, ArrayRef<const Node *> values) {
+    SmallVector<Terms> groups(factors.size());
+    for (auto [position, factor, value] : llvm::enumerate(factors, values))
+      if (factor != 0)
+        groups[isInput ? position % 2 : (position + 1) / 2].emplace_back(factor, value);
+    Terms sums;
+    for (Terms &group : groups) {
+      if (group.empty())
+        continue;
+      double common = (isInput ? group.back() : group.front()).first;
+      for (double &factor : llvm::make_first_range(group))
+        factor /= common;
+      sums.emplace_back(common, combine(group));
+    }
+    return combine(sums);
+  }
+
+  const Node *combine(const Terms &terms) {
+    Node sum{.kind = Node::Reduce, .type = ElementType::F32, .function = Function::Add};
+    // A plain term starts the sum, so that each other one is a multiply-add.
+    for (auto [factor, value] : terms)
+      if (factor == 1)
+        sum.operands.insert(sum.operands.begin(), value);
+      else
+        sum.operands.push_back(
+            program.map(Function::Mul, {program.constant(ElementType::F32, factor), value}));
+    return sum.operands.size() == 1 ? sum.operands[0] : program.get(std::move(sum));
+  }
+
+  LoopBuilder &loops;
+  NodeEmitter nodes;
+  Program program;
+  Lowering lowering;
+  Operation *transform;
+  ArrayRef<int64_t> window, tile;
+  SmallVector<int64_t> patch;
+  bool isInput;
+  unsigned lanes;
+  /// The image and the tile in it.
+  Shape tileIndex;
+  Expr channel;
+};
+
+} // namespace
+
+void emitWinogradKernel(LoopBuilder &loops, FuncOp kernel, Operation *transform,
+                        const Target &target) {
+  llvm::TypeSwitch<Operation *>(transform).Case<WinogradInputOp, WinogradOutputOp>([&](auto op) {
+    TransformEmitter(loops, kernel, op, op.getWindow(), op.getTile(), target).emit();
+  });
+}
+
+} // namespace tenon

@@ -1,0 +1,247 @@
+// Computes convolutions with fewer multiplications where a cost model says that this pays: a
+// transform of the input, one matmul for each element of a patch, and a transform back. A stride
+// becomes channels first: each phase of the input meets its own phase of the filter.
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/WinogradMatrices.h"
+#include "compiler/reference/Evaluator.h"
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewriting.h"
+
+namespace tenon {
+
+#define GEN_PASS_DEF_APPLYWINOGRAD
+#include "compiler/transforms/Passes.h.inc"
+
+namespace {
+
+using Tile = SmallVector<int64_t>;
+
+// All variants share the weights, so the model is of a core halfway between AVX2 and AVX-512.
+constexpr double productsPerCycle = 20, weightBytesPerCycle = 6, transformedPerCycle = 2.5;
+/// The method loses accuracy and makes the weights larger, so a small gain is not worth having.
+constexpr double minSpeedUp = 1.2;
+constexpr int64_t maxGrowth = 4;
+/// With fewer channels, the transforms leave their vectors partly empty.
+constexpr int64_t minChannels = 8;
+/// A transform is straight-line code over all the planes.
+constexpr int64_t maxPlanes = 64;
+
+int64_t countElements(ArrayRef<int64_t> shape) { return llvm::product_of(shape); }
+
+/// A filter as the transforms see it, with a stride of 1.
+struct Filter {
+  Filter(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides)
+      : channels(shape[strides.size()] * countElements(strides)), columns(shape.back()) {
+    for (auto [weights, stride] : llvm::zip(shape, strides))
+      window.push_back(llvm::divideCeilSigned(weights, stride));
+  }
+
+  SmallVector<int64_t> window;
+  int64_t channels, columns;
+};
+
+/// A tile of all ones stands for the direct method.
+double estimateCycles(ShapeRef result, const Filter &filter, ArrayRef<int64_t> tile) {
+  auto tiles = double(result[0].estimate(1));
+  for (auto [extent, results] : llvm::zip(result.drop_front(), tile))
+    tiles *= double(llvm::divideCeilSigned(std::max<int64_t>(extent.estimate(), 1), results));
+  auto planes = double(countElements(getPatchShape(tile, filter.window)));
+  double weights = planes * double(filter.channels * filter.columns);
+  double computing = weights * tiles / productsPerCycle;
+  double fetching = weights * sizeof(float) / weightBytesPerCycle;
+  double transformed = planes * tiles * double(filter.channels + filter.columns);
+  // Prefetching hides most of the shorter of the two.
+  return std::max(computing, fetching) + std::min(computing, fetching) / 3 +
+         (countElements(tile) == 1 ? 0 : transformed / transformedPerCycle);
+}
+
+std::optional<Tile> chooseTile(ConvOp conv, ArrayRef<int64_t> shape) {
+  Filter filter(shape, conv.getStrides());
+  if (std::min(filter.channels, filter.columns) < minChannels)
+    return std::nullopt;
+  SmallVector<Tile> candidates(1);
+  for (int64_t weights : filter.window)
+    for (const Tile &start : std::exchange(candidates, {}))
+      for (int64_t results : llvm::seq<int64_t>(1, weights > 1 ? maxWinogradPatch : 2))
+        if (hasWinogradMatrices(results, weights))
+          candidates.emplace_back(start).push_back(results);
+  const Tile &ones = candidates[0];
+  std::optional<Tile> best;
+  double bestCycles = estimateCycles(shapeOf(conv), Filter(shape, ones), ones) / minSpeedUp;
+  for (const Tile &tile : candidates) {
+    int64_t planes = countElements(getPatchShape(tile, filter.window));
+    if (double cycles = estimateCycles(shapeOf(conv), filter, tile);
+        cycles < bestCycles && planes <= maxPlanes &&
+        planes * filter.channels * filter.columns <= maxGrowth * countElements(shape))
+      std::tie(best, bestCycles) = std::pair(tile, cycles);
+  }
+  return best;
+}
+
+/// The weights for one tap and channel of `filter`; null where its phase has no such tap.
+const float *findWeights(const HostTensor &weights, const Filter &filter, ArrayRef<int64_t> strides,
+                         int64_t tap, int64_t channel) {
+  ArrayRef<int64_t> shape = weights.getShape();
+  int64_t step = shape[strides.size()], phase = channel / step, row = channel % step;
+  for (size_t axis : llvm::reverse(llvm::seq(strides.size()))) {
+    int64_t position = tap % filter.window[axis] * strides[axis] + phase % strides[axis];
+    if (position >= shape[axis])
+      return nullptr;
+    row += position * step;
+    step *= shape[axis];
+    tap /= filter.window[axis];
+    phase /= strides[axis];
+  }
+  return weights.getData<float>() + row * filter.columns;
+}
+
+/// Multiplies each of the blocks that `values` consists of by `matrix`, from the left.
+std::vector<double> multiply(const WinogradMatrices::Matrix &matrix, ArrayRef<double> values,
+                             size_t width) {
+  size_t depth = matrix[0].size();
+  std::vector<double> results(values.size() / depth * matrix.size());
+  for (double *sums = results.data(); !values.empty(); values = values.drop_front(depth * width))
+    for (ArrayRef<double> factors : matrix) {
+      for (auto [row, factor] : llvm::enumerate(factors))
+        for (size_t column = 0; factor != 0 && column < width; ++column)
+          sums[column] += factor * values.data()[row * width + column];
+      sums += width;
+    }
+  return results;
+}
+
+/// Gives [planes, channels, columns]. The arithmetic is in f64, so each weight is rounded once.
+HostTensor transformWeights(const HostTensor &weights, ArrayRef<int64_t> strides,
+                            ArrayRef<int64_t> tile) {
+  Filter filter(weights.getShape(), strides);
+  int64_t planes = countElements(getPatchShape(tile, filter.window)), columns = filter.columns;
+  SmallVector<WinogradMatrices::Matrix> matrices;
+  for (auto [results, taps] : llvm::zip(tile, filter.window))
+    matrices.push_back(WinogradMatrices(results, taps).filter);
+
+  HostTensor transformed(ElementType::F32, {planes, filter.channels, columns});
+  for (int64_t channel : llvm::seq(filter.channels)) {
+    std::vector<double> values(countElements(filter.window) * columns);
+    for (int64_t tap : llvm::seq(countElements(filter.window)))
+      if (const float *row = findWeights(weights, filter, strides, tap, channel))
+        std::copy_n(row, columns, &values[tap * columns]);
+    for (auto [axis, matrix] : llvm::enumerate(matrices))
+      values = multiply(matrix, values,
+                        countElements(ArrayRef(filter.window).drop_front(axis + 1)) * columns);
+    for (int64_t plane : llvm::seq(planes))
+      std::copy_n(&values[plane * columns], columns,
+                  transformed.getMutableData<float>() +
+                      (plane * filter.channels + channel) * columns);
+  }
+  return transformed;
+}
+
+/// `input` with zeros after it, up to `shape`. Its own zero padding just grows, if it has any.
+Value extend(GraphBuilder &builder, Value input, ShapeRef shape) {
+  Shape low(shape.size(), 0), high;
+  if (auto pad = input.getDefiningOp<PadOp>())
+    if (std::optional<HostTensor> fill = getSplat(pad.getFill()); fill && fill->getDouble(0) == 0) {
+      low = Shape(pad.getLow());
+      input = pad.getInput();
+    }
+  for (auto [before, extent, total] : llvm::zip(low, shapeOf(input), shape))
+    high.push_back(total - before - extent);
+  mlir::OpBuilder &ops = builder.getOpBuilder();
+  return ops.createOrFold<PadOp>(builder.getLocation(), typeOf(input).withShape(shape), input,
+                                 builder.scalar(ElementType::F32, 0), low, high);
+}
+
+/// The start of `input`, as `shape`: the elements of each stride side by side, as channels.
+Value stackPhases(GraphBuilder &builder, Value input, ArrayRef<int64_t> strides, ShapeRef shape) {
+  Shape used(shapeOf(input)), padded = used, split{shape.front()};
+  SmallVector<int64_t> order{0}, phases;
+  for (auto [axis, stride] : llvm::enumerate(strides)) {
+    used[axis + 1] = shape[axis + 1] * stride;
+    // The input may have this many elements after the last window.
+    padded[axis + 1] = used[axis + 1] + stride - 1;
+    order.push_back(std::ssize(split));
+    phases.push_back(std::ssize(split) + 1);
+    split.append({shape[axis + 1], stride});
+  }
+  order.append(phases);
+  order.push_back(std::ssize(split));
+  split.push_back(used.back());
+  if (ShapeRef(padded) != shapeOf(input))
+    input = extend(builder, input, padded);
+  if (countElements(strides) == 1)
+    return input;
+  input = builder.slice(input, Shape(used.size(), 0), SmallVector<int64_t>(used.size(), 1), used);
+  return builder.reshape(builder.transpose(builder.reshape(input, split), order), shape);
+}
+
+void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Value transformed) {
+  mlir::OpBuilder ops(conv);
+  GraphBuilder builder(ops, conv.getLoc());
+  Shape padded(shapeOf(conv));
+  padded.back() = shapeOf(transformed)[1];
+  Shape planes = padded;
+  for (auto [axis, results, weights] : llvm::enumerate(tile, window)) {
+    planes[axis + 1] = ceilDiv(planes[axis + 1], results);
+    padded[axis + 1] = planes[axis + 1] * results + weights - 1;
+  }
+  planes.insert(planes.begin(), shapeOf(transformed)[0]);
+  Value input = stackPhases(builder, conv.getInput(), conv.getStrides(), padded);
+  // The transform walks along channels.
+  if (input.getDefiningOp<View>())
+    input = CopyOp::create(ops, conv.getLoc(), input.getType(), input);
+  auto patches = WinogradInputOp::create(ops, conv.getLoc(), conv.getType().withShape(planes),
+                                         input, window, tile);
+  Value products = builder.matmul(
+      patches,
+      builder.unsqueeze(transformed, llvm::to_vector(llvm::seq<int64_t>(1, rankOf(patches) - 2))));
+  auto result =
+      WinogradOutputOp::create(ops, conv.getLoc(), conv.getType(), products, window, tile);
+  for (Operation *transform : {patches.getOperation(), result.getOperation()})
+    transform->setAttr(tiledAttribute, ops.getUnitAttr());
+  conv.replaceAllUsesWith(result.getResult());
+}
+
+struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
+  void runOnOperation() override {
+    for (FuncOp function : getOperation().getOps<FuncOp>()) {
+      function.walk([&](ConvOp conv) { consider(conv); });
+      eraseDeadOps(function.front());
+    }
+    transformedFilters.clear();
+    releaseUnusedWeights(getOperation());
+  }
+
+  void consider(ConvOp conv) {
+    Value weights = conv.getFilter();
+    std::optional<SmallVector<int64_t>> shape = getStaticShape(shapeOf(weights));
+    if (!shape || !stripViews(weights).getDefiningOp<ConstantOp>() ||
+        elementTypeOf(weights) != ElementType::F32 || conv.getGroups() != 1 ||
+        conv.getType().getElementCount() == 0 || conv.getStrides().empty() ||
+        conv.getStrides().size() > 3 || *llvm::max_element(conv.getDilations()) > 1 ||
+        *llvm::max_element(conv.getStrides()) > maxWinogradPatch)
+      return;
+    std::optional<Tile> tile = chooseTile(conv, *shape);
+    if (!tile)
+      return;
+    Value &transformed = transformedFilters[{weights, conv.getStridesAttr()}][*tile];
+    if (!transformed) {
+      std::optional<HostTensor> filter = llvm::expectedToOptional(evaluateViews(weights));
+      // The transform would spread an infinite weight to all the others.
+      if (!filter || !llvm::all_of(ArrayRef(filter->getData<float>(), filter->getElementCount()),
+                                   [](float weight) { return std::isfinite(weight); }))
+        return;
+      mlir::OpBuilder builder(weights.getDefiningOp());
+      transformed = createConstant(builder, conv.getLoc(),
+                                   transformWeights(*filter, conv.getStrides(), *tile));
+    }
+    rewrite(conv, Filter(*shape, conv.getStrides()).window, *tile, transformed);
+  }
+
+  /// By the filter, the strides and the tile.
+  llvm::DenseMap<std::pair<Value, mlir::Attribute>, std::map<Tile, Value>> transformedFilters;
+};
+
+} // namespace
+} // namespace tenon
