@@ -28,7 +28,8 @@ mlir::LocationAttr getNodeKind(Location location) {
 StringRef findMainNode(LaunchOp launch, FuncOp kernel) {
   Operation *heaviest = findHeaviestOp(kernel);
   StringRef last;
-  for (Location location : llvm::reverse(getLocations(launch))) {
+  SmallVector<Location> locations = getLocations(launch);
+  for (Location location : llvm::reverse(locations)) {
     StringRef name = getNodeName(location);
     if (!name.empty() && heaviest && getNodeKind(location) == getNodeKind(heaviest->getLoc()))
       return name;
