@@ -53,6 +53,12 @@ Lanes power(Lanes x, Lanes y) {
   return x.getWidth() == 64 ? select((x == 1) | (y == 0), 1, result) : result;
 }
 
+Lanes multiplyFixed(Lanes x, Lanes y) {
+  unsigned width = x.getWidth();
+  Lanes exact = x.toInteger(2 * width, x.isUnsigned) * y.toInteger(2 * width, x.isUnsigned);
+  return ((exact + (int64_t(1) << (width - 2))) >> (width - 1)).toInteger(width, x.isUnsigned);
+}
+
 Lanes apply(Function function, const LanesList &operands, ElementType resultType) {
   Lanes x = operands.front(), y = operands.back();
   bool isBool = resultType == ElementType::Bool;
@@ -105,6 +111,7 @@ Lanes apply(Function function, const LanesList &operands, ElementType resultType
   case Function::Xor:      return x ^ y;
   case Function::Shl:      return shiftLeft(x, y);
   case Function::Shr:      return shiftRight(x, y);
+  case Function::MulFixed: return multiplyFixed(x, y);
   case Function::Eq:       return x == y;
   case Function::Ne:       return x != y;
   case Function::Lt:       return x < y;
@@ -112,6 +119,7 @@ Lanes apply(Function function, const LanesList &operands, ElementType resultType
   case Function::Gt:       return x > y;
   case Function::Ge:       return x >= y;
   case Function::Select:   return select(x, operands[1], y);
+  case Function::BitCast:
   case Function::Real:
   case Function::Imag:
   case Function::Conj:
@@ -158,6 +166,14 @@ Value emitToMemory(mlir::ImplicitLocOpBuilder &builder, const Target &target, Va
 
 Value emitFunction(mlir::ImplicitLocOpBuilder &builder, const Target &target, Function function,
                    ValueRange operands, ElementType operandType, ElementType resultType) {
+  if (function == Function::BitCast) {
+    scalar::Lanes bits{&builder, &target, emitToMemory(builder, target, operands[0], operandType)};
+    if (bits.isFloat())
+      bits = bits.bits();
+    if (isFloat(resultType) && !isHalf(resultType))
+      bits = bits.asFloat();
+    return emitFromMemory(builder, target, bits.value, resultType);
+  }
   bool hasNoSign = isUnsigned(operandType) || operandType == ElementType::Bool;
   scalar::LanesList lanes;
   for (Value operand : operands)

@@ -31,4 +31,5 @@ tenon_library(tenon_dialect SOURCES
   ScheduleOps.cpp
   Seams.cpp
   ShapeRules.cpp
+  Sizes.cpp
   WinogradMatrices.cpp)

@@ -161,6 +161,12 @@ Value GraphBuilder::cast(Value input, ElementType type) {
   return create<MapOp>(inferMap(Function::Cast, input, type), Function::Cast, input);
 }
 
+Value GraphBuilder::bitCast(Value input, ElementType type) {
+  if (elementTypeOf(input) == type)
+    return input;
+  return create<MapOp>(inferMap(Function::BitCast, input, type), Function::BitCast, input);
+}
+
 Value GraphBuilder::reshape(Value input, ShapeRef shape) {
   TypeOrError type = inferReshape(typeOf(input), shape);
   if (!type)

@@ -42,6 +42,10 @@ public:
   /// `value` under `type`, whose extents it must have at run time. `what` starts an error.
   Value conform(Value value, TensorType type, const Twine &what);
 
+  /// The value of `count`, which has one integer element, as a new symbol named after `hint`. A
+  /// call fails unless it is from 0 to `limit`. A constant gives its number instead.
+  Expr size(Value count, const Expr &limit, StringRef hint);
+
   /// `axis` counted from the front. It may be negative; if it does not exist, fails and gives 0.
   int64_t normalizeAxis(int64_t axis, int64_t rank);
   /// Normalized and in ascending order; a repeat is an error.
@@ -84,6 +88,8 @@ public:
   Value convert(Value input, ElementType type);
   /// A model's explicit cast, which to f16 or bf16 rounds even a value of that type.
   Value cast(Value input, ElementType type);
+  /// The same bits as elements of another type of that width.
+  Value bitCast(Value input, ElementType type);
 
   //===--- Views ---===//
 
@@ -134,7 +140,8 @@ public:
   //===--- Control flow; see Ops.td ---===//
 
   /// `condition` has one element. The branches give as many values, of the same element types and
-  /// ranks; their extents must agree at run time. After a failure the result may be empty.
+  /// ranks. An extent that depends on data, or is plainly not the same in both, becomes a size;
+  /// others must agree at run time. After a failure the result may be empty.
   SmallVector<Value> ifElse(Value condition, llvm::function_ref<SmallVector<Value>()> then,
                             llvm::function_ref<SmallVector<Value>()> otherwise);
   /// `body` gives the next carried values, then the items to stack. After a failure the result may
@@ -142,6 +149,12 @@ public:
   SmallVector<Value>
   loop(const Expr &count, ValueRange initial,
        llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body);
+  /// A loop that ends before an iteration for which the first carried value, a scalar bool, is
+  /// false, or else after `count` iterations. Items need a count, and are stacked for the
+  /// iterations that ran. If the condition is plainly always true, this is `loop`.
+  SmallVector<Value>
+  loopWhile(const std::optional<Expr> &count, ValueRange initial,
+            llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body);
 
 private:
   /// Requires the axes that a gather or scatter shares with its indices to be long enough.

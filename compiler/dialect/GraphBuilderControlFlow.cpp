@@ -1,25 +1,163 @@
-// GraphBuilder's ops with regions.
+// GraphBuilder's ops with regions, and its sizes.
+#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Sizes.h"
 
 #include "llvm/ADT/StringSet.h"
 
 namespace tenon {
+namespace {
 
-/// A name for the counter of a loop in `block`. Loops at one depth share theirs, so that their
-/// kernels can be shared too.
-static std::string pickCounterName(mlir::Block *block) {
-  llvm::StringSet<> taken;
-  for (Operation *op = block->getParentOp(); op; op = op->getParentOp()) {
+FuncOp getFunction(mlir::Block *block) {
+  Operation *parent = block->getParentOp();
+  return isa<FuncOp>(parent) ? cast<FuncOp>(parent) : parent->getParentOfType<FuncOp>();
+}
+
+llvm::StringSet<> getCountersAround(mlir::Block *block) {
+  llvm::StringSet<> counters;
+  for (Operation *op = block->getParentOp(); op; op = op->getParentOp())
     if (auto loop = dyn_cast<LoopOp>(op))
-      taken.insert(loop.getCounter().str());
-    if (auto function = dyn_cast<FuncOp>(op))
-      for (Value argument : function.getArguments())
-        for (const Expr &extent : shapeOf(argument))
-          extent.walk([&](const Atom &atom) { taken.insert(atom.name); });
+      counters.insert(loop.getCounter());
+  return counters;
+}
+
+/// `stem`, or that with a number, whichever first names no dimension, size or counter. Loops at one
+/// depth share their counter, so that their kernels can be shared too.
+std::string pickSymbolName(mlir::Block *block, StringRef stem, bool isCounter) {
+  llvm::StringSet<> taken = getCountersAround(block);
+  if (FuncOp function = getFunction(block)) {
+    for (Value argument : function.getArguments())
+      for (const Expr &extent : shapeOf(argument))
+        extent.walk([&](const Atom &atom) { taken.insert(atom.name); });
+    function.walk([&](Operation *op) {
+      if (auto size = dyn_cast<SizeOp>(op))
+        taken.insert(size.getSymbol());
+      else if (auto loop = dyn_cast<LoopOp>(op); loop && !isCounter)
+        taken.insert(loop.getCounter());
+    });
   }
-  for (unsigned number = 0;; ++number)
-    if (std::string name = "step" + std::to_string(number); !taken.contains(name))
+  if (!isCounter && !taken.contains(stem))
+    return stem.str();
+  for (unsigned number = isCounter ? 0 : 2;; ++number)
+    if (std::string name = stem.str() + std::to_string(number); !taken.contains(name))
       return name;
+}
+
+bool isAlwaysTrue(Value condition) {
+  std::optional<HostTensor> splat = getSplat(condition);
+  return splat && splat->getInteger(0) != 0;
+}
+
+/// How a value whose shape depends on the branch leaves an if: as its elements in a vector that has
+/// room for either branch's, and a scalar for each extent that is not the same in both.
+struct Parcel {
+  size_t position;
+  Shape largest;
+  SmallVector<size_t> varyingAxes;
+  Expr room;
+};
+
+std::optional<Parcel> planParcel(size_t position, Value first, Value second, const Sizes &inner,
+                                 const Sizes &all) {
+  if (elementTypeOf(first) != elementTypeOf(second) || rankOf(first) != rankOf(second))
+    return std::nullopt;
+  Parcel parcel{position};
+  bool isNeeded = false;
+  for (auto [axis, a, b] : llvm::enumerate(shapeOf(first), shapeOf(second))) {
+    parcel.largest.push_back(
+        a == b && !inner.occurIn(a) ? a : max(inner.getUpperBound(a), inner.getUpperBound(b)));
+    if (a == b && !inner.occurIn(a))
+      continue;
+    parcel.varyingAxes.push_back(axis);
+    isNeeded |= all.occurIn(a) || all.occurIn(b) || provablyDifferent(a, b) || a == 0 || b == 0;
+  }
+  parcel.room = product(parcel.largest);
+  return isNeeded ? std::optional(parcel) : std::nullopt;
+}
+
+void pack(GraphBuilder &graph, const Parcel &parcel, SmallVector<Value> &values) {
+  Value value = values[parcel.position];
+  Expr count = typeOf(value).getElementCount();
+  // The maximum only tells the builder that nothing is cropped.
+  Value padded = graph.pad(graph.reshape(value, count), graph.scalar(elementTypeOf(value), 0),
+                           {Expr(0)}, max(parcel.room - count, 0));
+  values[parcel.position] = graph.refine(padded, parcel.room);
+  for (size_t axis : parcel.varyingAxes)
+    values.push_back(graph.dim(shapeOf(value)[axis]));
+}
+
+/// Builds the body of `draft`, and gives what it is to yield.
+SmallVector<Value>
+buildBody(GraphBuilder &graph, LoopOp draft,
+          llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body) {
+  ValueRange initial = draft.getInitial();
+  mlir::Block *block =
+      graph.getOpBuilder().createBlock(&draft.getRegion(), {}, llvm::to_vector(initial.getTypes()),
+                                       SmallVector<Location>(initial.size(), draft.getLoc()));
+  SmallVector<Value> yielded = body(draft.getIteration(), block->getArguments());
+  graph.setLocation(draft.getLoc());
+  if (yielded.size() < initial.size())
+    graph.fail("the body gives {0} values but must carry {1}", yielded.size(), initial.size());
+  block->walk([&](Operation *op) {
+    for (Value result : op->getResults())
+      for (const Expr &extent : shapeOf(result))
+        extent.walk([&](const Atom &atom) {
+          if (atom.name == draft.getCounter() && !graph.hasFailed())
+            graph.fail("a shape in the body depends on the iteration: {0}", typeOf(result).str());
+        });
+  });
+  Sizes inner(draft);
+  for (auto [position, value] : llvm::enumerate(yielded)) {
+    if (position < initial.size())
+      value = graph.conform(value, typeOf(initial[position]), "carried value " + Twine(position));
+    else if (inner.occurIn(shapeOf(value)))
+      graph.fail("it stacks {0}, whose shape may differ from one iteration to the next",
+                 typeOf(value).str());
+  }
+  return yielded;
+}
+
+/// The result types are known only once the body is built, so it moves to a second op.
+SmallVector<Value> finishLoop(GraphBuilder &graph, LoopOp draft, ValueRange yielded) {
+  mlir::OpBuilder &builder = graph.getOpBuilder();
+  auto types = llvm::to_vector(draft.getInitial().getTypes());
+  for (Value item : yielded.drop_front(std::min(types.size(), yielded.size()))) {
+    Shape shape{draft.hasCount() ? draft.getTripCount() : 0};
+    llvm::append_range(shape, shapeOf(item));
+    types.push_back(typeOf(item).withShape(shape));
+    if (llvm::Error cause = checkType(typeOf(item).withShape(shape)))
+      graph.fail(std::move(cause));
+  }
+  YieldOp::create(builder, draft.getLoc(), yielded);
+  builder.setInsertionPointAfter(draft);
+  auto op = LoopOp::create(builder, draft.getLoc(), types, draft.getCounter(), draft.getCount(),
+                           draft.getInitial(), draft.getConditional());
+  op.getRegion().takeBody(draft.getRegion());
+  draft.erase();
+  return op.getResults();
+}
+
+} // namespace
+
+Expr GraphBuilder::size(Value count, const Expr &limit, StringRef hint) {
+  if (isFloat(elementTypeOf(count)) || isComplex(elementTypeOf(count)))
+    fail("a size must be an integer, not {0}", getName(elementTypeOf(count)));
+  count = reshape(convert(count, ElementType::I64), {});
+  llvm::StringSet<> counters = getCountersAround(builder.getInsertionBlock());
+  limit.walk([&](const Atom &atom) {
+    if (counters.contains(atom.name))
+      fail("the limit of a size depends on the iteration: {0}", limit);
+  });
+  if (hasFailed())
+    return 0;
+  if (std::optional<HostTensor> splat = getSplat(count)) {
+    Expr number = splat->getInteger(0);
+    require({number, limit - number}, sizeFault, {number, limit});
+    return max(number, 0);
+  }
+  std::string symbol = pickSymbolName(builder.getInsertionBlock(), hint, /*isCounter=*/false);
+  SizeOp::create(builder, location, symbol, count, limit);
+  return Expr::symbol(symbol);
 }
 
 Value GraphBuilder::conform(Value value, TensorType type, const Twine &what) {
@@ -39,12 +177,27 @@ SmallVector<Value> GraphBuilder::ifElse(Value condition,
   auto draft = IfOp::create(builder, start, mlir::TypeRange(), condition);
   builder.createBlock(&draft.getThenRegion());
   SmallVector<Value> first = then();
-  YieldOp::create(builder, start, first);
   builder.createBlock(&draft.getElseRegion());
   SmallVector<Value> second = otherwise();
   location = start;
   if (first.size() != second.size())
     fail("the branches give {0} and {1} values", first.size(), second.size());
+
+  size_t count = first.size();
+  SmallVector<Parcel> parcels;
+  if (ValueRange(first).getTypes() != ValueRange(second).getTypes() && !hasFailed()) {
+    Sizes inner(draft), all(getFunction(draft->getBlock()));
+    for (size_t position : llvm::seq(count))
+      if (auto parcel = planParcel(position, first[position], second[position], inner, all))
+        parcels.push_back(*parcel);
+  }
+  builder.setInsertionPointToEnd(&draft.getThenRegion().front());
+  for (const Parcel &parcel : parcels)
+    pack(*this, parcel, first);
+  YieldOp::create(builder, start, first);
+  builder.setInsertionPointToEnd(&draft.getElseRegion().front());
+  for (const Parcel &parcel : parcels)
+    pack(*this, parcel, second);
   for (auto [position, pair] : llvm::enumerate(llvm::zip(first, second)))
     std::get<1>(pair) = conform(std::get<1>(pair), typeOf(std::get<0>(pair)),
                                 "value " + Twine(position) + " of the else branch");
@@ -55,49 +208,65 @@ SmallVector<Value> GraphBuilder::ifElse(Value condition,
   op.getThenRegion().takeBody(draft.getThenRegion());
   op.getElseRegion().takeBody(draft.getElseRegion());
   draft.erase();
-  return op.getResults();
+
+  SmallVector<Value> results(op.getResults().take_front(count));
+  for (const Parcel &parcel : parcels) {
+    Shape shape = parcel.largest;
+    for (size_t axis : parcel.varyingAxes)
+      shape[axis] = size(op.getResult(count++), parcel.largest[axis], "extent");
+    results[parcel.position] = reshape(refine(results[parcel.position], product(shape)), shape);
+  }
+  return results;
 }
 
 SmallVector<Value> GraphBuilder::loop(
     const Expr &count, ValueRange initial,
     llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body) {
-  Location start = location;
   require(count, "the loop would run {0} times", count);
-  std::string counter = pickCounterName(builder.getInsertionBlock());
-  auto draft = LoopOp::create(builder, start, mlir::TypeRange(), counter, count, initial);
-  auto types = llvm::to_vector(initial.getTypes());
-  mlir::Block *block = builder.createBlock(&draft.getRegion(), {}, types,
-                                           SmallVector<Location>(types.size(), start));
-  SmallVector<Value> yielded = body(draft.getIteration(), block->getArguments());
-  location = start;
-  if (yielded.size() < initial.size())
-    fail("the body gives {0} values but must carry {1}", yielded.size(), initial.size());
-  block->walk([&](Operation *op) {
-    for (Value result : op->getResults())
-      for (const Expr &extent : shapeOf(result))
-        extent.walk([&](const Atom &atom) {
-          if (atom.name == counter && !hasFailed())
-            fail("a shape in the body depends on the iteration: {0}", typeOf(result).str());
-        });
-  });
-  for (auto [position, value] : llvm::enumerate(yielded)) {
-    if (position < initial.size()) {
-      value = conform(value, typeOf(initial[position]), "carried value " + Twine(position));
-      continue;
-    }
-    Shape shape{count};
-    llvm::append_range(shape, shapeOf(value));
-    types.push_back(typeOf(value).withShape(shape));
-    if (llvm::Error cause = checkType(typeOf(value).withShape(shape)))
-      fail(std::move(cause));
-  }
-  YieldOp::create(builder, start, yielded);
+  std::string counter = pickSymbolName(builder.getInsertionBlock(), "step", /*isCounter=*/true);
+  auto draft = LoopOp::create(builder, location, mlir::TypeRange(), counter, count, initial);
+  return finishLoop(*this, draft, buildBody(*this, draft, body));
+}
 
-  builder.setInsertionPointAfter(draft);
-  auto op = LoopOp::create(builder, start, types, counter, count, initial);
-  op.getRegion().takeBody(draft.getRegion());
-  draft.erase();
-  return op.getResults();
+SmallVector<Value> GraphBuilder::loopWhile(
+    const std::optional<Expr> &count, ValueRange initial,
+    llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body) {
+  if (initial.empty() || typeOf(initial[0]) != getType(ElementType::Bool, {})) {
+    fail("the first value that the loop carries must be its condition, a scalar bool");
+    return initial;
+  }
+  if (count)
+    require(*count, "the loop would run {0} times", *count);
+  Value none = dim(0);
+  std::string counter = pickSymbolName(builder.getInsertionBlock(), "step", /*isCounter=*/true);
+  auto draft = LoopOp::create(builder, location, mlir::TypeRange(), counter,
+                              count ? Shape{*count} : Shape(), initial, /*conditional=*/true);
+  SmallVector<Value> yielded = buildBody(*this, draft, body);
+  size_t carried = initial.size();
+  if (!count && yielded.size() > carried)
+    fail("it stacks a value from each iteration, which takes a bound on their number; give it a "
+         "trip count");
+  if (hasFailed())
+    return finishLoop(*this, draft, yielded);
+  if (isAlwaysTrue(initial[0]) &&
+      (isAlwaysTrue(yielded[0]) || yielded[0] == draft.getBody()->getArgument(0))) {
+    if (!count)
+      fail("it has no trip count and its condition is always true, so it would never end");
+    draft.setConditional(!count);
+  }
+  if (!draft.getConditional() || yielded.size() == carried)
+    return finishLoop(*this, draft, yielded);
+
+  // One more carried value counts the iterations that ran.
+  draft.getInitialMutable().append(none);
+  draft.getBody()->addArgument(none.getType(), location);
+  yielded.insert(yielded.begin() + carried, dim(draft.getIteration() + 1));
+  SmallVector<Value> results = finishLoop(*this, draft, yielded);
+  Expr trips = size(results[carried], *count, "trips");
+  results.erase(results.begin() + carried);
+  for (Value &stack : llvm::drop_begin(results, carried))
+    stack = sliceAxis(stack, 0, 0, trips);
+  return results;
 }
 
 } // namespace tenon

@@ -118,13 +118,25 @@ LogicalResult IfOp::verifyRegions() {
 }
 
 LogicalResult LoopOp::verifyRegions() {
-  if (getCount().size() != 1)
+  if (getCount().size() > 1 || (!hasCount() && !getConditional()))
     return emitOpError("needs one count");
+  if (getConditional()) {
+    if (getInitial().empty() ||
+        getInitial()[0].getType() != TensorType::get(getContext(), ElementType::Bool, {}))
+      return emitOpError("must carry a scalar bool first");
+    bool isScheduled = getInitial().size() == 1 && getNumResults() == 0 &&
+                       getBody()->getNumArguments() == 0 &&
+                       getBody()->getTerminator()->getNumOperands() == 0;
+    if (isScheduled)
+      return success();
+  }
   size_t carried = getInitial().size();
   ValueRange yielded = getBody()->getTerminator()->getOperands();
   if (getBody()->getArgumentTypes() != getInitial().getTypes() ||
       yielded.take_front(carried).getTypes() != getInitial().getTypes())
     return emitOpError("must take and yield values of the initial values' types");
+  if (!hasCount() && yielded.size() > carried)
+    return emitOpError("needs a count to stack items");
   auto expected = llvm::to_vector(getInitial().getTypes());
   for (Value item : yielded.drop_front(carried)) {
     Shape shape{getTripCount()};
@@ -133,6 +145,14 @@ LogicalResult LoopOp::verifyRegions() {
   }
   if (!llvm::equal(expected, getResultTypes()))
     return emitOpError("must give its carried values, and then its items stacked");
+  return success();
+}
+
+LogicalResult SizeOp::verify() {
+  if (getValue().getType() != TensorType::get(getContext(), ElementType::I64, {}))
+    return emitOpError() << "needs a scalar i64, not " << getValue().getType().str();
+  if (getLimit().size() != 1)
+    return emitOpError("needs one limit");
   return success();
 }
 

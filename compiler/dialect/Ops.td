@@ -191,6 +191,10 @@ def Tenon_NormalizeOp : Tenon_Op<"normalize"> {
 
 def Tenon_MatMulOp : Tenon_Op<"matmul"> {
   let summary = "[batch..., M, K] times [batch..., K, N], with equal batch extents";
+  let description = [{
+    After layout, the operands may have narrower types than the result, to which they are converted
+    first.
+  }];
   let arguments = (ins Tenon_Tensor:$lhs, Tenon_Tensor:$rhs);
   let assemblyFormat = "$lhs `,` $rhs" # signature;
 }
@@ -200,7 +204,8 @@ def Tenon_ConvOp : Tenon_Op<"conv"> {
   let description = [{
     The input is [N, spatial..., C], the filter [window..., C / groups, F] and the result
     [N, positions..., F]. Group g turns the g-th run of C / groups channels into the g-th run of
-    F / groups. Windows lie wholly inside the input: padding is a tenon.pad in front.
+    F / groups. Windows lie wholly inside the input: padding is a tenon.pad in front. After layout,
+    the operands may have narrower types than the result, as a matmul's may.
   }];
   let arguments = (ins Tenon_Tensor:$input, Tenon_Tensor:$filter, DenseI64ArrayAttr:$strides,
                        DenseI64ArrayAttr:$dilations, I64Attr:$groups);
@@ -211,7 +216,7 @@ def Tenon_ConvOp : Tenon_Op<"conv"> {
 //===--- Control flow ---===//
 
 // Regions use the values around them directly. A scheduled function keeps these ops around its
-// launches, with no carried values and no results.
+// launches, with no carried values and no results; a condition is then the buffer that holds it.
 
 def Tenon_IfOp : Op<Tenon_Dialect, "if", [RecursiveMemoryEffects, NoRegionArguments, SingleBlock]> {
   let summary = "The values that one of two regions yields, by a scalar bool";
@@ -242,15 +247,23 @@ def Tenon_LoopOp : Op<Tenon_Dialect, "loop", [RecursiveMemoryEffects, SingleBloc
           ...
           tenon.yield %next, %next : !f32_8, !f32_8
         }
+
+    With `while`, the first carried value is a scalar bool, and the loop also ends before an
+    iteration for which that is false. The rows of the iterations that did not run are unspecified.
+    Such a loop may have no count, and then has no items.
   }];
-  let arguments = (ins StrAttr:$counter, Tenon_Exprs:$count, Variadic<Tenon_Tensor>:$initial);
+  let arguments = (ins StrAttr:$counter, Tenon_Exprs:$count, Variadic<Tenon_Tensor>:$initial,
+                       UnitAttr:$conditional);
   let results = (outs Variadic<Tenon_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{
-    $counter `count` $count `(` $initial `)` attr-dict `:` functional-type(operands, results) $region
+    $counter `count` $count (`while` $conditional^)? `(` $initial `)` attr-dict `:`
+    functional-type(operands, results) $region
   }];
   let hasRegionVerifier = 1;
   let extraClassDeclaration = [{
+    bool hasCount() { return !getCount().empty(); }
+    /// Of a loop that has a count.
     Expr getTripCount() { return getCount()[0]; }
     Expr getIteration() { return Expr::symbol(getCounter()); }
   }];
@@ -262,12 +275,28 @@ def Tenon_YieldOp : Op<Tenon_Dialect, "yield", [Pure, Terminator, ParentOneOf<["
   let assemblyFormat = "attr-dict ($values^ `:` qualified(type($values)))?";
 }
 
-//===--- Checks ---===//
+//===--- Sizes and checks ---===//
+
+def Tenon_SizeOp : Op<Tenon_Dialect, "size", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Gives a symbol the value of an i64 scalar: a size that depends on data";
+  let description = [{
+    The ops after it in its block, and in their regions, may use `symbol` like a dimension, but a
+    region may not yield a value whose shape has it. Nothing else in the function has that name. It
+    is an error for the value to be negative or above `limit`, which is one expression without
+    counters. Memory is set aside for the limit; see Sizes.h.
+
+        tenon.size "found" = %count limit [100*batch] : !tenon.tensor<i64[]>
+  }];
+  let arguments = (ins StrAttr:$symbol, Tenon_Tensor:$value, Tenon_Exprs:$limit);
+  let assemblyFormat = "$symbol `=` $value `limit` $limit attr-dict `:` qualified(type($value))";
+  let hasVerifier = 1;
+}
 
 def Tenon_RequireOp : Op<Tenon_Dialect, "require", [MemoryEffects<[MemWrite]>]> {
   let summary = "A condition on the dimensions, checked before a call starts or a region runs";
   let description = [{
     No expression of `conditions` may be negative. In the message, "{0}" to "{3}" stand for `values`.
+    One that mentions sizes of its own block is checked as soon as the last of those has its value.
 
         tenon.require [512 - seq] "the sequence has {0} tokens, but at most 512 fit" [seq]
   }];

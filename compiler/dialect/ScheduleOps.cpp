@@ -1,6 +1,8 @@
 // Verifiers and accessors of the schedule ops.
 #include "compiler/dialect/ScheduleOps.h"
 
+#include "compiler/dialect/ShapeRules.h"
+
 #include "mlir/IR/Builders.h"
 
 #define GET_OP_CLASSES
@@ -11,6 +13,15 @@ namespace tenon {
 LogicalResult LaunchOp::verify() {
   if (getOffsets().size() != getBuffers().size())
     return emitOpError("needs one offset for each buffer");
+  return success();
+}
+
+LogicalResult AppendOp::verify() {
+  TypeOrError joined = inferConcat(getOperands(), int64_t(getAxis()));
+  if (!joined)
+    return emitOpError(llvm::toString(joined.takeError()));
+  if (*joined != getType())
+    return emitOpError() << "gives " << joined->str() << ", not " << getType().str();
   return success();
 }
 

@@ -31,6 +31,18 @@ def Tenon_LaunchOp : Op<Tenon_Dialect, "launch"> {
   let hasVerifier = 1;
 }
 
+def Tenon_AppendOp : Op<Tenon_Dialect, "append", [Pure]> {
+  let summary = "A concat whose result is the next value of a state, and so extends it in place";
+  let description = [{
+    `state` is an argument of the function, and has room along `axis`. Only `items` are written.
+  }];
+  let arguments = (ins Tenon_Tensor:$state, Tenon_Tensor:$items, I64Attr:$axis);
+  let results = (outs Tenon_Tensor:$result);
+  let assemblyFormat =
+      "$state `,` $items `axis` $axis attr-dict `:` functional-type(operands, results)";
+  let hasVerifier = 1;
+}
+
 def Tenon_HoleOp : Op<Tenon_Dialect, "hole", [Pure]> {
   let summary = "In a kernel, the part of a concat or pad that its producer writes in place";
   let results = (outs Tenon_Tensor:$result);

@@ -98,6 +98,11 @@ TypeOrError inferMap(Function function, ValueRange inputs, ElementType given) {
   case FunctionInfo::Complex:
     return last.withElementType(promote(type, ElementType::Complex64));
   case FunctionInfo::Given:
+    if (function == Function::BitCast &&
+        (!info.accepts(given) || getByteSize(given) != getByteSize(type)))
+      return makeError("the bits of {0} cannot be read as {1}; it takes a real type of the same "
+                       "width",
+                       getName(type), getName(given));
     return last.withElementType(given);
   }
   return last;

@@ -17,6 +17,10 @@ struct ImportOptions {
   std::map<std::string, SmallVector<int64_t>> shapes; ///< whole shapes for inputs
   std::map<std::string, HostTensor> constants;        ///< inputs that become constants
   std::vector<std::string> outputs;                   ///< if any, they replace the model's outputs
+  std::string signature;                              ///< of a TFLite model; empty for its first
+  /// The names of an input and of the output that is its next value. Both may have one `*`.
+  std::vector<std::pair<std::string, std::string>> states;
+  std::map<std::string, int64_t> maxDims; ///< limits for the dimensions that grow with a state
 };
 
 /// The model's only fault is that these inputs decide a shape, an axis or the like. A caller that
@@ -50,5 +54,7 @@ ImportResult importModel(StringRef path, mlir::MLIRContext &context, const Impor
 /// The buffer's identifier is the file's path. Weights may share the buffer.
 ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::MLIRContext &context,
                         const ImportOptions &options);
+ImportResult importTflite(const std::shared_ptr<llvm::MemoryBuffer> &file,
+                          mlir::MLIRContext &context, const ImportOptions &options);
 
 } // namespace tenon

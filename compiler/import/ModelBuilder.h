@@ -5,6 +5,7 @@
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/import/Import.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -39,6 +40,11 @@ public:
   SmallVector<Value> addInputs(ArrayRef<InputDeclaration> inputs);
   /// A constant that the model calls `name`.
   Value addWeight(StringRef name, const HostTensor &tensor);
+
+  /// A state that the model itself declares, as --state would. It starts as zeros, and keeps its
+  /// value unless it is given a next one. Call these after `addInputs`, outside any region.
+  Value addState(StringRef name, ElementType type, ShapeRef shape);
+  void setNextState(Value state, Value next) { nextStates[state] = next; }
 
   /// Records a fault. Its line starts with the path.
   void report(const Twine &message);
@@ -80,6 +86,7 @@ private:
   FuncOp function;
   std::vector<std::string> inputNames; ///< of the arguments
   std::vector<std::string> faults;
+  llvm::MapVector<Value, Value> nextStates;
   /// The arguments whose values would cure `curableFaultCount` of the faults.
   llvm::SetVector<unsigned> neededArguments;
   size_t curableFaultCount = 0;

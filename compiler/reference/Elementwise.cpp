@@ -143,6 +143,8 @@ void apply(Function function, Mapper<Wide> map) {
     ROW(And, x & y);
     ROW(Or, x | y);
     ROW(Xor, x ^ y);
+    ROW(MulFixed,
+        uint64_t((__uint128_t(x) * __uint128_t(y) + (uint64_t(1) << (width - 2))) >> (width - 1)));
     ROW(Shl, uint64_t(y) < width ? uint64_t(x) << y : 0);
     ROW(Shr, uint64_t(y) < width ? x >> y : x < 0 ? Wide(-1) : 0);
   default:
@@ -207,6 +209,10 @@ void select(ArrayRef<HostTensor> inputs, HostTensor &result) {
 void evaluateMap(Function function, ArrayRef<HostTensor> inputs, HostTensor &result) {
   if (function == Function::Select)
     return select(inputs, result);
+  if (function == Function::BitCast) {
+    llvm::copy(inputs[0].getBytes(), result.getMutableData());
+    return;
+  }
   visitWideType(inputs[0].getElementType(),
                 [&]<typename Wide>(Wide) { apply(function, Mapper<Wide>{inputs, result}); });
 }

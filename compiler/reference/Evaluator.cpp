@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/Sizes.h"
 #include "compiler/reference/Kernels.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -49,20 +50,22 @@ namespace {
 
 using Results = SmallVector<HostTensor>;
 
-llvm::Error checkRequirement(RequireOp op, const DimValues &dims) {
-  llvm::Expected<Numbers> conditions = resolve(op.getConditions(), dims);
-  if (!conditions || llvm::all_of(*conditions, [](int64_t value) { return value >= 0; }))
-    return conditions.takeError();
-  llvm::Expected<Numbers> values = resolve(op.getValues(), dims);
-  if (!values)
-    return values.takeError();
-  std::string text = op.getMessage().str();
-  for (auto [position, value] : llvm::enumerate(*values)) {
+llvm::Error formatFault(StringRef message, ArrayRef<int64_t> values) {
+  std::string text = message.str();
+  for (auto [position, value] : llvm::enumerate(values)) {
     std::string marker = "{" + std::to_string(position) + "}";
     for (size_t at = text.find(marker); at != std::string::npos; at = text.find(marker))
       text.replace(at, marker.size(), std::to_string(value));
   }
   return llvm::createStringError(text);
+}
+
+llvm::Error checkRequirement(RequireOp op, const DimValues &dims) {
+  llvm::Expected<Numbers> conditions = resolve(op.getConditions(), dims);
+  if (!conditions || llvm::all_of(*conditions, [](int64_t value) { return value >= 0; }))
+    return conditions.takeError();
+  llvm::Expected<Numbers> values = resolve(op.getValues(), dims);
+  return values ? formatFault(op.getMessage(), *values) : values.takeError();
 }
 
 llvm::Error fill(Operation *op, ArrayRef<HostTensor> operands, const DimValues &dims,
@@ -141,10 +144,16 @@ llvm::Error nameNode(Operation *op, llvm::Error error) {
 /// The operands of the terminator, when the block's arguments and the outside values that it uses
 /// are `given`. Errors name their node.
 llvm::Expected<Results> runBlock(mlir::Block &block, ValueRange given, ArrayRef<HostTensor> tensors,
-                                 const DimValues &dims) {
-  for (RequireOp require : block.getOps<RequireOp>())
-    if (llvm::Error error = checkRequirement(require, dims))
-      return nameNode(require, std::move(error));
+                                 DimValues dims) {
+  auto requirements = groupRequirements(block);
+  auto checkAfter = [&](Operation *size) -> llvm::Error {
+    for (RequireOp require : requirements.lookup(size))
+      if (llvm::Error error = checkRequirement(require, dims))
+        return nameNode(require, std::move(error));
+    return llvm::Error::success();
+  };
+  if (llvm::Error error = checkAfter(nullptr))
+    return error;
 
   // A tensor is dropped at its last use.
   struct Live {
@@ -168,6 +177,13 @@ llvm::Expected<Results> runBlock(mlir::Block &block, ValueRange given, ArrayRef<
   };
   define(given, tensors);
   for (Operation &op : block.without_terminator()) {
+    if (auto size = dyn_cast<SizeOp>(op)) {
+      if (llvm::Error error = bindSize(size, takeDependencies(size)[0], dims))
+        return nameNode(size, std::move(error));
+      if (llvm::Error error = checkAfter(size))
+        return error;
+      continue;
+    }
     llvm::Expected<Results> results = evaluateOp(&op, takeDependencies(&op), dims);
     if (!results)
       return op.getNumRegions() ? results.takeError() : nameNode(&op, results.takeError());
@@ -177,7 +193,8 @@ llvm::Expected<Results> runBlock(mlir::Block &block, ValueRange given, ArrayRef<
 }
 
 llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, DimValues dims) {
-  llvm::Expected<Numbers> count = resolve(loop.getCount(), dims);
+  llvm::Expected<Numbers> count =
+      loop.hasCount() ? resolve(loop.getCount(), dims) : Numbers{INT64_MAX};
   if (!count)
     return nameNode(loop, count.takeError());
   size_t carried = loop.getInitial().size();
@@ -196,6 +213,8 @@ llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, 
   llvm::copy(body.getArguments(), given.begin());
   Results state(dependencies);
   for (int64_t iteration = 0; iteration < count->front(); ++iteration) {
+    if (loop.getConditional() && !state[0].getInteger(0))
+      break;
     dims[loop.getCounter()] = iteration;
     llvm::Expected<Results> yielded = runBlock(body, given, state, dims);
     if (!yielded)
@@ -210,6 +229,17 @@ llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, 
 }
 
 } // namespace
+
+llvm::Error bindSize(SizeOp op, const HostTensor &value, DimValues &dims) {
+  llvm::Expected<Numbers> limit = resolve(op.getLimit(), dims);
+  if (!limit)
+    return limit.takeError();
+  int64_t size = value.getInteger(0);
+  if (size < 0 || size > limit->front())
+    return formatFault(sizeFault, {size, limit->front()});
+  dims[op.getSymbol()] = size;
+  return llvm::Error::success();
+}
 
 SmallVector<Value> getDependencies(Operation *op) {
   llvm::SetVector<Value> captured;

@@ -22,6 +22,9 @@ SmallVector<Value> getDependencies(Operation *op);
 llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostTensor> operands,
                                                    const DimValues &dims);
 
+/// What a tenon.size does, which `evaluateOp` cannot: it checks `value` and adds it to `dims`.
+llvm::Error bindSize(SizeOp op, const HostTensor &value, DimValues &dims);
+
 /// The elements of a constant under any chain of static views, in bytes of their own. It takes one
 /// strided copy, and one more for each reshape that strides cannot express.
 llvm::Expected<HostTensor> evaluateViews(Value value);

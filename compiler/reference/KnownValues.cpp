@@ -1,6 +1,7 @@
 // Finds which values are constant or depend only on symbols, and evaluates those on demand.
 #include "compiler/reference/KnownValues.h"
 
+#include "compiler/dialect/Sizes.h"
 #include "compiler/reference/Kernels.h"
 
 namespace tenon {
@@ -118,10 +119,12 @@ KnownValues::Facts KnownValues::deriveFacts(mlir::OpResult result) {
       mlir::Block &taken = op->getRegion(condition->getInteger(0) ? 0 : 1).front();
       Value yielded = taken.getTerminator()->getOperand(result.getResultNumber());
       std::optional<HostTensor> tensor = getConstant(yielded);
-      return {tensor.has_value(), tensor, facts[yielded].elements};
+      // The sizes that the branch defines mean nothing outside it.
+      return {tensor.has_value(), tensor,
+              Sizes(op).empty() ? facts[yielded].elements : std::nullopt};
     }
   if (auto loop = dyn_cast<LoopOp>(op);
-      loop && !provablyLessEqual(loop.getTripCount(), maxIterations))
+      loop && !(loop.hasCount() && provablyLessEqual(loop.getTripCount(), maxIterations)))
     return {};
   auto allOperands = [&](auto holds) {
     return llvm::all_of(getDependencies(op), [&](Value operand) { return holds(facts[operand]); });

@@ -1,6 +1,7 @@
 // The ops that move elements without looking at them: views, concat, pad, gather and scatter.
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/IndexMaps.h"
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Elements.h"
 #include "compiler/reference/Kernels.h"
 
@@ -253,7 +254,7 @@ llvm::Expected<std::vector<int64_t>> listIndexedOffsets(Axes shape, ArrayRef<Hos
 
 bool isMovement(Operation *op) {
   auto scatter = dyn_cast<ScatterOp>(op);
-  return scatter ? !scatter.getFunction() : isa<View, ConcatOp, PadOp, GatherOp>(op);
+  return scatter ? !scatter.getFunction() : isa<View, ConcatOp, AppendOp, PadOp, GatherOp>(op);
 }
 
 llvm::Error evaluateMovement(Operation *op, ArrayRef<HostTensor> operands, const DimValues &dims,
@@ -264,8 +265,9 @@ llvm::Error evaluateMovement(Operation *op, ArrayRef<HostTensor> operands, const
     return gather(gatherOp.getAxes(), operands[0], operands.drop_front(), result);
   if (auto scatterOp = dyn_cast<ScatterOp>(op))
     return scatter(scatterOp.getAxes(), operands[0], operands[1], operands.drop_front(2), result);
-  if (auto concatOp = dyn_cast<ConcatOp>(op)) {
-    concat(operands, concatOp.getAxis(), result);
+  if (isa<ConcatOp, AppendOp>(op)) {
+    concat(operands,
+           isa<ConcatOp>(op) ? cast<ConcatOp>(op).getAxis() : cast<AppendOp>(op).getAxis(), result);
     return llvm::Error::success();
   }
   Strided view(operands[0]);

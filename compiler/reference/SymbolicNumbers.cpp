@@ -212,6 +212,8 @@ std::optional<SymbolicNumber> applySymbolically(Function function,
                                                 ElementType type, ElementType resultType) {
   const SymbolicNumber &x = operands.front(), &y = operands.back();
   std::optional<SymbolicNumber> result;
+  if (function == Function::BitCast)
+    return std::nullopt;
   if (function == Function::Cast)
     result = cast(x, resultType);
   else if (function == Function::Select)

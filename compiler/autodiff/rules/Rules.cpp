@@ -9,9 +9,10 @@ static constexpr Rule withoutGradient[] = {
     // They have no operands. A weight that is to get a gradient becomes an argument first.
     noGradient<ConstantOp>, noGradient<DimsOp>, noGradient<IotaOp>,
     // They have no results.
-    noGradient<RequireOp>, noGradient<YieldOp>,
+    noGradient<RequireOp>, noGradient<SizeOp>, noGradient<YieldOp>,
     // They belong to later stages.
-    noGradient<BufferOp>, noGradient<CopyOp>, noGradient<HoleOp>, noGradient<LaunchOp>};
+    noGradient<AppendOp>, noGradient<BufferOp>, noGradient<CopyOp>, noGradient<HoleOp>,
+    noGradient<LaunchOp>, noGradient<WinogradInputOp>, noGradient<WinogradOutputOp>};
 
 const Rule *findRule(mlir::OperationName op) {
   for (ArrayRef<Rule> family :

@@ -82,6 +82,9 @@ const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
         SmallVector<const Node *> operands;
         for (Value input : map.getInputs())
           operands.push_back(lower({input, Shape(index)}));
+        if (map.getFunction() == BitCast)
+          return program.get(
+              {.kind = Node::Map, .type = type, .function = BitCast, .operands = {operands[0]}});
         return map.getFunction() == Cast ? program.cast(operands[0], type)
                                          : program.map(map.getFunction(), operands);
       })

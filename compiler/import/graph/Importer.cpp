@@ -117,8 +117,9 @@ private:
         return dims[symbol.name];
       if (const Loop *loop = findLoop(symbol.name)) {
         if (!takesCounters)
-          graph.fail("the counter \"{0}\" may be only in the starts of a slice and in dims",
-                     symbol.name);
+          graph.fail(
+              "the counter \"{0}\" may be only in the starts of a slice, in dims and in require",
+              symbol.name);
         return loop->iteration;
       }
       graph.fail("there is no dimension \"{0}\"{1}", symbol.name,
@@ -178,7 +179,14 @@ private:
     return {};
   }
 
+  void defineSize(StringRef name, const Expr &value) {
+    if (name.empty() || findLoop(name) || !dims.try_emplace(name, value).second)
+      graph.fail("the symbol \"{0}\" is empty, or names a dimension, a size or a counter already",
+                 name);
+  }
+
   Results addScope(const Subgraph &nested, ValueRange inputs) {
+    llvm::SaveAndRestore outerSizes(dims);
     Location owner = graph.getLocation();
     size_t outerCount = defined.size();
     for (auto [name, input] : llvm::zip_equal(nested.inputs, inputs))
@@ -204,7 +212,8 @@ private:
                       node.outputs.size(),
                       node.attributes,
                       loops,
-                      std::bind_front(&Importer::buildNested, this)};
+                      std::bind_front(&Importer::buildNested, this),
+                      std::bind_front(&Importer::defineSize, this)};
     for (const std::string &name : node.inputs)
       operands.inputs.push_back(findInput(name));
     for (auto &[key, value] : operands.attributes) {

@@ -38,9 +38,24 @@ Function getReduction(GraphBuilder &graph, const Operands &node) {
   return function.value_or(Function::Add);
 }
 
-Results buildCast(GraphBuilder &graph, const Operands &node) {
-  llvm::Expected<ElementType> type = findElementType(node.get<std::string>("to"));
-  return {type ? graph.cast(node.inputs[0], *type) : graph.fail(type.takeError())};
+/// The row of a function whose result type is the attribute "to".
+OpSpec makeCastRow(Function function, StringRef meaning,
+                   Value (GraphBuilder::*build)(Value, ElementType)) {
+  return {getInfo(function).name,
+          {1},
+          {1},
+          {{"to", Kind::Text}},
+          meaning,
+          [=](GraphBuilder &graph, const Operands &node) -> Results {
+            llvm::Expected<ElementType> type = findElementType(node.get<std::string>("to"));
+            return {type ? (graph.*build)(node.inputs[0], *type) : graph.fail(type.takeError())};
+          },
+          [=](Operation *op) -> std::optional<Attributes> {
+            auto map = dyn_cast<MapOp>(op);
+            if (!map || map.getFunction() != function)
+              return std::nullopt;
+            return Attributes{{"to", getName(elementTypeOf(map)).str()}};
+          }};
 }
 
 Results buildDims(GraphBuilder &graph, const Operands &node) {
@@ -116,20 +131,40 @@ Results buildIf(GraphBuilder &graph, const Operands &node) {
   return graph.ifElse(node.inputs[0], branch("then"), branch("else"));
 }
 
-Results buildLoop(GraphBuilder &graph, const Operands &node) {
+Results buildLoop(GraphBuilder &graph, const Operands &node, bool isConditional) {
   if (node.loops.size() >= Expr::maxIndices)
     return {graph.fail("loops are nested more than {0} deep", Expr::maxIndices)};
-  auto count = node.get<Expr>("count");
-  return graph.loop(count, node.inputs, [&](const Expr &iteration, ValueRange carried) {
-    return node.buildNested(*node.get<SubgraphRef>("body"), carried,
-                            Loop{node.get<std::string>("counter"), iteration, count});
-  });
+  auto count = node.find("count") ? std::optional(node.get<Expr>("count")) : std::nullopt;
+  auto body = [&](const Expr &iteration, ValueRange carried) {
+    return node.buildNested(
+        *node.get<SubgraphRef>("body"), carried,
+        Loop{node.get<std::string>("counter"), iteration, isConditional ? std::nullopt : count});
+  };
+  return isConditional ? graph.loopWhile(count, node.inputs, body)
+                       : graph.loop(*count, node.inputs, body);
+}
+
+Results buildSize(GraphBuilder &graph, const Operands &node) {
+  auto name = node.get<std::string>("symbol");
+  node.defineSize(name, graph.size(node.inputs[0], node.get<Expr>("limit"), name));
+  return {};
 }
 
 Results buildRequire(GraphBuilder &graph, const Operands &node) {
   graph.require(node.get<Shape>("conditions"), node.get<std::string>("message"),
                 node.get<Shape>("values"));
   return {};
+}
+
+std::optional<Attributes> describeLoop(Operation *op, bool isConditional) {
+  auto loop = dyn_cast<LoopOp>(op);
+  if (!loop || loop.getConditional() != isConditional)
+    return std::nullopt;
+  Attributes attributes;
+  if (loop.hasCount())
+    attributes.emplace_back("count", loop.getTripCount());
+  attributes.emplace_back("counter", loop.getCounter().str());
+  return attributes;
 }
 
 std::string nameOf(Function function) { return getInfo(function).name.str(); }
@@ -160,15 +195,9 @@ std::vector<OpSpec> makeTable() {
     {"identity", {1}, {1}, {},
      "The input, under another name.",
      [](G, N n) { return n.inputs; }},
-    {"cast", {1}, {1}, {{"to", Kind::Text}},
-     "Converts each element to the type `to`.",
-     buildCast,
-     [](Operation *op) -> std::optional<Attributes> {
-       auto map = dyn_cast<MapOp>(op);
-       if (!map || map.getFunction() != Function::Cast)
-         return std::nullopt;
-       return Attributes{{"to", getName(elementTypeOf(map)).str()}};
-     }},
+    makeCastRow(Function::Cast, "Converts each element to the type `to`.", &GraphBuilder::cast),
+    makeCastRow(Function::BitCast, "Reads each element's bits as the real type `to`, of the same "
+                "width.", &GraphBuilder::bitCast),
     {"dims", {0}, {1},
      {{"values", Kind::Extents, "", /*takesCounters=*/true}, {"shape", Kind::Integers, "one axis"}},
      "An i64 tensor of `values`, in row-major order.",
@@ -298,11 +327,24 @@ std::vector<OpSpec> makeTable() {
     {"loop", {0, true}, {0, true},
      {{"count", Kind::Extent}, {"counter", Kind::Text, "none"}, {"body", Kind::Subgraph}},
      "Runs `body` `count` times, carrying the inputs along and stacking its further outputs.",
-     buildLoop,
-     from([](LoopOp op) -> Attributes {
-       return {{"count", op.getTripCount()}, {"counter", op.getCounter().str()}}; })},
+     [](G g, N n) { return buildLoop(g, n, /*isConditional=*/false); },
+     [](Operation *op) { return describeLoop(op, /*isConditional=*/false); }},
+    {"while", {1, true}, {1, true},
+     {{"count", Kind::Extent, "no limit"}, {"counter", Kind::Text, "none"},
+      {"body", Kind::Subgraph}},
+     "A `loop` that also ends before an iteration for which the first carried value, a scalar "
+     "bool, is false. It stacks only the iterations that ran, and only if it has a `count`.",
+     [](G g, N n) { return buildLoop(g, n, /*isConditional=*/true); },
+     [](Operation *op) { return describeLoop(op, /*isConditional=*/true); }},
+    {"size", {1}, {0}, {{"symbol", Kind::Text}, {"limit", Kind::Extent}},
+     "Makes the input's one element an extent that the nodes after it know as `symbol`. A call "
+     "fails unless it is from 0 to `limit`.",
+     buildSize,
+     from([](SizeOp op) -> Attributes {
+       return {{"symbol", op.getSymbol().str()}, {"limit", op.getLimit()[0]}}; })},
     {"require", {0}, {0},
-     {{"conditions", Kind::Extents}, {"message", Kind::Text}, {"values", Kind::Extents, "none"}},
+     {{"conditions", Kind::Extents, "", /*takesCounters=*/true}, {"message", Kind::Text},
+      {"values", Kind::Extents, "none", /*takesCounters=*/true}},
      "Refuses a call for which a condition is negative. In the message, `{0}` to `{3}` stand for "
      "`values`.",
      buildRequire,
@@ -312,7 +354,7 @@ std::vector<OpSpec> makeTable() {
   };
   // clang-format on
   for (const FunctionInfo &info : getAllFunctions())
-    if (info.function != Function::Cast)
+    if (info.result != FunctionInfo::Given)
       rows.push_back(makeFunctionRow(info));
   return rows;
 }

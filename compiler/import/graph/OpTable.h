@@ -12,7 +12,8 @@ using Results = SmallVector<Value>;
 /// A loop around a node.
 struct Loop {
   std::string counter; ///< its name in the graph, if it has one
-  Expr iteration, count;
+  Expr iteration;
+  std::optional<Expr> count; ///< unless it may end early
 };
 
 /// What a row's `build` sees of a node that fits the row.
@@ -23,6 +24,8 @@ struct Operands {
   SmallVector<Loop> loops;
   /// Builds a subgraph at the insertion point: the body of `loop`, if there is one.
   std::function<Results(const Subgraph &, ValueRange inputs, std::optional<Loop> loop)> buildNested;
+  /// Lets the nodes that follow, to the end of the subgraph, use `name` as an extent.
+  std::function<void(StringRef name, const Expr &value)> defineSize;
 
   /// A required attribute, or else an optional one and its default.
   template <typename T>

@@ -15,7 +15,7 @@ Expr replace(const Expr &expr, const Expr &symbol, const Expr &value) {
 std::optional<Expr> getWorstMargin(const Expr &margin, ArrayRef<Loop> loops) {
   Expr ranged = margin;
   for (auto [id, loop] : llvm::enumerate(loops))
-    ranged = replace(ranged, loop.iteration, Expr::index(id, loop.count));
+    ranged = replace(ranged, loop.iteration, Expr::index(id, *loop.count));
   if (provablyNonNegative(ranged))
     return 0;
 
@@ -28,8 +28,8 @@ std::optional<Expr> getWorstMargin(const Expr &margin, ArrayRef<Loop> loops) {
     std::optional<Expr> stride = ranged.getStride(id);
     if (!stride || stride->getIndexMask())
       return std::nullopt;
-    worst += min(*stride * (loop.count - 1), 0);
-    skipped = max(skipped, -loop.count);
+    worst += min(*stride * (*loop.count - 1), 0);
+    skipped = max(skipped, -*loop.count);
   }
   return loops.empty() ? worst : max(skipped, worst);
 }
@@ -37,7 +37,10 @@ std::optional<Expr> getWorstMargin(const Expr &margin, ArrayRef<Loop> loops) {
 } // namespace
 
 void requireSliceInside(GraphBuilder &graph, ShapeRef input, ShapeRef starts, Axes steps,
-                        ShapeRef shape, ArrayRef<Loop> loops) {
+                        ShapeRef shape, ArrayRef<Loop> allLoops) {
+  // The counter of a loop that may end early stays, to be checked in each iteration.
+  auto loops =
+      llvm::filter_to_vector(allLoops, [](const Loop &loop) { return loop.count.has_value(); });
   for (auto [axis, extent, start, step, count] : llvm::enumerate(input, starts, steps, shape)) {
     Expr last = start + (count - 1) * step;
     std::optional<Expr> below = getWorstMargin(step > 0 ? start : last, loops);

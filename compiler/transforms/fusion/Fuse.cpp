@@ -1,6 +1,7 @@
 // The fusion pass: turns a fusion plan into kernel functions and the launches that call them.
 #include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/fusion/FusionPlan.h"
@@ -26,8 +27,13 @@ void eraseGraph(mlir::Block &block, const FusionPlan &plan) {
       bare = IfOp::create(builder, op.getLoc(), mlir::TypeRange(),
                           plan.places.at(branch.getCondition()).buffer);
     else if (auto loop = dyn_cast<LoopOp>(op))
-      bare = LoopOp::create(builder, op.getLoc(), mlir::TypeRange(), loop.getCounter(),
-                            loop.getCount(), ValueRange());
+      bare = LoopOp::create(
+          builder, op.getLoc(), mlir::TypeRange(), loop.getCounter(), loop.getCount(),
+          loop.getConditional() ? ValueRange(plan.places.at(loop.getResult(0)).buffer)
+                                : ValueRange(),
+          loop.getConditional());
+    else if (auto size = dyn_cast<SizeOp>(op))
+      size.getValueMutable().assign(plan.places.at(size.getValue()).buffer);
     for (mlir::Region &region : op.getRegions()) {
       region.front().getTerminator()->setOperands({});
       eraseGraph(region.front(), plan);
@@ -218,7 +224,7 @@ private:
 };
 
 bool hasWork(const FusionPlan &plan, Operation *op) {
-  if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
+  if (op->getNumResults() != 1 || op->getNumRegions() > 0 || isa<AppendOp>(op) ||
       !plan.places.contains(op->getResult(0)) ||
       (typeOf(op->getResult(0)).getElementCount() == 0 && !plan.companions.contains(op)))
     return false;
@@ -227,12 +233,28 @@ bool hasWork(const FusionPlan &plan, Operation *op) {
                        [&](mlir::OpOperand &operand) { return plan.holes.contains(&operand); });
 }
 
+LogicalResult checkLimits(FuncOp function) {
+  Sizes sizes(function);
+  if (sizes.empty())
+    return success();
+  for (Operation *op : listOps(function))
+    for (Value operand : op->getOperands())
+      if (!sizes.canAddress(shapeOf(operand)))
+        return mlir::emitError(operand.getLoc())
+               << typeOf(operand).str()
+               << " may be too large to address; lower the limits of its sizes";
+  return success();
+}
+
 struct FusePass : impl::FuseBase<FusePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>()))
+    for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
+      if (failed(checkLimits(function)))
+        return signalPassFailure();
       schedule(function);
+    }
     kernels.clear();
   }
 
@@ -253,6 +275,8 @@ struct FusePass : impl::FuseBase<FusePass> {
         outline(plan, op);
     }
     block.getTerminator()->setOperands(plan.outputs);
+    function.setType(mlir::FunctionType::get(&getContext(), block.getArgumentTypes(),
+                                             ValueRange(plan.outputs).getTypes()));
     eraseGraph(block, plan);
   }
 

@@ -7,6 +7,7 @@
 #include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Seams.h"
+#include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/fusion/Epilogues.h"
 #include "compiler/transforms/fusion/FusionRules.h"
 
@@ -30,19 +31,35 @@ std::optional<Layout> getSourceLayout(Operation *view, const Layout &layout) {
 
 class Planner {
 public:
-  Planner(FuncOp function, bool fuse) : builder(function), fuse(fuse) {
-    Operation *terminator = function.front().getTerminator();
-    for (mlir::OpOperand &result : terminator->getOpOperands()) {
-      Place place = allocate(result.get(), terminator);
-      plan.outputs.push_back(place.buffer);
-      bind(result, {place, true, nullptr});
-    }
+  Planner(FuncOp function, bool fuse) : builder(function), fuse(fuse), sizes(function) {
+    function.walk([&](SizeOp size) { sizeOps[size.getSymbol()] = size; });
+    for (mlir::OpOperand &result : function.front().getTerminator()->getOpOperands())
+      plan.outputs.push_back(placeOutput(result, getStateOf(function, result.getOperandNumber())));
     visit(function.front());
   }
 
   FusionPlan plan;
 
 private:
+  /// `state` is the argument whose next value the result is, if any. Gives the result's buffer.
+  Value placeOutput(mlir::OpOperand &result, Value state) {
+    Layout layout;
+    if (state) {
+      layout.strides = rowMajorStrides(sizes.getLargestShape(shapeOf(state)));
+      plan.places[state] = {state, layout};
+      if (auto append = result.get().getDefiningOp<AppendOp>();
+          append && append.getState() == state)
+        return state;
+    }
+    Place place = allocate(state ? state : result.get(), result.getOwner());
+    if (state) {
+      place.layout = layout;
+      relyOn(place.buffer, shapeOf(result.get()));
+    }
+    bind(result, {place, true, nullptr});
+    return place.buffer;
+  }
+
   void visit(mlir::Block &block) {
     epilogues.insert_range(findEpilogues(block));
     nextKernels.clear();
@@ -51,9 +68,28 @@ private:
         visitIf(branch);
       else if (auto loop = dyn_cast<LoopOp>(op))
         visitLoop(loop);
+      else if (auto size = dyn_cast<SizeOp>(op))
+        visitSize(size);
+      else if (auto append = dyn_cast<AppendOp>(op))
+        visitAppend(append);
       else if (!isa<ConstantOp, BufferOp, RequireOp>(op))
         visit(op);
     }
+    nextKernels.clear();
+  }
+
+  void visitSize(SizeOp size) {
+    bindCopy(size.getValueMutable(), {allocate(size.getValue(), size), true, nullptr});
+    nextKernels.clear();
+  }
+
+  /// The items go straight to the end of the state, which then is the result.
+  void visitAppend(AppendOp append) {
+    Place place = plan.places.at(append.getState());
+    plan.places[append] = place;
+    place.layout.offset =
+        shapeOf(append.getState())[append.getAxis()] * place.layout.strides[append.getAxis()];
+    bind(append.getItemsMutable(), {place, true, nullptr});
     nextKernels.clear();
   }
 
@@ -278,8 +314,9 @@ private:
 
   Place allocate(Value value, Operation *before) {
     builder.setInsertionPoint(before);
-    Value buffer =
-        BufferOp::create(builder, value.getLoc(), value.getType(), ValueRange(), nullptr);
+    Value buffer = BufferOp::create(builder, value.getLoc(), sizes.getLargestType(typeOf(value)),
+                                    ValueRange(), nullptr);
+    relyOn(buffer, shapeOf(value));
     return {buffer, {0, rowMajorStrides(shapeOf(value))}};
   }
 
@@ -289,10 +326,41 @@ private:
     return plan.places[value] = offer ? offer->place : allocate(value, value.getDefiningOp());
   }
 
+  void relyOn(Value buffer, ShapeRef exprs) {
+    if (sizeOps.empty())
+      return;
+    for (const Expr &expr : exprs)
+      expr.walk([&](const Atom &atom) {
+        if (Operation *size = sizeOps.lookup(atom.name))
+          awaitedSizes[buffer].insert(size);
+      });
+  }
+
+  /// Until the sizes in its layout, and in every shape on the way to its buffer, have their values
+  /// and have been checked, a place may be anywhere.
+  bool isReadyFor(Operation *producer, Operation *user, const Place &place) {
+    if (sizeOps.empty())
+      return true;
+    relyOn(place.buffer, place.layout.offset);
+    relyOn(place.buffer, place.layout.strides);
+    for (Value result : user->getResults())
+      relyOn(place.buffer, shapeOf(result));
+    return llvm::none_of(awaitedSizes[place.buffer], [&](Operation *size) {
+      return size->getBlock() == user->getBlock() && producer->isBeforeInBlock(size) &&
+             size->isBeforeInBlock(user);
+    });
+  }
+
   bool tryOffer(mlir::OpOperand &operand, const Offer &offer) {
     Operation *producer = operand.get().getDefiningOp();
-    if (!producer || isa<ConstantOp>(producer) ||
+    if (!producer || isa<ConstantOp, AppendOp>(producer) ||
         producer->getBlock() != operand.getOwner()->getBlock() || wants[operand.get()].offer)
+      return false;
+    // A loop reads its condition from a buffer of its own.
+    if (auto loop = dyn_cast<LoopOp>(producer);
+        loop && loop.getConditional() && operand.get() == loop.getResult(0))
+      return false;
+    if (!isReadyFor(producer, operand.getOwner(), offer.place))
       return false;
     wants[operand.get()].offer = offer;
     return true;
@@ -340,6 +408,9 @@ private:
 
   mlir::OpBuilder builder;
   bool fuse;
+  Sizes sizes;
+  llvm::StringMap<Operation *> sizeOps;
+  llvm::DenseMap<Value, llvm::SmallPtrSet<Operation *, 2>> awaitedSizes;
   llvm::DenseMap<Operation *, Operation *> epilogues;
   std::deque<Kernel> kernels;
   /// The loops of the first kernel after the op being visited.

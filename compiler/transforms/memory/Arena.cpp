@@ -22,8 +22,8 @@ static void findLifetimes(mlir::Block &block, const llvm::DenseMap<Value, unsign
         lifetime.last = last;
       }
     };
-    // An `if` reads its condition before the next launch starts, so that needs no step.
-    if (isa<LaunchOp, IfOp>(op))
+    // A condition or a size is read before the next launch starts, so that needs no step.
+    if (isa<LaunchOp, IfOp, LoopOp, SizeOp>(op))
       for (Value buffer : op.getOperands())
         touch(buffer, step);
     step += isa<LaunchOp>(op);

@@ -1,5 +1,6 @@
 // Simplifies tenon.if and tenon.loop: decides what is known, drops what is unused, and moves out of
 // loops what is the same in every iteration.
+#include "compiler/dialect/Sizes.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/simplify/Rules.h"
 
@@ -26,7 +27,8 @@ bool inlineDecidedBranch(IfOp op) {
 }
 
 bool skipEmptyLoop(LoopOp loop) {
-  if (loop.getTripCount() != 0)
+  bool isSkipped = loop.getConditional() && matchNumber(loop.getInitial()[0]) == 0;
+  if (!isSkipped && (!loop.hasCount() || loop.getTripCount() != 0))
     return false;
   mlir::OpBuilder opBuilder(loop);
   GraphBuilder builder(opBuilder, loop.getLoc());
@@ -70,7 +72,7 @@ llvm::BitVector findNeededResults(LoopOp loop) {
     reached.insert(body->getTerminator()->getOperand(position));
   };
   for (mlir::OpResult result : loop.getResults())
-    if (!result.use_empty())
+    if (!result.use_empty() || (loop.getConditional() && result.getResultNumber() == 0))
       need(result.getResultNumber());
   for (Operation &op : body->without_terminator())
     if (!mlir::isMemoryEffectFree(&op))
@@ -146,9 +148,10 @@ bool mentionsCounter(Operation *op, LoopOp loop) {
 
 bool hoistInvariants(LoopOp loop) {
   bool hasChanged = false;
+  Sizes inner(loop);
   for (Operation &op : llvm::make_early_inc_range(loop.getBody()->without_terminator()))
     if (llvm::all_of(op.getOperands(), [&](Value x) { return isDefinedOutside(x, loop); }) &&
-        !mentionsCounter(&op, loop) && cannotFail(&op)) {
+        !mentionsCounter(&op, loop) && !inner.occurIn(&op) && cannotFail(&op)) {
       op.moveBefore(loop);
       hasChanged = true;
     }
@@ -161,7 +164,7 @@ Expr withCounterRanges(Expr expr, Operation *op) {
   // Coordinates of tensors have the ids below these.
   unsigned id = maxInternalRank;
   for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>()) {
-    Expr counter = Expr::index(id, loop.getTripCount());
+    Expr counter = Expr::index(id, loop.hasCount() ? loop.getTripCount() : loop.getIteration() + 1);
     id = std::min(id + 1, Expr::maxIndices - 1);
     expr = expr.substitute([&](const Atom &atom) {
       return atom.name == loop.getCounter() ? std::optional(counter) : std::nullopt;

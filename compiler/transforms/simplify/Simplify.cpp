@@ -1,4 +1,5 @@
 // The simplify pass: the order of its stages, and the driver that applies rules.
+#include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/simplify/Rules.h"
 
@@ -46,30 +47,39 @@ private:
 };
 
 void mergeEqualOps(FuncOp function) {
-  eraseDeadOps(function.front());
+  do {
+    eraseDeadOps(function.front());
+  } while (eraseUnusedSizes(function));
   mlir::IRRewriter rewriter(function.getContext());
   mlir::DominanceInfo dominance;
   mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
 }
 
 /// Requirements are checked in order, and a block's before those of its regions, so a condition
-/// that an earlier one has cannot be the first to fail.
+/// that an earlier one has cannot be the first to fail. Those that wait for a size come later.
 void dropRepeatedConditions(mlir::Block &block, std::set<Expr, ExprOrder> &checked) {
   Shape added;
-  for (RequireOp require : llvm::make_early_inc_range(block.getOps<RequireOp>())) {
-    Shape open;
-    for (const Expr &condition : require.getConditions())
-      if (!provablyNonNegative(condition) && checked.insert(condition).second)
-        open.push_back(condition);
-    llvm::append_range(added, open);
-    if (open.empty())
-      require.erase();
-    else
-      require.setConditionsAttr(ExprsAttr::get(require.getContext(), open));
-  }
-  for (Operation &op : block)
+  auto requirements = groupRequirements(block);
+  auto dropAfter = [&](Operation *size) {
+    for (RequireOp require : requirements.lookup(size)) {
+      Shape open;
+      for (const Expr &condition : require.getConditions())
+        if (!provablyNonNegative(condition) && checked.insert(condition).second)
+          open.push_back(condition);
+      llvm::append_range(added, open);
+      if (open.empty())
+        require.erase();
+      else
+        require.setConditionsAttr(ExprsAttr::get(require.getContext(), open));
+    }
+  };
+  dropAfter(nullptr);
+  for (Operation &op : block) {
+    if (isa<SizeOp>(op))
+      dropAfter(&op);
     for (mlir::Region &region : op.getRegions())
       dropRepeatedConditions(region.front(), checked);
+  }
   for (const Expr &condition : added)
     checked.erase(condition);
 }

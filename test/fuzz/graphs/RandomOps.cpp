@@ -10,7 +10,7 @@ using enum Function;
 Value Generator::map(Value x) {
   ElementType type = elementTypeOf(x);
   Function function = Cast;
-  while (function == Cast || !getInfo(function).accepts(type))
+  while (getInfo(function).result == FunctionInfo::Given || !getInfo(function).accepts(type))
     function = random.percent(50) ? random.pick({Add, Add, Sub, Mul, Mul, Max, Min, Select})
                                   : random.pick(getAllFunctions()).function;
   if (llvm::is_contained({Sqrt, Log, Log1p, Pow}, function) && isFloat(type) && random.percent(85))

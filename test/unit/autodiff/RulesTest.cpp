@@ -24,8 +24,8 @@ TEST_CASE("every op has a rule or is declared to have no gradient") {
 TEST_CASE("every function has a derivative, unless it never gives floats") {
   for (const FunctionInfo &info : getAllFunctions()) {
     INFO(info.name.str() << " needs a row in compiler/autodiff/rules/Elementwise.cpp");
-    bool givesFloats =
-        (info.accepts(F64) || info.accepts(Complex128)) && info.result != FunctionInfo::Bool;
+    bool givesFloats = (info.accepts(F64) || info.accepts(Complex128)) &&
+                       info.result != FunctionInfo::Bool && info.function != BitCast;
     CHECK(autodiff::getDerivative(info.function) != Derivative::Undeclared);
     CHECK((autodiff::getDerivative(info.function) != Derivative::None) == givesFloats);
   }

@@ -74,7 +74,7 @@ void buildKernel(ImplicitLocOpBuilder builder, const Signature &signature, const
 
 std::string Signature::getName() const {
   std::string name = (getInfo(function).name + "_" + tenon::getName(operandType)).str();
-  if (function == Function::Cast)
+  if (getInfo(function).result == FunctionInfo::Given)
     name += "_" + tenon::getName(resultType).str();
   return lastOperand ? llvm::formatv("{0}_{1}", name, *lastOperand).str() : name;
 }
@@ -86,12 +86,15 @@ std::vector<Signature> getAllSignatures() {
     for (ElementType type : types) {
       if (!info.accepts(type) || info.result == FunctionInfo::Complex)
         continue;
-      if (info.result == FunctionInfo::Given)
-        for (ElementType result : types)
-          signatures.push_back({info.function, type, result});
-      else
+      if (info.result != FunctionInfo::Given) {
         signatures.push_back(
             {info.function, type, info.result == FunctionInfo::Bool ? ElementType::Bool : type});
+        continue;
+      }
+      for (ElementType result : types)
+        if (info.function == Function::Cast ||
+            (info.accepts(result) && getByteSize(result) == getByteSize(type)))
+          signatures.push_back({info.function, type, result});
     }
   return signatures;
 }

@@ -75,6 +75,7 @@ Integer applyToIntegers(Function function, Integer x, Integer y, ElementType typ
   case And:  return x & y;
   case Or:   return x | y;
   case Xor:  return x ^ y;
+  case MulFixed: return (__uint128_t(x) * __uint128_t(y) + (1ULL << (8 * getByteSize(type) - 2))) >> (8 * getByteSize(type) - 1);
   case Shl:  return isShiftedOut ? 0 : x << int(y);
   case Shr:  return isShiftedOut ? -(x < 0) : x >> int(y);
   default:   llvm::reportFatalInternalError("no oracle for this function of integers");
@@ -164,6 +165,7 @@ Number getExpected(const Signature &signature, const Case &operands) {
   // clang-format off
   switch (signature.function) {
   case Cast:   return cast(x, type, signature.resultType);
+  case BitCast: return decode(operands[0], signature.resultType);
   case Select: return x != 0 ? y : z;
   case Eq:     return x == y;
   case Ne:     return x != y;

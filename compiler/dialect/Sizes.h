@@ -1,0 +1,67 @@
+// Sizes: the symbols whose values are not known when memory is laid out. Each has a limit instead.
+#pragma once
+
+#include "compiler/dialect/Ops.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace tenon {
+
+/// On a function, a dictionary of the dimensions that grow with its state, and their limits. They
+/// count as sizes that have their values from the start.
+constexpr llvm::StringLiteral limitsAttribute = "tenon.limits";
+
+/// On a result of a function, the number of the argument whose next value it is. Both are laid out
+/// with the strides of the argument's largest shape.
+constexpr llvm::StringLiteral stateAttribute = "tenon.state";
+/// On the requirement that the states do not outgrow their limits.
+constexpr llvm::StringLiteral fullAttribute = "tenon.full";
+
+/// The argument whose next value is result `position`, or null if that is an ordinary output.
+mlir::BlockArgument getStateOf(FuncOp function, unsigned position);
+
+/// The message of a tenon.size that fails.
+constexpr llvm::StringLiteral sizeFault = "it gives a size of {0}, but that must be 0 to {1}";
+
+/// The sizes that are defined in one op. It stays valid when their ops go.
+class Sizes {
+public:
+  /// `scope` may be null.
+  explicit Sizes(Operation *scope);
+
+  bool empty() const { return limits.empty(); }
+  bool occurIn(ShapeRef exprs) const;
+  /// In its result types or attributes, leaving its regions aside.
+  bool occurIn(Operation *op) const;
+  /// Whether the limits are small enough to compute the size of a tensor without overflow.
+  bool canAddress(ShapeRef shape) const;
+
+  /// An expression without these sizes that `extent` never exceeds, and that is not negative.
+  Expr getUpperBound(const Expr &extent) const;
+  Shape getLargestShape(ShapeRef shape) const;
+  TensorType getLargestType(TensorType type) const {
+    return empty() ? type : type.withShape(getLargestShape(type.getShape()));
+  }
+
+private:
+  struct Interval {
+    Expr low, high;
+  };
+  Interval getInterval(const Expr &expr) const;
+  Interval getInterval(const AtomRef &atom) const;
+  /// At least the absolute value of every part of `expr`, when each dimension is 1.
+  double getMagnitude(const Expr &expr) const;
+
+  /// Themselves without these sizes.
+  llvm::StringMap<Expr> limits;
+  llvm::StringMap<double> magnitudes;
+};
+
+/// The requirements of `block`, in order, under the size after which each is checked; under null,
+/// those that are checked when the block starts.
+llvm::DenseMap<Operation *, SmallVector<RequireOp>> groupRequirements(mlir::Block &block);
+
+/// Erases the sizes that nothing mentions, and tells whether there were any.
+bool eraseUnusedSizes(FuncOp function);
+
+} // namespace tenon
