@@ -63,3 +63,7 @@ find_package(Threads)
 if(Threads_FOUND)
   target_link_libraries(tenon_runtime PRIVATE Threads::Threads)
 endif()
+
+if(UNIX)
+  add_subdirectory(devices)
+endif()

@@ -62,7 +62,7 @@ public:
       return status;
     if (anyStaged)
       return runStaged();
-    if (tenon_status status = needArena(context.workspaceSize))
+    if (tenon_status status = needArena(context.hostWorkspaceSize()))
       return status;
     return invoke();
   }
@@ -164,14 +164,17 @@ private:
   }
 
   [[gnu::noinline]] tenon_status runStaged() {
-    int64_t size = context.workspaceSize;
+    if (context.device)
+      if (tenon_status status = context.device->claimOperands(function))
+        return status;
+    int64_t size = context.hostWorkspaceSize();
     for (int32_t index = 0; index < count; ++index)
       if (operands[index].staged)
         size = withStaged(size, operands[index]);
     if (tenon_status status = needArena(size))
       return status;
 
-    size = context.workspaceSize;
+    size = context.hostWorkspaceSize();
     for (int32_t index = 0; index < count; ++index) {
       if (!operands[index].staged)
         continue;
@@ -193,6 +196,8 @@ private:
     Invocation invocation = {{launchKernel, context.dims, context.buffers, context.arena, &fault,
                               context.variant, context.module->weights, context.profiler.begin()},
                              &context.executor};
+    if (context.device)
+      return context.device->run(function, invocation.visible);
     tenon_status status = function.run(&invocation.visible);
     return status ? context.fail(status, fault) : TENON_OK;
   }

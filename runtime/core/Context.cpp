@@ -7,6 +7,7 @@
 
 #include <cstring>
 #include <new>
+#include <utility>
 
 using namespace tenon::runtime;
 
@@ -79,6 +80,8 @@ tenon_status tenon::runtime::createContext(const tenon_module *module,
     return TENON_ABI_MISMATCH;
   if (module->weights_size && !module->weights)
     return TENON_NO_WEIGHTS;
+  if (settings.device && !module->device)
+    return TENON_INVALID_ARGUMENT;
 
   tenon_context state = {};
   state.module = module;
@@ -100,7 +103,13 @@ tenon_status tenon::runtime::createContext(const tenon_module *module,
     next += count * sizeof(T);
   });
   *context = new (block) tenon_context(state);
-  return TENON_OK;
+  if (!module->device)
+    return TENON_OK;
+  const tenon_device_backend *backend = module->device->get_backend();
+  tenon_status status = backend->attach(backend, settings.device, *context);
+  if (status)
+    tenon_context_destroy(std::exchange(*context, nullptr));
+  return status;
 }
 
 tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,
@@ -113,6 +122,8 @@ void tenon_context_destroy(tenon_context *context) {
     return;
   if (context->queue)
     context->queue->destroy(context->queue);
+  if (context->device)
+    context->device->destroy();
   if (!context->borrowsArena)
     context->release(context->arena);
   context->release(context);
@@ -171,7 +182,10 @@ tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
     const tenon_function &function = context->module->functions[index];
     if (tenon_status status = measure(*context, function, dims))
       return status;
-    int64_t size = context->workspaceSize;
+    if (context->device)
+      if (tenon_status status = context->device->reserve(function))
+        return status;
+    int64_t size = context->hostWorkspaceSize();
     if (what == TENON_RESERVE_ANY_LAYOUT)
       for (int32_t operand = 0; operand < operandCount(function); ++operand)
         size = withStaged(size, context->operands[operand]);

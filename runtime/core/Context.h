@@ -3,6 +3,7 @@
 #define TENON_RUNTIME_CORE_CONTEXT_H
 
 #include "runtime/core/Allocator.h"
+#include "runtime/core/Device.h"
 #include "runtime/core/Layout.h"
 #include "runtime/core/Message.h"
 #include "runtime/core/Profile.h"
@@ -50,11 +51,15 @@ struct tenon_context {
   void **buffers;
   int32_t *operandOrder; ///< Room to sort the operands by address.
 
-  tenon::runtime::Extension *queue; ///< Of submitted calls; null until the first.
-  int64_t deviceNanoseconds;        ///< What a device spent in the kernels of the last call.
+  tenon::runtime::Extension *queue;      ///< Of submitted calls; null until the first.
+  tenon::runtime::DeviceSession *device; ///< Null on the CPU.
+  int64_t deviceNanoseconds;             ///< What a device spent in the kernels of the last call.
   tenon::runtime::Profiler profiler;
 
   tenon::runtime::Message error;
+
+  /// How much of the workspace that was last measured is in the arena. A device has its own.
+  int64_t hostWorkspaceSize() const { return device ? 0 : workspaceSize; }
 
   void *allocate(int64_t size) const { return tenon::runtime::allocateFrom(allocator, size); }
   void release(void *pointer) const { tenon::runtime::releaseTo(allocator, pointer); }

@@ -52,15 +52,18 @@ const char *findStepName(const tenon_module &module, int32_t index) {
 
 void record(tenon_recorder *recorder, int32_t index, int64_t flops, int64_t bytes) {
   auto &profiler = *reinterpret_cast<Profiler *>(recorder);
-  if (index >= 0) {
-    int64_t start = profiler.stepStart, duration = monotonicNanoseconds() - start;
-    tenon_step step = {findStepName(*profiler.module, index), index, start, duration, flops, bytes};
-    profiler.callback(profiler.self, &step);
-  }
+  if (int64_t start = profiler.stepStart; index >= 0)
+    profiler.report(index, start, monotonicNanoseconds() - start, flops, bytes);
   profiler.stepStart = monotonicNanoseconds();
 }
 
 } // namespace
+
+void Profiler::report(int32_t index, int64_t start, int64_t duration, int64_t flops,
+                      int64_t bytes) const {
+  tenon_step step = {findStepName(*module, index), index, start, duration, flops, bytes};
+  callback(self, &step);
+}
 
 tenon_status tenon_context_profile(tenon_context *context, tenon_step_callback callback,
                                    void *self) {

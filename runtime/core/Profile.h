@@ -21,6 +21,9 @@ struct Profiler {
     recorder.record(&recorder, -1, 0, 0);
     return &recorder;
   }
+
+  /// Names a step, and hands it to the callback.
+  void report(int32_t index, int64_t start, int64_t duration, int64_t flops, int64_t bytes) const;
 };
 
 } // namespace tenon::runtime

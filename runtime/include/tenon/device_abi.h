@@ -3,12 +3,12 @@
  *
  * Such an object has the same `measure` and `run` functions as one for a CPU, and one variant
  * without features. Its `run` touches no tensor. It computes offsets, walks branches and loops, and
- * hands each kernel to the tenon_recorder that tenon_invocation.workspace points to. What it
- * records must follow from the dimensions and from what it has read, so that it can be replayed. */
+ * hands each kernel to the tenon_dispatcher that tenon_invocation.workspace points to. */
 #ifndef TENON_DEVICE_ABI_H
 #define TENON_DEVICE_ABI_H
 
 #include "tenon/abi.h"
+#include "tenon/device.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -44,11 +44,12 @@ typedef struct tenon_dispatch {
 } tenon_dispatch;
 
 /* After a status other than TENON_OK, `run` returns it at once and leaves the fault as it is. */
-typedef struct tenon_recorder tenon_recorder;
-struct tenon_recorder {
-  tenon_status (*dispatch)(tenon_recorder *recorder, const tenon_dispatch *dispatch);
-  /* Waits for what has been recorded, and copies `size` bytes at `offset` of a tensor to `host`. */
-  tenon_status (*read)(tenon_recorder *recorder, const tenon_binding *tensor, int64_t offset,
+typedef struct tenon_dispatcher tenon_dispatcher;
+struct tenon_dispatcher {
+  tenon_status (*dispatch)(tenon_dispatcher *dispatcher, const tenon_dispatch *dispatch);
+  /* Waits for what has been dispatched, and copies `size` bytes at `offset` of a tensor to `host`.
+   */
+  tenon_status (*read)(tenon_dispatcher *dispatcher, const tenon_binding *tensor, int64_t offset,
                        int64_t size, void *host);
 };
 
@@ -91,16 +92,10 @@ typedef struct tenon_device_kernel {
 /* What the kernels need beyond OpenCL 1.2 or core WebGPU. */
 enum { TENON_FEATURE_F16 = 1, TENON_FEATURE_F64 = 2 };
 
-typedef struct tenon_device_backend tenon_device_backend;
-
-/* Defined by the libraries tenon_opencl and tenon_webgpu. */
-const tenon_device_backend *tenon_opencl_backend(void);
-const tenon_device_backend *tenon_webgpu_backend(void);
-
 /* What tenon_module.device points to. */
 typedef struct tenon_device_program {
-  /* A function of the object that calls one of the two above, so that the symbol is bound lazily
-   * and a shared library loads into a program that has neither. */
+  /* A function of the object that calls tenon_opencl_backend or tenon_webgpu_backend. The symbol
+   * is then bound lazily, and a shared library loads into a program that has neither. */
   const tenon_device_backend *(*get_backend)(void);
   /* Goes before the sources: for OpenCL once before all of them, for WebGPU before each. */
   const char *prelude;

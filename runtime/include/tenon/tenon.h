@@ -173,16 +173,20 @@ void tenon_weights_close(tenon_weights *weights);
 
 /* ---- Contexts ---- */
 
+/* A GPU: see device.h. */
+typedef struct tenon_device tenon_device;
+
 /* Start from TENON_CONTEXT_OPTIONS_INIT. Zero is the default of every other field. */
 typedef struct tenon_context_options {
   size_t size; /* of this struct, so that later versions can add fields */
   tenon_allocator allocator;
   tenon_executor executor;
   const char *cpu_variant; /* a variant to use instead of the best; the CPU must support it */
+  tenon_device *device;    /* for a module compiled with --device, instead of the default one */
 } tenon_context_options;
 
 #define TENON_CONTEXT_OPTIONS_INIT                                                                 \
-  {sizeof(tenon_context_options), {NULL, NULL}, {NULL, 0, NULL}, NULL}
+  {sizeof(tenon_context_options), {NULL, NULL}, {NULL, 0, NULL}, NULL, NULL}
 
 /* `options` may be null. On failure `*context` is null. */
 tenon_status tenon_context_create(const tenon_module *module, const tenon_context_options *options,

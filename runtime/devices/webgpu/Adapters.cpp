@@ -1,0 +1,132 @@
+// Loads wgpu-native, describes its adapters, and opens one.
+#include "runtime/devices/System.h"
+#include "runtime/devices/webgpu/WebGpuDriver.h"
+
+#include <cstdio>
+
+namespace tenon::runtime::wgpu {
+
+static const char *getName(BackendType type) {
+  return type == BackendType::Vulkan ? "Vulkan" : type == BackendType::Metal ? "Metal" : "D3D12";
+}
+
+tenon_status WebGpuDriver::load(const char *path) {
+  SharedLibrary library;
+  if (tenon_status status =
+          library.open(path, {"libwgpu_native.so", "libwgpu_native.dylib"},
+                       "install wgpu-native 29, which the Python package wgpu 0.33 has too, and "
+                       "name it in TENON_WEBGPU_LIBRARY"))
+    return status;
+  uint32_t (*getVersion)() = nullptr;
+  library.find("wgpuGetVersion", getVersion);
+  if (uint32_t version = getVersion ? getVersion() >> 24 : majorVersion; version != majorVersion)
+    return failDevice(TENON_NO_DEVICE,
+                      "{0} is wgpu-native {1}, but version {2} is needed; name that in "
+                      "TENON_WEBGPU_LIBRARY",
+                      {library.getName(), version, majorVersion});
+#define TENON_FIND(name, ...) library.find("wgpu" #name, wgpu##name);
+  TENON_WEBGPU_FUNCTIONS(TENON_FIND)
+#undef TENON_FIND
+  if (tenon_status status = library.check())
+    return status;
+
+  // Not OpenGL, which would list each GPU again, and wants a display.
+  InstanceExtras extras = {.backends = InstanceBackend::Vulkan | InstanceBackend::Metal |
+                                       InstanceBackend::DX12};
+  InstanceDescriptor descriptor = {.nextInChain = &extras};
+  instance.reset(wgpuCreateInstance(&descriptor), wgpuInstanceRelease);
+  if (!instance)
+    return TENON_OK;
+  // The list is made anew for each call, so there is room for GPUs that arrive in between.
+  constexpr int64_t room = 16;
+  Vector<Handle> handles;
+  auto count = static_cast<int64_t>(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
+  if (tenon_status status = handles.resize(count + room))
+    return status;
+  count = static_cast<int64_t>(wgpuInstanceEnumerateAdapters(instance, nullptr, handles.begin()));
+  if (tenon_status status = adapters.resize(count))
+    return status;
+  for (int64_t index = 0; index < count; ++index) {
+    adapters[index].handle = handles[index];
+    describe(adapters[index]);
+  }
+  return TENON_OK;
+}
+
+void WebGpuDriver::describe(Adapter &described) const {
+  AdapterInfo info;
+  wgpuAdapterGetInfo(described.handle, &info);
+  auto getText = [](StringView view) { return quote(view.data, view.data ? view.length : 0); };
+  snprintf(described.name, sizeof(described.name), "%.127s", getText(info.device).text());
+  snprintf(described.driver, sizeof(described.driver), "%s %.100s", getName(info.backendType),
+           getText(info.description).text());
+  described.isGpu = info.adapterType != AdapterType::CPU;
+  wgpuAdapterInfoFreeMembers(info);
+  described.features =
+      wgpuAdapterHasFeature(described.handle, FeatureName::ShaderF16) ? TENON_FEATURE_F16 : 0;
+
+  Limits limits;
+  wgpuAdapterGetLimits(described.handle, &limits);
+  auto toSize = [](uint64_t bytes) {
+    return static_cast<int64_t>(std::min<uint64_t>(bytes, PTRDIFF_MAX / 2));
+  };
+  described.limits = {.buffer_size = toSize(limits.maxBufferSize),
+                      .binding_size = toSize(limits.maxStorageBufferBindingSize),
+                      .binding_count = limits.maxStorageBuffersPerShaderStage,
+                      .group_count = limits.maxComputeWorkgroupsPerDimension,
+                      .workgroup_size = std::min(limits.maxComputeInvocationsPerWorkgroup,
+                                                 limits.maxComputeWorkgroupSizeX),
+                      .workgroup_memory = limits.maxComputeWorkgroupStorageSize};
+  if (limits.minStorageBufferOffsetAlignment > TENON_DEVICE_ALIGNMENT)
+    described.shortcoming = "bindings at multiples of 256 bytes, which WebGPU requires";
+}
+
+tenon_status WebGpuDriver::open(const Adapter &chosen) {
+  adapter = &chosen;
+  // Lowered limits go to the library too, whose validation then holds the runtime to them.
+  Limits limits;
+  wgpuAdapterGetLimits(chosen.handle, &limits);
+  limits.maxBufferSize = chosen.limits.buffer_size;
+  limits.maxStorageBufferBindingSize = chosen.limits.binding_size;
+  limits.maxStorageBuffersPerShaderStage = static_cast<uint32_t>(chosen.limits.binding_count);
+  limits.maxComputeWorkgroupsPerDimension = static_cast<uint32_t>(chosen.limits.group_count);
+  limits.minStorageBufferOffsetAlignment = TENON_DEVICE_ALIGNMENT;
+  limits.maxImmediateSize = 0;
+
+  FeatureName features[2];
+  size_t featureCount = 0;
+  for (FeatureName feature : {FeatureName::TimestampQuery, FeatureName::ShaderF16})
+    if (wgpuAdapterHasFeature(chosen.handle, feature))
+      features[featureCount++] = feature;
+  hasTimestamps = featureCount && features[0] == FeatureName::TimestampQuery;
+
+  auto onLoss = [](const Handle *, uint32_t, StringView text, void *self, void *) {
+    static_cast<WebGpuDriver *>(self)->lose(quote(text.data, text.data ? text.length : 0));
+  };
+  auto onError = [](const Handle *, ErrorType type, StringView text, void *self, void *) {
+    auto &driver = *static_cast<WebGpuDriver *>(self);
+    if (driver.pendingStatus)
+      return;
+    driver.pendingStatus =
+        type == ErrorType::OutOfMemory ? TENON_OUT_OF_MEMORY : TENON_DEVICE_ERROR;
+    driver.pendingError = quote(text.data, text.data ? text.length : 0);
+  };
+  auto onDevice = [](uint32_t, Handle opened, StringView text, void *self, void *) {
+    auto &driver = *static_cast<WebGpuDriver *>(self);
+    driver.device.reset(opened, driver.wgpuDeviceRelease);
+    driver.pendingError = quote(text.data, text.data ? text.length : 0);
+  };
+  DeviceDescriptor descriptor = {
+      .requiredFeatureCount = featureCount,
+      .requiredFeatures = features,
+      .requiredLimits = &limits,
+      .deviceLostCallbackInfo = {.callback = onLoss, .userdata1 = this},
+      .uncapturedErrorCallbackInfo = {.callback = onError, .userdata1 = this}};
+  // wgpu-native answers before it returns.
+  wgpuAdapterRequestDevice(chosen.handle, &descriptor, {.callback = onDevice, .userdata1 = this});
+  if (!device)
+    return failDevice(TENON_NO_DEVICE, "{0}", {&pendingError});
+  return keep(queue, wgpuDeviceGetQueue(device), wgpuQueueRelease);
+}
+
+} // namespace tenon::runtime::wgpu
