@@ -20,7 +20,7 @@ Signature getSignature(FuncOp function) {
   for (unsigned position : llvm::seq(arguments + function.getNumResults())) {
     TensorType type = getSlotType(function, position);
     if (isSaved(function, position)) {
-      savedSize += getAllocatedSize(type);
+      savedSize += getAllocatedSize(type, function);
       continue;
     }
     auto name =

@@ -8,6 +8,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   PrepareContractions.cpp
   PropagateTransposes.cpp
   Rewriting.cpp
+  Views.cpp
   cpu/Bands.cpp
   cpu/Winograd.cpp
   fusion/Epilogues.cpp

@@ -7,6 +7,7 @@
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/Views.h"
 
 #include <map>
 
@@ -24,27 +25,6 @@ constexpr int64_t minGroupColumns = 4;
 /// A computed operand is packed at run time if enough of the other operand reuses it, and it either
 /// outgrows the first-level cache or has steps so long that they fall into few of the cache's sets.
 constexpr int64_t minReuse = 32, minPackedBytes = 64 << 10, minPackedStepBytes = 1 << 10;
-/// Index expressions can double with each reshape of a chain of views.
-constexpr int maxChainWeight = 32, reshapeWeight = 6;
-
-/// The stride of each axis of `value` over the dense tensor beneath its views, where it has one.
-SmallVector<std::optional<Expr>> getStrides(Value value) {
-  Element source = resolveViews({value, makeIndices(shapeOf(value))});
-  Expr address = dot(source.index, rowMajorStrides(shapeOf(source.tensor)));
-  return llvm::map_to_vector(llvm::seq(unsigned(rankOf(value))),
-                             [&](unsigned axis) { return address.getStride(axis); });
-}
-
-/// A static view of a constant that is not much larger than the constant.
-bool isWeight(Value value) {
-  Value source = value;
-  for (; source.getDefiningOp<View>(); source = source.getDefiningOp()->getOperand(0))
-    if (auto slice = source.getDefiningOp<SliceOp>();
-        !getStaticShape(shapeOf(source)) || (slice && !getStaticShape(slice.getStarts())))
-      return false;
-  return source.getDefiningOp<ConstantOp>() &&
-         typeOf(value).getElementCount().estimate() <= typeOf(source).getElementCount().estimate();
-}
 
 bool suitsTiles(Operation *op) {
   ShapeRef shape = shapeOf(op->getResult(0));
@@ -73,50 +53,19 @@ public:
 
   void run() {
     eraseDeadOps(function.front());
-    cutLongViewChains();
+    cutLongViewChains(function);
     SmallVector<Operation *> contractions;
     for (Operation *op : listOps(function))
       if (isContraction(op) && suitsTiles(op))
         contractions.push_back(op);
     for (Operation *op : contractions)
       prepare(op);
-    for (Operation *op : listOps(function))
-      if (auto transpose = dyn_cast<TransposeOp>(op);
-          transpose && isWeight(transpose) && !packedViews.contains(transpose))
-        foldView(transpose);
+    foldTransposedWeights(function, packedViews);
     eraseDeadOps(function.front());
     releaseUnusedWeights(function->getParentOfType<ModuleOp>());
   }
 
 private:
-  /// Next to the value itself, so that a loop does not copy what it does not change.
-  Value copy(Value value) {
-    builder.setInsertionPointAfterValue(value);
-    return CopyOp::create(builder, value.getLoc(), value.getType(), value);
-  }
-
-  void cutLongViewChains() {
-    llvm::DenseMap<Value, int> weights;
-    for (Operation *view : listOps(function)) {
-      if (!isa<View>(view))
-        continue;
-      int weight = weights.lookup(view->getOperand(0));
-      if (weight >= maxChainWeight) {
-        view->setOperand(0, copy(view->getOperand(0)));
-        weight = 0;
-      }
-      weights[view->getResult(0)] = weight + (isa<ReshapeOp>(view) ? reshapeWeight : 1);
-    }
-  }
-
-  /// Kernels would read a transposed weight element by element.
-  void foldView(Operation *view) {
-    builder.setInsertionPoint(view);
-    if (std::optional<HostTensor> tensor =
-            llvm::expectedToOptional(evaluateViews(view->getResult(0))))
-      view->getResult(0).replaceAllUsesWith(graph.constant(*tensor));
-  }
-
   void prepare(Operation *op) {
     op->setAttr(tiledAttribute, builder.getUnitAttr());
     graph.setLocation(op->getLoc());
@@ -126,7 +75,7 @@ private:
     if (isa<MatMulOp>(op)
             ? !strides.back()
             : llvm::is_contained(strides, std::nullopt) || isChannelsFirst(op, strides))
-      op->setOperand(0, copy(op->getOperand(0)));
+      op->setOperand(0, copyDensely(op->getOperand(0)));
 
     if (isa<MatMulOp>(op))
       packTransposedLhs(op);
@@ -210,10 +159,10 @@ private:
           graph.constant(pack(*weight, *getStaticShape({batch, groups, panels, depth, width})));
     } else if (columns == panels * width &&
                (!canStream || (isFar && !isPacked && reuse >= minReuse))) {
-      packed = copy(graph.transpose(graph.reshape(matrix, {batch, depth, groups, panels, width}),
-                                    {0, 2, 3, 1, 4}));
+      packed = copyDensely(graph.transpose(
+          graph.reshape(matrix, {batch, depth, groups, panels, width}), {0, 2, 3, 1, 4}));
     } else {
-      return canStream ? matrix : copy(matrix);
+      return canStream ? matrix : copyDensely(matrix);
     }
     Value unpacked = graph.transpose(packed, {0, 3, 1, 2, 4});
     packedViews.insert(unpacked);

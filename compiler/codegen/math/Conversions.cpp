@@ -63,6 +63,15 @@ Lanes roundIntegerToOddF64(Lanes x) {
   return select(abs(x).asUnsigned() < int64_t(1) << 53, x, rounded).toFloat(64);
 }
 
+/// Without f64: the integer itself keeps only its leading 17 to 24 bits.
+Lanes roundIntegerToOddF32(Lanes x) {
+  Lanes magnitude = abs(x).asUnsigned(), lowBits = magnitude.splatInteger(0);
+  for (unsigned length = 24; length < x.getWidth(); length += 8)
+    lowBits = select((magnitude >> length) != 0, (int64_t(1) << (length - 16)) - 1, lowBits);
+  lowBits = lowBits.asUnsigned(x.isUnsigned);
+  return ((x | ((x & lowBits) + lowBits)) & ~lowBits).toFloat(32);
+}
+
 /// An f32 that rounds to the same f16 or bf16 as `x` does.
 Lanes prepareForHalf(Lanes x, ElementType type) {
   if (x.isFloat())
@@ -70,7 +79,7 @@ Lanes prepareForHalf(Lanes x, ElementType type) {
   // An integer too long for f32 overflows f16 in any case.
   if (x.getWidth() <= 16 || type == ElementType::F16)
     return x.toFloat(32);
-  return roundF64ToOddF32(roundIntegerToOddF64(x));
+  return hasDoubles(x) ? roundF64ToOddF32(roundIntegerToOddF64(x)) : roundIntegerToOddF32(x);
 }
 
 Lanes saturateToInteger(Lanes x, unsigned width, bool isUnsigned) {

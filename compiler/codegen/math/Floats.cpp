@@ -16,6 +16,14 @@ Lanes reduceRemainder(Lanes rest, Lanes divisor) {
   return rest - (rest / step).toInteger(32).toFloat(64) * step;
 }
 
+/// The same for f32 alone, a bit at a time. The step is more than half of `rest`, so their
+/// difference is exact.
+Lanes halveRemainder(Lanes rest, Lanes divisor) {
+  constexpr int32_t mantissaMask = (1 << mantissaBits) - 1;
+  Lanes raised = (rest.bits() & ~mantissaMask) | (divisor.bits() & mantissaMask);
+  return rest - select(raised > rest.bits(), raised - (mantissaMask + 1), raised).asFloat();
+}
+
 } // namespace
 
 Lanes round(Lanes x) {
@@ -61,6 +69,18 @@ Lanes fmod(Lanes x, Lanes y) {
       return {lane[0].with(
           mlir::arith::RemFOp::create(*lane[0].builder, lane[0].value, lane[1].value))};
     })[0];
+
+  if (!hasDoubles(x)) {
+    // Tests of bits end the loop on any device, and take a subnormal divisor for zero.
+    Lanes divisor = abs(y);
+    Lanes isDefined =
+        (abs(x).bits() < 0x7f800000) & (divisor.bits() >= 1 << mantissaBits) & ~isNan(y);
+    LanesList rest = repeatWhile(
+        {select(isDefined, abs(x), 0)},
+        [&](const LanesList &state) { return isDefined & (state[0].bits() >= divisor.bits()); },
+        [&](const LanesList &state) -> LanesList { return {halveRemainder(state[0], divisor)}; });
+    return select(isDefined, copySign(rest[0], x), notANumber);
+  }
 
   // A NaN ends its lane's loop at once.
   Lanes rest = select((abs(x) < infinity) & (abs(y) > 0), abs(x), notANumber).toFloat(64);

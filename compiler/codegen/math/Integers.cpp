@@ -7,7 +7,7 @@ namespace {
 /// For a divisor that is not zero, and a quotient that does not overflow.
 Lanes divideSafely(Lanes x, Lanes y) {
   // LLVM turns a constant divisor into a multiplication.
-  if (y.getIntegerConstant() || x.getWidth() == 64)
+  if (y.getIntegerConstant() || x.getWidth() == 64 || !hasDoubles(x))
     return x / y;
   // Vector units divide only floats. When the operands fit the mantissa, a rounded quotient never
   // reaches the next integer.
@@ -44,7 +44,7 @@ Lanes exposeConstant(Lanes x) {
 Lanes divideIntegers(Lanes x, Lanes y) {
   y = exposeConstant(y);
   // Narrower quotients are computed in 32 bits, so MIN / -1 wraps by itself.
-  if (x.isUnsigned || (x.getWidth() < 32 && !y.getIntegerConstant()))
+  if (x.isUnsigned || (x.getWidth() < 32 && !y.getIntegerConstant() && hasDoubles(x)))
     return select(y == 0, 0, divideSafely(x, select(y == 0, 1, y)));
   Lanes quotient = divideSafely(x, select((y == 0) | (y == -1), 1, y));
   return select(y == 0, 0, select(y == -1, -x, quotient));

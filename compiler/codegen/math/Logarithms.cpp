@@ -42,6 +42,25 @@ Lanes exp2OfWide(Lanes x) {
   return mulAdd(polynomial(r, wideExp2P), r, 1) * (shifted.bits() << 52).asFloat();
 }
 
+/// The product y log x magnifies the logarithm's error up to 150 times, so both are in f64. That
+/// also makes exact whatever an f32 can hold exactly, such as 3^4.
+Lanes widePower(Lanes x, Lanes y) {
+  auto [exponent, mantissa] = factor(x);
+  Lanes wide = mantissa.toFloat(64), s = (wide - 1) / (wide + 1);
+  Lanes log2 = mulAdd(polynomial(s * s, wideLog2P), s, exponent.toFloat(64));
+  return exp2OfWide(log2 * y.toFloat(64)).toFloat(32);
+}
+
+/// Without f64 that error stays. Small whole exponents multiply instead, so 3^4 is still exact.
+Lanes narrowPower(Lanes x, Lanes y) {
+  constexpr int exponentBits = 5;
+  Lanes isSmall = (trunc(y) == y) & (abs(y) < 1 << exponentBits);
+  Lanes count = select(isSmall, abs(y), 0).toInteger(32), product = x.splat(1), square = x;
+  for (int bit = 0; bit < exponentBits; ++bit, square = square * square)
+    product = select((count & 1 << bit) != 0, product * square, product);
+  return select(isSmall, select(y < 0, 1 / product, product), exp(y * log(x)));
+}
+
 } // namespace
 
 Lanes log(Lanes x) {
@@ -82,12 +101,7 @@ Lanes atanh(Lanes x) {
 }
 
 Lanes pow(Lanes x, Lanes y) {
-  // The product y log x magnifies the logarithm's error up to 150 times, so both are in f64. That
-  // also makes exact whatever an f32 can hold exactly, such as 3^4.
-  auto [exponent, mantissa] = factor(abs(x));
-  Lanes wide = mantissa.toFloat(64), s = (wide - 1) / (wide + 1);
-  Lanes log2 = mulAdd(polynomial(s * s, wideLog2P), s, exponent.toFloat(64));
-  Lanes magnitude = exp2OfWide(log2 * y.toFloat(64)).toFloat(32);
+  Lanes magnitude = hasDoubles(x) ? widePower(abs(x), y) : narrowPower(abs(x), y);
   magnitude = select((abs(x) == 1) | (y == 0), 1, magnitude);
 
   Lanes isWhole = trunc(y) == y;

@@ -6,6 +6,9 @@
 
 namespace tenon::scalar {
 
+/// Whether the bodies for other types may compute in f64, which many GPUs lack.
+inline bool hasDoubles(const Lanes &x) { return !x.target->triple.isGPU(); }
+
 // Exponentials.cpp, on f32.
 Lanes exp(Lanes x);
 Lanes expm1(Lanes x);

@@ -30,7 +30,7 @@ Quadrants reduceHuge(Lanes a) {
   };
   Lanes turn = (product(0) << 32) + product(1) + (product(2) >> 32); // in units of 2^-64
   Lanes count = (turn + (int64_t(1) << 61)) >> 62;
-  Lanes remainder = (turn << 2).asSigned().toFloat(64) * (pi / 2 * 0x1p-64);
+  Lanes remainder = (turn << 2).asSigned().toFloat(hasDoubles(a) ? 64 : 32) * (pi / 2 * 0x1p-64);
   return {count.toInteger(32), remainder.toFloat(32)};
 }
 

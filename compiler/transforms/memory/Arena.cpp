@@ -1,12 +1,17 @@
 // Liveness of buffers, by one sweep over the launches.
 #include "compiler/transforms/memory/Arena.h"
 
-#include "tenon/abi.h"
+#include "compiler/dialect/Device.h"
+
+#include "tenon/device_abi.h"
 
 namespace tenon {
 
-Expr getAllocatedSize(TensorType type) {
+Expr getAllocatedSize(TensorType type, Operation *user) {
   Expr bytes = type.getElementCount() * getByteSize(type.getElementType());
+  // A GPU cannot bind no bytes, so there even an empty tensor has a place of its own.
+  if (user && isOnGpu(user))
+    return ceilDiv(max(bytes, 1), TENON_DEVICE_ALIGNMENT) * TENON_DEVICE_ALIGNMENT;
   return ceilDiv(bytes, TENON_WORKSPACE_ALIGNMENT) * TENON_WORKSPACE_ALIGNMENT;
 }
 

@@ -8,9 +8,9 @@ namespace tenon {
 /// The value of every symbol that a plan for dynamic shapes is tuned for, and reported at.
 constexpr int64_t assumedExtent = 128;
 
-/// The bytes that a buffer takes up, which keep the next one aligned.
-Expr getAllocatedSize(TensorType type);
-inline Expr getAllocatedSize(BufferOp buffer) { return getAllocatedSize(buffer.getType()); }
+/// The bytes that a tensor takes up, which keep the next one aligned for the device of `user`.
+Expr getAllocatedSize(TensorType type, Operation *user = nullptr);
+inline Expr getAllocatedSize(BufferOp buffer) { return getAllocatedSize(buffer.getType(), buffer); }
 
 /// Whether the buffer's place and size are both known at compile time.
 inline bool isFixed(BufferOp buffer) {

@@ -1,0 +1,28 @@
+// The kind of device that a module is compiled for. Few passes need to know.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace tenon {
+
+enum class Device : uint8_t { Cpu, OpenCl, WebGpu };
+
+/// As `--device` spells them.
+constexpr llvm::StringRef deviceNames[] = {"cpu", "opencl", "webgpu"};
+inline llvm::StringRef getName(Device device) { return deviceNames[unsigned(device)]; }
+
+/// The attribute of a module that names its device. One for a CPU has none.
+constexpr llvm::StringLiteral deviceAttribute = "tenon.device";
+
+/// The device of the module that `op` is, or is in.
+inline Device getDevice(mlir::Operation *op) {
+  while (op->getParentOp())
+    op = op->getParentOp();
+  auto name = op->getAttrOfType<mlir::StringAttr>(deviceAttribute);
+  const auto *found = llvm::find(deviceNames, name ? name.getValue() : "");
+  return found == std::end(deviceNames) ? Device::Cpu : Device(found - deviceNames);
+}
+
+inline bool isOnGpu(mlir::Operation *op) { return getDevice(op) != Device::Cpu; }
+
+} // namespace tenon
