@@ -7,7 +7,7 @@ tenon_flatbuffer(generated checkpoint)
 
 # Everything around the pipeline: files, loading and running models, and their inputs.
 tenon_library(tenon_driver
-  LINK tenon_pipeline tenon_header tenon_import tenon_link tenon_runtime ${CMAKE_DL_LIBS}
+  LINK tenon_pipeline tenon_header tenon_import tenon_link tenon_opencl tenon_webgpu ${CMAKE_DL_LIBS}
   SOURCES
   ${generated}
   Checkpoint.cpp

@@ -3,6 +3,8 @@
 
 #include "compiler/dialect/ShapeRules.h"
 
+#include "tenon/device.h"
+
 namespace tenon {
 namespace {
 
@@ -32,8 +34,17 @@ llvm::Expected<Runner> Runner::create(Library library, const RunOptions &options
   contextOptions.executor = tenon_thread_pool_executor(pool);
   contextOptions.cpu_variant = options.variant.empty() ? nullptr : options.variant.c_str();
   const tenon_module *module = runner.library.getModule();
+  if (const tenon_device_backend *backend = tenon_module_backend(module)) {
+    tenon_device_options deviceOptions = TENON_DEVICE_OPTIONS_INIT;
+    deviceOptions.device = options.gpu.empty() ? nullptr : options.gpu.c_str();
+    if (tenon_device_open(backend, &deviceOptions, &contextOptions.device))
+      return llvm::createStringError(Twine(tenon_device_error()));
+  } else if (!options.gpu.empty()) {
+    return makeError("--gpu needs a model for a GPU; compile it with --device");
+  }
   tenon_context *context = nullptr;
   tenon_status status = tenon_context_create(module, &contextOptions, &context);
+  tenon_device_close(contextOptions.device);
   if (status == TENON_INVALID_ARGUMENT && contextOptions.cpu_variant)
     return makeError("there is no variant \"{0}\"; the model is compiled for {1}", options.variant,
                      listVariants(module));
@@ -41,7 +52,8 @@ llvm::Expected<Runner> Runner::create(Library library, const RunOptions &options
     return makeError("this CPU cannot run code for {0}; use --cpu portable or --cpu native",
                      contextOptions.cpu_variant ? options.variant : listVariants(module));
   if (status)
-    return llvm::createStringError(tenon_status_message(status));
+    return llvm::createStringError(
+        Twine(*tenon_device_error() ? tenon_device_error() : tenon_status_message(status)));
   runner.context.reset(context, tenon_context_destroy);
   return runner;
 }

@@ -11,6 +11,7 @@ using Tensors = SmallVector<HostTensor>;
 struct RunOptions {
   int32_t threads = 0; ///< 0 for one on each CPU that the process may use
   std::string variant; ///< empty for the best that the CPU supports
+  std::string gpu;     ///< empty for the default
 };
 
 class Runner {
