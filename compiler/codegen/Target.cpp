@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/TargetParser/ARMTargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
@@ -78,7 +79,8 @@ void describeVectors(Target &target) {
     target.hasRounding = true;
   } else if (triple.isRISCV()) {
     // Without a vector unit, each vector takes four of the 32 scalar registers.
-    target.vectorRegisters = has("v") ? 32 : 8;
+    target.vectorRegisters = has("zve32f") ? 32 : 8;
+    target.vectorBytes = has("zvl512b") ? 64 : has("zvl256b") ? 32 : 16;
     target.hasFma = has("d");
   } else if (triple.isARM() || triple.isThumb()) {
     target.vectorRegisters = has("neon") ? 16 : 8;
@@ -89,10 +91,28 @@ void describeVectors(Target &target) {
   }
 }
 
+bool isArm32(const Triple &triple) { return triple.isARM() || triple.isThumb(); }
+
+bool isCortexM(llvm::ARM::ArchKind architecture) {
+  return llvm::ARM::parseArchProfile(llvm::ARM::getArchName(architecture)) ==
+         llvm::ARM::ProfileKind::M;
+}
+
+/// Every Cortex-M is also made without a floating-point unit, so one is used only where the triple
+/// passes arguments in it. It is then at least that of the Cortex-M4F.
+StringRef getArmFloatPolicy(const Triple &triple) {
+  if (!isArm32(triple))
+    return "";
+  if (!isCortexM(llvm::ARM::parseArch(triple.getArchName())))
+    return triple.isHardFloatABI() ? "+vfp2sp" : "";
+  return triple.isHardFloatABI() ? "+vfp4d16sp" : "-fpregs,+soft-float";
+}
+
 Target makeTarget(StringRef name, const Triple &triple, StringRef cpu, StringRef tuneCpu,
                   StringRef features) {
-  Target target{name.str(), triple, cpu.str(), tuneCpu.str(),
-                joinFeatures(features, triple.isX86() ? StringRef(x86Policy) : "")};
+  Target target{
+      name.str(), triple, cpu.str(), tuneCpu.str(),
+      joinFeatures(features, triple.isX86() ? StringRef(x86Policy) : getArmFloatPolicy(triple))};
   describeVectors(target);
   return target;
 }
@@ -146,6 +166,13 @@ llvm::SmallVector<StringRef> getCpuNames(const Triple &triple) {
   return names;
 }
 
+/// Toolchains call every Cortex-M arm-none-eabi, but to LLVM that means instructions that it lacks.
+Triple withArchitectureOf(StringRef cpu, Triple triple) {
+  if (llvm::ARM::ArchKind own = llvm::ARM::parseCPUArch(cpu); isArm32(triple) && isCortexM(own))
+    triple.setArchName(("thumb" + llvm::ARM::getSubArch(own)).str());
+  return triple;
+}
+
 llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
   // A portable variant can be had alone, under its own name or that of its CPU.
   for (Target &target : getPortableTargets(triple))
@@ -154,7 +181,7 @@ llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
 
   llvm::SmallVector<StringRef> names = getCpuNames(triple);
   if (llvm::is_contained(names, name))
-    return makeTarget(name, triple, name, name, "");
+    return makeTarget(name, withArchitectureOf(name, triple), name, name, "");
 
   std::string message = ("\"" + name + "\" is not a CPU of " + triple.str() + "; ").str();
   const auto *closest = llvm::min_element(names, [&](StringRef a, StringRef b) {
@@ -164,6 +191,26 @@ llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
     return llvm::createStringError(message + "did you mean \"" + *closest + "\"?");
   return llvm::createStringError(message + "use portable, native or one of " +
                                  llvm::join(names, ", "));
+}
+
+/// A CPU's name, and after it any number of "+FEATURE".
+llvm::Expected<Target> getExtendedTarget(const Triple &triple, StringRef text) {
+  auto [name, additions] = text.split('+');
+  llvm::Expected<Target> target = getNamedTarget(triple, name);
+  if (!target || name == text)
+    return target;
+  auto subtarget = getSubtarget(triple, "", "");
+  for (StringRef feature : llvm::split(additions, '+')) {
+    // The features that choose a word size or a mode belong to the triple.
+    if (llvm::none_of(subtarget->getAllProcessorFeatures(),
+                      [&](auto &known) { return feature == known.Key; }) ||
+        feature.ends_with("bit") || feature.ends_with("-mode"))
+      return llvm::createStringError("\"" + feature + "\" is not a feature that a CPU of " +
+                                     triple.str() +
+                                     " can be given; `llc -mattr=help` lists LLVM's names");
+    target->features = joinFeatures(target->features, ("+" + feature).str());
+  }
+  return makeTarget(text, target->triple, target->cpu, target->tuneCpu, target->features);
 }
 
 /// A variant whose requirements include another's ranks above it. The name settles ties.
@@ -207,7 +254,7 @@ llvm::Expected<std::vector<Target>> getTargets(StringRef tripleName,
       continue;
     }
     llvm::Expected<Target> target =
-        cpu == "native" ? getNativeTarget(triple) : getNamedTarget(triple, cpu);
+        cpu == "native" ? getNativeTarget(triple) : getExtendedTarget(triple, cpu);
     if (!target)
       return target.takeError();
     add(*target);

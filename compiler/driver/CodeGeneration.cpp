@@ -7,6 +7,7 @@
 #include "compiler/emit/Backend.h"
 #include "compiler/emit/Files.h"
 #include "compiler/emit/Link.h"
+#include "compiler/emit/WeightsFile.h"
 
 #include "llvm/Support/Parallel.h"
 
@@ -61,7 +62,7 @@ emitLlvm(const Model &model, Shard shard, StringRef weightsPath, llvm::LLVMConte
 }
 
 llvm::Error writeShard(const Model &model, Shard shard, StringRef weightsPath, StringRef path) {
-  if (shard.number == 0)
+  if (shard.number == 0 && !model.weightsHeader)
     if (llvm::Error error = writeFile(weightsPath, weightsPath, [&](llvm::raw_ostream &stream) {
           model.weights.write(stream);
           return llvm::Error::success();
@@ -73,13 +74,16 @@ llvm::Error writeShard(const Model &model, Shard shard, StringRef weightsPath, S
   if (!module)
     return module.takeError();
   return writeFile(path, path, [&](llvm::raw_pwrite_stream &stream) {
-    return emitMachineCode(**module, stream, /*asText=*/false);
+    return emitMachineCode(**module, stream, /*asText=*/false, model.targets);
   });
 }
 
 } // namespace
 
 llvm::Error writeObject(const Model &model, const PipelineOptions &options, StringRef path) {
+  if (llvm::Error error = model.weightsHeader ? writeWeightsFile(model, options.weightsPath)
+                                              : checkEmbeddable(model.weights))
+    return error;
   llvm::Expected<TemporaryFile> weights = TemporaryFile::create("bin");
   if (!weights)
     return weights.takeError();
@@ -126,7 +130,7 @@ llvm::Error printCode(const Model &model, CodeForm form, llvm::raw_ostream &stre
     return llvm::Error::success();
   }
   llvm::buffer_ostream buffered(stream);
-  return emitMachineCode(**module, buffered, /*asText=*/true);
+  return emitMachineCode(**module, buffered, /*asText=*/true, model.targets);
 }
 
 } // namespace tenon

@@ -7,21 +7,34 @@
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace tenon {
 
 std::optional<OutputKind> getOutputKind(StringRef path) {
   return llvm::StringSwitch<std::optional<OutputKind>>(llvm::sys::path::extension(path))
-      .Case(".o", OutputKind::Object)
-      .Case(".a", OutputKind::Archive)
+      .Cases({".o", ".obj"}, OutputKind::Object)
+      .Cases({".a", ".lib"}, OutputKind::Archive)
       .Case(".so", OutputKind::SharedLibrary)
       .Default(std::nullopt);
+}
+
+std::string getWeightsPath(StringRef path) {
+  llvm::SmallString<128> weights(path);
+  llvm::sys::path::replace_extension(weights, "weights");
+  return weights.str().str();
 }
 
 llvm::Expected<Interface> compileAndLink(ModuleOp module, const PipelineOptions &options,
                                          OutputKind kind, StringRef path, StringRef fileName) {
   if (kind == OutputKind::Object)
     return compileToObject(module, options, path);
+  llvm::Triple triple(llvm::Triple::normalize(options.triple));
+  if (kind == OutputKind::SharedLibrary && !options.triple.empty() &&
+      (!triple.isOSBinFormatELF() || triple.isOSUnknown()))
+    return llvm::createStringError(
+        "a .so is only for systems that load ELF libraries, such as Linux; for " + options.triple +
+        ", write a .o or a .a and link that");
   llvm::Expected<TemporaryFile> object = TemporaryFile::create("o");
   if (!object)
     return object.takeError();
@@ -41,8 +54,12 @@ llvm::Error compileToFiles(ModuleOp module, const PipelineOptions &options, Outp
   llvm::Expected<std::string> code = files.add(path);
   if (!code)
     return code.takeError();
+  PipelineOptions staged = options;
+  if (options.hasWeightsFile)
+    if (llvm::Error error = files.add(getWeightsPath(path)).moveInto(staged.weightsPath))
+      return error;
   llvm::Expected<Interface> interface =
-      compileAndLink(module, options, kind, *code, llvm::sys::path::filename(path));
+      compileAndLink(module, staged, kind, *code, llvm::sys::path::filename(path));
   if (!interface)
     return interface.takeError();
 

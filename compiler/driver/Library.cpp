@@ -53,6 +53,10 @@ bool isSharedLibrary(StringRef path) {
 }
 
 llvm::Expected<Library> Library::load(StringRef path, StringRef name) {
+  return load(path, name, getWeightsPath(path));
+}
+
+llvm::Expected<Library> Library::load(StringRef path, StringRef name, StringRef weightsPath) {
   llvm::Expected<std::vector<std::string>> models = findModels(path);
   if (!models)
     return models.takeError();
@@ -75,7 +79,27 @@ llvm::Expected<Library> Library::load(StringRef path, StringRef name) {
   if (!tenon_module_name(module))
     return makeError("{0}: {1}_module was not made by this version of Tenon; compile it again",
                      path, name);
-  return Library(std::move(handle), module);
+  Library library(std::move(handle), module);
+  if (llvm::Error error = library.openWeights(weightsPath))
+    return error;
+  return library;
+}
+
+llvm::Error Library::openWeights(StringRef path) {
+  if (!module->weights_header)
+    return llvm::Error::success();
+  weights.reset(new tenon_weights(), [](tenon_weights *owned) {
+    tenon_weights_close(owned);
+    delete owned;
+  });
+  if (tenon_status status = tenon_weights_open(weights.get(), module, path.str().c_str()))
+    return makeError(
+        "{0}: {1}{2}", path, weights->error,
+        status == TENON_SYSTEM_ERROR
+            ? "; the library was compiled with --weights file, and needs this beside it"
+            : "");
+  module = weights->module;
+  return llvm::Error::success();
 }
 
 llvm::Expected<Library> Library::compile(ModuleOp module, const PipelineOptions &options) {
@@ -88,11 +112,16 @@ llvm::Expected<Library> Library::compile(ModuleOp module, const PipelineOptions 
   llvm::Expected<TemporaryFile> file = TemporaryFile::create("so");
   if (!file)
     return file.takeError();
-  llvm::Expected<Interface> interface = compileAndLink(module, options, OutputKind::SharedLibrary,
+  llvm::Expected<TemporaryFile> weightsFile = TemporaryFile::create("weights");
+  if (!weightsFile)
+    return weightsFile.takeError();
+  PipelineOptions staged = options;
+  staged.weightsPath = weightsFile->getPath();
+  llvm::Expected<Interface> interface = compileAndLink(module, staged, OutputKind::SharedLibrary,
                                                        file->getPath(), options.name + ".so");
   if (!interface)
     return interface.takeError();
-  return load(file->getPath(), options.name);
+  return load(file->getPath(), options.name, staged.weightsPath);
 }
 
 std::vector<Port> Library::getInputs(bool forGradient) const {

@@ -31,10 +31,15 @@ public:
   std::vector<GradientTarget> getGradientTargets() const;
 
 private:
+  static llvm::Expected<Library> load(StringRef path, StringRef name, StringRef weightsPath);
+  /// Gives the module its weights, if they are in a file.
+  llvm::Error openWeights(StringRef path);
+
   Library(std::shared_ptr<void> handle, const tenon_module *module)
       : handle(std::move(handle)), module(module) {}
 
   std::shared_ptr<void> handle;
+  std::shared_ptr<tenon_weights> weights;
   const tenon_module *module;
 };
 

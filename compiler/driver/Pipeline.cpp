@@ -93,6 +93,7 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
 
   auto imported = module.lookupSymbol<FuncOp>("main");
   Interface interface = getInterface(imported, options.name);
+  interface.hasWeightsFile = options.hasWeightsFile;
   bool allowsInPlace = isElementwise(imported);
   if (llvm::Error error = addGradient(module, options).moveInto(interface.gradient))
     return error;

@@ -16,6 +16,9 @@ struct PipelineOptions {
   bool allowsWinograd = true;
   /// Gradients are compiled if this names any targets.
   GradientOptions gradient;
+  /// Keeps the weights out of the object. Whoever asks for an object then says where they go.
+  bool hasWeightsFile = false;
+  std::string weightsPath;
   /// Verifies the IR after every pass.
   bool verify = false;
   /// For tests: generates code for this vector width, whatever the CPU's own.

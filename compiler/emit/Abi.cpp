@@ -55,11 +55,15 @@ private:
     const llvm::Triple &triple = module.getTargetTriple();
     StringRef section = triple.isOSBinFormatMachO()  ? "__TEXT,__const"
                         : triple.isOSBinFormatCOFF() ? ".rdata,\"dr\""
+                        : triple.isOSBinFormatWasm() ? ".rodata.weights,\"\",@"
                                                      : ".rodata.weights,\"a\"";
-    module.appendModuleInlineAsm(
-        llvm::formatv(".section {0}\n.p2align 6\n{1}:\n.incbin \"{2}\"\n.text", section, symbol,
-                      escapedPath)
-            .str());
+    module.appendModuleInlineAsm(llvm::formatv(".section {0}\n.p2align 6\n{1}:\n.incbin \"{2}\"",
+                                               section, symbol, escapedPath)
+                                     .str());
+    if (triple.isOSBinFormatELF() || triple.isOSBinFormatWasm())
+      module.appendModuleInlineAsm(
+          llvm::formatv(".size {0}, {1}", symbol, model.weights.getSize()).str());
+    module.appendModuleInlineAsm(".text");
     return weights;
   }
 

@@ -39,16 +39,31 @@ struct ErrorCollector : llvm::DiagnosticHandler {
   std::string &errors;
 };
 
-} // namespace
-
 llvm::Expected<std::unique_ptr<llvm::TargetMachine>>
-createTargetMachine(const llvm::Triple &triple, const llvm::TargetOptions &options) {
+createMachine(const llvm::Triple &triple, llvm::ArrayRef<Target> variants,
+              const llvm::TargetOptions &options) {
   llvm::Expected<const llvm::Target *> backend = findBackend(triple);
   if (!backend)
     return backend.takeError();
-  Target baseline = getBaselineTarget(triple);
+  // On Arm and RISC-V a named CPU may lack some of the baseline, and decides the calling convention
+  // and the attributes that the linker checks.
+  bool followsCpu =
+      variants.size() == 1 && (triple.isARM() || triple.isThumb() || triple.isRISCV());
+  // There a program is linked for one address, and constants that need relocating would take RAM.
+  bool isStatic = triple.isOSUnknown() || triple.isWasm();
+  Target whole = followsCpu ? variants[0] : getBaselineTarget(triple);
   return std::unique_ptr<llvm::TargetMachine>((*backend)->createTargetMachine(
-      triple, baseline.cpu, baseline.features, options, llvm::Reloc::PIC_));
+      triple, whole.cpu, whole.features, options,
+      isStatic ? llvm::Reloc::Static : llvm::Reloc::PIC_,
+      // Its default reaches only the lowest 2 GB, and boards have their memory above that.
+      triple.isRISCV64() && isStatic ? std::optional(llvm::CodeModel::Medium) : std::nullopt));
+}
+
+} // namespace
+
+llvm::Expected<std::unique_ptr<llvm::TargetMachine>>
+createTargetMachine(const llvm::Triple &triple) {
+  return createMachine(triple, {}, {});
 }
 
 void setTarget(llvm::Function &function, const Target &target) {
@@ -78,7 +93,8 @@ void optimizeModule(llvm::Module &module) {
   passes.run(module, modules);
 }
 
-llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &stream, bool asText) {
+llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &stream, bool asText,
+                            llvm::ArrayRef<Target> variants) {
   std::string errors;
   if (llvm::raw_string_ostream errorStream(errors); llvm::verifyModule(module, &errorStream))
     return llvm::createStringError("internal error: invalid LLVM IR: " + errors);
@@ -87,13 +103,18 @@ llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &strea
   // Text then keeps an .incbin directive, instead of spelling out the bytes that it names.
   options.DisableIntegratedAS = asText;
   options.MCOptions.AsmVerbose = asText;
-  auto machine = createTargetMachine(module.getTargetTriple(), options);
+  auto machine = createMachine(module.getTargetTriple(), variants, options);
   if (!machine)
     return machine.takeError();
   module.setDataLayout((*machine)->createDataLayout());
-  module.setPICLevel(llvm::PICLevel::BigPIC);
-  for (llvm::Function &function : module)
+  if ((*machine)->isPositionIndependent())
+    module.setPICLevel(llvm::PICLevel::BigPIC);
+  for (llvm::Function &function : module) {
     function.setDoesNotThrow(); // which spares it an unwind table
+    // Windows cannot walk a stack through a function without one, even to report a crash.
+    if (module.getTargetTriple().isOSWindows())
+      function.setUWTableKind(llvm::UWTableKind::Default);
+  }
 
   llvm::legacy::PassManager passes;
   passes.add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));

@@ -23,7 +23,8 @@ void setTarget(llvm::Function &function, const Target &target);
 /// The clean-up that already vectorized and unrolled kernels need.
 void optimizeModule(llvm::Module &module);
 
-/// Writes position-independent code: an object file, or assembly text.
-llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &stream, bool asText);
+/// Writes an object file, or assembly text. `variants` are all that the model is compiled for.
+llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &stream, bool asText,
+                            llvm::ArrayRef<Target> variants = {});
 
 } // namespace tenon

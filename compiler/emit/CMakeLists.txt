@@ -18,6 +18,7 @@ tenon_library(tenon_emit PCH lowering LINK tenon_codegen tenon_metadata tenon_tr
   Interface.cpp
   Metadata.cpp
   Model.cpp
+  WeightsFile.cpp
   Recording.cpp
   Work.cpp)
 set_source_files_properties(Metadata.cpp PROPERTIES

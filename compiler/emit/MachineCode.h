@@ -8,6 +8,6 @@ namespace tenon {
 
 /// A machine for the triple's baseline CPU; `setTarget` raises single functions above it.
 llvm::Expected<std::unique_ptr<llvm::TargetMachine>>
-createTargetMachine(const llvm::Triple &triple, const llvm::TargetOptions &options = {});
+createTargetMachine(const llvm::Triple &triple);
 
 } // namespace tenon

@@ -2,6 +2,7 @@
 #include "compiler/emit/Model.h"
 
 #include "compiler/dialect/Constants.h"
+#include "compiler/emit/WeightsFile.h"
 #include "compiler/transforms/memory/Arena.h"
 
 #include "tenon/abi.h"
@@ -78,6 +79,8 @@ Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool
   symbols.insert(symbols.end(), others.begin(), others.end());
   if (interface.dims.empty())
     interface.workspaceSize = Arena(entries[0].function).size;
+  if (interface.hasWeightsFile)
+    weightsHeader = describeWeights(weights);
 }
 
 int32_t Model::getInputDim(const Expr &extent) const {

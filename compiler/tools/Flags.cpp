@@ -14,7 +14,7 @@ constexpr CommandInfo commands[] = {
     {Command::Compile, "compile", "MODEL -o NAME.o|.a|.so",
      "Compile a model to native code and a C header",
      "Writes the code, and NAME.h beside it. Link it with libtenon_runtime.a.\n"
-     "Neither file is replaced unless both can be."},
+     "No file is replaced unless all can be."},
     {Command::Run, "run", "MODEL|NAME.so --input [NAME=]FILE ... --output-dir DIR",
      "Run a model on tensor files",
      "Writes output_0, output_1, ... in the model's order, and with --grad also\n"
@@ -139,6 +139,13 @@ Error applyComplexGrad(Options &options, StringRef value) {
   return Error::success();
 }
 
+Error applyWeights(Options &options, StringRef value) {
+  if (value != "embed" && value != "file")
+    return makeError("expected embed or file");
+  options.pipeline.hasWeightsFile = value == "file";
+  return Error::success();
+}
+
 Error applyOutputFormat(Options &options, StringRef value) {
   if (value != "npy" && value != "pb")
     return makeError("expected npy or pb");
@@ -206,6 +213,8 @@ constexpr Flag flags[] = {
      "portable, native or LLVM's names; one variant each\n"
      "(default: native to execute, and otherwise portable)",
      applyCpu, true},
+    {"--weights", "embed|file", compiling, "In the code (default), or beside it in NAME.weights",
+     applyWeights, true},
     {"-O0", "", compiling, "No fusion or rewrites",
      always<[](Options &o, StringRef) { o.pipeline.optimize = false; }>, true},
     {"--dim", "NAME=N", importing, "Fix a dynamic dimension", applyDim, true},

@@ -25,9 +25,9 @@ public:
   void join();
 
 private:
-  void (*entry)(void *) = nullptr;
-  void *argument = nullptr;
-  alignas(8) char handle[16] = {};
+  [[maybe_unused]] void (*entry)(void *) = nullptr;
+  [[maybe_unused]] void *argument = nullptr;
+  [[maybe_unused]] alignas(8) char handle[16] = {};
 };
 
 /// May be destroyed as soon as a wait returns, even if the post that ended the wait has not.
@@ -43,7 +43,7 @@ public:
   bool wait(int64_t nanoseconds = -1);
 
 private:
-  alignas(8) char handle[120] = {};
+  [[maybe_unused]] alignas(8) char handle[120] = {};
   int32_t count = 0;
 };
 

@@ -140,7 +140,9 @@ tenon_status tenon_future_wait(tenon_future *future, int64_t timeout_ns) {
   if (!future)
     return TENON_INVALID_ARGUMENT;
   future->isDone = future->isDone || future->finished.wait(timeout_ns);
-  return future->isDone ? future->status : TENON_PENDING;
+  if (!future->isDone)
+    return TENON_PENDING;
+  return future->status;
 }
 
 const char *tenon_future_error(const tenon_future *future) {
