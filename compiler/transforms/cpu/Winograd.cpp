@@ -8,6 +8,7 @@
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/Views.h"
 
 namespace tenon {
 
@@ -216,8 +217,7 @@ struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
   void consider(ConvOp conv) {
     Value weights = conv.getFilter();
     std::optional<SmallVector<int64_t>> shape = getStaticShape(shapeOf(weights));
-    if (!shape || !stripViews(weights).getDefiningOp<ConstantOp>() ||
-        elementTypeOf(weights) != ElementType::F32 || conv.getGroups() != 1 ||
+    if (!isWeight(weights) || elementTypeOf(weights) != ElementType::F32 || conv.getGroups() != 1 ||
         conv.getType().getElementCount() == 0 || conv.getStrides().empty() ||
         conv.getStrides().size() > 3 || *llvm::max_element(conv.getDilations()) > 1 ||
         *llvm::max_element(conv.getStrides()) > maxWinogradPatch)

@@ -227,10 +227,20 @@ private:
     if (wanted.demands.size() > maxDemands || llvm::any_of(wanted.demands, isOversized))
       return true;
     if (isa<ConcatOp, PadOp>(op))
-      return !canCut(op, wanted.demands);
+      return (wanted.offer && isJoinOfStored(op)) || !canCut(op, wanted.demands);
     if (isReducing(op))
       return wanted.demands.size() != 1 || !canNestReduction(op, wanted.demands[0]);
     return !isWorthRecomputing(op, wanted);
+  }
+
+  /// Such a concat hands its place on to its operands, and then has nothing to copy.
+  bool isJoinOfStored(Operation *op) const {
+    return isa<ConcatOp>(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+             while (llvm::isa_and_present<ReshapeOp, TransposeOp>(operand.getDefiningOp()))
+               operand = operand.getDefiningOp()->getOperand(0);
+             Operation *producer = operand.getDefiningOp();
+             return producer && (isa<LoopOp>(producer) || epilogues.contains(producer));
+           });
   }
 
   //===--- Demands ---===//
@@ -314,10 +324,23 @@ private:
 
   Place allocate(Value value, Operation *before) {
     builder.setInsertionPoint(before);
-    Value buffer = BufferOp::create(builder, value.getLoc(), sizes.getLargestType(typeOf(value)),
+    TensorType type = typeOf(value);
+    Shape strides = rowMajorStrides(type.getShape());
+    if (isSweptAcrossPlanes(value)) {
+      // Planes an odd number of cache lines apart fall into different sets of the cache.
+      int64_t line = 64 / getByteSize(type.getElementType());
+      strides[0] = ceilDiv(strides[0], 2 * line) * (2 * line) + line;
+      type = type.withShape({type.getShape()[0], strides[0]});
+    }
+    Value buffer = BufferOp::create(builder, value.getLoc(), sizes.getLargestType(type),
                                     ValueRange(), nullptr);
     relyOn(buffer, shapeOf(value));
-    return {buffer, {0, rowMajorStrides(shapeOf(value))}};
+    return {buffer, {0, strides}};
+  }
+
+  static bool isSweptAcrossPlanes(Value value) {
+    return value.getDefiningOp<WinogradInputOp>() ||
+           llvm::any_of(value.getUsers(), llvm::IsaPred<WinogradOutputOp>);
   }
 
   Place store(Value value, const std::optional<Offer> &offer) {
