@@ -59,10 +59,12 @@ Work countWork(FuncOp kernel) {
 }
 
 Operation *findHeaviestOp(FuncOp kernel) {
+  // Enough for strided windows to leave something of a dynamic axis.
+  constexpr int64_t ampleExtent = 1000;
   Operation *heaviest = nullptr;
   int64_t most = 1;
   kernel.walk([&](Operation *op) {
-    if (int64_t flops = countFlops(op).estimate(); flops >= most) {
+    if (int64_t flops = countFlops(op).estimate(ampleExtent); flops >= most) {
       heaviest = op;
       most = flops;
     }

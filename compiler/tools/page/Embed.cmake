@@ -1,4 +1,4 @@
-# Writes page.html to OUTPUT as a C++ string, with each {{NAME.css}} or {{NAME.js}} replaced by that file.
+# Writes page.html to OUTPUT as a C++ string, with the files that it names as {{NAME.js}} in place.
 file(READ ${CMAKE_CURRENT_LIST_DIR}/page.html page)
 string(REGEX MATCHALL "{{[a-z]+\\.[a-z]+}}" placeholders "${page}")
 foreach(placeholder IN LISTS placeholders)

@@ -31,7 +31,8 @@ function formatScaled(value, base, units) {
 const formatBytes = (bytes) => formatScaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 const formatFlops = (flops) =>
   formatScaled(flops, 1000, ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"]);
-const formatTime = (microseconds) => formatScaled(microseconds * 1000, 1000, ["ns", "µs", "ms", "s"]);
+const formatTime = (microseconds) =>
+  formatScaled(microseconds * 1000, 1000, ["ns", "µs", "ms", "s"]);
 const formatShare = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
 const formatTensor = (tensor) => `${tensor.type}[${tensor.shape.join(", ")}]`;
 

@@ -1,8 +1,11 @@
 // Shows one function of the module at a time, and answers clicks, keys and searches.
 
 const module = JSON.parse(byId("data").textContent);
-const functions = Object.entries({ main: module, forward: module.forward, backward: module.backward })
-  .filter(([, source]) => source);
+const functions = Object.entries({
+  main: module,
+  forward: module.forward,
+  backward: module.backward,
+}).filter(([, source]) => source);
 const profileOf = (name) => (module.bench?.profile ?? []).filter((step) => step.function === name);
 const list = byId("steps");
 let schedule, selected, matches = [];
@@ -36,7 +39,8 @@ function search() {
   const query = byId("search").value.toLowerCase();
   matches = query ? schedule.rows.filter((row) => row.text.toLowerCase().includes(query)) : [];
   const found = new Set(matches);
-  for (const row of schedule.rows) row.element.classList.toggle("faded", !!query && !found.has(row));
+  for (const row of schedule.rows)
+    row.element.classList.toggle("faded", !!query && !found.has(row));
   byId("matches").value = query && `${matches.length} found${matches[1] ? "; Enter goes on" : ""}`;
   select(matches[0]);
 }

@@ -1,9 +1,10 @@
 // The parts that are text: the totals, the rows, the selected step and the ranking.
 
 const definitions = (pairs) =>
-  pairs.filter(Boolean).map(([term, value, note]) =>
-    html("div", {}, html("dt", {}, term), html("dd", {}, value), note && html("dd", { class: "note" }, note)),
-  );
+  pairs.filter(Boolean).map(([term, value, note]) => {
+    const details = [html("dd", {}, value), note && html("dd", { class: "note" }, note)];
+    return html("div", {}, html("dt", {}, term), details);
+  });
 
 function describeTotals(module, { source, steps, isProfiled, totalCost }) {
   const { size, lower_bound: bound, assumed_extent: extent } = source.arena;
@@ -29,6 +30,9 @@ function describeTotals(module, { source, steps, isProfiled, totalCost }) {
   ]);
 }
 
+// Names are often paths, whose end says the most, so a long one loses its start.
+const shorten = (name) => html("span", { class: "tail" }, html("bdi", {}, name));
+
 const drawBar = (kind, fraction, text) =>
   html("span", { class: `cost ${kind}`, style: `--fraction: ${fraction}` }, text);
 
@@ -53,7 +57,7 @@ function describeRow(schedule, row, select) {
     "div",
     { class: `row ${row.kind}`, click: () => select(row) },
     cell("number quiet", row.kernel && `${row.number}`),
-    cell("name", [row.scope && html("em", {}, row.scope), html("bdi", {}, row.name), fused]),
+    cell("name", [row.scope && html("em", {}, row.scope), shorten(row.name), fused]),
     cell("ops", row.ops.join(" ")),
     cell("quiet", row.shape),
     row.kernel && drawBar(row.kind, row.cost / schedule.largestCost, cost),
@@ -65,18 +69,21 @@ const link = (row, select, ...after) =>
   html(
     "li",
     {},
-    html("button", { class: row.kind, click: () => select(row) }, html("bdi", {}, row.name), after),
+    html("button", { class: row.kind, click: () => select(row) }, shorten(row.name), after),
   );
 
 function describeSelection(schedule, row, select) {
   const list = (title, items) => items.length > 0 && [html("h3", {}, title), html("ul", {}, items)];
   const neighbours = (tensors, getRows) =>
-    [...new Set(tensors.flatMap(getRows))].filter((other) => other !== row).map((other) => link(other, select));
+    [...new Set(tensors.flatMap(getRows))].map((other) => link(other, select));
+  const earlierWriters = ({ writers }) => writers.filter((other) => other.position < row.position);
+  const laterReaders = ({ readers }) => readers.filter((other) => other.position > row.position);
   const place = (tensor) =>
     tensor.role === "buffer"
       ? `${formatBytes(tensor.size)} of the arena at ${tensor.offset}`
       : `${tensor.role} ${tensor.name}`;
   const sharing = schedule.steps.filter((step) => step.kernel === row.kernel).length;
+  const share = formatShare(row.cost, schedule.totalCost);
   const work = row.measured ?? row;
   const facts = !row.kernel
     ? [["Shape", row.shape]]
@@ -85,7 +92,7 @@ function describeSelection(schedule, row, select) {
         ["Kernel", sharing > 1 ? `${row.kernel}, shared by ${sharing} steps` : row.kernel],
         ["Ops", row.ops.join(", ")],
         row.scope && ["Inside", row.scope],
-        row.measured && ["Time", `${formatTime(row.cost)}, ${formatShare(row.cost, schedule.totalCost)}`],
+        row.measured && ["Time", `${formatTime(row.cost)}, ${share}`],
         row.measured?.launches > 1 && ["Launches", `${row.measured.launches}`],
         ["Work", `${formatFlops(work.flops)}, ${formatBytes(work.bytes)}`],
         row.weight_bytes && ["Weights", formatBytes(row.weight_bytes)],
@@ -95,13 +102,14 @@ function describeSelection(schedule, row, select) {
     html("h2", {}, html("bdi", {}, row.name)),
     html("dl", {}, definitions(facts)),
     list("Fused nodes", (row.nodes ?? []).map((node) => html("li", { class: "node" }, node))),
-    list("Reads from", neighbours(row.reads, (t) => t.writers.filter((w) => w.position < row.position))),
-    list("Read by", neighbours(row.writes, (t) => t.readers.filter((r) => r.position > row.position))),
+    list("Reads from", neighbours(row.reads, earlierWriters)),
+    list("Read by", neighbours(row.writes, laterReaders)),
   ];
 }
 
 function describeRanking({ steps, totalCost, isProfiled }, select) {
-  const share = (kind, cost) => drawBar(kind, cost / (totalCost || 1), formatShare(cost, totalCost));
+  const share = (kind, cost) =>
+    drawBar(kind, cost / (totalCost || 1), formatShare(cost, totalCost));
   const kinds = KINDS.map(({ name, label }) => {
     const cost = sum(steps, (step) => (step.kind === name ? step.cost : 0));
     return html("li", { class: `total ${name}` }, html("span", {}, label), share(name, cost));

@@ -23,8 +23,10 @@ function drawGraph({ rows, tensors, laneCount }) {
       const turnsOff = last.lane !== tensor.lane && !last.writes.includes(tensor);
       const end = Math.max(tensor.lastRow - (turnsOff ? 0.75 : 0), tensor.firstRow);
       let path = `M${lane} ${y(tensor.firstRow)}V${y(end)}`;
-      for (const row of tensor.readers.filter((reader) => reader.lane !== tensor.lane))
-        path += `M${lane} ${y(row.position - 0.75)}Q${lane} ${y(row.position)} ${x(row.lane)} ${y(row.position)}`;
+      for (const row of tensor.readers.filter((reader) => reader.lane !== tensor.lane)) {
+        const level = y(row.position);
+        path += `M${lane} ${y(row.position - 0.75)}Q${lane} ${level} ${x(row.lane)} ${level}`;
+      }
       for (const row of tensor.writers.filter((writer) => writer.lane !== tensor.lane))
         path += `M${x(row.lane)} ${y(row.position)}H${lane}`;
       return mark(tensor, svg("path", { d: path, class: "edge" }));
@@ -43,7 +45,8 @@ function drawBuffers({ buffers, steps, source }, place, select) {
     const start = step(buffer.first_step).position;
     const rowCount = step(buffer.last_step).position + 1 - start;
     const whole = source.arena.size || 1;
-    const label = `${buffer.name}\n${buffer.shape}\n${formatBytes(buffer.size)} at offset ${buffer.offset}`;
+    const span = `${formatBytes(buffer.size)} at offset ${buffer.offset}`;
+    const label = [buffer.name, buffer.shape, span].join("\n");
     const attributes = {
       ...place(start, rowCount, buffer.offset / whole, buffer.size / whole),
       class: `buffer ${kindOf(buffer)}`,
@@ -62,7 +65,11 @@ function drawLowerBound({ source: { arena } }, path) {
 }
 
 const stretched = (attributes, width, height, ...children) =>
-  svg("svg", { ...attributes, viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" }, ...children);
+  svg(
+    "svg",
+    { ...attributes, viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" },
+    ...children,
+  );
 
 // Beside the rows: time runs down, and addresses to the right.
 function drawArena(schedule, select) {
@@ -80,6 +87,7 @@ function drawArena(schedule, select) {
 // Time runs to the right, and addresses up.
 function drawOverview(schedule, select) {
   const { rows, steps, source, largestCost } = schedule;
+  const { size, lower_bound: bound } = source.arena;
   const click = (event) => {
     const box = event.currentTarget.getBoundingClientRect();
     select(rows[Math.floor(((event.clientX - box.left) / box.width) * rows.length)]);
@@ -97,11 +105,11 @@ function drawOverview(schedule, select) {
         svg("rect", { class: "window", height: 1000 }),
       ),
     );
-  const place = (x, width, offset, size) => ({
+  const place = (x, width, offset, span) => ({
     x,
     width,
-    y: 1000 * (1 - offset - size),
-    height: 1000 * size,
+    y: 1000 * (1 - offset - span),
+    height: 1000 * span,
   });
   const bars = steps.map((step) =>
     svg(
@@ -114,10 +122,15 @@ function drawOverview(schedule, select) {
     strip(
       "memory",
       "Arena",
-      `0 to ${formatBytes(source.arena.size)}`,
+      `0 to ${formatBytes(size)}${bound < size ? "\ndashed: lower bound" : ""}`,
       drawBuffers(schedule, place, select),
       drawLowerBound(schedule, (offset) => `M0 ${1000 * (1 - offset)}H${rows.length}`),
     ),
-    strip("costs", schedule.isProfiled ? "Time" : "Arithmetic", `0 to ${schedule.formatCost(largestCost)}`, bars),
+    strip(
+      "costs",
+      schedule.isProfiled ? "Time" : "Arithmetic",
+      `0 to ${schedule.formatCost(largestCost)}`,
+      bars,
+    ),
   ];
 }

@@ -66,10 +66,14 @@ function assignLanes(rows, tensors) {
     tensor.lastRow = largest([...tensor.readers, ...tensor.writers], (row) => row.position);
   const lanes = [];
   for (const row of rows) {
-    const isFree = (lane) => lanes[lane].lastRow <= row.position && lanes[lane].firstRow < row.position;
+    const yields = (holder) =>
+      holder.lastRow <= row.position &&
+      holder.firstRow < row.position &&
+      !row.writes.includes(holder);
     for (const tensor of [...row.writes, ...row.reads]) {
       if (tensor.lane !== undefined) continue;
-      const free = lanes.findIndex((holder, lane) => isFree(lane) && !row.writes.includes(holder));
+      const inherited = row.reads.find((read) => lanes[read.lane] === read && yields(read));
+      const free = inherited?.lane ?? lanes.findIndex(yields);
       tensor.lane = free < 0 ? lanes.length : free;
       tensor.firstRow = row.position;
       lanes[tensor.lane] = tensor;
