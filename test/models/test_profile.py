@@ -42,7 +42,7 @@ def test_work_follows_the_dimensions_of_the_call(rows, tmp_path):
     steps = profile(save(parse(LAYERS), tmp_path), tmp_path, x=np.ones((rows, 32), np.float32))
     for name in ["first", "second"]:
         step = named(steps, name)
-        assert f"{name}_relu" in step["nodes"]
+        assert step["nodes"] == [name, f"{name}_relu"]
         assert (step["launches"], step["flops"]) == (1, rows * 32 * (2 * 32 + 1))
         assert step["bytes"] == 4 * (2 * rows * 32 + 32 * 32)
         rate = step["flops"] / step["median_us"] / 1e3

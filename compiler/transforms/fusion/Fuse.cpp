@@ -73,6 +73,13 @@ struct KernelInfo : llvm::DenseMapInfo<Operation *> {
   }
 };
 
+/// Equal constants and their views are shared, and so carry the name of some other node.
+bool isViewOfConstant(Operation *op) {
+  while (llvm::isa_and_present<View>(op))
+    op = op->getOperand(0).getDefiningOp();
+  return llvm::isa_and_present<ConstantOp>(op);
+}
+
 /// Builds the kernel of one stored value and its companions.
 class KernelBuilder {
 public:
@@ -169,7 +176,7 @@ private:
     // A fault is reported at a launch's first location, and only these have faults.
     if (isa<GatherOp, ScatterOp>(op))
       locations.insert(locations.begin(), op->getLoc());
-    else if (!isa<ConstantOp>(op))
+    else if (op == root || !isViewOfConstant(op))
       locations.push_back(op->getLoc());
     return copy->getResult(0);
   }
