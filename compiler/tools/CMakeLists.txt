@@ -20,6 +20,7 @@ add_executable(tenon
   Departure.cpp
   Depfile.cpp
   Description.cpp
+  Devices.cpp
   Flags.cpp
   Inspect.cpp
   Page.cpp

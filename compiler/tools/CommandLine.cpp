@@ -30,10 +30,11 @@ void printHelp(const CommandInfo &command, llvm::raw_ostream &stream) {
          << " [FLAGS]\n\n"
          << command.details << '\n';
   for (bool needsSource : {false, true}) {
-    stream << (needsSource ? "\nFlags for the model:\n" : "\nFlags:\n");
+    StringRef title = needsSource ? "\nFlags for the model:\n" : "\nFlags:\n";
     for (const Flag &flag : getFlags()) {
       if (!flag.isFor(command.command) || flag.help.empty() || flag.needsSource != needsSource)
         continue;
+      stream << std::exchange(title, "");
       std::string heading = ("  " + flag.name + " " + flag.value).str();
       for (StringRef line : llvm::split(flag.help, '\n'))
         stream << llvm::left_justify(std::exchange(heading, ""), helpColumn) << line << '\n';
@@ -110,6 +111,8 @@ llvm::Error parseArguments(const CommandInfo &command, ArrayRef<StringRef> argum
 /// What is wrong with these options as a whole, or nothing.
 StringRef findConflict(const Options &options) {
   StringRef extension = llvm::sys::path::extension(options.output);
+  if (options.command == Command::Devices)
+    return options.model.empty() ? "" : "it takes no model";
   if (options.model.empty())
     return "no model is given";
   const GradientOptions &gradient = options.pipeline.gradient;

@@ -8,7 +8,7 @@
 
 namespace tenon {
 
-enum class Command : uint8_t { Compile, Run, Check, Bench, Inspect, Convert };
+enum class Command : uint8_t { Compile, Run, Check, Bench, Inspect, Convert, Devices };
 
 struct Options {
   Command command;

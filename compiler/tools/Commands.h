@@ -11,5 +11,6 @@ llvm::Error runCommand(const Options &options);
 llvm::Error checkCommand(const Options &options);
 llvm::Error benchCommand(const Options &options);
 llvm::Error inspectCommand(const Options &options);
+llvm::Error devicesCommand(const Options &options);
 
 } // namespace tenon

@@ -51,6 +51,8 @@ llvm::Error dispatch(const Options &options) {
     return inspectCommand(options);
   case Command::Convert:
     return convertCommand(options);
+  case Command::Devices:
+    return devicesCommand(options);
   }
   llvm_unreachable("every command is handled");
 }

@@ -10,10 +10,10 @@ else()
   target_compile_options(tenon_catch PRIVATE -O0)
 endif()
 
-# tenon_unit_test(name SOURCES ... [PCH core|lowering] [LINK ...]) builds build/test/unit/NAME.
-# Tests of the compiler name a precompiled header, which also brings in LLVM and MLIR.
+# tenon_unit_test(name SOURCES ... [PCH core|lowering] [LINK ...] [LAUNCHER ...]) builds
+# build/test/unit/NAME. Tests of the compiler name a precompiled header, which brings in MLIR.
 function(tenon_unit_test name)
-  cmake_parse_arguments(ARG "" "PCH" "SOURCES;LINK" ${ARGN})
+  cmake_parse_arguments(ARG "" "PCH" "SOURCES;LINK;LAUNCHER" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/unit)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
@@ -24,7 +24,7 @@ function(tenon_unit_test name)
   else()
     target_compile_options(${name} PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers)
   endif()
-  add_test(NAME ${name} COMMAND ${name})
+  add_test(NAME ${name} COMMAND ${ARG_LAUNCHER} $<TARGET_FILE:${name}>)
 endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)

@@ -19,7 +19,7 @@ struct OpenClStep final : Step {
   size_t globalSize = 0, localSize = 0;
 };
 
-class OpenClDriver final : public Driver, private Api {
+class OpenClDriver final : public Driver, public Api {
 public:
   ~OpenClDriver() override;
 

@@ -40,7 +40,7 @@ struct WebGpuStep final : Step {
   uint32_t width = 0, height = 0;
 };
 
-class WebGpuDriver final : public Driver, private Api {
+class WebGpuDriver final : public Driver, public Api {
 public:
   ~WebGpuDriver() override;
 
