@@ -166,6 +166,7 @@ private:
     auto shape = string(getSlotType(kernel, kernel.getNumArguments()).str());
     auto mainNode = string(findMainNode(launch, kernel).str());
     auto scope = string(describeScope(launch));
+    auto factors = string(describeFactors(kernel));
     ValueRange buffers = launch.getBuffers();
     auto reads = writeBufferNumbers(buffers.take_front(kernel.getNumArguments()));
     auto writes = writeBufferNumbers(buffers.drop_front(kernel.getNumArguments()));
@@ -175,9 +176,10 @@ private:
         weightBytes +=
             typeOf(buffer).getElementCount().estimate() * getByteSize(elementTypeOf(buffer));
     Work work = countWork(kernel);
-    return metadata::CreateStep(
-        builder, name, nodeNames, opNames, shape, mainNode, work.flops.estimate(assumedExtent),
-        work.bytes.estimate(assumedExtent), weightBytes, reads, writes, scope);
+    return metadata::CreateStep(builder, name, nodeNames, opNames, shape, mainNode,
+                                work.flops.estimate(assumedExtent),
+                                work.bytes.estimate(assumedExtent), weightBytes, reads, writes,
+                                scope, factors, runsInIntegers(kernel));
   }
 
   Offset<metadata::Buffer> writeBuffer(const Lifetime &lifetime) {

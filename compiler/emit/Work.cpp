@@ -39,7 +39,26 @@ Expr countElementsRead(Value value) {
   return min(read, countElements(value));
 }
 
+Operation *findContraction(FuncOp kernel) {
+  auto found = llvm::find_if(kernel.front(), [](Operation &op) { return isContraction(&op); });
+  return found == kernel.front().end() ? nullptr : &*found;
+}
+
 } // namespace
+
+std::string describeFactors(FuncOp kernel) {
+  Operation *op = findContraction(kernel);
+  auto name = [&](unsigned position) { return getName(elementTypeOf(op->getOperand(position))); };
+  return op ? (name(0) + " x " + name(1)).str() : "";
+}
+
+bool runsInIntegers(FuncOp kernel) {
+  auto isReal = [](Value value) { return isFloat(elementTypeOf(value)); };
+  if (Operation *op = findContraction(kernel))
+    return !isReal(op->getResult(0));
+  return llvm::none_of(kernel.front(),
+                       [&](Operation &op) { return llvm::any_of(op.getOperands(), isReal); });
+}
 
 Work countWork(FuncOp kernel) {
   Work work;

@@ -15,6 +15,11 @@ struct Work {
 
 Work countWork(FuncOp kernel);
 
+/// The types that a kernel's contraction multiplies, such as "u8 x i8"; empty if it has none.
+std::string describeFactors(FuncOp kernel);
+/// Whether its contraction sums integers or, if it has none, whether it does without floats.
+bool runsInIntegers(FuncOp kernel);
+
 /// The op with the most arithmetic; null in a kernel that only moves data.
 Operation *findHeaviestOp(FuncOp kernel);
 

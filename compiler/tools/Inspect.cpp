@@ -43,6 +43,19 @@ void printTensors(StringRef heading, ArrayRef<std::unique_ptr<metadata::TensorT>
   printTable(rows, 2);
 }
 
+/// For a quantized model: which of its matmuls and convolutions run in integers.
+void printProducts(ArrayRef<std::unique_ptr<metadata::StepT>> steps) {
+  llvm::SetVector<StringRef> integers, floats;
+  for (const auto &step : steps)
+    if (!step->factors.empty())
+      (step->in_integers ? integers : floats)
+          .insert(step->name.empty() ? step->kernel : step->name);
+  llvm::outs() << "\nMatmuls and convolutions\n";
+  for (auto [kind, names] : {std::pair("integers", &integers), std::pair("floats", &floats)})
+    llvm::outs() << llvm::formatv("  in {0}: {1}\n", kind,
+                                  names->empty() ? "none" : llvm::join(*names, ", "));
+}
+
 /// A module describes the model with the same fields that its other functions have.
 void printFunction(const auto &function) {
   printTensors("Inputs", function.inputs);
@@ -53,7 +66,21 @@ void printFunction(const auto &function) {
   for (auto [position, step] : llvm::enumerate(function.steps))
     rows.push_back({std::to_string(position), step->kernel, step->shape, abbreviate(step->ops, 6),
                     abbreviate(step->nodes, 3)});
+  auto hasBytes = [](const auto &step) {
+    return StringRef(step->factors).contains('8') || StringRef(step->shape).contains("8[");
+  };
+  bool isQuantized = llvm::any_of(function.steps, hasBytes);
+  if (isQuantized) {
+    rows[0].insert(rows[0].begin() + 3, "in");
+    for (auto [row, step] : llvm::zip_equal(llvm::drop_begin(rows), function.steps))
+      row.insert(row.begin() + 3, !step->factors.empty() ? step->factors
+                                  : step->in_integers    ? "integers"
+                                                         : "floats");
+  }
   printTable(rows, 2);
+  if (isQuantized &&
+      llvm::any_of(function.steps, [](auto &step) { return !step->factors.empty(); }))
+    printProducts(function.steps);
 }
 
 void printText(const metadata::ModuleT &module) {
