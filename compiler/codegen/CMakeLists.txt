@@ -5,6 +5,7 @@ tenon_library(tenon_scalar PCH lowering SOURCES
   math/ControlFlow.cpp
   math/Conversions.cpp
   math/Exponentials.cpp
+  math/FixedPoint.cpp
   math/Floats.cpp
   math/Integers.cpp
   math/Lanes.cpp
@@ -14,13 +15,16 @@ tenon_library(tenon_scalar PCH lowering SOURCES
 
 tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   Kernels.cpp
+  cpu/DotInstructions.cpp
   cpu/IndexedEmitter.cpp
   cpu/LoopBuilder.cpp
   cpu/LoopCost.cpp
   cpu/LoopKernel.cpp
   cpu/LoopSchedule.cpp
   cpu/NodeEmitter.cpp
+  cpu/Products.cpp
   cpu/ReduceEmitter.cpp
+  cpu/ShortSumEmitter.cpp
   cpu/StoreEmitter.cpp
   cpu/TiledKernel.cpp
   cpu/Tiling.cpp

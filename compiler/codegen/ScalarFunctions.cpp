@@ -1,6 +1,7 @@
 // Picks the body of each elementwise function. The longer ones are in math/.
 #include "compiler/codegen/ScalarFunctions.h"
 
+#include "compiler/codegen/math/FixedPoint.h"
 #include "compiler/codegen/math/Math.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -14,7 +15,8 @@ namespace math = mlir::math;
 /// Inline code for f32. For f64, an op that the back end turns into a call to the C library.
 template <typename LibraryOp, typename... Rest>
 Lanes transcendental(Lanes (*inlineBody)(Lanes, Rest...), Lanes x, Rest... rest) {
-  if (x.getWidth() == 32)
+  // OpenCL C has an accurate library of its own, which knows the device.
+  if (x.getWidth() == 32 && x.target->triple.getArch() != llvm::Triple::spirv64)
     return inlineBody(x, rest...);
   return mapLanes({x, rest...}, [](const LanesList &lane) -> LanesList {
     auto operands = llvm::map_to_vector(lane, [](const Lanes &scalar) { return scalar.value; });
@@ -51,12 +53,6 @@ Lanes power(Lanes x, Lanes y) {
   Lanes result = transcendental<math::PowFOp>(pow, x, y);
   // C libraries disagree about these two when the other operand is a signalling NaN.
   return x.getWidth() == 64 ? select((x == 1) | (y == 0), 1, result) : result;
-}
-
-Lanes multiplyFixed(Lanes x, Lanes y) {
-  unsigned width = x.getWidth();
-  Lanes exact = x.toInteger(2 * width, x.isUnsigned) * y.toInteger(2 * width, x.isUnsigned);
-  return ((exact + (int64_t(1) << (width - 2))) >> (width - 1)).toInteger(width, x.isUnsigned);
 }
 
 Lanes apply(Function function, const LanesList &operands, ElementType resultType) {

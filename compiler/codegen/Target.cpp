@@ -71,10 +71,17 @@ void describeVectors(Target &target) {
     // AVX has them too, but AMD's cores take dozens of cycles over each.
     target.hasFastMaskedStores = has("avx512bw");
     target.hasHalfConversion = has("f16c");
+    target.integerVectorBytes = has("avx512bw") ? 64 : has("avx2") ? 32 : 16;
+    target.hasPairs = has("sse2");
+    target.hasBytePairs = has("ssse3");
+    target.hasUnsignedDots = has("avx512bw") ? has("avx512vnni") : has("avxvnni");
+    target.hasBf16Dots = has("avx512bf16");
     target.requiredFeatures = getCpuidBits(features);
   } else if (triple.isAArch64()) {
     target.vectorRegisters = 32;
     target.hasFma = target.hasRounding = target.hasHalfConversion = true;
+    target.hasSignedDots = has("dotprod");
+    target.hasBf16Dots = has("bf16");
   } else if (triple.isWasm()) {
     target.hasRounding = true;
   } else if (triple.isRISCV()) {
@@ -123,6 +130,23 @@ std::vector<Target> getPortableTargets(const Triple &triple) {
   return {makeTarget("avx512", triple, "x86-64-v4", "generic", recentX86Tuning),
           makeTarget("avx2", triple, "x86-64-v3", "generic", recentX86Tuning),
           getBaselineTarget(triple)};
+}
+
+/// The variants of "portable" that only some models gain from.
+std::vector<Target> getDotTargets(const Triple &triple, bool forBytes, bool forBf16) {
+  std::vector<Target> targets;
+  auto add = [&](StringRef name, StringRef cpu, StringRef features) {
+    if (triple.getArch() == Triple::x86_64)
+      targets.push_back(
+          makeTarget(name, triple, cpu, "generic", joinFeatures(features, recentX86Tuning)));
+  };
+  if (forBytes) {
+    add("avx512vnni", "x86-64-v4", "+avx512vnni");
+    add("avxvnni", "x86-64-v3", "+avxvnni");
+  }
+  if (forBf16)
+    add("avx512bf16", "x86-64-v4", "+avx512vnni,+avx512bf16");
+  return targets;
 }
 
 llvm::Expected<Target> getNativeTarget(const Triple &triple) {
@@ -178,6 +202,9 @@ llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
   for (Target &target : getPortableTargets(triple))
     if (name == target.name || name == target.cpu)
       return target;
+  for (Target &target : getDotTargets(triple, true, true))
+    if (name == target.name)
+      return target;
 
   llvm::SmallVector<StringRef> names = getCpuNames(triple);
   if (llvm::is_contained(names, name))
@@ -222,6 +249,16 @@ std::tuple<unsigned, unsigned, StringRef> getCapability(const Target &target) {
 }
 
 } // namespace
+
+void addDotTargets(std::vector<Target> &targets, bool forBytes, bool forBf16) {
+  for (const Target &target : getDotTargets(targets.front().triple, forBytes, forBf16))
+    if (llvm::none_of(targets, [&](const Target &other) {
+          return other.requiredFeatures == target.requiredFeatures;
+        }))
+      targets.push_back(target);
+  llvm::sort(targets,
+             [](const Target &a, const Target &b) { return getCapability(a) > getCapability(b); });
+}
 
 Target getBaselineTarget(const Triple &triple) {
   for (const Baseline &row : baselines)

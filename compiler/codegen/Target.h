@@ -26,6 +26,15 @@ struct Target {
   bool hasRounding = false; ///< floor, ceil, round and trunc of vectors
   bool hasFastMaskedStores = false;
   bool hasHalfConversion = false; ///< between vectors of f16 and f32
+  /// General registers, if there is no vector unit for integers.
+  unsigned integerRegisters = 0;
+
+  // Instructions for narrow products; see cpu/DotInstructions.h.
+  unsigned integerVectorBytes = 16; ///< the widest vectors that they take
+  bool hasPairs = false, hasBytePairs = false;
+  bool hasUnsignedDots = false, hasSignedDots = false, hasBf16Dots = false;
+  /// For tests: those three are spelled out in plain instructions.
+  bool emulatesDots = false;
 
   /// What the runtime checks before it picks this variant.
   CpuidBits requiredFeatures{};
@@ -35,6 +44,9 @@ struct Target {
 /// An empty `triple` is the host's.
 llvm::Expected<std::vector<Target>> getTargets(llvm::StringRef triple,
                                                llvm::ArrayRef<std::string> cpus);
+
+/// Adds the variants of "portable" that only models with products of bytes, or of bf16, gain from.
+void addDotTargets(std::vector<Target> &targets, bool forBytes, bool forBf16);
 
 /// The least capable CPU of a triple: the code that picks and calls kernels must run on it.
 Target getBaselineTarget(const llvm::Triple &triple);

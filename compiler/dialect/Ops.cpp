@@ -99,13 +99,23 @@ LogicalResult NormalizeOp::verify() {
   return verifyResult(*this, inferNormalization(getInput().getType(), getAxes()));
 }
 
+/// The type that an operand of a contraction is converted to.
+static TensorType getFactorType(Operation *contraction, unsigned position) {
+  using enum ElementType;
+  TensorType type = typeOf(contraction->getOperand(position));
+  ElementType own = type.getElementType(), sum = elementTypeOf(contraction->getResult(0));
+  bool isNarrow = (sum == I32 && (own == I8 || own == U8 || own == I16)) ||
+                  (sum == F32 && (own == I8 || own == BF16));
+  return isNarrow ? type.withElementType(sum) : type;
+}
+
 LogicalResult MatMulOp::verify() {
-  return verifyResult(*this, inferMatMul(getLhs().getType(), getRhs().getType()));
+  return verifyResult(*this, inferMatMul(getFactorType(*this, 0), getFactorType(*this, 1)));
 }
 
 LogicalResult ConvOp::verify() {
-  return verifyResult(*this, inferConv(getInput().getType(), getFilter().getType(), getStrides(),
-                                       getDilations(), int64_t(getGroups())));
+  return verifyResult(*this, inferConv(getFactorType(*this, 0), getFactorType(*this, 1),
+                                       getStrides(), getDilations(), int64_t(getGroups())));
 }
 
 LogicalResult IfOp::verifyRegions() {

@@ -164,7 +164,7 @@ void evaluateNormalize(NormalizeOp op, const HostTensor &input, HostTensor &resu
 }
 
 void evaluateMatMul(const HostTensor &lhs, const HostTensor &rhs, HostTensor &result) {
-  visitWideType(lhs.getElementType(),
+  visitWideType(result.getElementType(),
                 [&]<typename Wide>(Wide) { multiplyMatrices<Wrapping<Wide>>(lhs, rhs, result); });
 }
 
@@ -175,7 +175,7 @@ void evaluateConv(ConvOp op, const HostTensor &input, const HostTensor &filter,
   Groups windows =
       Groups::ofWindows(input.getShape(), positions, surround(filter.getShape().drop_back(2)),
                         surround(op.getStrides()), surround(op.getDilations()));
-  visitWideType(input.getElementType(), [&]<typename Wide>(Wide) {
+  visitWideType(result.getElementType(), [&]<typename Wide>(Wide) {
     convolve<Wrapping<Wide>>(input, filter, windows, int64_t(op.getGroups()), result);
   });
 }

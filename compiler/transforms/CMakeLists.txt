@@ -4,6 +4,7 @@ tenon_tablegen(generated Passes.td Passes.h.inc -gen-pass-decls -name Tenon)
 tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   ${generated}
   ComplexArithmetic.cpp
+  Contractions.cpp
   ExpandComplex.cpp
   PrepareContractions.cpp
   PropagateTransposes.cpp
@@ -18,6 +19,13 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp
   memory/PlanMemory.cpp
+  narrow/ByteOperands.cpp
+  narrow/LaneAlignment.cpp
+  narrow/Moves.cpp
+  narrow/NarrowContractions.cpp
+  narrow/PackLanes.cpp
+  narrow/RecoverIntegerOps.cpp
+  narrow/ShortSums.cpp
   simplify/Algebra.cpp
   simplify/Broadcasts.cpp
   simplify/ConstantFolding.cpp

@@ -8,6 +8,10 @@ def ExpandComplex : Pass<"tenon-expand-complex", "::mlir::ModuleOp"> {
   }];
 }
 
+def RecoverIntegerOps : Pass<"tenon-recover-integer-ops", "::mlir::ModuleOp"> {
+  let summary = "Compute in integers what a model does between dequantizing and quantizing";
+}
+
 def Simplify : Pass<"tenon-simplify", "::mlir::ModuleOp"> {
   let summary = "Fold constants and shape arithmetic, and recover compound ops";
 }
@@ -24,6 +28,22 @@ def SplitIntoBands : Pass<"tenon-split-into-bands", "::mlir::ModuleOp"> {
   let summary = "Run attention and Winograd's method band by band, so intermediates stay in the cache";
   let options = [Option<"bandBytes", "band-bytes", "int64_t", "1 << 20",
                         "What the intermediates of one band may take up">];
+}
+
+def NarrowContractions : Pass<"tenon-narrow-contractions", "::mlir::ModuleOp"> {
+  let summary = "Give matmuls and convolutions operands of 8 or 16 bits";
+  let options = [
+    Option<"integers", "integers", "bool", "true", "Multiply bytes that a model converts first">,
+    Option<"unsignedDots", "unsigned-dots", "bool", "false", "A CPU has dot products of u8 and i8">,
+    Option<"signedDots", "signed-dots", "bool", "false", "A CPU has dot products of i8">,
+    Option<"pairs", "pairs", "bool", "false", "A CPU has dot products of i16">,
+    Option<"shortSums", "short-sums", "bool", "false", "A CPU gains from sums in 16 bits">,
+    Option<"bf16", "bf16", "bool", "false", "Round f32 weights and what they multiply to bf16">,
+    Option<"bf16Dots", "bf16-dots", "bool", "false", "A CPU has dot products of bf16">];
+}
+
+def PackLanes : Pass<"tenon-pack-lanes", "::mlir::ModuleOp"> {
+  let summary = "Interleave the right-hand sides of contractions that use dot products";
 }
 
 def PrepareContractions : Pass<"tenon-prepare-contractions", "::mlir::ModuleOp"> {

@@ -2,12 +2,12 @@
 // rows of the right-hand side with unit stride, and steps through the left-hand side linearly.
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/GraphBuilder.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/NarrowProducts.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Evaluator.h"
+#include "compiler/transforms/Contractions.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
-#include "compiler/transforms/Views.h"
 
 #include <map>
 
@@ -20,23 +20,9 @@ namespace {
 
 /// One cache line, and a whole number of vectors on every CPU: all variants share the panels.
 constexpr int64_t panelBytes = 64;
-/// Fewer columns in a group would leave most of each vector empty.
-constexpr int64_t minGroupColumns = 4;
 /// A computed operand is packed at run time if enough of the other operand reuses it, and it either
 /// outgrows the first-level cache or has steps so long that they fall into few of the cache's sets.
 constexpr int64_t minReuse = 32, minPackedBytes = 64 << 10, minPackedStepBytes = 1 << 10;
-
-bool suitsTiles(Operation *op) {
-  ShapeRef shape = shapeOf(op->getResult(0));
-  int64_t groups = getGroupCount(op), columns = shape.back().estimate() / groups;
-  if (columns < (groups > 1 ? minGroupColumns : 2) || product(getReductionExtents(op)) == 0 ||
-      product(shape) == 0)
-    return false;
-  // One row times a transposed matrix is a set of dot products over contiguous memory.
-  Value rhs = op->getOperand(1);
-  return !isa<MatMulOp>(op) || shape[shape.size() - 2] != 1 ||
-         stripViews(rhs).getDefiningOp<ConstantOp>() || getStrides(rhs).back() == Expr(1);
-}
 
 /// A window over planes of channels is better served by one pass that interleaves them. The
 /// gradient of a filter is different: there the batch plays the channels, and rows lie side by
@@ -56,7 +42,7 @@ public:
     cutLongViewChains(function);
     SmallVector<Operation *> contractions;
     for (Operation *op : listOps(function))
-      if (isContraction(op) && suitsTiles(op))
+      if (isContraction(op) && (getLaneDepth(op) > 1 || suitsTiles(op)))
         contractions.push_back(op);
     for (Operation *op : contractions)
       prepare(op);
@@ -72,25 +58,27 @@ private:
 
     // Rows may lie anywhere, but the loops over depth must not divide.
     SmallVector<std::optional<Expr>> strides = getStrides(op->getOperand(0));
+    // The elements of a lane are loaded as one.
+    if (getLaneDepth(op) > 1 && strides[getLaneAxis(shapeOf(op->getOperand(0)))] != Expr(1))
+      strides.back().reset();
     if (isa<MatMulOp>(op)
             ? !strides.back()
             : llvm::is_contained(strides, std::nullopt) || isChannelsFirst(op, strides))
       op->setOperand(0, copyDensely(op->getOperand(0)));
 
+    if (getLaneDepth(op) > 1)
+      return; // PackLanes does the rest.
     if (isa<MatMulOp>(op))
       packTransposedLhs(op);
 
-    Value rhs = op->getOperand(1), matrix = rhs;
+    Value rhs = op->getOperand(1), matrix = getSharedMatrix(op, rhs);
     ShapeRef shape = shapeOf(rhs);
     size_t batchRank = isa<MatMulOp>(op) ? shape.size() - 2 : 0;
-    if (auto broadcast = rhs.getDefiningOp<BroadcastOp>())
-      if (shapeOf(broadcast.getInput()).drop_front(batchRank) == shape.drop_front(batchRank))
-        matrix = broadcast.getInput();
     int64_t rows = product(shapeOf(op->getResult(0)).drop_back()).estimate();
     Value &prepared = preparedMatrices[matrix][batchRank ? -1 : getGroupCount(op)];
     if (!prepared)
       prepared = layOut(
-          matrix, batchRank, getGroupCount(op),
+          op, matrix, batchRank, getGroupCount(op),
           rows / std::max<int64_t>(product(shapeOf(matrix).take_front(batchRank)).estimate(), 1));
     builder.setInsertionPoint(op);
     op->setOperand(1, graph.broadcast(prepared, shape));
@@ -107,7 +95,7 @@ private:
     builder.setInsertionPoint(op);
     Value matrix = graph.moveAxis(lhs, -1, -2);
     // Its elements are read one at a time, so the copy takes more reuse to pay for.
-    Value packed = layOut(matrix, rank - 2, 1, shapeOf(op->getResult(0)).back().estimate() / 4);
+    Value packed = layOut(op, matrix, rank - 2, 1, shapeOf(op->getResult(0)).back().estimate() / 4);
     builder.setInsertionPoint(op);
     if (packed != matrix)
       op->setOperand(0, graph.moveAxis(packed, -1, -2));
@@ -135,10 +123,10 @@ private:
   /// `matrix` is [batch..., depth..., groups * columns]. Packed, it is stored as
   /// [batch, groups, panels, depth, panel width] and seen through views in its old shape. Each
   /// element is used `reuse` times.
-  Value layOut(Value matrix, size_t batchRank, int64_t groups, int64_t reuse) {
+  Value layOut(Operation *op, Value matrix, size_t batchRank, int64_t groups, int64_t reuse) {
     ShapeRef shape = shapeOf(matrix);
-    ElementType type = elementTypeOf(matrix);
-    int64_t size = getByteSize(type), width = panelBytes / getByteSize(getComputeType(type));
+    int64_t size = getByteSize(elementTypeOf(matrix));
+    int64_t width = panelBytes / getByteSize(getComputeType(elementTypeOf(op->getResult(0))));
     Expr batch = product(shape.take_front(batchRank));
     Expr depth = product(shape.drop_front(batchRank).drop_back());
     Expr columns = floorDiv(shape.back(), groups), panels = ceilDiv(columns, width);

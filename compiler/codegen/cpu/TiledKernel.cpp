@@ -6,8 +6,7 @@
 //     store epilogue(accumulators)
 #include "compiler/codegen/ScalarFunctions.h"
 #include "compiler/codegen/cpu/Emitters.h"
-#include "compiler/codegen/cpu/NodeEmitter.h"
-#include "compiler/codegen/cpu/Tiling.h"
+#include "compiler/codegen/cpu/ShortSumEmitter.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/Reductions.h"
 
@@ -35,9 +34,11 @@ constexpr unsigned maxUnrolledEpilogueCost = 12;
 class TileEmitter {
 public:
   TileEmitter(LoopBuilder &loops, FuncOp kernel, Operation *contraction, const Target &target)
-      : loops(loops), builder(loops.builder), nodes(loops, target), kernel(kernel),
-        contraction(contraction), shape(shapeOf(contraction->getResult(0))),
-        depthExtents(getReductionExtents(contraction)) {
+      : loops(loops), builder(loops.builder), nodes(loops, target),
+        products(loops, nodes, contraction, target), kernel(kernel), contraction(contraction),
+        shape(shapeOf(contraction->getResult(0))), depthExtents(getReductionExtents(contraction)),
+        laneAxis(getLaneAxis(depthExtents)) {
+    depthExtents[laneAxis] = floorDiv(depthExtents[laneAxis], products.laneDepth);
     // Axes along which the right-hand side stays the same are all rows of one matrix.
     uint64_t varying = getFactors(makeIndices(shape))[1].address.getIndexMask();
     for (auto [axis, extent] : llvm::enumerate(shape.drop_back())) {
@@ -54,7 +55,10 @@ public:
     if (auto conv = dyn_cast<ConvOp>(contraction))
       sizes.rowFootprint =
           min(sizes.rowFootprint * product(toShape(conv.getStrides())), sizes.depth);
+    products.describe(sizes);
     tiling = chooseTiling(sizes, target);
+    if (std::optional<ShortSums> layout = ShortSums::find(contraction))
+      shortSums.emplace(loops, products, *layout, sizes, tiling, target);
     rowTiles = ceilDiv(sizes.rows, tiling.rows);
 
     unsigned epilogueCost = 0;
@@ -119,6 +123,8 @@ private:
         for (int64_t offset = 0; offset < limit; offset += tiling.lanes)
           columns.push_back({first + offset, min(length - offset, tiling.lanes)});
         bindLanes(columns, 0, [&] {
+          if (shortSums)
+            shortSums->beginColumns(getColumnStarts(columns));
           loops.loop(RowTileId, start, min(start + size, rowEnd),
                      [&] { emitTile(columns, start); });
         });
@@ -165,51 +171,76 @@ private:
     return index;
   }
 
-  std::array<Access, 2> getFactors(ShapeRef index) {
+  /// The factors at element `inLane` of a step of depth.
+  std::array<Access, 2> getFactors(ShapeRef index, int64_t inLane = 0) {
     Lowering lowering(program, kernel);
-    auto terms = getReductionTerms(contraction, index, makeIndices(depthExtents, FirstDepthId));
+    Shape step = makeIndices(depthExtents, FirstDepthId);
+    step[laneAxis] = step[laneAxis] * products.laneDepth + inLane;
+    auto terms = getReductionTerms(contraction, index, step);
     return {lowering.getAccess(terms[0]), lowering.getAccess(terms[1])};
   }
 
-  void emitTile(ArrayRef<Column> columns, const Expr &firstTile) {
-    // The left-hand side depends on a column only through its group, which the first one shows.
-    SmallVector<Access> lhs, rhs;
-    for (int64_t row : llvm::seq(tiling.rows))
-      lhs.push_back(getFactors(getIndex(row, Column{0, 1}, 0))[0]);
-    for (unsigned vector : llvm::seq(columns.size()))
-      rhs.push_back(getFactors(getIndex(0, columns, vector))[1]);
+  /// Where the right-hand side of each vector begins.
+  SmallVector<Access> getColumnStarts(ArrayRef<Column> columns) {
+    Substitution toStart;
+    for (unsigned position : llvm::seq(depthExtents.size()))
+      toStart[FirstDepthId + position] = 0;
+    SmallVector<Access> starts;
+    for (unsigned vector : llvm::seq(columns.size())) {
+      toStart[FirstLaneId + vector] = 0;
+      Access access = getFactors(getIndex(0, columns, vector))[1];
+      starts.push_back({access.slot, substitute(access.address, toStart)});
+    }
+    return starts;
+  }
 
-    SmallVector<Loop> depth;
+  Factors getTileFactors(ArrayRef<Column> columns) {
+    Factors factors;
+    // The left-hand side depends on a column only through its group, which the first one shows.
+    for (int64_t row : llvm::seq(tiling.rows))
+      for (int64_t inLane : llvm::seq(products.laneDepth))
+        factors.lhs.push_back(getFactors(getIndex(row, Column{0, 1}, 0), inLane)[0]);
+    for (unsigned vector : llvm::seq(columns.size()))
+      factors.rhs.push_back(getFactors(getIndex(0, columns, vector))[1]);
+
     for (auto [position, extent] : llvm::enumerate(depthExtents))
       if (extent != 1)
-        depth.push_back({unsigned(FirstDepthId + position), extent});
+        factors.depth.push_back({unsigned(FirstDepthId + position), extent});
     Shape addresses;
-    for (const Access &access : llvm::concat<Access>(lhs, rhs))
+    for (const Access &access : llvm::concat<Access>(factors.lhs, factors.rhs))
       addresses.push_back(access.address);
-    Substitution collapse = collapseLoops(depth, addresses);
-    for (Access &access : llvm::concat<Access>(lhs, rhs))
+    Substitution collapse = collapseLoops(factors.depth, addresses);
+    for (Access &access : llvm::concat<Access>(factors.lhs, factors.rhs))
       access.address = substitute(access.address, collapse);
+    return factors;
+  }
 
-    upcoming = getUpcoming(rhs[0], depth, firstTile);
+  void emitTile(ArrayRef<Column> columns, const Expr &firstTile) {
+    Factors factors = getTileFactors(columns);
+    upcoming = getUpcoming(factors.rhs[0], factors.depth, firstTile);
 
     // Narrow vectors at the edge accumulate at full width, and so share the broadcasts.
-    Values sums(lhs.size() * rhs.size(),
+    Values sums(tiling.rows * columns.size(),
                 nodes.getIdentity(Function::Add, sizes.type, tiling.lanes));
-    sums = emitDepth(depth, lhs, rhs, sums);
+    sums = shortSums && shortSums->hasRuns() ? shortSums->emitRuns(factors, [&] { prefetch(); })
+                                             : emitDepth(factors.depth, factors, sums);
+    if (shortSums)
+      sums = shortSums->addSpilledSteps(factors, sums);
     for (auto [position, sum] : llvm::enumerate(sums))
-      sum = nodes.memory.extract(sum, 0, getLaneCount(columns[position % rhs.size()]));
+      sum = nodes.memory.extract(sum, 0, getLaneCount(columns[position % columns.size()]));
     if (spill)
       emitLoopedEpilogue(columns, sums);
     else
       for (int64_t row : llvm::seq(tiling.rows))
-        emitEpilogueRow(columns, row, ArrayRef(sums).slice(row * rhs.size(), rhs.size()));
+        emitEpilogueRow(columns, row, ArrayRef(sums).slice(row * columns.size(), columns.size()));
   }
 
   /// Packed weights come from memory just once, and the first tile to use a panel would stall on
   /// it. So the tiles of a block between them prefetch the next columns, a little at each step.
   std::optional<Access> getUpcoming(const Access &rhs, ArrayRef<Loop> depth,
                                     const Expr &firstTile) {
-    int64_t width = int64_t(tiling.vectors) * tiling.lanes;
+    int64_t width = int64_t(tiling.vectors) * tiling.lanes * products.laneDepth;
+    int64_t size = sizes.rhsBytes / products.laneDepth;
     int64_t tiles = std::min(tiling.blockTiles, rowTiles.estimate());
     Substitution toStart{{FirstLaneId, 0}};
     Shape steps, extents;
@@ -219,8 +250,7 @@ private:
       extents.push_back(loop.extent);
     }
     if (!tiling.prefetches || depth.empty() || tiles < 2 ||
-        rhs.address.getStride(depth.back().id).value_or(0).estimate() * getByteSize(sizes.type) >
-            64)
+        rhs.address.getStride(depth.back().id).value_or(0).estimate() * size > 64)
       return std::nullopt;
     Expr progress = (Expr::index(RowTileId, rowTiles) - firstTile) * sizes.depth +
                     dot(steps, rowMajorStrides(extents));
@@ -228,40 +258,28 @@ private:
                                 progress * llvm::divideCeilSigned(width, tiles)};
   }
 
-  Values emitDepth(ArrayRef<Loop> depth, ArrayRef<Access> lhs, ArrayRef<Access> rhs,
-                   ValueRange sums) {
+  void prefetch() {
+    if (upcoming)
+      mlir::LLVM::Prefetch::create(builder, loops.getPointer(upcoming->slot, upcoming->address),
+                                   /*rw=*/0, /*hint=*/2, /*cache=*/1);
+  }
+
+  Values emitDepth(ArrayRef<Loop> depth, const Factors &factors, ValueRange sums) {
     if (depth.empty())
-      return emitStep(lhs, rhs, sums, Substitution());
+      return products.emitStep(factors, Substitution(), sums);
     const Loop &loop = depth.front();
     if (depth.size() > 1)
       return loops.loop(loop.id, 0, loop.extent, 1, sums, [&](ValueRange carried) {
-        return emitDepth(depth.drop_front(), lhs, rhs, carried);
+        return emitDepth(depth.drop_front(), factors, carried);
       });
     int64_t unroll = exactDiv(loop.extent, 2) ? 2 : 1;
     return loops.loop(loop.id, 0, loop.extent, unroll, sums, [&](ValueRange carried) {
       Values updated(carried);
-      if (upcoming)
-        mlir::LLVM::Prefetch::create(builder, loops.getPointer(upcoming->slot, upcoming->address),
-                                     /*rw=*/0, /*hint=*/2, /*cache=*/1);
+      prefetch();
       for (int64_t step : llvm::seq(unroll))
-        updated = emitStep(lhs, rhs, updated, {{loop.id, loop.getIndex() + step}});
+        updated = products.emitStep(factors, {{loop.id, loop.getIndex() + step}}, updated);
       return updated;
     });
-  }
-
-  Values emitStep(ArrayRef<Access> lhs, ArrayRef<Access> rhs, ValueRange sums,
-                  const Substitution &shift) {
-    auto load = [&](const Access &access) {
-      return nodes.memory.widen(nodes.memory.load(access.slot, substitute(access.address, shift)),
-                                tiling.lanes);
-    };
-    Values vectors = llvm::map_to_vector(rhs, load), updated;
-    for (const Access &access : lhs) {
-      Value factor = load(access);
-      for (Value vector : vectors)
-        updated.push_back(nodes.multiplyAdd(sizes.type, factor, vector, sums[updated.size()]));
-    }
-    return updated;
   }
 
   void emitEpilogueRow(ArrayRef<Column> columns, const Expr &row, ValueRange sums) {
@@ -302,11 +320,16 @@ private:
   LoopBuilder &loops;
   mlir::ImplicitLocOpBuilder &builder;
   NodeEmitter nodes;
+  ProductEmitter products;
+  std::optional<ShortSumEmitter> shortSums;
   Program program;
   FuncOp kernel;
   Operation *contraction;
   ShapeRef shape;
-  Shape depthExtents, batchExtents, rowExtents;
+  /// In steps, each of which is as many elements of `laneAxis` as a lane holds.
+  Shape depthExtents;
+  size_t laneAxis;
+  Shape batchExtents, rowExtents;
   SmallVector<bool> isBatchAxis;
   MatrixSizes sizes;
   Tiling tiling;

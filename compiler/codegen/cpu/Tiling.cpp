@@ -5,7 +5,7 @@
 namespace tenon {
 namespace {
 
-constexpr unsigned maxTileRows = 8, maxTileVectors = 12;
+constexpr unsigned maxTileRows = 8;
 /// What every current core's caches hold with room to spare.
 constexpr int64_t firstLevelBytes = 24 << 10, secondLevelBytes = 192 << 10;
 /// With fewer rows in a block, the right-hand side comes from memory too often.
@@ -39,14 +39,12 @@ double getCycles(const MatrixSizes &sizes, const Tiling &tiling, const Target &t
 } // namespace
 
 Tiling chooseTiling(const MatrixSizes &sizes, const Target &target) {
-  unsigned size = getByteSize(sizes.type);
   unsigned lanes = target.vectorBytes / getByteSize(getComputeType(sizes.type));
-  // A tile also needs a register for the left-hand side, and without FMA one for the product.
-  unsigned registers = target.vectorRegisters - (target.hasFma && isFloat(sizes.type) ? 1 : 2);
+  unsigned registers = target.vectorRegisters - sizes.spareRegisters;
   Tiling best{1, 1, lanes};
   double bestCycles = HUGE_VAL;
   for (unsigned rows = 1; rows <= maxTileRows; ++rows)
-    for (unsigned vectors = 1; vectors <= maxTileVectors; ++vectors) {
+    for (unsigned vectors = 1; vectors <= sizes.maxVectors; ++vectors) {
       Tiling tiling{rows, vectors, lanes};
       if (rows * vectors + (rows > 1 ? vectors : 1) > registers)
         continue;
@@ -54,12 +52,13 @@ Tiling chooseTiling(const MatrixSizes &sizes, const Target &target) {
         std::tie(best, bestCycles) = std::pair(tiling, cycles);
     }
 
-  int64_t rowBytes = std::max<int64_t>(sizes.rowFootprint.estimate() * size, 1);
-  bool rhsStaysNear = (sizes.depth * sizes.columns).estimate() * size <= firstLevelBytes;
+  int64_t rowBytes = std::max<int64_t>(sizes.rowFootprint.estimate() * sizes.lhsBytes, 1);
+  int64_t rhsBytes = (sizes.depth * sizes.columns).estimate() * sizes.rhsBytes;
+  bool rhsStaysNear = rhsBytes <= firstLevelBytes;
   int64_t blockRows = std::max(secondLevelBytes / rowBytes, minBlockRows);
   best.blockTiles = llvm::divideCeilSigned(
       rhsStaysNear ? firstLevelBytes / 3 / rowBytes + 1 : blockRows, best.rows);
-  best.prefetches = (sizes.depth * sizes.columns).estimate() * size > secondLevelBytes;
+  best.prefetches = rhsBytes > secondLevelBytes;
   return best;
 }
 

@@ -9,9 +9,15 @@ namespace tenon {
 /// A contraction seen as a product of matrices.
 struct MatrixSizes {
   Expr rows, columns, depth;
-  /// The elements of the left-hand side for each row: less than `depth` where windows overlap.
+  /// The steps of the left-hand side for each row: less than `depth` where windows overlap.
   Expr rowFootprint;
+  /// Of the sums.
   ElementType type;
+  /// The bytes of one row, and of one column, for each step of depth.
+  int64_t lhsBytes, rhsBytes;
+  /// The registers that a step needs beside its sums and its right-hand side.
+  unsigned spareRegisters;
+  unsigned maxVectors = 12;
 };
 
 struct Tiling {

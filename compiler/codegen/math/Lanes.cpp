@@ -120,8 +120,8 @@ Lanes Lanes::splat(double number) const {
 Lanes Lanes::splatInteger(int64_t number) const {
   if (isFloat())
     return splat(double(number));
-  llvm::APInt truncated = llvm::APInt(64, number).trunc(getWidth());
-  return splatAttribute(*this, builder->getIntegerAttr(getElementType(), truncated));
+  llvm::APInt bits = llvm::APInt(64, number).sextOrTrunc(getWidth());
+  return splatAttribute(*this, builder->getIntegerAttr(getElementType(), bits));
 }
 
 Lanes Lanes::bits() const {

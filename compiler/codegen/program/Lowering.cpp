@@ -2,6 +2,7 @@
 #include "compiler/codegen/program/Lowering.h"
 
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Device.h"
 #include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/ScheduleOps.h"
 
@@ -98,7 +99,11 @@ const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
       })
       .Case<MatMulOp, ConvOp>([&](auto) {
         return reduce(Add, op, index, [&](ArrayRef<Element> terms) {
-          return program.map(Mul, {lower(terms[0]), lower(terms[1])});
+          auto getFactor = [&](const Element &term) {
+            const Node *factor = lower(term);
+            return factor->type == type ? factor : program.cast(factor, type);
+          };
+          return program.map(Mul, {getFactor(terms[0]), getFactor(terms[1])});
         });
       })
       .DefaultUnreachable("an op that fusion does not put in kernels");
@@ -212,10 +217,11 @@ const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
       reduce(Max, softmax, index, [&](ArrayRef<Element> terms) { return lower(terms[0]); });
   auto shift = [&](const Element &x) { return program.map(Sub, {lower(x), largest}); };
 
-  // Where the result has room, the exponentials wait there for their sum.
+  // Where the result has room, the exponentials wait there for their sum. On a GPU, computing
+  // them again is quicker.
   ElementType type = softmax.getType().getElementType();
   bool keeps = !softmax.getLog() && getResults(kernel)[0] == softmax &&
-               getComputeType(type) == type && !isUnrolled(softmax);
+               getComputeType(type) == type && !isUnrolled(softmax) && !isOnGpu(kernel);
   auto inResult = [&](Node::Kind kind, ShapeRef at, const Node *operand) {
     Access access = getResultAccess(at);
     return program.get({.kind = kind,

@@ -29,12 +29,6 @@ FixedPoint toFixedPoint(double scale) {
   return exponent < -31 ? FixedPoint{0, 0} : FixedPoint{mantissa, exponent};
 }
 
-/// The rounded high half of the doubled product.
-Value multiplyFixed(GraphBuilder &graph, Value x, Value y) {
-  Value product = graph.mul(graph.convert(x, I64), graph.convert(y, I64));
-  return graph.convert(graph.map(Shr, {graph.add(product, 0x1p30), 31}), I32);
-}
-
 /// With `ignoresNegatives`, a negative result may be off by one, but is never positive.
 Value multiplyByScales(GraphBuilder &graph, Value x, ArrayRef<double> scales,
                        FixedPointRounding rounding, bool ignoresNegatives) {
@@ -50,7 +44,7 @@ Value multiplyByScales(GraphBuilder &graph, Value x, ArrayRef<double> scales,
 
   Value mantissa = each([](FixedPoint f) { return f.mantissa; });
   x = graph.mul(x, each([](FixedPoint f) { return int64_t(1) << std::max(f.exponent, 0); }));
-  Value high = multiplyFixed(graph, x, mantissa);
+  Value high = graph.map(MulFixed, {x, mantissa});
   if (llvm::all_of(factors, [](FixedPoint f) { return f.getRightShift() == 0; }))
     return high;
 

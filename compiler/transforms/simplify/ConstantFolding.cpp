@@ -28,9 +28,29 @@ double getWorkPerElement(Operation *op) {
   return 1;
 }
 
+/// Whether `value` goes into a contraction with no more than its zero point taken off.
+bool becomesFactor(Value value, int budget = 8) {
+  return budget > 0 && llvm::any_of(value.getUsers(), [&](Operation *user) {
+           Value result = user->getNumResults() == 1 ? user->getResult(0) : Value();
+           bool passesOn = isa<View>(user) || matchMap(result, Function::Cast) ||
+                           matchMap(result, Function::Sub);
+           return isa<MatMulOp, ConvOp>(user) || (passesOn && becomesFactor(result, budget - 1));
+         });
+}
+
+/// Kernels multiply 8-bit weights as they are.
+bool widensFactor(Operation *op) {
+  Value result = op->getResult(0);
+  return matchMap(result, Function::Cast) && isInteger(elementTypeOf(op->getOperand(0))) &&
+         getByteSize(elementTypeOf(op->getOperand(0))) == 1 &&
+         getByteSize(elementTypeOf(result)) == 4 && countElements(result) > 1 &&
+         becomesFactor(result);
+}
+
 bool isWorthFolding(Operation *op) {
   std::optional<int64_t> count = countElements(op->getResult(0));
-  if (!count || isa<ConstantOp, View>(op) || !llvm::all_of(op->getOperands(), isConstantView))
+  if (!count || isa<ConstantOp, View>(op) || !llvm::all_of(op->getOperands(), isConstantView) ||
+      widensFactor(op))
     return false;
   int64_t stored = 0, largest = *count;
   for (Value operand : op->getOperands()) {

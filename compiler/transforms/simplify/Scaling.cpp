@@ -91,6 +91,8 @@ bool canScaleWeights(Value contraction, Value scale) {
     return false;
   // Weights that something else uses would be stored twice.
   Value operand = contraction.getDefiningOp()->getOperand(1), weights = peelBroadcast(operand);
+  if (elementTypeOf(weights) != elementTypeOf(contraction))
+    return false;
   for (Value view = operand; view.hasOneUse(); view = view.getDefiningOp()->getOperand(0)) {
     if (view.getDefiningOp<ConstantOp>())
       return countElements(weights) && countElements(weights) <= countElements(view) &&

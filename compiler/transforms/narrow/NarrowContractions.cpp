@@ -1,0 +1,224 @@
+// Gives contractions the narrowest operands that hold their values, in the form that the CPUs'
+// dot-product instructions take. Zero points leave the sums by
+//
+//   sum((a - za) * (b - zb)) = sum(a * b) - zb * sum(a) - za * (sum(b) - depth * zb)
+//
+// whose last term is a constant for constant weights. Integers wrap, so this is exact.
+#include "compiler/dialect/NarrowProducts.h"
+#include "compiler/reference/Evaluator.h"
+#include "compiler/reference/KnownValues.h"
+#include "compiler/transforms/Contractions.h"
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/narrow/ByteOperands.h"
+#include "compiler/transforms/narrow/LaneAlignment.h"
+#include "compiler/transforms/narrow/Moves.h"
+#include "compiler/transforms/narrow/ShortSums.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace tenon {
+
+#define GEN_PASS_DEF_NARROWCONTRACTIONS
+#include "compiler/transforms/Passes.h.inc"
+
+namespace narrow {
+namespace {
+
+using enum Function;
+using enum ElementType;
+
+/// CPUs that have no use for spilled steps still have to do them.
+constexpr double maxSpilledAlone = 0.5, maxSpilledBesideDots = 0.125;
+
+class Narrower {
+public:
+  Narrower(FuncOp function, const NarrowContractionsOptions &options)
+      : function(function), options(options), builder(function), graph(builder, function.getLoc()),
+        operands(graph) {}
+
+  /// Tells whether anything changed.
+  bool run() {
+    bool hasChanged = false;
+    for (Operation *op : listOps(function)) {
+      if (!isContraction(op) || hasNarrowOperands(op) || isEmptyContraction(op))
+        continue;
+      builder.setInsertionPoint(op);
+      graph.setLocation(op->getLoc());
+      ElementType type = elementTypeOf(op->getResult(0));
+      hasChanged |= (options.integers && (type == I32 || type == F32) && narrowToBytes(op)) ||
+                    (options.bf16 && type == F32 && narrowToBf16(op));
+    }
+    eraseDeadOps(function.front());
+    return hasChanged;
+  }
+
+private:
+  /// How the left-hand side is stored, and how many of its elements make a lane.
+  struct Form {
+    std::optional<ElementType> type;
+    int64_t laneDepth = 1;
+    std::optional<int64_t> run;
+  };
+
+  /// `rhs` is i8.
+  Form chooseForm(Operation *op, Value rhs, bool isConstant) {
+    if (!suitsTiles(op))
+      return {};
+    if (canAlignToLanes(op, 4)) {
+      if (options.signedDots)
+        return {I8, 4};
+      std::optional<int64_t> run =
+          options.shortSums && isConstant ? findRun(op, rhs) : std::nullopt;
+      if (options.unsignedDots || run)
+        return {U8, 4, run};
+    }
+    // Widened once by its producer, it need not be widened for each tile that reads it.
+    return options.pairs && canAlignToLanes(op, 2) ? Form{I16, 2} : Form{};
+  }
+
+  /// It depends on which weights meet in a lane, which a trial shows.
+  std::optional<int64_t> findRun(Operation *op, Value rhs) {
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    Operation *trial = cloneContraction(graph, op, graph.cast(op->getOperand(0), U8), rhs, I32,
+                                        shapeOf(op->getResult(0)));
+    alignToLanes(graph, trial, 4);
+    Shape extents = getReductionExtents(trial);
+    std::optional<HostTensor> weights =
+        llvm::expectedToOptional(evaluateViews(getSharedMatrix(trial, trial->getOperand(1))));
+    return weights ? chooseRun(*weights, extents[getLaneAxis(extents)].getConstantTerm() / 4,
+                               options.unsignedDots ? maxSpilledBesideDots : maxSpilledAlone)
+                   : std::nullopt;
+  }
+
+  bool narrowToBytes(Operation *op) {
+    Value result = op->getResult(0);
+    ElementType type = elementTypeOf(result);
+    std::optional<ByteOperands::Weights> weights = operands.findWeights(op);
+    bool hasBytes = type == I32 && operands.find(op, 0);
+    std::optional<ByteOperand> rhs;
+    if (weights)
+      rhs = {graph.broadcast(graph.constant(weights->bytes), shapeOf(op->getOperand(1))),
+             weights->zeroPoint};
+    else if (hasBytes)
+      rhs = operands.find(op, 1, I8);
+    if (!rhs)
+      return false;
+
+    Form form = hasBytes ? chooseForm(op, rhs->tensor, !!weights) : Form();
+    ByteOperand lhs = hasBytes ? *operands.find(op, 0, form.type) : ByteOperand{op->getOperand(0)};
+    // Depthwise filters are small, and a loop kernel would widen them again for every pixel.
+    if (weights && isa<ConvOp>(op) && !suitsTiles(op)) {
+      rhs = ByteOperand{subtractInConstant(*rhs, type)};
+      weights.reset();
+    }
+
+    Value columnSums;
+    if (lhs.zeroPoint)
+      columnSums =
+          weights ? graph.constant(sumColumns(op, weights->bytes)) : sumOverDepth(op, rhs->tensor);
+    Value rowSums = rhs->zeroPoint ? sumRows(op, lhs.tensor) : Value();
+    Operation *narrow = cloneContraction(graph, op, lhs.tensor, rhs->tensor, type, shapeOf(result));
+    Value sums = narrow->getResult(0);
+    if (rhs->zeroPoint)
+      sums = graph.sub(sums, graph.mul(rowSums, rhs->zeroPoint));
+    if (lhs.zeroPoint && rhs->zeroPoint) {
+      Value depth = graph.convert(graph.dim(product(getReductionExtents(op))), I32);
+      columnSums = graph.sub(columnSums, graph.mul(rhs->zeroPoint, depth));
+    }
+    if (lhs.zeroPoint)
+      sums = graph.add(sums, graph.mul(graph.map(Neg, {lhs.zeroPoint}), columnSums));
+    result.replaceAllUsesWith(sums);
+
+    if (form.laneDepth > 1)
+      alignToLanes(graph, narrow, form.laneDepth);
+    if (form.run)
+      ShortSums{*form.run}.attach(narrow);
+    return true;
+  }
+
+  /// A small operand's values, as one constant of `type`.
+  Value subtractInConstant(const ByteOperand &operand, ElementType type) {
+    Value values = graph.convert(operand.tensor, type);
+    if (operand.zeroPoint)
+      values = graph.sub(values, operand.zeroPoint);
+    std::optional<HostTensor> tensor = KnownValues().getConstant(values);
+    return tensor ? graph.constant(*tensor) : values;
+  }
+
+  Value sumOverDepth(Operation *op, Value rhs) {
+    int64_t rank = rankOf(rhs);
+    auto axes = llvm::to_vector(llvm::seq(isa<MatMulOp>(op) ? rank - 2 : 0, rank - 1));
+    return graph.reduce(Add, graph.convert(rhs, I32), axes);
+  }
+
+  /// The sum of the left-hand side's terms, for each result.
+  Value sumRows(Operation *op, Value lhs) {
+    ElementType type = elementTypeOf(op->getResult(0));
+    if (isa<MatMulOp>(op))
+      return graph.reduce(Add, graph.convert(lhs, type), rankOf(lhs) - 1);
+    int64_t groups = getGroupCount(op);
+    ShapeRef whole = shapeOf(op->getResult(0));
+    Shape filter(shapeOf(op->getOperand(1))), shape(whole);
+    filter.back() = shape.back() = groups;
+    Value sums =
+        cloneContraction(graph, op, lhs, graph.splat(type, filter, 1), type, shape)->getResult(0);
+    if (groups == 1)
+      return sums;
+    shape.push_back(floorDiv(whole.back(), groups));
+    return graph.reshape(graph.broadcast(graph.unsqueeze(sums, -1), shape), whole);
+  }
+
+  bool narrowToBf16(Operation *op) {
+    Value matrix = getSharedMatrix(op, op->getOperand(1)), result = op->getResult(0);
+    std::optional<HostTensor> weights = suitsTiles(op) && isWeight(matrix)
+                                            ? KnownValues().getConstant(graph.cast(matrix, BF16))
+                                            : std::nullopt;
+    if (!weights)
+      return false;
+    bool hasPairs = options.bf16Dots && canAlignToLanes(op, 2);
+    // Without an instruction for pairs, it is quicker to read rounded values that are f32 already.
+    Moves moves(op->getOperand(0));
+    Value rounded = graph.cast(moves.getSource(), BF16);
+    Value lhs = moves.apply(graph, hasPairs ? rounded : graph.cast(rounded, F32));
+    Value rhs = graph.broadcast(graph.constant(*weights), shapeOf(op->getOperand(1)));
+    Operation *narrow = cloneContraction(graph, op, lhs, rhs, F32, shapeOf(result));
+    result.replaceAllUsesWith(narrow->getResult(0));
+    if (hasPairs)
+      alignToLanes(graph, narrow, 2);
+    return true;
+  }
+
+  FuncOp function;
+  const NarrowContractionsOptions &options;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
+  ByteOperands operands;
+};
+
+} // namespace
+} // namespace narrow
+
+namespace {
+
+struct NarrowContractionsPass : impl::NarrowContractionsBase<NarrowContractionsPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    NarrowContractionsOptions options{integers,  unsignedDots, signedDots, pairs,
+                                      shortSums, bf16,         bf16Dots};
+    bool hasChanged = false;
+    for (FuncOp function : getOperation().getOps<FuncOp>())
+      hasChanged |= narrow::Narrower(function, options).run();
+    if (!hasChanged || !integers)
+      return;
+    // This folds the zero points' terms into the biases.
+    mlir::OpPassManager passes(ModuleOp::getOperationName());
+    passes.addPass(createSimplify());
+    if (failed(runPipeline(passes, getOperation())))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace tenon
