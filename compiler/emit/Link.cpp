@@ -5,7 +5,9 @@
 
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Object/ArchiveWriter.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
 
 namespace tenon {
@@ -15,7 +17,11 @@ using llvm::StringRef;
 
 llvm::Expected<std::string> findLinker() {
   std::string version = std::to_string(LLVM_VERSION_MAJOR);
-  if (auto beside = llvm::sys::findProgramByName("ld.lld", {TENON_LLVM_TOOLS_DIR}))
+  // An installation may have its own LLVM; see cmake/InstallCompiler.cmake.
+  llvm::SmallString<128> bundle(llvm::sys::fs::getMainExecutable("tenon", nullptr));
+  llvm::sys::path::remove_filename(bundle);
+  llvm::sys::path::append(bundle, "..", "libexec", "tenon", "bin");
+  if (auto beside = llvm::sys::findProgramByName("ld.lld", {bundle, TENON_LLVM_TOOLS_DIR}))
     return *beside;
   for (const std::string &name : {"ld.lld-" + version, std::string("ld.lld")})
     if (auto onPath = llvm::sys::findProgramByName(name))

@@ -3,24 +3,13 @@
 import json
 import re
 import shutil
-import sys
 import zlib
 
 import numpy as np
 import onnx
 import pytest
-from support import BUILD, RUNTIME, SOURCE, build_program, execute, tenon
-
-EXAMPLES = SOURCE / "docs" / "examples"
-
-
-def prepare(example, folder):
-    execute(sys.executable, EXAMPLES / example / "prepare.py", cwd=folder)
-
-
-def build_trainer(example, objects, folder):
-    libraries = [BUILD / "lib" / "libtenon_grad.a", RUNTIME]
-    return build_program(EXAMPLES / example / "train.c", objects, folder, flags=libraries)
+from install_support import open_example
+from support import SOURCE, execute
 
 
 def losses_of(log):
@@ -34,12 +23,8 @@ def accuracy_of(log):
 @pytest.fixture(scope="module")
 def digits(tmp_path_factory):
     """The folder of a finished training, and what that printed."""
-    folder = tmp_path_factory.mktemp("digits")
-    prepare("digits", folder)
-    flags = ["--grad", "@weights", "--loss", "cross-entropy"]
-    tenon("compile", "digits.onnx", "-o", "digits.o", *flags, cwd=folder)
-    program = build_trainer("digits", [folder / "digits.o"], folder)
-    return folder, execute(program, cwd=folder).stdout
+    project = open_example("digits", tmp_path_factory.mktemp("digits"))
+    return project.folder, project.build()
 
 
 def test_the_cnn_learns_the_digits(digits):
@@ -50,18 +35,15 @@ def test_training_resumes_bit_for_bit(digits, tmp_path):
     folder, log = digits
     for samples in folder.glob("*.bin"):
         shutil.copy(samples, tmp_path)
-    logs = [execute(folder / "program", *stop, cwd=tmp_path).stdout for stop in ([1], [137], [])]
+    logs = [execute(folder / "train", *stop, cwd=tmp_path).stdout for stop in ([1], [137], [])]
     assert list(losses_of("".join(logs))) == list(losses_of(log))
     name = "digits.checkpoint"
     assert (tmp_path / name).read_bytes() == (folder / name).read_bytes()
 
 
-def test_a_checkpoint_bakes_into_an_inference_object(digits, tmp_path):
+def test_a_checkpoint_bakes_into_an_inference_object(digits):
     folder, log = digits
-    code = tmp_path / "trained.o"
-    tenon("compile", "digits.onnx", "-o", code, "--checkpoint", "digits.checkpoint", cwd=folder)
-    program = build_program(EXAMPLES / "digits" / "classify.c", [code], tmp_path)
-    assert accuracy_of(execute(program, cwd=folder).stdout) == accuracy_of(log)
+    assert accuracy_of(execute(folder / "classify", cwd=folder).stdout) == accuracy_of(log)
 
 
 def test_flatc_and_the_runtime_read_each_others_checkpoints(digits, tmp_path):
@@ -93,7 +75,7 @@ def test_flatc_and_the_runtime_read_each_others_checkpoints(digits, tmp_path):
     path.write_bytes(rebuilt + bytes(-len(rebuilt) % 64) + data)
     for samples in folder.glob("*.bin"):
         shutil.copy(samples, tmp_path)
-    assert "step" not in execute(folder / "program", cwd=tmp_path).stdout
+    assert "step" not in execute(folder / "train", cwd=tmp_path).stdout
     assert path.read_bytes() == original
 
 
@@ -130,10 +112,8 @@ def test_the_loss_curve_follows_pytorchs(digits):
 
 
 def test_a_cell_learns_parity_through_time(tmp_path):
-    prepare("recurrent", tmp_path)
-    tenon("compile", "cell.json", "-o", "cell.o", "--grad", "state,@weights", cwd=tmp_path)
-    flags = ["--grad", "states,@weights", "--loss", "cross-entropy"]
-    tenon("compile", "head.json", "-o", "head.o", *flags, cwd=tmp_path)
-    log = execute(build_trainer("recurrent", list(tmp_path.glob("*.o")), tmp_path)).stdout
+    project = open_example("recurrent", tmp_path)
+    project.build()
+    log = project.run("train").stdout
     assert len(set(re.findall(r"length (\d+),", log))) > 4
     assert accuracy_of(log) == 100

@@ -1,7 +1,6 @@
 /* Runs the trained CNN as an ordinary model, with no tape and no checkpoint at run time.
  *
- *   tenon compile digits.onnx -o trained.o --checkpoint digits.checkpoint
- *   cc -I TENON/runtime/include classify.c trained.o -L TENON/build/lib -ltenon_runtime */
+ *   cmake -B build && cmake --build build && cd build && ./classify */
 #include "samples.h"
 #include "trained.h"
 

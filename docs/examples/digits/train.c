@@ -1,9 +1,8 @@
 /* Trains a small CNN on handwritten digits. `train STEP` stops after that step, and the next run
  * goes on from the checkpoint.
  *
- *   python prepare.py
- *   tenon compile digits.onnx -o digits.o --grad @weights --loss cross-entropy
- *   cc -I TENON/runtime/include train.c digits.o -L TENON/build/lib -ltenon_grad -ltenon_runtime */
+ *   cmake -B build && cmake --build build      (trains once; needs onnx and scikit-learn)
+ *   cd build && rm digits.checkpoint && ./train 100 && ./train */
 #include "digits.h"
 #include "samples.h"
 #include "tenon/grad.h"

@@ -1,7 +1,6 @@
 /* Calls model.json, which moves points for half a second and gives their polar coordinates.
  *
- *   tenon compile model.json -o model.o
- *   cc -I TENON/runtime/include main.c model.o TENON/build/lib/libtenon_runtime.a */
+ *   cmake -B build && cmake --build build && build/hello */
 #include "model.h"
 
 #include <stdio.h>

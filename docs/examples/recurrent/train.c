@@ -1,11 +1,7 @@
 /* Teaches a recurrent cell the parity of the bits that it has seen so far. The loop over time is
  * plain C, so each batch may have its own length, and the tape carries gradients back through it.
  *
- *   python prepare.py
- *   tenon compile cell.json -o cell.o --grad state,@weights
- *   tenon compile head.json -o head.o --grad states,@weights --loss cross-entropy
- *   cc -I TENON/runtime/include train.c cell.o head.o \
- *     -L TENON/build/lib -ltenon_grad -ltenon_runtime */
+ *   cmake -B build && cmake --build build && build/train */
 #include "cell.h"
 #include "head.h"
 #include "tenon/grad.h"

@@ -1,0 +1,139 @@
+# tenon_add_model(), which makes compiling a model a step of a build. docs/embedding.md is its manual.
+
+include_guard(GLOBAL)
+cmake_policy(VERSION 3.25)
+
+# Sets `result` to the triple that the project's own code is compiled for.
+function(_tenon_get_triple result)
+  if(TENON_TARGET)
+    set(${result} ${TENON_TARGET} PARENT_SCOPE)
+    return()
+  endif()
+  _tenon_get_machine_options(language options)
+  set(triple "${CMAKE_${language}_COMPILER_TARGET}")
+  if(NOT triple)
+    execute_process(COMMAND "${CMAKE_${language}_COMPILER}" ${options} -dumpmachine
+      OUTPUT_VARIABLE triple OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed ERROR_QUIET)
+    if(failed OR NOT triple MATCHES "^[A-Za-z0-9_.-]+$")
+      message(FATAL_ERROR "Tenon cannot tell what the ${language} compiler "
+        "\"${CMAKE_${language}_COMPILER}\" compiles for; set TENON_TARGET to its triple")
+    endif()
+  endif()
+
+  # GCC names the target that it was configured for, whatever the options make of it.
+  if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+    string(REGEX REPLACE "^x86_64-" "i686-" triple ${triple})
+    string(REGEX REPLACE "^riscv64-" "riscv32-" triple ${triple})
+  endif()
+  if("-mfloat-abi=hard" IN_LIST options)
+    string(REGEX REPLACE "eabi$" "eabihf" triple ${triple})
+  endif()
+  # GCC and Clang spell one system in different ways.
+  string(REGEX REPLACE "-(pc|unknown|redhat|suse)-linux" "-linux" triple ${triple})
+  string(REGEX REPLACE "-linux$" "-linux-gnu" triple ${triple})
+  set(${result} ${triple} PARENT_SCOPE)
+endfunction()
+
+# The language that stands for the project, and those of its flags that describe the machine.
+function(_tenon_get_machine_options language_result options_result)
+  if(CMAKE_C_COMPILER_LOADED)
+    set(language C)
+  elseif(CMAKE_CXX_COMPILER_LOADED)
+    set(language CXX)
+  else()
+    message(FATAL_ERROR "Tenon needs the language C or CXX; name one in project()")
+  endif()
+  get_directory_property(added COMPILE_OPTIONS)
+  separate_arguments(options NATIVE_COMMAND
+    "${CMAKE_${language}_COMPILER_ARG1} ${CMAKE_${language}_FLAGS}")
+  list(APPEND options ${added})
+  list(FILTER options INCLUDE REGEX "^(-m(32|64|cpu=.*|float-abi=.*)|--target=.*)$")
+  set(${language_result} ${language} PARENT_SCOPE)
+  set(${options_result} ${options} PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the compiler: a path, or a target of this build.
+function(_tenon_get_executable result)
+  get_property(own GLOBAL PROPERTY TENON_OWN_EXECUTABLE)
+  if(own AND NOT TENON_EXECUTABLE)
+    set(${result} "${own}" PARENT_SCOPE)
+    return()
+  endif()
+  find_program(TENON_EXECUTABLE tenon NO_CMAKE_FIND_ROOT_PATH DOC "The Tenon compiler")
+  if(NOT EXISTS "${TENON_EXECUTABLE}")
+    message(FATAL_ERROR "tenon_add_model needs the program `tenon`; put it on PATH, or set "
+      "TENON_EXECUTABLE to its full path")
+  endif()
+  set(${result} "${TENON_EXECUTABLE}" PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the last value of `flag` in the list `flags`, or to nothing.
+function(_tenon_get_flag result flags flag)
+  set(${result} "" PARENT_SCOPE)
+  if(";${flags}" MATCHES ".*;${flag}[;=]([^;]*)")
+    set(${result} "${CMAKE_MATCH_1}" PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(tenon_add_model target)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "MODEL;NAME" "FLAGS;DEPENDS")
+  if(NOT ARG_MODEL OR ARG_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "usage: tenon_add_model(TARGET MODEL file [NAME name] [FLAGS flag...] "
+      "[DEPENDS file...])")
+  endif()
+  if(NOT ARG_NAME)
+    string(MAKE_C_IDENTIFIER ${target} ARG_NAME)
+  endif()
+  cmake_path(ABSOLUTE_PATH ARG_MODEL NORMALIZE)
+  _tenon_get_executable(executable)
+
+  # Of two values for one flag the later counts, so FLAGS can override these.
+  _tenon_get_triple(triple)
+  set(flags --target ${triple})
+  _tenon_get_machine_options(language options)
+  if(triple MATCHES "^(arm|thumb|aarch64|riscv)" AND ";${options}" MATCHES ".*;-mcpu=([^;+]+)")
+    list(APPEND flags --cpu ${CMAKE_MATCH_1})
+  endif()
+  list(APPEND flags ${ARG_FLAGS})
+
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}.tenon")
+  set(stem "${folder}/${ARG_NAME}")
+  set(outputs "${stem}.o" "${stem}.h")
+  _tenon_get_flag(weights "${flags}" --weights)
+  if(weights STREQUAL "file")
+    list(APPEND outputs "${stem}.weights")
+  endif()
+  file(MAKE_DIRECTORY "${folder}")
+  # CMake's Makefiles add each depfile to the earlier ones that this file holds. A data file that
+  # has since been renamed would then make the model out of date for ever.
+  set(forget)
+  if(CMAKE_GENERATOR MATCHES "Makefiles")
+    set(forget COMMAND "${CMAKE_COMMAND}" -E rm -f
+      "${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/compiler_depend.internal")
+  endif()
+  add_custom_command(OUTPUT ${outputs}
+    ${forget}
+    COMMAND "${executable}" compile "${ARG_MODEL}" -o "${stem}.o" --depfile "${stem}.d"
+            --name ${ARG_NAME} ${flags}
+    DEPENDS "${executable}" "${ARG_MODEL}" ${ARG_DEPENDS}
+    DEPFILE "${stem}.d"
+    WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
+    COMMENT "Compiling the model ${ARG_NAME}"
+    COMMAND_EXPAND_LISTS VERBATIM)
+
+  add_library(${target} STATIC "${stem}.o")
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE ${language})
+  target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")
+  _tenon_get_flag(device "${flags}" --device)
+  if(TARGET Tenon::${device})
+    target_link_libraries(${target} PUBLIC Tenon::${device})
+  endif()
+  target_link_libraries(${target} PUBLIC Tenon::runtime)
+  # Some f64 functions are the C library's.
+  if(NOT WIN32)
+    target_link_libraries(${target} PRIVATE m)
+  endif()
+  if(weights STREQUAL "file")
+    set_target_properties(${target} PROPERTIES TENON_WEIGHTS_FILE "${stem}.weights")
+  endif()
+endfunction()
