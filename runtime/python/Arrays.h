@@ -1,0 +1,44 @@
+// Python's arrays as the runtime's views, and the reverse.
+#pragma once
+
+#include "tenon/tenon.h"
+
+#include <nanobind/nanobind.h>
+
+namespace tenon::python {
+
+namespace nb = nanobind;
+
+/// Call this once, before the rest.
+void importNumpy();
+
+nb::object getNumpyType(tenon_dtype dtype);
+
+enum class Access : uint8_t { Read, Write };
+
+/// Points `view` at the memory of `value`, which is to be the tensor `info`, and gives what keeps
+/// that memory alive. Only numbers and lists are converted to the type of `info`.
+nb::object borrowArray(nb::handle value, const tenon_tensor_info &info, Access access,
+                       tenon_tensor &view);
+
+/// A new NumPy array with the type and shape of `view`, which is pointed at it. A small one is
+/// aligned to TENON_ALIGNMENT only on demand.
+nb::object allocateArray(tenon_tensor &view, bool mustAlign);
+
+/// A read-only NumPy array of the memory of `view`, which keeps `owner` alive.
+nb::object wrapArray(const tenon_tensor &view, nb::handle owner);
+
+/// A new NumPy array with the elements of `view`.
+nb::object copyArray(const tenon_tensor &view);
+
+/// Raises an exception. `pattern` is that of PyErr_Format.
+template <typename... Arguments>
+[[noreturn]] void raise(PyObject *type, const char *pattern, Arguments... arguments) {
+  PyErr_Format(type, pattern, arguments...);
+  throw nb::python_error();
+}
+
+/// Raises the built-in exception that fits `status`.
+[[noreturn]] void raiseStatus(tenon_status status, const char *message);
+
+} // namespace tenon::python

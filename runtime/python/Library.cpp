@@ -1,0 +1,89 @@
+// Loads a library, and reads its descriptor for the Python side.
+#include "runtime/python/Library.h"
+
+#include <dlfcn.h>
+#include <span>
+#include <string>
+
+namespace tenon::python {
+namespace {
+
+/// A model's library leaves the runtime's functions to whoever loads it, and Python loaded this
+/// extension for itself alone. It stays so where possible: the process may have another Tenon.
+void shareRuntime() {
+  Dl_info self = {};
+  if (dladdr(reinterpret_cast<void *>(&shareRuntime), &self))
+    dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_GLOBAL);
+}
+
+nb::list toList(std::ranges::range auto items, auto convert) {
+  nb::list list;
+  for (const auto &item : items)
+    list.append(convert(item));
+  return list;
+}
+
+} // namespace
+
+Library::Library(const nb::bytes &path, const char *symbol, const nb::bytes &weightsPath) {
+  void *opened = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  if (!opened) { // It may have been linked to bind every symbol at once.
+    shareRuntime();
+    opened = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  }
+  if (!opened)
+    raise(PyExc_OSError, "%s", dlerror());
+  handle.reset(opened, dlclose);
+  module = static_cast<const tenon_module *>(dlsym(opened, symbol));
+  if (!tenon_module_name(module))
+    raise(PyExc_ValueError, "%s was not made by this version of Tenon; compile it again", symbol);
+  if (module->device)
+    shareRuntime();
+  if (!module->weights_header)
+    return;
+  if (tenon_status status = tenon_weights_open(&weights, module, weightsPath.c_str()))
+    raiseStatus(status, (std::string(weightsPath.c_str()) + ": " + weights.error).c_str());
+  module = weights.module;
+}
+
+const tenon_function &Library::getFunction(int32_t index) const {
+  if (index < 0 || index >= module->function_count)
+    raise(PyExc_ValueError, "module \"%s\" has no function %d", module->name, index);
+  return module->functions[index];
+}
+
+nb::tuple Library::describeFunction(int32_t index) const {
+  const tenon_function &function = getFunction(index);
+  std::span inputs(function.tensors, function.input_count);
+  std::span outputs(function.tensors + function.input_count, function.output_count);
+  return nb::make_tuple(toList(inputs, describeTensor), toList(outputs, describeTensor));
+}
+
+nb::object Library::describeGradient() const {
+  const tenon_gradient *gradient = module->gradient;
+  if (!gradient)
+    return nb::none();
+  const tenon_function &forward = getFunction(TENON_FUNCTION_FORWARD);
+  const tenon_function &backward = getFunction(TENON_FUNCTION_BACKWARD);
+  const tenon_tensor_info *info = forward.tensors + forward.input_count - gradient->parameter_count;
+  nb::list parameters;
+  for (int64_t offset : std::span(gradient->parameter_offsets, gradient->parameter_count)) {
+    const char *data = static_cast<const char *>(module->weights) + offset;
+    parameters.append(
+        wrapArray(tenon_tensor_view(data, info->dtype, info->rank, info->shape), nb::find(this)));
+    ++info;
+  }
+  std::span targets(gradient->targets, backward.output_count);
+  std::span sources(gradient->sources, backward.input_count - forward.input_count - 1);
+  return nb::make_tuple(parameters, toList(targets, std::identity()),
+                        toList(sources, std::identity()));
+}
+
+nb::tuple describeTensor(const tenon_tensor_info &info) {
+  nb::list shape = toList(std::span(info.shape, info.rank), [](int64_t extent) {
+    return extent < 0 ? nb::none() : nb::cast(extent);
+  });
+  return nb::make_tuple(info.name, getNumpyType(info.dtype), nb::tuple(shape), info.text);
+}
+
+} // namespace tenon::python

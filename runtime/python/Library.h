@@ -1,0 +1,37 @@
+// A compiled model in a shared library, with its weights.
+#pragma once
+
+#include "runtime/python/Arrays.h"
+
+#include "tenon/abi.h"
+
+#include <memory>
+
+namespace tenon::python {
+
+class Library {
+public:
+  /// `weightsPath` is read only if the module keeps its weights in a file.
+  Library(const nb::bytes &path, const char *symbol, const nb::bytes &weightsPath);
+  Library(const Library &) = delete;
+  ~Library() { tenon_weights_close(&weights); }
+
+  const tenon_module &getModule() const { return *module; }
+  const tenon_function &getFunction(int32_t index) const;
+
+  /// A function's inputs and its outputs, each as a list of (name, dtype, shape, text).
+  nb::tuple describeFunction(int32_t index) const;
+  /// The parameters' values, and the positions of the gradients' targets and the cotangents'
+  /// sources. None without gradients.
+  nb::object describeGradient() const;
+
+private:
+  std::shared_ptr<void> handle;
+  tenon_weights weights = {};
+  const tenon_module *module = nullptr;
+};
+
+/// (name, dtype, shape, text). A dynamic extent is None.
+nb::tuple describeTensor(const tenon_tensor_info &info);
+
+} // namespace tenon::python

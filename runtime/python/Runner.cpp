@@ -1,0 +1,171 @@
+// Matches arguments to inputs, lends each call a context, and runs it without the GIL.
+#include "runtime/python/Runner.h"
+
+#include "tenon/device.h"
+
+#include <map>
+#include <unistd.h>
+
+namespace tenon::python {
+namespace {
+
+/// Models that ask for the same number of threads share a pool, so that idle workers do not spin
+/// against busy ones. Pools are never destroyed: after a fork there are no workers to join.
+tenon_executor getExecutor(int32_t threads) {
+  if (threads == 1)
+    return {};
+  static std::map<std::pair<pid_t, int32_t>, tenon_thread_pool *> pools;
+  tenon_thread_pool *&pool = pools[{getpid(), threads}];
+  if (!pool)
+    if (tenon_status status = tenon_thread_pool_create(threads, nullptr, &pool))
+      raiseStatus(status, ("cannot start " + std::to_string(threads) + " threads").c_str());
+  return tenon_thread_pool_executor(pool);
+}
+
+nb::tuple makeTuple(int32_t size) {
+  auto tuple = nb::steal<nb::tuple>(PyTuple_New(size));
+  if (!tuple.is_valid())
+    throw nb::python_error();
+  return tuple;
+}
+
+[[noreturn]] void refuseArguments(const tenon_function &function, const nb::str &problem) {
+  std::string names;
+  for (int32_t index = 0; index < function.input_count; ++index)
+    names.append(index ? ", \"" : "\"").append(function.tensors[index].name).append("\"");
+  raise(PyExc_TypeError, "%U; the model takes %s", problem.ptr(),
+        names.empty() ? "no inputs" : names.c_str());
+}
+
+nb::tuple listOutputs(const tenon_function &function, nb::handle out) {
+  bool isSequence = nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out);
+  nb::tuple outputs = isSequence ? nb::tuple(out) : nb::make_tuple(out);
+  if (outputs.size() != size_t(function.output_count))
+    raise(PyExc_TypeError, "out must have an array for each of the model's %d outputs, but has %zu",
+          function.output_count, outputs.size());
+  return outputs;
+}
+
+} // namespace
+
+class Runner::Lease {
+public:
+  explicit Lease(Runner &runner) : runner(runner) {
+    if (runner.idle.empty()) {
+      context = runner.createContext();
+    } else {
+      context = std::move(runner.idle.back());
+      runner.idle.pop_back();
+    }
+  }
+  ~Lease() { runner.idle.push_back(std::move(context)); }
+
+  tenon_context *get() const { return context.get(); }
+  void check(tenon_status status) const {
+    if (status)
+      raiseStatus(status, context.error());
+  }
+
+private:
+  Runner &runner;
+  Context context;
+};
+
+Runner::Runner(const Library &library, int32_t threads, const char *wanted)
+    : library(library), variant(wanted) {
+  options.executor = getExecutor(threads);
+  variant = idle.emplace_back(createContext()).variant();
+  for (int32_t index = 0; index < library.getModule().function_count; ++index) {
+    const tenon_function &function = library.getFunction(index);
+    nb::dict &byName = positions.emplace_back();
+    // Of two with one name, the first is the model's own.
+    for (int32_t input = function.input_count - 1; input >= 0; --input)
+      byName[function.tensors[input].name] = input;
+  }
+}
+
+Context Runner::createContext() const {
+  ContextOptions chosen = options;
+  chosen.cpu_variant = variant.empty() ? nullptr : variant.c_str();
+  Context context;
+  if (tenon_status status = context.create(library.getModule(), chosen))
+    raiseStatus(status, library.getModule().device ? tenon_device_error() : nullptr);
+  return context;
+}
+
+nb::tuple Runner::bind(int32_t index, const nb::tuple &positional, const nb::dict &named) const {
+  const tenon_function &function = library.getFunction(index);
+  size_t count = function.input_count;
+  if (positional.size() == count && named.empty())
+    return positional;
+  if (positional.size() > count)
+    refuseArguments(function, nb::str("{} inputs are given").format(positional.size()));
+
+  nb::tuple inputs = makeTuple(function.input_count);
+  for (size_t position = 0; position < positional.size(); ++position)
+    PyTuple_SET_ITEM(inputs.ptr(), position, nb::object(positional[position]).release().ptr());
+  for (auto [name, value] : named) {
+    nb::object found = positions[index].get(name, nb::none());
+    if (found.is_none())
+      refuseArguments(function, nb::str("there is no input \"{}\"").format(name));
+    auto position = nb::cast<size_t>(found);
+    if (position < positional.size())
+      refuseArguments(function, nb::str("input \"{}\" is given twice").format(name));
+    PyTuple_SET_ITEM(inputs.ptr(), position, value.inc_ref().ptr());
+  }
+  for (size_t position = 0; position < count; ++position)
+    if (!PyTuple_GET_ITEM(inputs.ptr(), position))
+      refuseArguments(function,
+                      nb::str("input \"{}\" is missing").format(function.tensors[position].name));
+  return inputs;
+}
+
+nb::object Runner::call(const nb::args &positional, const nb::kwargs &named) {
+  // The dictionary is this call's own. If the model has an input called "out", that is meant.
+  nb::object out = nb::none();
+  if (!named.empty() && !positions[0].contains("out") && named.contains("out")) {
+    out = named["out"];
+    nb::del(named["out"]);
+  }
+  nb::tuple outputs = run(TENON_FUNCTION_MODEL, bind(TENON_FUNCTION_MODEL, positional, named), out);
+  return outputs.size() == 1 ? nb::object(outputs[0]) : std::move(outputs);
+}
+
+nb::tuple Runner::run(int32_t index, const nb::tuple &inputs, nb::handle out) {
+  const tenon_function &function = library.getFunction(index);
+  int32_t inputCount = function.input_count, outputCount = function.output_count;
+  if (inputs.size() != size_t(inputCount))
+    refuseArguments(function, nb::str("{} inputs are given").format(inputs.size()));
+  auto views = std::make_unique_for_overwrite<tenon_tensor[]>(inputCount + outputCount);
+  tenon_tensor *results = views.get() + inputCount;
+  std::vector<nb::object> owners(inputCount + outputCount);
+  auto borrow = [&](int32_t position, nb::handle value, Access access) {
+    owners[position] = borrowArray(value, function.tensors[position], access, views[position]);
+  };
+  for (int32_t input = 0; input < inputCount; ++input)
+    borrow(input, inputs[input], Access::Read);
+  nb::tuple outputs = out.is_none() ? makeTuple(outputCount) : listOutputs(function, out);
+  for (int32_t output = 0; output < outputCount && !out.is_none(); ++output)
+    borrow(inputCount + output, outputs[output], Access::Write);
+
+  Lease context(*this);
+  if (out.is_none()) {
+    context.check(
+        tenon_infer_function(context.get(), index, views.get(), inputCount, results, outputCount));
+    for (int32_t output = 0; output < outputCount; ++output) {
+      bool isSaved = index == TENON_FUNCTION_FORWARD && output == outputCount - 1;
+      PyTuple_SET_ITEM(outputs.ptr(), output,
+                       allocateArray(results[output], isSaved).release().ptr());
+    }
+  }
+  tenon_status status = TENON_OK;
+  {
+    nb::gil_scoped_release unlocked;
+    status =
+        tenon_call_function(context.get(), index, views.get(), inputCount, results, outputCount);
+  }
+  context.check(status);
+  return outputs;
+}
+
+} // namespace tenon::python

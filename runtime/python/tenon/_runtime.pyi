@@ -1,0 +1,32 @@
+"""The extension module that Bindings.cpp defines."""
+
+from typing import Any
+
+import numpy as np
+
+VERSION: str
+
+_Tensor = tuple[str, np.dtype[Any], tuple[int | None, ...], str]
+
+class Library:
+    def __init__(self, path: bytes, symbol: str, weights_path: bytes) -> None: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def variants(self) -> list[str]: ...
+    def describe_function(self, function: int) -> tuple[list[_Tensor], list[_Tensor]]: ...
+    def describe_gradient(self) -> tuple[list[np.ndarray], list[int], list[int]] | None: ...
+
+class Runner:
+    def __init__(self, library: Library, threads: int, variant: str) -> None: ...
+    def __call__(self, /, *inputs: object, out: object = None, **named: object) -> Any:
+        """Gives the output, or a tuple if there are several."""
+
+    @property
+    def variant(self) -> str: ...
+    def _bind(
+        self, function: int, positional: tuple[object, ...], named: dict[str, object]
+    ) -> tuple[object, ...]: ...
+    def _run(
+        self, function: int, inputs: tuple[object, ...], out: object = None
+    ) -> tuple[np.ndarray, ...]: ...
