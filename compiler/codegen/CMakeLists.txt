@@ -32,3 +32,27 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   cpu/WinogradKernel.cpp
   program/Lowering.cpp
   program/Program.cpp)
+
+set(generated)
+tenon_tablegen(generated gpu/ShaderOps.td gpu/ShaderDialect.h.inc -gen-dialect-decls)
+tenon_tablegen(generated gpu/ShaderOps.td gpu/ShaderDialect.cpp.inc -gen-dialect-defs)
+tenon_tablegen(generated gpu/ShaderOps.td gpu/ShaderOps.h.inc -gen-op-decls)
+tenon_tablegen(generated gpu/ShaderOps.td gpu/ShaderOps.cpp.inc -gen-op-defs)
+file(MAKE_DIRECTORY ${TENON_GENERATED_DIR}/compiler/codegen/gpu)
+
+tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
+  ${generated}
+  gpu/Accesses.cpp
+  gpu/Nests.cpp
+  gpu/OpenCl.cpp
+  gpu/Printer.cpp
+  gpu/Reductions.cpp
+  gpu/Scatter.cpp
+  gpu/Scope.cpp
+  gpu/ShaderBuilder.cpp
+  gpu/ShaderOps.cpp
+  gpu/Shaders.cpp
+  gpu/Tiles.cpp
+  gpu/Tiling.cpp
+  gpu/Wgsl.cpp
+  gpu/WgslLibrary.cpp)

@@ -11,8 +11,16 @@ enum class Device : uint8_t { Cpu, OpenCl, WebGpu };
 constexpr llvm::StringRef deviceNames[] = {"cpu", "opencl", "webgpu"};
 inline llvm::StringRef getName(Device device) { return deviceNames[unsigned(device)]; }
 
+/// The most elements that a GPU indexes in 32 bits, which leaves room for threads past the end.
+constexpr int64_t maxNarrowCount = INT32_MAX - (1 << 22);
+
 /// The attribute of a module that names its device. One for a CPU has none.
 constexpr llvm::StringLiteral deviceAttribute = "tenon.device";
+
+inline void setDevice(mlir::ModuleOp module, Device device) {
+  if (device != Device::Cpu)
+    module->setAttr(deviceAttribute, mlir::StringAttr::get(module.getContext(), getName(device)));
+}
 
 /// The device of the module that `op` is, or is in.
 inline Device getDevice(mlir::Operation *op) {

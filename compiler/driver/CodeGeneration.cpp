@@ -3,6 +3,7 @@
 #include "compiler/driver/CodeGeneration.h"
 
 #include "compiler/codegen/Kernels.h"
+#include "compiler/codegen/gpu/Shaders.h"
 #include "compiler/emit/Abi.h"
 #include "compiler/emit/Backend.h"
 #include "compiler/emit/Files.h"
@@ -19,6 +20,11 @@ namespace {
 /// A shard has a fixed cost, and any more than one have that of starting the linker.
 constexpr size_t kernelsPerShard = 4, minKernelsToShard = 10, maxShards = 64;
 
+/// How many kernel variants become machine code.
+size_t countJobs(const Model &model) {
+  return model.shaders ? 0 : model.kernels.size() * model.targets.size();
+}
+
 struct Shard {
   /// Holds every `count`-th kernel variant, from `number` on.
   size_t number = 0, count = 1;
@@ -26,7 +32,7 @@ struct Shard {
   template <typename Visit>
   void forEachKernel(const Model &model, Visit visit) const {
     size_t variants = model.targets.size();
-    for (size_t job = number; job < model.kernels.size() * variants; job += count)
+    for (size_t job = number; job < countJobs(model); job += count)
       visit(model.kernels[job / variants], model.targets[job % variants],
             model.getKernelSymbol(job / variants, job % variants));
   }
@@ -87,7 +93,7 @@ llvm::Error writeObject(const Model &model, const PipelineOptions &options, Stri
   llvm::Expected<TemporaryFile> weights = TemporaryFile::create("bin");
   if (!weights)
     return weights.takeError();
-  size_t jobs = model.kernels.size() * model.targets.size();
+  size_t jobs = countJobs(model);
   // Only ELF has a linker that merges objects into an object.
   if (jobs < minKernelsToShard || !model.targets[0].triple.isOSBinFormatELF())
     return writeShard(model, Shard(), weights->getPath(), path);
@@ -116,6 +122,16 @@ llvm::Error writeObject(const Model &model, const PipelineOptions &options, Stri
 }
 
 llvm::Error printCode(const Model &model, CodeForm form, llvm::raw_ostream &stream) {
+  if (form == CodeForm::Source) {
+    gpu::Sources sources = gpu::printSources(*model.shaders);
+    stream << sources.prelude << llvm::join(sources.kernels, "\n");
+    return llvm::Error::success();
+  }
+  if (form == CodeForm::Loops && model.shaders) {
+    for (const gpu::Shader &shader : model.shaders->shaders)
+      stream << shader.function.get() << '\n';
+    return llvm::Error::success();
+  }
   if (form == CodeForm::Loops) {
     emitLoops(model, Shard())->print(stream);
     stream << '\n';

@@ -8,7 +8,7 @@ namespace tenon {
 
 llvm::Error writeObject(const Model &model, const PipelineOptions &options, StringRef path);
 
-enum class CodeForm : uint8_t { Loops, LlvmIr, Assembly };
+enum class CodeForm : uint8_t { Loops, Source, LlvmIr, Assembly };
 llvm::Error printCode(const Model &model, CodeForm form, llvm::raw_ostream &stream);
 
 } // namespace tenon

@@ -1,19 +1,21 @@
 // The order of the passes, and the stages that one can stop after.
 #include "compiler/driver/Pipeline.h"
 
+#include "compiler/codegen/gpu/Shaders.h"
 #include "compiler/driver/CodeGeneration.h"
 #include "compiler/emit/Backend.h"
 #include "compiler/emit/Metadata.h"
 #include "compiler/transforms/Passes.h"
+#include "compiler/transforms/gpu/Prepare.h"
 
 #include "mlir/Pass/PassManager.h"
 
 namespace tenon {
 namespace {
 
-enum Stage : uint8_t { Import, Simplify, Layout, Fuse, Plan, Loops, LlvmIr, Assembly };
-constexpr StringRef stageNames[] = {"import", "simplify", "layout", "fuse",
-                                    "plan",   "loops",    "llvm",   "asm"};
+enum Stage : uint8_t { Import, Simplify, Layout, Fuse, Plan, Loops, Source, LlvmIr, Assembly };
+constexpr StringRef stageNames[] = {"import", "simplify", "layout", "fuse", "plan",
+                                    "loops",  "source",   "llvm",   "asm"};
 
 void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &options) {
   bool optimize = options.optimize;
@@ -27,6 +29,10 @@ void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &op
     if (optimize) {
       passes.addPass(createPropagateTransposes());
       passes.addPass(createSimplify());
+    }
+    if (options.device != Device::Cpu) {
+      passes.addPass(createPrepareForGpu());
+      break;
     }
     if (optimize && options.allowsWinograd)
       passes.addPass(createApplyWinograd());
@@ -87,6 +93,13 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
   llvm::Expected<std::vector<Target>> targets = getTargets(options.triple, options.cpus);
   if (!targets)
     return targets.takeError();
+  bool isGpu = options.device != Device::Cpu;
+  if (isGpu) {
+    *targets = {getBaselineTarget(targets->front().triple)};
+    targets->front().name = getName(options.device);
+    targets->front().requiredFeatures = {};
+  }
+  setDevice(module, options.device);
   for (Target &target : *targets)
     if (options.vectorBytes)
       target.vectorBytes = options.vectorBytes;
@@ -99,7 +112,11 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
     return error;
   if (llvm::Error error = transform(module, options, Plan))
     return error;
-  return Model(module, std::move(interface), std::move(*targets), allowsInPlace);
+  // Shaders may add to the arena, so they come first.
+  auto shaders = isGpu ? std::make_shared<gpu::ShaderPlan>(gpu::planShaders(module)) : nullptr;
+  Model model(module, std::move(interface), std::move(*targets), allowsInPlace);
+  model.shaders = std::move(shaders);
+  return model;
 }
 
 } // namespace
@@ -134,10 +151,14 @@ ArrayRef<StringRef> getStageNames() { return stageNames; }
 llvm::Error printStage(ModuleOp module, const PipelineOptions &options, StringRef name,
                        llvm::raw_ostream &stream) {
   auto stage = Stage(llvm::find(stageNames, name) - stageNames);
+  if (stage == Source && options.device == Device::Cpu)
+    return llvm::createStringError("only a GPU's kernels have a source; add --device, or use "
+                                   "--emit loops");
   if (stage > Plan) {
     llvm::Expected<Model> model = schedule(module, options);
     return model ? printCode(*model, CodeForm(stage - Loops), stream) : model.takeError();
   }
+  setDevice(module, options.device);
   if (stage > Import)
     if (llvm::Error error = addGradient(module, options).takeError())
       return error;

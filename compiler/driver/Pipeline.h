@@ -1,6 +1,7 @@
 // The stages from an imported graph to an object file.
 #pragma once
 
+#include "compiler/dialect/Device.h"
 #include "compiler/emit/Interface.h"
 
 #include "llvm/Support/Error.h"
@@ -11,6 +12,8 @@ struct PipelineOptions {
   std::string name = "model"; ///< a C identifier: the prefix of the object's symbols
   std::string triple;         ///< empty for the host
   std::vector<std::string> cpus = {"portable"};
+  /// With a GPU, the triple is that of its host, and `cpus` do not matter.
+  Device device = Device::Cpu;
   bool optimize = true;
   /// Without it every convolution is a plain sum of products.
   bool allowsWinograd = true;

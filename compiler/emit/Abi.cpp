@@ -2,7 +2,7 @@
 #include "compiler/emit/Abi.h"
 
 #include "compiler/emit/Calls.h"
-#include "compiler/emit/HostBuilder.h"
+#include "compiler/emit/Dispatches.h"
 #include "compiler/emit/Metadata.h"
 
 #include "tenon/abi.h"
@@ -139,8 +139,7 @@ private:
         {integer(TENON_ABI_VERSION), integer(int64_t(functions.size())),
          integer(int64_t(variants.size())), integer(int64_t(bytes.size())), string(interface.name),
          array(functions), array(variants), metadata, emitGradient(), weights, emitWeightsHeader(),
-         types.getInt64(model.weights.getSize()),
-         /*device=*/llvm::ConstantPointerNull::get(types.getPtrTy())});
+         types.getInt64(model.weights.getSize()), emitDeviceProgram(module, model)});
     return new llvm::GlobalVariable(module, descriptor->getType(), /*isConstant=*/true,
                                     llvm::GlobalValue::ExternalLinkage, descriptor,
                                     interface.name + "_module");

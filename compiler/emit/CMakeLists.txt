@@ -11,9 +11,10 @@ set(generated)
 tenon_flatbuffer(generated module --gen-object-api)
 add_library(tenon_metadata INTERFACE ${generated})
 
-tenon_library(tenon_emit PCH lowering LINK tenon_codegen tenon_metadata tenon_transforms SOURCES
+tenon_library(tenon_emit PCH lowering LINK tenon_gpu tenon_metadata tenon_transforms SOURCES
   Abi.cpp
   Calls.cpp
+  Dispatches.cpp
   HostBuilder.cpp
   Interface.cpp
   Metadata.cpp

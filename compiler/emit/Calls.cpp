@@ -3,7 +3,7 @@
 
 #include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/cpu/KernelFrame.h"
-#include "compiler/emit/HostBuilder.h"
+#include "compiler/emit/Dispatches.h"
 #include "compiler/emit/Recording.h"
 #include "compiler/transforms/memory/Arena.h"
 
@@ -62,7 +62,7 @@ Ports getPorts(const Entry &entry) {
       continue;
     }
     ports[value] = {next, savedSize};
-    savedSize += getAllocatedSize(typeOf(value));
+    savedSize += getAllocatedSize(typeOf(value), function);
   }
   return ports;
 }
@@ -116,7 +116,7 @@ public:
     workspace = loadField(Workspace);
     for (Operation *step : steps)
       llvm::TypeSwitch<Operation *>(step)
-          .Case([&](LaunchOp launch) { emitLaunch(launch); })
+          .Case([&](LaunchOp launch) { model.shaders ? emitOnDevice(launch) : emitLaunch(launch); })
           .Case([&](IfOp branch) { emitIf(branch); })
           .Case([&](LoopOp loop) { emitLoop(loop); })
           .Case([&](RequireOp check) { emitRequirement(builder, check, loadField(Fault)); });
@@ -132,7 +132,7 @@ private:
   }
 
   void emitIf(IfOp branch) {
-    llvm::Value *flag = builder.CreateLoad(builder.getInt8Ty(), getBase(branch.getCondition()));
+    llvm::Value *flag = readScalar(branch.getCondition(), builder.getInt8Ty());
     llvm::BasicBlock *arms[] = {createBlock(), createBlock()}, *after = createBlock();
     builder.CreateCondBr(builder.CreateIsNotNull(flag), arms[0], arms[1]);
     for (auto [arm, region] : llvm::zip(arms, branch->getRegions())) {
@@ -182,6 +182,18 @@ private:
     return builder.CreatePtrAdd(workspace, builder.emitStart(buffer.getDefiningOp<BufferOp>()));
   }
 
+  Binding getBinding(Value buffer) {
+    auto port = ports.find(buffer);
+    return emitBinding(builder, model, buffer, port == ports.end() ? nullptr : &port->second);
+  }
+
+  /// What a buffer starts with, whichever device holds it.
+  llvm::Value *readScalar(Value buffer, llvm::Type *type) {
+    if (model.shaders)
+      return emitDeviceRead(builder, workspace, getBinding(buffer), type);
+    return builder.CreateLoad(type, getBase(buffer));
+  }
+
   llvm::Value *getKernel(unsigned number) {
     if (!globals.kernelTable)
       return module.getFunction(model.getKernelSymbol(number, 0));
@@ -191,19 +203,32 @@ private:
     return builder.CreateLoad(pointer, builder.CreateGEP(pointer, globals.kernelTable, position));
   }
 
+  void setParameters(LaunchOp launch) {
+    if (mlir::DictionaryAttr parameters = launch.getParametersAttr())
+      for (mlir::NamedAttribute parameter : parameters) {
+        llvm::Value *value = builder.emit(cast<ExprsAttr>(parameter.getValue()).getValue()[0]);
+        builder.CreateStore(value, getSymbolCell(parameter.getName()));
+      }
+  }
+
+  /// The workspace is then the runtime's tenon_dispatcher.
+  void emitOnDevice(LaunchOp launch) {
+    setParameters(launch);
+    emitDispatches(builder, model, launch, workspace,
+                   [&](Value buffer) { return getBinding(buffer); });
+    emitRecording(builder, model, launch, loadField(Recorder), symbols);
+  }
+
   void emitLaunch(LaunchOp launch) {
     for (auto [slot, buffer, offset] : llvm::enumerate(launch.getBuffers(), launch.getOffsets())) {
       llvm::Value *base = getBase(buffer);
       llvm::Value *bytes = builder.emit(offset * getByteSize(elementTypeOf(buffer)));
       builder.CreateStore(builder.CreatePtrAdd(base, bytes), getCell(FirstSlotCell + slot));
     }
+    setParameters(launch);
     FuncOp source = model.getKernel(launch);
     Expr cycles = estimateCycles(source);
     if (mlir::DictionaryAttr parameters = launch.getParametersAttr()) {
-      for (mlir::NamedAttribute parameter : parameters) {
-        llvm::Value *value = builder.emit(cast<ExprsAttr>(parameter.getValue()).getValue()[0]);
-        builder.CreateStore(value, getSymbolCell(parameter.getName()));
-      }
       cycles = cycles.substitute(
           [&](const Atom &atom) { return parameters.getAs<ExprsAttr>(atom.name).getValue()[0]; });
     }
@@ -265,6 +290,8 @@ void emitBlock(HostBuilder &caller, mlir::Block &block, llvm::Value *symbols, co
 } // namespace
 
 llvm::Constant *declareKernels(llvm::Module &module, const Model &model) {
+  if (model.shaders)
+    return nullptr;
   llvm::IRBuilder<> builder(module.getContext());
   SmallVector<llvm::Constant *> entries;
   for (unsigned kernel : llvm::seq(model.kernels.size()))

@@ -2,14 +2,16 @@
 #include "compiler/emit/Model.h"
 
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Device.h"
 #include "compiler/emit/WeightsFile.h"
 #include "compiler/transforms/memory/Arena.h"
 
-#include "tenon/abi.h"
+#include "tenon/device_abi.h"
 
 namespace tenon {
 
-Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters) {
+Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters)
+    : minAlignment(isOnGpu(module) ? TENON_DEVICE_ALIGNMENT : 1) {
   for (const HostTensor &parameter : parameters)
     add(parameter);
   for (FuncOp function : module.getOps<FuncOp>())
@@ -22,7 +24,8 @@ Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters) {
 
 int64_t Weights::add(const HostTensor &tensor) {
   uint64_t bytes = tensor.getBytes().size();
-  auto offset = int64_t(llvm::alignTo(size, std::clamp<uint64_t>(llvm::bit_ceil(bytes), 1, 64)));
+  uint64_t alignment = std::max(std::min<uint64_t>(llvm::bit_ceil(bytes), 64), minAlignment);
+  auto offset = int64_t(llvm::alignTo(size, alignment));
   size = offset + int64_t(bytes);
   tensors.emplace_back(tensor, offset);
   return offset;

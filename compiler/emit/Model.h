@@ -9,6 +9,10 @@
 
 namespace tenon {
 
+namespace gpu {
+struct ShaderPlan;
+} // namespace gpu
+
 /// The constants that launches read, and the model's values of parameters, as one run of bytes.
 class Weights {
 public:
@@ -25,6 +29,8 @@ private:
   std::vector<std::pair<HostTensor, int64_t>> tensors;
   llvm::DenseMap<mlir::Attribute, int64_t> offsets;
   int64_t size = 0;
+  /// A GPU binds each tensor on its own.
+  uint64_t minAlignment = 1;
 };
 
 /// Whether each result of a function as imported comes from its arguments element by element, so
@@ -65,6 +71,8 @@ struct Model {
   std::vector<std::string> symbols;
   std::vector<Target> targets;
   std::vector<FuncOp> kernels;
+  /// For a GPU, what runs in place of the kernels. The one target is then the host.
+  std::shared_ptr<const gpu::ShaderPlan> shaders;
   Weights weights;
   /// The tenon_weights_header of the file that holds the weights, unless the object does.
   std::optional<std::array<uint64_t, 8>> weightsHeader;

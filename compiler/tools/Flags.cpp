@@ -102,6 +102,15 @@ Error applyCpu(Options &options, StringRef value) {
   return Error::success();
 }
 
+Error applyDevice(Options &options, StringRef value) {
+  const auto *found = llvm::find(deviceNames, value);
+  if (found == std::end(deviceNames))
+    return makeError("the devices are {0}{1}", llvm::join(ArrayRef(deviceNames), ", "),
+                     suggest(value, ArrayRef(deviceNames)));
+  options.pipeline.device = Device(found - deviceNames);
+  return Error::success();
+}
+
 Error applyName(Options &options, StringRef value) {
   if (!isValidModelName(value))
     return makeError("expected a C identifier other than \"tenon\", such as {0}",
@@ -209,6 +218,8 @@ constexpr Flag flags[] = {
 
     {"--target", "TRIPLE", compiling, "Compile for another system, such as aarch64-linux-gnu",
      always<[](Options &o, StringRef value) { o.pipeline.triple = value; }>, true},
+    {"--device", "KIND", compiling, "cpu (default), or a GPU through opencl or webgpu", applyDevice,
+     true},
     {"--cpu", "CPU,...", compiling,
      "portable, native or LLVM's names; one variant each\n"
      "(default: native to execute, and otherwise portable)",

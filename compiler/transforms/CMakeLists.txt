@@ -16,6 +16,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp
   fusion/FusionRules.cpp
+  gpu/Prepare.cpp
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp
   memory/PlanMemory.cpp

@@ -1,7 +1,7 @@
 // Vector code for the leaves and functions of a scalar program.
 #include "compiler/codegen/cpu/NodeEmitter.h"
 
-#include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/codegen/ScalarConstants.h"
 #include "compiler/codegen/cpu/LoopSchedule.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -77,15 +77,9 @@ Value NodeEmitter::emitUncached(const Node &node) {
 }
 
 Value NodeEmitter::emitConstant(ElementType type, uint64_t bits, unsigned count) {
-  mlir::Type scalar = getRegisterType(builder.getContext(), type);
-  mlir::Attribute value;
-  if (isFloat(type))
-    value = builder.getFloatAttr(scalar, llvm::bit_cast<double>(bits));
-  else
-    value =
-        builder.getIntegerAttr(scalar, llvm::APInt(64, bits).trunc(scalar.getIntOrFloatBitWidth()));
+  mlir::TypedAttr value = getRegisterConstant(builder.getContext(), type, bits);
   return arith::ConstantOp::create(
-      builder, mlir::DenseElementsAttr::get(mlir::VectorType::get(count, scalar), value));
+      builder, mlir::DenseElementsAttr::get(mlir::VectorType::get(count, value.getType()), value));
 }
 
 Value NodeEmitter::emitIndex(const Node &node) {

@@ -1,7 +1,7 @@
 // Vector code for reductions. One whose result varies across the lanes of an open vector loop runs
 // in each lane on its own. Any other has vectors along its own innermost loop, and combines their
 // lanes at the end.
-#include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/codegen/ScalarConstants.h"
 #include "compiler/codegen/cpu/LoopCost.h"
 #include "compiler/codegen/cpu/NodeEmitter.h"
 
@@ -13,18 +13,7 @@ namespace tenon {
 using Values = LoopBuilder::Values;
 
 Value NodeEmitter::getIdentity(Function function, ElementType type, unsigned count) {
-  if (isFloat(type)) {
-    double value = function == Function::Min   ? HUGE_VAL
-                   : function == Function::Max ? -HUGE_VAL
-                                               : function == Function::Mul;
-    return emitConstant(type, llvm::bit_cast<uint64_t>(value), count);
-  }
-  uint64_t lowest = isSigned(type) ? uint64_t(1) << (getByteSize(type) * 8 - 1) : 0;
-  return emitConstant(type,
-                      function == Function::Min   ? ~lowest
-                      : function == Function::Max ? lowest
-                                                  : function == Function::Mul,
-                      count);
+  return emitConstant(type, getIdentityBits(function, type), count);
 }
 
 Value NodeEmitter::multiplyAdd(ElementType type, Value a, Value b, Value sum) {

@@ -1,0 +1,110 @@
+// A kernel on its way to shaders: the memory that it touches, and the tasks that do its work.
+#pragma once
+
+#include "compiler/codegen/program/Program.h"
+#include "compiler/dialect/Device.h"
+
+#include <functional>
+
+namespace tenon::gpu {
+
+/// The most that every WebGPU device, and every common OpenCL one, runs in a workgroup.
+constexpr int64_t groupThreads = 256;
+/// The widest access, and the alignment that the offsets of slots are analysed for.
+constexpr int64_t vectorBytes = 16;
+/// Roughly what keeps a large GPU busy. Smaller ones lose little to plans that assume it.
+constexpr int64_t processorCount = 132, residentThreads = processorCount * 1024;
+
+/// The loop indices of the emitters, above those of gathers.
+enum IndexId : uint8_t { StepId = 60, LaneId, GroupId, ThreadId };
+
+/// Where the elements of an argument, a result or some scratch are.
+struct Slot {
+  ElementType type;
+  /// A position in `Kernel::memories`.
+  int64_t memory;
+  /// In elements, from the start of that memory.
+  Expr offset;
+};
+
+/// One tensor that the device binds.
+struct Memory {
+  bool isMutable;
+  Expr bytes;
+  int64_t estimatedBytes = 0;
+};
+
+class Scope;
+
+/// The work of some workgroups.
+struct Task {
+  Expr groups;
+  /// What each of their threads does.
+  std::function<void(Scope &scope, const Expr &group, const Expr &thread)> emit;
+  SmallVector<unsigned> slots;
+  int64_t threads = groupThreads;
+};
+
+/// Tasks that do not depend on one another, and so can share a dispatch. Its workgroups go through
+/// all of them `rounds` times, a part of each at a time, which may give a task a few too many.
+struct Phase {
+  std::vector<Task> tasks;
+  Expr rounds = 1;
+  /// 1, or 0 for the dimensions that another phase serves in its place.
+  Expr runs = 1;
+};
+
+struct Kernel {
+  FuncOp function;
+  Device device;
+  /// The last is the scratch, which only this kernel's own phases share.
+  SmallVector<Memory> memories;
+  /// The arguments, the results, and then whatever tasks add.
+  SmallVector<Slot> slots;
+  /// How many memories a shader can have.
+  size_t maxBindings;
+  Program program;
+  std::vector<Phase> phases;
+
+  /// A new slot in the scratch.
+  unsigned addScratch(ElementType type, const Expr &count);
+  /// The memories of some slots, in order and once each.
+  SmallVector<int64_t> getMemories(ArrayRef<unsigned> someSlots) const;
+};
+
+/// Loops, outermost first, around stores that need no order.
+struct Nest {
+  SmallVector<Loop> loops;
+  SmallVector<Store> stores;
+};
+
+//===--- Nests.cpp ---===//
+
+Expr countIterations(ArrayRef<Loop> loops);
+/// What cost models take a size to be.
+int64_t estimate(const Expr &size);
+SmallVector<const Node *> getValues(ArrayRef<Store> stores);
+SmallVector<unsigned> getSlots(ArrayRef<const Node *> roots);
+SmallVector<unsigned> getSlots(ArrayRef<Store> stores);
+/// Makes `loop` take `factor` iterations at a time, leaving out any rest, and gives the
+/// substitution for each of them.
+std::vector<Substitution> unroll(Loop &loop, int64_t factor);
+/// Unrolls the innermost loop by `factor`, if that turns the nest's stores into vectors.
+bool vectorize(Kernel &kernel, Nest &nest, int64_t factor);
+/// Adds the phases of a kernel that has neither a scatter nor a tiled contraction.
+void addNests(Kernel &kernel);
+/// A task with a thread for each iteration, or for a few.
+Task getElementwiseTask(Kernel &kernel, Nest nest);
+
+//===--- The other kinds of task ---===//
+
+/// Whether the node is a reduction that has loops.
+inline bool isLongReduction(const Node *node) {
+  return node->kind == Node::Reduce && !node->loops.empty();
+}
+/// The task of a nest with such reductions. Any work that must come first is added as phases.
+Task getReductionTask(Kernel &kernel, Nest nest);
+void addScatter(Kernel &kernel, ScatterOp scatter);
+void addTiles(Kernel &kernel, Operation *contraction);
+
+} // namespace tenon::gpu

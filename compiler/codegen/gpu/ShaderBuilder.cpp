@@ -1,0 +1,191 @@
+// Shaders are scalar MLIR, so the bodies of functions are the ones that the CPU has.
+#include "compiler/codegen/gpu/ShaderBuilder.h"
+
+#include "compiler/codegen/ScalarConstants.h"
+#include "compiler/codegen/gpu/ShaderOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Transforms/CSE.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+namespace tenon::gpu {
+
+namespace arith = mlir::arith;
+namespace scf = mlir::scf;
+
+/// What the bodies of functions may assume. WGSL leaves the rounding of its f16 packing open.
+static Target describe(Device device) {
+  bool isOpenCl = device == Device::OpenCl;
+  return {.triple = llvm::Triple(isOpenCl ? "spirv64" : "spirv"),
+          .hasFma = true,
+          .hasRounding = true,
+          .hasHalfConversion = isOpenCl};
+}
+
+ShaderBuilder::ShaderBuilder(const Kernel &kernel, unsigned indexBits)
+    : ImplicitLocOpBuilder(mlir::UnknownLoc::get(kernel.function->getContext()),
+                           kernel.function->getContext()),
+      kernel(kernel), indexType(getIntegerType(indexBits)), target(describe(kernel.device)),
+      shader{.indexBits = indexBits} {
+  shader.function = FuncOp::create(getLoc(), "shader", getFunctionType({}, {}));
+  setInsertionPointToStart(shader.function->addEntryBlock());
+  setInsertionPoint(mlir::func::ReturnOp::create(*this));
+}
+
+Shader ShaderBuilder::finish(int64_t threads) {
+  FuncOp function = *shader.function;
+  mlir::IRRewriter rewriter(getContext());
+  mlir::DominanceInfo dominance;
+  mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
+  (void)mlir::runRegionDCE(rewriter, function->getRegions());
+
+  // WebGPU takes a shader's bindings to be those that it uses, so only those get numbers.
+  auto bind = [&](auto access) {
+    if (access.getMemory() == sharedMemory)
+      return;
+    if (!llvm::is_contained(memories, access.getMemory())) {
+      memories.push_back(access.getMemory());
+      shader.isMutable.push_back(kernel.memories[access.getMemory()].isMutable);
+    }
+    access.setMemory(llvm::find(memories, access.getMemory()) - memories.begin());
+  };
+  function.walk([&](Operation *op) {
+    llvm::TypeSwitch<Operation *>(op).Case<FetchOp, LoadOp, StoreOp>(bind);
+    shader.canFault |= isa<FaultOp>(op);
+    shader.usesDoubles |= llvm::is_contained(op->getResultTypes(), getF64Type());
+  });
+  shader.parameterCount = parameters.size();
+  shader.threads = threads;
+  return std::move(shader);
+}
+
+//===--- Scalars ---===//
+
+Value ShaderBuilder::getIndex(int64_t value) {
+  llvm::APInt bits = llvm::APInt(64, value).trunc(indexType.getWidth());
+  return arith::ConstantOp::create(*this, getIntegerAttr(indexType, bits));
+}
+
+Value ShaderBuilder::getGroup() { return GroupOp::create(*this, indexType); }
+
+Value ShaderBuilder::getThread() { return ThreadOp::create(*this, indexType); }
+
+Value ShaderBuilder::getParameter(const Expr &value) {
+  size_t position = llvm::find(parameters, value) - parameters.begin();
+  if (position == parameters.size())
+    parameters.push_back(value);
+  return ParameterOp::create(*this, indexType, position);
+}
+
+Value ShaderBuilder::getConstant(ElementType type, uint64_t bits) {
+  return arith::ConstantOp::create(*this, getRegisterConstant(getContext(), type, bits));
+}
+
+Value ShaderBuilder::getIdentity(Function function, ElementType type) {
+  return getConstant(type, getIdentityBits(function, type));
+}
+
+Value ShaderBuilder::apply(Function function, ValueRange operands, ElementType type,
+                           std::optional<ElementType> resultType) {
+  bool isPredicate = getInfo(function).result == FunctionInfo::Bool;
+  return emitFunction(*this, target, function, operands, type,
+                      resultType.value_or(isPredicate ? ElementType::Bool : type));
+}
+
+Value ShaderBuilder::convert(Value value, ElementType from, ElementType to) {
+  return apply(Function::Cast, value, from, to);
+}
+
+Value ShaderBuilder::multiplyAdd(ElementType type, Value a, Value b, Value sum) {
+  if (isFloat(type))
+    return mlir::math::FmaOp::create(*this, a, b, sum);
+  return apply(Function::Add, {sum, apply(Function::Mul, {a, b}, type)}, type);
+}
+
+//===--- Control flow ---===//
+
+Value ShaderBuilder::both(Value a, Value b) {
+  if (a && b)
+    return createOrFold<arith::AndIOp>(a, b);
+  return a ? a : b;
+}
+
+Value ShaderBuilder::select(Value condition, Value then, Value otherwise) {
+  return condition ? createOrFold<arith::SelectOp>(condition, then, otherwise) : then;
+}
+
+void ShaderBuilder::when(Value condition, llvm::function_ref<void()> body) {
+  when(condition, {}, [&] {
+    body();
+    return Values();
+  });
+}
+
+Values ShaderBuilder::when(Value condition, ValueRange otherwise,
+                           llvm::function_ref<Values()> body) {
+  if (!condition || mlir::matchPattern(condition, mlir::m_One()))
+    return body();
+  auto branch = scf::IfOp::create(*this, otherwise.getTypes(), condition, /*addThenBlock=*/true,
+                                  /*addElseBlock=*/!otherwise.empty());
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(*this, body());
+  if (!otherwise.empty()) {
+    setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(*this, otherwise);
+  }
+  return branch.getResults();
+}
+
+Values ShaderBuilder::loop(Value count, ValueRange values,
+                           llvm::function_ref<Values(Value, ValueRange)> body) {
+  Value zero = getIndex(0);
+  if (mlir::matchPattern(count, mlir::m_One()))
+    return body(zero, values);
+  auto loop = scf::ForOp::create(*this, zero, count, getIndex(1), values,
+                                 [](mlir::OpBuilder &, Location, Value, ValueRange) {});
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  scf::YieldOp::create(*this, body(loop.getInductionVar(), loop.getRegionIterArgs()));
+  return loop.getResults();
+}
+
+void ShaderBuilder::barrier() { BarrierOp::create(*this); }
+
+void ShaderBuilder::reportFault(Value index, Value extent) {
+  auto narrow = [&](Value value) { return convert(value, ElementType::I64, ElementType::I32); };
+  Value low = narrow(index);
+  Value high = apply(Function::Shr, {index, getConstant(ElementType::I64, 32)}, ElementType::I64);
+  high = narrow(high);
+  FaultOp::create(*this, low, high, narrow(extent));
+}
+
+//===--- Memory ---===//
+
+Slot ShaderBuilder::share(ElementType type, int64_t count) {
+  auto bytes = int64_t(llvm::alignTo(count * getByteSize(type), vectorBytes));
+  shader.sharedBytes = std::max(shader.sharedBytes, bytes);
+  return {type, sharedMemory, 0};
+}
+
+Values ShaderBuilder::read(const Slot &slot, Value index, int64_t displacement, int64_t width,
+                           bool canChange) {
+  SmallVector<mlir::Type> types(width, getMemoryType(getContext(), slot.type));
+  Operation *op = canChange ? &*LoadOp::create(*this, types, slot.memory, index, displacement)
+                            : &*FetchOp::create(*this, types, slot.memory, index, displacement);
+  return llvm::map_to_vector(op->getResults(), [&](Value stored) {
+    return emitFromMemory(*this, target, stored, slot.type);
+  });
+}
+
+void ShaderBuilder::write(const Slot &slot, Value index, int64_t displacement, ValueRange values) {
+  Values stored = llvm::map_to_vector(
+      values, [&](Value value) { return emitToMemory(*this, target, value, slot.type); });
+  StoreOp::create(*this, slot.memory, index, displacement, stored);
+}
+
+} // namespace tenon::gpu

@@ -1,0 +1,71 @@
+// Builds one shader: its parameters, control flow, memory accesses and scalar functions.
+#pragma once
+
+#include "compiler/codegen/Target.h"
+#include "compiler/codegen/gpu/Kernel.h"
+#include "compiler/codegen/gpu/Shaders.h"
+
+#include "mlir/IR/Builders.h"
+
+namespace tenon::gpu {
+
+using Values = SmallVector<Value>;
+
+class ShaderBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  ShaderBuilder(const Kernel &kernel, unsigned indexBits);
+  /// Merges equal work and drops what is unused. `memories` are then those of the bindings.
+  Shader finish(int64_t threads);
+
+  const Kernel &kernel;
+  /// What the host computes for each parameter.
+  Shape parameters;
+  SmallVector<int64_t> memories;
+
+  //===--- Scalars ---===//
+
+  mlir::IntegerType indexType;
+  Value getIndex(int64_t value);
+  Value getGroup();
+  Value getThread();
+  /// `value` has no loop indices, and must fit an index.
+  Value getParameter(const Expr &value);
+  /// `bits` are those of a constant node.
+  Value getConstant(ElementType type, uint64_t bits);
+  /// The neutral element of a reduction.
+  Value getIdentity(Function function, ElementType type);
+  /// `type` is that of the last operand. Only casts need be told that of the result.
+  Value apply(Function function, ValueRange operands, ElementType type,
+              std::optional<ElementType> resultType = {});
+  Value convert(Value value, ElementType from, ElementType to);
+  /// sum + a * b
+  Value multiplyAdd(ElementType type, Value a, Value b, Value sum);
+
+  //===--- Control flow ---===//
+
+  // A null condition always holds.
+
+  Value both(Value a, Value b);
+  Value select(Value condition, Value then, Value otherwise);
+  void when(Value condition, llvm::function_ref<void()> body);
+  /// The results of `body`, or `otherwise` without running it.
+  Values when(Value condition, ValueRange otherwise, llvm::function_ref<Values()> body);
+  /// Threads `values` through steps 0 to `count` - 1.
+  Values loop(Value count, ValueRange values, llvm::function_ref<Values(Value, ValueRange)> body);
+  void barrier();
+  void reportFault(Value index, Value extent);
+
+  //===--- Memory ---===//
+
+  /// A slot at the start of the workgroup's memory, which all such slots share.
+  Slot share(ElementType type, int64_t count);
+  /// `index + displacement` counts vectors. Unless `canChange`, equal reads may be merged.
+  Values read(const Slot &slot, Value index, int64_t displacement, int64_t width, bool canChange);
+  void write(const Slot &slot, Value index, int64_t displacement, ValueRange values);
+
+private:
+  Target target;
+  Shader shader;
+};
+
+} // namespace tenon::gpu

@@ -1,0 +1,13 @@
+// The functions that WGSL shaders call for what the language lacks.
+#pragma once
+
+#include "llvm/ADT/StringRef.h"
+
+#include <string>
+
+namespace tenon::gpu {
+
+/// The definitions of those that `source` calls, directly or not.
+std::string getWgslFunctions(llvm::StringRef source);
+
+} // namespace tenon::gpu

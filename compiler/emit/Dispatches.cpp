@@ -1,0 +1,112 @@
+// The structures of tenon/device_abi.h. Those of a static model are constants.
+#include "compiler/emit/Dispatches.h"
+
+#include "compiler/codegen/gpu/Shaders.h"
+
+#include "tenon/device_abi.h"
+
+namespace tenon {
+namespace {
+
+/// The fields of tenon_dispatcher.
+enum Method : uint8_t { Dispatch, Read };
+
+/// In the entry block, so that a loop does not grow the stack.
+llvm::Value *allocate(HostBuilder &builder, llvm::Type *type) {
+  llvm::BasicBlock &entry = builder.getFunction()->getEntryBlock();
+  return llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+}
+
+/// Points to a structure of `fields`.
+llvm::Value *emitRecord(HostBuilder &builder, ArrayRef<llvm::Value *> fields) {
+  auto *type = llvm::StructType::get(
+      builder.getContext(), llvm::map_to_vector(fields, std::mem_fn(&llvm::Value::getType)));
+  if (llvm::all_of(fields, llvm::IsaPred<llvm::Constant>))
+    return createConstantData(
+        *builder.getFunction()->getParent(),
+        llvm::ConstantStruct::get(type, llvm::map_to_vector(fields, llvm::CastTo<llvm::Constant>)));
+  llvm::Value *record = allocate(builder, type);
+  for (auto [position, field] : llvm::enumerate(fields))
+    builder.CreateStore(field, builder.CreateStructGEP(type, record, position));
+  return record;
+}
+
+void callDispatcher(HostBuilder &builder, Method method, ArrayRef<llvm::Value *> arguments) {
+  llvm::Type *pointer = builder.getPtrTy();
+  auto *type = llvm::FunctionType::get(
+      builder.getInt32Ty(), llvm::map_to_vector(arguments, std::mem_fn(&llvm::Value::getType)),
+      /*isVarArg=*/false);
+  llvm::Value *callee =
+      builder.CreateLoad(pointer, builder.CreateConstGEP1_64(pointer, arguments[0], method));
+  llvm::Value *status = builder.CreateCall(type, callee, arguments);
+  builder.exitIf(builder.CreateIsNotNull(status), [&] { builder.CreateRet(status); });
+}
+
+} // namespace
+
+Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor,
+                    const std::pair<unsigned, Expr> *port) {
+  llvm::Value *size =
+      builder.emit(max(typeOf(tensor).getElementCount(), 0) * getByteSize(elementTypeOf(tensor)));
+  if (port)
+    return {builder.getInt64(port->first), builder.emit(port->second), size};
+  if (auto constant = tensor.getDefiningOp<ConstantOp>())
+    return {builder.getInt64(TENON_REGION_WEIGHTS),
+            builder.getInt64(model.weights.getOffset(constant)), size};
+  return {builder.getInt64(TENON_REGION_ARENA), builder.emitStart(tensor.getDefiningOp<BufferOp>()),
+          size};
+}
+
+void emitDispatches(HostBuilder &builder, const Model &model, LaunchOp launch,
+                    llvm::Value *dispatcher, llvm::function_ref<Binding(Value)> getBinding) {
+  llvm::Value *node =
+      createString(*builder.getFunction()->getParent(), describeNode(launch.getLoc()));
+  for (const gpu::Dispatch &dispatch : model.shaders->dispatches.lookup(launch)) {
+    SmallVector<llvm::Value *> bindings, parameters;
+    for (Value tensor : dispatch.tensors)
+      llvm::append_range(bindings, getBinding(tensor));
+    for (const Expr &parameter : dispatch.parameters)
+      parameters.push_back(builder.emit(parameter));
+    SmallVector<llvm::Value *> fields{builder.getInt64(dispatch.shader),
+                                      builder.emit(dispatch.groups), emitRecord(builder, bindings),
+                                      emitRecord(builder, parameters), node};
+    callDispatcher(builder, Dispatch, {dispatcher, emitRecord(builder, fields)});
+  }
+}
+
+llvm::Value *emitDeviceRead(HostBuilder &builder, llvm::Value *dispatcher, const Binding &tensor,
+                            llvm::Type *type) {
+  llvm::Value *host = allocate(builder, type);
+  callDispatcher(builder, Read,
+                 {dispatcher, emitRecord(builder, tensor), builder.getInt64(0),
+                  builder.getInt64(type->getIntegerBitWidth() / 8), host});
+  return builder.CreateLoad(type, host);
+}
+
+llvm::Constant *emitDeviceProgram(llvm::Module &module, const Model &model) {
+  auto *pointer = llvm::PointerType::get(module.getContext(), 0);
+  if (!model.shaders)
+    return llvm::ConstantPointerNull::get(pointer);
+  const gpu::ShaderPlan &plan = *model.shaders;
+  HostBuilder builder(module, model, "backend", pointer, {});
+  builder.CreateRet(builder.CreateCall(
+      module.getOrInsertFunction(("tenon_" + getName(plan.device) + "_backend").str(), pointer)));
+
+  gpu::Sources sources = gpu::printSources(plan);
+  SmallVector<llvm::Value *> kernels;
+  uint32_t features = 0;
+  for (auto [shader, source] : llvm::zip(plan.shaders, sources.kernels)) {
+    kernels.push_back(llvm::ConstantStruct::getAnon(
+        {createString(module, shader.function.get().getName()), createString(module, source),
+         builder.getInt32(shader.isMutable.size()), builder.getInt32(shader.parameterCount),
+         builder.getInt32(shader.indexBits / 8), builder.getInt32(shader.threads),
+         builder.getInt32(shader.sharedBytes), builder.getInt32(shader.canFault)}));
+    features |= shader.usesDoubles ? TENON_FEATURE_F64 : 0;
+  }
+  return cast<llvm::Constant>(
+      emitRecord(builder, {builder.getFunction(), createString(module, sources.prelude),
+                           emitRecord(builder, kernels), builder.getInt32(kernels.size()),
+                           builder.getInt32(features)}));
+}
+
+} // namespace tenon

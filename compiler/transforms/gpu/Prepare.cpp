@@ -1,0 +1,103 @@
+// A GPU's tiles read an operand through any index map, in vectors along whichever axis is
+// contiguous. So nothing is packed, and an operand is copied only if no useful axis is.
+#include "compiler/transforms/gpu/Prepare.h"
+
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Device.h"
+#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/Views.h"
+
+namespace tenon {
+namespace {
+
+/// With fewer, most of a tile would be empty, and the contraction is better off as a reduction.
+constexpr int64_t minRows = 3, minColumns = 8, minDepth = 8;
+/// Below this many channels, a copy that interleaves them would not give vectors either.
+constexpr int64_t minInterleavedChannels = 4;
+
+/// Why the device cannot hold `value`, if it cannot.
+std::optional<StringRef> findProblem(Value value, Device device) {
+  if (device != Device::WebGpu)
+    return std::nullopt;
+  if (elementTypeOf(value) == ElementType::F64)
+    return "WebGPU has no f64; convert the model to f32, or use --device opencl";
+  if (!value.getDefiningOp<BroadcastOp>() &&
+      typeOf(value).getElementCount().getConstant().value_or(0) > maxNarrowCount)
+    return "WebGPU cannot index a tensor of about 2^31 elements or more; split it, or use "
+           "--device opencl";
+  return std::nullopt;
+}
+
+LogicalResult checkSupport(FuncOp function) {
+  Device device = getDevice(function);
+  for (Operation *op : listOps(function)) {
+    // A constant is better blamed on the node that uses it.
+    if (isa<ConstantOp>(op))
+      continue;
+    for (ValueRange values : {ValueRange(op->getOperands()), ValueRange(op->getResults())})
+      for (Value value : values)
+        if (std::optional<StringRef> problem = findProblem(value, device))
+          return mlir::emitError(op->getLoc(), *problem);
+    if (auto map = dyn_cast<MapOp>(op);
+        map && map.getFunction() == Function::MulFixed && getByteSize(elementTypeOf(map)) == 8)
+      return mlir::emitError(op->getLoc(), "a GPU has no 128-bit products; use --device cpu");
+  }
+  return success();
+}
+
+bool suitsTiles(Operation *op) {
+  ShapeRef shape = shapeOf(op->getResult(0));
+  Expr rows = isa<MatMulOp>(op) ? shape[shape.size() - 2] : product(shape.drop_back());
+  // Matrices of a batch that share their right-hand side are rows of one.
+  if (isa<MatMulOp>(op) && llvm::all_of(ArrayRef(getStrides(op->getOperand(1))).drop_back(2),
+                                        [](auto &stride) { return stride == Expr(0); }))
+    rows = product(shape.drop_back());
+  return product(shape) != 0 && rows.estimate() >= minRows &&
+         shape.back().estimate() / getGroupCount(op) >= minColumns &&
+         product(getReductionExtents(op)).estimate() >= minDepth;
+}
+
+/// Whether the operand of a convolution has neighbours along its last axis, or along `other`.
+bool isContiguous(Value operand, size_t other) {
+  SmallVector<std::optional<Expr>> strides = getStrides(operand);
+  return strides.back() == Expr(1) || strides[other] == Expr(1);
+}
+
+void prepareConv(ConvOp conv) {
+  // In the gradient of a filter, the batch plays the channels and rows lie side by side.
+  if (Value input = conv.getInput();
+      !isContiguous(input, 0) && shapeOf(input).back().estimate() >= minInterleavedChannels)
+    conv.getInputMutable().set(copyDensely(input));
+  if (Value filter = conv.getFilter(); !isContiguous(filter, rankOf(filter) - 2))
+    conv.getFilterMutable().set(copyDensely(filter));
+}
+
+struct PreparePass : mlir::PassWrapper<PreparePass, mlir::OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PreparePass)
+
+  void runOnOperation() override {
+    for (FuncOp function : getOperation().getOps<FuncOp>()) {
+      eraseDeadOps(function.front());
+      if (failed(checkSupport(function)))
+        return signalPassFailure();
+      cutLongViewChains(function);
+      foldTransposedWeights(function);
+      for (Operation *op : listOps(function))
+        if (isContraction(op) && suitsTiles(op)) {
+          op->setAttr(tiledAttribute, mlir::UnitAttr::get(&getContext()));
+          if (auto conv = dyn_cast<ConvOp>(op))
+            prepareConv(conv);
+        }
+      eraseDeadOps(function.front());
+    }
+    releaseUnusedWeights(getOperation());
+  }
+};
+
+} // namespace
+
+std::unique_ptr<mlir::Pass> createPrepareForGpu() { return std::make_unique<PreparePass>(); }
+
+} // namespace tenon
