@@ -5,6 +5,7 @@ tenon_library(tenon_import_support LINK tenon_dialect SOURCES
   decompose/Algorithms.cpp
   decompose/Einsum.cpp
   decompose/Fourier.cpp
+  decompose/Indexing.cpp
   decompose/Interpolation.cpp
   decompose/Loops.cpp
   decompose/Movement.cpp
@@ -15,5 +16,7 @@ tenon_library(tenon_import_support LINK tenon_dialect SOURCES
 
 add_subdirectory(graph)
 add_subdirectory(onnx)
+add_subdirectory(tflite)
 
-tenon_library(tenon_import SOURCES Import.cpp LINK tenon_graph_format tenon_import_onnx)
+tenon_library(tenon_import SOURCES Import.cpp LINK tenon_graph_format tenon_import_onnx
+  tenon_import_tflite)

@@ -40,8 +40,6 @@ constexpr Impostor impostors[] = {
                     "its model and export that to ONNX"},
     {[](StringRef s) { return s.starts_with("GGUF"); },
      "this is a GGUF file, which has weights but no graph; export the model to ONNX"},
-    {[](StringRef s) { return s.substr(4).starts_with("TFL3"); },
-     "this is a TensorFlow Lite model, which is not supported yet; convert it to ONNX"},
     {[](StringRef s) { return s.starts_with("\x89HDF"); },
      "this is an HDF5 file, as Keras saves; export the model to ONNX"},
     {[](StringRef s) { return s.starts_with("\x93NUMPY"); },
@@ -69,6 +67,10 @@ ImportResult importModel(StringRef path, mlir::MLIRContext &context, const Impor
     return graph::importGraph(*stored, path, context, options);
   };
   // From the surest signatures to the weakest.
+  if (file->getBuffer().substr(4).starts_with("TFL3"))
+    return importTflite(file, context, options);
+  if (!options.signature.empty())
+    return makeError("{0}: --signature is for TFLite models, and this is not one", path);
   if (graph::isBinaryGraph(file->getBuffer()))
     return importStored(graph::readBinary(file));
   for (const Impostor &impostor : impostors)

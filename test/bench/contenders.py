@@ -68,8 +68,23 @@ def check(name: str, contender: Contender, problem: Problem) -> None:
             raise SystemExit(f"{name} gives a wrong result for {problem.path.name}")
 
 
-def tenon(problem: Problem) -> Contender:
-    """The typed entry point of an object compiled for this CPU, its dimensions left dynamic."""
+def bind_onnx(problem: Problem) -> tuple[list[np.ndarray], list[int]]:
+    """The inputs in the model's order, and the values of its named dimensions."""
+    graph = onnx.load(problem.path).graph
+    declared = [value for value in graph.input if value.name in problem.inputs]
+    inputs = [problem.inputs[value.name] for value in declared]
+    dims = {
+        dim.dim_param: extent
+        for value, array in zip(declared, inputs, strict=True)
+        for dim, extent in zip(value.type.tensor_type.shape.dim, array.shape, strict=True)
+        if dim.dim_param
+    }
+    return inputs, list(dims.values())
+
+
+def tenon(problem: Problem, dims: list[int] | None = None) -> Contender:
+    """The typed entry point of an object compiled for this CPU, its dimensions left dynamic. For a
+    model that is not ONNX, `dims` has their values, and the inputs are in order."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "open.c").write_text(OPEN_CONTEXT)
@@ -94,20 +109,12 @@ def tenon(problem: Problem) -> Contender:
             subprocess.run(command, cwd=folder, check=True)
         library = ctypes.CDLL(str(folder / "model.so"))
 
-    graph = onnx.load(problem.path).graph
-    declared = [value for value in graph.input if value.name in problem.inputs]
-    inputs = [problem.inputs[value.name] for value in declared]
-    dims = {
-        dim.dim_param: extent
-        for value, array in zip(declared, inputs, strict=True)
-        for dim, extent in zip(value.type.tensor_type.shape.dim, array.shape, strict=True)
-        if dim.dim_param
-    }
+    inputs, dims = bind_onnx(problem) if dims is None else (list(problem.inputs.values()), dims)
     outputs = [aligned_like(array) for array in problem.expected]
     library.open_context.restype = ctypes.c_void_p
     arguments = (
         ctypes.c_void_p(library.open_context(problem.threads)),
-        *map(ctypes.c_int64, dims.values()),
+        *map(ctypes.c_int64, dims),
         *(ctypes.c_void_p(array.ctypes.data) for array in inputs + outputs),
     )
     run = library.model_run

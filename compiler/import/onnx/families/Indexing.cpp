@@ -1,4 +1,5 @@
 // Operators that read or write elements by position.
+#include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/decompose/Loops.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
@@ -52,37 +53,6 @@ Results importGatherElements(GraphBuilder &graph, Node &node) {
   return takeAlong(graph, data, indices, node.getAxis(rankOf(data), 0));
 }
 
-/// The operands of a gather or a scatter, and the shape of what it reads or writes.
-struct Addresses {
-  SmallVector<Value> coordinates;
-  SmallVector<int64_t> axes;
-  Shape shape;
-};
-
-/// For indices whose last axis lists coordinates.
-Addresses splitCoordinates(GraphBuilder &graph, Value data, Value indices, int64_t batchRank) {
-  int64_t outerRank = rankOf(indices) - 1;
-  int64_t depth = graph.extent(indices, -1).getConstant().value_or(0);
-  if (graph.hasFailed() || batchRank < 0 || batchRank > outerRank || depth < 1 ||
-      depth > rankOf(data) - batchRank) {
-    graph.fail("the indices {0} do not suit the data {1} with {2} batch axes: their last "
-               "extent must be a constant number of its other axes",
-               toString(shapeOf(indices)), toString(shapeOf(data)), batchRank);
-    return {};
-  }
-  ShapeRef inner = shapeOf(data).drop_front(batchRank + depth);
-  Shape shape(shapeOf(indices).drop_back());
-  llvm::append_range(shape, inner);
-  SmallVector<Value> coordinates;
-  for (int64_t position : llvm::seq(depth))
-    coordinates.push_back(reshapeAxes(graph, graph.sliceAxis(indices, -1, position, 1), outerRank,
-                                      1, Shape(inner.size(), 1)));
-  SmallVector<int64_t> axes = axisRange(0, batchRank);
-  axes.append(depth, -1);
-  axes.append(axisRange(outerRank, std::ssize(shape)));
-  return {coordinates, axes, shape};
-}
-
 Results importGatherND(GraphBuilder &graph, Node &node) {
   Value data = node.input(0);
   Addresses at = splitCoordinates(graph, data, node.input(1), node.getInt("batch_dims", 0));
@@ -121,12 +91,8 @@ Results importTrilu(GraphBuilder &graph, Node &node) {
 
 Results importReverseSequence(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  int64_t rank = rankOf(x), time = graph.normalizeAxis(node.getInt("time_axis", 0), rank);
-  Value lengths = alongAxis(graph, node.input(1, 1), node.getInt("batch_axis", 1), rank);
-  Value steps = positionsAlong(graph, graph.extent(x, time), time, rank);
-  Value mirrored = graph.sub(graph.sub(lengths, 1), steps);
-  Value sources = graph.select(graph.map(Lt, {steps, lengths}), mirrored, steps);
-  return takeAlong(graph, x, graph.broadcast(sources, shapeOf(x)), time);
+  return reverseSequences(graph, x, node.input(1, 1), node.getInt("batch_axis", 1),
+                          node.getInt("time_axis", 0));
 }
 
 Results importTensorScatter(GraphBuilder &graph, Node &node) {

@@ -1,4 +1,5 @@
 // Operators that show the same elements under another shape, in another order, or in part.
+#include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
@@ -30,17 +31,7 @@ Results importFlatten(GraphBuilder &graph, Node &node) {
 Results importSqueeze(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   SmallVector<int64_t> axes = node.getIntsOrInput("axes", 1);
-  if (!axes.empty())
-    return graph.squeeze(x, axes);
-  for (auto [axis, extent] : llvm::enumerate(shapeOf(x))) {
-    if (extent == 1)
-      axes.push_back(int64_t(axis));
-    else // The rank is fixed at compile time, so a dynamic axis has to stay.
-      graph.require(max(extent - 2, -extent), "axis " + Twine(axis) +
-                                                  " is dynamic and must not be 1, since no axes "
-                                                  "are named; fix it with --dim or --shape");
-  }
-  return graph.squeeze(x, axes);
+  return axes.empty() ? squeezeAll(graph, x) : graph.squeeze(x, axes);
 }
 
 Results importUnsqueeze(GraphBuilder &graph, Node &node) {

@@ -1,0 +1,26 @@
+set(generated)
+tenon_flatbuffer(generated tflite)
+
+tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOURCES
+  ${generated}
+  Arithmetic.cpp
+  File.cpp
+  FixedPoint.cpp
+  ModelImporter.cpp
+  Node.cpp
+  Operators.cpp
+  Survey.cpp
+  Tensors.cpp
+  Variables.cpp
+  families/Activations.cpp
+  families/ControlFlow.cpp
+  families/Elementwise.cpp
+  families/Indexing.cpp
+  families/Joins.cpp
+  families/Pooling.cpp
+  families/Products.cpp
+  families/Quantization.cpp
+  families/Recurrent.cpp
+  families/Reductions.cpp
+  families/Sources.cpp
+  families/Views.cpp)

@@ -1,0 +1,297 @@
+// Signatures, tensors and calls of subgraphs; what each operator means is in the families' files.
+#include "compiler/import/tflite/ModelImporter.h"
+
+#include "compiler/import/Suggest.h"
+#include "compiler/import/tflite/Arithmetic.h"
+
+namespace tenon {
+namespace tflite {
+
+/// Subgraphs that call each other can describe an exponential number of operators.
+static constexpr int64_t maxOperatorCount = 1'000'000;
+static constexpr size_t maxNesting = 100;
+
+ModelImporter::ModelImporter(const File &file, mlir::MLIRContext &context,
+                             const ImportOptions &options)
+    : file(file), model(context, file.getContents()->getBufferIdentifier(), options),
+      graph(model.getGraph()), variables(model) {}
+
+const std::string &ModelImporter::getName(int64_t subgraph, int64_t tensor) {
+  std::vector<std::string> &all = names[subgraph];
+  if (all.empty()) {
+    llvm::StringSet<> taken;
+    for (const stored::Tensor *each : listOf(file.getSubgraph(subgraph).tensors())) {
+      std::string name = textOf(each->name()).str();
+      while (name.empty() || !taken.insert(name).second)
+        name += (name.empty() ? "tensor_" : "_") + std::to_string(all.size());
+      all.push_back(std::move(name));
+    }
+  }
+  return all[tensor];
+}
+
+std::string ModelImporter::getName(int64_t subgraph, const stored::Operator &op) {
+  for (const auto *tensors : {op.outputs(), op.inputs()})
+    if (sizeOf(tensors) > 0 && tensors->Get(0) != noTensor)
+      return getName(subgraph, tensors->Get(0));
+  return file.getName(op);
+}
+
+std::string ModelImporter::getVariableName(int64_t subgraph, int64_t tensor) {
+  return (subgraph == 0 ? "" : "subgraph_" + std::to_string(subgraph) + "/") +
+         getName(subgraph, tensor);
+}
+
+template <typename T>
+std::optional<T> ModelImporter::inTensor(int64_t subgraph, int64_t tensor,
+                                         llvm::Expected<T> result) {
+  if (result)
+    return std::move(*result);
+  model.report("tensor \"" + getName(subgraph, tensor) + "\": " + toString(result.takeError()));
+  return std::nullopt;
+}
+
+std::optional<TensorFormat> ModelImporter::getFormat(int64_t subgraph, int64_t tensor) {
+  if (getTensor(subgraph, tensor).type() == stored::TensorType::RESOURCE)
+    return TensorFormat();
+  return inTensor(subgraph, tensor, readFormat(getTensor(subgraph, tensor)));
+}
+
+void ModelImporter::reportUnsupported(const Survey &survey) {
+  llvm::MapVector<StringRef, SmallVector<std::string>> namesByReason;
+  llvm::StringSet<> seen;
+  for (auto [subgraph, op] : survey.operators)
+    if (stored::BuiltinOperator code = file.getCode(*op);
+        !findOperator(code) && seen.insert(file.getName(*op)).second)
+      namesByReason[explainGap(code)].push_back(file.getName(*op) + " (at \"" +
+                                                getName(subgraph, *op) + "\")");
+  for (auto &[reason, operators] : namesByReason)
+    model.report("cannot import " + llvm::join(operators, ", ") + ": " + reason);
+}
+
+void ModelImporter::declareVariables(const Survey &survey) {
+  for (int64_t subgraph : survey.initializers)
+    call(subgraph, {});
+  // LiteRT fills a variable tensor with its zero point.
+  llvm::StringSet<> changed = survey.assigned;
+  for (auto [subgraph, op] : survey.operators)
+    for (int64_t tensor : listOf(op->inputs())) {
+      if (tensor == noTensor || !getTensor(subgraph, tensor).is_variable())
+        continue;
+      std::string name = getVariableName(subgraph, tensor);
+      if (std::optional<TensorFormat> format = getFormat(subgraph, tensor)) {
+        Shape shape = toShape(listOf(getTensor(subgraph, tensor).shape()));
+        const Quantization &quantization = format->quantization;
+        graph.setLocation(getNodeLocation(graph.getOpBuilder().getContext(), name, "variable"));
+        variables.write(name, graph.splat(format->type, shape,
+                                          quantization ? double(quantization.zeroPoints[0]) : 0));
+        model.reportGraphError();
+        changed.insert(name);
+      }
+    }
+  variables.makeState(
+      [&](const std::string &name) { return changed.contains(name) || changed.contains(""); });
+  model.reportGraphError();
+}
+
+const stored::SignatureDef *ModelImporter::chooseSignature() {
+  const std::string &wanted = model.getOptions().signature;
+  SmallVector<StringRef> keys;
+  for (const stored::SignatureDef *signature : listOf(file.getModel().signature_defs())) {
+    keys.push_back(textOf(signature->signature_key()));
+    if (wanted.empty() ? signature->subgraph_index() == 0 : keys.back() == wanted)
+      return signature;
+  }
+  if (!wanted.empty())
+    model.report(
+        "--signature names \"" + wanted + "\", which is not one of the model's" +
+        suggest(wanted, keys, keys.empty() ? ": it has none" : ": " + llvm::join(keys, ", ")));
+  return nullptr;
+}
+
+std::vector<std::string> ModelImporter::namePorts(int64_t subgraph, ArrayRef<int64_t> tensors,
+                                                  SmallVector<const stored::TensorMap *> ports) {
+  std::vector<std::string> portNames;
+  for (int64_t tensor : tensors) {
+    // One tensor may be several outputs, each with a name of its own.
+    auto *port = llvm::find_if(ports, [&](auto *each) { return each->tensor_index() == tensor; });
+    bool isNamed = port != ports.end() && !textOf((*port)->name()).empty();
+    portNames.push_back(isNamed ? (*port)->name()->str() : getName(subgraph, tensor));
+    if (isNamed)
+      ports.erase(port);
+  }
+  return portNames;
+}
+
+void ModelImporter::addInputs(Scope &scope, ArrayRef<std::string> inputNames) {
+  SmallVector<InputDeclaration> declarations;
+  SmallVector<int64_t> tensors = listOf(file.getSubgraph(scope.subgraph).inputs());
+  for (auto [index, name] : llvm::zip(tensors, inputNames)) {
+    const stored::Tensor &tensor = getTensor(scope.subgraph, index);
+    std::optional<TensorFormat> format = inTensor(scope.subgraph, index, readFormat(tensor));
+    auto extents =
+        listOf(sizeOf(tensor.shape_signature()) > 0 ? tensor.shape_signature() : tensor.shape());
+    declarations.push_back({name, format.value_or(TensorFormat()).type,
+                            llvm::map_to_vector(extents, [](int64_t extent) {
+                              return InputDeclaration::Extent{extent < 0 ? std::nullopt
+                                                                         : std::optional(extent)};
+                            })});
+  }
+  for (auto [index, value] : llvm::zip(tensors, model.addInputs(declarations)))
+    scope.items[index] = value;
+}
+
+Item ModelImporter::getItem(Scope &scope, int64_t tensor) {
+  auto [entry, isNew] = scope.items.try_emplace(tensor);
+  if (!isNew)
+    return entry->second;
+  const stored::Tensor &stored = getTensor(scope.subgraph, tensor);
+  const std::string &name = getName(scope.subgraph, tensor);
+  if (stored.is_variable())
+    return entry->second = Item::handle(getVariableName(scope.subgraph, tensor));
+  if (!isConstant(file, stored))
+    model.reportAtNode("nothing computes the tensor \"" + name + "\" before it is used");
+  else if (auto format = inTensor(scope.subgraph, tensor, readFormat(stored)))
+    if (auto contents = inTensor(scope.subgraph, tensor, readConstant(file, stored, format->type)))
+      entry->second = model.addWeight(name, *contents);
+  return entry->second;
+}
+
+Item ModelImporter::storeOutput(Item result, const TensorFormat &format, size_t index) {
+  if (!result.tensor || elementTypeOf(result.tensor) == format.type)
+    return result;
+  if (format.quantization && isFloat(elementTypeOf(result.tensor)))
+    return fromReal(graph, result.tensor, format);
+  return graph.fail("output {0} comes out as {1}, but the file declares it as {2}", index,
+                    typeOf(result.tensor).str(), tenon::getName(format.type));
+}
+
+std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored::Operator &op) {
+  bool isReady = true;
+  SmallVector<Node::Operand> inputs;
+  for (int64_t tensor : listOf(op.inputs())) {
+    Node::Operand &operand = inputs.emplace_back();
+    if (tensor == noTensor)
+      continue;
+    operand.item = getItem(scope, tensor);
+    std::optional<TensorFormat> format =
+        operand.item ? getFormat(scope.subgraph, tensor) : std::nullopt;
+    isReady &= format.has_value();
+    operand.format = format.value_or(TensorFormat());
+  }
+  SmallVector<TensorFormat> outputs;
+  for (int64_t tensor : listOf(op.outputs())) {
+    std::optional<TensorFormat> format = isReady ? getFormat(scope.subgraph, tensor) : std::nullopt;
+    isReady &= format.has_value();
+    outputs.push_back(format.value_or(TensorFormat()));
+  }
+  if (!isReady)
+    return std::nullopt;
+
+  const Operator &row = *findOperator(file.getCode(op));
+  Node node(*this, op, inputs, outputs);
+  Results results;
+  if (inputs.size() <= row.maxInputs)
+    results = row.import(graph, node);
+  else
+    graph.fail("it has {0} inputs but takes at most {1}", inputs.size(), row.maxInputs);
+  if (results.size() != outputs.size())
+    graph.fail("it has {0} outputs but must have {1}", outputs.size(), results.size());
+  for (auto [index, pair] : llvm::enumerate(llvm::zip(results, outputs)))
+    std::get<0>(pair) = storeOutput(std::get<0>(pair), std::get<1>(pair), index);
+  return node.reportFaults() ? std::nullopt : std::optional(results);
+}
+
+void ModelImporter::importOperators(Scope &scope, ArrayRef<int64_t> outputs) {
+  Location outerLocation = graph.getLocation();
+  callStack.push_back(scope.subgraph);
+  for (const stored::Operator *op : listNeeded(file, scope.subgraph, outputs)) {
+    graph.setLocation(getNodeLocation(graph.getOpBuilder().getContext(),
+                                      getName(scope.subgraph, *op), file.getName(*op)));
+    std::optional<Results> results;
+    if (++operatorCount <= maxOperatorCount)
+      results = importOperator(scope, *op);
+    else if (operatorCount == maxOperatorCount + 1)
+      model.report("with its subgraphs inlined the model has more than " + Twine(maxOperatorCount) +
+                   " operators, which is the limit");
+    for (auto [index, tensor] : llvm::enumerate(listOf(op->outputs())))
+      scope.items[tensor] = results ? (*results)[index] : Item();
+  }
+  callStack.pop_back();
+  graph.setLocation(outerLocation);
+}
+
+std::optional<Results> ModelImporter::call(int64_t subgraph, ArrayRef<Item> arguments) {
+  SmallVector<int64_t> inputs = listOf(file.getSubgraph(subgraph).inputs());
+  if (llvm::is_contained(callStack, subgraph))
+    graph.fail("subgraph {0} calls itself", subgraph);
+  if (callStack.size() >= maxNesting || ++operatorCount > maxOperatorCount)
+    graph.fail("subgraphs are nested too deep or have too many operators");
+  if (inputs.size() != arguments.size() ||
+      !llvm::all_of(arguments, std::mem_fn(&Item::operator bool)))
+    graph.fail("subgraph {0} takes {1} inputs but is given {2}", subgraph, inputs.size(),
+               llvm::count_if(arguments, std::mem_fn(&Item::operator bool)));
+  if (graph.hasFailed())
+    return std::nullopt;
+
+  Scope scope{subgraph};
+  for (auto [tensor, argument] : llvm::zip(inputs, arguments))
+    scope.items[tensor] = argument;
+  SmallVector<int64_t> outputs = listOf(file.getSubgraph(subgraph).outputs());
+  importOperators(scope, outputs);
+  Results results;
+  for (int64_t tensor : outputs)
+    if (!results.emplace_back(getItem(scope, tensor)))
+      return std::nullopt;
+  return results;
+}
+
+ImportResult ModelImporter::import() {
+  const stored::SignatureDef *signature = chooseSignature();
+  Scope scope{signature ? signature->subgraph_index() : 0};
+  const stored::SubGraph &entry = file.getSubgraph(scope.subgraph);
+  SmallVector<int64_t> declared = listOf(entry.outputs());
+  std::vector<std::string> outputNames =
+      namePorts(scope.subgraph, declared, listOf(signature ? signature->outputs() : nullptr));
+  llvm::StringMap<int64_t> tensors;
+  for (int64_t tensor : llvm::seq(sizeOf(entry.tensors())))
+    tensors[getName(scope.subgraph, tensor)] = tensor;
+  for (auto [name, tensor] : llvm::zip(outputNames, declared))
+    tensors[name] = tensor;
+  SmallVector<int64_t> outputs;
+  for (const std::string &name : model.getOutputNames(outputNames))
+    if (tensors.contains(name))
+      outputs.push_back(tensors[name]);
+
+  Survey survey(file, scope.subgraph, outputs);
+  reportUnsupported(survey);
+  if (!model.hasFaults())
+    addInputs(scope, namePorts(scope.subgraph, listOf(entry.inputs()),
+                               listOf(signature ? signature->inputs() : nullptr)));
+  if (!model.hasFaults())
+    declareVariables(survey);
+  if (model.hasFaults())
+    return model.takeFaults();
+  importOperators(scope, outputs);
+  variables.finish();
+  return model.finish(outputNames, [&](StringRef name) -> std::optional<Value> {
+    if (!tensors.contains(name))
+      return std::nullopt;
+    Item item = getItem(scope, tensors[name]);
+    Value value = item.variable.empty() ? item.tensor : variables.read(item.variable);
+    model.reportGraphError();
+    return value;
+  });
+}
+
+} // namespace tflite
+
+ImportResult importTflite(const std::shared_ptr<llvm::MemoryBuffer> &contents,
+                          mlir::MLIRContext &context, const ImportOptions &options) {
+  llvm::Expected<tflite::File> file = tflite::File::open(contents);
+  if (!file)
+    return makeError("{0}: {1}", contents->getBufferIdentifier(), llvm::toString(file.takeError()));
+  return tflite::ModelImporter(*file, context, options).import();
+}
+
+} // namespace tenon

@@ -1,0 +1,72 @@
+// Looks operators up in the families' tables, and knows why the missing ones are missing.
+#include "compiler/import/tflite/Operators.h"
+
+namespace tenon::tflite {
+namespace {
+
+const Family *const families[] = {
+#define FAMILY(name) &name##Family,
+#include "compiler/import/tflite/Families.def"
+};
+
+struct Gap {
+  StringRef reason;
+  std::vector<StringRef> prefixes;
+};
+
+const Gap gaps[] = {
+    {"custom and Flex operators are not part of the format; convert the model with builtin "
+     "operators only, or cut it before them with --output-tensor",
+     {"CUSTOM"}},
+    {"compiled models are deterministic; pass random numbers as an input",
+     {"MULTINOMIAL", "RANDOM_", "STABLEHLO_RNG_"}},
+    {"text and hash tables must be processed outside the model",
+     {"HASHTABLE", "LSH_PROJECTION", "SKIP_GRAM"}},
+    {"reinterpreting bits is not implemented", {"BITCAST"}},
+    {"sparse operands are not implemented; use GATHER and SEGMENT_SUM",
+     {"EMBEDDING_LOOKUP_SPARSE"}},
+    {"StableHLO is not implemented; convert the model to TFLite's own operators",
+     {"REDUCE_WINDOW", "STABLEHLO_"}},
+    {"LiteRT has no kernel for it either",
+     {"CALL", "CONCAT_EMBEDDINGS", "DELEGATE", "PLACEHOLDER_"}},
+};
+
+} // namespace
+
+const Operator *findOperator(stored::BuiltinOperator code) {
+  static const llvm::StringMap<const Operator *> rows = [] {
+    llvm::StringMap<const Operator *> rows;
+    for (const Family *family : families)
+      for (const Operator &row : family->operators)
+        rows[row.name] = &row;
+    return rows;
+  }();
+  return rows.lookup(stored::EnumNameBuiltinOperator(code));
+}
+
+StringRef explainGap(stored::BuiltinOperator code) {
+  StringRef name = stored::EnumNameBuiltinOperator(code);
+  for (const Gap &gap : gaps)
+    if (llvm::any_of(gap.prefixes, [&](StringRef prefix) { return name.starts_with(prefix); }))
+      return gap.reason;
+  return "it is newer than this version of Tenon";
+}
+
+void printOperatorTables(llvm::raw_ostream &stream) {
+  constexpr StringRef fidelities[] = {"", "exact ", "one step "};
+  for (const Family *family : families) {
+    stream << "\n### " << family->title << "\n\n| Operator | 8 bits | Limits |\n|---|---|---|\n";
+    for (const Operator &row : family->operators)
+      stream << "| " << row.name << " | " << fidelities[row.fidelity] << "| " << row.limits
+             << (row.limits.empty() ? "|\n" : " |\n");
+  }
+  llvm::MapVector<StringRef, SmallVector<StringRef>> missing;
+  for (stored::BuiltinOperator code : stored::EnumValuesBuiltinOperator())
+    if (!findOperator(code))
+      missing[explainGap(code)].push_back(stored::EnumNameBuiltinOperator(code));
+  stream << "\n### Not supported\n\n| Operators | Reason |\n|---|---|\n";
+  for (auto &[reason, names] : missing)
+    stream << "| " << llvm::join(names, ", ") << " | " << reason << " |\n";
+}
+
+} // namespace tenon::tflite

@@ -1,0 +1,237 @@
+// Matrix products and convolutions, of floats, of quantized tensors, or of one and the other.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/tflite/Arithmetic.h"
+#include "compiler/import/tflite/Operators.h"
+
+namespace tenon::tflite {
+namespace {
+
+using enum ElementType;
+
+/// A product's two operands and its bias, in the arithmetic that their types call for.
+class Product {
+public:
+  /// The inputs' positions.
+  struct Roles {
+    size_t input = 0, weights = 1, bias = 2;
+  };
+
+  Product(GraphBuilder &graph, Node &node, Roles roles)
+      : graph(graph), node(node), roles(roles),
+        isInteger(node.isEightBit({roles.input, roles.weights})),
+        isHybrid(node.isQuantized(roles.weights) && !node.isQuantized(roles.input)) {}
+
+  /// A hybrid operator first rounds each slice of the axes from `firstAxis` on to 8 bits.
+  Value getInput(int64_t firstAxis, bool isAsymmetric) {
+    if (isHybrid)
+      return DynamicQuantization(graph, node.input(roles.input), firstAxis, isAsymmetric)
+          .toReal(graph);
+    return isInteger ? centered(graph, node, roles.input) : node.real(roles.input);
+  }
+  Value getWeights() {
+    return isInteger ? centered(graph, node, roles.weights) : node.real(roles.weights);
+  }
+
+  Value addBias(Value sums) {
+    if (!node.hasInput(roles.bias))
+      return sums;
+    Value bias = isInteger ? graph.convert(node.indexInput(roles.bias), I32)
+                           : realBias(graph, node, roles.bias);
+    return graph.add(sums, graph.reshape(bias, {graph.extent(sums, -1)}));
+  }
+
+  /// From the scale of the sums to that of the output, for each channel or for all. The kernels
+  /// that know only one scale multiply two of these in float.
+  SmallVector<double> getScales(Value sums, bool multipliesInFloat) {
+    float input = node.getAffine(roles.input).scale, output = node.getOutputAffine().scale;
+    SmallVector<double> scales;
+    for (float weight : node.getQuantization(roles.weights).scales)
+      scales.push_back((multipliesInFloat ? double(input * weight) : double(input) * weight) /
+                       output);
+    if (scales.size() > 1)
+      graph.unify(graph.extent(sums, -1), std::ssize(scales), "it has {0} channels but {1} scales");
+    return scales;
+  }
+
+  Value finish(Value sums, Activation activation, bool multipliesInFloat) {
+    sums = addBias(sums);
+    if (!isInteger)
+      return activate(graph, sums, activation);
+    return requantize(graph, sums, getScales(sums, multipliesInFloat),
+                      getOutputRange(graph, node, activation));
+  }
+  Value finish(Value sums, Activation activation) {
+    return finish(sums, activation, node.getOutputType() == U8);
+  }
+
+  GraphBuilder &graph;
+  Node &node;
+  const Roles roles;
+  const bool isInteger, isHybrid;
+};
+
+Results importFullyConnected(GraphBuilder &graph, Node &node) {
+  const auto &options = node.options<stored::FullyConnectedOptions>();
+  if (options.weights_format() != 0)
+    return graph.fail("shuffled weights are not supported; convert the model without shuffling");
+  Product product(graph, node, {});
+  Value x = product.isInteger ? centered(graph, node, 0) : node.real(0);
+  Expr depth = graph.extent(node.input(1, 2), 1);
+  if (!options.keep_num_dims())
+    x = reshapeInferring(graph, x, {-1, depth});
+  Activation activation = options.fused_activation_function();
+  if (!product.isInteger)
+    return product.finish(
+        multiplyByWeights(graph, node, x, 1, options.asymmetric_quantize_inputs()), activation);
+
+  // Alone among the products, this kernel scales its sums in double.
+  Value sums = product.addBias(graph.matmul(x, graph.transpose(product.getWeights(), {1, 0})));
+  SmallVector<double> scales = product.getScales(sums, /*multipliesInFloat=*/false);
+  Value factors = graph.constant(HostTensor::from<double>(F64, std::ssize(scales), scales));
+  QuantizedRange range = getOutputRange(graph, node, activation);
+  Value rounded = quantize(graph, graph.mul(sums, factors), nullptr, I16, Ties::AwayFromZero);
+  return saturate(graph, graph.convert(rounded, I32), range);
+}
+
+Results importBatchMatMul(GraphBuilder &graph, Node &node) {
+  const auto &options = node.options<stored::BatchMatMulOptions>();
+  auto orient = [&](Value x, bool isTransposed) {
+    return isTransposed ? graph.moveAxis(x, -1, -2) : x;
+  };
+  Product product(graph, node, {});
+  if (node.isQuantized(0) && node.getOutputType() == I32) {
+    Value x = orient(centered(graph, node, 0), options.adj_x());
+    return graph.matmul(x, orient(centered(graph, node, 1), options.adj_y()));
+  }
+  Value x = orient(product.isInteger ? centered(graph, node, 0) : node.real(0), options.adj_x());
+  if (product.isHybrid)
+    x = DynamicQuantization(graph, x, -1, options.asymmetric_quantize_inputs()).toReal(graph);
+  Value sums = graph.matmul(x, orient(product.getWeights(), options.adj_y()));
+  return product.finish(sums, Activation::NONE, /*multipliesInFloat=*/true);
+}
+
+/// The extents of a filter's window, which are `count` axes from `first` on.
+SmallVector<int64_t> getWindowSizes(GraphBuilder &graph, Value filter, int64_t first,
+                                    int64_t count) {
+  if (auto sizes = getStaticShape(shapeOf(filter)))
+    return llvm::to_vector(ArrayRef(*sizes).slice(first, count));
+  graph.fail("the filter {0} must have a static shape", typeOf(filter).str());
+  return SmallVector<int64_t>(count, 1);
+}
+
+template <typename Options>
+Window readWindow(GraphBuilder &graph, Node &node, const Options &options) {
+  ShapeRef extents = spatialShapeOf(node.input(0, 4));
+  return makeWindow(graph, extents, options.padding(),
+                    getWindowSizes(graph, node.input(1, 4), 1, 2),
+                    {options.stride_h(), options.stride_w()},
+                    {options.dilation_h_factor(), options.dilation_w_factor()});
+}
+
+/// The filter is [F, height, width, C / groups].
+Results importConv2D(GraphBuilder &graph, Node &node) {
+  const auto &options = node.options<stored::Conv2DOptions>();
+  Window window = readWindow(graph, node, options);
+  if (graph.hasFailed())
+    return node.input(0);
+  Expr channels = graph.extent(node.input(0), 3), perGroup = graph.extent(node.input(1), 3);
+  int64_t groups = std::max<int64_t>(
+      exactDiv(channels, max(perGroup, 1)).value_or(1).getConstant().value_or(1), 1);
+  Product product(graph, node, {});
+  Value x = product.getInput(1, !llvm::all_equal(node.getQuantization(1).scales) || groups > 1);
+  Value sums = convolve(graph, x, graph.moveAxis(product.getWeights(), 0, 3), window, groups);
+  return product.finish(sums, options.fused_activation_function());
+}
+
+/// The filter is [1, height, width, C * multiplier].
+Results importDepthwiseConv2D(GraphBuilder &graph, Node &node) {
+  const auto &options = node.options<stored::DepthwiseConv2DOptions>();
+  Window window = readWindow(graph, node, options);
+  if (graph.hasFailed())
+    return node.input(0);
+  Expr channels = graph.extent(node.input(0), 3);
+  int64_t groups =
+      (channels.isConstant() ? channels : graph.extent(node.input(1), 3)).getConstantTerm();
+  Product product(graph, node, {});
+  Value x = product.getInput(1, /*isAsymmetric=*/true);
+  Value sums = convolve(graph, x, graph.moveAxis(product.getWeights(), 0, 2), window, groups);
+  return product.finish(sums, options.fused_activation_function());
+}
+
+Window readWindow3D(GraphBuilder &graph, Node &node, ShapeRef extents) {
+  const auto &options = node.options<stored::Conv3DOptions>();
+  return makeWindow(
+      graph, extents, options.padding(), getWindowSizes(graph, node.input(1, 5), 0, 3),
+      {options.stride_d(), options.stride_h(), options.stride_w()},
+      {options.dilation_d_factor(), options.dilation_h_factor(), options.dilation_w_factor()});
+}
+
+/// The filter is [depth, height, width, C, F].
+Results importConv3D(GraphBuilder &graph, Node &node) {
+  Window window = readWindow3D(graph, node, spatialShapeOf(node.input(0, 5)));
+  if (graph.hasFailed())
+    return node.input(0);
+  Product product(graph, node, {});
+  Value x = product.getInput(1, /*isAsymmetric=*/true);
+  return product.finish(convolve(graph, x, product.getWeights(), window, 1),
+                        node.options<stored::Conv3DOptions>().fused_activation_function());
+}
+
+/// The spatial extents that input 0 asks of a transposed convolution.
+Shape getTarget(GraphBuilder &graph, Node &node, int64_t rank) {
+  Shape shape = node.knownExprs(0, "output shape", rank);
+  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
+  return Shape(ShapeRef(shape).drop_front().drop_back());
+}
+
+/// `window` is that of the convolution from `target` to the input. `order` brings the filter to
+/// [C, F, window...].
+Value transposeConvolution(GraphBuilder &graph, Node &node, ShapeRef target, Window window,
+                           Axes order, Activation activation) {
+  Value input = node.input(2, std::ssize(target) + 2);
+  if (graph.hasFailed())
+    return input;
+  for (auto [axis, have, want] : llvm::enumerate(spatialShapeOf(input), target))
+    window.high[axis] =
+        (have - 1) * window.strides[axis] + window.getSpan(int64_t(axis)) - window.low[axis] - want;
+  Product product(graph, node, {2, 1, 3});
+  Value x = product.getInput(1, /*isAsymmetric=*/true);
+  Value sums =
+      convolveTransposed(graph, x, graph.transpose(product.getWeights(), order), window, 1);
+  return product.finish(sums, activation);
+}
+
+Results importTransposeConv(GraphBuilder &graph, Node &node) {
+  const auto &options = node.options<stored::TransposeConvOptions>();
+  Shape target = getTarget(graph, node, 4);
+  Window window =
+      makeWindow(graph, target, options.padding(), getWindowSizes(graph, node.input(1, 4), 1, 2),
+                 {options.stride_h(), options.stride_w()}, {1, 1});
+  return transposeConvolution(graph, node, target, window, {3, 0, 1, 2},
+                              options.fused_activation_function());
+}
+
+Results importConv3DTranspose(GraphBuilder &graph, Node &node) {
+  Shape target = getTarget(graph, node, 5);
+  return transposeConvolution(graph, node, target, readWindow3D(graph, node, target),
+                              {4, 3, 0, 1, 2},
+                              node.options<stored::Conv3DOptions>().fused_activation_function());
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"BATCH_MATMUL",      2, Exact,       importBatchMatMul},
+    {"CONV_2D",           3, Exact,       importConv2D},
+    {"CONV_3D",           3, Unquantized, importConv3D},
+    {"CONV_3D_TRANSPOSE", 4, Unquantized, importConv3DTranspose, "Known: the output shape."},
+    {"DEPTHWISE_CONV_2D", 3, Exact,       importDepthwiseConv2D},
+    {"FULLY_CONNECTED",   3, Exact,       importFullyConnected, "No shuffled weights."},
+    {"TRANSPOSE_CONV",    4, Exact,       importTransposeConv, "Known: the output shape."},
+};
+// clang-format on
+
+} // namespace
+
+const Family productFamily{"Matrix products and convolutions", operators};
+
+} // namespace tenon::tflite

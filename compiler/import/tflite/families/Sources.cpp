@@ -1,0 +1,90 @@
+// Operators that make tensors out of shapes and numbers.
+#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/tflite/Operators.h"
+
+namespace tenon::tflite {
+namespace {
+
+using enum Function;
+
+Value toOutputType(GraphBuilder &graph, Node &node, ShapeRef extents) {
+  return graph.convert(graph.dims(extents, std::ssize(extents)), node.getOutputType());
+}
+
+Results importShape(GraphBuilder &graph, Node &node) {
+  return toOutputType(graph, node, shapeOf(node.input(0)));
+}
+
+Results importRank(GraphBuilder &graph, Node &node) {
+  return graph.scalar(node.getOutputType(), double(rankOf(node.input(0))));
+}
+
+Results importBroadcastArgs(GraphBuilder &graph, Node &node) {
+  Shape first = node.knownExprs(0, "shape");
+  return toOutputType(graph, node, graph.broadcastShapes(first, node.knownExprs(1, "shape")));
+}
+
+Results importFill(GraphBuilder &graph, Node &node) {
+  Shape shape = node.knownExprs(0, "shape");
+  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
+  return graph.broadcast(node.scalarInput(1), shape);
+}
+
+Results importZerosLike(GraphBuilder &graph, Node &node) {
+  return graph.splat(node.getOutputType(), shapeOf(node.input(0)), 0);
+}
+
+Expr countRange(GraphBuilder &graph, Node &node) {
+  double step = node.knownFloat(2, "step");
+  if (step == 0)
+    graph.fail("the step is 0");
+  if (graph.hasFailed())
+    return 0;
+  if (isInteger(elementTypeOf(node.input(0)))) {
+    Expr start = node.knownExpr(0, "start"), distance = node.knownExpr(1, "limit") - start;
+    auto stride = int64_t(std::clamp(std::abs(step), 1.0, 0x1p56));
+    return max(ceilDiv(step > 0 ? distance : -distance, stride), 0);
+  }
+  auto start = float(node.knownFloat(0, "start"));
+  float count = (float(node.knownFloat(1, "limit")) - start) / float(step);
+  if (count < 0x1p56F)
+    return int64_t(std::ceil(std::max(count, 0.0F)));
+  graph.fail("the range has too many elements");
+  return 0;
+}
+
+Results importRange(GraphBuilder &graph, Node &node) {
+  Value start = node.scalarInput(0);
+  Value steps = graph.convert(graph.iota(countRange(graph, node), 0), elementTypeOf(start));
+  return graph.add(graph.mul(steps, node.scalarInput(2)), start);
+}
+
+Results importOneHot(GraphBuilder &graph, Node &node) {
+  Value indices = node.indexInput(0);
+  Expr depth = node.knownExpr(1, "depth");
+  graph.require(depth, "the depth {0} is negative", depth);
+  int64_t rank = rankOf(indices) + 1;
+  int64_t axis = graph.normalizeAxis(node.options<stored::OneHotOptions>().axis(), rank);
+  Value isHot =
+      graph.map(Eq, {graph.unsqueeze(indices, axis), positionsAlong(graph, depth, axis, rank)});
+  return graph.map(Select, {isHot, node.scalarInput(2), node.scalarInput(3)});
+}
+
+// clang-format off
+const Operator operators[] = {
+    {"BROADCAST_ARGS", 2, Unquantized, importBroadcastArgs, "Known: both shapes."},
+    {"FILL",           2, Exact,       importFill, "Known: the shape."},
+    {"ONE_HOT",        4, Unquantized, importOneHot, "Known: the depth."},
+    {"RANGE",          3, Unquantized, importRange,
+     "Known: the start and the limit. Constant: the step, and all three if they are floats."},
+    {"RANK",           1, Exact,       importRank},
+    {"SHAPE",          1, Exact,       importShape},
+    {"ZEROS_LIKE",     1, Unquantized, importZerosLike},
+};
+// clang-format on
+
+} // namespace
+
+const Family sourceFamily{"Shapes and generators", operators};
+
+} // namespace tenon::tflite
