@@ -134,3 +134,20 @@ def test_a_call_without_a_model_shows_the_usage(tmp_path):
     lists = project.source / "CMakeLists.txt"
     lists.write_text(lists.read_text().replace("MODEL model.json", "model.json"))
     assert "usage: tenon_add_model(TARGET MODEL file" in project.configure(status=1).stderr
+
+
+def test_a_model_follows_the_cpu_and_the_float_abi_of_a_bare_metal_toolchain(tmp_path):
+    settings = {
+        "SYSTEM_NAME": "Generic",
+        "C_COMPILER": "clang-22",
+        "C_COMPILER_TARGET": "arm-none-eabi",
+        "C_FLAGS": "-mcpu=cortex-m4 -mfloat-abi=hard",
+        "TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY",
+    }
+    project = open_example("hello", tmp_path, *(f"-DCMAKE_{k}={v}" for k, v in settings.items()))
+    project.configure()
+    execute("ninja", "model.tenon/model.o", cwd=project.folder)
+    attributes = execute("readelf", "-A", project.folder / "model.tenon" / "model.o").stdout
+    assert "v7E-M" in attributes and "Tag_ABI_VFP_args: VFP registers" in attributes
+    runtime = execute("ninja", "-t", "commands", "tenon_runtime", cwd=project.folder).stdout
+    assert "--target=arm-none-eabi" in runtime and settings["C_FLAGS"] in runtime
