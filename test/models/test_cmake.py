@@ -146,7 +146,9 @@ def test_a_model_follows_the_cpu_and_the_float_abi_of_a_bare_metal_toolchain(tmp
     }
     project = open_example("hello", tmp_path, *(f"-DCMAKE_{k}={v}" for k, v in settings.items()))
     project.configure()
-    execute("ninja", "model.tenon/model.o", cwd=project.folder)
+    # Only this step: a whole build would need a C library for the board.
+    step = execute("ninja", "-t", "commands", "-s", "model.tenon/model.o", cwd=project.folder)
+    execute("sh", "-c", step.stdout)
     attributes = execute("readelf", "-A", project.folder / "model.tenon" / "model.o").stdout
     assert "v7E-M" in attributes and "Tag_ABI_VFP_args: VFP registers" in attributes
     runtime = execute("ninja", "-t", "commands", "tenon_runtime", cwd=project.folder).stdout
