@@ -13,6 +13,29 @@ bool isClampOf(const Expr &clamped, const Expr &other) {
   return atom && atom->kind == Atom::Min && atom->lhs == other && provablyLess(1, atom->rhs);
 }
 
+/// What two extents broadcast to, where either may be 1. 0 with 1 gives 0.
+Expr join(const Expr &a, const Expr &b) { return max(a, b) * min(min(a, b), 1); }
+
+/// The `max` of a join, whose operands are the two extents.
+const Atom *findJoined(const Expr &extent) {
+  if (extent.getTerms().size() == 1)
+    for (const AtomRef &atom : extent.getTerms()[0].atoms)
+      if (atom->kind == Atom::Max && join(atom->lhs, atom->rhs) == extent)
+        return atom.get();
+  return nullptr;
+}
+
+/// Whether `whole` is a join that has taken in `part` already. Joining them again would treble the
+/// expression, at every op of a model whose inputs do not name their common batch.
+bool absorbs(const Expr &whole, const Expr &part) {
+  if (whole == part)
+    return true;
+  if (const Atom *parts = findJoined(part))
+    return absorbs(whole, parts->lhs) && absorbs(whole, parts->rhs);
+  const Atom *wholes = findJoined(whole);
+  return wholes && (absorbs(wholes->lhs, part) || absorbs(wholes->rhs, part));
+}
+
 size_t countAtoms(const Expr &expr) {
   size_t count = 0;
   expr.walk([&](const Atom &) { ++count; });
@@ -258,15 +281,15 @@ Shape GraphBuilder::broadcastShapes(ShapeRef a, ShapeRef b) {
   Shape shape(a.size() >= b.size() ? a : b);
   ShapeRef shorter = a.size() >= b.size() ? b : a;
   for (auto [x, y] : llvm::zip(llvm::reverse(shape), llvm::reverse(shorter))) {
-    if (x == y || y == 1 || isClampOf(y, x))
+    if (y == 1 || absorbs(x, y) || isClampOf(y, x))
       continue;
     if (provablyDifferent(x, y) && provablyDifferent(x, 1) && provablyDifferent(y, 1))
       fail("cannot broadcast {0} with {1}: the extents {2} and {3} must be equal, or one of them 1",
            toString(a), toString(b), x, y);
-    else if (x == 1 || provablyDifferent(y, 1) || isClampOf(x, y))
+    else if (x == 1 || provablyDifferent(y, 1) || absorbs(y, x) || isClampOf(x, y))
       x = y;
     else if (!provablyDifferent(x, 1))
-      x = max(x, y) * min(min(x, y), 1); // 0 with 1 gives 0
+      x = join(x, y);
   }
   return shape;
 }

@@ -36,8 +36,31 @@ Value padByGathering(GraphBuilder &graph, Value input, int64_t axis, const Expr 
 
 } // namespace
 
+/// Exporters state the extent after a strided window as `(height - 1) / 8 + 1`, whose division
+/// truncates. That is not our expression for it, but only where `height` is 0. Taking the input's
+/// own, for one axis or a run of them, keeps a reshape from dividing every index by the two.
+static Expr adoptInputExtent(GraphBuilder &graph, ShapeRef input, const Expr &extent) {
+  bool isQuotient = false;
+  extent.walk([&](const Atom &atom) { isQuotient |= atom.kind == Atom::FloorDiv; });
+  if (!isQuotient || llvm::is_contained(input, extent))
+    return extent;
+  auto whenPositive = [](const Expr &expr) {
+    return expr.substitute([](const Atom &atom) { return Expr::symbol(atom.name) + 1; });
+  };
+  Expr wanted = whenPositive(extent);
+  for (size_t first : llvm::seq(input.size()))
+    for (size_t count : llvm::seq_inclusive<size_t>(1, input.size() - first))
+      if (Expr own = product(input.slice(first, count)); whenPositive(own) == wanted) {
+        graph.unify(extent, own, "the shape has {0} where the input has {1}: a dimension is 0");
+        return own;
+      }
+  return extent;
+}
+
 Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
   std::string target = toString(shape);
+  for (Expr &extent : shape)
+    extent = adoptInputExtent(graph, shapeOf(input), extent);
   auto *open = llvm::find(shape, -1);
   if (open != shape.end())
     *open = 1;

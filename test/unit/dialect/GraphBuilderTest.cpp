@@ -54,6 +54,15 @@ TEST_CASE_METHOD(TestGraph, "Two dynamic extents broadcast at run time") {
              Catch::Matchers::EndsWith("axis 0 is 2 but must be 1 or 3"));
 }
 
+TEST_CASE_METHOD(TestGraph, "Broadcasting with an extent again changes nothing") {
+  Value x = input(F32, {m}), y = input(F32, {n}), z = input(F32, {Expr::symbol("k")});
+  Value all = add(add(x, y), z);
+  for (Value other : {x, y, z, add(y, x), add(x, z), add(x, add(z, y))})
+    CHECK(typeOf(mul(all, other)) == typeOf(all));
+  CHECK(typeOf(mul(y, all)) == typeOf(all));
+  CHECK(typeOf(add(x, y)) != typeOf(all));
+}
+
 TEST_CASE_METHOD(TestGraph, "Negative padding crops") {
   CHECK(values(pad(tensor(I8, {3}, {1, 2, 3}), scalar(I8, 9), {-1}, {2})) == Doubles{2, 3, 9, 9});
 }
