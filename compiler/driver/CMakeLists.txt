@@ -1,6 +1,7 @@
 tenon_library(tenon_pipeline PCH lowering LINK tenon_autodiff tenon_backend tenon_emit tenon_link SOURCES
   CodeGeneration.cpp
-  Pipeline.cpp)
+  Pipeline.cpp
+  Variants.cpp)
 
 set(generated)
 tenon_flatbuffer(generated checkpoint)

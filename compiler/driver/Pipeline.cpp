@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/gpu/Shaders.h"
 #include "compiler/driver/CodeGeneration.h"
+#include "compiler/driver/Variants.h"
 #include "compiler/emit/Backend.h"
 #include "compiler/emit/Metadata.h"
 #include "compiler/transforms/Passes.h"
@@ -22,8 +23,10 @@ void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &op
   switch (stage) {
   case Simplify:
     passes.addPass(createExpandComplex());
-    if (optimize)
+    if (optimize) {
+      passes.addPass(createRecoverIntegerOps());
       passes.addPass(createSimplify());
+    }
     break;
   case Layout:
     if (optimize) {
@@ -34,9 +37,11 @@ void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &op
       passes.addPass(createPrepareForGpu());
       break;
     }
+    passes.addPass(createNarrowContractions(chooseNarrowing(options)));
     if (optimize && options.allowsWinograd)
       passes.addPass(createApplyWinograd());
     passes.addPass(createPrepareContractions());
+    passes.addPass(createPackLanes());
     if (optimize)
       passes.addPass(createSplitIntoBands());
     break;
@@ -94,15 +99,14 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
   if (!targets)
     return targets.takeError();
   bool isGpu = options.device != Device::Cpu;
+  if (isGpu && options.usesBf16)
+    return llvm::createStringError("--precision bf16 is for CPUs; leave it out, or --device");
   if (isGpu) {
     *targets = {getBaselineTarget(targets->front().triple)};
     targets->front().name = getName(options.device);
     targets->front().requiredFeatures = {};
   }
   setDevice(module, options.device);
-  for (Target &target : *targets)
-    if (options.vectorBytes)
-      target.vectorBytes = options.vectorBytes;
 
   auto imported = module.lookupSymbol<FuncOp>("main");
   Interface interface = getInterface(imported, options.name);
@@ -112,6 +116,8 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
     return error;
   if (llvm::Error error = transform(module, options, Plan))
     return error;
+  if (!isGpu)
+    *targets = llvm::cantFail(chooseVariants(module, options));
   // Shaders may add to the arena, so they come first.
   auto shaders = isGpu ? std::make_shared<gpu::ShaderPlan>(gpu::planShaders(module)) : nullptr;
   Model model(module, std::move(interface), std::move(*targets), allowsInPlace);

@@ -17,6 +17,8 @@ struct PipelineOptions {
   bool optimize = true;
   /// Without it every convolution is a plain sum of products.
   bool allowsWinograd = true;
+  /// Weights, and what matmuls and convolutions multiply them by, are rounded to bf16.
+  bool usesBf16 = false;
   /// Gradients are compiled if this names any targets.
   GradientOptions gradient;
   /// Keeps the weights out of the object. Whoever asks for an object then says where they go.
@@ -26,6 +28,8 @@ struct PipelineOptions {
   bool verify = false;
   /// For tests: generates code for this vector width, whatever the CPU's own.
   unsigned vectorBytes = 0;
+  /// For tests: uses the dot products of VNNI, bf16 or Arm, spelled out in plain instructions.
+  bool emulatesDots = false;
   /// Told what is being worked on, from any thread but one at a time.
   std::function<void(StringRef activity, size_t done, size_t total)> progress;
 };
