@@ -14,8 +14,8 @@ constexpr uint32_t majorVersion = 29;
 using Handle = void *;
 
 // clang-format off
-enum class AdapterType : uint32_t { CPU = 3 };
-enum class BackendType : uint32_t { D3D12 = 4, Metal = 5, Vulkan = 6 };
+enum class AdapterType : uint32_t { CPU = 3, Unknown = 4 };
+enum class BackendType : uint32_t { Undefined = 0, D3D12 = 4, Metal = 5, Vulkan = 6 };
 enum class BufferBindingType : uint32_t { Uniform = 2, Storage = 3, ReadOnlyStorage = 4 };
 enum class CallbackMode : uint32_t { AllowProcessEvents = 2 };
 enum class ErrorType : uint32_t { OutOfMemory = 3 };
@@ -38,7 +38,7 @@ struct StringView {
 
 struct ChainedStruct {
   const void *next = nullptr;
-  SType sType = {};
+  SType sType = SType::InstanceExtras;
 };
 
 struct NativeDisplayHandle {
@@ -74,8 +74,8 @@ struct AdapterInfo {
   StringView architecture = {};
   StringView device = {};
   StringView description = {};
-  BackendType backendType = {};
-  AdapterType adapterType = {};
+  BackendType backendType = BackendType::Undefined;
+  AdapterType adapterType = AdapterType::Unknown;
   uint32_t vendorID = 0;
   uint32_t deviceID = 0;
   uint32_t subgroupMinSize = 0;
@@ -171,7 +171,7 @@ struct ShaderModuleDescriptor {
 
 struct BufferBindingLayout {
   const void *nextInChain = nullptr;
-  BufferBindingType type = {};
+  BufferBindingType type = BufferBindingType::Uniform;
   uint32_t hasDynamicOffset = 0;
   uint64_t minBindingSize = 0;
 };
