@@ -1,34 +1,26 @@
 """Tenon and its peers behind one interface. Each is set up once, and called its fastest way."""
 
 import ctypes
+import json
 import os
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 from measure import Call
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENON_BUILD_DIR") or SOURCE / "build")
 TOOL = BUILD / "bin" / "tenon"
+HERE = Path(__file__).resolve().parent
 
-OPEN_CONTEXT = """
-#include "model.h"
-tenon_context *open_context(int threads) {
-  tenon_context_options options = TENON_CONTEXT_OPTIONS_INIT;
-  tenon_thread_pool *pool = NULL;
-  if (threads > 1 && tenon_thread_pool_create(threads, NULL, &pool) == TENON_OK)
-    options.executor = tenon_thread_pool_executor(pool);
-  tenon_context *context = NULL;
-  tenon_context_create(&model_module, &options, &context);
-  return context;
-}
-"""
+# What a call costs with next to nothing to do.
+EMPTY_GRAPH = """<ir_version: 9, opset_import: ["" : 18]>
+empty (float[1] x) => (float[1] y) { y = Neg (x) }"""
 
 
 @dataclass
@@ -37,6 +29,8 @@ class Problem:
     inputs: dict[str, np.ndarray]
     expected: list[np.ndarray]
     threads: int = 1
+    # Values for the model's named dimensions, which every contender may then take to be fixed.
+    dims: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -60,77 +54,110 @@ def make_problem(path: Path, inputs: dict[str, np.ndarray], threads: int = 1) ->
     return Problem(path, aligned, open_session(path, 1).run(None, aligned), threads)
 
 
-def check(name: str, contender: Contender, problem: Problem) -> None:
+def matches(found: np.ndarray, expected: np.ndarray, tolerance: float = 1e-3) -> bool:
+    """Floats may differ by `tolerance` times the largest expected magnitude."""
+    limit = tolerance * float(np.abs(expected).max()) if expected.dtype.kind == "f" else 0
+    return found.shape == expected.shape and bool(np.abs(found - expected).max() <= limit)
+
+
+def is_right(contender: Contender, problem: Problem, tolerance: float = 1e-3) -> bool:
     contender.call()
-    for found, expected in zip(contender.results(), problem.expected, strict=True):
-        tolerance = 1e-3 * float(np.abs(expected).max()) if expected.dtype.kind == "f" else 0
-        if found.shape != expected.shape or not np.abs(found - expected).max() <= tolerance:
-            raise SystemExit(f"{name} gives a wrong result for {problem.path.name}")
+    pairs = zip(contender.results(), problem.expected, strict=True)
+    return all(matches(found, expected, tolerance) for found, expected in pairs)
 
 
-def bind_onnx(problem: Problem) -> tuple[list[np.ndarray], list[int]]:
-    """The inputs in the model's order, and the values of its named dimensions."""
-    graph = onnx.load(problem.path).graph
-    declared = [value for value in graph.input if value.name in problem.inputs]
-    inputs = [problem.inputs[value.name] for value in declared]
-    dims = {
-        dim.dim_param: extent
-        for value, array in zip(declared, inputs, strict=True)
-        for dim, extent in zip(value.type.tensor_type.shape.dim, array.shape, strict=True)
-        if dim.dim_param
-    }
-    return inputs, list(dims.values())
+def check(name: str, contender: Contender, problem: Problem, tolerance: float = 1e-3) -> None:
+    if not is_right(contender, problem, tolerance):
+        raise SystemExit(f"{name} gives a wrong result for {problem.path.name}")
 
 
-def tenon(problem: Problem, dims: list[int] | None = None) -> Contender:
-    """The typed entry point of an object compiled for this CPU, its dimensions left dynamic. For a
-    model that is not ONNX, `dims` has their values, and the inputs are in order."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "open.c").write_text(OPEN_CONTEXT)
-        runtime, include = BUILD / "lib" / "libtenon_runtime.a", SOURCE / "runtime" / "include"
-        commands: list[list[str | Path]] = [
-            [TOOL, "compile", problem.path, "-o", "model.o", "--cpu", "native"],
-            [
-                "cc",
-                "-shared",
-                "-fPIC",
-                "-I",
-                include,
-                "open.c",
-                "model.o",
-                runtime,
-                "-pthread",
-                "-o",
-                "model.so",
-            ],
-        ]
-        for command in commands:
-            subprocess.run(command, cwd=folder, check=True)
-        library = ctypes.CDLL(str(folder / "model.so"))
-
-    inputs, dims = bind_onnx(problem) if dims is None else (list(problem.inputs.values()), dims)
-    outputs = [aligned_like(array) for array in problem.expected]
-    library.open_context.restype = ctypes.c_void_p
-    arguments = (
-        ctypes.c_void_p(library.open_context(problem.threads)),
-        *map(ctypes.c_int64, dims),
-        *(ctypes.c_void_p(array.ctypes.data) for array in inputs + outputs),
-    )
-    run = library.model_run
-    return Contender(lambda: run(*arguments), lambda: outputs)
+def compile_command(problem: Problem, output: Path, *flags: str, cpu: str = "native") -> list[str]:
+    dims = [f"--dim={name}={extent}" for name, extent in problem.dims.items()]
+    return [str(TOOL), "compile", str(problem.path), f"-o={output}", f"--cpu={cpu}", *dims, *flags]
 
 
-def open_session(path: Path, threads: int) -> onnxruntime.InferenceSession:
+def link_with_model(folder: Path, output: Path, *arguments: str | Path) -> None:
+    """Builds C sources with the runtime and the model.o and model.h in `folder`."""
+    includes = [f"-I{path}" for path in (folder, SOURCE / "runtime" / "include")]
+    code: list[str | Path] = [
+        folder / "model.o",
+        BUILD / "lib" / "libtenon_runtime.a",
+        "-pthread",
+        "-lm",
+    ]
+    subprocess.run(["cc", "-O2", *includes, *arguments, *code, "-o", output], check=True)
+
+
+class CompiledModel:
+    """An object for this CPU, loaded once for any number of contenders."""
+
+    def __init__(self, problem: Problem, *flags: str, cpu: str = "native"):
+        with tempfile.TemporaryDirectory() as name:
+            folder, path = Path(name), Path(name) / "model.so"
+            command = compile_command(problem, folder / "model.o", *flags, cpu=cpu)
+            subprocess.run(command, check=True)
+            link_with_model(folder, path, "-shared", "-fPIC", HERE / "contender.c")
+            self.library = ctypes.CDLL(str(path))
+            self.description = json.loads(
+                subprocess.check_output([TOOL, "inspect", path, "--json"])
+            )
+        self.library.open_context.restype = ctypes.c_void_p
+        self.library.stop_counting.restype = ctypes.c_int64
+
+    def open(self, threads: int, variant: str | None = None) -> ctypes.c_void_p:
+        """Null if this CPU cannot run the variant."""
+        return ctypes.c_void_p(self.library.open_context(threads, variant and variant.encode()))
+
+    def bind(self, context: ctypes.c_void_p, problem: Problem) -> Contender:
+        """The typed entry point, on buffers that exist already."""
+        declared = self.description["inputs"]
+        inputs = [problem.inputs[tensor["name"]] for tensor in declared]
+        extents = {
+            name: extent
+            for tensor, array in zip(declared, inputs, strict=True)
+            for name, extent in zip(tensor["shape"], array.shape, strict=True)
+        }
+        outputs = [aligned_like(array) for array in problem.expected]
+        arguments = (
+            context,
+            *(ctypes.c_int64(extents[name]) for name in self.description["dims"]),
+            *(ctypes.c_void_p(array.ctypes.data) for array in inputs + outputs),
+        )
+        run = self.library.model_run
+        return Contender(lambda: run(*arguments), lambda: outputs)
+
+    def count_flops(self, problem: Problem) -> int:
+        """Of the steps that one call takes."""
+        context = self.open(1)
+        contender = self.bind(context, problem)
+        self.library.start_counting(context)
+        contender.call()
+        return self.library.stop_counting(context)
+
+
+def tenon(problem: Problem) -> Contender:
+    model = CompiledModel(problem)
+    return model.bind(model.open(problem.threads), problem)
+
+
+def open_session(
+    path: Path, threads: int, dims: dict[str, int] | None = None
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = 3
+    options.log_severity_level = 4
+    for name, extent in (dims or {}).items():
+        options.add_free_dimension_override_by_name(name, extent)
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def onnx_runtime(problem: Problem) -> Contender:
     """With every optimization, and inputs and outputs bound in advance."""
-    session = open_session(problem.path, problem.threads)
+    try:
+        session = open_session(problem.path, problem.threads, problem.dims)
+    except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
+        # It trips over some branches that fixed dimensions let it inline.
+        session = open_session(problem.path, problem.threads)
     binding = session.io_binding()
     outputs = [aligned_like(array) for array in problem.expected]
     wrap = onnxruntime.OrtValue.ortvalue_from_numpy

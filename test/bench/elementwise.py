@@ -10,7 +10,7 @@ from pathlib import Path
 import contenders
 import numpy as np
 import onnx
-from contenders import Contender, Problem
+from contenders import EMPTY_GRAPH, Contender, Problem
 from measure import format_seconds, median_seconds, print_header, print_row
 
 WORKLOADS = Path(__file__).parent / "workloads"
@@ -28,10 +28,6 @@ CASES: dict[str, tuple[str, dict[str, int]]] = {
     "swap_halves_64MB": ("swap_halves", {"rows": 1 << 16}),
     "swap_halves_1GB": ("swap_halves", {"rows": 1 << 20}),
 }
-
-# What a call costs with next to nothing to do.
-EMPTY_GRAPH = """<ir_version: 9, opset_import: ["" : 18]>
-empty (float[1] x) => (float[1] y) { y = Neg (x) }"""
 
 Engines = dict[str, Callable[[Problem], Contender]]
 

@@ -4,8 +4,10 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 Call = Callable[[], object]
+Key = TypeVar("Key")
 
 SAMPLE_SECONDS = 1e-3
 
@@ -17,27 +19,41 @@ def time_calls(call: Call, count: int) -> float:
     return (time.perf_counter() - start) / count
 
 
-def median_seconds(
-    calls: Mapping[str, Call], seconds: float, pause: float = 0.0, rounds: int = 5
-) -> dict[str, float]:
-    """Times each call for about `seconds` in all. `pause` lets a contender's threads stop spinning
-    before the next one starts."""
-    samples: dict[str, list[float]] = {name: [] for name in calls}
+def wait_until_idle() -> None:
+    """Returns once the threads of the last contender have stopped spinning for more work."""
+    nap = 0.01
+    for _ in range(500):
+        used = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - used < nap / 20:
+            return
+    raise SystemExit("a contender's threads never sleep, and would slow the others down")
+
+
+def median_seconds(calls: Mapping[Key, Call], seconds: float, rounds: int = 5) -> dict[Key, float]:
+    """Times each call for about `seconds` in all. A turn starts with an untimed call, which wakes
+    the contender's threads and fills the caches."""
+    samples: dict[Key, list[float]] = {key: [] for key in calls}
     for _ in range(rounds):
-        for name, call in calls.items():
-            time.sleep(pause)
-            call()
-            count = math.ceil(SAMPLE_SECONDS / time_calls(call, 1))
+        for key, call in calls.items():
+            wait_until_idle()
+            estimate = time_calls(call, 1)
+            count = math.ceil(SAMPLE_SECONDS / time_calls(call, 1)) if estimate < 0.02 else 1
             deadline = time.perf_counter() + seconds / rounds
-            samples[name].append(time_calls(call, count))
+            samples[key].append(time_calls(call, count))
             while time.perf_counter() < deadline:
-                samples[name].append(time_calls(call, count))
-    return {name: statistics.median(times) for name, times in samples.items()}
+                samples[key].append(time_calls(call, count))
+    return {key: statistics.median(times) for key, times in samples.items()}
 
 
 def format_seconds(seconds: float) -> str:
     value, unit = (seconds * 1e3, "ms") if seconds >= 1e-3 else (seconds * 1e6, "µs")
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
+
+
+def format_bytes(size: float) -> str:
+    value, unit = (size / 2**20, "MiB") if size >= 2**20 else (size / 2**10, "KiB")
+    return f"{value:.{1 if value < 100 else 0}f} {unit}"
 
 
 def print_row(cells: Iterable[object]) -> None:

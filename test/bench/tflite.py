@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import contenders
-import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from measure import format_seconds, median_seconds, print_header, print_row
 
@@ -14,16 +13,15 @@ sys.path.append(str(contenders.SOURCE / "test" / "models"))
 import tflite_support  # noqa: E402
 
 
-def make_problem(path: Path, threads: int) -> tuple[contenders.Problem, list[int]]:
-    """With the results of LiteRT's reference kernels, and the extents of the dynamic axes."""
-    inputs, dims = {}, []
+def make_problem(path: Path, threads: int) -> contenders.Problem:
+    """With the results of LiteRT's reference kernels."""
+    inputs = {}
     details = tflite_support.open_litert(path).get_input_details()
     for detail, array in zip(details, tflite_support.sample_inputs(path), strict=True):
         inputs[detail["name"]] = contenders.aligned_like(array)
         inputs[detail["name"]][...] = array
-        dims += [array.shape[axis] for axis in np.flatnonzero(detail["shape_signature"] == -1)]
     expected = tflite_support.run_litert(path, list(inputs.values()))
-    return contenders.Problem(path, inputs, expected, threads), dims
+    return contenders.Problem(path, inputs, expected, threads)
 
 
 def litert(problem: contenders.Problem) -> Interpreter:
@@ -46,13 +44,13 @@ def main(argv: list[str]) -> None:
     for threads in options.threads:
         speedups = []
         for path in options.models:
-            problem, dims = make_problem(path.resolve(), threads)
-            tenon = contenders.tenon(problem, dims)
+            problem = make_problem(path.resolve(), threads)
+            tenon = contenders.tenon(problem)
             tenon.call()
             # XNNPACK rounds in its own way, so only Tenon is held to the reference kernels.
             tflite_support.assert_matches(tenon.results(), problem.expected, 1e-3, steps=1)
             calls = {"Tenon": tenon.call, "LiteRT": litert(problem).invoke}
-            times = median_seconds(calls, options.seconds, pause=0.15 if threads > 1 else 0)
+            times = median_seconds(calls, options.seconds)
             speedups.append(times["LiteRT"] / times["Tenon"])
             cells = map(format_seconds, times.values())
             print_row([path.stem, threads, *cells, f"{speedups[-1]:.2f}x"])

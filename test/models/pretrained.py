@@ -3,6 +3,7 @@
 `python test/models/pretrained.py [NAME...]` fills the cache and prints each file's path.
 """
 
+import importlib.metadata
 import os
 import shutil
 import sys
@@ -77,6 +78,11 @@ def decoder_inputs(batch: int = 1, length: int = 1, past: int = 127) -> Inputs:
     return token_inputs(text_inputs(batch, length)["input_ids"], past) | cache
 
 
+def voice_inputs(batch: int = 1) -> Inputs:
+    """32 ms at 16 kHz, after the 64 samples that came before."""
+    return {"input": noise(batch, 576) / 10, "state": noise(2, batch, 128), "sr": np.array(16000)}
+
+
 @dataclass(frozen=True)
 class Network:
     builder: str  # a function of torch_exports.py, which is slow to import
@@ -93,11 +99,17 @@ def classifier(builder: str, source: str) -> Network:
     return Network(builder, source, image_inputs, axes, [(2, 96, 128), (1, 224, 224), (3, 75, 113)])
 
 
-TORCHVISION = ["mobilenet_v2", "shufflenet_v2_x1_0", "densenet121", "squeezenet1_1"]
+CLASSIFIERS = {
+    **{name: classifier("timm_classifier", f"{name}.a1_in1k") for name in ["resnet18", "resnet50"]},
+    **{
+        name: classifier("torchvision_classifier", name)
+        for name in ["mobilenet_v2", "shufflenet_v2_x1_0", "densenet121", "squeezenet1_1"]
+    },
+}
 
 # Each is exported by both exporters, with every dimension that it allows left dynamic.
 NETWORKS = {
-    **{name: classifier("torchvision_classifier", name) for name in TORCHVISION},
+    **CLASSIFIERS,
     "vit": Network(
         "vision_transformer",
         "google/vit-base-patch16-224",
@@ -134,16 +146,6 @@ NETWORKS = {
     ),
 }
 
-# One 224x224 image, as these are usually deployed and measured.
-FIXED_CLASSIFIERS = {
-    name: replace(network, dynamic_axes={}, sizes=[()])
-    for name, network in {
-        "resnet18": classifier("timm_classifier", "resnet18.a1_in1k"),
-        "resnet50": classifier("timm_classifier", "resnet50.a1_in1k"),
-        **{name: NETWORKS[name] for name in TORCHVISION},
-    }.items()
-}
-
 
 def export(network: Network, exporter: str, path: Path) -> None:
     import torch_exports
@@ -164,6 +166,12 @@ def download(repository: str, file: str, path: Path) -> None:
     shutil.copyfile(hf_hub_download(repository, file), path)
 
 
+def copy_silero(file: str, path: Path) -> None:
+    """Its makers publish it in a Python package, which is slow to import."""
+    package = importlib.metadata.distribution("silero-vad")
+    shutil.copyfile(str(package.locate_file(f"silero_vad/data/{file}")), path)
+
+
 @dataclass(frozen=True)
 class Model:
     write: Callable[[Path], None]
@@ -176,12 +184,19 @@ def exported(network: Network, exporter: str) -> Model:
 
 
 MODELS = {
-    **{name: exported(network, "torchscript") for name, network in FIXED_CLASSIFIERS.items()},
+    # For one 224x224 image, as these are usually deployed and measured.
+    **{
+        name: exported(replace(network, dynamic_axes={}, sizes=[()]), "torchscript")
+        for name, network in CLASSIFIERS.items()
+    },
     "minilm": Model(
         partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
         text_inputs,
         [(1, 128), (1, 1), (3, 2), (1, 7), (2, 33), (5, 64), (1, 255), (2, 512)],
     ),
+    "silero": Model(partial(copy_silero, "silero_vad_16k_op15.onnx"), voice_inputs, [(1,), (3,)]),
+    # It branches on the sampling rate, and does not name its dimensions.
+    "silero_any_rate": Model(partial(copy_silero, "silero_vad.onnx"), voice_inputs, [(1,), (3,)]),
     **{
         f"{name}_{exporter}": exported(network, exporter)
         for name, network in NETWORKS.items()

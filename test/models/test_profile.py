@@ -14,7 +14,8 @@ LAYERS = """(float[rows, 32] x, float[32, 32] a, float[32, 32] b) => (float[rows
 # The loop runs once for each row, and its body squares a matrix.
 LOOP = """(float[trips, 1] x, float[8, 8] m) => (float[8, 8] y, float[trips, 1] z) {
   y, z = Scan<num_scan_inputs = 1, body = body (float[8, 8] s, float[1] row)
-      => (float[8, 8] next, float[1] out) { [square] next = MatMul(s, s)  out = Neg(row) }>(m, x) }"""
+      => (float[8, 8] next, float[1] out) {
+    [square] next = MatMul(s, s)  out = Neg(row) }>(m, x) }"""
 
 BRANCH = """(bool flag, float[64] x) => (float[64] y) {
   y = If<then_branch = yes () => (float[64] a) { [taken] a = Exp(x) },
