@@ -98,7 +98,7 @@ private:
   void emitLoops(const Nest &nest, size_t position) {
     if (position < nest.loops.size())
       return emitLoop(nest, position, 0, nest.loops[position].extent);
-    nodes.emitStores(nest.stores);
+    nodes.emitStores(nest.stores, nest.isJammed);
     if (nest.scatter)
       nodes.emit(nest.scatter);
     for (const Nest &inner : nest.inner)

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t maxSharedRow = 2048;
 /// Enough iterations to balance the shares of many threads.
 constexpr int64_t minParallelIterations = 256;
-constexpr int64_t cacheBlockBytes = 4096, jammedRows = 8;
+constexpr int64_t cacheBlockBytes = 4096, jammedRows = 8, maxJammedWindows = 8;
 /// Bounds the code that unrolling an inner loop can make.
 constexpr size_t maxUnrolledNodes = 1024;
 
@@ -56,7 +56,8 @@ public:
     if (shared == 0) {
       std::vector<Nest> nests;
       for (Nest &nest : outer.inner)
-        llvm::append_range(nests, peelForBlocks(vectorize(std::move(nest))));
+        for (const Nest &part : peelForBlocks(vectorize(std::move(nest))))
+          llvm::append_range(nests, jamWindows(part));
       for (Nest &nest : nests) {
         blockForCache(nest);
         parallelize(nest);
@@ -287,18 +288,62 @@ private:
     if (last.extent.getIndexMask() || whole == 0 || whole == last.extent ||
         llvm::none_of(collectExprs(nest.stores), isStrided))
       return {nest};
-    auto getPart = [&](const Expr &begin, const Expr &extent) {
-      Nest part{.loops = nest.loops, .stores = nest.stores};
-      part.loops.back().extent = extent;
-      substitute(part, {{last.id, begin + part.loops.back().getIndex()}});
-      if (extent == 1)
-        part.loops.pop_back();
-      return vectorize(std::move(part));
-    };
-    Nest blocks = getPart(0, whole);
+    size_t position = nest.loops.size() - 1;
+    Nest blocks = vectorize(getPart(nest, position, 0, whole));
     if (blocks.stores.size() == 1)
       return {nest};
-    return {blocks, getPart(whole, last.extent - whole)};
+    return {blocks, vectorize(getPart(nest, position, whole, last.extent - whole))};
+  }
+
+  /// Some iterations of one loop, with no vector loop chosen.
+  Nest getPart(const Nest &nest, size_t position, const Expr &begin, const Expr &extent) {
+    Nest part{.loops = nest.loops, .stores = nest.stores};
+    Loop &loop = part.loops[position];
+    loop.extent = extent;
+    substitute(part, {{loop.id, begin + loop.getIndex()}});
+    if (extent == 1)
+      part.loops.erase(&loop);
+    return part;
+  }
+
+  /// Neighbouring windows share most of their elements and all of their weights, so one iteration
+  /// computes several. Those left over are a nest of their own.
+  std::vector<Nest> jamWindows(const Nest &nest) {
+    SmallVector<const Node *> nodes = collectNodes(nest.stores);
+    if (nest.loops.size() < 2 || nest.vectorLoop != nest.loops.back().id ||
+        nest.stores.size() != 1 || llvm::none_of(nodes, isUnrolledReduction) ||
+        llvm::any_of(nodes, [](const Node *node) { return !node->loops.empty(); }))
+      return {nest};
+    size_t position = nest.loops.size() - 2;
+    const Loop &loop = nest.loops[position];
+    // A window keeps its sum and about one of its elements in registers.
+    int64_t most = std::min<int64_t>({(target.vectorRegisters - 2) / 2, maxJammedWindows,
+                                      int64_t(maxUnrolledNodes * 2 / nodes.size()),
+                                      loop.extent.getConstant().value_or(4)});
+    int64_t count = most;
+    for (int64_t divisor = 4; divisor <= most; ++divisor)
+      if (exactDiv(loop.extent, divisor))
+        count = divisor;
+    if (count < 2 || loop.extent.getIndexMask() || nest.loops.back().extent.getIndexMask())
+      return {nest};
+
+    Nest jammed = nest;
+    Loop &outer = jammed.loops[position];
+    outer.extent = floorDiv(loop.extent, count);
+    jammed.stores.clear();
+    jammed.unroll = 1;
+    jammed.isJammed = true;
+    for (int64_t step : llvm::seq(count))
+      llvm::append_range(
+          jammed.stores,
+          program.substitute(nest.stores, {{loop.id, outer.getIndex() * count + step}}));
+    Expr whole = outer.extent * count;
+    double share = double(whole.estimate()) / double(std::max<int64_t>(loop.extent.estimate(), 1));
+    if (estimateCost(jammed, target) * 1.1 >= estimateCost(nest, target) * share)
+      return {nest};
+    if (whole == loop.extent)
+      return {jammed};
+    return {jammed, vectorize(getPart(nest, position, whole, loop.extent - whole))};
   }
 
   static bool canUnroll(const Nest &nest) {

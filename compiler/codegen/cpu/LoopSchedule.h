@@ -10,6 +10,10 @@ namespace tenon {
 /// Accesses whose lanes are up to this many elements apart are whole vectors and shuffles.
 constexpr int64_t maxShuffledStride = 8;
 
+inline bool isUnrolledReduction(const Node *node) {
+  return node->kind == Node::Reduce && node->loops.empty() && node->operands.size() > 1;
+}
+
 struct Nest {
   /// Outermost first.
   SmallVector<Loop> loops;
@@ -21,6 +25,8 @@ struct Nest {
   /// The id of the loop that takes `lanes * unroll` iterations at a time.
   std::optional<unsigned> vectorLoop;
   unsigned lanes = 1, unroll = 1;
+  /// Whether the stores are those of neighbouring windows.
+  bool isJammed = false;
   /// How many of the outer loops are shared out between threads.
   size_t parallelDepth = 0;
 

@@ -12,7 +12,7 @@ public:
 
   Value emit(const Node *node);
   /// Computes all the values, and then stores them.
-  void emitStores(ArrayRef<Store> stores);
+  void emitStores(ArrayRef<Store> stores, bool areWindows = false);
   /// The neutral element of a reduction, in `count` lanes.
   Value getIdentity(Function function, ElementType type, unsigned count);
   /// sum + a * b
@@ -39,6 +39,9 @@ private:
   Value emitIndexed(const Node &node);
   void reportBadIndex(Value indices, Value isBad, const Expr &extent);
 
+  /// If each store has an unrolled reduction, computes them side by side, term by term: what they
+  /// share is then soon done with.
+  void emitWindows(ArrayRef<Store> stores);
   Value emitReduce(const Node &node);
   Value emitHorizontalReduce(const Node &node);
   /// Runs the scalar loops `outer` around `body`, which updates `values`.
@@ -46,6 +49,7 @@ private:
                                   llvm::function_ref<LoopBuilder::Values(ValueRange)> body);
   /// Combines one step's terms into `accumulator`, or starts from the first if that is null.
   Value accumulate(const Node &node, Value accumulator, unsigned count);
+  Value addTerm(const Node &node, const Node *term, Value accumulator, unsigned count);
   Value combine(const Node &node, Value a, Value b);
   /// Combines the lanes of `vector` until `count` remain.
   Value narrow(const Node &node, Value vector, int64_t count);

@@ -27,19 +27,36 @@ Value NodeEmitter::combine(const Node &node, Value a, Value b) {
   return emitFunction(builder, target, node.function, {a, b}, node.type, node.type);
 }
 
+Value NodeEmitter::addTerm(const Node &node, const Node *term, Value accumulator, unsigned count) {
+  if (!accumulator)
+    return emit(term, count);
+  if (node.function != Function::Add || term->kind != Node::Map || term->function != Function::Mul)
+    return combine(node, accumulator, emit(term, count));
+  Value factor = emit(term->operands[0], count);
+  return multiplyAdd(node.type, factor, emit(term->operands[1], count), accumulator);
+}
+
 Value NodeEmitter::accumulate(const Node &node, Value accumulator, unsigned count) {
-  for (const Node *term : node.operands) {
-    if (!accumulator) {
-      accumulator = emit(term, count);
-    } else if (node.function == Function::Add && term->kind == Node::Map &&
-               term->function == Function::Mul) {
-      Value factor = emit(term->operands[0], count);
-      accumulator = multiplyAdd(node.type, factor, emit(term->operands[1], count), accumulator);
-    } else {
-      accumulator = combine(node, accumulator, emit(term, count));
-    }
-  }
+  for (const Node *term : node.operands)
+    accumulator = addTerm(node, term, accumulator, count);
   return accumulator;
+}
+
+void NodeEmitter::emitWindows(ArrayRef<Store> stores) {
+  SmallVector<const Node *> windows = collectNodes(stores);
+  uint64_t mask = stores[0].address.getIndexMask();
+  llvm::erase_if(
+      windows, [&](const Node *node) { return !isUnrolledReduction(node) || node->mask != mask; });
+  if (windows.size() != stores.size() || llvm::any_of(windows, [&](const Node *window) {
+        return window->operands.size() != windows[0]->operands.size();
+      }))
+    return;
+  Values sums(windows.size());
+  for (size_t term : llvm::seq(windows[0]->operands.size()))
+    for (auto [window, sum] : llvm::zip(windows, sums))
+      sum = addTerm(*window, window->operands[term], sum, loops.getLanes(mask).count);
+  for (auto [window, sum] : llvm::zip(windows, sums))
+    loops.getOrEmit(window, [value = sum] { return value; });
 }
 
 Values NodeEmitter::reduceLoops(ArrayRef<Loop> outer, ValueRange values,

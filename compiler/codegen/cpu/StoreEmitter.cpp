@@ -102,9 +102,11 @@ Value NodeEmitter::emitRecords(ArrayRef<const Node *> fields, const Lanes &lanes
       llvm::map_to_vector(fields, [&](const Node *field) { return emit(field, lanes.count); }));
 }
 
-void NodeEmitter::emitStores(ArrayRef<Store> stores) {
+void NodeEmitter::emitStores(ArrayRef<Store> stores, bool areWindows) {
   loads = collectNodes(stores);
   llvm::erase_if(loads, [](const Node *node) { return node->kind != Node::Load; });
+  if (areWindows)
+    emitWindows(stores);
   // Stores to neighbouring elements are one store of records.
   SmallVector<std::tuple<const Store *, Value, int64_t>> runs;
   while (!stores.empty()) {

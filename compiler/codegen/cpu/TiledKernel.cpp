@@ -31,9 +31,18 @@ enum LoopId : uint8_t {
 /// Above this cost for each vector, the epilogue is a loop over the rows of a tile.
 constexpr unsigned maxUnrolledEpilogueCost = 12;
 
+/// Up to this many rows go one at a time, in tiles just wide enough to hide the latency of a sum.
+constexpr int64_t fewRows = 2;
+constexpr unsigned fewRowsVectors = 8;
+/// A smaller right-hand side takes too little time to deserve a second set of tiles.
+constexpr int64_t minFewRowsElements = 4096;
+constexpr int64_t cacheLineBytes = 64, streamAheadBytes = 1024;
+
 class TileEmitter {
 public:
-  TileEmitter(LoopBuilder &loops, FuncOp kernel, Operation *contraction, const Target &target)
+  /// With `hasFewRows`, the tiles are those of a matrix times a vector.
+  TileEmitter(LoopBuilder &loops, FuncOp kernel, Operation *contraction, const Target &target,
+              bool hasFewRows)
       : loops(loops), builder(loops.builder), nodes(loops, target),
         products(loops, nodes, contraction, target), kernel(kernel), contraction(contraction),
         shape(shapeOf(contraction->getResult(0))), depthExtents(getReductionExtents(contraction)),
@@ -47,7 +56,8 @@ public:
     }
     int64_t groups = getGroupCount(contraction);
     batchExtents.push_back(groups);
-    sizes = {.rows = product(rowExtents),
+    sizes = {.batches = product(batchExtents),
+             .rows = product(rowExtents),
              .columns = floorDiv(shape.back(), groups),
              .depth = product(depthExtents),
              .rowFootprint = depthExtents.back(),
@@ -56,6 +66,10 @@ public:
       sizes.rowFootprint =
           min(sizes.rowFootprint * product(toShape(conv.getStrides())), sizes.depth);
     products.describe(sizes);
+    if (hasFewRows) {
+      sizes.maxRows = 1;
+      sizes.maxVectors = std::min(sizes.maxVectors, fewRowsVectors);
+    }
     tiling = chooseTiling(sizes, target);
     if (std::optional<ShortSums> layout = ShortSums::find(contraction))
       shortSums.emplace(loops, products, *layout, sizes, tiling, target);
@@ -70,8 +84,18 @@ public:
       spill = loops.allocate(int64_t(tiling.rows) * tiling.vectors * target.vectorBytes);
   }
 
-  void emit() {
-    loops.when(product(shape) - 1, [&] { emitShare(); }, /*isBarrier=*/true);
+  /// Runs unless `condition` is negative.
+  void emit(const Expr &condition) {
+    loops.when({product(shape) - 1, condition}, [&] { emitShare(); }, /*isBarrier=*/true);
+  }
+
+  const Expr &getRows() const { return sizes.rows; }
+
+  /// As in decoding a token, or streaming with a dynamic batch. Images have more rows.
+  bool mayHaveFewRows() const {
+    return !sizes.rows.isConstant() && sizes.rows.estimate(1) <= fewRows && tiling.rows > fewRows &&
+           (isa<MatMulOp>(contraction) || shape.size() <= 3) &&
+           (sizes.batches * sizes.depth * sizes.columns).estimate() >= minFewRowsElements;
   }
 
 private:
@@ -126,7 +150,7 @@ private:
           if (shortSums)
             shortSums->beginColumns(getColumnStarts(columns));
           loops.loop(RowTileId, start, min(start + size, rowEnd),
-                     [&] { emitTile(columns, start); });
+                     [&] { emitTile(columns, start, size); });
         });
       };
       loops.loop(ColumnTileId, firstColumn, min(columnEnd, wholeTiles),
@@ -215,9 +239,9 @@ private:
     return factors;
   }
 
-  void emitTile(ArrayRef<Column> columns, const Expr &firstTile) {
+  void emitTile(ArrayRef<Column> columns, const Expr &firstTile, const Expr &tiles) {
     Factors factors = getTileFactors(columns);
-    upcoming = getUpcoming(factors.rhs[0], factors.depth, firstTile);
+    upcoming = getUpcoming(factors, columns[0].first, firstTile, tiles);
 
     // Narrow vectors at the edge accumulate at full width, and so share the broadcasts.
     Values sums(tiling.rows * columns.size(),
@@ -236,31 +260,47 @@ private:
   }
 
   /// Packed weights come from memory just once, and the first tile to use a panel would stall on
-  /// it. So the tiles of a block between them prefetch the next columns, a little at each step.
-  std::optional<Access> getUpcoming(const Access &rhs, ArrayRef<Loop> depth,
-                                    const Expr &firstTile) {
-    int64_t width = int64_t(tiling.vectors) * tiling.lanes * products.laneDepth;
-    int64_t size = sizes.rhsBytes / products.laneDepth;
-    int64_t tiles = std::min(tiling.blockTiles, rowTiles.estimate());
-    Substitution toStart{{FirstLaneId, 0}};
+  /// it. So the `tiles` of a block between them prefetch the next columns, a little at each step.
+  /// A tile that is alone fetches ahead in its own panels instead.
+  SmallVector<Access> getUpcoming(const Factors &factors, const Expr &column, const Expr &firstTile,
+                                  const Expr &tiles) {
+    int64_t size = sizes.rhsBytes / products.laneDepth, line = cacheLineBytes / size;
+    if (!tiling.prefetches || factors.depth.empty())
+      return {};
+    int64_t panel =
+        factors.rhs[0].address.getStride(factors.depth.back().id).value_or(0).estimate();
+    if (panel <= 0 || panel > line)
+      return {};
+    SmallVector<Access> lines;
+    int64_t lanes = int64_t(tiling.lanes) * products.laneDepth, width = tiling.vectors * lanes;
+    int64_t expectedTiles = std::min(tiling.blockTiles, rowTiles.estimate());
+    if (expectedTiles < 2 || sizes.maxRows == 1) {
+      for (auto [vector, access] : llvm::enumerate(factors.rhs))
+        for (int64_t offset = 0; vector * lanes % panel == 0 && offset < 2 * panel; offset += line)
+          lines.push_back({access.slot, substitute(access.address, {{FirstLaneId + vector, 0}}) +
+                                            streamAheadBytes / size + offset});
+      return lines;
+    }
     Shape steps, extents;
-    for (const Loop &loop : depth) {
-      toStart[loop.id] = 0;
+    for (const Loop &loop : factors.depth) {
       steps.push_back(loop.getIndex());
       extents.push_back(loop.extent);
     }
-    if (!tiling.prefetches || depth.empty() || tiles < 2 ||
-        rhs.address.getStride(depth.back().id).value_or(0).estimate() * size > 64)
-      return std::nullopt;
     Expr progress = (Expr::index(RowTileId, rowTiles) - firstTile) * sizes.depth +
                     dot(steps, rowMajorStrides(extents));
-    return Access{rhs.slot, substitute(rhs.address, toStart) + sizes.depth * width +
-                                progress * llvm::divideCeilSigned(width, tiles)};
+    // Panels follow each other, and a tile that ends inside one has touched all of it.
+    Access next = getColumnStarts(Column{0, 1})[0];
+    next.address += sizes.depth * (column * products.laneDepth + width + width % panel) +
+                    progress * ceilDiv(width, max(tiles, 1));
+    for (int64_t offset = 0; offset * expectedTiles < 2 * width; offset += line)
+      lines.push_back({next.slot, next.address + offset});
+    return lines;
   }
 
+  /// Covers two steps of depth.
   void prefetch() {
-    if (upcoming)
-      mlir::LLVM::Prefetch::create(builder, loops.getPointer(upcoming->slot, upcoming->address),
+    for (const Access &line : upcoming)
+      mlir::LLVM::Prefetch::create(builder, loops.getPointer(line.slot, line.address),
                                    /*rw=*/0, /*hint=*/2, /*cache=*/1);
   }
 
@@ -337,7 +377,7 @@ private:
   /// Holds a tile's accumulators for a looped epilogue.
   Value spill;
   /// What the current tile prefetches at each step.
-  std::optional<Access> upcoming;
+  SmallVector<Access> upcoming;
   uint64_t accumulatorCount = 0;
 };
 
@@ -345,7 +385,12 @@ private:
 
 void emitTiledKernel(LoopBuilder &loops, FuncOp kernel, Operation *contraction,
                      const Target &target) {
-  TileEmitter(loops, kernel, contraction, target).emit();
+  TileEmitter emitter(loops, kernel, contraction, target, /*hasFewRows=*/false);
+  if (!emitter.mayHaveFewRows())
+    return emitter.emit(0);
+  emitter.emit(emitter.getRows() - fewRows - 1);
+  TileEmitter(loops, kernel, contraction, target, /*hasFewRows=*/true)
+      .emit(fewRows - emitter.getRows());
 }
 
 } // namespace tenon

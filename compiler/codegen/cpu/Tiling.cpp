@@ -5,7 +5,6 @@
 namespace tenon {
 namespace {
 
-constexpr unsigned maxTileRows = 8;
 /// What every current core's caches hold with room to spare.
 constexpr int64_t firstLevelBytes = 24 << 10, secondLevelBytes = 192 << 10;
 /// With fewer rows in a block, the right-hand side comes from memory too often.
@@ -43,7 +42,7 @@ Tiling chooseTiling(const MatrixSizes &sizes, const Target &target) {
   unsigned registers = target.vectorRegisters - sizes.spareRegisters;
   Tiling best{1, 1, lanes};
   double bestCycles = HUGE_VAL;
-  for (unsigned rows = 1; rows <= maxTileRows; ++rows)
+  for (unsigned rows = 1; rows <= sizes.maxRows; ++rows)
     for (unsigned vectors = 1; vectors <= sizes.maxVectors; ++vectors) {
       Tiling tiling{rows, vectors, lanes};
       if (rows * vectors + (rows > 1 ? vectors : 1) > registers)
@@ -58,7 +57,7 @@ Tiling chooseTiling(const MatrixSizes &sizes, const Target &target) {
   int64_t blockRows = std::max(secondLevelBytes / rowBytes, minBlockRows);
   best.blockTiles = llvm::divideCeilSigned(
       rhsStaysNear ? firstLevelBytes / 3 / rowBytes + 1 : blockRows, best.rows);
-  best.prefetches = rhsBytes > secondLevelBytes;
+  best.prefetches = rhsBytes * sizes.batches.estimate(1) > secondLevelBytes;
   return best;
 }
 

@@ -8,7 +8,7 @@ namespace tenon {
 
 /// A contraction seen as a product of matrices.
 struct MatrixSizes {
-  Expr rows, columns, depth;
+  Expr batches, rows, columns, depth;
   /// The steps of the left-hand side for each row: less than `depth` where windows overlap.
   Expr rowFootprint;
   /// Of the sums.
@@ -17,7 +17,7 @@ struct MatrixSizes {
   int64_t lhsBytes, rhsBytes;
   /// The registers that a step needs beside its sums and its right-hand side.
   unsigned spareRegisters;
-  unsigned maxVectors = 12;
+  unsigned maxRows = 8, maxVectors = 12;
 };
 
 struct Tiling {

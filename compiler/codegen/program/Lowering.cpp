@@ -14,7 +14,7 @@ using enum Function;
 
 /// Reductions up to these sizes become straight-line code. Windows get more, since their vectors
 /// run across results and never along the window.
-static constexpr int64_t maxUnrolledTerms = 4, maxUnrolledWindow = 25;
+static constexpr int64_t maxUnrolledTerms = 4, maxUnrolledWindow = 49;
 
 static bool isUnrolled(Operation *op) {
   std::optional<int64_t> count = product(getReductionExtents(op)).getConstant();

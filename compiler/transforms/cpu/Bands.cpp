@@ -16,6 +16,8 @@ namespace {
 
 /// Each band reads the right-hand sides anew, which takes this many rows to pay for.
 constexpr int64_t minBandRows = 48;
+/// For rows of unknown length: a multiple of the height of most tiles.
+constexpr int64_t assumedBandRows = 96;
 constexpr size_t maxChainOps = 64;
 
 using Ops = llvm::SetVector<Operation *>;
@@ -74,12 +76,13 @@ public:
     for (Operation *op : chain) {
       if (op->isBeforeInBlock(last) && !isa<MapOp>(op))
         intermediates.push_back(op->getResult(0));
-      // Bands would trade the traffic of a small intermediate for that of large weights.
       if (isa<MatMulOp>(op))
         if (Value weights = stripViews(op->getOperand(1)); weights.getDefiningOp<ConstantOp>())
-          this->budget = std::max(this->budget, 2 * countBytes(weights).estimate());
+          weightBytes += countBytes(weights).estimate();
     }
     if (auto transform = dyn_cast<WinogradOutputOp>(last)) {
+      // Its intermediates are several times the size of its input, and so always need a bound.
+      this->budget = std::max(budget, 2 * weightBytes);
       rowAxis = 1;
       granule = transform.getTile()[0];
       rowsPerGranule = product(shapeOf(transform.getInput()).drop_front(3).drop_back());
@@ -87,7 +90,9 @@ public:
   }
 
   void run() {
-    if (isSmall(0) || provablyLessEqual(product(ShapeRef(whole.shape).drop_back()), minBandRows))
+    // Bands must not trade the traffic of an intermediate for that of larger weights.
+    if (isSmall(0) || 2 * weightBytes > budget ||
+        provablyLessEqual(product(ShapeRef(whole.shape).drop_back()), minBandRows))
       return;
     root->getResult(0).replaceAllUsesWith(split(whole, 0));
   }
@@ -126,13 +131,20 @@ private:
     }
     unit *= product(ShapeRef(box.shape).take_front(axis));
     int64_t step = axis == rowAxis ? granule : 1;
-    Expr least = axis == rowAxis ? ceilDiv(minBandRows, max(rowsPerGranule, 1)) : 1;
-    Expr steps = ceilDiv(extent, step), size = max(floorDiv(budget, max(unit, 1)), least);
+    auto countSteps = [&](int64_t rows) {
+      return axis == rowAxis
+                 ? llvm::divideCeilSigned(rows, std::max<int64_t>(rowsPerGranule.estimate(), 1))
+                 : 1;
+    };
+    int64_t size = unit.isConstant() ? std::max(budget / std::max<int64_t>(unit.estimate(), 1),
+                                                countSteps(minBandRows))
+                                     : countSteps(assumedBandRows);
+    Expr steps = ceilDiv(extent, step);
     if (provablyLessEqual(steps, size))
       return compute(box);
     // Bands of even size leave no sliver, and most often no rest at all.
-    size = steps.isConstant() && size.isConstant() ? ceilDiv(steps, ceilDiv(steps, size))
-                                                   : min(size, max(steps, 1));
+    if (std::optional<int64_t> count = steps.getConstant())
+      size = llvm::divideCeilSigned(*count, llvm::divideCeilSigned(*count, size));
     return repeat(box, axis, size * step, [&](const Box &band) { return compute(band); });
   }
 
@@ -206,7 +218,7 @@ private:
   Operation *root;
   mlir::OpBuilder ops;
   GraphBuilder builder;
-  int64_t budget;
+  int64_t budget, weightBytes = 0;
   Box whole;
   /// The last axis that bands may divide. They take multiples of `granule` on it, each of which
   /// is `rowsPerGranule` rows of a matmul.

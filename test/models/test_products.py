@@ -1,0 +1,53 @@
+"""Shapes that take the less usual paths of the kernels for products and windows."""
+
+import numpy as np
+import onnx
+import pytest
+from loaded_model import LoadedModel, guarded, sample
+from onnx_support import assert_same, parse, run_onnxruntime, save
+
+each_width = pytest.mark.parametrize("width", [16, 64])
+
+
+def with_weights(text, **shapes):
+    """Small whole numbers, so that sums are exact in any order."""
+    model = parse(text)
+    for seed, (name, shape) in enumerate(shapes.items()):
+        weights = sample("f32", shape, seed) % 7 - 3
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+    return model
+
+
+def check(model, shapes, folder, width):
+    compiled = LoadedModel(save(model, folder), folder, "--vector-bytes", width)
+    for shape in shapes:
+        x = sample("f32", shape, 9)
+        assert_same(compiled(guarded(x)), run_onnxruntime(model, {"x": x}))
+
+
+@each_width
+def test_a_dynamic_matmul_has_tiles_for_few_rows(width, tmp_path):
+    model = with_weights(
+        """(float[rows,300] x) => (float[rows,333] y) {
+        p = MatMul(x, w)
+        y = Add(p, bias) }""",
+        w=[300, 333],
+        bias=[333],
+    )
+    check(model, [[rows, 300] for rows in (0, 1, 2, 3, 13)], tmp_path, width)
+
+
+@each_width
+@pytest.mark.parametrize(("window", "stride"), [(3, 1), (3, 2), (7, 1)])
+@pytest.mark.parametrize("columns", [29, "w"])
+def test_neighbouring_depthwise_windows(columns, window, stride, width, tmp_path):
+    model = with_weights(
+        f"""(float[1,3,{columns},19] x) => (float[1,h,v,19] y) {{
+        t = Transpose<perm = [0,3,1,2]>(x)
+        c = Conv<group = 19, pads = {[window // 2] * 4}, strides = {[stride] * 2}>(t, k)
+        r = Relu(c)
+        y = Transpose<perm = [0,2,3,1]>(r) }}""",
+        k=[19, 1, window, window],
+    )
+    extents = [1, 3, 4, 9, 16] if columns == "w" else [columns]
+    check(model, [[1, 3, extent, 19] for extent in extents], tmp_path, width)
