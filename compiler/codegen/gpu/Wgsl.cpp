@@ -282,6 +282,12 @@ class WgslPrinter : public Printer {
     if (isa<arith::SubFOp>(op) && op->getOperand(1).getDefiningOp<arith::ConstantOp>() &&
         llvm::isa_and_present<arith::AddFOp, mlir::math::FmaOp>(first.getDefiningOp()))
       return expand("bitcast<f32>(bitcast<u32>($0) * grid.z) - $1", op);
+    // They would also add up the parts of a constant that is multiplied in parts to be exact.
+    if (auto part = dyn_cast<mlir::math::FmaOp>(op);
+        part && part.getB().getDefiningOp<arith::ConstantOp>())
+      if (auto earlier = part.getC().getDefiningOp<mlir::math::FmaOp>();
+          earlier && earlier.getA() == first)
+        return expand("fma($0, $1, bitcast<f32>(bitcast<u32>($2) * grid.z))", op);
     return std::nullopt;
   }
 

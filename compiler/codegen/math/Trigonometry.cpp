@@ -14,7 +14,7 @@ struct Quadrants {
   Lanes count, remainder;
 };
 
-/// Payne and Hanek's reduction of one finite f32 of at least 2^17. Of 1 / (2 pi), only the 96 bits
+/// Payne and Hanek's reduction of one finite f32 of at least 2^12. Of 1 / (2 pi), only the 96 bits
 /// at the argument's exponent matter: earlier ones add whole turns, and later ones too little.
 Quadrants reduceHuge(Lanes a) {
   // 32 bits a word. The first word is the integer part.
@@ -34,8 +34,15 @@ Quadrants reduceHuge(Lanes a) {
   return {count.toInteger(32), remainder.toFloat(32)};
 }
 
-/// a - n pi/2 for n below 2^17. Nearly all bits can cancel, so pi/2 comes in parts.
+/// a - n pi/2 for n below 2^17, or without f64 below 2^12. Nearly all bits can cancel, so pi/2
+/// comes in parts.
 Lanes subtractQuadrants(Lanes a, Lanes n) {
+  // A GPU's multiply-add may round twice, so these parts are short enough for exact products.
+  if (!hasDoubles(a)) {
+    for (double part : {0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184698p-44})
+      a = mulAdd(n, -part, a);
+    return a;
+  }
   if (a.target->hasFma) {
     for (double part : {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50})
       a = mulAdd(n, -part, a);
@@ -46,7 +53,7 @@ Lanes subtractQuadrants(Lanes a, Lanes n) {
 }
 
 Quadrants reduce(Lanes x) {
-  constexpr double huge = 0x1p17;
+  double huge = hasDoubles(x) ? 0x1p17 : 0x1p12;
   Lanes a = abs(x), shifted = mulAdd(a, 2 / pi, roundingShift);
   // An infinite argument has become NaN here.
   LanesList usual{shifted.bits(), subtractQuadrants(a, shifted - roundingShift)};

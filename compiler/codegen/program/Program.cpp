@@ -51,7 +51,15 @@ const Node *Program::cast(const Node *operand, ElementType type) {
 SmallVector<const Node *> Program::substitute(ArrayRef<const Node *> roots,
                                               const Substitution &substitution) {
   llvm::DenseMap<const Node *, const Node *> rewritten;
+  uint64_t changed = 0;
+  for (unsigned id : llvm::make_first_range(substitution))
+    changed |= maskOf(id);
   for (const Node *old : collectNodes(roots)) {
+    // A reduction's own indices are not those of the same name around it.
+    if (!(old->mask & changed)) {
+      rewritten[old] = old;
+      continue;
+    }
     Node node = *old;
     node.mask = 0;
     node.expr = tenon::substitute(node.expr, substitution);
