@@ -51,13 +51,21 @@ foreach(library runtime grad)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE C)
   target_compile_options(${target} PRIVATE
     -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections -fvisibility-inlines-hidden
-    -Wall -Wextra)
+    -Wall -Wextra -Wno-psabi)
 endforeach()
 
-# A training step spends its time in compiled code and in Loops.cpp, so the rest is built for size.
-target_compile_options(tenon_runtime PRIVATE $<$<CONFIG:Release>:-O2>)
-target_compile_options(tenon_grad PRIVATE $<$<CONFIG:Release>:-Os> -fno-math-errno -ffp-contract=off)
-set_source_files_properties(grad/Loops.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# Time goes into compiled code and the few files named here, so the rest is built for size alone.
+# Nothing unwinds through the runtime, and tables for that would be a seventh of it.
+set(optimized $<CONFIG:Release,MinSizeRel>)
+foreach(target tenon_runtime tenon_grad)
+  target_compile_options(${target} PRIVATE
+    "$<${optimized}:$<IF:$<CXX_COMPILER_ID:GNU>,-Os,-Oz>;-fno-asynchronous-unwind-tables;-fno-unwind-tables>")
+endforeach()
+target_compile_options(tenon_grad PRIVATE -fno-math-errno -ffp-contract=off)
+set_source_files_properties(core/Call.cpp core/Copy.cpp core/Shapes.cpp core/ThreadPool.cpp
+  PROPERTIES COMPILE_OPTIONS $<${optimized}:-Os>)
+set_source_files_properties(grad/Loops.cpp
+  PROPERTIES COMPILE_OPTIONS "$<${optimized}:$<IF:$<CXX_COMPILER_ID:GNU>,-O3,-O2>;-fno-unroll-loops>")
 
 find_package(Threads)
 if(Threads_FOUND)

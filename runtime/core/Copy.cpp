@@ -41,17 +41,21 @@ void moveInHalves(char *to, const char *from, int64_t size) {
 
 void moveAny(char *to, const char *from, int64_t size) { memcpy(to, from, size); }
 
-template <auto Move>
-void copyTile(Tile tile) {
-  // Short rows would spend their time on entering and leaving the inner loop.
+/// Short rows would spend their time on entering and leaving the inner loop.
+[[gnu::noinline]] void lengthenRows(Tile &tile) {
   if (tile.columns.extent < 8 && tile.rows.extent > tile.columns.extent)
     std::swap(tile.rows, tile.columns);
-  for (int64_t row = 0; row < tile.rows.extent; ++row) {
-    const char *from = tile.from + row * tile.rows.from;
-    char *to = tile.to + row * tile.rows.to;
-#pragma GCC unroll 2
-    for (int64_t column = 0; column < tile.columns.extent; ++column)
-      Move(to + column * tile.columns.to, from + column * tile.columns.from, tile.itemSize);
+}
+
+template <auto Move>
+void copyTile(Tile &tile) {
+  lengthenRows(tile);
+  auto [firstFrom, firstTo, rows, columns, itemSize] = tile;
+  for (int64_t row = 0; row < rows.extent; ++row) {
+    const char *from = firstFrom + row * rows.from;
+    char *to = firstTo + row * rows.to;
+    for (int64_t column = 0; column < columns.extent; ++column)
+      Move(to + column * columns.to, from + column * columns.from, itemSize);
   }
 }
 
@@ -75,10 +79,11 @@ void transposeFourByFour(const char *from, int64_t fromStride, char *to, int64_t
 }
 
 /// The commonest case, a plain transpose of four-byte elements, goes through vector registers.
-void copyWordTile(Tile tile) {
+void copyWordTile(Tile &given) {
+  const Tile tile = given; // which the stores below cannot change
   if (tile.rows.from != 4 || tile.columns.to != 4 || tile.rows.extent < 4 ||
       tile.columns.extent < 4) {
-    copyTile<moveExactly<4>>(tile);
+    copyTile<moveExactly<4>>(given);
     return;
   }
   // The last block of a row or column moves back to fit, and copies some elements again.
@@ -92,7 +97,7 @@ void copyWordTile(Tile tile) {
   }
 }
 
-using TileCopier = void (*)(Tile);
+using TileCopier = void (*)(Tile &);
 
 TileCopier chooseCopier(int64_t itemSize) {
   switch (itemSize) {

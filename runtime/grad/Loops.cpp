@@ -1,5 +1,5 @@
-// Plain loops for the C++ compiler to vectorize, with f32 built for several instruction sets. This
-// file is compiled without contraction, so that they all round alike.
+// Plain loops for the C++ compiler to vectorize, with f32 built for AVX2 as well. This
+// file is compiled without contraction, so that both round alike.
 #include "runtime/grad/Loops.h"
 
 #include "runtime/core/Cpu.h"
@@ -133,16 +133,6 @@ struct Avx2 {
     return Body(arguments...);
   }
 };
-
-struct Avx512 {
-  static constexpr tenon_variant needs = {"",
-                                          {bit_AVX, bit_AVX2 | bit_AVX512F, 0, 0, 0, 0, 0, 0xE6}};
-  template <auto Body, typename... Arguments>
-  [[gnu::target("avx512f")]] static auto run(Arguments... arguments)
-      -> decltype(Body(arguments...)) {
-    return Body(arguments...);
-  }
-};
 #endif
 
 template <typename Set, typename Stored, typename Real = float>
@@ -158,7 +148,7 @@ constexpr Loops makeLoops() {
 
 constexpr Loops singleLoops[] = {
 #ifdef __x86_64__
-    makeLoops<Avx512, float>(), makeLoops<Avx2, float>(),
+    makeLoops<Avx2, float>(),
 #endif
     makeLoops<Baseline, float>()};
 constexpr Loops halfLoops = makeLoops<Baseline, Half>();
@@ -169,7 +159,7 @@ constexpr Loops doubleLoops = makeLoops<Baseline, double, double>();
 
 std::span<const Loops> usableSingleLoops() {
 #ifdef __x86_64__
-  return std::span(singleLoops).subspan(canRun(Avx512::needs) ? 0 : canRun(Avx2::needs) ? 1 : 2);
+  return std::span(singleLoops).subspan(canRun(Avx2::needs) ? 0 : 1);
 #else
   return singleLoops;
 #endif
