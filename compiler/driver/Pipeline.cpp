@@ -18,6 +18,12 @@ enum Stage : uint8_t { Import, Simplify, Layout, Fuse, Plan, Loops, Source, Llvm
 constexpr StringRef stageNames[] = {"import", "simplify", "layout", "fuse", "plan",
                                     "loops",  "source",   "llvm",   "asm"};
 
+/// Winograd's method multiplies the size of weights, for which a microcontroller has no room.
+bool isFirmware(const PipelineOptions &options) {
+  llvm::Triple triple(llvm::Triple::normalize(options.triple));
+  return triple.isArch32Bit() && triple.isOSUnknown() && !triple.isWasm();
+}
+
 void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &options) {
   bool optimize = options.optimize;
   switch (stage) {
@@ -38,7 +44,7 @@ void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &op
       break;
     }
     passes.addPass(createNarrowContractions(chooseNarrowing(options)));
-    if (optimize && options.allowsWinograd)
+    if (optimize && options.allowsWinograd && !isFirmware(options))
       passes.addPass(createApplyWinograd());
     passes.addPass(createPrepareContractions());
     passes.addPass(createPackLanes());

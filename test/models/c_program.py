@@ -8,7 +8,31 @@ import numpy as np
 from support import INCLUDE, RUNTIME, STRICT, Process, execute, tenon
 
 
-class CProgram:
+class CompiledModel:
+    """model.o and model.h in `folder`. `options` let a C compiler build a program that calls it."""
+
+    def __init__(self, model: Path, folder: Path, *flags: object):
+        self.folder = folder
+        tenon("compile", model, "-o", folder / "model.o", *flags)
+        self.interface = json.loads(tenon("inspect", model, "--json", *flags).stdout)
+        count = len(self.interface["inputs"]) + len(self.interface["outputs"])
+        arguments = [f"dims[{position}]" for position in range(len(self.interface["dims"]))]
+        arguments += [f"buffers[{position}]" for position in range(count)]
+        self.options = [
+            "-std=c99",
+            f"-I{INCLUDE}",
+            f"-I{folder}",
+            f"-DARGUMENTS={','.join(arguments)}",
+        ]
+
+    def find_dims(self, inputs: Mapping[str, np.ndarray]) -> list[int]:
+        dims: dict[str | int, int] = {}
+        for port in self.interface["inputs"]:
+            dims.update(zip(port["shape"], inputs[port["name"]].shape, strict=True))
+        return [dims[name] for name in self.interface["dims"]]
+
+
+class CProgram(CompiledModel):
     def __init__(
         self,
         model: Path,
@@ -17,29 +41,20 @@ class CProgram:
         compiler: str = "cc",
         libraries: Sequence[object] = (RUNTIME,),
     ):
-        self.folder = folder
-        tenon("compile", model, "-o", folder / "model.o", *flags)
-        self.interface = json.loads(tenon("inspect", model, "--json", *flags).stdout)
-        count = len(self.interface["inputs"]) + len(self.interface["outputs"])
-        arguments = [f"dims[{position}]" for position in range(len(self.interface["dims"]))]
-        arguments += [f"buffers[{position}]" for position in range(count)]
-        options = ["-std=c99", f"-I{INCLUDE}", f"-I{folder}", f"-DARGUMENTS={','.join(arguments)}"]
+        super().__init__(model, folder, *flags)
         files = [Path(__file__).with_name("call_model.c"), folder / "model.o", *libraries]
-        execute(compiler, *STRICT, *options, *files, "-pthread", "-o", folder / "program")
+        execute(compiler, *STRICT, *self.options, *files, "-pthread", "-o", folder / "program")
 
     def start(
-        self, inputs: Mapping[str, np.ndarray], emulator: Sequence[str] = (), status: int = 0
+        self, inputs: Mapping[str, np.ndarray], emulator: Sequence[object] = (), status: int = 0
     ) -> Process:
-        dims: dict[str | int, int] = {}
         files = []
         for position, port in enumerate(self.interface["inputs"]):
-            array = inputs[port["name"]]
-            dims.update(zip(port["shape"], array.shape, strict=True))
             files.append(self.folder / f"input_{position}.bin")
-            array.tofile(files[-1])
+            inputs[port["name"]].tofile(files[-1])
         files += [self.folder / f"output_{k}.bin" for k in range(len(self.interface["outputs"]))]
-        values = [dims[name] for name in self.interface["dims"]]
-        return execute(*emulator, self.folder / "program", *values, *files, status=status)
+        dims = self.find_dims(inputs)
+        return execute(*emulator, self.folder / "program", *dims, *files, status=status)
 
     def outputs_like(self, expected: Sequence[np.ndarray]) -> list[np.ndarray]:
         """What the last start wrote, which must fill these types and shapes."""

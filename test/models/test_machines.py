@@ -1,0 +1,103 @@
+"""Models on other architectures, under emulation, and without an operating system."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from loaded_model import TYPES
+from machines import MACHINES, on_machines
+from onnx_support import assert_same, run_onnxruntime, save
+from small_networks import each_network, make_convolutional, make_transformer, write_every_function
+from support import SOURCE, execute, node, run_model, tenon, write_graph
+
+SHARED_MODELS = SOURCE.parent / "shared" / "models"
+INDEX_OUT_OF_RANGE = 5
+
+
+def expect_old_qemu_to_abort(machine, request):
+    """Before version 8 it aborts on vector instructions that have their own rounding mode."""
+    if machine is MACHINES["riscv64-v"]:
+        version = re.search(r"version (\d+)", execute("qemu-riscv64", "--version").stdout)
+        reason = "QEMU 7 aborts in decode_save_opc"
+        request.applymarker(pytest.mark.xfail(int(version[1]) < 8, reason=reason, strict=True))
+
+
+@on_machines()
+@each_network
+def test_a_network_matches_onnx_runtime(machine, make, tmp_path):
+    model, inputs = make()
+    expected = run_onnxruntime(model, inputs)
+    actual = machine.run(save(model, tmp_path), inputs, expected, tmp_path)
+    assert_same(actual, expected, tolerance=1e-5)
+
+
+@on_machines()
+def test_every_function_matches_the_reference(machine, request, tmp_path):
+    """Linking shows too that the toolchain has whatever the code asks of its libraries."""
+    expect_old_qemu_to_abort(machine, request)
+    graph, inputs = write_every_function(tmp_path)
+    expected = run_model(graph, inputs, tmp_path, "--reference")
+    for have, want in zip(machine.run(graph, inputs, expected, tmp_path), expected, strict=True):
+        if want.dtype.kind == "f":
+            np.testing.assert_allclose(have, want, rtol=8 * np.finfo(want.dtype).eps)
+        else:
+            np.testing.assert_array_equal(have, want)
+
+
+@on_machines("aarch64", "riscv64-v", "wasm32", "cortex-m4", "cortex-m55")
+@pytest.mark.parametrize("name", ["mnist.onnx", "resnet8_f32.tflite", "kws_int8.tflite"])
+def test_a_trained_model_matches_the_reference(machine, name, request, tmp_path):
+    model = SHARED_MODELS / name
+    if not model.exists():
+        pytest.skip(f"needs {model}")
+    if "int8" in name:
+        expect_old_qemu_to_abort(machine, request)
+    interface = json.loads(tenon("inspect", model, "--json").stdout)
+    flags = [f"--dim={dim}=1" for dim in interface["dims"]]
+    random, inputs = np.random.default_rng(0), {}
+    for port in interface["inputs"]:
+        shape = [extent if isinstance(extent, int) else 1 for extent in port["shape"]]
+        inputs[port["name"]] = random.integers(0, 100, shape).astype(TYPES[port["type"]])
+    expected = run_model(model, inputs, tmp_path, "--reference")
+    assert_same(machine.run(model, inputs, expected, tmp_path, *flags), expected, tolerance=1e-5)
+
+
+@on_machines("cortex-m55")
+def test_weights_are_used_where_they_lie_in_flash(machine, tmp_path):
+    model, inputs = make_convolutional()
+    expected = run_onnxruntime(model, inputs)
+    flags = ["--weights", "file", "--dim", "batch=2"]
+    actual = machine.run(save(model, tmp_path), inputs, expected, tmp_path, *flags)
+    assert_same(actual, expected, tolerance=1e-5)
+    symbols = execute("llvm-nm-22", "--format=just-symbols", tmp_path / "program").stdout.split()
+    assert "tenon_weights_attach" in symbols
+    assert not {"malloc", "free", "printf", "strerror"} & set(symbols)
+
+
+@on_machines("wasm32", "cortex-m4")
+def test_a_failure_has_its_message_with_32_bit_pointers(machine, tmp_path):
+    model, inputs = make_transformer()
+    like = run_onnxruntime(model, inputs)
+    inputs["tokens"][5] = 2**32 + 1  # in range, if only its low half were looked at
+    machine.run(save(model, tmp_path), inputs, like, tmp_path, status=INDEX_OUT_OF_RANGE)
+    assert "index 4294967297 is out of range" in (tmp_path / "output.bin").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted", "unwanted"),
+    [
+        ("riscv64", r"fmadd\.s", r"vset"),
+        ("riscv64-v", r"vfm(acc|add)\.v", r"fmadd\.s"),
+        ("wasm32", r"f32x4\.mul", r"f32\.mul"),
+        ("cortex-m0", r"__aeabi_fmul", r"\.f32"),
+        ("cortex-m4", r"v(mul|fma)\.f32\s+s", r"__aeabi_f"),
+        ("cortex-m55", r"vfma\.f32\s+q", r"vfma\.f32\s+s"),
+    ],
+)
+def test_a_matmul_uses_the_machine_s_best_unit(name, wanted, unwanted, tmp_path):
+    inputs = {"a": ("f32", [64, 64]), "b": ("f32", [64, 64])}
+    graph = write_graph(tmp_path / "model.json", inputs, [node("matmul", "a b", "c")], ["c"])
+    assembly = tenon("compile", graph, *MACHINES[name].flags, "--emit", "asm").stdout
+    assert re.search(wanted, assembly)
+    assert not re.search(unwanted, assembly)

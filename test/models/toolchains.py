@@ -1,0 +1,85 @@
+"""Other systems' compilers, and the runtime as each of them builds it."""
+
+import fcntl
+import hashlib
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from support import BUILD, INCLUDE, SOURCE, execute
+
+OPTIONS = ["-std=c++20", "-Os", "-fno-exceptions", "-fno-rtti", "-Wno-psabi", "-Werror"]
+SECTIONS = ["-ffunction-sections", "-fdata-sections"]
+
+
+def needs(*programs: str) -> pytest.MarkDecorator:
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """`compiler` is a C compiler: the runtime needs C++ headers, but no C++ library."""
+
+    triple: str
+    compiler: str
+    archiver: str
+    flags: tuple[str, ...] = ()
+
+    def build_runtime(self, *parts: str) -> Path:
+        """An archive of runtime/core and these other folders, kept until they change."""
+        runtime = SOURCE / "runtime"
+        sources = [
+            file for part in ("core", *parts) for file in sorted(runtime.glob(f"{part}/*.cpp"))
+        ]
+        headers = b"".join(file.read_bytes() for file in sorted(runtime.rglob("*.h")))
+        command = [self.compiler, *self.flags, *OPTIONS, *SECTIONS, f"-I{SOURCE}", f"-I{INCLUDE}"]
+        folder = BUILD / "test" / "runtimes" / self.triple
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            objects = [
+                folder
+                / f"{file.stem}-{digest(str(command).encode() + headers + file.read_bytes())}.o"
+                for file in sources
+            ]
+            archive = folder / f"{digest(str(objects).encode())}.a"
+            if not archive.exists():
+                common = self.precompile(command, folder)
+                for source, code in zip(sources, objects, strict=True):
+                    if not code.exists():
+                        execute(*command, *common, "-c", source, "-o", code)
+                execute(self.archiver, "rcs", archive, *objects)
+        return archive
+
+    def precompile(self, command: list[str], folder: Path) -> list[object]:
+        """Options that spare Clang from parsing libc++ for each file, which is most of its work."""
+        if not self.compiler.startswith("clang"):
+            return []
+        (folder / "common.h").write_text("#include <algorithm>\n#include <span>\n")
+        execute(*command, "-xc++-header", folder / "common.h", "-o", folder / "common.pch")
+        return ["-include-pch", folder / "common.pch"]
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def gnu(triple: str, prefix: str = "", *flags: str) -> Toolchain:
+    return Toolchain(triple, f"{prefix or triple}-gcc", f"{prefix or triple}-ar", flags)
+
+
+AARCH64 = gnu("aarch64-linux-gnu")
+RISCV64 = gnu("riscv64-linux-gnu")
+WINDOWS = gnu("x86_64-w64-mingw32")
+# Later cores run the code of these two.
+CORTEX_M0 = gnu("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m0")
+CORTEX_M4F = gnu("arm-none-eabihf", "arm-none-eabi", "-mcpu=cortex-m4", "-mfloat-abi=hard")
+WASM32 = Toolchain(
+    "wasm32-wasip1",
+    "clang-22",
+    "llvm-ar-22",
+    # Debian keeps wasi-libc under the target's older name, and libc++ beside it.
+    ("--target=wasm32-wasi", "-Wno-deprecated", "-isystem/usr/include/wasm32-wasi/c++/v1"),
+)
