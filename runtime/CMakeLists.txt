@@ -19,7 +19,9 @@ add_library(tenon_runtime STATIC
   core/PlatformPosix.cpp
   core/PlatformWindows.cpp
   core/Profile.cpp
+  core/Results.cpp
   core/Shapes.cpp
+  core/State.cpp
   core/Status.cpp
   core/Submit.cpp
   core/Tensor.cpp

@@ -9,6 +9,7 @@ tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   MinimumCut.cpp
   Pass.cpp
   Pieces.cpp
+  Preparation.cpp
   Replay.cpp
   SavedValues.cpp
   Split.cpp

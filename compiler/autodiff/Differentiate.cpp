@@ -4,10 +4,10 @@
 
 #include "compiler/autodiff/Losses.h"
 #include "compiler/autodiff/Ports.h"
+#include "compiler/autodiff/Preparation.h"
 #include "compiler/autodiff/Split.h"
 #include "compiler/autodiff/Sweep.h"
 #include "compiler/autodiff/Targets.h"
-#include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -55,29 +55,6 @@ private:
   bool rewrites;
 };
 
-/// The backward function would have to know again what the forward one learned from its data.
-llvm::Error refuseRunTimeStructure(FuncOp model) {
-  for (unsigned position : llvm::seq(model.getNumResults()))
-    if (mlir::BlockArgument state = getStateOf(model, position))
-      return makeError("a model with state has no gradient, and \"{0}\" is a state; keep it an "
-                       "input and an output",
-                       getArgumentName(model, state.getArgNumber()));
-  Operation *found = nullptr;
-  model.walk([&](Operation *op) {
-    auto loop = dyn_cast<LoopOp>(op);
-    if (!found && (isa<SizeOp>(op) || (loop && loop.getConditional())))
-      found = op;
-  });
-  if (!found)
-    return llvm::Error::success();
-  std::string node = describeNode(found->getLoc());
-  return makeError("{0}cannot derive the gradient of a model with {1}; end the model before it "
-                   "with --output-tensor",
-                   node.empty() ? "" : node + ": ",
-                   isa<SizeOp>(found) ? "a size that depends on data"
-                                      : "a loop that ends by a condition");
-}
-
 /// Converts between gradients as users see them and the sweep's adjoints.
 Value conjugateAndScale(GraphBuilder &graph, Value z, double scale) {
   if (!isComplex(elementTypeOf(z)))
@@ -124,10 +101,10 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
   auto model = module.lookupSymbol<FuncOp>("main");
   if (!model || model.getNumResults() == 0)
     return makeError("there is no function @main with results to differentiate");
-  if (llvm::Error error = refuseRunTimeStructure(model))
-    return error;
   Objective objective{model.clone(), {.hasLoss = options.loss != Loss::None}};
   FuncOp function = *objective.function;
+  if (llvm::Error error = prepareForGradient(function))
+    return error;
   Gradient &layout = objective.layout;
   llvm::Expected<std::vector<Target>> targets = findTargets(function, options.targets);
   if (!targets)

@@ -106,8 +106,24 @@ HostTensor makeUpTensor(const Port &port, ArrayRef<int64_t> shape, int64_t integ
   return tensor;
 }
 
+/// How far a state has grown: as far as makes the longest of the inputs' last axes that much longer
+/// than the shortest, as an attention mask is than the new tokens; a little; or not at all.
+enum class History : uint8_t { Implied, Short, Empty };
+constexpr History histories[] = {History::Implied, History::Short, History::Empty};
+
+int64_t guessHistory(History history, ArrayRef<Port> ports, ArrayRef<HostTensor> inputs) {
+  constexpr int64_t shortHistory = 3;
+  SmallVector<int64_t> lengths;
+  for (auto [port, input] : llvm::zip(ports, inputs))
+    if (!port.isState && input.getShape().size() > 1)
+      lengths.push_back(input.getShape().back());
+  if (history == History::Implied && !llvm::all_equal(lengths))
+    return *llvm::max_element(lengths) - *llvm::min_element(lengths);
+  return history == History::Empty ? 0 : shortHistory;
+}
+
 Tensors makeUpTensors(ArrayRef<Port> ports, const GivenInputs &given, DimBindings dims,
-                      ExtentGuess guess, int64_t integerBound) {
+                      ExtentGuess guess, int64_t integerBound, History history) {
   std::mt19937_64 random; // NOLINT(cert-msc51-cpp): the inputs are meant to be reproducible
   Tensors tensors;
   for (const Port &port : ports) {
@@ -116,9 +132,11 @@ Tensors makeUpTensors(ArrayRef<Port> ports, const GivenInputs &given, DimBinding
       const Atom *symbol = getSymbol(extent);
       bool isBatch = symbol && ((shape.empty() && port.shape.size() > 1) ||
                                 StringRef(symbol->name).contains_insensitive("batch"));
-      shape.push_back(
-          symbol ? dims.emplace(symbol->name, isBatch ? guess.batch : guess.other).first->second
-                 : resolve(extent, dims));
+      int64_t size = port.isState ? guessHistory(history, ports, tensors)
+                     : isBatch    ? guess.batch
+                                  : guess.other;
+      shape.push_back(symbol ? dims.emplace(symbol->name, size).first->second
+                             : resolve(extent, dims));
     }
     auto file = given.find(port.name);
     tensors.push_back(file != given.end() ? file->second.tensor
@@ -158,16 +176,23 @@ llvm::Expected<GivenInputs> readInputs(ArrayRef<std::string> arguments,
 }
 
 llvm::Expected<Tensors> getAllInputs(ArrayRef<Port> ports, const GivenInputs &given) {
+  for (const Port &port : ports)
+    if (!given.contains(port.name) && !port.isState)
+      return makeError("input \"{0}\", {1}{2}, has no value; give it with --input {0}=FILE",
+                       port.name, getName(port.type), toString(port.shape));
+  llvm::Expected<DimBindings> dims = checkInputs(ports, given);
+  if (!dims)
+    return dims.takeError();
   Tensors tensors;
   for (const Port &port : ports) {
     auto file = given.find(port.name);
-    if (file == given.end())
-      return makeError("input \"{0}\", {1}{2}, has no value; give it with --input {0}=FILE",
-                       port.name, getName(port.type), toString(port.shape));
-    tensors.push_back(file->second.tensor);
+    tensors.push_back(
+        file != given.end()
+            ? file->second.tensor
+            : HostTensor(port.type, llvm::map_to_vector(port.shape, [&](const Expr &extent) {
+                           return resolve(extent, *dims);
+                         })));
   }
-  if (llvm::Error error = checkInputs(ports, given).takeError())
-    return error;
   return tensors;
 }
 
@@ -176,29 +201,31 @@ llvm::Expected<Tensors> makeUpInputs(ArrayRef<Port> ports, const GivenInputs &gi
   llvm::Expected<DimBindings> dims = checkInputs(ports, given);
   if (!dims)
     return dims.takeError();
-  bool guessesAny = false, guessesExtents = false, guessesIntegers = false;
+  bool guessesAny = false, guessesExtents = false, guessesIntegers = false, guessesHistory = false;
   for (const Port &port : ports)
     if (!given.contains(port.name)) {
       guessesAny = true;
       guessesExtents |= !getStaticShape(port.shape);
+      guessesHistory |= port.isState && !getStaticShape(port.shape);
       guessesIntegers |= isInteger(port.type);
     }
 
   std::string firstFailure;
   for (ExtentGuess guess : ArrayRef(extentGuesses).take_front(guessesExtents ? -1 : 1))
-    for (int64_t bound : ArrayRef(integerBounds).take_front(guessesIntegers ? -1 : 1)) {
-      Tensors inputs = makeUpTensors(ports, given, *dims, guess, bound);
-      llvm::Error error = attempt(inputs);
-      if (!error)
-        return inputs;
-      if (!guessesAny)
-        return error;
-      std::string cause = llvm::toString(std::move(error));
-      if (firstFailure.empty())
-        firstFailure = llvm::formatv("{0}\nthe model refuses the inputs that were made up for it "
-                                     "({1}); give real ones with --input, or extents with --dim",
-                                     cause, describeInputs(ports, inputs));
-    }
+    for (int64_t bound : ArrayRef(integerBounds).take_front(guessesIntegers ? -1 : 1))
+      for (History history : ArrayRef(histories).take_front(guessesHistory ? -1 : 1)) {
+        Tensors inputs = makeUpTensors(ports, given, *dims, guess, bound, history);
+        llvm::Error error = attempt(inputs);
+        if (!error)
+          return inputs;
+        if (!guessesAny)
+          return error;
+        std::string cause = llvm::toString(std::move(error));
+        if (firstFailure.empty())
+          firstFailure = llvm::formatv("{0}\nthe model refuses the inputs that were made up for it "
+                                       "({1}); give real ones with --input, or extents with --dim",
+                                       cause, describeInputs(ports, inputs));
+      }
   return llvm::createStringError(firstFailure);
 }
 

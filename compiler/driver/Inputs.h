@@ -16,7 +16,8 @@ using GivenInputs = std::map<std::string, TensorFile>;
 llvm::Expected<GivenInputs> readInputs(ArrayRef<std::string> arguments,
                                        ArrayRef<std::string> names);
 
-/// A tensor for each port, after checking that every port has one of its type and shape.
+/// A tensor for each port, after checking that every port has one of its type and shape. A state
+/// that has none is as in a new context.
 llvm::Expected<Tensors> getAllInputs(ArrayRef<Port> ports, const GivenInputs &given);
 
 /// Like `getAllInputs`, but ports without a file get seeded random values. Since only the model

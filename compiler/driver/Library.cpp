@@ -142,6 +142,14 @@ std::vector<Port> Library::getInputs(bool forGradient) const {
     }
     ports.push_back({input.name, ElementType(input.dtype), shape});
   }
+  for (const tenon_state &state : ArrayRef(function.states, function.state_count)) {
+    Port &port = ports.emplace_back(
+        Port{.name = state.info.name, .type = ElementType(state.info.dtype), .isState = true});
+    for (int32_t axis : llvm::seq(state.info.rank))
+      port.shape.push_back(state.dims[axis] < 0
+                               ? Expr(state.info.shape[axis])
+                               : Expr::symbol(function.dim_names[state.dims[axis]]));
+  }
   return ports;
 }
 
@@ -151,6 +159,8 @@ std::vector<std::string> Library::getOutputNames(bool forGradient) const {
   std::vector<std::string> names;
   for (int32_t position : llvm::seq(function.output_count - (forGradient ? 1 : 0)))
     names.emplace_back(function.tensors[function.input_count + position].name);
+  for (const tenon_state &state : ArrayRef(function.states, function.state_count))
+    names.emplace_back(state.next_name);
   return names;
 }
 

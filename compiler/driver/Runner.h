@@ -22,9 +22,11 @@ public:
   StringRef getVariant() const { return tenon_context_variant(context.get()); }
   int32_t getThreadCount() const { return tenon_thread_pool_executor(pool.get()).thread_count; }
 
-  /// Allocates the outputs, and calls the model.
+  /// Allocates the outputs, and calls the model. The value of each state follows the inputs, and
+  /// its next value follows the outputs.
   llvm::Expected<Tensors> run(ArrayRef<HostTensor> inputs);
   /// Makes the call of the last successful `run` again, `count` times, into the same outputs.
+  /// Each time, the states have the shapes that they had then.
   llvm::Error repeat(int64_t count);
 
   tenon_context *getContext() const { return context.get(); }
@@ -33,13 +35,14 @@ public:
 
 private:
   explicit Runner(Library library) : library(std::move(library)) {}
+  tenon_status rewindStates();
 
   Library library;
   std::shared_ptr<tenon_thread_pool> pool;
   std::shared_ptr<tenon_context> context;
   /// The inputs and then the outputs of the last call.
   Tensors tensors;
-  std::vector<tenon_tensor> inputViews, outputViews;
+  std::vector<tenon_tensor> inputViews, stateViews, outputViews;
 };
 
 } // namespace tenon

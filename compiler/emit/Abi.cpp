@@ -84,11 +84,23 @@ private:
 
   Constant *emitTensorInfo(const Port &port) {
     SmallVector<int64_t> extents;
-    for (const Expr &extent : port.shape)
+    for (const Expr &extent : port.getRealShape())
       extents.push_back(extent.getConstant().value_or(-1));
     return structure({string(port.name), integer(int64_t(port.type)),
                       integer(int64_t(extents.size())), numbers<int64_t>(extents),
-                      string(getName(port.type).str() + toString(port.shape))});
+                      string(getName(port.type).str() + toString(port.getRealShape()))});
+  }
+
+  Constant *emitStates() {
+    SmallVector<Constant *> states;
+    for (const State &state : interface.states) {
+      auto dims = llvm::map_to_vector(
+          state.port.shape, [&](const Expr &extent) { return model.getInputDim(extent); });
+      states.push_back(
+          structure({emitTensorInfo(state.port), string(state.next.name), numbers<int32_t>(dims),
+                     numbers<int64_t>(state.limits), integer(state.isInPlace)}));
+    }
+    return array(states);
   }
 
   Constant *emitFunction(const Signature &signature, ArrayRef<uint8_t> inPlaceRules,
@@ -96,16 +108,19 @@ private:
     SmallVector<Constant *> tensors, dimNames;
     for (const Port &port : llvm::concat<const Port>(signature.inputs, signature.outputs))
       tensors.push_back(emitTensorInfo(port));
-    for (const std::string &name : interface.dims)
+    for (const std::string &name :
+         llvm::concat<const std::string>(interface.dims, interface.stateDims))
       dimNames.push_back(string(name));
     SmallVector<int32_t> inputDims;
     for (const Port &port : signature.inputs)
       for (const Expr &extent : port.shape)
         inputDims.push_back(model.getInputDim(extent));
     return structure({integer(int64_t(signature.inputs.size())),
-                      integer(int64_t(signature.outputs.size())), integer(int64_t(dimNames.size())),
-                      array(tensors), array(dimNames), numbers<int32_t>(inputDims),
-                      numbers(inPlaceRules), measure, run});
+                      integer(int64_t(signature.outputs.size())),
+                      integer(int64_t(interface.dims.size())), array(tensors), array(dimNames),
+                      numbers<int32_t>(inputDims), numbers(inPlaceRules), measure, run,
+                      integer(interface.hasSizes()), integer(int64_t(interface.states.size())),
+                      integer(int64_t(interface.stateDims.size())), emitStates()});
   }
 
   Constant *emitGradient() {

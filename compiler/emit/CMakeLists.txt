@@ -16,6 +16,7 @@ tenon_library(tenon_emit PCH lowering LINK tenon_gpu tenon_metadata tenon_transf
   Calls.cpp
   Dispatches.cpp
   HostBuilder.cpp
+  InPlace.cpp
   Interface.cpp
   Metadata.cpp
   Model.cpp

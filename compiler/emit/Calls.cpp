@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/cpu/KernelFrame.h"
+#include "compiler/dialect/Sizes.h"
 #include "compiler/emit/Dispatches.h"
 #include "compiler/emit/Recording.h"
 #include "compiler/transforms/memory/Arena.h"
@@ -33,13 +34,14 @@ enum InvocationField : uint8_t {
   Fault,
   Variant,
   LoadedWeights,
-  Recorder
+  Recorder,
+  Extents
 };
 
 llvm::Value *loadField(HostBuilder &builder, InvocationField field) {
   llvm::Type *pointer = builder.getPtrTy();
   auto *type = llvm::StructType::get(pointer, pointer, pointer, pointer, pointer,
-                                     builder.getInt32Ty(), pointer, pointer);
+                                     builder.getInt32Ty(), pointer, pointer, pointer);
   return builder.CreateLoad(type->getElementType(field),
                             builder.CreateStructGEP(type, builder.getArgument(0), field));
 }
@@ -54,9 +56,17 @@ Ports getPorts(const Entry &entry) {
   Ports ports;
   unsigned next = 0;
   Expr savedSize;
+  size_t arguments = function.getNumArguments();
+  unsigned nextState = entry.signature.inputs.size() + entry.signature.outputs.size();
+  size_t states = llvm::count_if(llvm::seq(function.getNumResults()),
+                                 [&](unsigned result) { return getStateOf(function, result); });
   for (auto [position, value] : llvm::enumerate(values)) {
-    if (position == function.getNumArguments())
+    if (position == arguments)
       next = entry.signature.inputs.size();
+    if (position + states >= (position < arguments ? arguments : values.size())) {
+      ports.try_emplace(value, nextState++, 0);
+      continue;
+    }
     if (!isSaved(function, position)) {
       ports[value] = {next++, 0};
       continue;
@@ -87,8 +97,9 @@ void emitRequirement(HostBuilder &builder, RequireOp requirement, llvm::Value *f
     signs = builder.CreateOr(builder.emit(condition), signs);
   llvm::Value *fails = builder.CreateIsNeg(signs);
   builder.exitIf(builder.CreateAnd(builder.CreateNot(builder.getOverflow()), fails), [&] {
-    builder.returnFault(fault, TENON_SHAPE_MISMATCH,
-                        atNode(requirement.getLoc(), requirement.getMessage()), values);
+    builder.returnFault(
+        fault, requirement->hasAttr(fullAttribute) ? TENON_STATE_FULL : TENON_SHAPE_MISMATCH,
+        atNode(requirement.getLoc(), requirement.getMessage()), values);
   });
 }
 
@@ -119,6 +130,7 @@ public:
           .Case([&](LaunchOp launch) { model.shaders ? emitOnDevice(launch) : emitLaunch(launch); })
           .Case([&](IfOp branch) { emitIf(branch); })
           .Case([&](LoopOp loop) { emitLoop(loop); })
+          .Case([&](SizeOp size) { emitSize(size); })
           .Case([&](RequireOp check) { emitRequirement(builder, check, loadField(Fault)); });
     builder.CreateRet(builder.getInt32(TENON_OK));
     return builder.getFunction();
@@ -143,16 +155,31 @@ private:
     builder.SetInsertPoint(after);
   }
 
+  void emitSize(SizeOp size) {
+    llvm::Value *value = readScalar(size.getValue(), builder.getInt64Ty());
+    llvm::Value *limit = builder.emit(size.getLimit()[0]);
+    builder.exitIf(
+        builder.CreateOr(builder.CreateIsNeg(value), builder.CreateICmpSGT(value, limit)), [&] {
+          builder.returnFault(loadField(Fault), TENON_SHAPE_MISMATCH,
+                              atNode(size.getLoc(), sizeFault), {value, limit});
+        });
+    builder.CreateStore(value, getSymbolCell(size.getSymbol()));
+  }
+
   void emitLoop(LoopOp loop) {
     llvm::Type *i64 = builder.getInt64Ty();
-    llvm::Value *count = builder.emit(loop.getTripCount());
+    llvm::Value *count = builder.emit(loop.hasCount() ? loop.getTripCount() : INT64_MAX);
     llvm::Value *counter = getSymbolCell(loop.getCounter());
     llvm::BasicBlock *test = createBlock(), *body = createBlock(), *after = createBlock();
     builder.CreateStore(builder.getInt64(0), counter);
     builder.CreateBr(test);
     builder.SetInsertPoint(test);
     llvm::Value *iteration = builder.CreateLoad(i64, counter);
-    builder.CreateCondBr(builder.CreateICmpSLT(iteration, count), body, after);
+    llvm::Value *continues = builder.CreateICmpSLT(iteration, count);
+    if (loop.getConditional())
+      continues = builder.CreateAnd(continues, builder.CreateIsNotNull(readScalar(
+                                                   loop.getInitial()[0], builder.getInt8Ty())));
+    builder.CreateCondBr(continues, body, after);
     builder.SetInsertPoint(body);
     emitBlock(builder, *loop.getBody(), symbols, model, globals, ports);
     builder.CreateStore(builder.CreateAdd(iteration, builder.getInt64(1)), counter);
@@ -269,15 +296,19 @@ private:
 /// Makes `caller`, whose first argument is the tenon_invocation, take the steps of `block`.
 void emitBlock(HostBuilder &caller, mlir::Block &block, llvm::Value *symbols, const Model &model,
                const Globals &globals, const Ports &ports) {
-  // The requirements of the function's own block have been checked by `measure`.
-  bool isNested = !isa<FuncOp>(block.getParentOp());
+  auto requirements = groupRequirements(block);
+  auto function = dyn_cast<FuncOp>(block.getParentOp());
+  Sizes sizes(function);
   SmallVector<Operation *> steps;
-  for (Operation &op : block)
-    if (isNested && isa<RequireOp>(op))
+  // The other requirements of the function's own block have been checked by `measure`.
+  for (RequireOp requirement : requirements.lookup(nullptr))
+    if (!function || sizes.occurIn(requirement))
+      steps.push_back(requirement);
+  for (Operation &op : block) {
+    if (isa<LaunchOp, IfOp, LoopOp, SizeOp>(op))
       steps.push_back(&op);
-  for (Operation &op : block)
-    if (isa<LaunchOp, IfOp, LoopOp>(op))
-      steps.push_back(&op);
+    llvm::append_range(steps, requirements.lookup(&op));
+  }
   for (size_t first = 0; first < steps.size(); first += stepsPerFunction) {
     llvm::Function *part =
         StepEmitter(*caller.getFunction()->getParent(), model, globals, ports)
@@ -319,10 +350,12 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entr
   llvm::Value *extents = builder.getArgument(1), *fault = builder.getArgument(3);
   builder.setDims(builder.getArgument(0), /*isChecked=*/true);
   FuncOp function = entry.function;
+  Sizes sizes(function);
   for (FuncOp source : {entry.prerequisite, function})
     if (source)
       for (RequireOp requirement : source.getOps<RequireOp>())
-        emitRequirement(builder, requirement, fault);
+        if (!sizes.occurIn(requirement))
+          emitRequirement(builder, requirement, fault);
 
   for (auto [position, extent] : llvm::enumerate(getMeasuredExtents(model, entry))) {
     llvm::Value *value = builder.emit(extent);
@@ -350,7 +383,8 @@ llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &e
   HostBuilder builder(module, model, "call", llvm::Type::getInt32Ty(module.getContext()),
                       llvm::PointerType::get(module.getContext(), 0));
   llvm::Value *symbols = loadField(builder, Dims);
-  if (size_t dims = model.interface.dims.size(); model.symbols.size() > dims) {
+  if (size_t dims = model.interface.dims.size() + model.interface.stateDims.size();
+      model.symbols.size() > dims) {
     llvm::Value *extended =
         builder.CreateAlloca(llvm::ArrayType::get(builder.getInt64Ty(), model.symbols.size()));
     builder.CreateMemCpy(extended, llvm::Align(8), symbols, llvm::Align(8), dims * sizeof(int64_t));
@@ -358,6 +392,18 @@ llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &e
   }
   FuncOp function = entry.function;
   emitBlock(builder, function.front(), symbols, model, globals, getPorts(entry));
+  if (model.interface.hasSizes()) {
+    Shape extents;
+    for (const State &state : model.interface.states)
+      llvm::append_range(extents, state.next.getRealShape());
+    for (const Port &output : model.interface.outputs)
+      llvm::append_range(extents, output.getRealShape());
+    builder.setDims(symbols, /*isChecked=*/false);
+    llvm::Value *cells = loadField(builder, Extents);
+    for (auto [position, extent] : llvm::enumerate(extents))
+      builder.CreateStore(builder.emit(extent),
+                          builder.CreateConstGEP1_64(builder.getInt64Ty(), cells, position));
+  }
   builder.CreateRet(builder.getInt32(TENON_OK));
   return builder.getFunction();
 }

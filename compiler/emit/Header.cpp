@@ -59,6 +59,8 @@ public:
       tensors.push_back({port, identifiers.claim(port.name, "input"), true});
     for (const Port &port : interface.outputs)
       tensors.push_back({port, identifiers.claim(port.name, "output"), false});
+    for (const State &state : interface.states)
+      stateIdentifiers.push_back(identifiers.claim(state.port.name, "state"));
     for (const std::string &dim : interface.dims) {
       dimIdentifiers[dim] = identifiers.claim(dim, "dim");
       dimParameters.push_back("int64_t " + dimIdentifiers[dim]);
@@ -82,6 +84,8 @@ public:
       stream << extentFunctions;
     for (const Tensor &tensor : tensors)
       writeSizes(tensor);
+    for (size_t number : llvm::seq(interface.states.size()))
+      writeState(number);
     writeWorkspaceSize();
     writeContextSize();
     stream << (interface.hasWeightsFile
@@ -91,7 +95,10 @@ public:
     writeEntryPoint(
         "run",
         "Runs the model on dense row-major tensors. Returns TENON_OK, or a status that\n"
-        " * tenon_context_error() explains.",
+        " * tenon_context_error() explains." +
+            std::string(interface.states.empty()
+                            ? ""
+                            : " A call that succeeds advances the context's state."),
         tensors);
     if (interface.gradient)
       writeGradient(*interface.gradient);
@@ -169,7 +176,8 @@ private:
     if (interface.gradient && (&port == &interface.gradient->forward.outputs.back() ||
                                &port == &interface.gradient->backward.inputs.back()))
       return "the saved values";
-    return formatv("{0}[{1}]{2}", getName(port.type), toC(port.shape), describeStorage(port.type));
+    return formatv("{3}{0}[{1}]{2}", getName(port.type), toC(port.shape),
+                   describeStorage(port.type), port.realShape.empty() ? "" : "at most ");
   }
 
   /// Writes `head(parameters...)` on one line if it fits, and else with a parameter a line.
@@ -204,6 +212,14 @@ private:
                       quoteForComment(tensor.port.name), describe(tensor.port))
            << formatv("#define {0}_DTYPE TENON_{1}\n", macro, getName(tensor.port.type).upper())
            << formatv("#define {0}_RANK {1}\n", macro, shape.size());
+    if (!tensor.port.realShape.empty())
+      stream << formatv("/* Its real shape is {0}. After a call,\n"
+                        " * tenon_context_output_shape(context, {1}_INDEX, extents) tells it.\n"
+                        " * The elements are dense in that shape, at the start of a buffer of the "
+                        "size below. */\n"
+                        "#define {1}_INDEX {2}\n",
+                        quoteForComment(toString(tensor.port.realShape)), macro,
+                        &tensor.port - interface.outputs.data());
     Expr count = product(shape);
     if (getStaticShape(shape)) {
       if (!shape.empty())
@@ -219,6 +235,26 @@ private:
     stream << "}\n";
     openFunction("int64_t " + prefix + "_count", dimParameters, count);
     stream << "  return " << toC(count) << ";\n}\n\n";
+  }
+
+  void writeState(size_t number) {
+    const State &state = interface.states[number];
+    const Port &port = state.port;
+    std::string macro = StringRef(interface.name + "_" + stateIdentifiers[number]).upper();
+    stream << formatv(
+                  "/* State {0}: {1}. The context keeps it; see tenon_context_get_state(). */\n",
+                  quoteForComment(port.name),
+                  quoteForComment(getName(port.type).str() + toString(port.shape)))
+           << formatv("#define {0}_INDEX {1}\n", macro, number)
+           << formatv("#define {0}_DTYPE TENON_{1}\n", macro, getName(port.type).upper())
+           << formatv("#define {0}_RANK {1}\n", macro, port.shape.size());
+    if (std::optional<SmallVector<int64_t>> shape = getStaticShape(port.shape);
+        shape && !shape->empty())
+      stream << "#define " << macro << "_SHAPE {" << toC(port.shape) << "}\n";
+    if (state.getLargestShape() != port.shape)
+      stream << "#define " << macro << "_LIMITS {" << toC(toShape(state.limits))
+             << "} /* 0 where an axis does not grow */\n";
+    stream << '\n';
   }
 
   void writeWorkspaceSize() {
@@ -245,9 +281,21 @@ private:
       axes = std::max(axes, ranks);
       operands = std::max(operands, function->size());
     }
+    int64_t stateBytes = 0;
+    for (const State &state : interface.states) {
+      // Such a context cannot allocate, so it has only the states whose sizes need no dimensions.
+      std::optional<int64_t> count = product(state.getLargestShape()).getConstant();
+      stateBytes += int64_t(llvm::alignTo(count.value_or(0) * getByteSize(state.port.type),
+                                          TENON_ALIGNMENT)) *
+                    (state.isInPlace ? 1 : 2);
+      axes += state.port.shape.size();
+      operands += 2;
+    }
     stream << "/* The bytes that tenon_context_create_in() needs besides the workspace. */\n"
            << formatv("#define {0}_CONTEXT_SIZE {1}\n\n", StringRef(interface.name).upper(),
-                      TENON_CONTEXT_BYTES(interface.dims.size(), axes, operands));
+                      TENON_CONTEXT_BYTES(interface.dims.size() + interface.stateDims.size(), axes,
+                                          operands) +
+                          stateBytes);
   }
 
   void writeGradient(const GradientInterface &gradient) {
@@ -309,7 +357,7 @@ private:
   /// The buffers of each entry point.
   SmallVector<Tensor> tensors, forward, backward;
   llvm::StringMap<std::string> dimIdentifiers;
-  SmallVector<std::string> dimParameters;
+  SmallVector<std::string> dimParameters, stateIdentifiers;
 };
 
 bool isIdentifierCharacter(char c) { return llvm::isAlnum(c) || c == '_'; }

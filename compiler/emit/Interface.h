@@ -8,7 +8,25 @@ namespace tenon {
 struct Port {
   std::string name;
   ElementType type;
+  /// What memory is set aside for: for an output with sizes, the largest that it can be.
   Shape shape;
+  /// Of an output that has sizes; otherwise empty.
+  Shape realShape;
+  /// Whether it is a state, or the next value of one.
+  bool isState = false;
+
+  ShapeRef getRealShape() const { return realShape.empty() ? shape : realShape; }
+};
+
+/// A tensor that the context keeps between calls.
+struct State {
+  Port port, next;
+  /// For each axis, how far it may grow, or 0 if it does not.
+  SmallVector<int64_t> limits;
+  /// Known once the model is scheduled.
+  bool isInPlace = false;
+
+  Shape getLargestShape() const;
 };
 
 /// The ports of @forward or @backward, with all saved values as one last u8 vector named "saved".
@@ -38,9 +56,15 @@ struct Interface {
   std::string name;              ///< a C identifier
   std::vector<std::string> dims; ///< in the order that the inputs first use them
   std::vector<Port> inputs, outputs;
+  /// In the model's function they follow the inputs, and their next values the outputs.
+  std::vector<State> states;
+  std::vector<std::string> stateDims;   ///< those that only states have
   std::optional<int64_t> workspaceSize; ///< in bytes, when there are no dims
   std::optional<GradientInterface> gradient;
   bool hasWeightsFile = false;
+
+  /// Whether only the call itself can tell the shape of some output or state.
+  bool hasSizes() const;
 };
 
 /// All but the workspace size, from a model's function as imported.

@@ -42,7 +42,8 @@ std::string describeScope(Operation *op) {
   SmallVector<std::string> scopes;
   for (Operation *parent; !isa<FuncOp>(parent = op->getParentOp()); op = parent)
     if (auto loop = dyn_cast<LoopOp>(parent))
-      scopes.push_back("loop " + loop.getTripCount().str());
+      scopes.push_back((loop.getConditional() ? "while" : "loop") +
+                       (loop.hasCount() ? " " + loop.getTripCount().str() : ""));
     else if (isa<IfOp>(parent))
       scopes.push_back(op->getParentRegion()->getRegionNumber() == 0 ? "then" : "else");
   return llvm::join(llvm::reverse(scopes), " / ");
@@ -82,9 +83,11 @@ public:
     for (const Entry &entry : llvm::drop_begin(model.entries))
       passes.push_back(writeFunction(entry));
     auto functions = builder.CreateVector(passes);
-    metadata::FinishModuleBuffer(
-        builder, metadata::CreateModule(builder, name, version, triple, variants, dims, inputs,
-                                        outputs, model.weights.getSize(), steps, plan, functions));
+    auto states = tables(model.interface.states, &MetadataWriter::writeState);
+    metadata::FinishModuleBuffer(builder, metadata::CreateModule(builder, name, version, triple,
+                                                                 variants, dims, inputs, outputs,
+                                                                 model.weights.getSize(), steps,
+                                                                 plan, functions, states));
     return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
   }
 
@@ -143,9 +146,21 @@ private:
   }
 
   Offset<metadata::Tensor> writeTensor(const Port &port) {
+    auto extents = [&](ShapeRef shape) {
+      return strings(llvm::map_range(shape, [](const Expr &e) { return e.str(); }));
+    };
     auto name = string(port.name), type = string(getName(port.type).str());
-    auto shape = strings(llvm::map_range(port.shape, [](const Expr &e) { return e.str(); }));
-    return metadata::CreateTensor(builder, name, type, shape);
+    auto shape = extents(port.getRealShape());
+    auto largest = port.realShape.empty() ? 0 : extents(port.shape);
+    return metadata::CreateTensor(builder, name, type, shape, largest);
+  }
+
+  Offset<metadata::State> writeState(const State &state) {
+    Port port = state.port;
+    if (Shape largest = state.getLargestShape(); largest != port.shape)
+      port.realShape = std::exchange(port.shape, largest);
+    auto tensor = writeTensor(port);
+    return metadata::CreateState(builder, tensor, string(state.next.name), state.isInPlace);
   }
 
   Offset<metadata::Step> writeStep(LaunchOp launch) {

@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Device.h"
+#include "compiler/emit/InPlace.h"
 #include "compiler/emit/WeightsFile.h"
 #include "compiler/transforms/memory/Arena.h"
 
@@ -56,7 +57,7 @@ Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool
     : interface(std::move(ports)), symbols(interface.dims), targets(std::move(targets)),
       weights(module, interface.gradient ? ArrayRef(interface.gradient->layout.parameters)
                                          : ArrayRef<HostTensor>()),
-      allowsInPlace(isElementwise) {
+      allowsInPlace(isElementwise && interface.states.empty()) {
   entries.push_back({module.lookupSymbol<FuncOp>("main"), {interface.inputs, interface.outputs}});
   if (interface.gradient) {
     auto forward = module.lookupSymbol<FuncOp>("forward");
@@ -71,8 +72,12 @@ Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool
     }
   for (Entry &entry : entries)
     entry.function.walk([&](LaunchOp launch) { stepNumbers.insert({launch, stepNumbers.size()}); });
-  llvm::SetVector<StringRef> others;
+  for (auto [number, state] : llvm::enumerate(interface.states))
+    state.isInPlace = canUpdateInPlace(*this, number);
+  llvm::SetVector<StringRef> others(llvm::from_range, interface.stateDims);
   module.walk([&](Operation *op) {
+    if (auto size = dyn_cast<SizeOp>(op))
+      others.insert(size.getSymbol());
     if (auto loop = dyn_cast<LoopOp>(op))
       others.insert(loop.getCounter());
     if (auto launch = dyn_cast<LaunchOp>(op); launch && launch.getParametersAttr())

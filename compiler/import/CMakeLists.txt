@@ -1,8 +1,10 @@
 # What the importers of all formats share.
-tenon_library(tenon_import_support LINK tenon_dialect SOURCES
+tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   ModelBuilder.cpp
+  States.cpp
   decompose/Activations.cpp
   decompose/Algorithms.cpp
+  decompose/DataExtents.cpp
   decompose/Einsum.cpp
   decompose/Fourier.cpp
   decompose/Indexing.cpp
@@ -12,6 +14,8 @@ tenon_library(tenon_import_support LINK tenon_dialect SOURCES
   decompose/Quantized.cpp
   decompose/Reductions.cpp
   decompose/Resize.cpp
+  decompose/Selection.cpp
+  decompose/Suppression.cpp
   decompose/Windows.cpp)
 
 add_subdirectory(graph)

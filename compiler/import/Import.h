@@ -21,6 +21,7 @@ struct ImportOptions {
   /// The names of an input and of the output that is its next value. Both may have one `*`.
   std::vector<std::pair<std::string, std::string>> states;
   std::map<std::string, int64_t> maxDims; ///< limits for the dimensions that grow with a state
+  bool keepsState = true; ///< if not, a model's own variables start anew in each call
 };
 
 /// The model's only fault is that these inputs decide a shape, an axis or the like. A caller that

@@ -2,6 +2,8 @@
 #include "compiler/import/ModelBuilder.h"
 
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Sizes.h"
+#include "compiler/import/States.h"
 
 #include "mlir/IR/Verifier.h"
 
@@ -32,10 +34,16 @@ std::optional<std::set<unsigned>> findArgumentsBehind(Value value) {
     Operation *op = value.getDefiningOp();
     if (op ? isa<LoopOp>(op) : !isa<FuncOp>(value.getParentBlock()->getParentOp()))
       return std::nullopt;
-    if (op)
-      op->walk([&](Operation *inner) { reached.insert_range(inner->getOperands()); });
-    else
+    if (!op) {
       arguments.insert(cast<mlir::BlockArgument>(value).getArgNumber());
+      continue;
+    }
+    op->walk([&](Operation *inner) { reached.insert_range(inner->getOperands()); });
+    if (isa<DimsOp>(op))
+      op->getParentOfType<FuncOp>().walk([&](SizeOp size) {
+        if (Sizes(size).occurIn(op))
+          reached.insert(size.getValue());
+      });
   }
   return arguments;
 }
@@ -159,6 +167,19 @@ Value ModelBuilder::addWeight(StringRef name, const HostTensor &tensor) {
   return constant;
 }
 
+Value ModelBuilder::addState(StringRef name, ElementType type, ShapeRef shape) {
+  auto tensor = TensorType::get(builder.getContext(), type, shape);
+  if (llvm::Error error = checkType(tensor))
+    return graph.fail(std::move(error));
+  if (!getStaticShape(shape) || std::ssize(shape) > maxInterfaceRank)
+    return graph.fail("state \"{0}\" is {1}, but needs a fixed shape of rank {2} at most", name,
+                      tensor.str(), maxInterfaceRank);
+  inputNames.push_back(name.str());
+  Value state =
+      function.front().addArgument(tensor, getNodeLocation(builder.getContext(), name, "state"));
+  return nextStates[state] = state;
+}
+
 void ModelBuilder::report(const Twine &message) {
   std::string line = (path + ": " + message).str();
   // A name must not break the rule of one line a fault, or send commands to a terminal.
@@ -210,7 +231,7 @@ llvm::Error ModelBuilder::takeFaults() {
 }
 
 ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup) {
-  ArrayRef<std::string> outputNames = getOutputNames(declared);
+  std::vector<std::string> outputNames = getOutputNames(declared);
   if (outputNames.empty())
     report("the model has no outputs");
   SmallVector<Value> outputs;
@@ -227,6 +248,17 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
   }
   if (hasFaults())
     return takeFaults();
+  SmallVector<StatePair> states;
+  if (llvm::Error error = matchStates(inputNames, outputNames, options).moveInto(states)) {
+    report(llvm::toString(std::move(error)));
+    return takeFaults();
+  }
+  for (auto [state, next] : nextStates)
+    if (auto argument = dyn_cast<mlir::BlockArgument>(state)) {
+      states.emplace_back(argument.getArgNumber(), outputs.size());
+      outputs.push_back(next);
+      outputNames.push_back(inputNames[argument.getArgNumber()] + "_next");
+    }
 
   mlir::Block &body = function.front();
   mlir::func::ReturnOp::create(builder, function.getLoc(), outputs);
@@ -238,12 +270,18 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
   };
   function.setAllArgAttrs(nameAll(inputNames));
   function.setAllResultAttrs(nameAll(outputNames));
-  // Backwards, so that users go before what they use.
-  SmallVector<Operation *> ops;
-  body.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
-  for (Operation *op : llvm::reverse(ops))
-    if (mlir::isOpTriviallyDead(op))
-      op->erase();
+  if (llvm::Error error = declareStates(function, states, options)) {
+    report(llvm::toString(std::move(error)));
+    return takeFaults();
+  }
+  do {
+    // Backwards, so that users go before what they use.
+    SmallVector<Operation *> ops;
+    body.walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    for (Operation *op : llvm::reverse(ops))
+      if (mlir::isOpTriviallyDead(op))
+        op->erase();
+  } while (eraseUnusedSizes(function));
 
   mlir::ScopedDiagnosticHandler handler(builder.getContext(), [&](mlir::Diagnostic &diagnostic) {
     graph.setLocation(diagnostic.getLocation());

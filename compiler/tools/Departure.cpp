@@ -1,6 +1,7 @@
 // Compares a model node by node.
 #include "compiler/tools/Departure.h"
 
+#include "compiler/dialect/Sizes.h"
 #include "compiler/driver/Compare.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -23,10 +24,20 @@ static std::vector<std::string> exposeNodes(FuncOp function) {
         nodes.push_back(node);
       }
   }
-  function.front().getTerminator()->setOperands(values);
+  // The next values of states stay, behind the others.
+  Operation *results = function.front().getTerminator();
+  SmallVector<mlir::DictionaryAttr> attributes(values.size());
+  for (auto [position, next] : llvm::enumerate(results->getOperands()))
+    if (getStateOf(function, position)) {
+      values.push_back(next);
+      nodes.push_back(describeNode(next.getLoc()));
+      attributes.push_back(function.getResultAttrDict(position));
+    }
+  results->setOperands(values);
   function.removeResAttrsAttr();
   function.setType(mlir::FunctionType::get(function.getContext(), function.getArgumentTypes(),
                                            ValueRange(values).getTypes()));
+  function.setAllResultAttrs(attributes);
   return nodes;
 }
 

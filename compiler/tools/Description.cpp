@@ -15,14 +15,28 @@ json::Array toArray(const List<T> &items, Convert convert) {
   return json::Array(llvm::map_range(items, [&](const auto &item) { return convert(*item); }));
 }
 
-json::Value describeTensor(const metadata::TensorT &tensor) {
+json::Array describeShape(ArrayRef<std::string> extents) {
   json::Array shape;
-  for (const std::string &extent : tensor.shape) {
+  for (const std::string &extent : extents) {
     int64_t number = 0;
     shape.push_back(llvm::to_integer(extent, number, 10) ? json::Value(number) : extent);
   }
-  return json::Object{
-      {"name", tensor.name}, {"type", tensor.element_type}, {"shape", std::move(shape)}};
+  return shape;
+}
+
+json::Value describeTensor(const metadata::TensorT &tensor) {
+  json::Object object{
+      {"name", tensor.name}, {"type", tensor.element_type}, {"shape", describeShape(tensor.shape)}};
+  if (!tensor.largest_shape.empty())
+    object["largest_shape"] = describeShape(tensor.largest_shape);
+  return object;
+}
+
+json::Value describeState(const metadata::StateT &state) {
+  json::Object object = *describeTensor(*state.tensor).getAsObject();
+  object["next_name"] = state.next_name;
+  object["in_place"] = state.in_place;
+  return object;
 }
 
 json::Value describeStep(const metadata::StepT &step) {
@@ -67,6 +81,7 @@ llvm::Expected<Description> readDescription(ArrayRef<uint8_t> bytes, StringRef p
   Description module =
       metadata::VerifyModuleBuffer(verifier) ? metadata::UnPackModule(bytes.data()) : nullptr;
   if (!module || !module->arena ||
+      !llvm::all_of(module->states, [](auto &state) { return !!state->tensor; }) ||
       !llvm::all_of(module->gradient_functions, [](auto &function) { return !!function->arena; }))
     return makeError("{0}: the module's metadata is damaged; compile it again", path);
   return module;
@@ -105,6 +120,7 @@ void writeDescription(json::OStream &stream, const metadata::ModuleT &module) {
   stream.attribute("dims", module.dims);
   stream.attribute("weight_bytes", module.weight_bytes);
   addFunction(stream, module);
+  stream.attribute("states", toArray(module.states, describeState));
   for (const auto &function : module.gradient_functions)
     stream.attributeObject(function->name, [&] { addFunction(stream, *function); });
 }

@@ -32,6 +32,9 @@ constexpr CommandInfo commands[] = {
     {Command::Convert, "convert", "MODEL -o GRAPH.tenon|.json",
      "Save a model in Tenon's own graph format",
      "The extension chooses between the binary form and JSON."},
+    {Command::Devices, "devices", "[--json]", "List the GPUs that OpenCL and WebGPU find",
+     "A model that is compiled with --device runs on the first GPU, unless --gpu or TENON_GPU\n"
+     "names another."},
 };
 
 constexpr unsigned bit(Command command) { return 1U << unsigned(command); }
@@ -71,6 +74,24 @@ Error applyDim(Options &options, StringRef value) {
   if (name.empty() || text.getAsInteger(10, extent) || extent < 0)
     return makeError("expected a name and an extent, such as batch=1");
   return insertOnce(options.import.dims, name, extent);
+}
+
+Error applyMaxDim(Options &options, StringRef value) {
+  auto [name, text] = value.rsplit('=');
+  int32_t extent = 0;
+  if (name.empty() || text.getAsInteger(10, extent) || extent < 1)
+    return makeError("expected a name and an extent from 1 to 2^31 - 1, such as past=1024");
+  return insertOnce(options.import.maxDims, name, extent);
+}
+
+Error applyState(Options &options, StringRef value) {
+  auto [input, output] = value.split('=');
+  if (input.empty() || output.empty() || input.count('*') > 1 ||
+      input.count('*') != output.count('*'))
+    return makeError("expected an input and an output, such as h=next_h, or two names with one * "
+                     "each, such as 'past.*=present.*'");
+  options.import.states.emplace_back(input, output);
+  return Error::success();
 }
 
 Error applyShape(Options &options, StringRef value) {
@@ -162,6 +183,13 @@ Error applyOutputFormat(Options &options, StringRef value) {
   return Error::success();
 }
 
+Error applyPrecision(Options &options, StringRef value) {
+  if (value != "f32" && value != "bf16")
+    return makeError("expected f32 or bf16");
+  options.pipeline.usesBf16 = value == "bf16";
+  return Error::success();
+}
+
 Error applyVectorBytes(Options &options, StringRef value) {
   unsigned &bytes = options.pipeline.vectorBytes;
   if (value.getAsInteger(10, bytes) || !llvm::is_contained({16U, 32U, 64U}, bytes))
@@ -201,12 +229,14 @@ constexpr Flag flags[] = {
      store<&Options::trace>},
     {"--html", "FILE", bit(Command::Bench) | bit(Command::Inspect),
      "Write a page: the graph, its memory and any profile", store<&Options::page>},
-    {"--json", "", bit(Command::Bench) | bit(Command::Inspect), "Print JSON",
-     enable<&Options::json>},
+    {"--json", "", bit(Command::Bench) | bit(Command::Inspect) | bit(Command::Devices),
+     "Print JSON", enable<&Options::json>},
     {"--threads", "N", executing, "Threads to use (default, or 0: one for each CPU)",
      [](Options &o, StringRef value) { return parseNumber(value, o.run.threads, 0, 1024); }},
     {"--variant", "NAME", executing, "Run this CPU variant instead of the best one",
      always<[](Options &o, StringRef value) { o.run.variant = value; }>},
+    {"--gpu", "NAME", executing, "With --device, a position in `tenon devices` or a part of a name",
+     always<[](Options &o, StringRef value) { o.run.gpu = value; }>},
     {"--name", "NAME", compiling, "The prefix of the symbols (default: from the file's name)",
      applyName},
     {"--emit", "STAGE", bit(Command::Compile), "Print the model after a stage, and stop",
@@ -226,13 +256,23 @@ constexpr Flag flags[] = {
      applyCpu, true},
     {"--weights", "embed|file", compiling, "In the code (default), or beside it in NAME.weights",
      applyWeights, true},
+    {"--precision", "TYPE", compiling,
+     "f32 (default), or bf16 to round the factors of products with weights", applyPrecision, true},
     {"-O0", "", compiling, "No fusion or rewrites",
      always<[](Options &o, StringRef) { o.pipeline.optimize = false; }>, true},
     {"--dim", "NAME=N", importing, "Fix a dynamic dimension", applyDim, true},
     {"--shape", "NAME=AxBxC", importing, "Fix the shape of an input", applyShape, true},
     {"--const", "NAME=FILE", importing, "Make an input a constant", applyConst, true},
+    {"--state", "IN=OUT", compiling,
+     "Keep this input in the context, with this output as its\n"
+     "next value; both names may have one *",
+     applyState, true},
+    {"--max-dim", "NAME=N", compiling, "The most that a dimension of a state may grow to",
+     applyMaxDim, true},
     {"--output-tensor", "NAME", importing, "Compute this tensor instead of the model's outputs",
      always<[](Options &o, StringRef value) { o.import.outputs.emplace_back(value); }>, true},
+    {"--signature", "NAME", importing, "Import this signature of a TFLite model",
+     always<[](Options &o, StringRef value) { o.import.signature = value; }>, true},
     {"--checkpoint", "FILE", importing, "Take the weights from a training checkpoint",
      store<&Options::checkpoint>, true},
     {"--loss", "KIND", compiling, "Attach mse or cross-entropy to the first output", applyLoss,
@@ -241,6 +281,8 @@ constexpr Flag flags[] = {
      "wirtinger (default) gives dL/dz-bar, and torch twice that", applyComplexGrad, true},
     {"--verify-each", "", compiling, "",
      always<[](Options &o, StringRef) { o.pipeline.verify = true; }>, true},
+    {"--emulate-dots", "", compiling, "",
+     always<[](Options &o, StringRef) { o.pipeline.emulatesDots = true; }>, true},
     {"--vector-bytes", "N", compiling, "", applyVectorBytes, true},
 };
 

@@ -34,11 +34,28 @@ std::string describeArena(const metadata::ArenaT &arena) {
   return text;
 }
 
+std::string describeTensor(const metadata::TensorT &tensor) {
+  std::string text = tensor.element_type + "[" + llvm::join(tensor.shape, ", ") + "]";
+  return tensor.largest_shape.empty()
+             ? text
+             : text + ", at most [" + llvm::join(tensor.largest_shape, ", ") + "]";
+}
+
+void printStates(ArrayRef<std::unique_ptr<metadata::StateT>> states) {
+  if (states.empty())
+    return;
+  SmallVector<Row> rows;
+  for (const auto &state : states)
+    rows.push_back({state->tensor->name, describeTensor(*state->tensor), "from " + state->next_name,
+                    state->in_place ? "in place" : "two buffers"});
+  llvm::outs() << "\nStates\n";
+  printTable(rows, 2);
+}
+
 void printTensors(StringRef heading, ArrayRef<std::unique_ptr<metadata::TensorT>> tensors) {
   SmallVector<Row> rows;
   for (const auto &tensor : tensors)
-    rows.push_back(
-        {tensor->name, tensor->element_type + "[" + llvm::join(tensor->shape, ", ") + "]"});
+    rows.push_back({tensor->name, describeTensor(*tensor)});
   llvm::outs() << '\n' << heading << '\n';
   printTable(rows, 2);
 }
@@ -60,6 +77,8 @@ void printProducts(ArrayRef<std::unique_ptr<metadata::StepT>> steps) {
 void printFunction(const auto &function) {
   printTensors("Inputs", function.inputs);
   printTensors("Outputs", function.outputs);
+  if constexpr (requires { function.states; })
+    printStates(function.states);
   llvm::outs() << llvm::formatv("\nSteps: {0}, distinct kernels: {1}\n", function.steps.size(),
                                 countKernels(function.steps));
   SmallVector<Row> rows = {{"#", "kernel", "result", "ops", "nodes"}};

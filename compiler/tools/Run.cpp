@@ -59,7 +59,11 @@ llvm::Error runCommand(const Options &options) {
               ? session->differentiate(*inputs, session->getGivenCotangents()).moveInto(results)
               : session->run(*inputs).moveInto(results.outputs))
     return error;
-  return writeFiles(options, {{"output", session->getOutputNames(), results.outputs},
+  size_t states = std::ranges::count(session->getPorts(), true, &Port::isState);
+  ArrayRef<std::string> names = session->getOutputNames();
+  ArrayRef<HostTensor> outputs = results.outputs;
+  return writeFiles(options, {{"output", names.drop_back(states), outputs.drop_back(states)},
+                              {"state", names.take_back(states), outputs.take_back(states)},
                               {"grad", session->getGradientNames(), results.gradients}});
 }
 

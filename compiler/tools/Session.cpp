@@ -66,6 +66,7 @@ llvm::Error Session::load() {
 
 llvm::Error Session::import(InputReader read) {
   ImportOptions specialization = options->import;
+  specialization.keepsState = !options->wantsGradients();
   for (const auto &[name, path] : options->constantFiles) {
     llvm::Expected<TensorFile> file = readTensorFile(path);
     if (!file)

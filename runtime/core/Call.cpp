@@ -192,14 +192,22 @@ private:
   }
 
   tenon_status invoke() {
+    context.completed = nullptr;
+    if (function.state_count)
+      if (tenon_status status = bindStates(context))
+        return status;
     tenon_fault fault = {};
     Invocation invocation = {{launchKernel, context.dims, context.buffers, context.arena, &fault,
-                              context.variant, context.module->weights, context.profiler.begin()},
+                              context.variant, context.module->weights, context.profiler.begin(),
+                              context.resultExtents},
                              &context.executor};
-    if (context.device)
-      return context.device->run(function, invocation.visible);
-    tenon_status status = function.run(&invocation.visible);
-    return status ? context.fail(status, fault) : TENON_OK;
+    if (tenon_status status = context.device ? context.device->run(function, invocation.visible)
+                                             : function.run(&invocation.visible))
+      return context.device ? status : context.fail(status, fault);
+    if (function.state_count)
+      advanceStates(context);
+    context.completed = &function;
+    return TENON_OK;
   }
 
   tenon_context &context;

@@ -16,6 +16,8 @@ static_assert(TENON_ALIGNMENT % TENON_WORKSPACE_ALIGNMENT == 0);
 static_assert(sizeof(tenon_context) + 2 * TENON_ALIGNMENT <= TENON_CONTEXT_BYTES(0, 0, 0));
 static_assert(sizeof(Operand) + sizeof(void *) + sizeof(int32_t) <=
               TENON_CONTEXT_BYTES(0, 0, 1) - TENON_CONTEXT_BYTES(0, 0, 0));
+static_assert(sizeof(State) + 2 * sizeof(void *) <=
+              TENON_CONTEXT_BYTES(0, 0, 2) - TENON_CONTEXT_BYTES(0, 0, 0));
 
 namespace {
 
@@ -24,14 +26,22 @@ struct Capacity {
   int64_t dims = 0;
   int64_t extents = 0;
   int64_t operands = 0;
+  int64_t states = 0;
+  int64_t resultExtents = 0;
 
-  explicit Capacity(const tenon_module &module) {
+  explicit Capacity(const tenon_module &module) : states(module.functions->state_count) {
+    if (const tenon_function &model = *module.functions; model.has_sizes) {
+      for (int32_t state = 0; state < states; ++state)
+        resultExtents += model.states[state].info.rank;
+      for (int32_t output = model.input_count; output < operandCount(model); ++output)
+        resultExtents += model.tensors[output].rank;
+    }
     for (int32_t index = 0; index < module.function_count; ++index) {
       const tenon_function &function = module.functions[index];
       int64_t axes = 0; // An input's count twice, as any of them may be derived.
       for (int32_t operand = 0; operand < operandCount(function); ++operand)
         axes += function.tensors[operand].rank * (operand < function.input_count ? 2 : 1);
-      dims = std::max<int64_t>(dims, function.dim_count);
+      dims = std::max<int64_t>(dims, function.dim_count + function.state_dim_count);
       extents = std::max(extents, axes);
       operands = std::max<int64_t>(operands, operandCount(function));
     }
@@ -42,8 +52,10 @@ struct Capacity {
     visit(context.dims, dims);
     visit(context.boundDims, dims);
     visit(context.extents, extents);
+    visit(context.resultExtents, resultExtents);
+    visit(context.states, states);
     visit(context.operands, operands);
-    visit(context.buffers, operands);
+    visit(context.buffers, operands + 2 * states);
     visit(context.operandOrder, operands);
   }
 };
@@ -103,10 +115,11 @@ tenon_status tenon::runtime::createContext(const tenon_module *module,
     next += count * sizeof(T);
   });
   *context = new (block) tenon_context(state);
-  if (!module->device)
-    return TENON_OK;
-  const tenon_device_backend *backend = module->device->get_backend();
-  tenon_status status = backend->attach(backend, settings.device, *context);
+  tenon_status status = createStates(**context);
+  if (!status && module->device) {
+    const tenon_device_backend *backend = module->device->get_backend();
+    status = backend->attach(backend, settings.device, *context);
+  }
   if (status)
     tenon_context_destroy(std::exchange(*context, nullptr));
   return status;
@@ -124,6 +137,7 @@ void tenon_context_destroy(tenon_context *context) {
     context->queue->destroy(context->queue);
   if (context->device)
     context->device->destroy();
+  destroyStates(*context);
   if (!context->borrowsArena)
     context->release(context->arena);
   context->release(context);
@@ -191,5 +205,7 @@ tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
         size = withStaged(size, context->operands[operand]);
     largest = std::max(largest, size);
   }
+  if (tenon_status status = reserveStates(*context))
+    return status;
   return context->growArena(largest);
 }

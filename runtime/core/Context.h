@@ -7,6 +7,7 @@
 #include "runtime/core/Layout.h"
 #include "runtime/core/Message.h"
 #include "runtime/core/Profile.h"
+#include "runtime/core/State.h"
 
 namespace tenon::runtime {
 
@@ -50,6 +51,11 @@ struct tenon_context {
   tenon::runtime::Operand *operands;
   void **buffers;
   int32_t *operandOrder; ///< Room to sort the operands by address.
+
+  tenon::runtime::State *states;
+  /// The function whose call was the last to run and succeed, until another is measured.
+  const tenon_function *completed;
+  int64_t *resultExtents; ///< See tenon_invocation.extents.
 
   tenon::runtime::Extension *queue;      ///< Of submitted calls; null until the first.
   tenon::runtime::DeviceSession *device; ///< Null on the CPU.

@@ -19,6 +19,10 @@ int32_t tenon_module_output_count(const tenon_module *module) {
   return isReadable(module) ? module->functions->output_count : 0;
 }
 
+int32_t tenon_module_state_count(const tenon_module *module) {
+  return isReadable(module) ? module->functions->state_count : 0;
+}
+
 int32_t tenon_module_dim_count(const tenon_module *module) {
   return isReadable(module) ? module->functions->dim_count : 0;
 }
@@ -37,6 +41,12 @@ const tenon_tensor_info *tenon_module_output(const tenon_module *module, int32_t
   if (!isBelow(index, tenon_module_output_count(module)))
     return nullptr;
   return &module->functions->tensors[module->functions->input_count + index];
+}
+
+const tenon_tensor_info *tenon_module_state(const tenon_module *module, int32_t index) {
+  if (!isBelow(index, tenon_module_state_count(module)))
+    return nullptr;
+  return &module->functions->states[index].info;
 }
 
 const char *tenon_module_dim_name(const tenon_module *module, int32_t index) {

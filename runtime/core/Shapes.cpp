@@ -121,7 +121,7 @@ tenon_status checkViews(tenon_context &context, const tenon_function &function, 
 
 [[gnu::noinline]] tenon_status measureAfresh(tenon_context &context, const tenon_function &function,
                                              const int64_t *dims) {
-  context.measured = nullptr;
+  context.measured = context.completed = nullptr;
   for (int32_t dim = 0; dim < function.dim_count; ++dim) {
     if (dims[dim] < 0)
       return context.fail(TENON_INVALID_ARGUMENT, "dimension \"{0}\" is {1}, but must be 0 or more",

@@ -46,6 +46,8 @@ const char *tenon_status_message(tenon_status status) {
     return "the device stopped working";
   case TENON_DEVICE_ERROR:
     return "the device refused the work, or it exceeds the device's limits";
+  case TENON_STATE_FULL:
+    return "a state would grow past its limit";
   default:
     return "unknown status";
   }

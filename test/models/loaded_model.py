@@ -1,6 +1,7 @@
 """A compiled object, linked with the runtime into this process and called on NumPy views."""
 
 import ctypes
+import math
 import mmap
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
@@ -33,6 +34,7 @@ class Status(IntEnum):
     SHAPE_MISMATCH = 3
     OVERLAP = 4
     INDEX_OUT_OF_RANGE = 5
+    STATE_FULL = 21
 
 
 class Tensor(ctypes.Structure):
@@ -125,7 +127,29 @@ class LoadedModel:
         types = list(TYPES.values())
         outputs = [guarded(np.ones(t.shape[: t.rank], types[t.dtype])) for t in tensors]
         self.call(inputs, outputs)
-        return outputs
+        return [self.trim(index, output) for index, output in enumerate(outputs)]
+
+    def trim(self, index: int, output: np.ndarray) -> np.ndarray:
+        """The part of an output's buffer that the last call filled, in its real shape."""
+        shape = (c_int64 * MAX_RANK)()
+        self.check(self.library.tenon_context_output_shape(self.context, index, shape))
+        extents = shape[: output.ndim]
+        return output.reshape(-1)[: math.prod(extents)].reshape(extents)
+
+    def reset(self) -> None:
+        self.check(self.library.tenon_context_reset(self.context))
+
+    def get_state(self, index: int) -> np.ndarray:
+        """A view of the context's memory."""
+        tensor = Tensor()
+        self.check(self.library.tenon_context_get_state(self.context, index, byref(tensor)))
+        dtype = list(TYPES.values())[tensor.dtype]
+        first = np.frombuffer((ctypes.c_char * dtype.itemsize).from_address(tensor.data), dtype)
+        strides = [stride * dtype.itemsize for stride in tensor.strides[: tensor.rank]]
+        return np.lib.stride_tricks.as_strided(first, tensor.shape[: tensor.rank], strides)
+
+    def set_state(self, index: int, value: np.ndarray) -> None:
+        self.check(self.library.tenon_context_set_state(self.context, index, describe([value])))
 
 
 def guarded(array: np.ndarray, at_start: bool = False) -> np.ndarray:

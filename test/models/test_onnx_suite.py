@@ -28,10 +28,8 @@ KNOWN_FAILURES = {
     r"|sequence_(insert|map)_.*|split_to_sequence_nokeepdims",
     # These give sequences too, which shows only once `split` is bound.
     r"\(split\) must be known": r"split_to_sequence_[12]",
-    r"outside the model": r"image_decoder_.*|tfidfvectorizer_.*",
+    r"outside the model": r"image_decoder_.*",
     r"deterministic|it is random": r"bernoulli.*|training_dropout(_default)?(_mask)?",
-    r"sizes that depend on data": r"(compress|nonmaxsuppression|nonzero|unique)_.*",
-    r"reinterpreting bits": r"bitcast_.*",
     # The expected outputs wrap around, where the specification saturates.
     r"DIFFERS": r"qlinearmatmul_[23]D_int8_.*",
 }

@@ -22,6 +22,7 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/Indexing.cpp
   families/Joins.cpp
   families/Losses.cpp
+  families/Ngrams.cpp
   families/Normalization.cpp
   families/Pooling.cpp
   families/Products.cpp
@@ -30,6 +31,7 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/Reductions.cpp
   families/Resizing.cpp
   families/Sampling.cpp
+  families/Selection.cpp
   families/Sequences.cpp
   families/Signals.cpp
   families/Sources.cpp

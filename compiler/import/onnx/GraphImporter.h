@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/import/ModelBuilder.h"
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/onnx/NodeOrder.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/Tensors.h"
@@ -46,6 +47,7 @@ public:
 
   ModelBuilder &getModel() { return model; }
   KnownValues &getKnownValues() { return knownValues; }
+  DataExtents &getDataExtents() { return dataExtents; }
   TensorReader &getTensorReader() { return tensors; }
 
 private:
@@ -72,6 +74,7 @@ private:
   GraphBuilder &graph;
   TensorReader tensors;
   KnownValues knownValues;
+  DataExtents dataExtents{graph, knownValues};
   /// By domain, name and overload.
   std::map<std::array<StringRef, 3>, const FunctionProto *> functions;
   int64_t nodeCount = 0;

@@ -113,10 +113,14 @@ Shape Node::knownExprs(size_t index, StringRef role) {
     graph.fail("input {0} ({1}) is {2} but must hold integers", index, role, typeOf(value).str());
   else if (std::optional<Shape> exprs = findExprs(value))
     return *exprs;
+  else if (std::optional<Shape> sizes = getDataExtents().getExprs(value))
+    return *sizes;
   else
     failUnknown(index, role);
   return {};
 }
+
+DataExtents &Node::getDataExtents() { return importer.getDataExtents(); }
 
 SmallVector<int64_t> Node::knownInts(size_t index, StringRef role) {
   if (std::optional<SmallVector<int64_t>> numbers = getStaticShape(knownExprs(index, role)))

@@ -3,6 +3,10 @@
 
 #include "compiler/dialect/GraphBuilder.h"
 
+namespace tenon {
+class DataExtents;
+}
+
 namespace tenon::onnx {
 
 class AttributeProto;
@@ -63,6 +67,7 @@ public:
 
   //===--- Inputs that must be known at compile time; `role` is the specification's name ---===//
 
+  /// These two also take data that has bounds, and make sizes of it.
   Shape knownExprs(size_t index, StringRef role);
   Expr knownExpr(size_t index, StringRef role);
   SmallVector<int64_t> knownInts(size_t index, StringRef role);
@@ -71,6 +76,7 @@ public:
   double knownFloat(size_t index, StringRef role);
   /// The elements of `value`, if they are known and are whole numbers.
   std::optional<Shape> findExprs(Value value);
+  DataExtents &getDataExtents();
 
   //===--- Attributes; one without a default is required ---===//
 

@@ -15,16 +15,12 @@ struct Gap {
 };
 
 const Gap gaps[] = {
-    {"sizes that depend on data are not implemented",
-     {"Compress", "NonMaxSuppression", "NonZero", "Unique"}},
     {"regions whose sizes are data are not implemented", {"MaxRoiPool"}},
-    {"reinterpreting bits is not implemented", {"BitCast"}},
     {"compiled models are deterministic; pass random numbers as an input",
      {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
       "RandomUniformLike"}},
     {"text and encoded images must be processed outside the model",
-     {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit",
-      "TfIdfVectorizer"}},
+     {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
 };
 
 using Rows = SmallVector<const Operator *, 1>;

@@ -19,7 +19,7 @@ extern "C" {
 #define TENON_MIN_THREAD_COST 6000
 
 /* The most that a context takes before its workspace, padding included. `axes` and `operands` count
- * the inputs and outputs of the module's largest function. */
+ * the inputs and outputs of the module's largest function, and a state counts as two of those. */
 #define TENON_CONTEXT_BYTES(dims, axes, operands)                                                  \
   (1152 + 16 * (dims) + 16 * (axes) + 64 * (operands))
 
@@ -45,13 +45,18 @@ struct tenon_invocation {
   /* Runs every share of `kernel` and returns when all are done. `cost` estimates one thread's
    * cycles. Kernels known at compile time to be cheap are called directly instead. */
   void (*launch)(tenon_invocation *invocation, tenon_kernel kernel, void *frame, int64_t cost);
-  const int64_t *dims;
-  void *const *buffers; /* inputs, then outputs: dense, row-major, aligned to their scalars */
+  const int64_t *dims; /* the caller's, and then the states' own */
+  /* The inputs and then the outputs: dense, row-major, aligned to their scalars. After them come
+   * each state's value, and then the place for each one's next. */
+  void *const *buffers;
   void *workspace;
   tenon_fault *fault;
   int32_t variant;
   const void *weights;      /* the module's */
   tenon_recorder *recorder; /* null unless the call is profiled */
+  /* With `has_sizes`, a call that succeeds writes here the extents of each state's next value, and
+   * then the real ones of each output. */
+  int64_t *extents;
 };
 
 /* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */
@@ -80,6 +85,15 @@ enum {
   TENON_IN_PLACE_STAGED = 2  /* allowed, but the runtime must copy the input first */
 };
 
+/* A state has the row-major strides of the shape in which each axis that grows is at its limit. */
+typedef struct tenon_state {
+  tenon_tensor_info info;
+  const char *next_name; /* of the model's output that is its next value */
+  const int32_t *dims;   /* for each axis, the index of its dimension, or -1 where it is fixed */
+  const int64_t *limits; /* for each axis, how far it may grow, or 0 if it does not */
+  int32_t is_in_place;   /* whether its value and its next share one buffer */
+} tenon_state;
+
 typedef struct tenon_function {
   int32_t input_count;
   int32_t output_count;
@@ -99,6 +113,12 @@ typedef struct tenon_function {
   /* Needs dims that `measure` accepted. Fails with TENON_INDEX_OUT_OF_RANGE, or with
    * TENON_SHAPE_MISMATCH in a branch or loop that the dims do not suit. */
   tenon_status (*run)(tenon_invocation *invocation);
+  /* Whether some extents are known only to `run`, so that `measure` gives their largest values.
+   * `run` can then also fail with TENON_STATE_FULL. */
+  int32_t has_sizes;
+  int32_t state_count;
+  int32_t state_dim_count; /* those that only states have; they follow the others in `dim_names` */
+  const tenon_state *states;
 } tenon_function;
 
 /* A module that was compiled with gradients has two more functions:

@@ -35,7 +35,8 @@ enum {
   TENON_PENDING = 17,
   TENON_NO_DEVICE = 18,
   TENON_DEVICE_LOST = 19,
-  TENON_DEVICE_ERROR = 20
+  TENON_DEVICE_ERROR = 20,
+  TENON_STATE_FULL = 21
 };
 
 typedef int32_t tenon_dtype;
@@ -63,7 +64,7 @@ typedef struct tenon_module tenon_module;
 /* The mutable state of calls into one module. One thread uses it at a time. */
 typedef struct tenon_context tenon_context;
 
-/* What a module declares about one input or output. */
+/* What a module declares about one input, output or state. */
 typedef struct tenon_tensor_info {
   const char *name;
   tenon_dtype dtype;
@@ -139,10 +140,12 @@ void tenon_tensor_free(tenon_tensor *tensor, const tenon_allocator *allocator);
 const char *tenon_module_name(const tenon_module *module);
 int32_t tenon_module_input_count(const tenon_module *module);
 int32_t tenon_module_output_count(const tenon_module *module);
+int32_t tenon_module_state_count(const tenon_module *module);
 int32_t tenon_module_dim_count(const tenon_module *module);
 int32_t tenon_module_variant_count(const tenon_module *module);
 const tenon_tensor_info *tenon_module_input(const tenon_module *module, int32_t index);
 const tenon_tensor_info *tenon_module_output(const tenon_module *module, int32_t index);
+const tenon_tensor_info *tenon_module_state(const tenon_module *module, int32_t index);
 const char *tenon_module_dim_name(const tenon_module *module, int32_t index);
 const char *tenon_module_variant_name(const tenon_module *module, int32_t index);
 
@@ -244,6 +247,28 @@ tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inp
  * the inputs where the model is elementwise; it may overlap nothing else. */
 tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int32_t input_count,
                         const tenon_tensor *outputs, int32_t output_count);
+
+/* Writes the extents that an output had in the last call, which must have succeeded. Where they
+ * depend on data, the functions above describe and take the largest shape that the output can have,
+ * and a call writes its elements, in row-major order of the real shape, to the first of those. */
+tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, int64_t *shape);
+
+/* ---- State ---- */
+
+/* A module that was compiled with `--state` keeps tensors in its context from one call to the next.
+ * A call that fails leaves them as they were. */
+
+/* Makes every state as it is in a new context: empty if it grows, and otherwise zeros. Its other
+ * dimensions are then those of the next call. Allocates and frees nothing. */
+tenon_status tenon_context_reset(tenon_context *context);
+
+/* A strided view of the state where it lies, for reading until the context is next changed. */
+tenon_status tenon_context_get_state(tenon_context *context, int32_t index, tenon_tensor *view);
+
+/* Copies `value` into the state. Given the state's own view with a smaller extent on an axis that
+ * grows, it drops the end of that axis and copies nothing. */
+tenon_status tenon_context_set_state(tenon_context *context, int32_t index,
+                                     const tenon_tensor *value);
 
 /* ---- Asynchronous calls ---- */
 

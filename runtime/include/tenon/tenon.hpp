@@ -209,6 +209,19 @@ public:
     return status;
   }
 
+  /// `shape` has room for the output's rank.
+  [[nodiscard]] tenon_status outputShape(int32_t index, int64_t *shape) {
+    return tenon_context_output_shape(get(), index, shape);
+  }
+
+  [[nodiscard]] tenon_status resetStates() { return tenon_context_reset(get()); }
+  [[nodiscard]] tenon_status getState(int32_t index, tenon_tensor &view) {
+    return tenon_context_get_state(get(), index, &view);
+  }
+  [[nodiscard]] tenon_status setState(int32_t index, const tenon_tensor &value) {
+    return tenon_context_set_state(get(), index, &value);
+  }
+
   const char *error() const { return tenon_context_error(get()); }
   const char *variant() const { return tenon_context_variant(get()); }
 

@@ -7,7 +7,7 @@ add_executable(tenon-random-graphs
   MapBounds.cpp
   Operands.cpp
   RandomGraphs.cpp
-  RandomOps.cpp
+  RandomOps.cpp RandomSizes.cpp
   Runs.cpp
   Shrink.cpp)
 target_link_libraries(tenon-random-graphs PRIVATE tenon_autodiff tenon_driver tenon_reference)

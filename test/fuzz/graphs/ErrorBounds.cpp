@@ -246,6 +246,11 @@ private:
   llvm::Expected<Values> visit(Operation *op, ArrayRef<Bounded> operands) {
     if (auto loop = dyn_cast<LoopOp>(op))
       return visitLoop(loop, Values(operands));
+    if (auto size = dyn_cast<SizeOp>(op)) {
+      if (llvm::Error error = bindSize(size, operands[0].value, dims))
+        return error;
+      return Values();
+    }
     if (isa<IfOp>(op)) {
       llvm::Expected<Values> results =
           walk(op->getRegion(1 - operands[0].value.getInteger(0)).front(), {});
@@ -267,7 +272,10 @@ private:
       SmallVector<int64_t> shape = valuesOf(shapeOf(stack), dims);
       results.push_back({{elementTypeOf(stack), shape}, {ElementType::F64, shape}});
     }
-    for (int64_t iteration : llvm::seq(valueOf(loop.getTripCount(), dims))) {
+    int64_t count = loop.hasCount() ? valueOf(loop.getTripCount(), dims) : INT64_MAX;
+    for (int64_t iteration = 0;
+         iteration < count && (!loop.getConditional() || results[0].value.getInteger(0));
+         ++iteration) {
       dims[loop.getCounter()] = iteration;
       llvm::Expected<Values> yielded =
           walk(loop.getRegion().front(), ArrayRef(results).take_front(carried));

@@ -25,6 +25,8 @@ const Generator::Family Generator::families[] = {
     {"again", 7, &Generator::again},
     {"if", 2, &Generator::ifElse},
     {"loop", 2, &Generator::loop},
+    {"while", 1, &Generator::loopWhile},
+    {"size", 3, &Generator::sized},
 };
 
 Generator::Generator(uint64_t seed, FuncOp function, ArrayRef<std::string> excluded)

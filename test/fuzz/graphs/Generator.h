@@ -16,9 +16,9 @@ struct GraphContext : mlir::MLIRContext {
   GraphContext() : MLIRContext(Threading::DISABLED) { loadDialect<TenonDialect>(); }
 };
 
-/// Whether an input can have this extent.
+/// Whether an input can have this extent. Dimensions are named d0, d1, ..., and sizes otherwise.
 inline bool isPlain(const Expr &extent) {
-  return extent.isConstant() || (extent.getAtom() && extent.getAtom()->kind == Atom::Symbol);
+  return extent.isConstant() || (extent.getAtom() && extent.getAtom()->name.starts_with('d'));
 }
 Value addInput(FuncOp function, TensorType type);
 /// First removes what is unused, and makes the function's type agree with its body.
@@ -87,6 +87,13 @@ private:
   std::tuple<SmallVector<int64_t>, SmallVector<Value>, Shape> pickIndexing(Value x);
   /// Grows a region from `seeds`, and gives values of `types` and then `extra` more.
   SmallVector<Value> buildRegion(ValueRange seeds, mlir::TypeRange types, int64_t extra);
+
+  //===--- RandomSizes.cpp: families that depend on data ---===//
+
+  Value sized(Value x), loopWhile(Value x);
+  /// An i64 scalar that is not known when the graph is built.
+  Value disguise(const Expr &value);
+  void noteSize(const Expr &size, const Expr &value);
 
   Random random;
   FuncOp function;

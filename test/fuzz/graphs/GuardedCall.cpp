@@ -102,8 +102,15 @@ CallResult callGuarded(const tenon_function &function, ArrayRef<HostTensor> inpu
       buffers.emplace_back(llvm::alignTo(workspaceSize, TENON_WORKSPACE_ALIGNMENT), options)
           .getData();
   invocation.fault = &fault;
+  invocation.extents = extents.data();
   result.status = function.run(&invocation);
 
+  nextExtents = extents;
+  for (HostTensor &output : result.outputs) {
+    size_t rank = output.getShape().size();
+    output = HostTensor(output.getElementType(), nextExtents.take_front(rank));
+    nextExtents = nextExtents.drop_front(rank);
+  }
   for (auto [output, pointer] :
        llvm::zip_equal(result.outputs, ArrayRef(pointers).drop_front(inputs.size())))
     std::copy_n(static_cast<char *>(pointer), output.getBytes().size(), output.getMutableData());

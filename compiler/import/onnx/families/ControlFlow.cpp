@@ -1,4 +1,5 @@
 // Branches and loops whose bodies are graphs.
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Loops.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
@@ -118,7 +119,16 @@ Results unrollLoop(GraphBuilder &graph, Node &node, size_t scanCount) {
   return carried;
 }
 
-/// The condition is carried along, and once it is false the remaining iterations do nothing.
+/// The trip count, if it is known or has a bound, and is not just a way to spell "for ever".
+std::optional<Expr> findTripCount(Node &node, bool isNeeded) {
+  if (!node.hasInput(0))
+    return std::nullopt;
+  if (!isNeeded && !node.findExprs(node.input(0)))
+    return std::nullopt;
+  Expr count = max(node.knownExpr(0, "M"), 0);
+  return provablyLess(INT32_MAX - 1, count) ? std::nullopt : std::optional(count);
+}
+
 Results importLoop(GraphBuilder &graph, Node &node) {
   node.ignore({"body"}); // if it never runs
   size_t carriedCount = node.getInputCount() - 2;
@@ -127,14 +137,19 @@ Results importLoop(GraphBuilder &graph, Node &node) {
     if (node.getItem(index).kind != Item::Tensor)
       return unrollLoop(graph, node, scanCount);
 
-  Expr count = max(node.hasInput(0) ? node.knownExpr(0, "M") : INT64_MAX, 0);
-  if (scanCount > 0 && node.hasInput(1) && node.knownInt(1, "cond") == 0)
-    count = 0; // it decides the extent of what is stacked
-  if (provablyLess(INT32_MAX - 1, count))
-    return graph.fail(
-        "a loop with no bound on its iterations is not implemented; give it a trip count");
+  std::optional<Expr> count = findTripCount(node, /*isNeeded=*/scanCount > 0);
   Value truth = graph.scalar(ElementType::Bool, 1);
-  SmallVector<Value> initial{node.hasInput(1) && scanCount == 0 ? node.scalarInput(1) : truth};
+  // A trip count that the loop itself cannot have becomes part of its condition.
+  auto getCondition = [&](Value given, const Expr &iteration) {
+    Value condition = node.hasInput(1) && !isKnownTrue(node, given)
+                          ? graph.reshape(graph.convert(given, ElementType::Bool), {})
+                          : truth;
+    if (count || !node.hasInput(0))
+      return condition;
+    return graph.map(Function::And, {condition, graph.map(Function::Lt, {graph.dim(iteration),
+                                                                         node.scalarInput(0)})});
+  };
+  SmallVector<Value> initial{getCondition(node.optionalInput(1), 0)};
   for (size_t index : llvm::seq<size_t>(2, node.getInputCount()))
     initial.push_back(node.input(index));
   if (graph.hasFailed())
@@ -142,29 +157,14 @@ Results importLoop(GraphBuilder &graph, Node &node) {
 
   Bodies bodies(graph, node);
   SmallVector<Value> results =
-      graph.loop(count, initial, [&](const Expr &iteration, ValueRange carried) {
-        bool neverStops = false;
-        auto run = [&] {
-          SmallVector<Value> arguments{graph.dim(iteration), truth};
-          llvm::append_range(arguments, carried.drop_front());
-          SmallVector<Value> values = bodies.build("body", arguments, carried.size() + scanCount);
-          values[0] = node.hasInput(1) ? graph.reshape(values[0], {}) : truth;
-          neverStops = isKnownTrue(node, initial[0]) && isKnownTrue(node, values[0]);
-          for (auto [position, before] : llvm::enumerate(carried.drop_front()))
-            values[position + 1] = graph.conform(values[position + 1], typeOf(before),
-                                                 "carried value " + Twine(position));
-          return values;
-        };
-        if (scanCount == 0 && node.hasInput(1)) {
-          SmallVector<Value> values =
-              graph.ifElse(carried[0], run, [&] { return llvm::to_vector(carried); });
-          if (neverStops)
-            assumeCondition(graph, values);
-          return values;
-        }
-        SmallVector<Value> values = run();
-        if (!neverStops)
-          graph.fail("it may stop early, and sizes that depend on data are not implemented");
+      graph.loopWhile(count, initial, [&](const Expr &iteration, ValueRange carried) {
+        SmallVector<Value> arguments{graph.dim(iteration), truth};
+        llvm::append_range(arguments, carried.drop_front());
+        SmallVector<Value> values = bodies.build("body", arguments, carried.size() + scanCount);
+        values[0] = getCondition(values[0], iteration + 1);
+        for (auto [position, before] : llvm::enumerate(carried.drop_front()))
+          values[position + 1] = graph.conform(values[position + 1], typeOf(before),
+                                               "carried value " + Twine(position));
         return values;
       });
   return bodies.finish(ArrayRef(results).drop_front());
@@ -235,11 +235,11 @@ Results importScan(GraphBuilder &graph, Node &node) {
 // clang-format off
 const Operator operators[] = {
     {"If",   since(1), 1,          importIf,
-     "Unless the condition is constant, the branches give tensors of the same shapes. If it is "
-     "known and their ranks differ, it must be true."},
+     "Unless the condition is constant, the branches give tensors of the same ranks; if it is "
+     "known and those differ, it must be true. An extent that is not the same in both depends "
+     "on data."},
     {"Loop", since(1), atLeast(2), importLoop,
-     "Known: `M`, below 2^31 - 1. Carried tensors keep their shapes. With scan outputs, the "
-     "condition is constant. A loop that carries a sequence is unrolled."},
+     "Carried tensors keep their shapes. Scan outputs need `M`, known and below 2^31 - 1. A loop that carries a sequence is unrolled."},
     {"Scan", since(8), atLeast(1), importScan, "No `sequence_lens`."},
 };
 // clang-format on

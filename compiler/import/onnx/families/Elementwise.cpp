@@ -105,6 +105,30 @@ Results importCast(GraphBuilder &graph, Node &node) {
                     node.hasInput(1) ? elementTypeOf(node.input(1)) : node.getElementType("to"));
 }
 
+/// A bool is a byte, and a complex64 is its two parts with the real one in the low half.
+Results importBitCast(GraphBuilder &graph, Node &node) {
+  using enum ElementType;
+  Value x = node.input(0);
+  ElementType from = elementTypeOf(x), to = node.getElementType("to");
+  if (getByteSize(from) != getByteSize(to))
+    return graph.fail("{0} and {1} differ in width", getName(from), getName(to));
+  if (from == to)
+    return x;
+  if (from == Bool || to == Bool)
+    return graph.cast(x, to);
+  if (from == Complex64) {
+    auto getBits = [&](Function part) {
+      return graph.convert(graph.bitCast(graph.map(part, {x}), U32), U64);
+    };
+    x = graph.map(Or, {getBits(Real), graph.map(Shl, {getBits(Imag), 32})});
+  }
+  if (to != Complex64)
+    return graph.bitCast(x, to);
+  x = graph.bitCast(x, U64);
+  auto getPart = [&](Value bits) { return graph.bitCast(graph.convert(bits, U32), F32); };
+  return graph.map(Complex, {getPart(x), getPart(graph.map(Shr, {x, 32}))});
+}
+
 // clang-format off
 const Operator operators[] = {
     {"Abs",            since(1),  1,          importUnary<Abs>},
@@ -116,6 +140,8 @@ const Operator operators[] = {
     {"Asinh",          since(9),  1,          importUnary<Asinh>},
     {"Atan",           since(7),  1,          importUnary<Atan>},
     {"Atanh",          since(9),  1,          importUnary<Atanh>},
+    {"BitCast",        since(26), 1,          importBitCast,
+     "A byte that is not 0 is true. An f16 or bf16 NaN may lose its payload."},
     {"BitShift",       since(11), 2,          importBitShift},
     {"BitwiseAnd",     since(18), 2,          importBinary<And>},
     {"BitwiseNot",     since(18), 1,          importUnary<Not>},

@@ -1,6 +1,7 @@
 // Operators that combine, accumulate or rank the elements along some axes.
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/decompose/Algorithms.h"
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -80,7 +81,11 @@ Results importTopK(GraphBuilder &graph, Node &node) {
   node.ignore({"sorted"}); // they always are
   Value x = node.input(0);
   int64_t axis = node.getAxis(rankOf(x), -1);
-  Expr count = node.getOpset() < 10 ? node.getInt("k") : node.knownExpr(1, "K");
+  bool isData = node.getOpset() >= 10 && !node.findExprs(node.input(1)) &&
+                !node.getDataExtents().getExprs(node.input(1));
+  Expr count = isData                 ? graph.size(node.input(1), graph.extent(x, axis), "top")
+               : node.getOpset() < 10 ? node.getInt("k")
+                                      : node.knownExpr(1, "K");
   Value positions = findTop(graph, x, axis, count, node.getFlag("largest", true));
   return {takeAlong(graph, x, positions, axis), positions};
 }
@@ -104,7 +109,7 @@ const Operator operators[] = {
     {"ReduceSum",       since(1),  {1, 2}, importReduce<plain<Add>>, constantAxes},
     {"ReduceSumSquare", since(1),  {1, 2}, importReduce<sumOfSquares>, constantAxes},
     {"TopK",            {1, 9},    1,      importTopK},
-    {"TopK",            since(10), 2,      importTopK, "Known: `K`. A NaN ranks as infinity."},
+    {"TopK",            since(10), 2,      importTopK, "A NaN ranks as infinity. Unless `K` is known, the extent depends on data."},
 };
 // clang-format on
 

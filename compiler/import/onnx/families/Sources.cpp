@@ -1,4 +1,5 @@
 // Operators that make a tensor from attributes and shapes.
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -49,7 +50,29 @@ Results importSize(GraphBuilder &graph, Node &node) {
   return graph.dim(typeOf(node.input(0)).getElementCount());
 }
 
-/// Whole numbers may depend on dimensions; fractions must be constants.
+/// The number of steps of `delta` from `start` to `limit`, if they are integers and that has a
+/// bound.
+std::optional<Expr> countRangeOfData(GraphBuilder &graph, DataExtents &extents, Value start,
+                                     Value limit, int64_t delta) {
+  if (!isInteger(elementTypeOf(start)))
+    return std::nullopt;
+  if (delta < 0)
+    std::swap(start, limit);
+  Expr stride = delta < 0 ? -Expr(delta) : delta;
+  // A size that is shared with other users of these values keeps their shapes equal.
+  if (std::optional<Shape> from = extents.getExprs(start))
+    if (std::optional<Shape> to = extents.getExprs(limit))
+      return max(ceilDiv(to->front() - from->front(), stride), 0);
+  std::optional<Expr> low = extents.findBounds(start).low, high = extents.findBounds(limit).high;
+  if (!low || !high)
+    return std::nullopt;
+  start = graph.convert(start, I64);
+  Value distance = graph.sub(graph.map(Function::Max, {limit, start}), start);
+  return graph.size(graph.div(graph.add(distance, graph.dim(stride - 1)), graph.dim(stride)),
+                    max(ceilDiv(*high - *low, stride), 0), "length");
+}
+
+/// Whole numbers may depend on dimensions, or on data; fractions must be constants.
 Expr countRange(GraphBuilder &graph, Node &node) {
   double delta = node.knownFloat(2, "delta");
   if (delta == 0)
@@ -60,6 +83,10 @@ Expr countRange(GraphBuilder &graph, Node &node) {
     Expr distance = get(1) - get(0);
     return max(delta > 0 ? ceilDiv(distance, get(2)) : ceilDiv(-distance, -get(2)), 0);
   }
+  if (!graph.hasFailed() && std::abs(delta) < INT32_MAX)
+    if (std::optional<Expr> count = countRangeOfData(graph, node.getDataExtents(), node.input(0),
+                                                     node.input(1), int64_t(delta)))
+      return *count;
   double start = node.knownFloat(0, "start"), limit = node.knownFloat(1, "limit");
   double count = (limit - start) / delta;
   if (elementTypeOf(node.input(0)) != F64)

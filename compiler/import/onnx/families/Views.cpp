@@ -1,5 +1,7 @@
 // Operators that show the same elements under another shape, in another order, or in part.
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Indexing.h"
+#include "compiler/import/decompose/Loops.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
@@ -62,23 +64,53 @@ Results importTile(GraphBuilder &graph, Node &node) {
   return x;
 }
 
+/// The starts or the ends of a slice: each a known expression, or else data.
+struct SliceLimits {
+  Value data;
+  SmallVector<std::optional<Expr>> known;
+
+  Value getValue(GraphBuilder &graph, size_t position) const {
+    return known[position] ? graph.dim(*known[position]) : pick(graph, data, 0, int64_t(position));
+  }
+};
+
+SliceLimits getSliceLimits(GraphBuilder &graph, Node &node, size_t index, StringRef name) {
+  if (node.getOpset() < 10)
+    return {nullptr, llvm::to_vector_of<std::optional<Expr>>(toShape(node.getInts(name)))};
+  Value list = node.input(index);
+  std::optional<int64_t> count = typeOf(list).getElementCount().getConstant();
+  if (!isInteger(elementTypeOf(list)) || !count || *count > maxInternalRank || node.findExprs(list))
+    return {nullptr, llvm::to_vector_of<std::optional<Expr>>(node.knownExprs(index, name))};
+  SliceLimits limits{graph.reshape(graph.convert(list, ElementType::I64), Expr(*count))};
+  for (int64_t position : llvm::seq(*count))
+    limits.known.push_back(node.getDataExtents().getKnownEntry(list, position));
+  return limits;
+}
+
 Results importSlice(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  bool hasInputs = node.getOpset() >= 10;
-  Shape starts = hasInputs ? node.knownExprs(1, "starts") : toShape(node.getInts("starts"));
-  Shape ends = hasInputs ? node.knownExprs(2, "ends") : toShape(node.getInts("ends"));
-  SmallVector<int64_t> axes = node.getIntsOrInput("axes", 3), steps(starts.size(), 1);
+  SliceLimits starts = getSliceLimits(graph, node, 1, "starts");
+  SliceLimits ends = getSliceLimits(graph, node, 2, "ends");
+  size_t count = starts.known.size();
+  SmallVector<int64_t> axes = node.getIntsOrInput("axes", 3), steps(count, 1);
   if (axes.empty())
-    axes = axisRange(0, std::ssize(starts));
+    axes = axisRange(0, int64_t(count));
   if (node.hasInput(4))
     steps = node.knownInts(4, "steps");
-  if (!llvm::all_equal({starts.size(), ends.size(), axes.size(), steps.size()}))
+  if (!llvm::all_equal({count, ends.known.size(), axes.size(), steps.size()}))
     return graph.fail(
-        "there are {0} starts, {1} ends, {2} axes and {3} steps; they must be as many",
-        starts.size(), ends.size(), axes.size(), steps.size());
+        "there are {0} starts, {1} ends, {2} axes and {3} steps; they must be as many", count,
+        ends.known.size(), axes.size(), steps.size());
   graph.normalizeAxes(axes, rankOf(x));
-  for (auto [axis, start, end, step] : llvm::zip(axes, starts, ends, steps))
-    x = sliceBetween(graph, x, axis, start, end, step);
+  for (auto [position, axis, start, end, step] :
+       llvm::enumerate(axes, starts.known, ends.known, steps)) {
+    // A shape cannot have the counter of a loop, but can have a size that is set from it.
+    bool isKnown = start && end && !dependsOnIteration(graph, *end - *start) &&
+                   (step > 0 || !dependsOnIteration(graph, *start));
+    x = isKnown ? sliceBetween(graph, x, axis, *start, *end, step)
+                : sliceBetweenValues(graph, x, axis, starts.getValue(graph, position),
+                                     ends.getValue(graph, position), step, start);
+  }
   return x;
 }
 
@@ -120,7 +152,7 @@ const Operator operators[] = {
      "Known: `shape`. Only a constant 0 copies an extent, and only a constant -1 is inferred."},
     {"Slice",        {1, 9},    1,      importSlice},
     {"Slice",        since(10), {3, 5}, importSlice,
-     "Known: `starts`, `ends`. Constant: `axes`, `steps`."},
+     "Constant: `axes`, `steps`. Unless `starts` and `ends` are known, the extent depends on data."},
     {"SpaceToDepth", since(1),  1,      importSpaceToDepth},
     {"Squeeze",      {1, 12},   1,      importSqueeze},
     {"Squeeze",      since(13), {1, 2}, importSqueeze,

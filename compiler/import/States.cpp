@@ -1,0 +1,223 @@
+// Matches the names of --state, works out which dimensions grow, and finds the appends.
+#include "compiler/import/States.h"
+
+#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/IndexMaps.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/Sizes.h"
+#include "compiler/import/Suggest.h"
+
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace tenon {
+namespace {
+
+/// What the `*` of `pattern` stands for in `name`, if they match.
+std::optional<StringRef> match(StringRef pattern, StringRef name) {
+  auto [prefix, suffix] = pattern.split('*');
+  if (!pattern.contains('*'))
+    return name == pattern ? std::optional(StringRef()) : std::nullopt;
+  return name.consume_front(prefix) && name.consume_back(suffix) ? std::optional(name)
+                                                                 : std::nullopt;
+}
+
+llvm::Error failName(StringRef name, StringRef role, ArrayRef<std::string> names) {
+  std::string all = names.empty() ? "none" : '"' + llvm::join(names, "\", \"") + '"';
+  return makeError("--state names \"{0}\", but the model has no such {1}{2}", name, role,
+                   suggest(name, llvm::to_vector_of<StringRef>(names), "; it has " + all));
+}
+
+StringRef getSymbol(const Expr &extent) {
+  const Atom *atom = extent.getAtom();
+  return atom && atom->kind == Atom::Symbol ? StringRef(atom->name) : "";
+}
+
+class StateDeclarer {
+public:
+  StateDeclarer(FuncOp function, ArrayRef<StatePair> pairs, const ImportOptions &options)
+      : function(function), pairs(pairs), limits(options.maxDims),
+        results(function.front().getTerminator()), builder(results),
+        graph(builder, function.getLoc()) {}
+
+  llvm::Error run() {
+    for (mlir::BlockArgument input : function.getArguments())
+      if (!llvm::is_contained(llvm::make_first_range(pairs), input.getArgNumber()))
+        for (const Expr &extent : shapeOf(input))
+          callerDims.insert(getSymbol(extent));
+    for (auto [input, output] : pairs)
+      if (llvm::Error error = findGrowth(input, output))
+        return error;
+    for (const std::string &name : llvm::make_first_range(limits))
+      if (!nextExtents.contains(name))
+        return makeError("--max-dim names \"{0}\", which is not a dimension of a state; it limits "
+                         "how far a --state may grow",
+                         name);
+    requireRoom();
+    for (auto [input, output] : pairs)
+      declare(input, output);
+    moveStatesLast();
+    if (std::optional<std::string> error = graph.takeError())
+      return llvm::createStringError(*error);
+    return llvm::Error::success();
+  }
+
+private:
+  StringRef getName(unsigned input) {
+    return function.getArgAttrOfType<mlir::StringAttr>(input, nameAttribute).getValue();
+  }
+
+  llvm::Error findGrowth(unsigned input, unsigned output) {
+    TensorType now = typeOf(function.getArgument(input)),
+               next = typeOf(results->getOperand(output));
+    if (now.getElementType() != next.getElementType() || now.getRank() != next.getRank())
+      return makeError(
+          "state \"{0}\" is {1}, but its next value is {2}; they need one type and rank",
+          getName(input), now.str(), next.str());
+    for (auto [extent, nextExtent] : llvm::zip(now.getShape(), next.getShape())) {
+      StringRef dim = getSymbol(extent);
+      bool grows = nextExtent != extent && provablyLessEqual(extent, nextExtent);
+      if (dim.empty() && grows && extent != 0 && nextExtent.estimate(0) == extent.getConstantTerm())
+        return makeError("state \"{0}\" grows from {1} to {2}; leave that axis dynamic, and limit "
+                         "it with --max-dim",
+                         getName(input), extent, nextExtent);
+      if (dim.empty())
+        continue;
+      if (limits.contains(dim.str()))
+        nextExtents.try_emplace(dim, nextExtent);
+      else if (grows)
+        return makeError("state \"{0}\" grows from {1} to {2}; give the most that it may reach "
+                         "with --max-dim {1}=N",
+                         getName(input), dim, nextExtent);
+      else if (!callerDims.contains(dim))
+        return makeError(
+            "state \"{0}\" has the dimension \"{1}\", which no other input has; fix it "
+            "with --dim {1}=N, or if it grows limit it with --max-dim {1}=N",
+            getName(input), dim);
+    }
+    return llvm::Error::success();
+  }
+
+  /// These go first, so that a full state is reported as that rather than by what it leads to.
+  void requireRoom() {
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    SmallVector<mlir::NamedAttribute> attributes;
+    Sizes sizes(function);
+    for (const auto &[dim, next] : nextExtents) {
+      int64_t limit = limits.at(dim.str());
+      attributes.push_back(builder.getNamedAttr(dim, builder.getI64IntegerAttr(limit)));
+      builder.setInsertionPoint(sizes.occurIn(next) ? results : &function.front().front());
+      std::string message = llvm::formatv("the state is full: {0} would grow from {{0} to {{1}, "
+                                          "but may be at most {1}; reset or shorten the state",
+                                          dim, limit);
+      RequireOp::create(builder, function.getLoc(), limit - next, message,
+                        Shape{Expr::symbol(dim), next})
+          ->setAttr(fullAttribute, builder.getUnitAttr());
+    }
+    if (!attributes.empty())
+      function->setAttr(limitsAttribute, builder.getDictionaryAttr(attributes));
+  }
+
+  void declare(unsigned input, unsigned output) {
+    Value state = function.getArgument(input), next = results->getOperand(output);
+    Shape shape(shapeOf(state));
+    for (Expr &extent : shape)
+      if (auto *grown = nextExtents.find(getSymbol(extent)); grown != nextExtents.end())
+        extent = grown->second;
+    if (auto concat = next.getDefiningOp<ConcatOp>(); concat && shapeOf(next) == ShapeRef(shape))
+      next = makeAppend(state, concat);
+    results->setOperand(output,
+                        graph.conform(next, typeOf(state).withShape(shape),
+                                      "the next value of state \"" + getName(input) + "\""));
+  }
+
+  void moveStatesLast() {
+    mlir::Block &block = function.front();
+    SmallVector<mlir::DictionaryAttr> inputNames, outputNames;
+    function.getAllArgAttrs(inputNames);
+    function.getAllResultAttrs(outputNames);
+    auto getOrder = [](unsigned count, auto last) {
+      auto order = llvm::filter_to_vector(
+          llvm::seq(count), [&](unsigned position) { return !llvm::is_contained(last, position); });
+      llvm::append_range(order, last);
+      return llvm::to_vector_of<int64_t>(order);
+    };
+    unsigned inputCount = block.getNumArguments(), outputCount = results->getNumOperands();
+    SmallVector<int64_t> inputs = getOrder(inputCount, llvm::make_first_range(pairs));
+    SmallVector<int64_t> outputs = getOrder(outputCount, llvm::make_second_range(pairs));
+    for (int64_t position : inputs) {
+      Value old = block.getArgument(position);
+      old.replaceAllUsesWith(block.addArgument(old.getType(), old.getLoc()));
+    }
+    block.eraseArguments(0, inputCount);
+    results->setOperands(permute(llvm::to_vector(results->getOperands()), outputs));
+    function.setType(builder.getFunctionType(block.getArgumentTypes(), results->getOperandTypes()));
+    function.setAllArgAttrs(permute(inputNames, inputs));
+    function.setAllResultAttrs(permute(outputNames, outputs));
+    for (unsigned back = pairs.size(); back > 0; --back)
+      function.setResultAttr(outputCount - back, stateAttribute,
+                             builder.getI64IntegerAttr(inputCount - back));
+  }
+
+  Value makeAppend(Value state, ConcatOp concat) {
+    if (concat.getInputs()[0] != state || isComplex(elementTypeOf(state)))
+      return concat;
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(concat);
+    GraphBuilder atNode(builder, concat.getLoc());
+    Value items = atNode.concat(concat.getInputs().drop_front(), int64_t(concat.getAxis()));
+    Value append = AppendOp::create(builder, concat.getLoc(), concat.getType(), state, items,
+                                    concat.getAxis());
+    concat.replaceAllUsesWith(append);
+    concat.erase();
+    return append;
+  }
+
+  FuncOp function;
+  ArrayRef<StatePair> pairs;
+  const std::map<std::string, int64_t> &limits;
+  Operation *results;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
+  /// The dimensions of the inputs that stay in the call.
+  llvm::StringSet<> callerDims;
+  /// What a call makes of each dimension that grows.
+  llvm::MapVector<StringRef, Expr> nextExtents;
+};
+
+} // namespace
+
+llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
+                                                   ArrayRef<std::string> outputs,
+                                                   const ImportOptions &options) {
+  SmallVector<StatePair> pairs;
+  for (const auto &[inputPattern, outputPattern] : options.states) {
+    size_t earlier = pairs.size();
+    for (auto [input, name] : llvm::enumerate(inputs)) {
+      std::optional<StringRef> middle = match(inputPattern, name);
+      if (!middle)
+        continue;
+      auto [prefix, suffix] = StringRef(outputPattern).split('*');
+      std::string wanted = (prefix + *middle + suffix).str();
+      size_t output = llvm::find(outputs, wanted) - outputs.begin();
+      if (output == outputs.size())
+        return failName(wanted, "output", outputs);
+      for (StatePair other : pairs)
+        if (other.first == input || other.second == output)
+          return makeError("--state names \"{0}\" twice", other.first == input ? name : wanted);
+      pairs.emplace_back(input, output);
+    }
+    if (pairs.size() == earlier)
+      return failName(inputPattern, "input", inputs);
+  }
+  return pairs;
+}
+
+llvm::Error declareStates(FuncOp function, ArrayRef<StatePair> pairs,
+                          const ImportOptions &options) {
+  if (pairs.empty() && options.maxDims.empty())
+    return llvm::Error::success();
+  return StateDeclarer(function, pairs, options).run();
+}
+
+} // namespace tenon

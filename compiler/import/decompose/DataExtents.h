@@ -1,0 +1,50 @@
+// Extents that a model computes from data. Each can be a size if something bounds it.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/IndexMaps.h"
+#include "compiler/reference/KnownValues.h"
+
+namespace tenon {
+
+/// What all the elements of a tensor of whole numbers lie between, as far as that is known.
+struct Bounds {
+  std::optional<Expr> low, high;
+};
+
+class DataExtents {
+public:
+  DataExtents(GraphBuilder &graph, KnownValues &known) : graph(graph), known(known) {}
+
+  /// Follows clamps, counts of a mask, positions and arithmetic on those.
+  Bounds findBounds(Value value) { return findBounds(value, 0); }
+
+  /// The elements of a short list. Those that are data become sizes, each only once; this gives
+  /// nothing if one of them has no bounds.
+  std::optional<Shape> getExprs(Value list);
+
+  /// Entry `position` of a vector, if it is known without looking at data.
+  std::optional<Expr> getKnownEntry(Value vector, int64_t position);
+
+  /// `findNonZero`. Exporters search a mask anew for each tensor that they index with it; this
+  /// gives all of those one size.
+  Value findNonZeroOnce(Value input);
+
+private:
+  Bounds findBounds(Value value, int depth);
+  Bounds findBoundsOfMap(MapOp map, int depth);
+  std::optional<Expr> getKnown(const Element &element);
+  Expr define(const Element &element, const Bounds &bounds);
+
+  GraphBuilder &graph;
+  KnownValues &known;
+  llvm::DenseMap<Value, Bounds> bounds;
+  llvm::DenseMap<std::pair<Value, int64_t>, Expr> defined;
+  llvm::DenseMap<Value, Value> nonZeros;
+};
+
+/// `sliceBetween`, for i64 scalars that may be data. `knownStart` is the start, if it is not.
+Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value start, Value end,
+                         int64_t step, const std::optional<Expr> &knownStart);
+
+} // namespace tenon

@@ -1,0 +1,156 @@
+// What a caller may see and change of what calls leave behind: the outputs' shapes, and the states.
+#include "runtime/core/Context.h"
+#include "runtime/core/Tensor.h"
+
+#include <cstring>
+
+using namespace tenon::runtime;
+
+namespace {
+
+tenon_status enter(tenon_context *context, const char *kind, int32_t index, int32_t count,
+                   const void *pointer) {
+  context->error.clear();
+  if (index < 0 || index >= count)
+    return context->fail(TENON_INVALID_ARGUMENT, "there is no {0} {1}; the model has {2}",
+                         {kind, index, count});
+  if (!pointer)
+    return context->fail(TENON_INVALID_ARGUMENT, "the pointer for {0} {1} is null", {kind, index});
+  return TENON_OK;
+}
+
+tenon_tensor viewState(const tenon_context &context, int32_t index) {
+  const tenon_state &declared = context.module->functions->states[index];
+  const State &state = context.states[index];
+  int64_t largest[TENON_MAX_RANK];
+  for (int32_t axis = 0; axis < declared.info.rank; ++axis)
+    largest[axis] = declared.limits[axis] ? declared.limits[axis] : state.shape[axis];
+  tenon_tensor view =
+      tenon_tensor_view(state.current, declared.info.dtype, declared.info.rank, largest);
+  std::copy_n(state.shape, view.rank, view.shape);
+  return view;
+}
+
+tenon_status checkValue(tenon_context &context, const tenon_state &declared,
+                        const tenon_tensor &value) {
+  const tenon_tensor_info &info = declared.info;
+  if (tenon_tensor_size(&value) < 0)
+    return context.fail(TENON_INVALID_ARGUMENT,
+                        "the value for state \"{0}\" has an invalid type or shape", {info.name});
+  Extents shape = {value.shape, value.rank};
+  bool fits = value.dtype == info.dtype && value.rank == info.rank;
+  for (int32_t axis = 0; fits && axis < info.rank; ++axis) {
+    fits = info.shape[axis] < 0 || info.shape[axis] == value.shape[axis];
+    if (declared.limits[axis] && value.shape[axis] > declared.limits[axis])
+      return context.fail(TENON_STATE_FULL,
+                          "the value for state \"{0}\" is {1}, but axis {2} may be at most {3}",
+                          {info.name, shape, axis, declared.limits[axis]});
+  }
+  if (fits)
+    return TENON_OK;
+  return context.fail(value.dtype != info.dtype ? TENON_TYPE_MISMATCH : TENON_SHAPE_MISMATCH,
+                      "the value for state \"{0}\" is {1}{2}, but must be {3}",
+                      {info.name, tenon_dtype_name(value.dtype), shape, info.text});
+}
+
+/// Whether `value` is `view` itself, shorter at most on the axes that grow.
+bool isPrefix(const tenon_tensor &value, const tenon_tensor &view, const int64_t *limits) {
+  for (int32_t axis = 0; axis < view.rank; ++axis)
+    if (value.strides[axis] != view.strides[axis] || value.shape[axis] > view.shape[axis] ||
+        (!limits[axis] && value.shape[axis] != view.shape[axis]))
+      return false;
+  return value.data == view.data && value.offset == 0;
+}
+
+/// Neither side need be dense. `from` and `to` are in elements.
+void copyAxis(const tenon_tensor &source, int64_t from, const tenon_tensor &target, int64_t to,
+              int32_t axis) {
+  int64_t size = elementTypes[source.dtype].size;
+  bool isRow = axis + 1 == source.rank && source.strides[axis] == 1;
+  if (isRow || axis == source.rank) {
+    memcpy(static_cast<char *>(target.data) + to * size,
+           static_cast<const char *>(source.data) + from * size,
+           static_cast<size_t>(isRow ? source.shape[axis] * size : size));
+    return;
+  }
+  for (int64_t step = 0; step < source.shape[axis]; ++step)
+    copyAxis(source, from + step * source.strides[axis], target, to + step * target.strides[axis],
+             axis + 1);
+}
+
+} // namespace
+
+tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, int64_t *shape) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  const tenon_function &model = *context->module->functions;
+  if (tenon_status status = enter(context, "output", index, model.output_count, shape))
+    return status;
+  if (context->completed != &model)
+    return context->fail(TENON_STALE, "the shape of an output is known only after a call that "
+                                      "succeeded, until other dimensions are measured");
+  const int64_t *extents = model.has_sizes ? context->resultExtents : context->outputExtents;
+  for (int32_t state = 0; model.has_sizes && state < model.state_count; ++state)
+    extents += model.states[state].info.rank;
+  const tenon_tensor_info *outputs = model.tensors + model.input_count;
+  for (int32_t output = 0; output < index; ++output)
+    extents += outputs[output].rank;
+  std::copy_n(extents, outputs[index].rank, shape);
+  return TENON_OK;
+}
+
+tenon_status tenon_context_reset(tenon_context *context) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  context->error.clear();
+  for (int32_t index = 0; index < context->module->functions->state_count; ++index)
+    clearState(*context, index);
+  return TENON_OK;
+}
+
+tenon_status tenon_context_get_state(tenon_context *context, int32_t index, tenon_tensor *view) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  if (tenon_status status =
+          enter(context, "state", index, context->module->functions->state_count, view))
+    return status;
+  *view = viewState(*context, index);
+  return TENON_OK;
+}
+
+tenon_status tenon_context_set_state(tenon_context *context, int32_t index,
+                                     const tenon_tensor *value) {
+  if (!context)
+    return TENON_INVALID_ARGUMENT;
+  const tenon_function &model = *context->module->functions;
+  if (tenon_status status = enter(context, "state", index, model.state_count, value))
+    return status;
+  const tenon_state &declared = model.states[index];
+  if (tenon_status status = checkValue(*context, declared, *value))
+    return status;
+
+  State &state = context->states[index];
+  bool copies = tenon_tensor_size(value) > 0 &&
+                !isPrefix(*value, viewState(*context, index), declared.limits);
+  if (copies) {
+    Span span;
+    if (!value->data || !findSpan(*value, span))
+      return context->fail(TENON_INVALID_ARGUMENT,
+                           "the value for state \"{0}\" is null, or reaches outside the address "
+                           "space",
+                           {declared.info.name});
+    auto address = [](char *pointer) { return reinterpret_cast<uintptr_t>(pointer); };
+    if (span.meets({address(std::min(state.current, state.next)),
+                    address(std::max(state.current, state.next) + state.capacity)}))
+      return context->fail(TENON_OVERLAP,
+                           "the value for state \"{0}\" lies in the state, but is not its start; "
+                           "copy it first",
+                           {declared.info.name});
+  }
+  if (tenon_status status = reshapeState(*context, index, value->shape))
+    return status;
+  if (copies)
+    copyAxis(*value, value->offset, viewState(*context, index), 0, 0);
+  state.isFresh = false;
+  return TENON_OK;
+}

@@ -1,0 +1,36 @@
+// The tensors that a context keeps from one call to the next.
+#ifndef TENON_RUNTIME_CORE_STATE_H
+#define TENON_RUNTIME_CORE_STATE_H
+
+#include "tenon/abi.h"
+
+namespace tenon::runtime {
+
+/// A call reads `current` and writes `next`, which then change places. A call that fails has thus
+/// changed nothing. The two are the same where the compiler has proved as much of one buffer.
+struct State {
+  char *current, *next;
+  int64_t capacity; ///< Of each, in bytes.
+  int64_t shape[TENON_MAX_RANK];
+  bool isFresh; ///< It holds nothing but zeros, and takes its shape from the next call.
+};
+
+/// Starts the states of a new context, and gives memory to those whose size needs no dims.
+tenon_status createStates(tenon_context &context);
+void destroyStates(tenon_context &context);
+/// Makes room for calls with the dims last measured.
+tenon_status reserveStates(tenon_context &context);
+
+/// Checks the states against the dims last measured, and adds their own dims and their buffers.
+tenon_status bindStates(tenon_context &context);
+/// After a call that succeeded.
+void advanceStates(tenon_context &context);
+
+/// Gives state `index` a shape that its declaration allows. What it holds is then unspecified.
+tenon_status reshapeState(tenon_context &context, int32_t index, const int64_t *shape);
+/// Empties a state that grows, and fills another with zeros.
+void clearState(tenon_context &context, int32_t index);
+
+} // namespace tenon::runtime
+
+#endif
