@@ -1,6 +1,5 @@
 """Shapes that take the less usual paths of the kernels for products and windows."""
 
-import numpy as np
 import onnx
 import pytest
 from loaded_model import LoadedModel, guarded, sample
