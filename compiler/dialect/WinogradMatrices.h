@@ -8,8 +8,13 @@
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringRef.h"
 
 namespace tenon {
+
+/// Marks the matmul between the transforms, whose batches are planes: a transform touches the same
+/// row of all of them at once.
+constexpr llvm::StringLiteral planesAttribute = "tenon.planes";
 
 /// Longer patches lose about another digit.
 constexpr int64_t maxWinogradPatch = 6;

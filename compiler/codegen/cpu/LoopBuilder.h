@@ -44,6 +44,7 @@ public:
   Value allocate(int64_t bytes);
   /// This share's part of [0, count), as two expressions.
   std::pair<Expr, Expr> getShare(const Expr &count);
+  Expr getShareCount() { return capture(parts); }
   /// An expression that stands for a value which is not negative, until the current scope ends.
   Expr capture(Value value);
 

@@ -9,6 +9,7 @@
 #include "compiler/codegen/cpu/ShortSumEmitter.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/WinogradMatrices.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -108,63 +109,86 @@ private:
 
   Expr getTileWidth() const { return int64_t(tiling.vectors) * tiling.lanes; }
 
-  /// Threads divide the rows or the columns, whichever makes each reread the smaller operand.
-  void emitShare() {
-    Expr columnTiles = ceilDiv(sizes.columns, getTileWidth());
-    Expr prefersRows = max(sizes.rows - sizes.columns, 3 - columnTiles);
-    auto choose = [&](const Expr &forRows, const Expr &forColumns) {
-      if (std::optional<int64_t> known = prefersRows.getConstant())
-        return *known >= 0 ? forRows : forColumns;
-      Value condition = loops.emitNonNegative(prefersRows), first = loops.emit(forRows);
-      return loops.capture(
-          mlir::arith::SelectOp::create(builder, condition, first, loops.emit(forColumns)));
-    };
-    Expr length = choose(rowTiles, columnTiles), batches = product(batchExtents);
-    auto [begin, end] = loops.getShare(batches * length);
-    auto emitBatch = [&](const Expr &from, const Expr &to) {
-      Expr firstRow = choose(from, 0), rowEnd = choose(to, rowTiles);
-      Expr firstColumn = choose(0, from), columnEnd = choose(columnTiles, to);
-      emitBlocks(firstRow, rowEnd, firstColumn, columnEnd);
-    };
-    if (batches == 1)
-      return emitBatch(begin, end);
-    Expr start = Expr::index(BatchId, batches) * length;
-    loops.loop(BatchId, floorDiv(begin, length), ceilDiv(end, length),
-               [&] { emitBatch(max(begin - start, 0), min(end - start, length)); });
+  /// A run of tiles, counted in the order of the loops from the start of the enclosing iteration.
+  struct Run {
+    Expr begin, end;
+  };
+
+  Expr capture(const Expr &value) {
+    return value.isConstant() ? value : loops.capture(loops.emit(value));
   }
 
-  void emitBlocks(const Expr &firstRow, const Expr &rowEnd, const Expr &firstColumn,
-                  const Expr &columnEnd) {
-    // Blocks are of even size, so that the last does not stream the columns for a few rows.
-    Expr count = rowEnd - firstRow;
-    Expr blocks = ceilDiv(count, tiling.blockTiles), size = ceilDiv(count, max(blocks, 1));
-    Expr start = firstRow + Expr::index(BlockId, blocks) * size;
-    Expr width = getTileWidth(), wholeTiles = floorDiv(sizes.columns, width);
-    loops.loop(BlockId, 0, blocks, [&] {
-      auto emitColumns = [&](const Expr &first, const Expr &length) {
-        SmallVector<Column> columns;
-        int64_t limit = length.getConstant().value_or(tiling.lanes);
-        for (int64_t offset = 0; offset < limit; offset += tiling.lanes)
-          columns.push_back({first + offset, min(length - offset, tiling.lanes)});
-        bindLanes(columns, 0, [&] {
-          if (shortSums)
-            shortSums->beginColumns(getColumnStarts(columns));
-          loops.loop(RowTileId, start, min(start + size, rowEnd),
-                     [&] { emitTile(columns, start, size); });
-        });
-      };
-      loops.loop(ColumnTileId, firstColumn, min(columnEnd, wholeTiles),
-                 [&] { emitColumns(Expr::index(ColumnTileId, wholeTiles) * width, width); });
+  /// The part of `run` in step `step` of a loop whose steps have `length` tiles.
+  Run getPart(const Run &run, const Expr &step, const Expr &length) {
+    Expr begin = capture(max(run.begin - step * length, 0));
+    return {begin, capture(max(min(run.end - step * length, length), 0))};
+  }
 
-      Expr edge = wholeTiles * width, rest = sizes.columns - edge;
-      loops.when({rest - 1, wholeTiles - firstColumn, columnEnd - wholeTiles - 1}, [&] {
-        if (rest.isConstant())
-          return emitColumns(edge, rest);
-        Expr vectors = floorDiv(rest, tiling.lanes), last = rest - vectors * tiling.lanes;
-        Expr offset = Expr::index(ColumnTileId, vectors) * tiling.lanes;
-        loops.loop(ColumnTileId, 0, vectors, [&] { emitColumns(edge + offset, tiling.lanes); });
-        loops.when(last - 1, [&] { emitColumns(sizes.columns - last, last); });
+  /// Runs `body` for each of the `count` steps of a loop that `run` touches.
+  void forEachPart(unsigned id, const Expr &count, const Expr &length, const Run &run,
+                   llvm::function_ref<void(const Run &)> body) {
+    if (count == 1)
+      return body(run);
+    loops.loop(id, floorDiv(run.begin, length), ceilDiv(run.end, length),
+               [&] { body(getPart(run, Expr::index(id, count), length)); });
+  }
+
+  /// A share is a run of tiles in the order of the loops. Threads thus divide the blocks of rows
+  /// first, as the kernels before and after do, and each finds its rows in its own cache.
+  void emitShare() {
+    Expr batches = sizes.batches, columnTiles = ceilDiv(sizes.columns, getTileWidth());
+    // Blocks are of even size, so that the last does not stream the columns for a few rows.
+    bool arePlanes = contraction->hasAttr(planesAttribute);
+    Expr wanted = floorDiv(rowTiles, tiling.leastBlockTiles);
+    wanted = provablyLessEqual(wanted, 1)
+                 ? 1
+                 : min(wanted, ceilDiv(loops.getShareCount(), arePlanes ? 1 : batches));
+    Expr blocks = capture(max(max(ceilDiv(rowTiles, tiling.blockTiles), wanted), 1));
+    Expr size = capture(ceilDiv(rowTiles, blocks)), first = Expr::index(BlockId, blocks) * size;
+    auto emitBlocks = [&](const Run &run, const Expr &planes) {
+      forEachPart(BlockId, blocks, size * planes * columnTiles, run, [&](const Run &inBlock) {
+        Expr tiles = blocks == 1 ? size : capture(max(min(size, rowTiles - first), 0));
+        forEachPart(BatchId, planes, tiles * columnTiles, inBlock,
+                    [&](const Run &inPlane) { emitBlock(inPlane, first, tiles); });
       });
+    };
+    auto [begin, end] = loops.getShare(batches * rowTiles * columnTiles);
+    if (arePlanes)
+      return emitBlocks({begin, end}, batches);
+    forEachPart(BatchId, batches, rowTiles * columnTiles, {begin, end},
+                [&](const Run &inBatch) { emitBlocks(inBatch, 1); });
+  }
+
+  /// The block has `tiles` tiles of rows, from `firstTile` on.
+  void emitBlock(const Run &run, const Expr &firstTile, const Expr &tiles) {
+    auto emitColumns = [&](const Expr &first, const Expr &length, const Run &rows) {
+      SmallVector<Column> columns;
+      int64_t limit = length.getConstant().value_or(tiling.lanes);
+      for (int64_t offset = 0; offset < limit; offset += tiling.lanes)
+        columns.push_back({first + offset, min(length - offset, tiling.lanes)});
+      bindLanes(columns, 0, [&] {
+        if (shortSums)
+          shortSums->beginColumns(getColumnStarts(columns));
+        loops.loop(RowTileId, firstTile + rows.begin, firstTile + rows.end,
+                   [&] { emitTile(columns, firstTile, tiles); });
+      });
+    };
+    Expr width = getTileWidth(), wholeTiles = floorDiv(sizes.columns, width);
+    if (wholeTiles != 0)
+      forEachPart(ColumnTileId, wholeTiles, tiles, {run.begin, min(run.end, wholeTiles * tiles)},
+                  [&](const Run &rows) {
+                    emitColumns(Expr::index(ColumnTileId, wholeTiles) * width, width, rows);
+                  });
+
+    Expr edge = wholeTiles * width, rest = sizes.columns - edge;
+    loops.when({rest - 1, run.end - wholeTiles * tiles - 1}, [&] {
+      Run rows = getPart(run, wholeTiles, tiles);
+      if (rest.isConstant())
+        return emitColumns(edge, rest, rows);
+      Expr vectors = floorDiv(rest, tiling.lanes), last = rest - vectors * tiling.lanes;
+      Expr offset = Expr::index(ColumnTileId, vectors) * tiling.lanes;
+      loops.loop(ColumnTileId, 0, vectors, [&] { emitColumns(edge + offset, tiling.lanes, rows); });
+      loops.when(last - 1, [&] { emitColumns(sizes.columns - last, last, rows); });
     });
   }
 

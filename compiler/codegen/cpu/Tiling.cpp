@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t firstLevelBytes = 24 << 10, secondLevelBytes = 192 << 10;
 /// With fewer rows in a block, the right-hand side comes from memory too often.
 constexpr int64_t minBlockRows = 64;
+/// With this many, prefetching hides the reading of any right-hand side.
+constexpr int64_t maxEvenRows = 48;
 
 /// Cycles for one step of depth.
 double getStepCycles(unsigned rows, int64_t vectors) {
@@ -57,6 +59,12 @@ Tiling chooseTiling(const MatrixSizes &sizes, const Target &target) {
   int64_t blockRows = std::max(secondLevelBytes / rowBytes, minBlockRows);
   best.blockTiles = llvm::divideCeilSigned(
       rhsStaysNear ? firstLevelBytes / 3 / rowBytes + 1 : blockRows, best.rows);
+  // Each block reads the right-hand side again, but threads that share a block pass its rows and
+  // results between their caches, which costs several times as much.
+  double depth = std::max(double(sizes.depth.estimate()), 1.0),
+         columns = double(sizes.columns.estimate());
+  double evenRows = std::min(depth * columns / (depth + columns) / 3, double(maxEvenRows));
+  best.leastBlockTiles = std::max<int64_t>(std::lround(evenRows / best.rows), 1);
   best.prefetches = rhsBytes * sizes.batches.estimate(1) > secondLevelBytes;
   return best;
 }

@@ -25,6 +25,8 @@ struct Tiling {
   unsigned rows, vectors, lanes;
   /// This many tiles down stay in the cache while every column passes by.
   int64_t blockTiles;
+  /// Threads get blocks of their own as long as those have this many tiles.
+  int64_t leastBlockTiles;
   /// Whether the right-hand side is too large to be in the cache already.
   bool prefetches;
 };

@@ -220,8 +220,11 @@ const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
   // Where the result has room, the exponentials wait there for their sum. On a GPU, computing
   // them again is quicker.
   ElementType type = softmax.getType().getElementType();
-  bool keeps = !softmax.getLog() && getResults(kernel)[0] == softmax &&
-               getComputeType(type) == type && !isUnrolled(softmax) && !isOnGpu(kernel);
+  Value result = getResults(kernel)[0];
+  bool fillsResult =
+      result.getType() == softmax.getType() && index == ShapeRef(getDomainIndices(result));
+  bool keeps = !softmax.getLog() && fillsResult && getComputeType(type) == type &&
+               !isUnrolled(softmax) && !isOnGpu(kernel);
   auto inResult = [&](Node::Kind kind, ShapeRef at, const Node *operand) {
     Access access = getResultAccess(at);
     return program.get({.kind = kind,

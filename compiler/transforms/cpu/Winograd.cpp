@@ -197,6 +197,7 @@ void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Valu
   Value products = builder.matmul(
       patches,
       builder.unsqueeze(transformed, llvm::to_vector(llvm::seq<int64_t>(1, rankOf(patches) - 2))));
+  products.getDefiningOp()->setAttr(planesAttribute, ops.getUnitAttr());
   auto result =
       WinogradOutputOp::create(ops, conv.getLoc(), conv.getType(), products, window, tile);
   for (Operation *transform : {patches.getOperation(), result.getOperation()})
