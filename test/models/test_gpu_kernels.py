@@ -84,8 +84,9 @@ def test_large_tiles(device, tmp_path):
 
 def test_convolutions(device, tmp_path):
     g = Graph()
-    zero = g.given(np.zeros((), np.float32))
-    padded = g.op("pad", g.floats(2, 9, 7, 16), zero, low=[0, 1, 1, 0], high=[0, 1, 1, 0])
+    zero = g.op("cast", g.op("dims", values=[0], shape=[]), to="f32")
+    inner = g.op("conv", g.floats(2, 9, 7, 8), g.floats(1, 1, 8, 16))
+    padded = g.op("pad", inner, zero, low=[0, 1, 1, 0], high=[0, 1, 1, 0])
     g.result("conv", padded, g.floats(3, 3, 16, 24))
     planes = g.op("transpose", g.floats(1, 3, 19, 19), permutation=[0, 2, 3, 1])
     g.result("conv", planes, g.floats(7, 7, 3, 16), strides=[2, 2])
@@ -145,6 +146,9 @@ def test_scatters_keep_their_order(device, tmp_path):
     g.result("scatter", g.floats(9, 6), g.floats(301, 6), ids, axes=[-1, 1])
     table, updates = (g.integers(0, 256, n, dtype=np.uint8) for n in (50, 999))
     g.result("scatter", table, updates, g.integers(0, 50, 999), axes=[-1])
+    g.result("scatter", table, updates, g.integers(0, 50, 999), axes=[-1], function="add")
+    looked_up = g.op("take", g.floats(40), g.integers(0, 40, 30), axis=0)
+    g.result("scatter", g.floats(20), looked_up, g.integers(0, 20, 30), axes=[-1])
     g.check(device, tmp_path, of_largest=0)
 
 

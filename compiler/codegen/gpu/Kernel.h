@@ -81,6 +81,8 @@ struct Nest {
 //===--- Nests.cpp ---===//
 
 Expr countIterations(ArrayRef<Loop> loops);
+/// The number of the current iteration.
+Expr getPosition(ArrayRef<Loop> loops);
 /// What cost models take a size to be.
 int64_t estimate(const Expr &size);
 SmallVector<const Node *> getValues(ArrayRef<Store> stores);
@@ -93,8 +95,10 @@ std::vector<Substitution> unroll(Loop &loop, int64_t factor);
 bool vectorize(Kernel &kernel, Nest &nest, int64_t factor);
 /// Adds the phases of a kernel that has neither a scatter nor a tiled contraction.
 void addNests(Kernel &kernel);
+/// Adds to `phase` the work of `pad`, a kernel that only fills the borders of the slot given.
+void addBorders(Kernel &kernel, Phase &phase, FuncOp pad, unsigned slot);
 /// A task with a thread for each iteration, or for a few.
-Task getElementwiseTask(Kernel &kernel, Nest nest);
+Task getElementwiseTask(Kernel &kernel, Nest nest, int64_t threads = groupThreads);
 
 //===--- The other kinds of task ---===//
 

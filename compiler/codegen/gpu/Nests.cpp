@@ -118,6 +118,18 @@ std::optional<Expr> countSharedRows(ArrayRef<Nest> nests) {
   return rows;
 }
 
+void addElementwise(Kernel &kernel, Phase &phase, Nest nest) {
+  int64_t threads = phase.tasks.empty() ? groupThreads : phase.tasks[0].threads;
+  nest.stores =
+      kernel.program.substitute(nest.stores, collapseLoops(nest.loops, collectExprs(nest.stores)));
+  std::optional<Nest> rest = vectorizeAndPeel(kernel, nest);
+  if (phase.rounds == 1)
+    blockTransposition(kernel, nest);
+  phase.tasks.push_back(getElementwiseTask(kernel, std::move(nest), threads));
+  if (rest)
+    phase.tasks.push_back(getElementwiseTask(kernel, std::move(*rest), threads));
+}
+
 } // namespace
 
 Expr countIterations(ArrayRef<Loop> loops) {
@@ -125,6 +137,13 @@ Expr countIterations(ArrayRef<Loop> loops) {
   for (const Loop &loop : loops)
     count *= loop.extent;
   return count;
+}
+
+Expr getPosition(ArrayRef<Loop> loops) {
+  Expr position;
+  for (const Loop &loop : loops)
+    position = position * loop.extent + loop.getIndex();
+  return position;
 }
 
 int64_t estimate(const Expr &size) {
@@ -173,7 +192,7 @@ bool vectorize(Kernel &kernel, Nest &nest, int64_t factor) {
   return true;
 }
 
-Task getElementwiseTask(Kernel &kernel, Nest nest) {
+Task getElementwiseTask(Kernel &kernel, Nest nest, int64_t threads) {
   Expr count = countIterations(nest.loops);
   // Memory is saturated only with many bytes under way, so threads that move few take more turns.
   int64_t bytes = 0, repeats = 1;
@@ -183,14 +202,14 @@ Task getElementwiseTask(Kernel &kernel, Nest nest) {
          (!count.isConstant() || estimate(count) >= 4 * repeats * residentThreads) &&
          collectNodes(nest.stores).size() * repeats * 2 <= maxNestNodes)
     repeats *= 2;
-  int64_t perGroup = groupThreads * repeats;
+  int64_t perGroup = threads * repeats;
   auto emit = [=](Scope &scope, const Expr &group, const Expr &thread) {
     SmallVector<Scope, maxRepeats> turns;
     for (int64_t turn : llvm::seq(repeats))
-      turns.push_back(scope.enter(nest.loops, group * perGroup + turn * groupThreads + thread));
+      turns.push_back(scope.enter(nest.loops, group * perGroup + turn * threads + thread));
     emitStores(turns, nest.stores);
   };
-  return {ceilDiv(count, perGroup), emit, getSlots(nest.stores)};
+  return {ceilDiv(count, perGroup), emit, getSlots(nest.stores), threads};
 }
 
 void addNests(Kernel &kernel) {
@@ -203,20 +222,20 @@ void addNests(Kernel &kernel) {
   std::optional<Expr> rows = countSharedRows(nests);
   Phase phase{.rounds = rows ? ceilDiv(*rows, rowsPerRound) : 1};
   for (Nest &nest : nests) {
-    if (hasLongReduction(nest)) {
+    if (hasLongReduction(nest))
       phase.tasks.push_back(getReductionTask(kernel, std::move(nest)));
-      continue;
-    }
-    nest.stores = kernel.program.substitute(nest.stores,
-                                            collapseLoops(nest.loops, collectExprs(nest.stores)));
-    std::optional<Nest> rest = vectorizeAndPeel(kernel, nest);
-    if (!rows)
-      blockTransposition(kernel, nest);
-    phase.tasks.push_back(getElementwiseTask(kernel, std::move(nest)));
-    if (rest)
-      phase.tasks.push_back(getElementwiseTask(kernel, std::move(*rest)));
+    else
+      addElementwise(kernel, phase, std::move(nest));
   }
   kernel.phases.push_back(std::move(phase));
+}
+
+void addBorders(Kernel &kernel, Phase &phase, FuncOp pad, unsigned slot) {
+  std::vector<Piece> pieces = lowerPieces(kernel.program, pad, 0);
+  for (Piece &piece : pieces)
+    piece.store.slot = slot;
+  for (Nest &nest : mergePieces(kernel, pieces))
+    addElementwise(kernel, phase, std::move(nest));
 }
 
 } // namespace tenon::gpu

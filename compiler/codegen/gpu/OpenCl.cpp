@@ -94,6 +94,8 @@ private:
     // Apart from the index, the displacement becomes part of the instruction.
     std::string place =
         llvm::formatv("({0} + {1})[{2}]", base, widen(access.index, true), access.displacement);
+    if (access.isRaise)
+      return line("atomic_max(&{0}, {1});", place, get(access.values[0]));
     if (access.isStore) {
       auto elements = llvm::map_range(access.values, [&](Value value) { return get(value); });
       return line("{0} = ({1})({2});", place, type, llvm::join(elements, ", "));

@@ -120,6 +120,10 @@ std::optional<Printer::Access> Printer::getAccess(Operation *op) {
         return Access{access.getMemory(), access.getIndex(), access.getDisplacement(),
                       access.getValues(), isa<StoreOp>(op)};
       })
+      .Case([&](RaiseOp raise) {
+        return Access{
+            raise.getMemory(), raise.getIndex(), 0, op->getOperands().take_back(), true, true};
+      })
       .Default(std::nullopt);
 }
 

@@ -29,7 +29,7 @@ protected:
     Value index;
     int64_t displacement;
     ValueRange values;
-    bool isStore;
+    bool isStore, isRaise = false;
 
     mlir::Type getType() const { return values[0].getType(); }
     int64_t getBytes() const { return getWidth(values[0]) / 8 * std::ssize(values); }

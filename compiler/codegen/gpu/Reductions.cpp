@@ -138,9 +138,7 @@ private:
   /// Each reduction in turn leaves partial results in the scratch, and a second phase combines
   /// them.
   Task split(const Lanes &lanes) {
-    Expr rowCount = countIterations(rows), row;
-    for (const Loop &loop : rows)
-      row = row * loop.extent + loop.getIndex();
+    Expr rowCount = countIterations(rows), row = getPosition(rows);
     for (SmallVector<const Node *> left; !(left = getReductions(users)).empty();) {
       const Node *reduction = left[0];
       ElementType type = getComputeType(reduction->type);

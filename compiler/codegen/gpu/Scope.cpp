@@ -168,7 +168,9 @@ Value Scope::bindIndices(const Node &node) {
 /// `gathers` have the same indices, as the elements of a row of an embedding do.
 void Scope::emitGathers(ArrayRef<const Node *> gathers) {
   const Node &first = *gathers[0];
-  Value allFit = bindIndices(first);
+  // Every gather and scatter has the same ids for its coordinates.
+  Scope inner = *this;
+  Value allFit = inner.bindIndices(first);
   // Coordinate 0 can be read in place of a bad one, unless there is none.
   bool isSafe =
       llvm::all_of(first.loops, [](const Loop &axis) { return provablyLess(0, axis.extent); });
@@ -176,7 +178,7 @@ void Scope::emitGathers(ArrayRef<const Node *> gathers) {
     const Slot &slot = builder.kernel.slots[vector.slot];
     Values zeros(vector.width, builder.getConstant(slot.type, 0));
     Values elements = builder.when(isSafe ? Value() : allFit, zeros, [&] {
-      return read(slot, vector.address, vector.width, /*canChange=*/false);
+      return inner.read(slot, vector.address, vector.width, /*canChange=*/false);
     });
     for (auto [position, lane] : vector.members)
       define(gathers[position], elements[lane]);

@@ -54,7 +54,7 @@ Shader ShaderBuilder::finish(int64_t threads) {
     access.setMemory(llvm::find(memories, access.getMemory()) - memories.begin());
   };
   function.walk([&](Operation *op) {
-    llvm::TypeSwitch<Operation *>(op).Case<FetchOp, LoadOp, StoreOp>(bind);
+    llvm::TypeSwitch<Operation *>(op).Case<FetchOp, LoadOp, StoreOp, RaiseOp>(bind);
     shader.canFault |= isa<FaultOp>(op);
     shader.usesDoubles |= llvm::is_contained(op->getResultTypes(), getF64Type());
   });
@@ -186,6 +186,10 @@ void ShaderBuilder::write(const Slot &slot, Value index, int64_t displacement, V
   Values stored = llvm::map_to_vector(
       values, [&](Value value) { return emitToMemory(*this, target, value, slot.type); });
   StoreOp::create(*this, slot.memory, index, displacement, stored);
+}
+
+void ShaderBuilder::raise(const Slot &slot, Value index, Value value) {
+  RaiseOp::create(*this, slot.memory, index, value);
 }
 
 } // namespace tenon::gpu

@@ -62,6 +62,7 @@ public:
   /// `index + displacement` counts vectors. Unless `canChange`, equal reads may be merged.
   Values read(const Slot &slot, Value index, int64_t displacement, int64_t width, bool canChange);
   void write(const Slot &slot, Value index, int64_t displacement, ValueRange values);
+  void raise(const Slot &slot, Value index, Value value);
 
 private:
   Target target;

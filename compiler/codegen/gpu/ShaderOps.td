@@ -56,6 +56,12 @@ def Shader_StoreOp : Shader_Op<"store", [MemoryEffects<[MemWrite]>]> {
   }];
 }
 
+def Shader_RaiseOp : Shader_Op<"raise"> {
+  let summary = "Makes an unsigned word at least `value`, atomically";
+  let arguments = (ins SI64Attr:$memory, AnySignlessInteger:$index, I32:$value);
+  let assemblyFormat = "$memory `[` $index `]` `,` $value attr-dict `:` type($index)";
+}
+
 def Shader_BarrierOp : Shader_Op<"barrier"> {
   let summary = "Waits for the whole workgroup, and for what it has written to its own memory";
   let assemblyFormat = "attr-dict";

@@ -6,6 +6,7 @@
 #include "compiler/codegen/gpu/ShaderOps.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Sizes.h"
 
 #include "tenon/device_abi.h"
 
@@ -25,7 +26,7 @@ Expr getPlaceholder(Placeholder kind, size_t number = 0) {
 
 /// A launch, as the values of the placeholders.
 struct Operands {
-  explicit Operands(LaunchOp launch) {
+  void add(LaunchOp launch) {
     for (auto [buffer, offset] : llvm::zip(launch.getBuffers(), launch.getOffsets())) {
       if (!llvm::is_contained(tensors, buffer))
         tensors.push_back(buffer);
@@ -103,7 +104,9 @@ public:
   VariantBuilder(ShaderPlan &plan, Kernel &kernel, unsigned indexBits, bool isDynamic)
       : plan(plan), kernel(kernel), indexBits(indexBits), isDynamic(isDynamic) {}
 
-  Variant run() {
+  /// `pad`, if any, has the last slot.
+  Variant run(FuncOp pad) {
+    unsigned lastSlot = kernel.slots.size() - 1;
     mlir::Block &body = kernel.function.front();
     if (auto tiled = llvm::find_if(body, [](Operation &op) { return isTiled(&op); });
         tiled != body.end())
@@ -112,6 +115,11 @@ public:
       addScatter(kernel, scatter);
     else
       addNests(kernel);
+    if (kernel.phases.empty())
+      kernel.phases.emplace_back();
+    for (Phase &phase : kernel.phases)
+      if (pad && (&phase == &kernel.phases.back() || phase.runs != 1))
+        addBorders(kernel, phase, pad, lastSlot);
 
     Phase copies;
     for (const Phase &phase : kernel.phases)
@@ -200,10 +208,14 @@ public:
 private:
   void planFunction(FuncOp function) {
     Expr scratchBytes;
+    Sizes sizes(function);
     SmallVector<LaunchOp> launches;
     function.walk([&](LaunchOp launch) { launches.push_back(launch); });
-    for (LaunchOp launch : launches)
-      scratchBytes = max(scratchBytes, planLaunch(launch));
+    for (size_t next = 0; next < launches.size(); ++next) {
+      LaunchOp launch = launches[next], pad = findBorders(launch);
+      scratchBytes = max(scratchBytes, sizes.getUpperBound(planLaunch(launch, pad)));
+      next += bool(pad);
+    }
     if (scratchBytes == 0)
       return;
 
@@ -223,10 +235,24 @@ private:
         llvm::replace(dispatch.tensors, Value(), scratch);
   }
 
+  /// The next launch, if it only fills in the borders around a result of this one. That is too
+  /// little work for a dispatch of its own, and needs no order.
+  LaunchOp findBorders(LaunchOp launch) const {
+    auto next = dyn_cast<LaunchOp>(launch->getNextNode());
+    if (!next || next.getParametersAttr() || next.getBuffers().size() != 1 ||
+        next.getBuffers()[0] != launch.getBuffers().back())
+      return {};
+    auto pad = getResults(kernels.lookup<FuncOp>(next.getKernel()))[0].getDefiningOp<PadOp>();
+    return pad && pad.getInput().getDefiningOp<HoleOp>() ? next : nullptr;
+  }
+
   /// Gives the bytes of scratch that the launch needs.
-  Expr planLaunch(LaunchOp launch) {
+  Expr planLaunch(LaunchOp launch, LaunchOp pad) {
     auto function = kernels.lookup<FuncOp>(launch.getKernel());
-    Operands operands(launch);
+    Operands operands;
+    operands.add(launch);
+    if (pad)
+      operands.add(pad);
     operands.tensors.emplace_back();
     mlir::DictionaryAttr given = launch.getParametersAttr();
     Expr largest;
@@ -256,7 +282,9 @@ private:
       if (!isa<BroadcastOp>(op))
         measure(resolve(typeOf(op.getResult(0)).getElementCount()));
 
-    const Variant &variant = getVariant(function, operands, isWide ? 64 : 32, isDynamic);
+    const Variant &variant =
+        getVariant(function, pad ? kernels.lookup<FuncOp>(pad.getKernel()) : nullptr, operands,
+                   isWide ? 64 : 32, isDynamic);
     for (const Step &step : variant.steps)
       plan.dispatches[launch].push_back(
           {step.shader, resolve(step.groups),
@@ -269,8 +297,8 @@ private:
     return typeOf(tensor).getElementCount() * getByteSize(elementTypeOf(tensor));
   }
 
-  const Variant &getVariant(FuncOp function, const Operands &operands, unsigned indexBits,
-                            bool isDynamic) {
+  const Variant &getVariant(FuncOp function, FuncOp pad, const Operands &operands,
+                            unsigned indexBits, bool isDynamic) {
     bool isWebGpu = plan.device == Device::WebGpu;
     bool canFault = !function.getOps<GatherOp>().empty() || !function.getOps<ScatterOp>().empty();
     Kernel kernel{.function = function,
@@ -279,7 +307,8 @@ private:
                   .maxBindings = isWebGpu ? TENON_WEBGPU_BINDINGS - canFault : openClBindings};
     std::string key;
     llvm::raw_string_ostream stream(key);
-    stream << function.getName() << ' ' << indexBits << isDynamic;
+    stream << function.getName() << ' ' << (pad ? pad.getName() : "") << ' ' << indexBits
+           << isDynamic;
     for (Value tensor : ArrayRef(operands.tensors).drop_back()) {
       bool isMutable = isWebGpu && tensor.getDefiningOp<BufferOp>();
       kernel.memories.push_back({isMutable, getPlaceholder(MemoryBytes, kernel.memories.size()),
@@ -291,7 +320,7 @@ private:
       stream << ' ' << slot.memory << ':' << slot.offset;
     auto [known, isNew] = variants.try_emplace(key);
     if (isNew)
-      known->second = VariantBuilder(plan, kernel, indexBits, isDynamic).run();
+      known->second = VariantBuilder(plan, kernel, indexBits, isDynamic).run(pad);
     return known->second;
   }
 

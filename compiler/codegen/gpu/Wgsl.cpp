@@ -58,7 +58,7 @@ class WgslPrinter : public Printer {
   //===--- Memory ---===//
 
   /// How a memory is declared. A write to part of a vector may write all of it, so its elements are
-  /// no larger than the smallest store, and atomic if that is less than a word.
+  /// no larger than the smallest store, and atomic if that is less than a word or a raise.
   struct Array {
     int64_t largestAccess = wordBytes, smallestStore = INT64_MAX;
 
@@ -79,7 +79,7 @@ class WgslPrinter : public Printer {
       Array &array = arrays[access.memory];
       array.largestAccess = std::max(array.largestAccess, access.getBytes());
       if (access.isStore)
-        array.smallestStore = std::min(array.smallestStore, access.getBytes());
+        array.smallestStore = std::min(array.smallestStore, access.isRaise ? 0 : access.getBytes());
     }
     std::string fields;
     for (size_t number : llvm::seq(shader.parameterCount))
@@ -173,7 +173,7 @@ class WgslPrinter : public Printer {
         for (int64_t word : llvm::seq(length))
           words.push_back(length == 1 ? element : element + "." + "xyzw"[word]);
       } else if (array.isAtomic()) {
-        line("atomicStore(&{0}, {1});", place, words[part]);
+        line("atomic{0}(&{1}, {2});", access.isRaise ? "Max" : "Store", place, words[part]);
       } else {
         line("{0} = {1}({2});", place, array.getType(),
              llvm::join(ArrayRef(words).slice(part * length, length), ", "));
