@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/gpu/Shaders.h"
+#include "compiler/dialect/Constants.h"
 #include "compiler/emit/Abi.h"
 #include "compiler/emit/Backend.h"
 #include "compiler/emit/Files.h"
@@ -68,12 +69,6 @@ emitLlvm(const Model &model, Shard shard, StringRef weightsPath, llvm::LLVMConte
 }
 
 llvm::Error writeShard(const Model &model, Shard shard, StringRef weightsPath, StringRef path) {
-  if (shard.number == 0 && !model.weightsHeader)
-    if (llvm::Error error = writeFile(weightsPath, weightsPath, [&](llvm::raw_ostream &stream) {
-          model.weights.write(stream);
-          return llvm::Error::success();
-        }))
-      return error;
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   auto module = emitLlvm(model, shard, weightsPath, context);
@@ -93,6 +88,17 @@ llvm::Error writeObject(const Model &model, const PipelineOptions &options, Stri
   llvm::Expected<TemporaryFile> weights = TemporaryFile::create("bin");
   if (!weights)
     return weights.takeError();
+  if (!model.weightsHeader)
+    if (llvm::Error error =
+            writeFile(weights->getPath(), weights->getPath(), [&](llvm::raw_ostream &stream) {
+              model.weights.write(stream);
+              return llvm::Error::success();
+            }))
+      return error;
+  // The assembler is about to hold the weights twice, and an empty module uses none of ours.
+  FuncOp function = model.entries[0].function;
+  releaseUnusedWeights(*mlir::OwningOpRef(ModuleOp::create(function.getLoc())));
+
   size_t jobs = countJobs(model);
   // Only ELF has a linker that merges objects into an object.
   if (jobs < minKernelsToShard || !model.targets[0].triple.isOSBinFormatELF())

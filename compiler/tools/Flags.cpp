@@ -260,6 +260,8 @@ constexpr Flag flags[] = {
      "f32 (default), or bf16 to round the factors of products with weights", applyPrecision, true},
     {"-O0", "", compiling, "No fusion or rewrites",
      always<[](Options &o, StringRef) { o.pipeline.optimize = false; }>, true},
+    {"--no-winograd", "", compiling, "Compute convolutions directly: smaller weights, but slower",
+     always<[](Options &o, StringRef) { o.pipeline.allowsWinograd = false; }>, true},
     {"--dim", "NAME=N", importing, "Fix a dynamic dimension", applyDim, true},
     {"--shape", "NAME=AxBxC", importing, "Fix the shape of an input", applyShape, true},
     {"--const", "NAME=FILE", importing, "Make an input a constant", applyConst, true},

@@ -93,3 +93,13 @@ def test_one_object_takes_every_size(channels, window, stride, width, tmp_path):
     for n, h, w in [(1, 1, 1), (2, 5, 3), (0, 4, 4), (1, 8, 10), (2, 131, 97)]:
         inputs, expected = layer.make_case([n, channels, h, w])
         assert_same(model(*map(guarded, inputs)), expected, BOUND)
+
+
+def test_direct_convolution_keeps_a_nan_to_its_own_windows(tmp_path):
+    layer = Layer(tmp_path, [1, 64, 16, 16], 64, [3, 3])
+    (x, skip), _ = layer.make_case([1, 64, 16, 16])
+    x[0, 5, 6, 6] = np.nan
+    (y,) = run_model(layer.path, [x, skip], tmp_path, "--no-winograd")
+    assert np.isnan(y[..., 5:8, 5:8]).all() and np.isnan(y).sum() == 64 * 9
+    (y,) = run_model(layer.path, [x, skip], tmp_path)
+    assert np.isnan(y[..., 5:8, 5:8]).all()
