@@ -46,8 +46,7 @@ void callDispatcher(HostBuilder &builder, Method method, ArrayRef<llvm::Value *>
 
 Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor,
                     const std::pair<unsigned, Expr> *port) {
-  llvm::Value *size =
-      builder.emit(max(typeOf(tensor).getElementCount(), 0) * getByteSize(elementTypeOf(tensor)));
+  llvm::Value *size = builder.emit(gpu::getBoundBytes(tensor));
   if (port)
     return {builder.getInt64(port->first), builder.emit(port->second), size};
   if (auto constant = tensor.getDefiningOp<ConstantOp>())

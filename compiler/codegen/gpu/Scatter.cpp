@@ -58,7 +58,7 @@ private:
     // An odd number, so that destinations a power of two apart have different owners.
     Loop owner{LaneId, owners < 3 ? 1 : (owners - 1) | 1};
     parallel.insert(parallel.begin(), owner);
-    int64_t turns = provablyLess(count, batch) ? 1 : batch;
+    int64_t turns = provablyLess(count, batch) || update->loops.size() > 2 ? 1 : batch;
     Loop steps{StepId, ceilDiv(count, turns)};
 
     auto emit = [=, *this](Scope &outer, const Expr &group, const Expr &thread) {

@@ -146,7 +146,7 @@ Value Scope::emitWideIndex(const Expr &expr) {
 
 Value Scope::bindIndices(const Node &node) {
   Values given = emit(ArrayRef(node.operands).take_front(node.loops.size()));
-  Value zero = builder.getConstant(I64, 0), allFit;
+  Value zero = builder.getConstant(I64, 0), allFit, culprit, culpritExtent;
   for (auto [value, operand, axis] : llvm::zip(given, node.operands, node.loops)) {
     Value index = builder.convert(value, operand->type, I64), coordinate = index;
     Value extent = builder.convert(emit(axis.extent), I64, I64);
@@ -156,12 +156,15 @@ Value Scope::bindIndices(const Node &node) {
           builder.select(isNegative, builder.apply(Function::Add, {index, extent}, I64), index);
     }
     Value fits = builder.apply(Function::Lt, {coordinate, extent}, U64);
-    builder.when(builder.apply(Function::Not, fits, Bool),
-                 [&] { builder.reportFault(index, extent); });
+    culprit = culprit ? builder.select(fits, culprit, index) : index;
+    culpritExtent = culpritExtent ? builder.select(fits, culpritExtent, extent) : extent;
     coordinate = builder.convert(coordinate, I64, builder.indexType.getWidth() == 64 ? I64 : I32);
     bind(axis, builder.select(fits, coordinate, builder.getIndex(0)));
     allFit = builder.both(allFit, fits);
   }
+  if (allFit)
+    builder.when(builder.apply(Function::Not, allFit, Bool),
+                 [&] { builder.reportFault(culprit, culpritExtent); });
   return allFit;
 }
 

@@ -24,6 +24,20 @@ Expr getPlaceholder(Placeholder kind, size_t number = 0) {
       Atom{.kind = Atom::Symbol, .id = kind, .name = std::to_string(number)}));
 }
 
+/// The function that `tensor` is a state of, if it is one.
+FuncOp getStateOwner(Value tensor) {
+  auto argument = dyn_cast<mlir::BlockArgument>(tensor);
+  auto function = argument ? cast<FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
+  for (unsigned result = 0; function && result < function.getNumResults(); ++result)
+    if (getStateOf(function, result) == argument)
+      return function;
+  return nullptr;
+}
+
+Expr countBoundElements(Value tensor) {
+  return Sizes(getStateOwner(tensor)).getLargestType(typeOf(tensor)).getElementCount();
+}
+
 /// A launch, as the values of the placeholders.
 struct Operands {
   void add(LaunchOp launch) {
@@ -264,7 +278,7 @@ private:
         }
         size_t number = std::stoul(atom.name);
         return atom.id == SlotOffset    ? operands.offsets[number]
-               : atom.id == MemoryBytes ? getBytes(operands.tensors[number])
+               : atom.id == MemoryBytes ? getBoundBytes(operands.tensors[number])
                                         : largest + (INT32_MAX - maxNarrowCount);
       });
     };
@@ -277,7 +291,7 @@ private:
         largest = max(largest, count);
     };
     for (Value buffer : launch.getBuffers())
-      measure(typeOf(buffer).getElementCount());
+      measure(countBoundElements(buffer));
     for (Operation &op : function.front().without_terminator())
       if (!isa<BroadcastOp>(op))
         measure(resolve(typeOf(op.getResult(0)).getElementCount()));
@@ -293,10 +307,6 @@ private:
     return resolve(variant.scratchBytes);
   }
 
-  static Expr getBytes(Value tensor) {
-    return typeOf(tensor).getElementCount() * getByteSize(elementTypeOf(tensor));
-  }
-
   const Variant &getVariant(FuncOp function, FuncOp pad, const Operands &operands,
                             unsigned indexBits, bool isDynamic) {
     bool isWebGpu = plan.device == Device::WebGpu;
@@ -310,9 +320,9 @@ private:
     stream << function.getName() << ' ' << (pad ? pad.getName() : "") << ' ' << indexBits
            << isDynamic;
     for (Value tensor : ArrayRef(operands.tensors).drop_back()) {
-      bool isMutable = isWebGpu && tensor.getDefiningOp<BufferOp>();
+      bool isMutable = isWebGpu && (tensor.getDefiningOp<BufferOp>() || getStateOwner(tensor));
       kernel.memories.push_back({isMutable, getPlaceholder(MemoryBytes, kernel.memories.size()),
-                                 estimate(getBytes(tensor))});
+                                 estimate(getBoundBytes(tensor))});
       stream << isMutable;
     }
     kernel.memories.push_back({/*isMutable=*/true});
@@ -342,6 +352,10 @@ SmallVector<int64_t> Kernel::getMemories(ArrayRef<unsigned> someSlots) const {
   for (unsigned slot : someSlots)
     found.insert(slots[slot].memory);
   return llvm::to_vector(found);
+}
+
+Expr getBoundBytes(Value tensor) {
+  return max(countBoundElements(tensor), 0) * getByteSize(elementTypeOf(tensor));
 }
 
 ShaderPlan planShaders(ModuleOp module) { return std::move(Planner(module).plan); }

@@ -9,7 +9,7 @@ namespace tenon::gpu {
 /// One function for the device, in the form of ShaderOps.td.
 struct Shader {
   mlir::OwningOpRef<FuncOp> function;
-  /// For each binding, whether it is in the arena or an output, which other shaders write.
+  /// For each binding, whether it is in the arena, an output or a state, which other shaders write.
   SmallVector<bool> isMutable;
   size_t parameterCount = 0;
   /// The width of indices and parameters: 32, or 64 where a tensor needs it.
@@ -33,6 +33,9 @@ struct ShaderPlan {
   /// By launch, in order.
   llvm::DenseMap<Operation *, std::vector<Dispatch>> dispatches;
 };
+
+/// The bytes that a tensor of a dispatch is bound with: for a state, all that it may grow to.
+Expr getBoundBytes(Value tensor);
 
 /// `module` has been planned for a GPU. Where shaders need scratch memory, its function gets one
 /// more buffer for it.
