@@ -154,6 +154,8 @@ Value GraphBuilder::matmul(Value lhs, Value rhs) {
   std::string operands = toString(shapeOf(lhs)) + " by " + toString(shapeOf(rhs));
   if (rankOf(lhs) == 0 || rankOf(rhs) == 0)
     return fail("cannot multiply {0}: a scalar is not a matrix", operands);
+  if (hasFailed()) // and then a vector would not become a matrix below
+    return lhs;
   if (rankOf(rhs) == 1)
     return squeeze(matmul(lhs, unsqueeze(rhs, 1)), -1);
   if (rankOf(lhs) == 1)
