@@ -85,7 +85,7 @@ class Graph:
     def input(
         self,
         array: np.ndarray,
-        kind: Type = None,
+        kind: Type | None = None,
         name: str | None = None,
         dynamic: Sequence[int] = (),
     ) -> Tensor:
@@ -98,7 +98,9 @@ class Graph:
         self.feeds.append(array.astype(dtype_of(tensor.type)))
         return tensor
 
-    def constant(self, values: ArrayLike, kind: Type = None, name: str | None = None) -> Tensor:
+    def constant(
+        self, values: ArrayLike, kind: Type | None = None, name: str | None = None
+    ) -> Tensor:
         """Python's numbers become i32 or f32."""
         array = np.asarray(values)
         if kind is None and not isinstance(values, np.ndarray | np.generic):
@@ -144,7 +146,7 @@ class Graph:
         self.stored.operators.append(operator)
         return results
 
-    def op(self, name: str, /, *inputs: Any, to: Type = None, **options: Any) -> Tensor:
+    def op(self, name: str, /, *inputs: Any, to: Type | None = None, **options: Any) -> Tensor:
         """An operator with one output, of the type `to` or else that of its first tensor."""
         kind = to or next(given.type for given in inputs if isinstance(given, Tensor))
         return self.multiple(name, inputs, [kind], **options)[0]
@@ -152,7 +154,7 @@ class Graph:
     def output(self, *tensors: Tensor) -> None:
         self.stored.outputs += [tensor.index for tensor in tensors]
 
-    def show(self, name: str, /, *inputs: Any, to: Type = None, **options: Any) -> Tensor:
+    def show(self, name: str, /, *inputs: Any, to: Type | None = None, **options: Any) -> Tensor:
         """An operator whose result is an output."""
         self.output(result := self.op(name, *inputs, to=to, **options))
         return result

@@ -135,22 +135,6 @@ DynamicQuantization::DynamicQuantization(GraphBuilder &graph, Value x, int64_t f
   integers = quantize(graph, shifted, nullptr, I8, Ties::AwayFromZero);
 }
 
-Value multiplyByWeights(GraphBuilder &graph, Node &node, Value x, size_t index, bool isAsymmetric) {
-  node.input(index, 2);
-  if (graph.hasFailed())
-    return x;
-  if (!node.isQuantized(index) || node.isQuantized(0))
-    return graph.matmul(x, graph.transpose(node.real(index), {1, 0}));
-  const Quantization &quantization = node.getQuantization(index);
-  if (quantization.scales.size() > 1 && quantization.axis != 0)
-    return graph.fail("input {0} must have one scale, or one for each row", index);
-  DynamicQuantization rows(graph, x, -1, isAsymmetric);
-  Value sums = graph.matmul(removeZeroPoint(graph, rows.integers, rows.zeroPoint),
-                            graph.transpose(centered(graph, node, index), {1, 0}));
-  Value scaled = graph.mul(graph.convert(sums, F32), rows.scale);
-  return graph.mul(scaled, place<float>(graph, quantization.scales, F32, sums, -1));
-}
-
 Value realBias(GraphBuilder &graph, Node &node, size_t index) {
   Value bias = node.input(index, 1);
   const Quantization &quantization = node.getQuantization(index);

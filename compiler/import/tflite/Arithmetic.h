@@ -41,9 +41,6 @@ struct DynamicQuantization {
   Value zeroPoint; ///< null if symmetric
 };
 
-/// `x`, [..., depth], times the transpose of the weights in input `index`, [count, depth]. If only
-/// the weights are quantized, each row of `x` is first quantized too, as LiteRT does.
-Value multiplyByWeights(GraphBuilder &graph, Node &node, Value x, size_t index, bool isAsymmetric);
 /// A bias as floats, though it may be stored as wide integers with a scale.
 Value realBias(GraphBuilder &graph, Node &node, size_t index);
 

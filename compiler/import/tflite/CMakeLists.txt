@@ -22,5 +22,6 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   families/Quantization.cpp
   families/Recurrent.cpp
   families/Reductions.cpp
+  families/Selection.cpp
   families/Sources.cpp
   families/Views.cpp)

@@ -11,6 +11,9 @@ namespace tflite {
 static constexpr int64_t maxOperatorCount = 1'000'000;
 static constexpr size_t maxNesting = 100;
 
+/// The converter lists the operators that it fused, last first, with semicolons between them.
+static StringRef shorten(StringRef name) { return name.take_front(name.find(';', 1)); }
+
 ModelImporter::ModelImporter(const File &file, mlir::MLIRContext &context,
                              const ImportOptions &options)
     : file(file), model(context, file.getContents()->getBufferIdentifier(), options),
@@ -33,7 +36,7 @@ const std::string &ModelImporter::getName(int64_t subgraph, int64_t tensor) {
 std::string ModelImporter::getName(int64_t subgraph, const stored::Operator &op) {
   for (const auto *tensors : {op.outputs(), op.inputs()})
     if (sizeOf(tensors) > 0 && tensors->Get(0) != noTensor)
-      return getName(subgraph, tensors->Get(0));
+      return shorten(getName(subgraph, tensors->Get(0))).str();
   return file.getName(op);
 }
 
@@ -254,6 +257,9 @@ ImportResult ModelImporter::import() {
   std::vector<std::string> outputNames =
       namePorts(scope.subgraph, declared, listOf(signature ? signature->outputs() : nullptr));
   llvm::StringMap<int64_t> tensors;
+  for (const stored::Operator *op : listOf(entry.operators()))
+    if (sizeOf(op->outputs()) > 0)
+      tensors[getName(scope.subgraph, *op)] = op->outputs()->Get(0);
   for (int64_t tensor : llvm::seq(sizeOf(entry.tensors())))
     tensors[getName(scope.subgraph, tensor)] = tensor;
   for (auto [name, tensor] : llvm::zip(outputNames, declared))

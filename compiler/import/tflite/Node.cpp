@@ -1,6 +1,7 @@
 // Checked access to an operator's inputs, outputs and options.
 #include "compiler/import/tflite/Node.h"
 
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/ModelImporter.h"
 
@@ -109,6 +110,8 @@ Shape Node::knownExprs(size_t index, StringRef role) {
                                   [&](int64_t at) { return Expr(tensor->getInteger(at)); });
   if (std::optional<Shape> exprs = importer.getKnownValues().getExprs(value))
     return *exprs;
+  if (std::optional<Shape> sizes = DataExtents(graph, importer.getKnownValues()).getExprs(value))
+    return *sizes;
   failUnknown(index, role);
   return {};
 }
@@ -146,18 +149,7 @@ double Node::knownFloat(size_t index, StringRef role) {
 std::optional<Expr> Node::findElement(Value vector, int64_t position) {
   if (graph.hasFailed() || !provablyLessEqual(typeOf(vector).getElementCount(), maxKnownElements))
     return std::nullopt;
-  if (std::optional<Shape> exprs = importer.getKnownValues().getExprs(vector))
-    return (*exprs)[position];
-  if (auto concat = vector.getDefiningOp<ConcatOp>(); concat && rankOf(vector) == 1)
-    for (Value part : concat.getInputs()) {
-      std::optional<int64_t> length = shapeOf(part)[0].getConstant();
-      if (!length)
-        break;
-      if (position < *length)
-        return findElement(part, position);
-      position -= *length;
-    }
-  return std::nullopt;
+  return DataExtents(graph, importer.getKnownValues()).getKnownEntry(vector, position);
 }
 
 bool Node::reportFaults() {

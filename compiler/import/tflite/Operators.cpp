@@ -22,7 +22,6 @@ const Gap gaps[] = {
      {"MULTINOMIAL", "RANDOM_", "STABLEHLO_RNG_"}},
     {"text and hash tables must be processed outside the model",
      {"HASHTABLE", "LSH_PROJECTION", "SKIP_GRAM"}},
-    {"reinterpreting bits is not implemented", {"BITCAST"}},
     {"sparse operands are not implemented; use GATHER and SEGMENT_SUM",
      {"EMBEDDING_LOOKUP_SPARSE"}},
     {"StableHLO is not implemented; convert the model to TFLite's own operators",

@@ -22,10 +22,32 @@ void Variables::write(const std::string &name, Value value) {
     entries[name].value = value;
 }
 
+static bool isZero(Value value) {
+  std::optional<HostTensor> element = getSplat(value);
+  return element && llvm::all_of(element->getBytes(), [](char byte) { return byte == 0; });
+}
+
 void Variables::makeState(llvm::function_ref<bool(const std::string &name)> isChanged) {
-  for (auto &[name, entry] : entries)
-    if (isChanged(name))
+  // State starts as zeros, so any other start takes a flag that is set by the first call.
+  Value hasRun;
+  for (auto &[name, entry] : entries) {
+    if (!isChanged(name))
+      continue;
+    if (!model.getOptions().keepsState) {
       entry.state = entry.value;
+      continue;
+    }
+    entry.state = model.addState(name, elementTypeOf(entry.value), shapeOf(entry.value));
+    if (isZero(entry.value)) {
+      entry.value = entry.state;
+      continue;
+    }
+    if (!hasRun) {
+      hasRun = model.addState("initialized", ElementType::Bool, {});
+      model.setNextState(hasRun, graph.scalar(ElementType::Bool, 1));
+    }
+    entry.value = graph.select(hasRun, entry.state, entry.value);
+  }
 }
 
 SmallVector<Value> Variables::save() const {
@@ -45,6 +67,10 @@ ValueRange Variables::restore(ValueRange values) {
   return values;
 }
 
-void Variables::finish() {}
+void Variables::finish() {
+  for (const Entry &entry : llvm::make_second_range(entries))
+    if (entry.state && model.getOptions().keepsState)
+      model.setNextState(entry.state, entry.value);
+}
 
 } // namespace tenon::tflite

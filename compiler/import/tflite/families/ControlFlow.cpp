@@ -76,7 +76,8 @@ Results importIf(GraphBuilder &graph, Node &node) {
   auto run = [&](size_t branch) {
     return bodies.call(branch, getArguments(node, 1), node.getOutputCount());
   };
-  if (std::optional<Expr> known = node.findElement(condition, 0); known && known->isConstant())
+  if (std::optional<Expr> known = node.findElement(graph.reshape(condition, {1}), 0);
+      known && known->isConstant())
     return bodies.finish(run(known == 0));
   SmallVector<Value> before = bodies.variables.save();
   auto build = [&](size_t branch) {
@@ -154,7 +155,8 @@ private:
     Value value = node.getItem(index).tensor;
     if (!value || !isWideInteger(elementTypeOf(value)) || typeOf(value).getElementCount() != 1)
       return std::nullopt;
-    return node.findElement(value, 0);
+    std::optional<Shape> exprs = node.getImporter().getKnownValues().getExprs(value);
+    return exprs ? std::optional(exprs->front()) : std::nullopt;
   }
 
   /// A known integer that is the same in every iteration.

@@ -117,6 +117,27 @@ Results importCast(GraphBuilder &graph, Node &node) {
   return graph.cast(node.input(0), node.getOutputType());
 }
 
+/// The parts of a wider element lie along the last axis, lowest first.
+Results importBitcast(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0);
+  ElementType type = node.getOutputType();
+  int64_t from = getByteSize(elementTypeOf(x)), to = getByteSize(type);
+  if (from == to)
+    return graph.bitCast(x, type);
+  auto unsignedOf = [](int64_t bytes) {
+    return bytes == 1 ? U8 : bytes == 2 ? U16 : bytes == 4 ? U32 : U64;
+  };
+  int64_t narrow = std::min(from, to), wide = std::max(from, to);
+  Value shifts = graph.mul(graph.convert(graph.iota(Expr(wide / narrow), 0), unsignedOf(wide)),
+                           double(8 * narrow));
+  x = graph.bitCast(x, unsignedOf(from));
+  if (from > to)
+    return graph.bitCast(
+        graph.convert(graph.map(Shr, {graph.unsqueeze(x, -1), shifts}), unsignedOf(to)), type);
+  graph.unify(graph.extent(x, -1), to / from, "the last axis has {0} parts but must have {1}");
+  return graph.bitCast(graph.squeeze(graph.reduce(Add, graph.map(Shl, {x, shifts}), -1), -1), type);
+}
+
 Results importSelectV2(GraphBuilder &graph, Node &node) {
   return graph.map(Select, {node.input(0), node.input(1), node.input(2)});
 }
@@ -136,6 +157,7 @@ const Operator operators[] = {
     {"ADD",                2,        Exact,       importArithmetic<Add, stored::AddOptions>},
     {"ADD_N",              anyCount, Unquantized, importAddN},
     {"ATAN2",              2,        Unquantized, importBinary<Atan2>},
+    {"BITCAST",            1,        Unquantized, importBitcast},
     {"BITWISE_XOR",        2,        Unquantized, importOnStored<Xor>},
     {"CAST",               1,        Unquantized, importCast},
     {"CEIL",               1,        Unquantized, importUnary<Ceil>},

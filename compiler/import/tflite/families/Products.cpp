@@ -11,51 +11,53 @@ using enum ElementType;
 /// A product's two operands and its bias, in the arithmetic that their types call for.
 class Product {
 public:
-  /// The inputs' positions.
-  struct Roles {
-    size_t input = 0, weights = 1, bias = 2;
-  };
+  /// The weights are input 1. These are the positions of the other two.
+  Product(GraphBuilder &graph, Node &node, size_t input = 0, size_t bias = 2)
+      : graph(graph), node(node), input(input), bias(bias),
+        kind(node.isEightBit({input, 1})                       ? Integer
+             : node.isQuantized(1) && !node.isQuantized(input) ? Hybrid
+                                                               : Float) {}
 
-  Product(GraphBuilder &graph, Node &node, Roles roles)
-      : graph(graph), node(node), roles(roles),
-        isInteger(node.isEightBit({roles.input, roles.weights})),
-        isHybrid(node.isQuantized(roles.weights) && !node.isQuantized(roles.input)) {}
+  bool isInteger() const { return kind == Integer; }
 
-  /// A hybrid operator first rounds each slice of the axes from `firstAxis` on to 8 bits.
-  Value getInput(int64_t firstAxis, bool isAsymmetric) {
-    if (isHybrid)
-      return DynamicQuantization(graph, node.input(roles.input), firstAxis, isAsymmetric)
-          .toReal(graph);
-    return isInteger ? centered(graph, node, roles.input) : node.real(roles.input);
+  Value getInput() { return isInteger() ? centered(graph, node, input) : node.real(input); }
+  Value getWeights() { return kind == Float ? node.real(1) : centered(graph, node, 1); }
+  /// Takes a view of the input. A hybrid operator rounds each slice of the axes from `firstAxis` on
+  /// to 8 bits.
+  Value prepare(Value x, int64_t firstAxis, bool isAsymmetric) {
+    if (kind != Hybrid)
+      return x;
+    DynamicQuantization slices(graph, x, firstAxis, isAsymmetric);
+    sliceScales = slices.scale;
+    return removeZeroPoint(graph, slices.integers, slices.zeroPoint);
   }
-  Value getWeights() {
-    return isInteger ? centered(graph, node, roles.weights) : node.real(roles.weights);
-  }
+  Value getImages(bool isAsymmetric = true) { return prepare(getInput(), 1, isAsymmetric); }
 
   Value addBias(Value sums) {
-    if (!node.hasInput(roles.bias))
+    if (!node.hasInput(bias))
       return sums;
-    Value bias = isInteger ? graph.convert(node.indexInput(roles.bias), I32)
-                           : realBias(graph, node, roles.bias);
-    return graph.add(sums, graph.reshape(bias, {graph.extent(sums, -1)}));
+    Value terms =
+        isInteger() ? graph.convert(node.indexInput(bias), I32) : realBias(graph, node, bias);
+    return graph.add(sums, graph.reshape(terms, {graph.extent(sums, -1)}));
   }
 
   /// From the scale of the sums to that of the output, for each channel or for all. The kernels
   /// that know only one scale multiply two of these in float.
   SmallVector<double> getScales(Value sums, bool multipliesInFloat) {
-    float input = node.getAffine(roles.input).scale, output = node.getOutputAffine().scale;
-    SmallVector<double> scales;
-    for (float weight : node.getQuantization(roles.weights).scales)
-      scales.push_back((multipliesInFloat ? double(input * weight) : double(input) * weight) /
-                       output);
-    if (scales.size() > 1)
-      graph.unify(graph.extent(sums, -1), std::ssize(scales), "it has {0} channels but {1} scales");
-    return scales;
+    float from = node.getAffine(input).scale, to = node.getOutputAffine().scale;
+    return llvm::map_to_vector(getWeightScales(sums), [&](float weight) {
+      return (multipliesInFloat ? double(from * weight) : double(from) * weight) / to;
+    });
   }
 
   Value finish(Value sums, Activation activation, bool multipliesInFloat) {
+    if (kind == Hybrid) {
+      ArrayRef<float> scales = getWeightScales(sums);
+      sums = graph.mul(graph.convert(sums, F32), sliceScales);
+      sums = graph.mul(sums, graph.constant(HostTensor::from(F32, std::ssize(scales), scales)));
+    }
     sums = addBias(sums);
-    if (!isInteger)
+    if (!isInteger())
       return activate(graph, sums, activation);
     return requantize(graph, sums, getScales(sums, multipliesInFloat),
                       getOutputRange(graph, node, activation));
@@ -64,28 +66,40 @@ public:
     return finish(sums, activation, node.getOutputType() == U8);
   }
 
+private:
+  enum Kind : uint8_t { Float, Integer, Hybrid };
+
+  ArrayRef<float> getWeightScales(Value sums) {
+    ArrayRef<float> scales = node.getQuantization(1).scales;
+    if (scales.size() > 1)
+      graph.unify(graph.extent(sums, -1), std::ssize(scales), "it has {0} channels but {1} scales");
+    return scales;
+  }
+
   GraphBuilder &graph;
   Node &node;
-  const Roles roles;
-  const bool isInteger, isHybrid;
+  size_t input, bias;
+  Kind kind;
+  Value sliceScales; ///< of a hybrid operator's input
 };
 
 Results importFullyConnected(GraphBuilder &graph, Node &node) {
   const auto &options = node.options<stored::FullyConnectedOptions>();
   if (options.weights_format() != 0)
     return graph.fail("shuffled weights are not supported; convert the model without shuffling");
-  Product product(graph, node, {});
-  Value x = product.isInteger ? centered(graph, node, 0) : node.real(0);
+  Product product(graph, node);
+  Value x = product.getInput();
   Expr depth = graph.extent(node.input(1, 2), 1);
   if (!options.keep_num_dims())
     x = reshapeInferring(graph, x, {-1, depth});
+  x = product.prepare(x, -1, options.asymmetric_quantize_inputs());
+  Value sums = graph.matmul(x, graph.transpose(product.getWeights(), {1, 0}));
   Activation activation = options.fused_activation_function();
-  if (!product.isInteger)
-    return product.finish(
-        multiplyByWeights(graph, node, x, 1, options.asymmetric_quantize_inputs()), activation);
+  if (!product.isInteger())
+    return product.finish(sums, activation);
 
   // Alone among the products, this kernel scales its sums in double.
-  Value sums = product.addBias(graph.matmul(x, graph.transpose(product.getWeights(), {1, 0})));
+  sums = product.addBias(sums);
   SmallVector<double> scales = product.getScales(sums, /*multipliesInFloat=*/false);
   Value factors = graph.constant(HostTensor::from<double>(F64, std::ssize(scales), scales));
   QuantizedRange range = getOutputRange(graph, node, activation);
@@ -98,14 +112,13 @@ Results importBatchMatMul(GraphBuilder &graph, Node &node) {
   auto orient = [&](Value x, bool isTransposed) {
     return isTransposed ? graph.moveAxis(x, -1, -2) : x;
   };
-  Product product(graph, node, {});
+  Product product(graph, node);
   if (node.isQuantized(0) && node.getOutputType() == I32) {
     Value x = orient(centered(graph, node, 0), options.adj_x());
     return graph.matmul(x, orient(centered(graph, node, 1), options.adj_y()));
   }
-  Value x = orient(product.isInteger ? centered(graph, node, 0) : node.real(0), options.adj_x());
-  if (product.isHybrid)
-    x = DynamicQuantization(graph, x, -1, options.asymmetric_quantize_inputs()).toReal(graph);
+  Value x = product.prepare(orient(product.getInput(), options.adj_x()), -1,
+                            options.asymmetric_quantize_inputs());
   Value sums = graph.matmul(x, orient(product.getWeights(), options.adj_y()));
   return product.finish(sums, Activation::NONE, /*multipliesInFloat=*/true);
 }
@@ -135,10 +148,11 @@ Results importConv2D(GraphBuilder &graph, Node &node) {
   if (graph.hasFailed())
     return node.input(0);
   Expr channels = graph.extent(node.input(0), 3), perGroup = graph.extent(node.input(1), 3);
-  int64_t groups = std::max<int64_t>(
-      exactDiv(channels, max(perGroup, 1)).value_or(1).getConstant().value_or(1), 1);
-  Product product(graph, node, {});
-  Value x = product.getInput(1, !llvm::all_equal(node.getQuantization(1).scales) || groups > 1);
+  int64_t groups = provablyLess(perGroup, channels) && perGroup != 0
+                       ? floorDiv(channels, perGroup).getConstant().value_or(1)
+                       : 1;
+  Product product(graph, node);
+  Value x = product.getImages(!llvm::all_equal(node.getQuantization(1).scales) || groups > 1);
   Value sums = convolve(graph, x, graph.moveAxis(product.getWeights(), 0, 3), window, groups);
   return product.finish(sums, options.fused_activation_function());
 }
@@ -152,8 +166,8 @@ Results importDepthwiseConv2D(GraphBuilder &graph, Node &node) {
   Expr channels = graph.extent(node.input(0), 3);
   int64_t groups =
       (channels.isConstant() ? channels : graph.extent(node.input(1), 3)).getConstantTerm();
-  Product product(graph, node, {});
-  Value x = product.getInput(1, /*isAsymmetric=*/true);
+  Product product(graph, node);
+  Value x = product.getImages();
   Value sums = convolve(graph, x, graph.moveAxis(product.getWeights(), 0, 2), window, groups);
   return product.finish(sums, options.fused_activation_function());
 }
@@ -171,8 +185,8 @@ Results importConv3D(GraphBuilder &graph, Node &node) {
   Window window = readWindow3D(graph, node, spatialShapeOf(node.input(0, 5)));
   if (graph.hasFailed())
     return node.input(0);
-  Product product(graph, node, {});
-  Value x = product.getInput(1, /*isAsymmetric=*/true);
+  Product product(graph, node);
+  Value x = product.getImages();
   return product.finish(convolve(graph, x, product.getWeights(), window, 1),
                         node.options<stored::Conv3DOptions>().fused_activation_function());
 }
@@ -194,8 +208,8 @@ Value transposeConvolution(GraphBuilder &graph, Node &node, ShapeRef target, Win
   for (auto [axis, have, want] : llvm::enumerate(spatialShapeOf(input), target))
     window.high[axis] =
         (have - 1) * window.strides[axis] + window.getSpan(int64_t(axis)) - window.low[axis] - want;
-  Product product(graph, node, {2, 1, 3});
-  Value x = product.getInput(1, /*isAsymmetric=*/true);
+  Product product(graph, node, /*input=*/2, /*bias=*/3);
+  Value x = product.getImages();
   Value sums =
       convolveTransposed(graph, x, graph.transpose(product.getWeights(), order), window, 1);
   return product.finish(sums, activation);

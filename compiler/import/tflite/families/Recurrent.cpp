@@ -21,7 +21,7 @@ struct Direction {
   bool isReversed = false;
 };
 
-/// What RNN and LSTM layers have in common.
+/// What the layers have in common.
 class Layer {
 public:
   template <typename Options>
@@ -59,10 +59,6 @@ public:
     return merges ? Results(graph.concat({first, second}, 2)) : Results{first, second};
   }
 
-private:
-  Value orient(Value sequence) { return isTimeMajor ? sequence : graph.moveAxis(sequence, 1, 0); }
-  Value clip(Value x, float bound) { return bound > 0 ? clamp(graph, x, -bound, bound) : x; }
-
   /// `x` times the weights in the inputs `first + gate`, side by side.
   Value multiply(Value x, size_t first, ArrayRef<size_t> gates = 0) {
     if (node.isQuantized(first + gates[0]) && !node.isQuantized(0))
@@ -71,6 +67,10 @@ private:
         llvm::map_to_vector(gates, [&](size_t gate) { return node.real(first + gate, 2); });
     return graph.matmul(x, graph.transpose(graph.concat(weights, 0), {1, 0}));
   }
+
+private:
+  Value orient(Value sequence) { return isTimeMajor ? sequence : graph.moveAxis(sequence, 1, 0); }
+  Value clip(Value x, float bound) { return bound > 0 ? clamp(graph, x, -bound, bound) : x; }
 
   Value multiplyInputs(const Direction &direction, Value x, Value auxiliary,
                        ArrayRef<size_t> gates = 0) {
@@ -229,7 +229,7 @@ Results importSVDF(GraphBuilder &graph, Node &node) {
   Value x = node.real(0, 2), overTime = node.real(2, 2), state = node.input(4);
   Expr batch = graph.extent(x, 0), filters = graph.extent(overTime, 0),
        memory = graph.extent(overTime, 1);
-  Value newest = multiplyByWeights(graph, node, x, 1, options.asymmetric_quantize_inputs());
+  Value newest = Layer(graph, node, options).multiply(x, 1);
   const Quantization &quantization = node.getQuantization(4);
   if (quantization)
     newest = fromReal(graph, newest, {elementTypeOf(state), quantization});

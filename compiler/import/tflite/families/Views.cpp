@@ -1,4 +1,5 @@
 // Operators that show the same elements under another shape, in another order, or in part.
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/decompose/Loops.h"
 #include "compiler/import/decompose/Movement.h"
@@ -75,12 +76,6 @@ void checkBounds(GraphBuilder &graph, Node &node, int64_t count) {
       graph.fail("input {0} is {1} but must have {2} elements", index, typeOf(list).str(), count);
 }
 
-/// `count` elements from a start that is data, which the gather checks.
-Value takeRun(GraphBuilder &graph, Value x, int64_t axis, Value start, const Expr &count,
-              int64_t step = 1) {
-  return graph.take(x, graph.add(graph.mul(graph.iota(count, 0), double(step)), start), axis);
-}
-
 Results importSlice(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   checkBounds(graph, node, rankOf(x));
@@ -98,27 +93,11 @@ Results importSlice(GraphBuilder &graph, Node &node) {
     graph.require({first, count, length - first - count},
                   "axis " + Twine(axis) + " has extent {0}, and so no {1} elements from {2} on",
                   {length, count, first});
+    // A gather checks a start that is data.
     x = start.known ? graph.sliceAxis(x, axis, first, count)
-                    : takeRun(graph, x, axis, start.value, count);
+                    : graph.take(x, graph.add(graph.iota(count, 0), start.value), axis);
   }
   return x;
-}
-
-/// Python's `[start:end:step]`, where a bound is data.
-Value sliceByData(GraphBuilder &graph, Value x, int64_t axis, Value start, Value end,
-                  int64_t step) {
-  Expr length = graph.extent(x, axis);
-  auto resolve = [&](Value bound) {
-    bound = graph.select(graph.map(Lt, {bound, 0}), graph.add(bound, graph.dim(length)), bound);
-    bound = graph.map(Max, {bound, step > 0 ? 0.0 : -1.0});
-    return graph.map(Min, {bound, graph.dim(step > 0 ? length : length - 1)});
-  };
-  start = resolve(start);
-  Value distance = graph.sub(resolve(end), start);
-  Value count =
-      graph.div(graph.add(distance, double(step > 0 ? step - 1 : step + 1)), double(step));
-  return takeRun(graph, x, axis, start, graph.size(graph.map(Max, {count, 0}), length, "sliced"),
-                 step);
 }
 
 /// Each entry of the lists is one item of a NumPy subscript, and each mask has a bit for it.
@@ -166,8 +145,9 @@ Results importStridedSlice(GraphBuilder &graph, Node &node) {
       set(end, *start.known + *end.known);
     else if (options.offset())
       std::tie(end.value, end.known) = std::pair(graph.add(start.value, end.value), std::nullopt);
-    x = start.known && end.known ? sliceBetween(graph, x, axis, *start.known, *end.known, step)
-                                 : sliceByData(graph, x, axis, start.value, end.value, step);
+    x = start.known && end.known
+            ? sliceBetween(graph, x, axis, *start.known, *end.known, step)
+            : sliceBetweenValues(graph, x, axis, start.value, end.value, step, start.known);
     ++axis;
   }
   return x;
