@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MAX_COUNT = 32, BAD_FILE = 100 };
+enum { MAX_COUNT = 64, BAD_FILE = 100 };
 
 static tenon_context *context;
 

@@ -112,6 +112,15 @@ Value DotInstructions::multiplyBytePairs(Value a, Value b) {
   return call(getName, builder.getI16Type(), {left, right});
 }
 
+Value DotInstructions::pin(Value x) {
+  if (getBitCount(x) > 8 * int64_t(target.integerVectorBytes))
+    return x;
+  return mlir::LLVM::InlineAsmOp::create(
+             builder, x.getType(), x, "", "=v,0", /*has_side_effects=*/true,
+             /*is_align_stack=*/false, mlir::LLVM::TailCallKind::None, nullptr, nullptr)
+      .getResult(0);
+}
+
 Value DotInstructions::addHalves(Value x) {
   Lanes halves{&builder, &target, reinterpret(x, builder.getI16Type())};
   return multiplyPairs(halves.value, halves.splatInteger(1).value);

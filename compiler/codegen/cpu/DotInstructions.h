@@ -29,6 +29,8 @@ public:
 
   /// The sum of each lane's two i16.
   Value addHalves(Value x);
+  /// `x`, computed before anything that is loaded after this point.
+  Value pin(Value x);
   /// The same bits as a vector of another element type.
   Value reinterpret(Value vector, mlir::Type element);
   /// The first or second bf16 of each lane, as f32.

@@ -119,11 +119,14 @@ Value ProductEmitter::multiplyAdd(Value left, Value right, Value sum) {
   case Bf16Dots:
     return instructions.addBf16Products(sum, left, right);
   case Pairs:
-  case SplitBytes:
     return arith::AddIOp::create(builder, sum, instructions.multiplyPairs(left, right));
+  // These take more registers, and would spill if LLVM regrouped them.
+  case SplitBytes:
+    return instructions.pin(
+        arith::AddIOp::create(builder, sum, instructions.multiplyPairs(left, right)));
   case BytePairs:
-    return arith::AddIOp::create(
-        builder, sum, instructions.addHalves(instructions.multiplyBytePairs(left, right)));
+    return instructions.pin(arith::AddIOp::create(
+        builder, sum, instructions.addHalves(instructions.multiplyBytePairs(left, right))));
   }
   llvm_unreachable("every form has a case");
 }

@@ -97,6 +97,8 @@ void ShortSumEmitter::emitRun(const Factors &factors) {
         row = products.loadRow(factors, position / width, shift);
       sum = arith::AddIOp::create(builder, sum,
                                   instructions.multiplyBytePairs(row, vectors[position % width]));
+      // LLVM would regroup the additions of a whole run, and then spill.
+      sum = instructions.pin(sum);
     }
   }
   for (auto [position, sum] : llvm::enumerate(sums)) {
@@ -158,7 +160,8 @@ Values ShortSumEmitter::addSpilledSteps(const Factors &factors, ValueRange sums)
     Expr begin = readTable(slot, layout.getStartsOffset(), getPanel(first));
     Expr limit = readTable(slot, layout.getStartsOffset(), getPanel(first) + 1);
     auto emitStep = [&](ValueRange carried) {
-      Shape index = reshapeIndex(readTable(slot, layout.getStepsOffset(), number), Expr(steps), extents);
+      Shape index =
+          reshapeIndex(readTable(slot, layout.getStepsOffset(), number), Expr(steps), extents);
       Substitution shift;
       for (auto [loop, coordinate] : llvm::zip(factors.depth, index))
         shift[loop.id] = coordinate;

@@ -33,8 +33,7 @@ std::array<int64_t, 3> getMatrixSizes(Operation *op, const HostTensor &weights) 
 Value ByteOperands::flip(Value bytes) {
   if (Value known = flipped.lookup(bytes))
     return known;
-  mlir::OpBuilder::InsertionGuard guard(graph.getOpBuilder());
-  graph.getOpBuilder().setInsertionPointAfterValue(bytes);
+  BesideProducer beside(graph, bytes);
   auto toggle = [&](Value x) {
     bool isSigned = elementTypeOf(x) == I8;
     return graph.cast(graph.map(Xor, {x, isSigned ? -128.0 : 128.0}), isSigned ? U8 : I8);
@@ -65,6 +64,7 @@ std::optional<ByteOperand> ByteOperands::find(Operation *op, unsigned position,
       return std::nullopt;
   }
   if (type == I16) {
+    BesideProducer beside(graph, bytes);
     bytes = graph.cast(bytes, I16);
   } else if (type && type != own) {
     bytes = flip(bytes);

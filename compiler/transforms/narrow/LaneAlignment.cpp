@@ -52,7 +52,7 @@ bool tryWideningWindow(GraphBuilder &graph, ConvOp conv, int64_t laneDepth) {
   if (!width || !channels || conv.getDilations().back() != 1 || !isInteger(elementTypeOf(input)))
     return false;
   auto wider = int64_t(llvm::alignTo(*width, laneDepth / std::gcd(laneDepth, *channels)));
-  if (wider * *channels >= *width * int64_t(llvm::alignTo(*channels, laneDepth)))
+  if (wider * *channels > *width * int64_t(llvm::alignTo(*channels, laneDepth)))
     return false;
 
   auto mergeWithNext = [&](Value x, int64_t axis) {

@@ -14,6 +14,22 @@ Value getMapInput(Value value, Function function, unsigned position = 0);
 /// The number that every element of a view of one constant element is.
 std::optional<double> getNumber(Value value);
 
+/// Until it ends, builds ops as part of the node that makes `value`, whose kernel they will join.
+class BesideProducer {
+public:
+  BesideProducer(GraphBuilder &graph, Value value)
+      : graph(graph), guard(graph.getOpBuilder()), previous(graph.getLocation()) {
+    graph.getOpBuilder().setInsertionPointAfterValue(value);
+    graph.setLocation(value.getLoc());
+  }
+  ~BesideProducer() { graph.setLocation(previous); }
+
+private:
+  GraphBuilder &graph;
+  mlir::OpBuilder::InsertionGuard guard;
+  Location previous;
+};
+
 /// A tensor, and the views and pads with 0 that are applied to it.
 class Moves {
 public:

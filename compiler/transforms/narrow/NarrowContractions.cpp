@@ -28,8 +28,8 @@ namespace {
 using enum Function;
 using enum ElementType;
 
-/// CPUs that have no use for spilled steps still have to do them.
-constexpr double maxSpilledAlone = 0.5, maxSpilledBesideDots = 0.125;
+/// Spilled steps make the weights larger, and CPUs that have no use for them still have to do them.
+constexpr double maxSpilledAlone = 0.25, maxSpilledBesideDots = 0.125;
 
 class Narrower {
 public:
@@ -179,8 +179,11 @@ private:
     bool hasPairs = options.bf16Dots && canAlignToLanes(op, 2);
     // Without an instruction for pairs, it is quicker to read rounded values that are f32 already.
     Moves moves(op->getOperand(0));
-    Value rounded = graph.cast(moves.getSource(), BF16);
-    Value lhs = moves.apply(graph, hasPairs ? rounded : graph.cast(rounded, F32));
+    auto round = [&](Value x) {
+      BesideProducer beside(graph, x);
+      return graph.convert(graph.cast(x, BF16), hasPairs ? BF16 : F32);
+    };
+    Value lhs = moves.apply(graph, round(moves.getSource()));
     Value rhs = graph.broadcast(graph.constant(*weights), shapeOf(op->getOperand(1)));
     Operation *narrow = cloneContraction(graph, op, lhs, rhs, F32, shapeOf(result));
     result.replaceAllUsesWith(narrow->getResult(0));

@@ -18,9 +18,9 @@ constexpr int64_t maxRuns = 320;
 /// The estimate looks at about this many steps.
 constexpr int64_t sampledSteps = 4096;
 
-// Costs count multiplications of vectors. Sums in 32 bits take two for each step, and a little
-// more to widen the weights. A spilled step takes two as well, and has to be looked up.
-constexpr double wideStepCost = 2.15, spilledStepCost = 2.6;
+// Costs are vector instructions for one vector's step, with its share of the broadcasts. Pairs of
+// i16 take two rounds and widen the weights. A spilled step also has to be looked up.
+constexpr double wideStepCost = 5.3, shortStepCost = 2.5, spilledStepCost = 4.5;
 
 struct SpilledStep {
   int32_t position;
@@ -102,8 +102,10 @@ std::optional<int64_t> chooseRun(const HostTensor &weights, int64_t laneSteps, d
     std::vector<SpilledStep> spilled;
     spillPanel(copy, run, spilled);
     double share = double(spilled.size()) / double(sample.size());
-    // Each run ends with one multiplication that widens its sums.
-    if (double cost = 1 + 1 / double(run) + share * spilledStepCost;
+    // A run ends by widening its sums and adding them to those in memory. Single steps keep theirs
+    // in registers, but wait for the multipliers.
+    if (double cost =
+            shortStepCost + (run == 1 ? 1.4 : 2.2 / double(run)) + share * spilledStepCost;
         cost < bestCost && share <= maxSpilled)
       std::tie(best, bestCost) = std::pair(run, cost);
   }

@@ -6,6 +6,7 @@ add_executable(tenon-random-graphs
   GuardedCall.cpp
   MapBounds.cpp
   Operands.cpp
+  Quantized.cpp
   RandomGraphs.cpp
   RandomOps.cpp RandomSizes.cpp
   Runs.cpp

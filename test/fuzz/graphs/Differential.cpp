@@ -231,7 +231,8 @@ std::vector<Configuration> getConfigurations() {
   std::vector<Configuration> all = {
       {"native", {.cpus = {"native"}, .verify = true}},
       // The loops and tiles that AVX-512 gets, which LLVM splits to fit this machine's registers.
-      {"wide", {.cpus = {"native"}, .verify = true, .vectorBytes = 64}}};
+      {"wide", {.cpus = {"native"}, .verify = true, .vectorBytes = 64}},
+      {"dots", {.cpus = {"native"}, .verify = true, .vectorBytes = 64, .emulatesDots = true}}};
   if (isX86)
     all.push_back({"baseline", {.cpus = {"x86-64"}, .verify = true}});
   if (isX86 && llvm::sys::getHostCPUFeatures().lookup("avx2"))

@@ -74,6 +74,13 @@ private:
   Value toFloat(Value value);
   Value toNumber(Value value);
 
+  //===--- Quantized.cpp: operands of contractions that come from bytes ---===//
+
+  /// `type` is i32 or f32.
+  Value fromBytes(Value bytes, ElementType type);
+  Value quantized(Value x);
+  Value quantizedOperand(ElementType type, ShapeRef shape);
+
   //===--- RandomOps.cpp: one function for each family ---===//
 
   Value map(Value x), cast(Value x), reshape(Value x), transpose(Value x), slice(Value x);

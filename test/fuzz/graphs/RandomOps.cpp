@@ -232,7 +232,8 @@ Value Generator::epilogue(Value x) {
 Value Generator::matmul(Value x) {
   if (rankOf(x) == 0)
     return nullptr;
-  x = toNumber(x);
+  bool isQuantized = random.percent(30);
+  x = isQuantized ? quantized(x) : toNumber(x);
   ShapeRef shape = shapeOf(x);
   bool isLeft = rankOf(x) < 2 || random.percent(75);
   Expr depth = shape[shape.size() - (isLeft ? 1 : 2)];
@@ -243,7 +244,9 @@ Value Generator::matmul(Value x) {
   Expr length = pickExtent(std::min(getRoom(kept), 4 * getRoom(product(other) * depth)));
   other.append(isLeft ? Shape{depth, length} : Shape{length, depth});
   ElementType type = mix(elementTypeOf(x));
-  Value y = random.percent(35) && getRoom(other) > 0 ? constant(type, other) : operand(type, other);
+  Value y = isQuantized                                ? quantizedOperand(elementTypeOf(x), other)
+            : random.percent(35) && getRoom(other) > 0 ? constant(type, other)
+                                                       : operand(type, other);
   return epilogue(isLeft ? graph.matmul(x, y) : graph.matmul(y, x));
 }
 
@@ -251,6 +254,9 @@ Value Generator::conv(Value x) {
   if (rankOf(x) < 2 || rankOf(x) > 5)
     return nullptr;
   x = toNumber(rankOf(x) == 2 ? graph.unsqueeze(x, 0) : x);
+  bool isQuantized = random.percent(30);
+  if (isQuantized)
+    x = quantized(x);
   // Importers put the channels last and back again.
   bool isChannelsFirst = random.percent(35);
   if (isChannelsFirst)
@@ -275,7 +281,9 @@ Value Generator::conv(Value x) {
   int64_t room = std::min(getRoom(shapeOf(x).drop_back()), 4 * getRoom(filter)) / groups;
   filter.push_back(groups * (filter.back() == 1 && random.percent(60) ? 1 : pickExtent(room)));
   ElementType type = elementTypeOf(x);
-  Value weights = random.percent(65) ? constant(mix(type), filter) : operand(type, filter);
+  Value weights = isQuantized          ? quantizedOperand(type, filter)
+                  : random.percent(65) ? constant(mix(type), filter)
+                                       : operand(type, filter);
   Value y = epilogue(graph.conv(graph.pad(x, graph.scalar(type, 0), low, high), weights, strides,
                                 dilations, groups));
   return isChannelsFirst ? graph.moveAxis(y, -1, 1) : y;

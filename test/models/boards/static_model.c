@@ -11,7 +11,7 @@
 #define MODEL_WORKSPACE_SIZE (128 << 10)
 #endif
 
-enum { MAX_COUNT = 16 };
+enum { MAX_COUNT = 32 };
 
 static char memory[MODEL_CONTEXT_SIZE + MODEL_WORKSPACE_SIZE];
 static int64_t tensors[ROOM / 8 + MAX_COUNT];
