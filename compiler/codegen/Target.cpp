@@ -88,9 +88,11 @@ void describeVectors(Target &target) {
     // Without a vector unit, each vector takes four of the 32 scalar registers.
     target.vectorRegisters = has("zve32f") ? 32 : 8;
     target.vectorBytes = has("zvl512b") ? 64 : has("zvl256b") ? 32 : 16;
+    target.integerRegisters = has("zve32x") ? 0 : 28;
     target.hasFma = has("d");
   } else if (triple.isARM() || triple.isThumb()) {
     target.vectorRegisters = has("neon") ? 16 : 8;
+    target.integerRegisters = has("neon") || has("mve") ? 0 : has("thumb2") ? 14 : 8;
     target.hasFma = has("vfp4d16sp");
   } else if (has("vsx") || has("lsx")) {
     target.vectorRegisters = 32;

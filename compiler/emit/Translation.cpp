@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/UB/IR/UBOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/Dialect/Vector/Transforms/LoweringPatterns.h"
 #include "mlir/Dialect/Vector/Transforms/VectorRewritePatterns.h"
 #include "mlir/IR/Verifier.h"
@@ -50,6 +51,27 @@ struct LibraryCall : ConversionPattern {
     return success();
   }
 };
+
+/// Indices are i64, which takes two registers on a 32-bit target. LLVM narrows addresses, but not
+/// the counters of loops.
+void narrowCounters(ModuleOp kernels) {
+  kernels.walk([](scf::ForOp loop) {
+    Value counter = loop.getInductionVar();
+    auto operands = loop->getOpOperands().take_front(loop.getNumControlOperands());
+    // With a bit to spare, so that the last step does not overflow either.
+    if (!counter.getType().isInteger(64) || !llvm::all_of(operands, [](OpOperand &operand) {
+          return llvm::isInt<31>(getConstantIntValue(operand.get()).value_or(INT64_MAX));
+        }))
+      return;
+    ImplicitLocOpBuilder builder(loop.getLoc(), loop);
+    for (OpOperand &operand : operands)
+      operand.set(arith::TruncIOp::create(builder, builder.getI32Type(), operand.get()));
+    counter.setType(builder.getI32Type());
+    builder.setInsertionPointToStart(loop.getBody());
+    auto wide = arith::ExtSIOp::create(builder, builder.getI64Type(), counter);
+    counter.replaceAllUsesExcept(wide, wide);
+  });
+}
 
 /// A step of its own, because the patterns for scf.while need a driver that can roll back, and the
 /// conversion of everything else is quicker without one.
@@ -124,6 +146,8 @@ translateKernels(ModuleOp kernels, const llvm::Triple &triple, llvm::LLVMContext
     return success();
   });
 
+  if (triple.isArch32Bit())
+    narrowCounters(kernels);
   // One function at a time, since the verifier would spread a module over other threads.
   bool valid = llvm::all_of(kernels.getOps(), [](Operation &op) { return succeeded(verify(&op)); });
   if (valid && succeeded(convertToBranches(kernels)) && succeeded(convertToLlvmDialect(kernels)))

@@ -48,6 +48,12 @@ void ProductEmitter::describe(MatrixSizes &sizes) const {
   // One for the left-hand side, one for a product that is not added at once, and more for a mask
   // and the halves that wait their turn.
   sizes.spareRegisters = 1 + !isFused + (isSplit ? 2 : 0);
+  // Each lane is then a general register, and so is each row's address.
+  if (target.integerRegisters && !isFloat(sumType)) {
+    constexpr unsigned forFactorsAndLoop = 8;
+    sizes.maxRows = std::max((target.integerRegisters - forFactorsAndLoop) / (lanes + 1), 1U);
+    sizes.maxVectors = 1;
+  }
   // The offsets of short sums take room on the stack for each vector.
   if (form == BytePairs)
     sizes.maxVectors = 2;
