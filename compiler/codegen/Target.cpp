@@ -117,6 +117,18 @@ StringRef getArmFloatPolicy(const Triple &triple) {
   return triple.isHardFloatABI() ? "+vfp4d16sp" : "-fpregs,+soft-float";
 }
 
+/// Refuses to pass arguments in a unit that no core of the architecture has.
+llvm::Error checkFloatAbi(const Target &target) {
+  using llvm::ARM::ArchKind;
+  if (!isArm32(target.triple) || !target.triple.isHardFloatABI() ||
+      !llvm::is_contained({ArchKind::ARMV6M, ArchKind::ARMV7M, ArchKind::ARMV8MBaseline},
+                          llvm::ARM::parseArch(target.triple.getArchName())))
+    return llvm::Error::success();
+  return llvm::createStringError(
+      target.triple.getArchName() +
+      " has no floating-point unit; use a target that ends in eabi, not eabihf");
+}
+
 Target makeTarget(StringRef name, const Triple &triple, StringRef cpu, StringRef tuneCpu,
                   StringRef features) {
   Target target{
@@ -299,6 +311,8 @@ llvm::Expected<std::vector<Target>> getTargets(StringRef tripleName,
     add(*target);
   }
 
+  if (llvm::Error error = checkFloatAbi(targets.front()))
+    return error;
   if (targets.size() > 1 && triple.getArch() != Triple::x86_64)
     return llvm::createStringError("the runtime chooses among CPUs only on x86-64; name one for " +
                                    triple.str());

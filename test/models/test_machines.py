@@ -101,3 +101,18 @@ def test_a_matmul_uses_the_machine_s_best_unit(name, wanted, unwanted, tmp_path)
     assembly = tenon("compile", graph, *MACHINES[name].flags, "--emit", "asm").stdout
     assert re.search(wanted, assembly)
     assert not re.search(unwanted, assembly)
+
+
+@pytest.mark.parametrize(
+    ("target", "cpu", "message"),
+    [
+        ("arm-none-eabihf", "cortex-m3", "thumbv7m has no floating-point unit"),
+        ("thumbv6m-none-eabihf", "portable", "use a target that ends in eabi"),
+        ("riscv64-linux-gnu", "baseline+vectors", '"vectors" is not a feature'),
+        ("riscv64-linux-gnu", "baseline+32bit", '"32bit" is not a feature'),
+    ],
+)
+def test_a_cpu_that_cannot_exist_is_refused(target, cpu, message, tmp_path):
+    flags = ["--target", target, "--cpu", cpu, "-o", tmp_path / "model.o"]
+    source = save(make_convolutional()[0], tmp_path)
+    assert message in tenon("compile", source, *flags, status=2).stderr
