@@ -11,6 +11,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   Rewriting.cpp
   Views.cpp
   cpu/Bands.cpp
+  cpu/CachedKeys.cpp
   cpu/Winograd.cpp
   fusion/Epilogues.cpp
   fusion/Fuse.cpp

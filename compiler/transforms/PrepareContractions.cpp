@@ -8,6 +8,7 @@
 #include "compiler/transforms/Contractions.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/cpu/CachedKeys.h"
 
 #include <map>
 
@@ -38,6 +39,7 @@ public:
       : function(function), builder(function), graph(builder, function.getLoc()) {}
 
   void run() {
+    branchOnSingleQueries(function);
     eraseDeadOps(function.front());
     cutLongViewChains(function);
     SmallVector<Operation *> contractions;

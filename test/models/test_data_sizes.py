@@ -57,11 +57,12 @@ def test_nonzero_and_what_follows_it(tmp_path, flags):
 
 
 # As torchvision exports it: threshold, the best few, suppression by class, and the top of those.
-DETECTOR = """(float[n, 4] boxes, float[n, 5] logits) => (float[] found, float[] odds, int64[] labels)
+DETECTOR = """(float[n, 4] boxes, float[n, 5] logits)
+  => (float[] found, float[] odds, int64[] labels)
   <float least = {0.3}, int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2},
    int64[1] candidates = {200}, int64[1] detections = {20}, int64[1] all = {9223372036854775807},
    float[1] overlap = {0.4}, int64[2] both = {0, 1}, float apart = {3}, int64 zero_0d = {0},
-   int64 one_0d = {1}, int64[2] no_boxes = {0, 4}> {
+   int64 one_0d = {1}> {
     scores = Softmax(logits)
     mask = Greater(scores, least)
     where = NonZero(mask)
@@ -77,7 +78,9 @@ DETECTOR = """(float[n, 4] boxes, float[n, 5] logits) => (float[] found, float[]
     size = Size(chosen)
     is_empty = Equal(size, zero_0d)
     keep = If<
-      then_branch = none () => (int64[] nothing) { nothing = ConstantOfShape<value = int64[1] {0}>(zero) },
+      then_branch = none () => (int64[] nothing) {
+        nothing = ConstantOfShape<value = int64[1] {0}>(zero)
+      },
       else_branch = some () => (int64[] kept) {
         class_floats = Cast<to = 1>(classes)
         offsets = Mul(class_floats, apart)
@@ -234,6 +237,29 @@ def test_loop_that_ends_by_its_condition(tmp_path, trips):
     )
     calls = [(np.int64(start), np.int64(most)) for most in (0, 7, 2**62) for start in (1, 27, 6)]
     compare(text, calls, tmp_path)
+
+
+def test_gradient_of_a_loop_that_ends_early(tmp_path):
+    model = parse("""(float[3] x) => (float[] y)
+      <int64 most = {9}, bool yes = {1}, float bar = {20}> {
+        y = Loop<body = step (int64 i, bool c, float[] value) => (bool again, float[] next) {
+            next = Mul(value, x)
+            largest = ReduceMax<keepdims = 0>(next)
+            again = Less(largest, bar)
+        }>(most, yes, x)
+    }""")
+    x = np.float32([3, 2, -1])
+    assert_same(run_model(save(model, tmp_path), [x], tmp_path, "--grad", "x"), [x**3])
+    assert_same([np.load(tmp_path / "outputs/grad_0.npy")], [3 * x**2])
+
+
+def test_bits_of_complex_numbers(tmp_path):
+    text = """(complex64[n] z) => (double[] bits, complex64[] again) {
+        bits = BitCast<to = 11>(z)
+        again = BitCast<to = 14>(bits)
+    }"""
+    z = normal(5, 2).view(np.complex64).ravel()
+    assert_same(run(parse(text, opset=26), [z], tmp_path), [z.view(np.float64), z])
 
 
 def test_slice_that_grows_with_the_iteration(tmp_path):

@@ -100,10 +100,11 @@ def test_a_call_that_fails_late_changes_no_state(tmp_path):
         stream.check_states()
 
 
-ATTENTION = f"""(int64[b, new] tokens, float[b, 2, past, 16] past_key, float[b, 2, past, 16] past_value,
-                float[b, total] mask) => (float[] y, float[] present_key, float[] present_value)
+ATTENTION = f"""(int64[b, new] tokens, float[b, 2, past, 16] past_key,
+                 float[b, 2, past, 16] past_value, float[b, total] mask)
+  => (float[] y, float[] present_key, float[] present_value)
   <float[9, 32] table = {{{numbers(9, 32)}}}, int64[4] heads = {{0, 0, 2, 16}},
-   int64[2] middle = {{1, 2}}> {{
+   int64[2] middle = {{1, 2}}, float scale = {{0.3}}> {{
     x = Gather(table, tokens)
     split = Reshape(x, heads)
     query = Transpose<perm = [0, 2, 1, 3]>(split)
@@ -112,7 +113,8 @@ ATTENTION = f"""(int64[b, new] tokens, float[b, 2, past, 16] past_key, float[b, 
     present_key = Concat<axis = 2>(past_key, key)
     present_value = Concat<axis = 2>(past_value, value)
     keys = Transpose<perm = [0, 1, 3, 2]>(present_key)
-    scores = MatMul(query, keys)
+    scaled = Mul(keys, scale)
+    scores = MatMul(query, scaled)
     bias = Unsqueeze(mask, middle)
     masked = Add(scores, bias)
     odds = Softmax(masked)
@@ -160,14 +162,20 @@ def test_cache_that_grows(tmp_path, flags):
         compiled.reset()
 
 
-def test_a_step_writes_only_the_new_rows_of_a_cache(tmp_path):
+@pytest.mark.parametrize("fixed", [["--dim", "new=1"], []], ids=["fixed", "dynamic"])
+def test_a_step_of_one_token_copies_nothing_of_the_cache(tmp_path, fixed):
     model = save(parse(ATTENTION), tmp_path)
-    flags = [*CACHE_FLAGS, "--dim", "new=1", "--dim", "b=1"]
-    assert describe_states(model, *flags) == {"past_key": True, "past_value": True}
-    steps = json.loads(tenon("inspect", model, "--json", *flags).stdout)["steps"]
-    assert [
-        step["shape"] for step in steps if "past" in step["shape"] and "16" in step["shape"]
-    ] == []
+    assert describe_states(model, *CACHE_FLAGS, *fixed) == {"past_key": True, "past_value": True}
+    inputs = []
+    for name, array in {"tokens": np.int64([[3]]), "mask": normal(1, 40)}.items():
+        np.save(tmp_path / f"{name}.npy", array)
+        inputs += ["--input", tmp_path / f"{name}.npy"]
+    flags = [*CACHE_FLAGS, *fixed, *inputs, "--profile", "--json", "--iterations", 1]
+    steps = json.loads(tenon("bench", model, *flags).stdout)["profile"]
+    # Only the two products touch as many bytes as the keys or the values have.
+    heavy = [step["ops"] for step in steps if step["bytes"] >= 2 * 40 * 16 * 4]
+    assert len(heavy) == 2
+    assert all("matmul" in ops for ops in heavy)
 
 
 def test_window_that_slides_and_growth_that_depends_on_data(tmp_path):

@@ -4,6 +4,7 @@
 // most 1.5 ULP; merged constants and scaled weights round once in a new place instead of the old.
 // So the rules leave alone f16 and bf16, constants extreme enough to overflow or to absorb their
 // operand, and results that go on to be rounded or compared, where the last bit can matter.
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/simplify/Rules.h"
 
@@ -183,11 +184,23 @@ Value scaleWeights(MapOp map, GraphBuilder &builder) {
       ->getResult(0);
 }
 
+/// Attention scales its keys. Those of a cache would all be scaled anew in every call.
+Value scaleQueries(MatMulOp matmul, GraphBuilder &builder) {
+  MapOp scaled = matchMap(matmul.getRhs(), Mul);
+  if (!scaled || !stripViews(scaled.getInputs()[0]).getDefiningOp<AppendOp>())
+    return {};
+  std::optional<double> scale = matchNumber(scaled.getInputs()[1]);
+  if (!scale || !isConstantWithin(scaled.getInputs()[1], 1 / maxScale, maxScale) ||
+      !mayRoundDifferently(matmul))
+    return {};
+  return builder.matmul(builder.mul(matmul.getLhs(), *scale), scaled.getInputs()[0]);
+}
+
 } // namespace
 
 void addScalingRules(Rules &rules) {
   rules.add(subtractByAdding, divideByMultiplying, powerAsSquareRoot, mergeSteps,
-            scaleBeforeShifting, scaleWeights);
+            scaleBeforeShifting, scaleWeights, scaleQueries);
 }
 
 } // namespace tenon::simplify

@@ -1,5 +1,5 @@
 // RUN: tenon-opt --split-input-file --verify-diagnostics %s
-// What the verifiers of if and loop refuse.
+// What the verifiers of if, loop and size refuse.
 
 !f = !tenon.tensor<f32[2]>
 
@@ -63,5 +63,39 @@ func.func @main(%x: !f) {
   %r = tenon.loop "t" count [2] () : () -> !f {
     tenon.yield %x : !f
   }
+  return
+}
+
+// -----
+
+!f = !tenon.tensor<f32[2]>
+
+func.func @main(%x: !f) {
+  // expected-error @+1 {{must carry a scalar bool first}}
+  %r = tenon.loop "t" count [] while (%x) : (!f) -> !f {
+  ^bb0(%state: !f):
+    tenon.yield %state : !f
+  }
+  return
+}
+
+// -----
+
+!flag = !tenon.tensor<bool[]>
+
+func.func @main(%x: !flag) {
+  // expected-error @+1 {{needs a count to stack items}}
+  %r:2 = tenon.loop "t" count [] while (%x) : (!flag) -> (!flag, !tenon.tensor<bool[1]>) {
+  ^bb0(%state: !flag):
+    tenon.yield %state, %state : !flag, !flag
+  }
+  return
+}
+
+// -----
+
+func.func @main(%x: !tenon.tensor<i32[]>) {
+  // expected-error @+1 {{needs a scalar i64, not i32[]}}
+  tenon.size "n" = %x limit [4] : !tenon.tensor<i32[]>
   return
 }
