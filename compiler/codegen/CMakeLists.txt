@@ -55,4 +55,5 @@ tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   gpu/Tiles.cpp
   gpu/Tiling.cpp
   gpu/Wgsl.cpp
+  gpu/WgslDoubles.cpp
   gpu/WgslLibrary.cpp)

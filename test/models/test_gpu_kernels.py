@@ -202,6 +202,24 @@ def test_integers_are_exact(dtype, device, tmp_path):
     g.check(device, tmp_path, of_largest=0)
 
 
+def test_doubles_round_as_ieee_754_says(device, tmp_path):
+    g, limits = Graph(), np.finfo(np.float64)
+    edges = [0, 0.5, 1, 1 + limits.eps, 1.5, 2.5, 1 + 2.0**-24, 2.0**52 - 0.5, 2.0**63, 1e-40, 1e39]
+    edges += [limits.smallest_subnormal, limits.tiny * 0.7, limits.tiny, limits.max, np.inf, np.nan]
+    spread = g.random.uniform(1, 2, 40) * 2.0 ** g.random.integers(-60, 60, 40)
+    values = np.concatenate([edges, spread, -np.array(edges), -spread * 0.9])
+    x, y = g.given(values[:, None]), g.given(values)
+    for function in ["add", "mul", "div", "max", "le"]:
+        g.result(function, x, y)
+    for function in ["floor", "ceil", "round"]:
+        g.result(function, y)
+    for to in ["f32", "i64", "u8"]:
+        g.result("cast", y, to=to)
+    for source in [g.floats(50), g.integers(-(2**63), 2**63, 50)]:
+        g.result("cast", source, to="f64")
+    g.check(device, tmp_path, of_largest=0)
+
+
 def test_functions_are_accurate(device, tmp_path):
     g = Graph()
     magnitudes = np.geomspace(1e-12, 80, 300)

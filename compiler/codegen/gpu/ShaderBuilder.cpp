@@ -56,7 +56,8 @@ Shader ShaderBuilder::finish(int64_t threads) {
   function.walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op).Case<FetchOp, LoadOp, StoreOp, RaiseOp>(bind);
     shader.canFault |= isa<FaultOp>(op);
-    shader.usesDoubles |= llvm::is_contained(op->getResultTypes(), getF64Type());
+    shader.usesDoubles |=
+        kernel.device == Device::OpenCl && llvm::is_contained(op->getResultTypes(), getF64Type());
   });
   shader.parameterCount = parameters.size();
   shader.threads = threads;

@@ -40,6 +40,21 @@ constexpr Spelling wideSpellings[] = {
     {"arith.extui", "vec2u(%0, 0u)"},  {"arith.extsi", "extsi64(#0)"},
 };
 
+/// A double is held as its bits. `%N` and `#N` are integers of 64 bits here.
+constexpr Spelling doubleSpellings[] = {
+    {"arith.addf", "add_f64($0, $1)"},       {"arith.subf", "add_f64($0, negate_f64($1))"},
+    {"arith.mulf", "multiply_f64($0, $1)"},  {"arith.divf", "divide_f64($0, $1)"},
+    {"arith.negf", "negate_f64($0)"},        {"math.absf", "abs_f64($0)"},
+    {"math.fma", "add_f64(multiply_f64($0, $1), $2)"},
+    {"math.copysign", "abs_f64($0) | ($1 ^ abs_f64($1))"},
+    {"math.floor", "floor_f64($0)"},         {"math.ceil", "negate_f64(floor_f64(negate_f64($0)))"},
+    {"math.trunc", "trunc_f64($0)"},         {"math.roundeven", "roundeven_f64($0)"},
+    {"arith.extf", "widen_to_f64($0)"},      {"arith.truncf", "narrow_f64($0)"},
+    {"arith.uitofp", "pack_f64(0u, 0i, %0)"}, {"arith.sitofp", "signed_to_f64(#0)"},
+    {"arith.fptoui", "whole_of($0)"},        {"arith.fptosi", "signed_of($0)"},
+    {"arith.bitcast", "$0"},
+};
+
 /// By arith::CmpIPredicate.
 constexpr StringRef wideComparisons[] = {
     "all($0 == $1)", "any($0 != $1)",
@@ -51,7 +66,10 @@ constexpr StringRef wideComparisons[] = {
 constexpr int64_t wordBytes = 4;
 
 StringRef getTypeName(mlir::Type type) {
-  return type.isF32() ? "f32" : type.isInteger(1) ? "bool" : type.isInteger(64) ? "vec2u" : "u32";
+  return type.isF32()                         ? "f32"
+         : type.isInteger(1)                  ? "bool"
+         : type.getIntOrFloatBitWidth() == 64 ? "vec2u"
+                                              : "u32";
 }
 
 class WgslPrinter : public Printer {
@@ -215,7 +233,7 @@ class WgslPrinter : public Printer {
     uint64_t value = bits.getZExtValue();
     if (type.isInteger(1))
       return value ? "true" : "false";
-    if (type.isInteger(64))
+    if (bits.getBitWidth() == 64)
       return llvm::formatv("vec2u({0}u, {1}u)", uint32_t(value), value >> 32);
     if (type.isInteger())
       return llvm::utostr(value) + "u";
@@ -258,7 +276,36 @@ class WgslPrinter : public Printer {
     return expand((op->getName().stripDialect() + operands).str(), op);
   }
 
+  std::optional<std::string> spellDouble(Operation *op) {
+    Value first = op->getOperand(0), result = op->getResult(0);
+    if (auto test = dyn_cast<arith::CmpFOp>(op)) {
+      using enum arith::CmpFPredicate;
+      return expand(test.getPredicate() == OEQ   ? "equal_f64($0, $1)"
+                    : test.getPredicate() == UNE ? "!equal_f64($0, $1)"
+                    : test.getPredicate() == OLT ? "less_f64($0, $1)"
+                                                 : "less_f64($0, $1) || equal_f64($0, $1)",
+                    op);
+    }
+    std::optional<StringRef> found = find(doubleSpellings, op);
+    if (!found)
+      return std::nullopt;
+    std::string pattern = found->str();
+    if (size_t mark = pattern.find_first_of("%#"); mark != std::string::npos)
+      pattern.replace(mark, 2,
+                      getWidth(first) == 64  ? "$0"
+                      : pattern[mark] == '#' ? "extsi64(#0)"
+                                             : "vec2u(%0, 0u)");
+    return result.getType().isInteger() && getWidth(result) < 64
+               ? expandArithmetic(pattern + ".x", op)
+               : expand(pattern, op);
+  }
+
   std::optional<std::string> spellSpecially(Operation *op) override {
+    auto isDouble = [](mlir::Type type) { return type.isF64(); };
+    if (llvm::any_of(op->getOperandTypes(), isDouble) ||
+        llvm::any_of(op->getResultTypes(), isDouble))
+      if (std::optional<std::string> spelled = spellDouble(op))
+        return spelled;
     if (std::optional<StringRef> pattern = find(spellings, op))
       return expand(*pattern, op);
     if (op->getNumOperands() == 0)

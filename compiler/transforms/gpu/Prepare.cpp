@@ -17,14 +17,35 @@ constexpr int64_t minRows = 3, minColumns = 8, minDepth = 8;
 /// Below this many channels, a copy that interleaves them would not give vectors either.
 constexpr int64_t minInterleavedChannels = 4;
 
-/// Why the device cannot hold `value`, if it cannot.
-std::optional<StringRef> findProblem(Value value, Device device) {
-  if (device != Device::WebGpu)
+/// Whether `op` needs more of f64 than the arithmetic that WGSL's shaders do in integers.
+bool needsNativeDoubles(Operation *op) {
+  using enum Function;
+  constexpr Function emulated[] = {Cast,  BitCast, Neg, Abs, Sign, Floor, Ceil,  Round, Trunc,
+                                   IsNan, IsInf,   Add, Sub, Mul,  Div,   Min,   Max,   CopySign,
+                                   Eq,    Ne,      Lt,  Le,  Gt,   Ge,    Select};
+  auto map = dyn_cast<MapOp>(op);
+  return (isNormalization(op) || (map && !llvm::is_contained(emulated, map.getFunction()))) &&
+         elementTypeOf(op->getResult(0)) == ElementType::F64;
+}
+
+bool isTooLargeToIndex(Value value) {
+  return !value.getDefiningOp<BroadcastOp>() &&
+         typeOf(value).getElementCount().getConstant().value_or(0) > maxNarrowCount;
+}
+
+/// Why the device cannot run `op`, if it cannot.
+std::optional<StringRef> findProblem(Operation *op, Device device) {
+  if (auto map = dyn_cast<MapOp>(op);
+      map && map.getFunction() == Function::MulFixed && getByteSize(elementTypeOf(map)) == 8)
+    return "OpenCL and WebGPU have no 128-bit products; use --device cpu";
+  // A constant is better blamed on the node that uses it.
+  if (device != Device::WebGpu || isa<ConstantOp>(op))
     return std::nullopt;
-  if (elementTypeOf(value) == ElementType::F64)
-    return "WebGPU has no f64; convert the model to f32, or use --device opencl";
-  if (!value.getDefiningOp<BroadcastOp>() &&
-      typeOf(value).getElementCount().getConstant().value_or(0) > maxNarrowCount)
+  if (needsNativeDoubles(op))
+    return "WebGPU has no f64 beyond plain arithmetic; convert the model to f32, or use --device "
+           "opencl";
+  if (llvm::any_of(op->getOperands(), isTooLargeToIndex) ||
+      llvm::any_of(op->getResults(), isTooLargeToIndex))
     return "WebGPU cannot index a tensor of about 2^31 elements or more; split it, or use "
            "--device opencl";
   return std::nullopt;
@@ -32,18 +53,9 @@ std::optional<StringRef> findProblem(Value value, Device device) {
 
 LogicalResult checkSupport(FuncOp function) {
   Device device = getDevice(function);
-  for (Operation *op : listOps(function)) {
-    // A constant is better blamed on the node that uses it.
-    if (isa<ConstantOp>(op))
-      continue;
-    for (ValueRange values : {ValueRange(op->getOperands()), ValueRange(op->getResults())})
-      for (Value value : values)
-        if (std::optional<StringRef> problem = findProblem(value, device))
-          return mlir::emitError(op->getLoc(), *problem);
-    if (auto map = dyn_cast<MapOp>(op);
-        map && map.getFunction() == Function::MulFixed && getByteSize(elementTypeOf(map)) == 8)
-      return mlir::emitError(op->getLoc(), "a GPU has no 128-bit products; use --device cpu");
-  }
+  for (Operation *op : listOps(function))
+    if (std::optional<StringRef> problem = findProblem(op, device))
+      return mlir::emitError(op->getLoc(), *problem);
   return success();
 }
 
