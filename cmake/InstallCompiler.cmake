@@ -28,7 +28,7 @@ if(PROJECT_IS_TOP_LEVEL)
 the compiler, the runtime's libraries and sources, and files for CMake and
 pkg-config.")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-  # dpkg-shlibdeps overlooks libLLVM, which it reaches through a link in another package.
+  # dpkg-shlibdeps may overlook libLLVM, which it can reach through a link in another package.
   set(CPACK_DEBIAN_PACKAGE_DEPENDS "libllvm${LLVM_VERSION_MAJOR}, lld-${LLVM_VERSION_MAJOR}")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake (>= 3.25), pkg-config")
   install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/tenon RENAME copyright)
