@@ -1,12 +1,13 @@
 # Picks a C++ compiler where whoever started the build had no reason to name one.
 
-# The options that say which machine to compile for hold for both languages.
+# The options that choose a machine or a sanitizer hold for both languages.
 if(CMAKE_C_COMPILER_LOADED AND NOT CMAKE_CXX_COMPILER_LOADED)
   if(CMAKE_C_COMPILER_TARGET AND NOT CMAKE_CXX_COMPILER_TARGET)
     set(CMAKE_CXX_COMPILER_TARGET ${CMAKE_C_COMPILER_TARGET})
   endif()
   if(NOT CMAKE_CXX_FLAGS_INIT)
-    string(REGEX MATCHALL " (-m|--target=|--sysroot=|-?-specs=)[^ ]+" options " ${CMAKE_C_FLAGS}")
+    string(REGEX MATCHALL " (-m|-fsanitize|--target=|--sysroot=|-?-specs=)[^ ]+" options
+      " ${CMAKE_C_FLAGS}")
     list(JOIN options "" CMAKE_CXX_FLAGS_INIT)
   endif()
 endif()

@@ -2,6 +2,8 @@
 // bfloat16. Every other library's come through DLPack.
 #include "runtime/python/Arrays.h"
 
+#include "runtime/python/Dlpack.h"
+
 #include "tenon/dlpack.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -29,14 +31,6 @@ constexpr ElementType elementTypes[] = {
 static_assert(std::size(elementTypes) == TENON_COMPLEX128 + 1);
 
 constexpr tenon_dtype noType = -1;
-
-/// What a DLManagedTensorVersioned has before its DLTensor. An unversioned one starts with that.
-struct DlpackHeader {
-  static constexpr uint64_t isReadOnly = 1;
-  uint32_t major, minor;
-  void *manager, *deleter;
-  uint64_t flags;
-};
 
 nb::object checked(PyObject *result) {
   if (!result)
@@ -89,8 +83,9 @@ public:
   nb::object borrow(nb::handle value) {
     if (PyArray_Check(value.ptr()))
       return borrowNumpy(nb::borrow(value));
-    if (nb::object exporter = nb::getattr(value, "__dlpack__", nb::none()); !exporter.is_none())
-      return borrowDlpack(exporter);
+    bool isComplex = elementTypes[info.dtype].kind == 'c';
+    if (std::optional<DlpackTensor> exported = exportDlpack(value, isOutput, isComplex))
+      return borrowDlpack(*exported);
     if (isOutput && !PyObject_CheckBuffer(value.ptr()))
       refuse(PyExc_TypeError, nb::str("must be an array, not {}").format(nb::inst_name(value)));
     return borrowNumpy(convert(value));
@@ -137,41 +132,14 @@ private:
     return value;
   }
 
-  nb::object exportCapsule(nb::handle exporter) const {
-    try {
-      nb::tuple version = nb::make_tuple(1, 0);
-      if (isOutput)
-        return exporter(nb::arg("max_version") = version, nb::arg("copy") = false);
-      return exporter(nb::arg("max_version") = version);
-    } catch (const nb::python_error &error) {
-      if (!error.matches(PyExc_TypeError))
-        throw;
-    }
-    return exporter(); // from before DLPack 1.0
-  }
-
-  /// The capsule is never marked as consumed, so it keeps the memory and then releases it. This is
-  /// not left to nanobind, which answers a refusal by trying other ways: one of those takes a
-  /// lazily conjugated torch tensor for the unconjugated one.
-  nb::object borrowDlpack(nb::handle exporter) {
-    nb::object capsule = exportCapsule(exporter);
-    auto open = [&](const char *name) {
-      return PyCapsule_IsValid(capsule.ptr(), name) ? PyCapsule_GetPointer(capsule.ptr(), name)
-                                                    : nullptr;
-    };
-    const void *tensor = nullptr;
-    if (auto *header = static_cast<const DlpackHeader *>(open("dltensor_versioned"))) {
-      tensor = header->major == 1 ? header + 1 : nullptr;
-      if (tensor && isOutput && header->flags & DlpackHeader::isReadOnly)
-        refuse(PyExc_ValueError, "is read-only");
-    } else {
-      tensor = open("dltensor");
-    }
-    if (!tensor)
+  nb::object borrowDlpack(const DlpackTensor &exported) {
+    if (!exported.tensor)
       refuse(PyExc_TypeError, "gave no DLPack tensor of a known version");
-    switch (tenon_tensor_from_dlpack(tensor, &view)) {
+    if (isOutput && exported.isReadOnly)
+      refuse(PyExc_ValueError, "is read-only");
+    switch (tenon_tensor_from_dlpack(exported.tensor, &view)) {
     case TENON_OK:
-      return capsule;
+      return exported.owner;
     case TENON_TYPE_MISMATCH:
       refuse(PyExc_TypeError,
              nb::str("has an element type that Tenon lacks, but must be {}").format(info.text));
@@ -266,6 +234,11 @@ nb::object wrapArray(const tenon_tensor &view, nb::handle owner) {
 
 nb::object copyArray(const tenon_tensor &view) {
   return checked(PyArray_NewCopy(asArray(makeArray(view, 0, {})), NPY_CORDER));
+}
+
+nb::object copyStart(const tenon_tensor &view, const int64_t *shape) {
+  nb::object dense = checked(PyArray_Ravel(asArray(makeArray(view, 0, {})), NPY_CORDER));
+  return copyArray(tenon_tensor_view(PyArray_DATA(asArray(dense)), view.dtype, view.rank, shape));
 }
 
 void raiseStatus(tenon_status status, const char *message) {

@@ -31,6 +31,9 @@ nb::object wrapArray(const tenon_tensor &view, nb::handle owner);
 /// A new NumPy array with the elements of `view`.
 nb::object copyArray(const tenon_tensor &view);
 
+/// A new NumPy array of `shape`, with the first elements of `view` in row-major order.
+nb::object copyStart(const tenon_tensor &view, const int64_t *shape);
+
 /// Raises an exception. `pattern` is that of PyErr_Format.
 template <typename... Arguments>
 [[noreturn]] void raise(PyObject *type, const char *pattern, Arguments... arguments) {

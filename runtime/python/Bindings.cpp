@@ -24,6 +24,7 @@ NB_MODULE(_runtime, module) {
                      return names;
                    })
       .def("describe_function", &Library::describeFunction, "function"_a)
+      .def("describe_states", &Library::describeStates)
       .def("describe_gradient", &Library::describeGradient);
 
   nb::class_<Runner>(module, "Runner")
@@ -31,6 +32,9 @@ NB_MODULE(_runtime, module) {
            "variant"_a, nb::keep_alive<1, 2>())
       .def("__call__", &Runner::call)
       .def_prop_ro("variant", &Runner::getVariant, "The CPU variant that runs.")
+      .def("reset", &Runner::resetStates, "Makes every state as it was at first.")
+      .def("get_state", &Runner::getStates, "Gives a copy of every state, by name.")
+      .def("_set_state", &Runner::setStates, "values"_a)
       .def("_bind", &Runner::bind, "function"_a, "positional"_a, "named"_a)
       .def("_run", &Runner::run, "function"_a, "inputs"_a, "out"_a = nb::none());
 }

@@ -12,6 +12,7 @@ set(package ${PROJECT_BINARY_DIR}/python/tenon)
 nanobind_add_module(tenon_python NB_SUPPRESS_WARNINGS NB_DOMAIN tenon
   Arrays.cpp
   Bindings.cpp
+  Dlpack.cpp
   Library.cpp
   Runner.cpp)
 set_target_properties(tenon_python PROPERTIES OUTPUT_NAME _runtime LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -23,6 +23,14 @@ nb::list toList(std::ranges::range auto items, auto convert) {
   return list;
 }
 
+/// A dynamic extent is None.
+nb::tuple describeTensor(const tenon_tensor_info &info) {
+  nb::list shape = toList(std::span(info.shape, info.rank), [](int64_t extent) {
+    return extent < 0 ? nb::none() : nb::cast(extent);
+  });
+  return nb::make_tuple(info.name, getNumpyType(info.dtype), nb::tuple(shape), info.text);
+}
+
 } // namespace
 
 Library::Library(const nb::bytes &path, const char *symbol, const nb::bytes &weightsPath) {
@@ -59,6 +67,11 @@ nb::tuple Library::describeFunction(int32_t index) const {
   return nb::make_tuple(toList(inputs, describeTensor), toList(outputs, describeTensor));
 }
 
+nb::list Library::describeStates() const {
+  return toList(std::span(module->functions->states, module->functions->state_count),
+                [](const tenon_state &state) { return describeTensor(state.info); });
+}
+
 nb::object Library::describeGradient() const {
   const tenon_gradient *gradient = module->gradient;
   if (!gradient)
@@ -77,13 +90,6 @@ nb::object Library::describeGradient() const {
   std::span sources(gradient->sources, backward.input_count - forward.input_count - 1);
   return nb::make_tuple(parameters, toList(targets, std::identity()),
                         toList(sources, std::identity()));
-}
-
-nb::tuple describeTensor(const tenon_tensor_info &info) {
-  nb::list shape = toList(std::span(info.shape, info.rank), [](int64_t extent) {
-    return extent < 0 ? nb::none() : nb::cast(extent);
-  });
-  return nb::make_tuple(info.name, getNumpyType(info.dtype), nb::tuple(shape), info.text);
 }
 
 } // namespace tenon::python

@@ -21,6 +21,7 @@ public:
 
   /// A function's inputs and its outputs, each as a list of (name, dtype, shape, text).
   nb::tuple describeFunction(int32_t index) const;
+  nb::list describeStates() const;
   /// The parameters' values, and the positions of the gradients' targets and the cotangents'
   /// sources. None without gradients.
   nb::object describeGradient() const;
@@ -30,8 +31,5 @@ private:
   tenon_weights weights = {};
   const tenon_module *module = nullptr;
 };
-
-/// (name, dtype, shape, text). A dynamic extent is None.
-nb::tuple describeTensor(const tenon_tensor_info &info);
 
 } // namespace tenon::python

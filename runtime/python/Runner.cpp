@@ -50,7 +50,11 @@ nb::tuple listOutputs(const tenon_function &function, nb::handle out) {
 
 class Runner::Lease {
 public:
-  explicit Lease(Runner &runner) : runner(runner) {
+  explicit Lease(Runner &runner) : runner(runner), turn(runner.turn, std::defer_lock) {
+    if (runner.library.getModule().functions->state_count && !turn.try_lock()) {
+      nb::gil_scoped_release unlocked; // Whoever has the turn needs the GIL to finish.
+      turn.lock();
+    }
     if (runner.idle.empty()) {
       context = runner.createContext();
     } else {
@@ -68,6 +72,7 @@ public:
 
 private:
   Runner &runner;
+  std::unique_lock<std::mutex> turn;
   Context context;
 };
 
@@ -165,7 +170,55 @@ nb::tuple Runner::run(int32_t index, const nb::tuple &inputs, nb::handle out) {
         tenon_call_function(context.get(), index, views.get(), inputCount, results, outputCount);
   }
   context.check(status);
-  return outputs;
+  if (!function.has_sizes)
+    return outputs;
+
+  nb::list trimmed;
+  for (int32_t output = 0; output < outputCount; ++output) {
+    const tenon_tensor &largest = results[output];
+    int64_t shape[TENON_MAX_RANK];
+    context.check(tenon_context_output_shape(context.get(), output, shape));
+    bool isFull = std::equal(shape, shape + largest.rank, largest.shape);
+    trimmed.append(isFull ? nb::object(outputs[output]) : copyStart(largest, shape));
+  }
+  return nb::tuple(trimmed);
+}
+
+void Runner::resetStates() {
+  Lease context(*this);
+  context.check(tenon_context_reset(context.get()));
+}
+
+nb::dict Runner::getStates() {
+  const tenon_function &model = library.getFunction(TENON_FUNCTION_MODEL);
+  Lease context(*this);
+  nb::dict values;
+  for (int32_t index = 0; index < model.state_count; ++index) {
+    tenon_tensor view;
+    context.check(tenon_context_get_state(context.get(), index, &view));
+    values[model.states[index].info.name] = copyArray(view);
+  }
+  return values;
+}
+
+void Runner::setStates(const nb::dict &values) {
+  const tenon_function &model = library.getFunction(TENON_FUNCTION_MODEL);
+  struct Assignment {
+    int32_t index;
+    tenon_tensor view;
+    nb::object owner;
+  };
+  std::vector<Assignment> assignments;
+  for (int32_t index = 0; index < model.state_count; ++index) {
+    const tenon_tensor_info &info = model.states[index].info;
+    if (!values.contains(info.name))
+      continue;
+    Assignment &next = assignments.emplace_back(Assignment{index, {}, {}});
+    next.owner = borrowArray(values[info.name], info, Access::Read, next.view);
+  }
+  Lease context(*this);
+  for (const Assignment &assignment : assignments)
+    context.check(tenon_context_set_state(context.get(), assignment.index, &assignment.view));
 }
 
 } // namespace tenon::python

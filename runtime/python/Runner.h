@@ -24,6 +24,11 @@ public:
   /// Gives the outputs: `out` itself, or new arrays if that is None.
   nb::tuple run(int32_t function, const nb::tuple &inputs, nb::handle out);
 
+  void resetStates();
+  /// Copies of the states, by name.
+  nb::dict getStates();
+  void setStates(const nb::dict &values);
+
   const char *getVariant() const { return variant.c_str(); }
 
 private:
@@ -39,6 +44,8 @@ private:
   std::vector<nb::dict> positions;
   /// The contexts that no call is using. The GIL guards them.
   std::vector<Context> idle;
+  /// A model with state has only one context, so its calls take turns.
+  std::mutex turn;
 };
 
 } // namespace tenon::python

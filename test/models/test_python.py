@@ -299,6 +299,43 @@ def test_weights_in_a_file(tmp_path):
         tenon.load(tmp_path / "b.so", weights=moved)
 
 
+def test_an_output_whose_size_depends_on_data_has_its_real_shape():
+    model = tenon.compile(parse("g (float[n, m] x) => (int64[2, k] y) { y = NonZero (x) }"))
+    for x in [A * (A > 0), 0 * A, A]:
+        assert_array_equal(model(x), np.array(x.nonzero()), strict=True)
+        assert_array_equal(model(x, out=np.zeros((6, 2), np.int64).T), x.nonzero())
+
+
+def test_state_is_kept_read_written_copied_and_reset():
+    graph = """g (float[n] x, float[past] seen) => (float total, float[all] more) {
+        more = Concat <axis = 0> (seen, x)
+        total = ReduceSum <keepdims = 0> (more)
+    }"""
+    model = tenon.compile(parse(graph), state={"seen": "more"}, max_dims={"past": 500})
+    assert [[x.name for x in side] for side in (model.inputs, model.states)] == [["x"], ["seen"]]
+    assert (model([1, 2]), model([3])) == (3, 6)
+    twin, before = copy.copy(model), model.get_state()
+    assert (twin([10]), model([20])) == (16, 26)
+    assert before["seen"].tolist() == [1, 2, 3]
+    model.set_state({"seen": before["seen"][:1]})
+    assert model([4]) == 5
+    with pytest.raises(RuntimeError, match="500"):
+        model(np.ones(499, np.float32))
+    with pytest.raises(ValueError, match='no state "more"'):
+        model.set_state({"more": []})
+
+    model.reset()
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(model, [[1]] * 500)) == list(range(1, 501))
+
+
+def test_a_model_runs_on_a_device():
+    graph, weights = "g (float[n, 3] x) => (float[n, 5] y) { y = MatMul (x, w) }", noise(3, 5)
+    model = tenon.compile(parse(graph, w=weights), device="opencl", grad="x")
+    assert_allclose(model(A[::-1]), A[::-1] @ weights, atol=1e-5)
+    assert_allclose(model.vjp(A)[1]()["x"], np.ones((2, 5)) @ weights.T, atol=1e-5)
+
+
 def test_vjp_gives_the_gradients_of_inputs_and_parameters():
     graph = """g (float[n, 3] x) => (float[n, 5] y, int64[n, 1] best) {
         h = MatMul (x, w)

@@ -21,6 +21,8 @@ def test_tensors_pass_through_dlpack(torch):
     model = tenon.compile(parse(graph), grad="x")
     x, out = torch.randn(4, 3).bfloat16().T, torch.empty(3, 4, dtype=torch.bfloat16)
     assert model(x, out=out) is out and torch.equal(out, -x)
+    with pytest.raises(BufferError, match="layout"):
+        model(x.to_sparse())
     with pytest.raises(BufferError, match="detach"):
         model(x.requires_grad_())
     y = tenon.torch.Module(model)(x)
@@ -39,7 +41,7 @@ def test_gradcheck(torch):
     weights = np.random.default_rng(0).standard_normal((3, 2))
     layer = tenon.torch.Module(tenon.compile(parse(graph, w=weights), grad=["x", "w"]))
     x, rows = torch.randn(4, 3, dtype=torch.float64, requires_grad=True), torch.tensor([3, 0, 3])
-    assert torch.autograd.gradcheck(lambda x, w: layer(x, rows=rows, w=w), (x, layer.w))
+    assert torch.autograd.gradcheck(lambda x, w: layer(x, rows=rows, w=w)[::2], (x, layer.w))
 
     y, best, _ = layer(x, rows)
     assert not best.requires_grad
@@ -60,6 +62,8 @@ def test_gradcheck_with_complex_values(torch, scale, tmp_path):
     assert torch.autograd.gradcheck(lambda z, r: layer(z.conj(), r), (z, r))
     with pytest.raises(BufferError, match="conjugate"):
         model(z.detach().conj(), r.detach())
+    with pytest.raises(BufferError, match="negated"):
+        model(z.detach(), z.detach().conj().imag)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -52,8 +52,11 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
     outputs: str | Sequence[str] = (),
+    state: Mapping[str, str] | None = None,
+    max_dims: Mapping[str, int] | None = None,
     grad: str | Sequence[str] = (),
     loss: Literal["mse", "cross-entropy"] | None = None,
+    device: Literal["cpu", "opencl", "webgpu"] = "cpu",
     flags: Sequence[str] = (),
     library: PathLike | None = None,
     threads: int = 0,
@@ -65,8 +68,11 @@ def compile(
         shapes: Fixes the shapes of inputs.
         constants: Makes inputs constants.
         outputs: Tensors to compute instead of the model's outputs.
+        state: Inputs that the model is to keep, and for each the output that is its next value.
+        max_dims: How far each dimension of a state may grow.
         grad: The inputs and weights to differentiate: names, globs or "@weights".
         loss: A loss to attach to the first output.
+        device: Where the model runs. Its inputs and outputs are the CPU's arrays either way.
         flags: Any other flags of `tenon compile`.
         library: Keeps the code, as this NAME.so. It then runs on any CPU of this architecture,
             and is otherwise made for this machine's alone.
@@ -83,8 +89,12 @@ def compile(
             model = folder / "model"
         code = library or folder / f"{Path(model).stem}.so"
         command = [find_tool(), "compile", f"-o={os.fspath(code)}"]
-        command += [] if library else ["--cpu=native"]
-        command += [f"--dim={name}={extent}" for name, extent in (dims or {}).items()]
+        if device != "cpu":
+            command.append(f"--device={device}")
+        elif not library:
+            command.append("--cpu=native")
+        for flag, pairs in [("--dim", dims), ("--state", state), ("--max-dim", max_dims)]:
+            command += [f"{flag}={name}={value}" for name, value in (pairs or {}).items()]
         for name, shape in (shapes or {}).items():
             command.append(f"--shape={name}={'x'.join(map(str, shape))}")
         command += save_constants(constants or {}, folder)

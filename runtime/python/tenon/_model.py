@@ -16,7 +16,7 @@ Pullback = Callable[..., dict[str, np.ndarray]]
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """What a model declares about an input or an output. A dynamic extent is None."""
+    """What a model declares about an input, output or state. A dynamic extent is None."""
 
     name: str
     dtype: np.dtype[Any]
@@ -72,6 +72,7 @@ class Model(Runner):
         super().__init__(library, threads, variant or "")
         self.name = library.name
         self.inputs, self.outputs = describe(library, MODEL)
+        self.states = tuple(TensorInfo(*fields) for fields in library.describe_states())
         self._library, self._threads = library, threads
         self._gradient = describe_gradient(library)
 
@@ -80,7 +81,11 @@ class Model(Runner):
         return f"<tenon.Model {self.name}({inputs}) -> ({outputs})>"
 
     def __copy__(self) -> "Model":
-        return Model(self._library, self._threads, self.variant)
+        """Shares the code and the weights, and has its own copy of the state."""
+        twin = Model(self._library, self._threads, self.variant)
+        # An empty state may have yet to learn its other extents, as the twin's has.
+        twin.set_state({name: value for name, value in self.get_state().items() if value.size})
+        return twin
 
     def __deepcopy__(self, memo: object) -> "Model":
         return self.__copy__()
@@ -89,6 +94,13 @@ class Model(Runner):
         raise TypeError(
             "a tenon.Model cannot be pickled; compile it with library=PATH, and load that"
         )
+
+    def set_state(self, values: Mapping[str, object]) -> None:
+        """Overwrites the states that are named."""
+        names = [info.name for info in self.states]
+        if unknown := [name for name in values if name not in names]:
+            raise ValueError(f'there is no state "{unknown[0]}"; the model has {names or "none"}')
+        self._set_state(dict(values))
 
     @property
     def parameters(self) -> Mapping[str, np.ndarray]:
