@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from loaded_model import LoadedModel
 from onnx_support import assert_same, open_session
-from pretrained import CACHE, DEPTH, EXPORTERS, HEADS, MODELS, fetch, token_inputs
+from pretrained import CACHE, DEPTH, EXPORTERS, HEADS, MODELS, fetch, noise, token_inputs
 from support import run_model, tenon
 
 pytestmark = pytest.mark.pretrained
@@ -58,3 +58,40 @@ def test_a_decoder_generates_the_tokens_that_onnxruntime_does(exporter, tmp_path
     model = LoadedModel(path, tmp_path)
     actual = generate(carrying_the_cache(lambda inputs: model(*inputs.values())))
     np.testing.assert_array_equal(actual, expected)
+
+    stateful = LoadedModel(path, tmp_path, "--state", "past.*=present.*", "--max-dim", "past=64")
+    for _ in range(2):
+        actual = generate(lambda inputs: stateful(*inputs.values())[0])
+        np.testing.assert_array_equal(actual, expected)
+        stateful.reset()
+
+
+def speech_with_pauses(seconds):
+    """A buzz that is shaped like a vowel, in bursts of syllables over faint noise."""
+    time = np.arange(seconds * 16000) / 16000
+    pitch = 120 + 25 * np.sin(7 * time)
+    phase = 2 * np.pi * np.cumsum(pitch) / 16000
+    formants = [600 + 200 * np.sin(11 * time), 1400 + 400 * np.sin(8 * time), 2600]
+    voice = sum(
+        np.sin(k * phase) / (1 + ((k * pitch - formant) / 90) ** 2) / k**0.5
+        for k in range(1, 30)
+        for formant in formants
+    )
+    envelope = np.sin(4 * np.pi * time) ** 2 * (time % 3 > 1.5)
+    return (0.3 * voice * envelope + noise(len(time)) / 500).astype(np.float32)
+
+
+def test_a_voice_detector_streams_with_its_state_in_the_context(tmp_path):
+    path, rate = fetch("silero"), np.array(16000)
+    sound = speech_with_pauses(12)
+    chunks = np.lib.stride_tricks.sliding_window_view(np.stack([sound, sound[::-1]]), 576, axis=1)
+    session, model = open_session(path), LoadedModel(path, tmp_path, "--state", "state=stateN")
+    state, actual, expected = np.zeros((2, 2, 128), np.float32), [], []
+    for start in range(0, chunks.shape[1], 512):
+        chunk = chunks[:, start].copy()
+        speech, state = session.run(None, {"input": chunk, "state": state, "sr": rate})
+        expected.append(speech)
+        actual += model(chunk, rate)
+    assert np.min(expected) < 0.1 and np.max(expected) > 0.5
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
+    assert_same([model.get_state(0)], [state], tolerance=1e-3)
