@@ -67,13 +67,18 @@ Work countWork(FuncOp kernel) {
   };
   for (Value argument : kernel.getArguments())
     addBytes(argument, countElementsRead(argument));
-  for (Value result : kernel.front().getTerminator()->getOperands())
+  Expr written;
+  for (Value result : kernel.front().getTerminator()->getOperands()) {
     addBytes(result, countElements(result));
+    written += countElements(result);
+  }
   kernel.walk([&](Operation *op) {
     work.flops += countFlops(op);
     if (auto hole = dyn_cast<HoleOp>(op))
       addBytes(hole, -countElements(hole));
   });
+  // With nothing to write, a kernel reads nothing either.
+  work.bytes *= min(written, 1);
   return work;
 }
 

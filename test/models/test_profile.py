@@ -50,6 +50,11 @@ def test_work_follows_the_dimensions_of_the_call(rows, tmp_path):
         assert step["gflops_per_second"] == pytest.approx(rate, rel=1e-2, abs=1e-3)
 
 
+def test_a_step_without_results_does_no_work(tmp_path):
+    steps = profile(save(parse(LAYERS), tmp_path), tmp_path, x=np.ones((0, 32), np.float32))
+    assert {(step["flops"], step["bytes"]) for step in steps if "matmul" in step["ops"]} == {(0, 0)}
+
+
 def test_a_step_in_a_loop_counts_every_trip(tmp_path):
     model, trace = save(parse(LOOP), tmp_path), tmp_path / "trace.json"
     steps = profile(model, tmp_path, "--trace", trace, x=np.ones((7, 1), np.float32))

@@ -47,6 +47,7 @@ function describeHeading({ isProfiled }) {
 function describeRow(schedule, row, select) {
   const cell = (name, text) => html("span", { class: name }, text);
   const fused = row.nodes?.length > 1 && html("i", {}, `+${row.nodes.length - 1}`);
+  const scope = row.scope && html("em", { title: row.scope }, row.scope.split(" ")[0]);
   let costs = [];
   if (row.measured) costs = [row.measured.gflops_per_second, row.measured.gigabytes_per_second];
   costs = costs.map((rate) => (rate ? rate.toFixed(1) : ""));
@@ -57,7 +58,7 @@ function describeRow(schedule, row, select) {
     "div",
     { class: `row ${row.kind}`, click: () => select(row) },
     cell("number quiet", row.kernel && `${row.number}`),
-    cell("name", [row.scope && html("em", {}, row.scope), shorten(row.name), fused]),
+    cell("name", [scope, shorten(row.name), fused]),
     cell("ops", row.ops.join(" ")),
     cell("quiet", row.shape),
     row.kernel && drawBar(row.kind, row.cost / schedule.largestCost, cost),

@@ -2,7 +2,7 @@
 // they are needed, and a lane down the graph for each tensor while it is in use.
 
 const KINDS = [
-  { name: "contraction", label: "Convolution, matmul", ops: /^(conv|matmul)$/ },
+  { name: "contraction", label: "Convolution, matmul", ops: /^(conv|matmul|winograd_.*)$/ },
   { name: "reduction", label: "Reduction, norm", ops: /^(reduce|pool|softmax|normalize)$/ },
   { name: "elementwise", label: "Elementwise", ops: /^(?!(copy|pad|concat|gather|scatter)$)/ },
   { name: "movement", label: "Movement", ops: /^/ },
