@@ -252,7 +252,10 @@ private:
   /// The next launch, if it only fills in the borders around a result of this one. That is too
   /// little work for a dispatch of its own, and needs no order.
   LaunchOp findBorders(LaunchOp launch) const {
-    auto next = dyn_cast<LaunchOp>(launch->getNextNode());
+    Operation *step = launch->getNextNode();
+    while (isa<ConstantOp>(step))
+      step = step->getNextNode();
+    auto next = dyn_cast<LaunchOp>(step);
     if (!next || next.getParametersAttr() || next.getBuffers().size() != 1 ||
         next.getBuffers()[0] != launch.getBuffers().back())
       return {};
