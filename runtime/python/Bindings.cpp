@@ -6,6 +6,7 @@ using namespace nb::literals;
 using tenon::python::Library;
 using tenon::python::Runner;
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it
 NB_MODULE(_runtime, module) {
   tenon::python::importNumpy();
   // A model that a daemon thread or a traceback still holds at exit is no fault.

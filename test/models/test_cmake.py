@@ -153,3 +153,19 @@ def test_a_model_follows_the_cpu_and_the_float_abi_of_a_bare_metal_toolchain(tmp
     assert "v7E-M" in attributes and "Tag_ABI_VFP_args: VFP registers" in attributes
     runtime = execute("ninja", "-t", "commands", "tenon_runtime", cwd=project.folder).stdout
     assert "--target=arm-none-eabi" in runtime and settings["C_FLAGS"] in runtime
+
+
+def test_flags_bring_a_device_library_and_a_weights_file_with_them(tmp_path):
+    project = open_example("hello", tmp_path)
+    with (project.source / "CMakeLists.txt").open("a") as lists:
+        lists.write(
+            "tenon_add_model(apart MODEL model.json NAME model FLAGS --cpu native --weights file)\n"
+            'install(FILES "$<TARGET_PROPERTY:apart,TENON_WEIGHTS_FILE>" DESTINATION .)\n'
+            "tenon_add_model(on_gpu MODEL model.json NAME model FLAGS --device=opencl)\n"
+            "add_executable(hello_gpu main.c)\n"
+            "target_link_libraries(hello_gpu PRIVATE on_gpu)\n"
+        )
+    project.build()
+    assert project.run("hello_gpu").stdout == HELLO
+    execute("cmake", "--install", project.folder, "--prefix", tmp_path / "product")
+    assert [path.name for path in (tmp_path / "product").iterdir()] == ["model.weights"]
