@@ -116,6 +116,8 @@ def rounded_functions(g: Graph, random: Random, dtype: DTypeLike) -> None:
     g.show("TANH", x, to=spanning(dtype, -1, 127 / 128))
     g.show("L2_NORMALIZATION", x, to=spanning(dtype, -1, 127 / 128))
     g.show("LOG_SOFTMAX", x, to=spanning(dtype, -255 / 16, 0))
+    rows = g.input(random.integers(0, 128, (9, 30)), x.type, dynamic=[0])
+    g.show("MEAN", rows, [0], to=spanning(dtype, -3, 5))
     g.show("GELU", x, to=spanning(dtype, -0.2, 4))
     positive = g.input(np.arange(1, 256) + np.iinfo(dtype_of(dtype)).min, spanning(dtype, 0, 5))
     # LiteRT overflows on a dividend of one or two steps.
@@ -133,6 +135,15 @@ def rounded_functions(g: Graph, random: Random, dtype: DTypeLike) -> None:
     g.show("REDUCE_PROD", g.op("RESHAPE", x, [2, -1]), [0], to=spanning(dtype, -9, 9))
     for name in ["LOG", "RSQRT", "SQRT"]:
         g.show(name, positive, to=spanning(dtype, -4, 7))
+
+
+@case(int16=2)
+def tabulated_functions(g: Graph, random: Random, dtype: DTypeLike) -> None:
+    """The steps are the errors of LiteRT's tables, between whose entries it interpolates."""
+    x = every_value(g, spanning(dtype, -4, 4), 16, 16)
+    for name in ["LOGISTIC", "TANH"]:
+        g.show(name, x, to=Quantized(dtype, 2.0**-15))
+    g.show("SOFTMAX", x, to=Quantized(dtype, 2.0**-15), beta=1.0)
 
 
 @case(int8=0)
@@ -206,6 +217,8 @@ def hybrid_products(g: Graph, random: Random, dtype: DTypeLike) -> None:
     products(g, x, weights, dtype)
     kernel = small_weights(g, random, (5, 3, 3, 6), None)
     g.show("CONV_2D", x, kernel, normal(random, 5), strideH=1, strideW=1)
+    image = g.input(normal(random, 1, 9, 8, 6) + 0.5)
+    g.show("CONV_2D", image, *weights((5, 3, 3, 6), 0), strideH=1, strideW=1)
     for flag in [False, True]:
         matrix = small_weights(g, random, (6, 5), None)
         # With two batch axes, LiteRT takes the scales of the wrong rows.

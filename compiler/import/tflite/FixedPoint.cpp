@@ -92,7 +92,8 @@ Value scaleMeanInFixedPoint(GraphBuilder &graph, Value sum, double scale, int64_
   int bits = std::clamp(std::min<int>(llvm::Log2_64(count), 31 + multiplier.exponent), 0, 32);
   int exponent = multiplier.exponent - bits;
   sum = graph.mul(sum, std::ldexp(1, std::clamp(exponent, 0, 30)));
-  sum = multiplyHigh(graph, sum, double((multiplier.mantissa << bits) / count));
+  int64_t mantissa = (multiplier.mantissa << bits) / count;
+  sum = multiplyHigh(graph, sum, double(mantissa));
   return exponent < 0 ? shiftAwayFromZero(graph, sum, -exponent) : sum;
 }
 

@@ -87,7 +87,8 @@ Results importMirrorPad(GraphBuilder &graph, Node &node) {
   bool repeatsEdge =
       node.options<stored::MirrorPadOptions>().mode() == stored::MirrorPadMode::SYMMETRIC;
   for (int64_t axis : llvm::seq(rankOf(x))) {
-    Expr low = amounts[2 * axis], high = amounts[2 * axis + 1], length = graph.extent(x, axis);
+    const Expr &low = amounts[2 * axis], &high = amounts[2 * axis + 1];
+    Expr length = graph.extent(x, axis);
     if (!repeatsEdge) {
       x = padWithBorder(graph, x, axis, low, high, Border::Reflect);
       continue;

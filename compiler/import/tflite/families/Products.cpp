@@ -31,7 +31,13 @@ public:
     sliceScales = slices.scale;
     return removeZeroPoint(graph, slices.integers, slices.zeroPoint);
   }
-  Value getImages(bool isAsymmetric = true) { return prepare(getInput(), 1, isAsymmetric); }
+  /// Integer kernels pad with one zero point, so images that each have their own are multiplied as
+  /// floats. They then promote the weights.
+  Value getImages(bool isPadded, bool isAsymmetric = true) {
+    Value x = prepare(getInput(), 1, isAsymmetric);
+    bool needsFloats = kind == Hybrid && isPadded && isAsymmetric && graph.extent(x, 0) != 1;
+    return needsFloats ? graph.convert(x, F32) : x;
+  }
 
   Value addBias(Value sums) {
     if (!node.hasInput(bias))
@@ -132,6 +138,9 @@ SmallVector<int64_t> getWindowSizes(GraphBuilder &graph, Value filter, int64_t f
   return SmallVector<int64_t>(count, 1);
 }
 
+/// The high side never has less than the low side.
+bool hasPadding(const Window &window) { return window.high != Shape(window.getRank(), 0); }
+
 template <typename Options>
 Window readWindow(GraphBuilder &graph, Node &node, const Options &options) {
   ShapeRef extents = spatialShapeOf(node.input(0, 4));
@@ -152,7 +161,8 @@ Results importConv2D(GraphBuilder &graph, Node &node) {
                        ? floorDiv(channels, perGroup).getConstant().value_or(1)
                        : 1;
   Product product(graph, node);
-  Value x = product.getImages(!llvm::all_equal(node.getQuantization(1).scales) || groups > 1);
+  Value x = product.getImages(hasPadding(window),
+                              !llvm::all_equal(node.getQuantization(1).scales) || groups > 1);
   Value sums = convolve(graph, x, graph.moveAxis(product.getWeights(), 0, 3), window, groups);
   return product.finish(sums, options.fused_activation_function());
 }
@@ -167,7 +177,7 @@ Results importDepthwiseConv2D(GraphBuilder &graph, Node &node) {
   int64_t groups =
       (channels.isConstant() ? channels : graph.extent(node.input(1), 3)).getConstantTerm();
   Product product(graph, node);
-  Value x = product.getImages();
+  Value x = product.getImages(hasPadding(window));
   Value sums = convolve(graph, x, graph.moveAxis(product.getWeights(), 0, 2), window, groups);
   return product.finish(sums, options.fused_activation_function());
 }
@@ -186,7 +196,7 @@ Results importConv3D(GraphBuilder &graph, Node &node) {
   if (graph.hasFailed())
     return node.input(0);
   Product product(graph, node);
-  Value x = product.getImages();
+  Value x = product.getImages(hasPadding(window));
   return product.finish(convolve(graph, x, product.getWeights(), window, 1),
                         node.options<stored::Conv3DOptions>().fused_activation_function());
 }
@@ -209,7 +219,7 @@ Value transposeConvolution(GraphBuilder &graph, Node &node, ShapeRef target, Win
     window.high[axis] =
         (have - 1) * window.strides[axis] + window.getSpan(int64_t(axis)) - window.low[axis] - want;
   Product product(graph, node, /*input=*/2, /*bias=*/3);
-  Value x = product.getImages();
+  Value x = product.getImages(/*isPadded=*/true);
   Value sums =
       convolveTransposed(graph, x, graph.transpose(product.getWeights(), order), window, 1);
   return product.finish(sums, activation);

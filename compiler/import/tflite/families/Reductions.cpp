@@ -7,6 +7,8 @@
 #include "compiler/import/tflite/FixedPoint.h"
 #include "compiler/import/tflite/Operators.h"
 
+#include "llvm/ADT/SetVector.h"
+
 namespace tenon::tflite {
 namespace {
 
@@ -16,10 +18,11 @@ using enum ElementType;
 /// Reduces over the axes in input 1, which may repeat.
 Value reduceWith(GraphBuilder &graph, Node &node, llvm::function_ref<Value(Axes)> reduce) {
   int64_t rank = rankOf(node.input(0));
-  SmallVector<int64_t> axes;
+  llvm::SmallSetVector<int64_t, 4> distinct;
   for (int64_t axis : node.knownInts(1, "axes"))
-    if (rank > 0 && !llvm::is_contained(axes, axis = graph.normalizeAxis(axis, rank)))
-      axes.push_back(axis);
+    if (rank > 0)
+      distinct.insert(graph.normalizeAxis(axis, rank));
+  Axes axes = distinct.getArrayRef();
   Value reduced = reduce(axes);
   return node.options<stored::ReducerOptions>().keep_dims() ? reduced
                                                             : graph.squeeze(reduced, axes);
