@@ -62,7 +62,7 @@ def test_bad_usage(tmp_path, arguments, message):
         (b"\x80\x02\x8a\x0a" + bytes(10), "a PyTorch checkpoint"),
         (b"\x1f\x8b\x08", "a compressed archive"),
         (struct.pack("<Q", 123) + b'{"w":{}}'.ljust(123), "a safetensors file"),
-        (b"\x1c\0\0\0TFL3" + bytes(32), "this TFLite model is truncated or damaged"),
+        (b"\x1c\0\0\0TFL3" + bytes(8), "this TFLite model is truncated or damaged"),
         (b"GGUF\3\0\0\0", "a GGUF file"),
         (b"\x89HDF\r\n", "an HDF5 file"),
         (b"\x93NUMPY\1\0", "a NumPy array, not a model"),
