@@ -1,9 +1,13 @@
 """Shapes that take the less usual paths of the kernels for products and windows."""
 
+import json
+
+import numpy as np
 import onnx
 import pytest
 from loaded_model import LoadedModel, guarded, sample
 from onnx_support import assert_same, parse, run_onnxruntime, save
+from support import tenon
 
 each_width = pytest.mark.parametrize("width", [16, 64])
 
@@ -50,3 +54,21 @@ def test_neighbouring_depthwise_windows(columns, window, stride, width, tmp_path
     )
     extents = [1, 3, 4, 9, 16] if columns == "w" else [columns]
     check(model, [[1, 3, extent, 19] for extent in extents], tmp_path, width)
+
+
+@pytest.mark.parametrize("transposed", [True, False])
+def test_tied_embeddings_are_stored_once(transposed, tmp_path):
+    weight = "w = Transpose(table)" if transposed else "w = Identity(table)"
+    rows, columns = (1001, 72) if transposed else (280, 280)
+    model = with_weights(
+        f"""(int64[n] x) => (float[n,{rows}] y) {{
+        e = Gather(table, x)
+        {weight}
+        y = MatMul(e, w) }}""",
+        table=[rows, columns],
+    )
+    path = save(model, tmp_path)
+    stored = json.loads(tenon("inspect", path, "--json").stdout)["weight_bytes"]
+    assert stored < 1.1 * rows * columns * 4
+    x = np.array([0, rows - 1, 17, -1, 31])
+    assert_same(LoadedModel(path, tmp_path)(x), run_onnxruntime(model, {"x": x}))
