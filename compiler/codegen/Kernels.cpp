@@ -23,7 +23,7 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
   auto function = LLVM::LLVMFuncOp::create(builder, name, type);
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
 
-  LoopBuilder loops(builder, kernel, dims);
+  LoopBuilder loops(builder, kernel, dims, target);
   auto tiled = llvm::find_if(kernel.front(), [](Operation &op) { return isTiled(&op); });
   if (tiled == kernel.front().end())
     emitLoopKernel(loops, kernel, target);

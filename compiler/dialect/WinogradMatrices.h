@@ -16,6 +16,9 @@ namespace tenon {
 /// row of all of them at once.
 constexpr llvm::StringLiteral planesAttribute = "tenon.planes";
 
+/// What cost models take a dynamic height or width to be.
+constexpr int64_t assumedImageExtent = 256;
+
 /// Longer patches lose about another digit.
 constexpr int64_t maxWinogradPatch = 6;
 

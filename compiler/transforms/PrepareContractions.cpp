@@ -84,7 +84,30 @@ private:
           rows / std::max<int64_t>(product(shapeOf(matrix).take_front(batchRank)).estimate(), 1));
     builder.setInsertionPoint(op);
     op->setOperand(1, graph.broadcast(prepared, shape));
+    shareWithGathers(matrix, prepared);
     releaseIfDead(rhs);
+  }
+
+  /// A table of embeddings that is also the last layer's weight is stored once, in panels.
+  void shareWithGathers(Value matrix, Value prepared) {
+    auto transpose = matrix.getDefiningOp<TransposeOp>();
+    auto table = (transpose ? transpose.getInput() : matrix).getDefiningOp<ConstantOp>();
+    if (!table || !isWeight(prepared) || stripViews(prepared) == table)
+      return;
+    for (mlir::OpOperand &use : llvm::make_early_inc_range(table->getUses())) {
+      if (!isa<GatherOp>(use.getOwner()) || use.getOperandNumber() != 0)
+        continue;
+      // The panels and their views must come before the gather.
+      for (Value value = prepared; value;) {
+        Operation *op = value.getDefiningOp();
+        op->moveAfter(table);
+        value = isa<View>(op) ? op->getOperand(0) : Value();
+      }
+      builder.setInsertionPoint(use.getOwner());
+      use.set(transpose ? graph.transpose(prepared, invertPermutation(transpose.getPermutation()))
+                        : prepared);
+      packedViews.insert(use.get());
+    }
   }
 
   /// A transposed left-hand side, as in the gradient of a weight, is walked just like a right-hand

@@ -16,8 +16,9 @@ namespace scf = mlir::scf;
 namespace LLVM = mlir::LLVM;
 
 LoopBuilder::LoopBuilder(mlir::ImplicitLocOpBuilder &builder, FuncOp kernel,
-                         ArrayRef<std::string> dims)
-    : builder(builder), kernel(kernel), dims(dims) {
+                         ArrayRef<std::string> dims, const Target &target)
+    : builder(builder), kernel(kernel), dims(dims),
+      hasWideProducts(target.triple.isArch64Bit() && !target.triple.isWasm()) {
   mlir::Block *entry = builder.getBlock();
   frame = entry->getArgument(0);
   part = arith::ExtUIOp::create(builder, builder.getI64Type(), entry->getArgument(1));
@@ -137,12 +138,32 @@ Value LoopBuilder::emitAtom(const Atom &atom) {
     return arith::MinSIOp::create(builder, lhs, rhs);
   if (atom.kind == Atom::Max)
     return arith::MaxSIOp::create(builder, lhs, rhs);
+  bool isRepeated = !atom.rhs.isConstant() && atom.lhs.getIndexMask() && !atom.rhs.getIndexMask();
+  auto divide = [&](Value dividend) -> Value {
+    if (isRepeated && hasWideProducts)
+      return divideByReciprocal(dividend, max(atom.rhs, 1));
+    return arith::DivUIOp::create(builder, dividend, rhs);
+  };
   if (provablyNonNegative(atom.lhs))
-    return arith::DivUIOp::create(builder, lhs, rhs);
+    return divide(lhs);
   // A negative x rounds down as ~(~x / d).
   Value sign = arith::ShRSIOp::create(builder, lhs, constant(63));
-  Value quotient = arith::DivUIOp::create(builder, arith::XOrIOp::create(builder, lhs, sign), rhs);
-  return arith::XOrIOp::create(builder, quotient, sign);
+  return arith::XOrIOp::create(builder, divide(arith::XOrIOp::create(builder, lhs, sign)), sign);
+}
+
+/// The high half of the product with (2^64 - 1) / divisor is the quotient, or one less.
+Value LoopBuilder::divideByReciprocal(Value dividend, const Expr &divisor) {
+  Value value = emit(divisor);
+  size_t level = getLevel(divisor);
+  Value &reciprocal = scopes[level]->reciprocals[divisor];
+  if (!reciprocal)
+    reciprocal = hoist(level, [&] { return arith::DivUIOp::create(builder, constant(-1), value); });
+  Value guess = arith::MulUIExtendedOp::create(builder, dividend, reciprocal).getHigh();
+  Value rest =
+      arith::SubIOp::create(builder, dividend, arith::MulIOp::create(builder, guess, value));
+  Value isShort = arith::CmpIOp::create(builder, arith::CmpIPredicate::uge, rest, value);
+  return arith::AddIOp::create(builder, guess,
+                               arith::ExtUIOp::create(builder, guess.getType(), isShort));
 }
 
 ElementType LoopBuilder::getElementType(unsigned slot) const {

@@ -2,6 +2,7 @@
 // is asked for is placed in the outermost loop where it is defined, and emitted once.
 #pragma once
 
+#include "compiler/codegen/Target.h"
 #include "compiler/codegen/cpu/KernelFrame.h"
 #include "compiler/codegen/program/Program.h"
 
@@ -27,7 +28,8 @@ public:
   using Values = SmallVector<Value>;
 
   /// `builder` is at the start of a tenon_kernel function.
-  LoopBuilder(mlir::ImplicitLocOpBuilder &builder, FuncOp kernel, ArrayRef<std::string> dims);
+  LoopBuilder(mlir::ImplicitLocOpBuilder &builder, FuncOp kernel, ArrayRef<std::string> dims,
+              const Target &target);
 
   mlir::ImplicitLocOpBuilder &builder;
 
@@ -83,7 +85,7 @@ private:
     Value index;
     Lanes lanes;
     llvm::StringMap<Value> captures;
-    std::map<Expr, Value, ExprOrder> exprs;
+    std::map<Expr, Value, ExprOrder> exprs, reciprocals;
     std::map<unsigned, std::map<Expr, Value, ExprOrder>> pointers;
     llvm::DenseMap<const Node *, Value> nodes = llvm::DenseMap<const Node *, Value>();
   };
@@ -96,10 +98,13 @@ private:
   std::pair<Expr, Expr> peel(const Expr &expr) const;
   Value emitUncached(const Expr &expr);
   Value emitAtom(const Atom &atom);
+  Value divideByReciprocal(Value dividend, const Expr &divisor);
   void enter(Scope scope, Body body);
 
   FuncOp kernel;
   ArrayRef<std::string> dims;
+  /// Whether the high half of a 64-bit product takes one instruction.
+  bool hasWideProducts;
   Value frame, part, parts;
   std::vector<std::unique_ptr<Scope>> scopes;
   unsigned captureCount = 0;

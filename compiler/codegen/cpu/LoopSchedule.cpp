@@ -57,7 +57,7 @@ public:
       std::vector<Nest> nests;
       for (Nest &nest : outer.inner)
         for (const Nest &part : peelForBlocks(vectorize(std::move(nest))))
-          llvm::append_range(nests, jamWindows(part));
+          llvm::append_range(nests, jamWindows(part, maxJammedWindows));
       for (Nest &nest : nests) {
         blockForCache(nest);
         parallelize(nest);
@@ -307,8 +307,8 @@ private:
   }
 
   /// Neighbouring windows share most of their elements and all of their weights, so one iteration
-  /// computes several. Those left over are a nest of their own.
-  std::vector<Nest> jamWindows(const Nest &nest) {
+  /// computes several. Those left over go into further nests, fewer at a time.
+  std::vector<Nest> jamWindows(const Nest &nest, int64_t limit) {
     SmallVector<const Node *> nodes = collectNodes(nest.stores);
     if (nest.loops.size() < 2 || nest.vectorLoop != nest.loops.back().id ||
         nest.stores.size() != 1 || llvm::none_of(nodes, isUnrolledReduction) ||
@@ -317,9 +317,9 @@ private:
     size_t position = nest.loops.size() - 2;
     const Loop &loop = nest.loops[position];
     // A window keeps its sum and about one of its elements in registers.
-    int64_t most = std::min<int64_t>({(target.vectorRegisters - 2) / 2, maxJammedWindows,
+    int64_t most = std::min<int64_t>({(target.vectorRegisters - 2) / 2, limit,
                                       int64_t(maxUnrolledNodes * 2 / nodes.size()),
-                                      loop.extent.getConstant().value_or(4)});
+                                      loop.extent.getConstant().value_or(limit)});
     int64_t count = most;
     for (int64_t divisor = 4; divisor <= most; ++divisor)
       if (exactDiv(loop.extent, divisor))
@@ -337,13 +337,19 @@ private:
       llvm::append_range(
           jammed.stores,
           program.substitute(nest.stores, {{loop.id, outer.getIndex() * count + step}}));
-    Expr whole = outer.extent * count;
-    double share = double(whole.estimate()) / double(std::max<int64_t>(loop.extent.estimate(), 1));
-    if (estimateCost(jammed, target) * 1.1 >= estimateCost(nest, target) * share)
+    auto estimate = [&](Nest candidate, int64_t iterations) {
+      candidate.loops[position].extent = iterations;
+      return estimateCost(candidate, target);
+    };
+    if (estimate(jammed, 1) * 1.1 >= estimate(nest, count))
       return {nest};
-    if (whole == loop.extent)
-      return {jammed};
-    return {jammed, vectorize(getPart(nest, position, whole, loop.extent - whole))};
+    std::vector<Nest> nests{jammed};
+    if (Expr whole = outer.extent * count; whole != loop.extent) {
+      Expr rest = loop.extent - whole;
+      llvm::append_range(nests, jamWindows(vectorize(getPart(nest, position, whole, rest)),
+                                           rest.isConstant() ? count - 1 : (count - 1) / 2));
+    }
+    return nests;
   }
 
   static bool canUnroll(const Nest &nest) {

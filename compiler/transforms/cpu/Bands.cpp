@@ -3,6 +3,7 @@
 // bands of its result, so that only a band of that tensor exists, and stays in the cache.
 #include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/WinogradMatrices.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/fusion/Epilogues.h"
@@ -120,20 +121,24 @@ private:
 
   /// Computes `box`, which is still whole from `axis` on.
   Value split(const Box &box, size_t axis) {
+    if (axis > 0 && isSmall(axis) && product(ShapeRef(box.shape).take_front(axis)) == 1)
+      return compute(box);
     Expr unit = countIntermediateBytes(axis + 1), extent = box.shape[axis];
     if (axis < rowAxis) {
       // Where the size of a step is unknown, all steps share each band of rows. A call with short
       // rows then has just one band.
       if (extent == 1 || !unit.isConstant())
         return split(box, axis + 1);
-      if (!isSmall(axis + 1))
+      // Single steps leave no rest, for which a dynamic extent would need every kernel again.
+      if (!isSmall(axis + 1) || (!extent.isConstant() && unit.estimate() >= budget / 8))
         return repeat(box, axis, 1, [&](const Box &band) { return split(band, axis + 1); });
     }
     unit *= product(ShapeRef(box.shape).take_front(axis));
     int64_t step = axis == rowAxis ? granule : 1;
     auto countSteps = [&](int64_t rows) {
       return axis == rowAxis
-                 ? llvm::divideCeilSigned(rows, std::max<int64_t>(rowsPerGranule.estimate(), 1))
+                 ? llvm::divideCeilSigned(
+                       rows, std::max<int64_t>(rowsPerGranule.estimate(assumedImageExtent), 1))
                  : 1;
     };
     int64_t size = unit.isConstant() ? std::max(budget / std::max<int64_t>(unit.estimate(), 1),

@@ -47,7 +47,8 @@ struct Filter {
 double estimateCycles(ShapeRef result, const Filter &filter, ArrayRef<int64_t> tile) {
   auto tiles = double(result[0].estimate(1));
   for (auto [extent, results] : llvm::zip(result.drop_front(), tile))
-    tiles *= double(llvm::divideCeilSigned(std::max<int64_t>(extent.estimate(), 1), results));
+    tiles *= double(
+        llvm::divideCeilSigned(std::max<int64_t>(extent.estimate(assumedImageExtent), 1), results));
   auto planes = double(countElements(getPatchShape(tile, filter.window)));
   double weights = planes * double(filter.channels * filter.columns);
   double computing = weights * tiles / productsPerCycle;
