@@ -101,6 +101,9 @@ private:
       return true;
     if (isComplexFormula() && !(std::abs(x) + std::abs(y) + size < 1e15))
       return true;
+    // The sign of a NaN is not defined.
+    if (function == CopySign && std::isnan(y.real()))
+      return true;
     if (function == Eq || function == Ne)
       return slack > 0 && std::abs(x - y) <= slack;
     if (function == Cast && to == ElementType::Bool)
