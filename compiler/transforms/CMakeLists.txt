@@ -13,6 +13,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   cpu/Bands.cpp
   cpu/CachedKeys.cpp
   cpu/Winograd.cpp
+  fusion/AwaitedSizes.cpp
   fusion/Epilogues.cpp
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp

@@ -8,6 +8,7 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Seams.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/transforms/fusion/AwaitedSizes.h"
 #include "compiler/transforms/fusion/Epilogues.h"
 #include "compiler/transforms/fusion/FusionRules.h"
 
@@ -31,8 +32,8 @@ std::optional<Layout> getSourceLayout(Operation *view, const Layout &layout) {
 
 class Planner {
 public:
-  Planner(FuncOp function, bool fuse) : builder(function), fuse(fuse), sizes(function) {
-    function.walk([&](SizeOp size) { sizeOps[size.getSymbol()] = size; });
+  Planner(FuncOp function, bool fuse)
+      : builder(function), fuse(fuse), sizes(function), awaited(function) {
     for (mlir::OpOperand &result : function.front().getTerminator()->getOpOperands())
       plan.outputs.push_back(placeOutput(result, getStateOf(function, result.getOperandNumber())));
     visit(function.front());
@@ -54,7 +55,7 @@ private:
     Place place = allocate(state ? state : result.get(), result.getOwner());
     if (state) {
       place.layout = layout;
-      relyOn(place.buffer, shapeOf(result.get()));
+      awaited.add(place.buffer, shapeOf(result.get()));
     }
     bind(result, {place, true, nullptr});
     return place.buffer;
@@ -334,7 +335,7 @@ private:
     }
     Value buffer = BufferOp::create(builder, value.getLoc(), sizes.getLargestType(type),
                                     ValueRange(), nullptr);
-    relyOn(buffer, shapeOf(value));
+    awaited.add(buffer, shapeOf(value));
     return {buffer, {0, strides}};
   }
 
@@ -349,31 +350,6 @@ private:
     return plan.places[value] = offer ? offer->place : allocate(value, value.getDefiningOp());
   }
 
-  void relyOn(Value buffer, ShapeRef exprs) {
-    if (sizeOps.empty())
-      return;
-    for (const Expr &expr : exprs)
-      expr.walk([&](const Atom &atom) {
-        if (Operation *size = sizeOps.lookup(atom.name))
-          awaitedSizes[buffer].insert(size);
-      });
-  }
-
-  /// Until the sizes in its layout, and in every shape on the way to its buffer, have their values
-  /// and have been checked, a place may be anywhere.
-  bool isReadyFor(Operation *producer, Operation *user, const Place &place) {
-    if (sizeOps.empty())
-      return true;
-    relyOn(place.buffer, place.layout.offset);
-    relyOn(place.buffer, place.layout.strides);
-    for (Value result : user->getResults())
-      relyOn(place.buffer, shapeOf(result));
-    return llvm::none_of(awaitedSizes[place.buffer], [&](Operation *size) {
-      return size->getBlock() == user->getBlock() && producer->isBeforeInBlock(size) &&
-             size->isBeforeInBlock(user);
-    });
-  }
-
   bool tryOffer(mlir::OpOperand &operand, const Offer &offer) {
     Operation *producer = operand.get().getDefiningOp();
     if (!producer || isa<ConstantOp, AppendOp>(producer) ||
@@ -383,7 +359,7 @@ private:
     if (auto loop = dyn_cast<LoopOp>(producer);
         loop && loop.getConditional() && operand.get() == loop.getResult(0))
       return false;
-    if (!isReadyFor(producer, operand.getOwner(), offer.place))
+    if (!awaited.allowOffer(producer, operand.getOwner(), offer.place))
       return false;
     wants[operand.get()].offer = offer;
     return true;
@@ -432,8 +408,7 @@ private:
   mlir::OpBuilder builder;
   bool fuse;
   Sizes sizes;
-  llvm::StringMap<Operation *> sizeOps;
-  llvm::DenseMap<Value, llvm::SmallPtrSet<Operation *, 2>> awaitedSizes;
+  AwaitedSizes awaited;
   llvm::DenseMap<Operation *, Operation *> epilogues;
   std::deque<Kernel> kernels;
   /// The loops of the first kernel after the op being visited.
