@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from machines import on_machines
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx_support import assert_same, run_onnxruntime, save
 from support import run_model, tenon
 from test_targets import host_has, on_x86
@@ -193,6 +193,18 @@ def test_the_dot_products_of_aarch64_are_exact(problem, machine, tmp_path):
         machine, cpu="baseline+dotprod+bf16", emulator=["qemu-aarch64", "-cpu", "max"]
     )
     assert_same(machine.run(path, inputs, expected, tmp_path, *flags), expected)
+
+
+def test_a_chain_of_products_runs_in_bands(tmp_path):
+    c = Cases()
+    x, first, second = c.uniform(U8, 2000, 32), c.trained(32, 512), c.trained(512, 16)
+    hidden = c.node("MatMulInteger", c.input(x), c.constant(first))
+    c.output("MatMulInteger", c.node("Cast", hidden, to=TensorProto.UINT8), c.constant(second))
+    path = save(c.model(), tmp_path)
+    expected = (x.astype(np.int32) @ first).astype(U8).astype(np.int32) @ second
+    assert_same(run_model(path, [x], tmp_path, "--verify-each"), [expected])
+    steps = json.loads(tenon("inspect", path, "--cpu", "native", "--json").stdout)["steps"]
+    assert any("loop" in step["scope"] for step in steps)
 
 
 def test_bf16_rounds_both_operands_to_nearest_even(tmp_path):

@@ -88,6 +88,17 @@ def test_a_dynamically_quantized_transformer(tmp_path):
     assert sum(list_products(path).values()) == 2
 
 
+def test_a_qdq_transformer_multiplies_two_activations_in_integers(tmp_path):
+    (model, _), path = make_transformer(), tmp_path / "quantized.onnx"
+    inputs = {"tokens": np.random.default_rng(0).integers(0, 50, 600)}
+    quantize_static(save(model, tmp_path), path, [inputs])
+    [expected] = run_onnxruntime(path, inputs)
+    [actual] = run_model(path, inputs, tmp_path, "--verify-each")
+    assert np.mean(actual != expected) < 0.01
+    assert count_steps(actual, expected) < 2.01
+    assert list(list_products(path).values()) == [True] * 4
+
+
 @pytest.mark.pretrained
 @pytest.mark.parametrize("name", quantized_networks.NETWORKS)
 def test_a_pretrained_network(name, tmp_path):

@@ -100,7 +100,7 @@ std::optional<int64_t> chooseRun(const HostTensor &weights, int64_t laneSteps, d
       continue;
     std::vector<Step> copy = sample;
     std::vector<SpilledStep> spilled;
-    spillPanel(copy, run, spilled);
+    spillPanel({copy.data(), copy.size()}, run, spilled);
     double share = double(spilled.size()) / double(sample.size());
     // A run ends by widening its sums and adding them to those in memory. Single steps keep theirs
     // in registers, but wait for the multipliers.

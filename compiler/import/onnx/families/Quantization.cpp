@@ -108,16 +108,14 @@ Results importQLinearConv(GraphBuilder &graph, Node &node) {
   return toChannelsFirst(graph, requantize(graph, node, sums, -1));
 }
 
-constexpr StringRef inI32 = "Multiplies in i32.";
-
 // clang-format off
 const Operator operators[] = {
-    {"ConvInteger",           since(10), {2, 4}, importConvInteger, inI32},
+    {"ConvInteger",           since(10), {2, 4}, importConvInteger},
     {"DequantizeLinear",      since(10), {2, 3}, importDequantize},
     {"DynamicQuantizeLinear", since(11), 1,      importDynamicQuantize},
-    {"MatMulInteger",         since(10), {2, 4}, importMatMulInteger, inI32},
-    {"QLinearConv",           since(10), {8, 9}, importQLinearConv, inI32},
-    {"QLinearMatMul",         since(10), 8,      importQLinearMatMul, inI32},
+    {"MatMulInteger",         since(10), {2, 4}, importMatMulInteger},
+    {"QLinearConv",           since(10), {8, 9}, importQLinearConv},
+    {"QLinearMatMul",         since(10), 8,      importQLinearMatMul},
     {"QuantizeLinear",        since(10), {2, 3}, importQuantize},
 };
 // clang-format on
