@@ -76,14 +76,14 @@ Errors findExactErrors(const HostTensor &actual, const HostTensor &expected) {
   return errors;
 }
 
-Errors findRoundedErrors(const HostTensor &actual, const HostTensor &expected) {
+Errors findRoundedErrors(const HostTensor &actual, const HostTensor &expected, bool usesBf16) {
   HostTensor have = getScalars(actual), want = getScalars(expected);
   Errors errors;
   for (int64_t position : llvm::seq(want.getElementCount()))
     if (double value = want.getDouble(position); std::isfinite(value))
       errors.largestValue = std::max(errors.largestValue, std::abs(value));
 
-  Tolerance tolerance = getTolerance(want.getElementType());
+  Tolerance tolerance = getTolerance(usesBf16 ? ElementType::BF16 : want.getElementType());
   int64_t parts = isComplex(actual.getElementType()) ? 2 : 1, lastCounted = -1;
   double worstRatio = 1;
   for (int64_t position : llvm::seq(want.getElementCount())) {
@@ -113,14 +113,14 @@ std::string describeType(const HostTensor &tensor) {
   return getName(tensor.getElementType()).str() + toString(toShape(tensor.getShape()));
 }
 
-Comparison compareTensors(const HostTensor &actual, const HostTensor &expected) {
+Comparison compareTensors(const HostTensor &actual, const HostTensor &expected, bool usesBf16) {
   ElementType type = actual.getElementType();
   if (type != expected.getElementType() || actual.getShape() != expected.getShape())
     return {false, "it is " + describeType(actual) + " but should be " + describeType(expected)};
 
   bool isRounded = isFloat(type) || isComplex(type);
   Errors errors =
-      isRounded ? findRoundedErrors(actual, expected) : findExactErrors(actual, expected);
+      isRounded ? findRoundedErrors(actual, expected, usesBf16) : findExactErrors(actual, expected);
   if (errors.count == 0 && errors.largestError == 0)
     return {true, "equal"};
   std::string summary;

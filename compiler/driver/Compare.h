@@ -14,8 +14,10 @@ struct Comparison {
 };
 
 /// Integers and bools must be equal, and NaN and infinities in the same places. Other numbers have
-/// a tolerance that depends on their type; docs/cli.md has the table.
-Comparison compareTensors(const HostTensor &actual, const HostTensor &expected);
+/// a tolerance that depends on their type; docs/cli.md has the table. With `usesBf16`, all have
+/// that of bf16.
+Comparison compareTensors(const HostTensor &actual, const HostTensor &expected,
+                          bool usesBf16 = false);
 
 /// "f32[2, 3]"
 std::string describeType(const HostTensor &tensor);

@@ -20,7 +20,7 @@ public:
     if (!actual)
       return actual.takeError();
     bool wasClean = mismatches.empty();
-    compareOutputs(session, *actual, expected, place);
+    compareOutputs(session, *actual, expected, place, options);
     if (!wasClean || mismatches.empty() || options.isCompiled || options.reference ||
         options.wantsGradients())
       return llvm::Error::success();
@@ -67,7 +67,7 @@ public:
         }));
     if (!actual)
       return actual.takeError();
-    compareOutputs(session, actual->outputs, expected, options.model);
+    compareOutputs(session, actual->outputs, expected, options.model, options);
     for (auto [name, gradient, verdict] : llvm::zip_equal(
              session.getGradientNames(), actual->gradients, slopes->compare(actual->gradients)))
       record(options.model, "gradient of", name, gradient, {verdict.matches, verdict.summary});
@@ -83,9 +83,9 @@ public:
 
 private:
   void compareOutputs(Session &session, const Tensors &actual, const Tensors &expected,
-                      StringRef place) {
+                      StringRef place, const Options &options) {
     for (auto [name, have, want] : llvm::zip_equal(session.getOutputNames(), actual, expected))
-      record(place, "output", name, have, compareTensors(have, want));
+      record(place, "output", name, have, compareTensors(have, want, options.pipeline.usesBf16));
   }
 
   void record(StringRef place, StringRef kind, StringRef name, const HostTensor &tensor,

@@ -53,7 +53,8 @@ llvm::Expected<std::optional<std::string>> findDeparture(const Options &options,
   if (llvm::Error error = session->run(inputs).moveInto(actual))
     return error;
   for (auto [node, have, want] : llvm::zip_equal(nodes, actual, expected))
-    if (Comparison comparison = compareTensors(have, want); !comparison.matches)
+    if (Comparison comparison = compareTensors(have, want, options.pipeline.usesBf16);
+        !comparison.matches)
       return llvm::formatv("{0}, {1}: {2}", node, describeType(have), comparison.summary).str();
   return std::nullopt;
 }

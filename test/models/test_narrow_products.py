@@ -219,6 +219,7 @@ def test_bf16_rounds_both_operands_to_nearest_even(tmp_path):
     for flags in ([], ["-O0"], ["--emulate-dots"]):
         actual = run_model(path, [x], tmp_path, "--precision", "bf16", *flags)
         assert_same(actual, [to_bf16(x) @ to_bf16(weights)], tolerance=1e-6)
+    tenon("check", path, "--precision", "bf16")
 
 
 @pytest.mark.parametrize("dtype", [I8, U8])
