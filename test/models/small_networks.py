@@ -113,7 +113,8 @@ def write_every_function(folder: Path) -> tuple[Path, Inputs]:
     table = (SOURCE / "compiler" / "dialect" / "Functions.def").read_text()
     rows = re.findall(r'^FUNCTION\(\w+, +"(\w+)", +([12]), (\w+), +(?:Same|Real)', table, re.M)
     floats, integers = np.array([0.3, -0.7, 2.5, 1e6]), np.array([3, -7, 0, 2**40 + 77])
-    nodes, inputs, types = [], {}, {}
+    inputs: Inputs = {}
+    nodes, types = [], {}
     for name, values, refused in [
         ("f32", floats.astype(np.float32), {"Bits", "Integers", "Complexes"}),
         ("f64", floats, {"Bits", "Integers", "Complexes"}),
