@@ -88,7 +88,7 @@ def run_case(case: Path, backend: str, runtime: Path, folder: Path) -> tuple[str
     library = folder / f"{case.name}_{backend}.so"
     complaint, left = compile_case(case, backend, library)
     if complaint:
-        outcome = REFUSED if re.search(backend, complaint, re.IGNORECASE) else FAILED
+        outcome = REFUSED if "use --device" in complaint else FAILED
         reason = complaint.splitlines()[-1].rpartition("model.onnx: ")[2]
     else:
         try:
