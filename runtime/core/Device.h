@@ -22,6 +22,8 @@ public:
   /// Takes over the operands marked as staged that lie on the device, where the host cannot copy.
   virtual tenon_status claimOperands(const tenon_function &function) = 0;
   virtual tenon_status run(const tenon_function &function, tenon_invocation invocation) = 0;
+  /// Copies a state that only the device holds to the host.
+  virtual tenon_status fetchState(int32_t index) = 0;
   virtual tenon_device *getDevice() = 0;
 
 protected:

@@ -115,7 +115,7 @@ tenon_status tenon_context_get_state(tenon_context *context, int32_t index, teno
           enter(context, "state", index, context->module->functions->state_count, view))
     return status;
   *view = viewState(*context, index);
-  return TENON_OK;
+  return fetchState(*context, index);
 }
 
 tenon_status tenon_context_set_state(tenon_context *context, int32_t index,
@@ -149,8 +149,10 @@ tenon_status tenon_context_set_state(tenon_context *context, int32_t index,
   }
   if (tenon_status status = reshapeState(*context, index, value->shape))
     return status;
-  if (copies)
+  if (copies) {
     copyAxis(*value, value->offset, viewState(*context, index), 0, 0);
+    state.holder = State::Host;
+  }
   state.isFresh = false;
   return TENON_OK;
 }

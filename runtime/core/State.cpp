@@ -25,6 +25,8 @@ tenon_status makeRoom(tenon_context &context, int32_t index, const int64_t *shap
   int64_t size = getSize(declared, largest);
   if (size >= 0 && size <= state.capacity)
     return TENON_OK;
+  if (tenon_status status = fetchState(context, index))
+    return status;
   bool fits = size >= 0 && size <= maxBytes / 2 - TENON_ALIGNMENT;
   int64_t spare = declared.is_in_place || !fits ? 0 : alignUp(size);
   auto *memory = static_cast<char *>(fits ? context.allocate(spare + size) : nullptr);
@@ -37,6 +39,7 @@ tenon_status makeRoom(tenon_context &context, int32_t index, const int64_t *shap
   state.current = memory;
   state.next = memory + spare;
   state.capacity = size;
+  state.holder = State::Host;
   return TENON_OK;
 }
 
@@ -63,6 +66,11 @@ void getWantedShape(const tenon_context &context, int32_t index, int64_t *shape)
 
 } // namespace
 
+tenon_status fetchState(tenon_context &context, int32_t index) {
+  return context.states[index].holder == State::Device ? context.device->fetchState(index)
+                                                       : TENON_OK;
+}
+
 tenon_status reshapeState(tenon_context &context, int32_t index, const int64_t *shape) {
   if (tenon_status status = makeRoom(context, index, shape))
     return status;
@@ -79,6 +87,7 @@ void clearState(tenon_context &context, int32_t index) {
   if (int64_t size = getSize(declared, state.shape); size > 0)
     memset(state.current, 0, static_cast<size_t>(size));
   state.isFresh = true;
+  state.holder = State::Host;
 }
 
 tenon_status createStates(tenon_context &context) {
@@ -150,6 +159,7 @@ void advanceStates(tenon_context &context) {
     State &state = context.states[index];
     std::swap(state.current, state.next);
     state.isFresh = false;
+    state.holder = context.device ? State::Device : State::Host;
     if (model.has_sizes)
       std::copy_n(extents, model.states[index].info.rank, state.shape);
     extents += model.states[index].info.rank;

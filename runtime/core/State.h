@@ -13,6 +13,8 @@ struct State {
   int64_t capacity; ///< Of each, in bytes.
   int64_t shape[TENON_MAX_RANK];
   bool isFresh; ///< It holds nothing but zeros, and takes its shape from the next call.
+  /// Whose copy of `current` is up to date, if the context has a device.
+  enum Holder : uint8_t { Host, Device, Both } holder;
 };
 
 /// Starts the states of a new context, and gives memory to those whose size needs no dims.
@@ -25,6 +27,9 @@ tenon_status reserveStates(tenon_context &context);
 tenon_status bindStates(tenon_context &context);
 /// After a call that succeeded.
 void advanceStates(tenon_context &context);
+
+/// Brings the host's copy of a state up to date.
+tenon_status fetchState(tenon_context &context, int32_t index);
 
 /// Gives state `index` a shape that its declaration allows. What it holds is then unspecified.
 tenon_status reshapeState(tenon_context &context, int32_t index, const int64_t *shape);

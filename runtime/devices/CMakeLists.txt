@@ -9,6 +9,7 @@ add_library(tenon_device_objects OBJECT
   Region.cpp
   Resident.cpp
   Session.cpp
+  States.cpp
   StepCache.cpp
   Support.cpp
   System.cpp)

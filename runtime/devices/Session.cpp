@@ -3,6 +3,7 @@
 #include "runtime/core/Platform.h"
 #include "runtime/devices/Operands.h"
 #include "runtime/devices/Resident.h"
+#include "runtime/devices/States.h"
 #include "runtime/devices/StepCache.h"
 
 using namespace tenon::runtime;
@@ -70,9 +71,24 @@ public:
   tenon_device *getDevice() override { return &device; }
 
   tenon_status reserve(const tenon_function &callee) override {
+    if (tenon_status status = callee.state_count ? reserveStates(context) : TENON_OK)
+      return status;
     Lock lock(device.mutex);
     tenon_status status = enter(callee);
-    return report(status ? status : operands->reserve(device, context, callee));
+    status = status ? status : operands->reserve(device, context, callee);
+    return report(status ? status : states.bringIn(device, /*isForCall=*/false));
+  }
+
+  tenon_status fetchState(int32_t index) override {
+    Lock lock(device.mutex);
+    tenon_status status = driver.checkAlive();
+    status = status ? status : states.takeOut(index);
+    status = status ? status : driver.finish();
+    if (status)
+      driver.abandon();
+    else
+      context.states[index].holder = State::Both;
+    return report(status);
   }
 
   tenon_status claimOperands(const tenon_function &callee) override {
@@ -136,6 +152,8 @@ private:
       return status;
     if (tenon_status status = operands->bringIn(device, context, callee))
       return status;
+    if (tenon_status status = states.bringIn(device, /*isForCall=*/true))
+      return status;
     if (tenon_status status = callee.run(&invocation); served || status) {
       const tenon_fault &fault = *invocation.fault;
       return served
@@ -160,7 +178,17 @@ private:
       return arena.find(binding.offset, binding.size, slice);
     if (binding.region == TENON_REGION_WEIGHTS)
       return resident->weights.find(binding.offset, binding.size, slice);
+    if (int64_t position = binding.region - operandCount(*function); position >= 0)
+      return states.find(position).find(binding.offset, binding.size, slice);
     return operands->find(binding, slice);
+  }
+
+  /// Kernels go on after a fault, but a call that fails must leave the states as they were.
+  bool mayOverwriteState(std::span<const tenon_binding> tensors) const {
+    return std::ranges::any_of(tensors, [&](const tenon_binding &tensor) {
+      int64_t index = tensor.region - operandCount(*function) - function->state_count;
+      return index >= 0 && function->states[index].is_in_place;
+    });
   }
 
   /// No binding may be empty, so an empty tensor gets a stand-in that aliases no other.
@@ -199,10 +227,12 @@ private:
   tenon_status dispatch(const tenon_dispatch &request) {
     if (request.group_count <= 0)
       return TENON_OK;
-    if (launches && launches % Driver::batchSize == 0)
+    const tenon_device_kernel &kernel = context.module->device->kernels[request.kernel];
+    if ((launches && launches % Driver::batchSize == 0) ||
+        (!faultNodes.empty() &&
+         mayOverwriteState(std::span(request.bindings, kernel.binding_count))))
       if (tenon_status status = finish())
         return status;
-    const tenon_device_kernel &kernel = context.module->device->kernels[request.kernel];
     if (tenon_status status = bindings.resize(kernel.binding_count + kernel.can_fault))
       return status;
     for (int32_t position = 0; position < kernel.binding_count; ++position)
@@ -314,6 +344,7 @@ private:
   Resident *resident = nullptr;
   Region arena;
   Vector<Operands> operandSets; ///< For each function.
+  States states{context};
   StepCache steps;
   Buffer faultBuffer, emptyInput, emptyOutputs;
   bool isFaultClear = false;

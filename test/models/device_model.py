@@ -4,12 +4,13 @@ Once link_runtime() has made its library, this needs neither the build nor LLVM.
 """
 
 import ctypes
+import math
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
 
 import numpy as np
-from loaded_model import TYPES, Options, Tensor, describe
+from loaded_model import MAX_RANK, TYPES, Options, Tensor, describe
 from support import BUILD, execute
 
 
@@ -141,6 +142,11 @@ class DeviceModel:
     def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
         outputs = self.make_outputs(inputs)
         self.call(describe(inputs), describe(outputs))
+        for position, largest in enumerate(outputs):
+            shape = (c_int64 * MAX_RANK)()
+            self.check(self.api.tenon_context_output_shape(self.context, position, shape))
+            real = shape[: largest.ndim]
+            outputs[position] = largest.ravel()[: math.prod(real)].reshape(real)
         return outputs
 
     def profile(self, inputs: ctypes.Array[Tensor], outputs: ctypes.Array[Tensor]) -> list[Step]:

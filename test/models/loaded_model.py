@@ -34,6 +34,7 @@ class Status(IntEnum):
     SHAPE_MISMATCH = 3
     OVERLAP = 4
     INDEX_OUT_OF_RANGE = 5
+    DEVICE_ERROR = 20
     STATE_FULL = 21
 
 
@@ -88,6 +89,8 @@ class LoadedModel:
         # The loader would hand back an earlier library of the same path.
         path = folder / f"model_{len(list(folder.glob('*.so')))}.so"
         runtime = ["-Wl,--whole-archive", RUNTIME, "-Wl,--no-whole-archive"]
+        if "--device" in flags:
+            runtime.append(RUNTIME.with_name(f"libtenon_{flags[flags.index('--device') + 1]}.a"))
         execute("cc", "-shared", folder / "model.o", *runtime, "-lm", "-o", path)
         self.library = ctypes.CDLL(str(path))
         self.library.tenon_context_error.restype = c_char_p

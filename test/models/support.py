@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parent.parent.parent
 BUILD = Path(os.environ.get("TENON_BUILD_DIR", SOURCE / "build")).resolve()
 TOOL = BUILD / "bin" / "tenon"
 RUNTIME = BUILD / "lib" / "libtenon_runtime.a"

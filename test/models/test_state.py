@@ -4,12 +4,21 @@ import json
 
 import numpy as np
 import pytest
+from gpu_support import find_drivers
 from loaded_model import CallError, LoadedModel
 from onnx_support import assert_same, open_session, parse, save
 from support import SOURCE, build_program, execute, run_model, tenon
 
+find_drivers()
+
 RANDOM = np.random.default_rng(6)
-each_level = pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["optimized", "O0"])
+WAYS = {
+    "optimized": [],
+    "O0": ["-O0"],
+    "opencl": ["--device", "opencl"],
+    "webgpu": ["--device", "webgpu"],
+}
+each_way = pytest.mark.parametrize("flags", WAYS.values(), ids=WAYS)
 
 
 def normal(*shape):
@@ -62,7 +71,7 @@ RECURRENT_PAIRS = {name: f"next_{name}" for name in ["h", "mean", "one", "other"
 RECURRENT_FLAGS = [f"--state={name}={output}" for name, output in RECURRENT_PAIRS.items()]
 
 
-@each_level
+@each_way
 def test_states_of_a_fixed_size(tmp_path, flags):
     stream = Stream(RECURRENT, RECURRENT_PAIRS, tmp_path, *RECURRENT_FLAGS, *flags)
     for batch in (2, 33, 1):
@@ -85,13 +94,19 @@ def test_a_state_is_overwritten_only_after_its_last_read(tmp_path):
     assert not (in_place["one"] and in_place["other"])
 
 
-def test_a_call_that_fails_late_changes_no_state(tmp_path):
-    text = """(float[3] total, float[3] x, int64[1] at) => (float[] y, float[] next) {
-        next = Add(total, x)
-        odds = Softmax(next)
-        y = Gather(odds, at)
-    }"""
-    stream = Stream(text, {"total": "next"}, tmp_path, "--state", "total=next")
+@each_way
+@pytest.mark.parametrize(
+    "body",
+    [
+        "next = Add(total, x)  odds = Softmax(next)  y = Gather(odds, at)",
+        # A GPU runs the kernels after a fault too, and this state is written in place.
+        "some = Gather(x, at)  y = Softmax(some)  next = Add(total, y)",
+    ],
+    ids=["late", "early"],
+)
+def test_a_call_that_fails_changes_no_state(tmp_path, body, flags):
+    text = f"(float[3] total, float[3] x, int64[1] at) => (float[] y, float[] next) {{ {body} }}"
+    stream = Stream(text, {"total": "next"}, tmp_path, "--state", "total=next", *flags)
     stream.states = {"total": np.zeros(3, np.float32)}
     for _ in range(2):
         stream.step(x=normal(3), at=np.int64([1]))
@@ -124,7 +139,7 @@ CACHE_PAIRS = {"past_key": "present_key", "past_value": "present_value"}
 CACHE_FLAGS = ["--state", "past_*=present_*", "--max-dim", "past=40"]
 
 
-@each_level
+@each_way
 def test_cache_that_grows(tmp_path, flags):
     stream = Stream(ATTENTION, CACHE_PAIRS, tmp_path, *CACHE_FLAGS, *flags)
     compiled = stream.compiled
@@ -178,7 +193,8 @@ def test_a_step_of_one_token_copies_nothing_of_the_cache(tmp_path, fixed):
     assert all("matmul" in ops for ops in heavy)
 
 
-def test_window_that_slides_and_growth_that_depends_on_data(tmp_path):
+@pytest.mark.parametrize("device", ["cpu", "webgpu"])
+def test_window_that_slides_and_growth_that_depends_on_data(tmp_path, device):
     text = """(float[2, past] window, float[seen] positives, float[2, n] x)
               => (float[] joined, float[] next_window, float[] next_positives)
       <int64[1] start = {-5}, int64[1] end = {99999}, int64[1] axis = {1}, float zero = {0},
@@ -192,6 +208,7 @@ def test_window_that_slides_and_growth_that_depends_on_data(tmp_path):
     }"""
     pairs = {"window": "next_window", "positives": "next_positives"}
     flags = [f"--state={name}={output}" for name, output in pairs.items()]
+    flags += WAYS.get(device, [])
     stream = Stream(text, pairs, tmp_path, *flags, "--max-dim=past=5", "--max-dim=seen=30")
     stream.states = {"window": normal(2, 0), "positives": normal(0)}
     for count in (2, 1, 3, 7, 1):

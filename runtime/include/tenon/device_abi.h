@@ -70,7 +70,7 @@ struct tenon_dispatcher {
  *   @group(0) @binding(N+1) var<storage, read_write> fault: array<atomic<i32>>;
  *
  * WebGPU forbids both kinds of access to one buffer in a dispatch, so inputs and weights are always
- * `read`, and outputs and the arena always `read_write`. The runtime folds a long grid: a
+ * `read`, and outputs, states and the arena always `read_write`. The runtime folds a long grid: a
  * workgroup's number is id.y * num_workgroups.x + id.x, and those from `group_count` up must do
  * nothing.
  *
