@@ -90,6 +90,9 @@ public:
   /// After a failure: leaves nothing queued, and the last error as it is.
   virtual void abandon() = 0;
 
+  /// Whether one kernel may have the same bytes in two bindings, and write to them.
+  virtual bool allowsAliasing() const = 0;
+
   /// Fails once the device has been lost.
   tenon_status checkAlive() const;
 

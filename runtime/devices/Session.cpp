@@ -183,14 +183,6 @@ private:
     return operands->find(binding, slice);
   }
 
-  /// Kernels go on after a fault, but a call that fails must leave the states as they were.
-  bool mayOverwriteState(std::span<const tenon_binding> tensors) const {
-    return std::ranges::any_of(tensors, [&](const tenon_binding &tensor) {
-      int64_t index = tensor.region - operandCount(*function) - function->state_count;
-      return index >= 0 && function->states[index].is_in_place;
-    });
-  }
-
   /// No binding may be empty, so an empty tensor gets a stand-in that aliases no other.
   tenon_status bind(const tenon_binding &binding, int64_t position, Slice &slice) {
     bool isWritable =
@@ -224,13 +216,30 @@ private:
     return faultNodes.append(node);
   }
 
+  /// Prepares for a kernel that may write a state where its value is.
+  tenon_status guardStates(std::span<const tenon_binding> tensors) {
+    int64_t firstState = operandCount(*function), count = function->state_count;
+    for (const tenon_binding &next : tensors) {
+      int64_t index = next.region - firstState - count;
+      if (index < 0 || !function->states[index].is_in_place)
+        continue;
+      // Kernels go on after a fault, but a call that fails must leave the states as they were.
+      if (!faultNodes.empty())
+        if (tenon_status status = finish())
+          return status;
+      auto value = std::ranges::find(tensors, firstState + index, &tenon_binding::region);
+      if (value != tensors.end() && !driver.allowsAliasing())
+        if (tenon_status status = states.setAside(device, index, bindings[value - tensors.begin()]))
+          return status;
+    }
+    return TENON_OK;
+  }
+
   tenon_status dispatch(const tenon_dispatch &request) {
     if (request.group_count <= 0)
       return TENON_OK;
     const tenon_device_kernel &kernel = context.module->device->kernels[request.kernel];
-    if ((launches && launches % Driver::batchSize == 0) ||
-        (!faultNodes.empty() &&
-         mayOverwriteState(std::span(request.bindings, kernel.binding_count))))
+    if (launches && launches % Driver::batchSize == 0)
       if (tenon_status status = finish())
         return status;
     if (tenon_status status = bindings.resize(kernel.binding_count + kernel.can_fault))
@@ -238,6 +247,8 @@ private:
     for (int32_t position = 0; position < kernel.binding_count; ++position)
       if (tenon_status status = bind(request.bindings[position], position, bindings[position]))
         return status;
+    if (tenon_status status = guardStates(std::span(request.bindings, kernel.binding_count)))
+      return status;
     int64_t own[] = {request.group_count, 0};
     if (kernel.can_fault)
       if (tenon_status status =

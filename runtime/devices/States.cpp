@@ -30,6 +30,18 @@ tenon_status States::bringIn(tenon_device &device, bool isForCall) {
   return TENON_OK;
 }
 
+tenon_status States::setAside(tenon_device &device, int64_t index, Slice &slice) {
+  // The size is the same throughout a call, so only the first copy may allocate.
+  Region &aside = pairs[index].aside;
+  if (tenon_status status = aside.resize(device, slice.size))
+    return status;
+  Slice value = slice;
+  if (tenon_status status = aside.find(0, value.size, slice))
+    return status;
+  slice.isWritable = value.isWritable;
+  return device.driver->copy(slice, value);
+}
+
 tenon_status States::takeOut(int32_t index) {
   return find(index).download(context.states[index].current);
 }

@@ -20,10 +20,12 @@ public:
 
   /// `position` counts each state's value, and then each one's next.
   Region &find(int64_t position);
+  /// Queues a copy of a state's value, and makes `slice` refer to that instead.
+  tenon_status setAside(tenon_device &device, int64_t index, Slice &slice);
 
 private:
   struct Pair {
-    Region halves[2];
+    Region halves[2], aside;
   };
 
   const tenon_context &context;

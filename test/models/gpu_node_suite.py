@@ -112,12 +112,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev gpu-suite", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for cases")
     parser.add_argument("--device", nargs="+", choices=DEVICES, default=DEVICES)
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="run each Nth case")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     data = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
     parser.add_argument("--data", type=Path, default=data, help="the folder of cases")
     options = parser.parse_args()
     find_drivers()
     cases = sorted(case for case in options.data.iterdir() if re.search(options.pattern, case.name))
+    cases = cases[:: options.every]
 
     summaries, has_failures = [], False
     with tempfile.TemporaryDirectory() as name:

@@ -38,6 +38,7 @@ public:
   tenon_status read(void *to, const Slice &from) override;
   tenon_status finish() override;
   void abandon() override;
+  bool allowsAliasing() const override { return true; }
 
 private:
   tenon_status createBuffer(int64_t size, void *&handle) override;

@@ -59,6 +59,7 @@ public:
   tenon_status read(void *to, const Slice &from) override;
   tenon_status finish() override;
   void abandon() override;
+  bool allowsAliasing() const override { return false; }
 
 private:
   /// A buffer that the host can map, and the read that it serves in this batch.
