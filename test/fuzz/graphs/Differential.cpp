@@ -3,10 +3,11 @@
 
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Library.h"
+#include "test/fuzz/graphs/DeviceCall.h"
 #include "test/fuzz/graphs/ErrorBounds.h"
-#include "test/fuzz/graphs/GuardedCall.h"
 
 #include "mlir/Parser/Parser.h"
+#include "tenon/device.h"
 #include "llvm/Support/Parallel.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/Triple.h"
@@ -155,20 +156,23 @@ llvm::Error compare(const HostTensor &actual, const HostTensor &expected, const 
                    show(expected), radii.getDouble(wrong[0]));
 }
 
-/// `saved` goes from a call of forward to that of backward.
-llvm::Error checkCall(const tenon_module &module, Call call, HostTensor &saved, Report &report) {
+/// `saved` goes from a call of forward to that of backward. Only a GPU's module has a context.
+llvm::Error checkCall(const tenon_module &module, tenon_context *context, Call call,
+                      HostTensor &saved, Report &report) {
   if (call.function == TENON_FUNCTION_BACKWARD)
     call.inputs.push_back(saved);
   Tensors first;
   for (const CallOptions &options : repeats) {
     CallResult result =
-        callGuarded(module.functions[call.function], call.inputs, call.dims, options);
+        context ? callOnDevice(context, module, call.function, call.inputs, options.poison)
+                : callGuarded(module.functions[call.function], call.inputs, call.dims, options);
     if (result.hasStrayWrite)
       return makeError("a byte outside the buffers was written");
     if (call.mayFault)
       continue;
     if (result.status != (call.isRefused ? TENON_SHAPE_MISMATCH : TENON_OK))
-      return makeError("the status is \"{0}\"", tenon_status_message(result.status));
+      return makeError("the status is \"{0}\" {1}", tenon_status_message(result.status),
+                       context ? tenon_context_error(context) : "");
     if (call.function == TENON_FUNCTION_FORWARD)
       saved = result.outputs.pop_back_val();
     if (&options == repeats)
@@ -209,8 +213,18 @@ void checkInChild(StringRef graph, PipelineOptions options, mlir::MLIRContext &c
 
   report.say("the compiler");
   llvm::Expected<Library> library = Library::compile(*module, options);
-  if (!library)
-    return report.fail(Outcome::CompileError, llvm::toString(library.takeError()));
+  if (!library) {
+    std::string error = llvm::toString(library.takeError());
+    // A device may refuse a type, and then names one that has it.
+    if (!StringRef(error).contains("use --device"))
+      report.fail(Outcome::CompileError, error);
+    return;
+  }
+  report.say("the driver");
+  tenon_context *onDevice = nullptr;
+  if (options.device != Device::Cpu &&
+      tenon_context_create(library->getModule(), nullptr, &onDevice))
+    return report.fail(Outcome::CompileError, tenon_device_error());
   HostTensor saved;
   int run = -1;
   for (const Call &call : calls) {
@@ -218,7 +232,7 @@ void checkInChild(StringRef graph, PipelineOptions options, mlir::MLIRContext &c
     std::string place = llvm::formatv("run {0} of @{1}", run,
                                       std::array{"main", "forward", "backward"}[call.function]);
     report.say("the compiled code, in " + place);
-    if (llvm::Error error = checkCall(*library->getModule(), call, saved, report))
+    if (llvm::Error error = checkCall(*library->getModule(), onDevice, call, saved, report))
       return report.fail(Outcome::Mismatch,
                          "in " + place + ", " + llvm::toString(std::move(error)));
   }
@@ -245,6 +259,24 @@ std::vector<Configuration> getConfigurations() {
     plain.options.optimize = false;
     all.push_back(plain);
   }
+  return all;
+}
+
+std::vector<Configuration> getDeviceConfigurations() {
+  std::vector<Configuration> all;
+  for (Device device : {Device::OpenCl, Device::WebGpu})
+    for (bool hasGradient : {false, true})
+      for (bool optimize : {true, false}) {
+        Configuration &added = all.emplace_back();
+        added.name =
+            (getName(device) + (hasGradient ? "-gradient" : "") + (optimize ? "" : "-O0")).str();
+        added.options.device = device;
+        added.options.cpus = {"native"};
+        added.options.verify = true;
+        added.options.optimize = optimize;
+        if (hasGradient)
+          added.options.gradient.targets = {"*"};
+      }
   return all;
 }
 

@@ -12,6 +12,8 @@ struct Configuration {
 
 /// Those that this machine can run: the optimized ones, then each again at -O0.
 std::vector<Configuration> getConfigurations();
+/// Those for GPUs, which need a driver and take much longer.
+std::vector<Configuration> getDeviceConfigurations();
 
 enum class Outcome : uint8_t { Passed, Invalid, CompileError, Mismatch, Crash };
 

@@ -21,10 +21,10 @@ cl::opt<uint64_t> firstSeed("seed", cl::init(1), cl::cat(category),
 cl::opt<uint64_t> count("count", cl::init(100), cl::cat(category), cl::desc("How many graphs"));
 cl::list<std::string> excluded("without", cl::CommaSeparated, cl::cat(category),
                                cl::desc("Families of ops to leave out, such as conv,loop"));
-cl::list<std::string>
-    chosen("only", cl::CommaSeparated, cl::cat(category),
-           cl::desc("Configurations to use: native, wide, baseline, avx2 or gradient, "
-                    "each with or without -O0 at its end"));
+cl::list<std::string> chosen(
+    "only", cl::CommaSeparated, cl::cat(category),
+    cl::desc("Configurations to use: native, wide, baseline, avx2, gradient, opencl, "
+             "webgpu, opencl-gradient or webgpu-gradient, each with or without -O0 at its end"));
 cl::opt<int> shrinkAttempts("shrink", cl::init(60), cl::cat(category),
                             cl::desc("How many smaller graphs to try after a failure"));
 cl::opt<std::string> folder("save", cl::init("."), cl::cat(category),
@@ -36,10 +36,12 @@ public:
   Campaign() { context->disableMultithreading(); }
 
   int run() {
-    if (!chosen.empty())
+    if (!chosen.empty()) {
+      llvm::append_range(configurations, getDeviceConfigurations());
       llvm::erase_if(configurations, [](const Configuration &configuration) {
         return !llvm::is_contained(chosen, configuration.name);
       });
+    }
     if (configurations.empty()) {
       llvm::errs() << "--only names no configuration that this machine can run\n";
       return 2;
