@@ -140,6 +140,42 @@ def test_movement(device, tmp_path):
     g.check(device, tmp_path, of_largest=0)
 
 
+def test_dynamic_extents(device, tmp_path):
+    g = Graph()
+
+    def dynamic(**extents):
+        values = g.random.uniform(-1, 1, list(extents.values())).astype("f")
+        return g.given(values, list(extents))
+
+    g.result("concat", dynamic(n=3001, v=5), dynamic(n=3001, none=0), dynamic(n=3001, w=8), axis=1)
+    g.result("softmax", dynamic(a=5, b=301), axis=1)
+    g.result("reduce", dynamic(a=5, none=0), function="max", axes=[1])
+    g.result("neg", dynamic(k=1001))
+    g.result("dims", values=["k*k*k*k*k", "5 - k*k*k*k"])
+    g.check(device, tmp_path)
+
+
+def test_branches_loops_and_sizes_that_are_data(device, tmp_path):
+    g = Graph()
+    x, count = g.given(np.arange(9000, dtype="i"), ["n"]), g.given(np.array(8001))
+    g.nodes.append(node("size", [count], [], symbol="kept", limit="n"))
+    kept = g.op("slice", x, starts=[0], shape=["kept"])
+    g.outputs.append(kept)
+    g.result("reduce", kept, function="add", axes=[0])
+
+    start, bar = g.given(np.array(3, "f")), g.given(np.array(99, "f"))
+    branches = {
+        name: {"inputs": [], "nodes": [node(op, [start], [name])], "outputs": [name]}
+        for name, op in [("then", "neg"), ("else", "abs")]
+    }
+    g.result("if", g.op("gt", start, bar), **branches)
+    doubling = [node("add", "value value", "next"), node("lt", ["next", bar], "again")]
+    body = {"inputs": ["going", "value"], "nodes": doubling, "outputs": ["again", "next"]}
+    g.nodes.append(node("while", [g.op("lt", start, bar), start], "stopped end", body=body))
+    g.result("neg", "end")
+    g.check(device, tmp_path)
+
+
 def test_scatters_keep_their_order(device, tmp_path):
     g = Graph()
     ids = g.op("broadcast", g.integers(-9, 9, 301, 1), shape=[301, 6])
