@@ -118,16 +118,21 @@ std::optional<Expr> countSharedRows(ArrayRef<Nest> nests) {
   return rows;
 }
 
-void addElementwise(Kernel &kernel, Phase &phase, Nest nest) {
+/// The iterations after the last whole vector may go to `rests` instead.
+void addElementwise(Kernel &kernel, Phase &phase, Nest nest, Phase *rests = nullptr) {
   int64_t threads = phase.tasks.empty() ? groupThreads : phase.tasks[0].threads;
   nest.stores =
       kernel.program.substitute(nest.stores, collapseLoops(nest.loops, collectExprs(nest.stores)));
   std::optional<Nest> rest = vectorizeAndPeel(kernel, nest);
   if (phase.rounds == 1)
     blockTransposition(kernel, nest);
+  // In WGSL, one narrow store to a tensor would make all of a shader's stores to it as narrow.
+  bool isApart = rests && kernel.device == Device::WebGpu &&
+                 estimate(countIterations(nest.loops)) >= residentThreads;
   phase.tasks.push_back(getElementwiseTask(kernel, std::move(nest), threads));
   if (rest)
-    phase.tasks.push_back(getElementwiseTask(kernel, std::move(*rest), threads));
+    (isApart ? *rests : phase)
+        .tasks.push_back(getElementwiseTask(kernel, std::move(*rest), threads));
 }
 
 } // namespace
@@ -220,14 +225,16 @@ void addNests(Kernel &kernel) {
   if (nests.empty())
     return;
   std::optional<Expr> rows = countSharedRows(nests);
-  Phase phase{.rounds = rows ? ceilDiv(*rows, rowsPerRound) : 1};
+  Phase phase{.rounds = rows ? ceilDiv(*rows, rowsPerRound) : 1}, rests;
   for (Nest &nest : nests) {
     if (hasLongReduction(nest))
       phase.tasks.push_back(getReductionTask(kernel, std::move(nest)));
     else
-      addElementwise(kernel, phase, std::move(nest));
+      addElementwise(kernel, phase, std::move(nest), &rests);
   }
   kernel.phases.push_back(std::move(phase));
+  if (!rests.tasks.empty())
+    kernel.phases.push_back(std::move(rests));
 }
 
 void addBorders(Kernel &kernel, Phase &phase, FuncOp pad, unsigned slot) {
