@@ -98,7 +98,7 @@ void addNests(Kernel &kernel);
 /// Adds to `phase` the work of `pad`, a kernel that only fills the borders of the slot given.
 void addBorders(Kernel &kernel, Phase &phase, FuncOp pad, unsigned slot);
 /// A task with a thread for each iteration, or for a few.
-Task getElementwiseTask(Kernel &kernel, Nest nest, int64_t threads = groupThreads);
+Task getElementwiseTask(Kernel &kernel, const Nest &nest, int64_t threads = groupThreads);
 
 //===--- The other kinds of task ---===//
 

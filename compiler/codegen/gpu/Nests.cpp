@@ -129,10 +129,9 @@ void addElementwise(Kernel &kernel, Phase &phase, Nest nest, Phase *rests = null
   // In WGSL, one narrow store to a tensor would make all of a shader's stores to it as narrow.
   bool isApart = rests && kernel.device == Device::WebGpu &&
                  estimate(countIterations(nest.loops)) >= residentThreads;
-  phase.tasks.push_back(getElementwiseTask(kernel, std::move(nest), threads));
+  phase.tasks.push_back(getElementwiseTask(kernel, nest, threads));
   if (rest)
-    (isApart ? *rests : phase)
-        .tasks.push_back(getElementwiseTask(kernel, std::move(*rest), threads));
+    (isApart ? *rests : phase).tasks.push_back(getElementwiseTask(kernel, *rest, threads));
 }
 
 } // namespace
@@ -197,7 +196,7 @@ bool vectorize(Kernel &kernel, Nest &nest, int64_t factor) {
   return true;
 }
 
-Task getElementwiseTask(Kernel &kernel, Nest nest, int64_t threads) {
+Task getElementwiseTask(Kernel &kernel, const Nest &nest, int64_t threads) {
   Expr count = countIterations(nest.loops);
   // Memory is saturated only with many bytes under way, so threads that move few take more turns.
   int64_t bytes = 0, repeats = 1;

@@ -148,7 +148,7 @@ private:
     mlir::Type from = op->getOperand(0).getType(), to = op->getResult(0).getType();
     if ((from.isF16() && to.isF32()) || (from.isF32() && to.isF16()))
       return expand(to.isF32() ? "widen_half($0)" : "narrow_to_half($0)", op);
-    return expand(llvm::formatv(false, pattern->data(), getTypeName(to),
+    return expand(llvm::formatv(false, pattern->str().c_str(), getTypeName(to),
                                 getIntegerName(to.getIntOrFloatBitWidth(), true))
                       .str(),
                   op);

@@ -239,7 +239,7 @@ private:
   }
 
   /// Where rows are split, the stores of `nest` have the number of the part as index LaneId.
-  Task getTask(SmallVector<Loop> rowLoops, Nest nest, Lanes lanes) const {
+  Task getTask(const SmallVector<Loop> &rowLoops, Nest nest, Lanes lanes) const {
     SmallVector<std::pair<const Node *, Node>> reductions;
     for (const Node *reduction : getReductions(nest))
       reductions.emplace_back(reduction,

@@ -108,7 +108,7 @@ std::vector<Task> stageOperands(Kernel &kernel, const Task &task) {
                                                  .slot = unsigned(kernel.slots.size() - 1),
                                                  .expr = address})});
     }
-    copies.push_back(getElementwiseTask(kernel, std::move(nest)));
+    copies.push_back(getElementwiseTask(kernel, nest));
   }
   return copies;
 }

@@ -82,10 +82,12 @@ static constexpr llvm::StringLiteral functions[] = {
   let count = vec2u(u32(min(abs(scale_of(a)), 63i)), 0u);
   return select(shli64(digits_of(a), count), shrui64(digits_of(a), count), scale_of(a) < 0i);
 })",
-    "fn less_f64(a: vec2u, b: vec2u) -> bool { return !unordered(a, b) && slt64(rank_of(a), "
-    "rank_of(b)); }",
-    "fn equal_f64(a: vec2u, b: vec2u) -> bool { return !unordered(a, b) && all(rank_of(a) == "
-    "rank_of(b)); }",
+    R"(fn less_f64(a: vec2u, b: vec2u) -> bool {
+  return !unordered(a, b) && slt64(rank_of(a), rank_of(b));
+})",
+    R"(fn equal_f64(a: vec2u, b: vec2u) -> bool {
+  return !unordered(a, b) && all(rank_of(a) == rank_of(b));
+})",
     R"(fn rank_of(a: vec2u) -> vec2u {
   return select(abs_f64(a), subi64(vec2u(), abs_f64(a)), i32(a.y) < 0);
 })",

@@ -70,8 +70,9 @@ static constexpr llvm::StringLiteral functions[] = {
     R"(fn addi64(a: vec2u, b: vec2u) -> vec2u {
   return vec2u(a.x + b.x, a.y + b.y + u32(a.x + b.x < a.x));
 })",
-    "fn subi64(a: vec2u, b: vec2u) -> vec2u { return vec2u(a.x - b.x, a.y - b.y - u32(a.x < b.x)); "
-    "}",
+    R"(fn subi64(a: vec2u, b: vec2u) -> vec2u {
+  return vec2u(a.x - b.x, a.y - b.y - u32(a.x < b.x));
+})",
     R"(fn shrsi64(a: vec2u, count: vec2u) -> vec2u {
   let flip = vec2u(u32(i32(a.y) >> 31u));
   return shrui64(a ^ flip, count) ^ flip;
@@ -87,8 +88,9 @@ static constexpr llvm::StringLiteral functions[] = {
   return select(near, vec2u(0u, near.x), (count.x & 32u) != 0u);
 })",
     "fn extsi64(a: i32) -> vec2u { return vec2u(u32(a), u32(a >> 31u)); }",
-    "fn slt64(a: vec2u, b: vec2u) -> bool { return select(i32(a.y) < i32(b.y), a.x < b.x, a.y == "
-    "b.y); }",
+    R"(fn slt64(a: vec2u, b: vec2u) -> bool {
+  return select(i32(a.y) < i32(b.y), a.x < b.x, a.y == b.y);
+})",
     "fn ult64(a: vec2u, b: vec2u) -> bool { return select(a.y < b.y, a.x < b.x, a.y == b.y); }",
 };
 
