@@ -95,6 +95,14 @@ def test_convolutions(device, tmp_path):
     g.check(device, tmp_path)
 
 
+def test_borders_beside_a_tile_whose_threads_do_not_all_store(device, tmp_path):
+    g = Graph()
+    zero = g.op("cast", g.op("dims", values=[0], shape=[]), to="f32")
+    inner = g.op("conv", g.floats(1, 9, 9, 256), g.floats(3, 3, 256, 32))
+    g.result("pad", inner, zero, low=[0, 1, 1, 0], high=[0, 1, 1, 0])
+    g.check(device, tmp_path)
+
+
 def test_one_model_serves_sizes_with_different_tiles(device, tmp_path):
     nodes = [node("matmul", "a b", "y")]
     inputs = {"a": ("f32", ["n", "m", "k"]), "b": ("f32", ["k", 64])}

@@ -134,7 +134,12 @@ Values ShaderBuilder::when(Value condition, ValueRange otherwise,
                                   /*addElseBlock=*/!otherwise.empty());
   InsertionGuard guard(*this);
   setInsertionPointToStart(branch.thenBlock());
-  scf::YieldOp::create(*this, body());
+  Values results = body();
+  // PoCL takes every branch between a conditional barrier and the join to be uniform, unless
+  // another barrier stands before the join.
+  if (branch.walk([](BarrierOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted())
+    barrier();
+  scf::YieldOp::create(*this, results);
   if (!otherwise.empty()) {
     setInsertionPointToStart(branch.elseBlock());
     scf::YieldOp::create(*this, otherwise);
