@@ -151,6 +151,7 @@ TEST_CASE("threads take turns on a device") {
   Device device = getSharedDevice(api);
   std::vector<int> mismatches(4);
   std::vector<std::jthread> threads;
+  threads.reserve(mismatches.size());
   for (size_t thread = 0; thread < mismatches.size(); ++thread)
     threads.emplace_back([&, thread] {
       tenon_allocator allocator = tenon_device_allocator(device.get());
