@@ -228,20 +228,10 @@ private:
     if (wanted.demands.size() > maxDemands || llvm::any_of(wanted.demands, isOversized))
       return true;
     if (isa<ConcatOp, PadOp>(op))
-      return (wanted.offer && isJoinOfStored(op)) || !canCut(op, wanted.demands);
+      return (wanted.offer && isJoinOfStored(op, epilogues)) || !canCut(op, wanted.demands);
     if (isReducing(op))
       return wanted.demands.size() != 1 || !canNestReduction(op, wanted.demands[0]);
     return !isWorthRecomputing(op, wanted);
-  }
-
-  /// Such a concat hands its place on to its operands, and then has nothing to copy.
-  bool isJoinOfStored(Operation *op) const {
-    return isa<ConcatOp>(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
-             while (llvm::isa_and_present<ReshapeOp, TransposeOp>(operand.getDefiningOp()))
-               operand = operand.getDefiningOp()->getOperand(0);
-             Operation *producer = operand.getDefiningOp();
-             return producer && (isa<LoopOp>(producer) || epilogues.contains(producer));
-           });
   }
 
   //===--- Demands ---===//
@@ -337,11 +327,6 @@ private:
                                     ValueRange(), nullptr);
     awaited.add(buffer, shapeOf(value));
     return {buffer, {0, strides}};
-  }
-
-  static bool isSweptAcrossPlanes(Value value) {
-    return value.getDefiningOp<WinogradInputOp>() ||
-           llvm::any_of(value.getUsers(), llvm::IsaPred<WinogradOutputOp>);
   }
 
   Place store(Value value, const std::optional<Offer> &offer) {

@@ -2,6 +2,7 @@
 #include "compiler/transforms/fusion/FusionRules.h"
 
 #include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Seams.h"
 
 namespace tenon::fusion {
@@ -32,6 +33,22 @@ static int64_t getContiguousRun(ShapeRef shape, ShapeRef strides) {
 bool isWorthWritingTo(ShapeRef shape, const Layout &layout) {
   return getContiguousRun(shape, layout.strides) >=
          std::min(minPlacedRun, product(shape).estimate());
+}
+
+bool isJoinOfStored(Operation *op, const llvm::DenseMap<Operation *, Operation *> &epilogues,
+                    int depth) {
+  return depth > 0 && isa<ConcatOp>(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+           while (llvm::isa_and_present<ReshapeOp, TransposeOp>(operand.getDefiningOp()))
+             operand = operand.getDefiningOp()->getOperand(0);
+           Operation *producer = operand.getDefiningOp();
+           return producer && (isa<LoopOp>(producer) || epilogues.contains(producer) ||
+                               isJoinOfStored(producer, epilogues, depth - 1));
+         });
+}
+
+bool isSweptAcrossPlanes(Value value) {
+  return value.getDefiningOp<WinogradInputOp>() ||
+         llvm::any_of(value.getUsers(), llvm::IsaPred<WinogradOutputOp>);
 }
 
 bool shareSource(Value a, Value b) {

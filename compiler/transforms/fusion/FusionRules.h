@@ -66,6 +66,12 @@ struct Wants {
 
 /// Whether a place has runs that are long enough for vectors.
 bool isWorthWritingTo(ShapeRef shape, const Layout &layout);
+/// Whether `op` is a concat that could hand a place on to all its operands, and have nothing to
+/// copy.
+bool isJoinOfStored(Operation *op, const llvm::DenseMap<Operation *, Operation *> &epilogues,
+                    int depth = 2);
+/// Whether a kernel touches the same place in every step of the value's first axis at once.
+bool isSweptAcrossPlanes(Value value);
 /// Whether a tensor at least as large as `a` is close behind both values.
 bool shareSource(Value a, Value b);
 /// Whether the demand's kernel, or its index, has grown as far as it may.

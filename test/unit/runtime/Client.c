@@ -22,10 +22,19 @@ static const int64_t shape[] = {3};
 static const int32_t inputDims[] = {-1};
 static const tenon_tensor_info tensors[] = {{"x", TENON_F32, 1, shape, "f32[3]"},
                                             {"y", TENON_F32, 1, shape, "f32[3]"}};
-static const tenon_function function = {1, 1, 0, tensors, NULL, inputDims, NULL, measure, run};
+static const tenon_function function = {.input_count = 1,
+                                        .output_count = 1,
+                                        .tensors = tensors,
+                                        .input_dims = inputDims,
+                                        .measure = measure,
+                                        .run = run};
 static const tenon_variant variant = {"baseline", {0}};
-static const tenon_module twice = {
-    TENON_ABI_VERSION, 1, 1, 0, "twice", &function, &variant, NULL, NULL, NULL, NULL, 0, NULL};
+static const tenon_module twice = {.abi_version = TENON_ABI_VERSION,
+                                   .function_count = 1,
+                                   .variant_count = 1,
+                                   .name = "twice",
+                                   .functions = &function,
+                                   .variants = &variant};
 
 int main(void) {
   tenon_thread_pool *pool = NULL;

@@ -262,6 +262,11 @@ std::vector<Pattern> runKernel(Kernel kernel, const Signature &signature,
 double measureError(const Signature &signature, const Case &operands, Pattern result) {
   ElementType type = signature.resultType;
   Number expected = getExpected(signature, operands);
+  // A half is widened as it is loaded, so its bits are those of some NaN.
+  if (ElementType from = signature.operandType; signature.function == BitCast &&
+                                                getComputeType(from) != from &&
+                                                std::isnan(decode(operands[0], from)))
+    return std::isnan(decode(result, from)) ? 0 : INFINITY;
   if (!isFloat(type))
     return result == encode(expected, type) ? 0 : INFINITY;
 
