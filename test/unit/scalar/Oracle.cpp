@@ -263,10 +263,10 @@ double measureError(const Signature &signature, const Case &operands, Pattern re
   ElementType type = signature.resultType;
   Number expected = getExpected(signature, operands);
   // A half is widened as it is loaded, so its bits are those of some NaN.
-  if (ElementType from = signature.operandType; signature.function == BitCast &&
-                                                getComputeType(from) != from &&
-                                                std::isnan(decode(operands[0], from)))
-    return std::isnan(decode(result, from)) ? 0 : INFINITY;
+  if (ElementType from = signature.operandType;
+      signature.function == BitCast && getComputeType(from) != from &&
+      std::isnan(decode(operands[0], from)) && std::isnan(decode(result, from)))
+    return 0;
   if (!isFloat(type))
     return result == encode(expected, type) ? 0 : INFINITY;
 
