@@ -1,6 +1,7 @@
 """Chains of products that run band by band: the same results, in memory that grows linearly."""
 
 import json
+from ctypes import c_int64
 
 import numpy as np
 import onnx
@@ -75,3 +76,11 @@ def test_a_perceptron_keeps_its_epilogue(tmp_path):
     for rows in (0, 5, 873, 3001):
         x = sample(rows, 20)
         assert_same(compiled(guarded(x)), run_onnxruntime(model, {"x": x}), 1e-5)
+
+
+def test_a_short_sequence_needs_no_room_for_a_band(tmp_path):
+    compiled = LoadedModel(save(attention(1, 3, "rows", 4000), tmp_path), tmp_path)
+    measure = compiled.library.model_workspace_size
+    measure.restype = c_int64
+    keys_and_values = 3 * 4000 * (24 + 32) * 4
+    assert measure(c_int64(1)) < keys_and_values + 3 * (3 * 4000 * 4)

@@ -59,7 +59,12 @@ std::optional<Ops> findChain(Operation *first) {
       else
         return std::nullopt;
     }
-  if (!last)
+  // Both ends stay alive throughout the loop, so only a middle that is wider than they are gains.
+  auto isNarrowerThanMiddle = [&](Value end) {
+    return !provablyLessEqual(shapeOf(first->getResult(0)).back(), shapeOf(end).back());
+  };
+  if (!last || (isa<MatMulOp>(first) && !(isNarrowerThanMiddle(first->getOperand(0)) &&
+                                          isNarrowerThanMiddle(last->getResult(0)))))
     return std::nullopt;
   chain.insert(last);
   if (isa<WinogradInputOp>(first))

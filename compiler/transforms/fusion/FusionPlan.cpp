@@ -323,6 +323,10 @@ private:
       strides[0] = ceilDiv(strides[0], 2 * line) * (2 * line) + line;
       type = type.withShape({type.getShape()[0], strides[0]});
     }
+    // A loop over bands does not run at all for a small tensor, which then needs no room for one.
+    if (auto loop = before->getParentOfType<LoopOp>();
+        loop && loop.getInitial().empty() && !loop.getTripCount().isConstant())
+      type = type.withShape({min(loop.getTripCount(), 1), type.getElementCount()});
     Value buffer = BufferOp::create(builder, value.getLoc(), sizes.getLargestType(type),
                                     ValueRange(), nullptr);
     awaited.add(buffer, shapeOf(value));
