@@ -11,6 +11,7 @@ constexpr int64_t firstLevelBytes = 24 << 10, secondLevelBytes = 192 << 10;
 constexpr int64_t minBlockRows = 64;
 /// With this many, prefetching hides the reading of any right-hand side.
 constexpr int64_t maxEvenRows = 48;
+constexpr double minStreamingRows = 4.5;
 
 /// Cycles for one step of depth.
 double getStepCycles(unsigned rows, int64_t vectors) {
@@ -31,6 +32,10 @@ double getCycles(const MatrixSizes &sizes, const Tiling &tiling, const Target &t
   double cycles = double(wholeTiles) * getStepCycles(tiling.rows, tiling.vectors) +
                   (sizes.columns.isConstant() ? getStepCycles(tiling.rows, rest)
                                               : double(rest) * getStepCycles(tiling.rows, 1));
+  // A right-hand side that streams from the second-level cache cannot keep up with short tiles.
+  if (isFloat(sizes.type) && sizes.lhsBytes == sizes.rhsBytes &&
+      sizes.depth.estimate() * width * sizes.rhsBytes > firstLevelBytes)
+    cycles *= std::max(1.0, minStreamingRows / tiling.rows);
   // A tile that ends inside a cache line fetches that line of the right-hand side twice.
   if (tiling.vectors * target.vectorBytes % 64 != 0 && wholeTiles + (rest > 0) > 1)
     cycles *= 1.06;

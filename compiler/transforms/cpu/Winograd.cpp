@@ -21,6 +21,8 @@ using Tile = SmallVector<int64_t>;
 
 // All variants share the weights, so the model is of a core halfway between AVX2 and AVX-512.
 constexpr double productsPerCycle = 20, weightBytesPerCycle = 6, transformedPerCycle = 2.5;
+/// Transforms are twice as fast while their planes stay in the second-level cache.
+constexpr double maxCachedElements = 64 << 10;
 /// The method loses accuracy and makes the weights larger, so a small gain is not worth having.
 constexpr double minSpeedUp = 1.2;
 constexpr int64_t maxGrowth = 4;
@@ -56,7 +58,9 @@ double estimateCycles(ShapeRef result, const Filter &filter, ArrayRef<int64_t> t
   double transformed = planes * tiles * double(filter.channels + filter.columns);
   // Prefetching hides most of the shorter of the two.
   return std::max(computing, fetching) + std::min(computing, fetching) / 3 +
-         (countElements(tile) == 1 ? 0 : transformed / transformedPerCycle);
+         (countElements(tile) == 1
+              ? 0
+              : transformed / transformedPerCycle / (transformed <= maxCachedElements ? 2 : 1));
 }
 
 std::optional<Tile> chooseTile(ConvOp conv, ArrayRef<int64_t> shape) {

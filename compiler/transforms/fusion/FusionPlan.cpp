@@ -318,10 +318,17 @@ private:
     TensorType type = typeOf(value);
     Shape strides = rowMajorStrides(type.getShape());
     if (isSweptAcrossPlanes(value)) {
-      // Planes an odd number of cache lines apart fall into different sets of the cache.
+      // All planes of a tile lie together, so that each thread has one run of memory. Planes and
+      // tiles are an odd number of cache lines apart, which spreads them over the cache's sets.
+      ShapeRef shape = type.getShape(), tiles = shape.drop_front().drop_back();
       int64_t line = 64 / getByteSize(type.getElementType());
-      strides[0] = ceilDiv(strides[0], 2 * line) * (2 * line) + line;
-      type = type.withShape({type.getShape()[0], strides[0]});
+      auto skew = [&](const Expr &run) { return exactDiv(run, 8 * line) ? run + line : run; };
+      Expr planeStride = skew(shape.back()), tileStride = skew(shape[0] * planeStride);
+      strides = {planeStride};
+      for (const Expr &stride : rowMajorStrides(tiles))
+        strides.push_back(stride * tileStride);
+      strides.push_back(1);
+      type = type.withShape({product(tiles), tileStride});
     }
     // A loop over bands does not run at all for a small tensor, which then needs no room for one.
     if (auto loop = before->getParentOfType<LoopOp>();
