@@ -29,6 +29,7 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   cpu/TiledKernel.cpp
   cpu/Tiling.cpp
   cpu/VectorMemory.cpp
+  cpu/WeightPrefetcher.cpp
   cpu/WinogradKernel.cpp
   program/Lowering.cpp
   program/Program.cpp)

@@ -7,8 +7,10 @@
 #include "compiler/codegen/ScalarFunctions.h"
 #include "compiler/codegen/cpu/Emitters.h"
 #include "compiler/codegen/cpu/ShortSumEmitter.h"
+#include "compiler/codegen/cpu/WeightPrefetcher.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/WinogradMatrices.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -37,7 +39,8 @@ constexpr int64_t fewRows = 2;
 constexpr unsigned fewRowsVectors = 8;
 /// A smaller right-hand side takes too little time to deserve a second set of tiles.
 constexpr int64_t minFewRowsElements = 4096;
-constexpr int64_t cacheLineBytes = 64, streamAheadBytes = 1024;
+/// A smaller result stays in the first-level cache.
+constexpr int64_t minClaimedBytes = 32 << 10;
 
 class TileEmitter {
 public:
@@ -75,6 +78,8 @@ public:
     if (std::optional<ShortSums> layout = ShortSums::find(contraction))
       shortSums.emplace(loops, products, *layout, sizes, tiling, target);
     rowTiles = ceilDiv(sizes.rows, tiling.rows);
+    claimsResults = target.triple.isArch64Bit() &&
+                    product(shape).estimate() * getByteSize(sizes.type) >= minClaimedBytes;
 
     unsigned epilogueCost = 0;
     for (Operation &op : kernel.front())
@@ -265,13 +270,22 @@ private:
 
   void emitTile(ArrayRef<Column> columns, const Expr &firstTile, const Expr &tiles) {
     Factors factors = getTileFactors(columns);
-    upcoming = getUpcoming(factors, columns[0].first, firstTile, tiles);
+    SmallVector<Access> vectors = factors.rhs;
+    for (auto [vector, access] : llvm::enumerate(vectors))
+      access.address = substitute(access.address, {{FirstLaneId + vector, 0}});
+    prefetcher.beginTile(vectors, factors.depth,
+                         {getColumnStarts(Column{0, 1})[0], columns[0].first,
+                          Expr::index(RowTileId, rowTiles) - firstTile, tiles});
+
+    if (claimsResults)
+      claimResults(columns);
 
     // Narrow vectors at the edge accumulate at full width, and so share the broadcasts.
     Values sums(tiling.rows * columns.size(),
                 nodes.getIdentity(Function::Add, sizes.type, tiling.lanes));
-    sums = shortSums && shortSums->hasRuns() ? shortSums->emitRuns(factors, [&] { prefetch(); })
-                                             : emitDepth(factors.depth, factors, sums);
+    sums = shortSums && shortSums->hasRuns()
+               ? shortSums->emitRuns(factors, [&] { prefetcher.emit(); })
+               : emitDepth(factors.depth, factors, sums);
     if (shortSums)
       sums = shortSums->addSpilledSteps(factors, sums);
     for (auto [position, sum] : llvm::enumerate(sums))
@@ -283,49 +297,19 @@ private:
         emitEpilogueRow(columns, row, ArrayRef(sums).slice(row * columns.size(), columns.size()));
   }
 
-  /// Packed weights come from memory just once, and the first tile to use a panel would stall on
-  /// it. So the `tiles` of a block between them prefetch the next columns, a little at each step.
-  /// A tile that is alone fetches ahead in its own panels instead.
-  SmallVector<Access> getUpcoming(const Factors &factors, const Expr &column, const Expr &firstTile,
-                                  const Expr &tiles) {
-    int64_t size = sizes.rhsBytes / products.laneDepth, line = cacheLineBytes / size;
-    if (!tiling.prefetches || factors.depth.empty())
-      return {};
-    int64_t panel =
-        factors.rhs[0].address.getStride(factors.depth.back().id).value_or(0).estimate();
-    if (panel <= 0 || panel > line)
-      return {};
-    SmallVector<Access> lines;
-    int64_t lanes = int64_t(tiling.lanes) * products.laneDepth, width = tiling.vectors * lanes;
-    int64_t expectedTiles = std::min(tiling.blockTiles, rowTiles.estimate());
-    if (expectedTiles < 2 || sizes.maxRows == 1) {
-      for (auto [vector, access] : llvm::enumerate(factors.rhs))
-        for (int64_t offset = 0; vector * lanes % panel == 0 && offset < 2 * panel; offset += line)
-          lines.push_back({access.slot, substitute(access.address, {{FirstLaneId + vector, 0}}) +
-                                            streamAheadBytes / size + offset});
-      return lines;
-    }
-    Shape steps, extents;
-    for (const Loop &loop : factors.depth) {
-      steps.push_back(loop.getIndex());
-      extents.push_back(loop.extent);
-    }
-    Expr progress = (Expr::index(RowTileId, rowTiles) - firstTile) * sizes.depth +
-                    dot(steps, rowMajorStrides(extents));
-    // Panels follow each other, and a tile that ends inside one has touched all of it.
-    Access next = getColumnStarts(Column{0, 1})[0];
-    next.address += sizes.depth * (column * products.laneDepth + width + width % panel) +
-                    progress * ceilDiv(width, max(tiles, 1));
-    for (int64_t offset = 0; offset * expectedTiles < 2 * width; offset += line)
-      lines.push_back({next.slot, next.address + offset});
-    return lines;
-  }
-
-  /// Covers two steps of depth.
-  void prefetch() {
-    for (const Access &line : upcoming)
-      mlir::LLVM::Prefetch::create(builder, loops.getPointer(line.slot, line.address),
-                                   /*rw=*/0, /*hint=*/2, /*cache=*/1);
+  /// Asks for the lines that a tile will write, which another core may hold, while it computes.
+  void claimResults(ArrayRef<Column> columns) {
+    unsigned slot = kernel.getNumArguments();
+    Shape strides = getSlotStrides(kernel, slot);
+    int64_t vectorBytes = int64_t(tiling.lanes) * getByteSize(loops.getElementType(slot));
+    for (int64_t row : llvm::seq(tiling.rows))
+      for (unsigned vector : llvm::seq(columns.size()))
+        if (vector * vectorBytes % cacheLineBytes == 0) {
+          Expr address =
+              substitute(dot(getIndex(row, columns, vector), strides), {{FirstLaneId + vector, 0}});
+          mlir::LLVM::Prefetch::create(builder, loops.getPointer(slot, address), /*rw=*/1,
+                                       /*hint=*/3, /*cache=*/1);
+        }
   }
 
   Values emitDepth(ArrayRef<Loop> depth, const Factors &factors, ValueRange sums) {
@@ -339,7 +323,7 @@ private:
     int64_t unroll = exactDiv(loop.extent, 2) ? 2 : 1;
     return loops.loop(loop.id, 0, loop.extent, unroll, sums, [&](ValueRange carried) {
       Values updated(carried);
-      prefetch();
+      prefetcher.emit();
       for (int64_t step : llvm::seq(unroll))
         updated = products.emitStep(factors, {{loop.id, loop.getIndex() + step}}, updated);
       return updated;
@@ -400,8 +384,8 @@ private:
   Expr rowTiles;
   /// Holds a tile's accumulators for a looped epilogue.
   Value spill;
-  /// What the current tile prefetches at each step.
-  SmallVector<Access> upcoming;
+  WeightPrefetcher prefetcher{loops, sizes, tiling, products.laneDepth};
+  bool claimsResults = false;
   uint64_t accumulatorCount = 0;
 };
 
