@@ -184,7 +184,9 @@ def test_resnet18(torch, tmp_path):
     leaves |= load_weights(torch, graph)
     values = dict(leaves)
     names = [step.output[0] for step in graph.node if step.op_type == "Relu"]
-    activations = run_model(path, inputs, tmp_path, *(f"--output-tensor={name}" for name in names))
+    # The forward pass has its filters as parameters, and so computes them directly too.
+    flags = ["--no-winograd", *(f"--output-tensor={name}" for name in names)]
+    activations = run_model(path, inputs, tmp_path, *flags)
     for step in graph.node:
         attributes = {a.name: onnx.helper.get_attribute_value(a) for a in step.attribute}
         operands = [values[name] for name in step.input]
