@@ -95,9 +95,10 @@ endif()
 configure_package_config_file(cmake/TenonConfig.cmake.in package/TenonConfig.cmake
   INSTALL_DESTINATION ${package_folder} PATH_VARS source_folder CMAKE_INSTALL_BINDIR
   NO_SET_AND_CHECK_MACRO)
-# Any architecture will do, since the runtime can be built for it.
+# A later release serves a project that asks for an earlier one. Any architecture will do, since the
+# runtime can be built for it.
 write_basic_package_version_file(package/TenonConfigVersion.cmake
-  COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+  COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES ${PROJECT_BINARY_DIR}/package/TenonConfig.cmake
   ${PROJECT_BINARY_DIR}/package/TenonConfigVersion.cmake DESTINATION ${package_folder})
 install(EXPORT TenonTargets NAMESPACE Tenon:: DESTINATION ${package_folder})

@@ -9,6 +9,11 @@
 extern "C" {
 #endif
 
+/* The release that this header belongs to. docs/compatibility.md says what later ones keep. */
+#define TENON_VERSION_MAJOR 0
+#define TENON_VERSION_MINOR 1
+#define TENON_VERSION_PATCH 0
+
 #define TENON_MAX_RANK 8
 #define TENON_ALIGNMENT 64
 
