@@ -64,7 +64,7 @@ Value conjugateAndScale(GraphBuilder &graph, Value z, double scale) {
 }
 
 /// Adds the cotangents to the arguments of `function`, and the gradients to its results.
-llvm::Error derive(FuncOp function, const Gradient &gradient, bool usesTorchScale) {
+llvm::Error derive(FuncOp function, const Gradient &gradient) {
   Operation *terminator = function.front().getTerminator();
   mlir::OpBuilder builder(terminator);
   GraphBuilder graph(builder, function.getLoc());
@@ -73,7 +73,7 @@ llvm::Error derive(FuncOp function, const Gradient &gradient, bool usesTorchScal
     targets.push_back(function.getArgument(position));
   Sweep::Context context{findVaried(targets)};
   Sweep sweep(graph, context);
-  double scale = usesTorchScale ? 1 : 2;
+  double scale = gradient.usesTorchScale ? 1 : 2;
 
   Ports ports(function);
   for (int32_t position : gradient.sources) {
@@ -101,7 +101,9 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
   auto model = module.lookupSymbol<FuncOp>("main");
   if (!model || model.getNumResults() == 0)
     return makeError("there is no function @main with results to differentiate");
-  Objective objective{model.clone(), {.hasLoss = options.loss != Loss::None}};
+  Objective objective{
+      model.clone(),
+      {.hasLoss = options.loss != Loss::None, .usesTorchScale = options.usesTorchScale}};
   FuncOp function = *objective.function;
   if (llvm::Error error = prepareForGradient(function))
     return error;
@@ -131,7 +133,7 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
   Workshop workshop(module, function, options.optimize);
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
-  if (llvm::Error error = derive(function, objective->layout, options.usesTorchScale))
+  if (llvm::Error error = derive(function, objective->layout))
     return error;
   if (failed(workshop.simplify(/*choosesLayout=*/false)))
     return makeError("cannot simplify the gradient");

@@ -39,6 +39,7 @@ struct Gradient {
   /// and otherwise every float or complex output.
   std::vector<int32_t> sources;
   bool hasLoss = false;
+  bool usesTorchScale = false;
 };
 
 /// What is differentiated: a copy of the model, outside any module, with the arguments and the

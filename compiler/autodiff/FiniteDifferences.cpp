@@ -177,11 +177,11 @@ double getLargest(const HostTensor &tensor) {
 llvm::Expected<FiniteDifferences> FiniteDifferences::measure(const Objective &objective,
                                                              ArrayRef<HostTensor> inputs,
                                                              ArrayRef<HostTensor> cotangents,
-                                                             bool usesTorchScale, double budget) {
+                                                             double budget) {
   FiniteDifferences result;
   mlir::OwningOpRef function(objective.function.get().clone());
   result.tolerance = widen(*function);
-  double complexScale = usesTorchScale ? 1 : 2;
+  double complexScale = objective.layout.usesTorchScale ? 1 : 2;
   const Gradient &layout = objective.layout;
   Landscape landscape(*function, layout, inputs, cotangents, complexScale);
   if (llvm::Error error = landscape.start())

@@ -21,7 +21,7 @@ public:
   static llvm::Expected<FiniteDifferences> measure(const Objective &objective,
                                                    ArrayRef<HostTensor> inputs,
                                                    ArrayRef<HostTensor> cotangents,
-                                                   bool usesTorchScale, double budget = 2e8);
+                                                   double budget = 2e8);
 
   /// One for each gradient. The tolerance follows the model's narrowest float type.
   SmallVector<Verdict> compare(ArrayRef<HostTensor> gradients) const;

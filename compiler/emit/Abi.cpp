@@ -132,7 +132,7 @@ private:
       offsets.push_back(model.weights.getParameterOffset(parameter));
     return array(structure({integer(int64_t(offsets.size())), integer(layout.hasLoss),
                             numbers<int64_t>(offsets), numbers<int32_t>(layout.targets),
-                            numbers<int32_t>(layout.sources)}));
+                            numbers<int32_t>(layout.sources), integer(layout.usesTorchScale)}));
   }
 
   Constant *emitWeightsHeader() {

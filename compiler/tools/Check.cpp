@@ -57,8 +57,8 @@ public:
 
     showProgress("taking finite differences", 0, 0);
     llvm::append_range(arguments, objective.layout.parameters);
-    llvm::Expected<FiniteDifferences> slopes = FiniteDifferences::measure(
-        objective, arguments, *cotangents, options.pipeline.gradient.usesTorchScale);
+    llvm::Expected<FiniteDifferences> slopes =
+        FiniteDifferences::measure(objective, arguments, *cotangents);
     if (!slopes)
       return slopes.takeError();
     llvm::Expected<Derivatives> actual = session.differentiate(

@@ -89,7 +89,7 @@ nb::object Library::describeGradient() const {
   std::span targets(gradient->targets, backward.output_count);
   std::span sources(gradient->sources, backward.input_count - forward.input_count - 1);
   return nb::make_tuple(parameters, toList(targets, std::identity()),
-                        toList(sources, std::identity()));
+                        toList(sources, std::identity()), gradient->has_torch_scale != 0);
 }
 
 } // namespace tenon::python

@@ -57,7 +57,7 @@ def test_gradcheck_with_complex_values(torch, scale, tmp_path):
     nodes = [node("mul", "z r", "p"), node("mul", "p z", "q"), node("abs", "q", "size")]
     graph = write_graph(tmp_path / "g.json", inputs, nodes, ["q", "size"])
     model = tenon.compile(graph, grad=["z", "r"], flags=["--complex-grad", scale])
-    layer = tenon.torch.Module(model, complex_grad=scale)
+    layer = tenon.torch.Module(model)
     z, r = (torch.randn(3, dtype=t, requires_grad=True) for t in [torch.complex128, torch.float64])
     assert torch.autograd.gradcheck(lambda z, r: layer(z.conj(), r), (z, r))
     with pytest.raises(BufferError, match="conjugate"):

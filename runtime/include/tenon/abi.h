@@ -1,5 +1,6 @@
-/* The contract between compiled objects and the runtime. Programs use tenon.h instead: the layouts
- * here change with TENON_ABI_VERSION. compiler/emit/Abi.cpp builds the same layouts. */
+/* The contract between compiled objects and the runtime; programs use tenon.h instead.
+ * compiler/emit/Abi.cpp builds the same layouts. Changing one takes a new TENON_ABI_VERSION, and
+ * the runtime must go on running the earlier ones: see docs/compatibility.md. */
 #ifndef TENON_ABI_H
 #define TENON_ABI_H
 
@@ -135,6 +136,7 @@ typedef struct tenon_gradient {
   const int64_t *parameter_offsets; /* where each one's value is in the module's weights */
   const int32_t *targets;           /* for each gradient, the position of its input of forward */
   const int32_t *sources;           /* for each cotangent, the position of its output of forward */
+  int32_t has_torch_scale;          /* complex gradients are twice dL/dz-bar */
 } tenon_gradient;
 
 #define TENON_WEIGHTS_MAGIC "TNWEIGHT"

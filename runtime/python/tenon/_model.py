@@ -35,6 +35,7 @@ class Gradient:
     parameters: Mapping[str, np.ndarray]
     targets: Sequence[int]  # for each gradient, its position among the inputs
     sources: Sequence[int]  # for each cotangent, its position among the outputs
+    has_torch_scale: bool  # complex gradients are twice dL/dz-bar
 
 
 def describe(library: Library, function: int) -> list[tuple[TensorInfo, ...]]:
@@ -46,11 +47,11 @@ def describe(library: Library, function: int) -> list[tuple[TensorInfo, ...]]:
 def describe_gradient(library: Library) -> Gradient | None:
     if not (layout := library.describe_gradient()):
         return None
-    values, targets, sources = layout
+    values, targets, sources, has_torch_scale = layout
     inputs, _ = describe(library, FORWARD)
     names = [info.name for info in inputs[len(inputs) - len(values) :]]
     parameters = MappingProxyType(dict(zip(names, values, strict=True)))
-    return Gradient(inputs, parameters, targets, sources)
+    return Gradient(inputs, parameters, targets, sources, has_torch_scale)
 
 
 def unwrap(outputs: Sequence[Any]) -> Any:

@@ -1,6 +1,6 @@
 """A compiled model as a layer of a PyTorch network."""
 
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,16 +55,13 @@ class Module(torch.nn.Module):
     """Wraps a model that was compiled with gradients, as one `torch.autograd.Function`.
 
     The weights that have gradients become this module's parameters, under their own names.
-    `complex_grad` is the `--complex-grad` that the model was compiled with; the gradients that
-    PyTorch sees have its own scale either way.
+    Complex gradients have PyTorch's scale, whatever `--complex-grad` the model was compiled with.
     """
 
-    def __init__(
-        self, model: Model, *, complex_grad: Literal["wirtinger", "torch"] = "wirtinger"
-    ) -> None:
+    def __init__(self, model: Model) -> None:
         super().__init__()
         self._model = model
-        self._gradient_scale = {"wirtinger": 2.0, "torch": 1.0}[complex_grad]
+        self._gradient_scale = 1.0 if model._require_gradient().has_torch_scale else 2.0
         self._paths: dict[str, list[str]] = {}
         for name, value in model._require_gradient().parameters.items():
             self._paths[name] = self._add_parameter(name, _to_tensor(value.copy()))

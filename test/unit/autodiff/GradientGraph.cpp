@@ -70,7 +70,7 @@ void GradientGraph::check(ValueRange results) {
     Tensors gradients = runBothPasses(cotangents, /*usesOnes=*/false);
     if (!slopes)
       slopes = succeed(FiniteDifferences::measure(succeed(makeObjective(*module, options)), inputs,
-                                                  cotangents, options.usesTorchScale, 1e12));
+                                                  cotangents, 1e12));
     for (auto [position, verdict] : llvm::enumerate(slopes->compare(gradients))) {
       INFO("gradient " << position << ": " << verdict.summary);
       CHECK(verdict.matches);

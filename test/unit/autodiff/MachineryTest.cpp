@@ -53,8 +53,8 @@ TEST_CASE("finite differences refuse a wrong gradient") {
   Objective objective = llvm::cantFail(makeObjective(*g.module, {.targets = {"*"}}));
   // With no budget there is only the slope in a random direction.
   double budget = GENERATE(0., 1e9);
-  FiniteDifferences slopes = llvm::cantFail(FiniteDifferences::measure(
-      objective, vector({1, 2, 3}), vector({1, 1, -1}), /*usesTorchScale=*/false, budget));
+  FiniteDifferences slopes = llvm::cantFail(
+      FiniteDifferences::measure(objective, vector({1, 2, 3}), vector({1, 1, -1}), budget));
   CHECK(slopes.compare(vector({2, 4, -6}))[0].matches);
   CHECK_FALSE(slopes.compare(vector({2, 4.02, -6}))[0].matches);
   CHECK_FALSE(slopes.compare(vector({2, NAN, -6}))[0].matches);
