@@ -4,7 +4,7 @@ set_source_files_properties(Link.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")
 tenon_library(tenon_backend PCH lowering SOURCES Backend.cpp Translation.cpp LINK tenon_target)
 
-tenon_library(tenon_header SOURCES Header.cpp Identifiers.cpp LINK tenon_dialect)
+tenon_library(tenon_header SOURCES ExtentsInC.cpp Header.cpp Identifiers.cpp LINK tenon_emit)
 
 # Link this to include "schemas/module_generated.h".
 set(generated)
@@ -20,8 +20,9 @@ tenon_library(tenon_emit PCH lowering LINK tenon_gpu tenon_metadata tenon_transf
   Interface.cpp
   Metadata.cpp
   Model.cpp
-  WeightsFile.cpp
   Recording.cpp
+  Steps.cpp
+  WeightsFile.cpp
   Work.cpp)
 set_source_files_properties(Metadata.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

@@ -44,11 +44,10 @@ void callDispatcher(HostBuilder &builder, Method method, ArrayRef<llvm::Value *>
 
 } // namespace
 
-Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor,
-                    const std::pair<unsigned, Expr> *port) {
+Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor, const PortPlace *port) {
   llvm::Value *size = builder.emit(gpu::getBoundBytes(tensor));
   if (port)
-    return {builder.getInt64(port->first), builder.emit(port->second), size};
+    return {builder.getInt64(port->position), builder.emit(port->offset), size};
   if (auto constant = tensor.getDefiningOp<ConstantOp>())
     return {builder.getInt64(TENON_REGION_WEIGHTS),
             builder.getInt64(model.weights.getOffset(constant)), size};

@@ -9,9 +9,8 @@ namespace tenon {
 /// The fields of a tenon_binding: region, offset and size.
 using Binding = std::array<llvm::Value *, 3>;
 
-/// `port` is the position and byte offset of an argument or a result, if the tensor is one.
-Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor,
-                    const std::pair<unsigned, Expr> *port);
+/// `port` is null unless the tensor is an argument or a result.
+Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor, const PortPlace *port);
 
 // These take the tenon_dispatcher, and return from the function if it fails.
 

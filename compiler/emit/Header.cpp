@@ -1,9 +1,9 @@
 // Writes NAME.h: the sizes of a model's tensors and its entry points.
 #include "compiler/emit/Header.h"
 
+#include "compiler/emit/ExtentsInC.h"
 #include "compiler/emit/Identifiers.h"
 
-#include "tenon/abi.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -14,18 +14,6 @@ namespace {
 using llvm::formatv;
 
 constexpr size_t lineWidth = 100;
-
-/// The functions that extents call, shared by all the headers that a file includes.
-constexpr StringRef extentFunctions = R"(#ifndef TENON_EXTENT_FUNCTIONS
-#define TENON_EXTENT_FUNCTIONS
-static inline int64_t tenon_min(int64_t a, int64_t b) { return a < b ? a : b; }
-static inline int64_t tenon_max(int64_t a, int64_t b) { return a > b ? a : b; }
-static inline int64_t tenon_floordiv(int64_t a, int64_t b) {
-  return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-#endif
-
-)";
 
 /// What a pointer to elements of `type` points at. A complex number is two of them.
 std::string getScalarType(ElementType type) {
@@ -41,12 +29,6 @@ StringRef describeStorage(ElementType type) {
   if (isComplex(type))
     return ", as (real, imaginary) pairs";
   return type == getComputeType(type) ? "" : ", as bit patterns";
-}
-
-std::string toLiteral(int64_t value) {
-  if (value == std::numeric_limits<int64_t>::min())
-    return "INT64_MIN";
-  return llvm::isInt<32>(value) ? std::to_string(value) : formatv("INT64_C({0})", value).str();
 }
 
 class HeaderWriter {
@@ -80,14 +62,17 @@ public:
 )",
                       interface.name)
            << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
-    if (needsExtentFunctions())
-      stream << extentFunctions;
+    if (llvm::any_of(llvm::concat<const Tensor>(tensors, forward),
+                     [](const Tensor &tensor) { return callsExtentFunctions(tensor.port.shape); }))
+      stream << getExtentFunctions();
     for (const Tensor &tensor : tensors)
       writeSizes(tensor);
     for (size_t number : llvm::seq(interface.states.size()))
       writeState(number);
     writeWorkspaceSize();
-    writeContextSize();
+    stream << "/* The bytes that tenon_context_create_in() needs besides the workspace. */\n"
+           << formatv("#define {0}_CONTEXT_SIZE {1}\n\n", StringRef(interface.name).upper(),
+                      interface.getContextSize());
     stream << (interface.hasWeightsFile
                    ? "/* For tenon_weights_open(), which gives the module that contexts take. */\n"
                    : "/* For tenon_context_create(), and for callers that handle any model. */\n")
@@ -132,45 +117,7 @@ private:
     add(backward, gradient.backward.outputs, {}, false);
   }
 
-  bool needsExtentFunctions() const {
-    bool found = false;
-    for (const Tensor &tensor : llvm::concat<const Tensor>(tensors, forward))
-      for (const Expr &extent : tensor.port.shape)
-        extent.walk([&](const Atom &atom) { found |= atom.kind != Atom::Symbol; });
-    return found;
-  }
-
-  std::string toC(const Atom &atom) const {
-    if (atom.kind == Atom::Symbol)
-      return dimIdentifiers.lookup(atom.name);
-    StringRef function = atom.kind == Atom::Min   ? "min"
-                         : atom.kind == Atom::Max ? "max"
-                                                  : "floordiv";
-    return formatv("tenon_{0}({1}, {2})", function, toC(atom.lhs), toC(atom.rhs));
-  }
-
-  std::string toC(const Expr &expr) const {
-    std::string text;
-    auto addTerm = [&](int64_t coefficient, ArrayRef<AtomRef> atoms) {
-      bool subtracts = coefficient < 0 && coefficient != std::numeric_limits<int64_t>::min();
-      text += text.empty() ? (subtracts ? "-" : "") : (subtracts ? " - " : " + ");
-      SmallVector<std::string> factors;
-      if (int64_t size = subtracts ? -coefficient : coefficient; size != 1 || atoms.empty())
-        factors.push_back(toLiteral(size));
-      for (const AtomRef &atom : atoms)
-        factors.push_back(toC(*atom));
-      text += llvm::join(factors, " * ");
-    };
-    for (const Term &term : expr.getTerms())
-      addTerm(term.coefficient, term.atoms);
-    if (text.empty() || expr.getConstantTerm() != 0)
-      addTerm(expr.getConstantTerm(), {});
-    return text;
-  }
-
-  std::string toC(ShapeRef shape) const {
-    return llvm::join(llvm::map_range(shape, [&](const Expr &e) { return toC(e); }), ", ");
-  }
+  std::string toC(ShapeRef extents) const { return spellInC(extents, dimIdentifiers); }
 
   std::string describe(const Port &port) const {
     if (interface.gradient && (&port == &interface.gradient->forward.outputs.back() ||
@@ -262,7 +209,7 @@ private:
     if (interface.dims.empty()) {
       stream << formatv(". */\n#define {0}_WORKSPACE_SIZE {1}\n\n",
                         StringRef(interface.name).upper(),
-                        toLiteral(interface.workspaceSize.value_or(0)));
+                        toC(Expr(interface.workspaceSize.value_or(0))));
       return;
     }
     stream << ", or -1 if the model refuses these\n"
@@ -270,32 +217,6 @@ private:
               "accepts. */\n";
     writeSignature("int64_t " + interface.name + "_workspace_size", dimParameters);
     stream << ";\n\n";
-  }
-
-  void writeContextSize() {
-    size_t axes = 0, operands = 0;
-    for (const SmallVector<Tensor> *function : {&tensors, &forward, &backward}) {
-      size_t ranks = 0;
-      for (const Tensor &tensor : *function)
-        ranks += tensor.port.shape.size();
-      axes = std::max(axes, ranks);
-      operands = std::max(operands, function->size());
-    }
-    int64_t stateBytes = 0;
-    for (const State &state : interface.states) {
-      // Such a context cannot allocate, so it has only the states whose sizes need no dimensions.
-      std::optional<int64_t> count = product(state.getLargestShape()).getConstant();
-      stateBytes += int64_t(llvm::alignTo(count.value_or(0) * getByteSize(state.port.type),
-                                          TENON_ALIGNMENT)) *
-                    (state.isInPlace ? 1 : 2);
-      axes += state.port.shape.size();
-      operands += 2;
-    }
-    stream << "/* The bytes that tenon_context_create_in() needs besides the workspace. */\n"
-           << formatv("#define {0}_CONTEXT_SIZE {1}\n\n", StringRef(interface.name).upper(),
-                      TENON_CONTEXT_BYTES(interface.dims.size() + interface.stateDims.size(), axes,
-                                          operands) +
-                          stateBytes);
   }
 
   void writeGradient(const GradientInterface &gradient) {
@@ -360,27 +281,7 @@ private:
   SmallVector<std::string> dimParameters, stateIdentifiers;
 };
 
-bool isIdentifierCharacter(char c) { return llvm::isAlnum(c) || c == '_'; }
-
 } // namespace
-
-bool isValidModelName(StringRef name) {
-  return !name.empty() && !llvm::isDigit(name[0]) && llvm::all_of(name, isIdentifierCharacter) &&
-         !name.equals_insensitive("tenon");
-}
-
-std::string makeModelName(StringRef text) {
-  if (isValidModelName(text))
-    return text.str();
-  std::string name;
-  for (char c : text)
-    if (llvm::isAlnum(c))
-      name += c;
-    else if (!name.empty() && name.back() != '_')
-      name += '_';
-  name = StringRef(name).rtrim('_').str();
-  return isValidModelName(name) ? name : name.empty() ? "model" : "model_" + name;
-}
 
 void writeHeader(const Interface &interface, llvm::raw_ostream &stream) {
   HeaderWriter(interface, stream).write();

@@ -1,6 +1,7 @@
-// Expressions and arena offsets as LLVM IR.
+// Expressions, arena offsets and faults as LLVM IR.
 #include "compiler/emit/HostBuilder.h"
 
+#include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/memory/Arena.h"
 
 #include "tenon/abi.h"
@@ -31,6 +32,14 @@ HostBuilder::HostBuilder(llvm::Module &module, const Model &model, const Twine &
       isExported ? llvm::GlobalValue::ExternalLinkage : llvm::GlobalValue::InternalLinkage,
       model.interface.name + (isExported ? "_" : ".") + name, module);
   SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
+}
+
+llvm::Value *HostBuilder::loadField(InvocationField field) {
+  llvm::Type *pointer = getPtrTy();
+  auto *type = llvm::StructType::get(pointer, pointer, pointer, pointer, pointer, getInt32Ty(),
+                                     pointer, pointer, pointer);
+  return CreateLoad(type->getElementType(unsigned(field)),
+                    CreateStructGEP(type, getArgument(0), unsigned(field)));
 }
 
 void HostBuilder::setDims(llvm::Value *newDims, bool checks) {
@@ -134,14 +143,33 @@ void HostBuilder::exitIf(llvm::Value *condition, llvm::function_ref<void()> exit
   SetInsertPoint(proceed);
 }
 
-void HostBuilder::returnFault(llvm::Value *fault, int32_t status, const std::string &message,
-                              ArrayRef<llvm::Value *> values) {
+void HostBuilder::returnFault(llvm::Value *fault, int32_t status, Location location,
+                              StringRef message, ArrayRef<llvm::Value *> values) {
+  std::string node = describeNode(location);
+  // A name must not look like a place for a value.
+  llvm::replace(node, '{', '(');
+  llvm::replace(node, '}', ')');
   auto *type =
       llvm::StructType::get(getPtrTy(), llvm::ArrayType::get(getInt64Ty(), TENON_FAULT_VALUES));
-  CreateStore(createString(module, message), fault);
+  CreateStore(createString(module, (node.empty() ? "" : node + ": ") + message.str()), fault);
   for (auto [position, value] : llvm::enumerate(values))
     CreateStore(value, CreateGEP(type, fault, {getInt32(0), getInt32(1), getInt32(position)}));
   CreateRet(getInt32(status));
+}
+
+void HostBuilder::emitRequirement(RequireOp requirement, llvm::Value *fault) {
+  SmallVector<llvm::Value *> values;
+  for (const Expr &value : requirement.getValues())
+    values.push_back(emit(value));
+  llvm::Value *signs = getInt64(0);
+  for (const Expr &condition : requirement.getConditions())
+    signs = CreateOr(emit(condition), signs);
+  llvm::Value *fails = CreateIsNeg(signs);
+  exitIf(CreateAnd(CreateNot(overflow), fails), [&] {
+    returnFault(fault,
+                requirement->hasAttr(fullAttribute) ? TENON_STATE_FULL : TENON_SHAPE_MISMATCH,
+                requirement.getLoc(), requirement.getMessage(), values);
+  });
 }
 
 } // namespace tenon

@@ -15,6 +15,19 @@ llvm::Constant *createString(llvm::Module &module, StringRef text);
 /// A pointer to a constant; null if it is empty.
 llvm::Constant *createConstantData(llvm::Module &module, llvm::Constant *value);
 
+/// The fields of tenon_invocation.
+enum class InvocationField : uint8_t {
+  Launch,
+  Dims,
+  Buffers,
+  Workspace,
+  Fault,
+  Variant,
+  LoadedWeights,
+  Recorder,
+  Extents
+};
+
 /// Builds one function. Values are reused, so each block must dominate those built after it, exits
 /// aside.
 class HostBuilder : public llvm::IRBuilder<> {
@@ -25,6 +38,8 @@ public:
 
   llvm::Function *getFunction() { return GetInsertBlock()->getParent(); }
   llvm::Value *getArgument(unsigned position) { return getFunction()->getArg(position); }
+  /// For a function whose first argument is the tenon_invocation.
+  llvm::Value *loadField(InvocationField field);
 
   /// `dims` points to the value of each symbol. With `isChecked`, arithmetic notes overflow.
   void setDims(llvm::Value *dims, bool isChecked);
@@ -38,9 +53,11 @@ public:
 
   /// If `condition` holds, runs `exit`, which must return.
   void exitIf(llvm::Value *condition, llvm::function_ref<void()> exit);
-  /// Fills in a tenon_fault and returns `status`.
-  void returnFault(llvm::Value *fault, int32_t status, const std::string &message,
+  /// Fills in a tenon_fault, whose message names any node at `location`, and returns `status`.
+  void returnFault(llvm::Value *fault, int32_t status, Location location, StringRef message,
                    ArrayRef<llvm::Value *> values);
+  /// Returns a fault unless `requirement` holds, or arithmetic has overflowed.
+  void emitRequirement(RequireOp requirement, llvm::Value *fault);
 
 private:
   llvm::Value *emitAtom(const Atom &atom);

@@ -50,7 +50,27 @@ std::string toSnakeCase(StringRef name) {
   return result;
 }
 
+bool isIdentifierCharacter(char c) { return llvm::isAlnum(c) || c == '_'; }
+
 } // namespace
+
+bool isValidModelName(StringRef name) {
+  return !name.empty() && !llvm::isDigit(name[0]) && llvm::all_of(name, isIdentifierCharacter) &&
+         !name.equals_insensitive("tenon");
+}
+
+std::string makeModelName(StringRef text) {
+  if (isValidModelName(text))
+    return text.str();
+  std::string name;
+  for (char c : text)
+    if (llvm::isAlnum(c))
+      name += c;
+    else if (!name.empty() && name.back() != '_')
+      name += '_';
+  name = StringRef(name).rtrim('_').str();
+  return isValidModelName(name) ? name : name.empty() ? "model" : "model_" + name;
+}
 
 std::string Identifiers::claim(StringRef name, StringRef fallback) {
   std::string base = toSnakeCase(name);

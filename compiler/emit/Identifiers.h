@@ -20,6 +20,11 @@ private:
   llvm::StringMap<unsigned> taken;
 };
 
+/// Whether `name` can prefix a model's symbols: a C identifier other than the runtime's own prefix.
+bool isValidModelName(llvm::StringRef name);
+/// A valid model name that resembles `text`, and is `text` if that is valid.
+std::string makeModelName(llvm::StringRef text);
+
 /// `name` in quotes, as printable ASCII that cannot end a comment or form a trigraph.
 std::string quoteForComment(llvm::StringRef name);
 

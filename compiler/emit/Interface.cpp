@@ -4,6 +4,7 @@
 #include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/memory/Arena.h"
 
+#include "tenon/abi.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace tenon {
@@ -57,6 +58,30 @@ bool Interface::hasSizes() const {
          llvm::any_of(states, [](const State &state) {
            return !state.next.realShape.empty() || state.getLargestShape() != state.port.shape;
          });
+}
+
+int64_t Interface::getContextSize() const {
+  SmallVector<Signature> functions = {{inputs, outputs}};
+  if (gradient)
+    functions.append({gradient->forward, gradient->backward});
+  size_t axes = 0, operands = 0;
+  for (const Signature &function : functions) {
+    size_t ranks = 0;
+    for (const Port &port : llvm::concat<const Port>(function.inputs, function.outputs))
+      ranks += port.shape.size();
+    axes = std::max(axes, ranks);
+    operands = std::max(operands, function.inputs.size() + function.outputs.size());
+  }
+  uint64_t stateBytes = 0;
+  for (const State &state : states) {
+    // Such a context cannot allocate, so it has only the states whose sizes need no dimensions.
+    int64_t count = product(state.getLargestShape()).getConstant().value_or(0);
+    stateBytes += llvm::alignTo(count * getByteSize(state.port.type), TENON_ALIGNMENT) *
+                  (state.isInPlace ? 1 : 2);
+    axes += state.port.shape.size();
+    operands += 2;
+  }
+  return int64_t(TENON_CONTEXT_BYTES(dims.size() + stateDims.size(), axes, operands) + stateBytes);
 }
 
 Interface getInterface(FuncOp function, StringRef name) {

@@ -46,12 +46,8 @@ struct GradientInterface {
 ///   tenon_status NAME_run(tenon_context *, int64_t dims..., const T *inputs..., T *outputs...);
 ///   int64_t NAME_workspace_size(int64_t dims...);  only if there are dims; -1 if they are invalid
 ///
-/// With gradients it also defines these, whose buffers are the ports of the two signatures in
-/// order:
-///
-///   tenon_status NAME_forward(tenon_context *, int64_t dims..., const T *inputs..., T
-///   *outputs...); tenon_status NAME_backward(tenon_context *, int64_t dims..., const T *inputs...,
-///   T *outputs...);
+/// With gradients it also defines NAME_forward and NAME_backward. They are like NAME_run, with the
+/// ports of their signatures as buffers.
 struct Interface {
   std::string name;              ///< a C identifier
   std::vector<std::string> dims; ///< in the order that the inputs first use them
@@ -65,6 +61,8 @@ struct Interface {
 
   /// Whether only the call itself can tell the shape of some output or state.
   bool hasSizes() const;
+  /// The bytes that tenon_context_create_in() needs besides the workspace.
+  int64_t getContextSize() const;
 };
 
 /// All but the workspace size, from a model's function as imported.

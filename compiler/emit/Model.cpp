@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Device.h"
+#include "compiler/dialect/Sizes.h"
 #include "compiler/emit/InPlace.h"
 #include "compiler/emit/WeightsFile.h"
 #include "compiler/transforms/memory/Arena.h"
@@ -51,6 +52,31 @@ bool isElementwise(FuncOp function) {
         return true;
     return isa<MapOp, BroadcastOp, ReshapeOp, ConstantOp, DimsOp, IotaOp, RequireOp>(op);
   });
+}
+
+PortPlaces Entry::getPortPlaces() const {
+  FuncOp source = function;
+  size_t states = llvm::count_if(llvm::seq(source.getNumResults()),
+                                 [&](unsigned result) { return getStateOf(source, result); });
+  PortPlaces places;
+  unsigned nextState = signature.inputs.size() + signature.outputs.size();
+  Expr savedSize;
+  auto add = [&](ValueRange values, unsigned firstSlot, unsigned next) {
+    for (auto [index, value] : llvm::enumerate(values.drop_back(states)))
+      if (isSaved(source, firstSlot + index)) {
+        places[value] = {next, savedSize};
+        savedSize += getAllocatedSize(typeOf(value), source);
+      } else {
+        places[value] = {next++, 0};
+      }
+    // A state that is its own next value keeps its first place.
+    for (Value state : values.take_back(states))
+      places.try_emplace(state, PortPlace{nextState++, 0});
+  };
+  add(source.getArguments(), 0, 0);
+  add(source.front().getTerminator()->getOperands(), source.getNumArguments(),
+      signature.inputs.size());
+  return places;
 }
 
 Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool isElementwise)

@@ -37,12 +37,21 @@ private:
 /// that a caller may expect to compute it in place.
 bool isElementwise(FuncOp function);
 
+/// Where an argument or a result of a function is.
+struct PortPlace {
+  unsigned position; ///< in tenon_invocation.buffers
+  Expr offset;       ///< in bytes, which only saved values have
+};
+using PortPlaces = llvm::DenseMap<Value, PortPlace>;
+
 /// One tenon_function.
 struct Entry {
   FuncOp function;
   Signature signature;
   /// The function whose requirements on the dimensions it has too, if any.
   FuncOp prerequisite;
+
+  PortPlaces getPortPlaces() const;
 };
 
 struct Model {

@@ -4,7 +4,7 @@
 #include "compiler/codegen/Target.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compile.h"
-#include "compiler/emit/Header.h"
+#include "compiler/emit/Identifiers.h"
 #include "compiler/import/Suggest.h"
 #include "compiler/tools/Flags.h"
 

@@ -2,7 +2,7 @@
 #include "compiler/tools/Flags.h"
 
 #include "compiler/dialect/ShapeRules.h"
-#include "compiler/emit/Header.h"
+#include "compiler/emit/Identifiers.h"
 #include "compiler/import/Suggest.h"
 
 namespace tenon {
