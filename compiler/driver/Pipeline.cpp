@@ -49,7 +49,8 @@ void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &op
     passes.addPass(createPrepareContractions());
     passes.addPass(createPackLanes());
     if (optimize)
-      passes.addPass(createSplitIntoBands());
+      passes.addPass(options.bandBytes ? createSplitIntoBands({options.bandBytes})
+                                       : createSplitIntoBands());
     break;
   case Fuse:
     passes.addPass(createFuse({.enabled = optimize}));

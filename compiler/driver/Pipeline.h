@@ -30,6 +30,8 @@ struct PipelineOptions {
   unsigned vectorBytes = 0;
   /// For tests: uses the dot products of VNNI, bf16 or Arm, spelled out in plain instructions.
   bool emulatesDots = false;
+  /// For tests: cuts bands of this size, which small models have too.
+  int64_t bandBytes = 0;
   /// Told what is being worked on, from any thread but one at a time.
   std::function<void(StringRef activity, size_t done, size_t total)> progress;
 };
