@@ -128,6 +128,16 @@ mlir::Attribute FunctionAttr::parse(AsmParser &parser, mlir::Type) {
   return function ? get(parser.getContext(), *function) : FunctionAttr();
 }
 
+std::string getArgumentName(FuncOp function, unsigned position) {
+  auto name = function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute);
+  return name ? name.str() : "input_" + std::to_string(position);
+}
+
+std::string getResultName(FuncOp function, unsigned position) {
+  auto name = function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute);
+  return name ? name.str() : "output_" + std::to_string(position);
+}
+
 Location getNodeLocation(mlir::MLIRContext *context, StringRef name, StringRef kind) {
   return mlir::NameLoc::get(mlir::StringAttr::get(context, name),
                             mlir::NameLoc::get(mlir::StringAttr::get(context, kind)));
@@ -138,6 +148,12 @@ StringRef getNodeName(Location location) {
   return node ? node.getName().getValue() : "";
 }
 
+StringRef getNodeKind(Location location) {
+  auto node = location->findInstanceOf<mlir::NameLoc>();
+  auto kind = node ? dyn_cast<mlir::NameLoc>(node.getChildLoc()) : nullptr;
+  return kind ? kind.getName().getValue() : "";
+}
+
 std::string describeNode(Location location) {
   auto node = location->findInstanceOf<mlir::NameLoc>();
   if (!node)
@@ -146,6 +162,11 @@ std::string describeNode(Location location) {
   if (auto kind = dyn_cast<mlir::NameLoc>(node.getChildLoc()))
     text += (" (" + kind.getName().getValue() + ")").str();
   return text;
+}
+
+std::string blameNode(Location location, const Twine &message) {
+  std::string node = describeNode(location);
+  return (node + (node.empty() ? "" : ": ") + message).str();
 }
 
 } // namespace tenon

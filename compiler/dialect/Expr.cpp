@@ -163,6 +163,17 @@ const Atom *Expr::getAtom() const {
   return term.coefficient == 1 && term.atoms.size() == 1 ? term.atoms[0].get() : nullptr;
 }
 
+llvm::StringRef Expr::getSymbol() const {
+  const Atom *atom = getAtom();
+  return atom && atom->kind == Atom::Symbol ? llvm::StringRef(atom->name) : "";
+}
+
+bool Expr::mentions(llvm::StringRef symbol) const {
+  bool found = false;
+  walk([&](const Atom &atom) { found |= atom.kind == Atom::Symbol && atom.name == symbol; });
+  return found;
+}
+
 uint64_t Expr::getIndexMask() const {
   uint64_t mask = 0;
   for (const Term &term : getTerms())
@@ -205,6 +216,12 @@ Expr Expr::substitute(llvm::function_ref<std::optional<Expr>(const Atom &)> look
     result += value;
   }
   return result;
+}
+
+Expr Expr::substitute(llvm::StringRef symbol, const Expr &value) const {
+  return substitute([&](const Atom &atom) {
+    return atom.kind == Atom::Symbol && atom.name == symbol ? std::optional(value) : std::nullopt;
+  });
 }
 
 int64_t Expr::estimate(int64_t value) const {

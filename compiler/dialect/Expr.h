@@ -49,6 +49,9 @@ public:
   }
   /// The atom that this expression consists of, or null if it is anything more.
   const Atom *getAtom() const;
+  /// The name of the symbol that this expression consists of; empty if it is anything else.
+  llvm::StringRef getSymbol() const;
+  bool mentions(llvm::StringRef symbol) const;
 
   /// The ids of the loop indices in this expression, one bit each.
   uint64_t getIndexMask() const;
@@ -59,6 +62,7 @@ public:
   void walk(llvm::function_ref<void(const Atom &)> visit) const;
   /// Replaces the symbols and indices for which `lookup` has a value, and simplifies.
   Expr substitute(llvm::function_ref<std::optional<Expr>(const Atom &)> lookup) const;
+  Expr substitute(llvm::StringRef symbol, const Expr &value) const;
   /// The value when every symbol is `value`: what cost models assume about a dynamic size.
   int64_t estimate(int64_t value = 64) const;
 

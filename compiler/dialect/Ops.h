@@ -50,6 +50,9 @@ namespace tenon {
 
 /// The attribute that names an argument or a result of a model's function.
 constexpr llvm::StringLiteral nameAttribute = "tenon.name";
+/// That name, or else one like "input_0" or "output_0".
+std::string getArgumentName(FuncOp function, unsigned position);
+std::string getResultName(FuncOp function, unsigned position);
 
 inline TensorType typeOf(Value value) { return cast<TensorType>(value.getType()); }
 inline ShapeRef shapeOf(Value value) { return typeOf(value).getShape(); }
@@ -58,9 +61,12 @@ inline ElementType elementTypeOf(Value value) { return typeOf(value).getElementT
 
 /// The location of the ops that one node of a model became.
 Location getNodeLocation(mlir::MLIRContext *context, StringRef name, StringRef kind);
-/// The name of that node, or nothing for another kind of location.
+/// The name and the kind of that node, or nothing for another kind of location.
 StringRef getNodeName(Location location);
+StringRef getNodeKind(Location location);
 /// `node "cat_3" (Concat)`, or nothing for another kind of location.
 std::string describeNode(Location location);
+/// `message` behind that and a colon.
+std::string blameNode(Location location, const Twine &message);
 
 } // namespace tenon

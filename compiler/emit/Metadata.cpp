@@ -17,12 +17,6 @@ SmallVector<Location> getLocations(LaunchOp launch) {
   return {launch.getLoc()};
 }
 
-/// Where the kind of a node is recorded; null for another location.
-mlir::LocationAttr getNodeKind(Location location) {
-  auto node = location->findInstanceOf<mlir::NameLoc>();
-  return node ? mlir::LocationAttr(node.getChildLoc()) : nullptr;
-}
-
 /// Launches share a kernel, whose ops are located at the nodes of only the first. Their kinds are
 /// those of the others' nodes.
 StringRef findMainNode(LaunchOp launch, FuncOp kernel) {
