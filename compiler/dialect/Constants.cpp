@@ -1,8 +1,6 @@
 // Conversion between host tensors and the attributes of tenon.constant.
 #include "compiler/dialect/Constants.h"
 
-#include "compiler/dialect/IndexMaps.h"
-
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
@@ -71,8 +69,15 @@ HostTensor getTensor(ConstantOp constant) {
   return tensor;
 }
 
+ConstantOp getViewedConstant(Value value) {
+  constexpr int maxViews = 64;
+  for (int count = 0; count < maxViews && value.getDefiningOp<View>(); ++count)
+    value = value.getDefiningOp()->getOperand(0);
+  return value.getDefiningOp<ConstantOp>();
+}
+
 std::optional<HostTensor> getSplat(Value value) {
-  auto constant = stripViews(value).getDefiningOp<ConstantOp>();
+  ConstantOp constant = getViewedConstant(value);
   auto dense = constant ? dyn_cast<mlir::DenseElementsAttr>(constant.getValue()) : nullptr;
   if (!dense || dense.empty() || (!dense.isSplat() && dense.size() > 1))
     return std::nullopt;

@@ -14,6 +14,9 @@ ConstantOp createConstant(mlir::OpBuilder &builder, Location location, const Hos
 /// The bytes stay valid until `releaseUnusedWeights` finds no constant that has them.
 HostTensor getTensor(ConstantOp constant);
 
+/// The constant that `value` is, or is a view of; else null. It looks through a few dozen views at
+/// most, so that asking of every value takes linear time.
+ConstantOp getViewedConstant(Value value);
 /// The one element, as a tensor of rank 0, of a constant whose elements are all the same, or of any
 /// view of one. Only small constants are searched.
 std::optional<HostTensor> getSplat(Value value);

@@ -1,4 +1,4 @@
-// The kind of device that a module is compiled for. Few passes need to know.
+// The kind of device that a module is compiled for, and what passes assume of each kind.
 #pragma once
 
 #include "mlir/IR/BuiltinOps.h"
@@ -10,6 +10,9 @@ enum class Device : uint8_t { Cpu, OpenCl, WebGpu };
 /// As `--device` spells them.
 constexpr llvm::StringRef deviceNames[] = {"cpu", "opencl", "webgpu"};
 inline llvm::StringRef getName(Device device) { return deviceNames[unsigned(device)]; }
+
+/// Layouts and prefetches count on this. A CPU with other lines is only a little slower.
+constexpr int64_t cacheLineBytes = 64;
 
 /// The most elements that a GPU indexes in 32 bits, which leaves room for threads past the end.
 constexpr int64_t maxNarrowCount = INT32_MAX - (1 << 22);

@@ -12,7 +12,8 @@ def Tenon_Dialect : Dialect {
   let description = [{
     A model is a module with one public `func.func @main`. Its arguments and results carry their
     names in `tenon.name`. Each extent of an argument is a number or a plain symbol, and every other
-    extent is an expression over those symbols. Nothing converts or broadcasts implicitly.
+    extent is an expression over those symbols and the sizes that `tenon.size` defines. Nothing
+    converts or broadcasts implicitly.
   }];
   let dependentDialects = ["::mlir::func::FuncDialect"];
   let useDefaultTypePrinterParser = 1;
@@ -32,6 +33,7 @@ def Tenon_Tensor : TypeDef<Tenon_Dialect, "Tensor"> {
   let extraClassDeclaration = [{
     int64_t getRank() const { return int64_t(getShape().size()); }
     Expr getElementCount() const { return product(getShape()); }
+    Expr getByteCount() const { return getElementCount() * getByteSize(getElementType()); }
     TensorType withShape(ShapeRef shape) const {
       return get(getContext(), getElementType(), shape);
     }

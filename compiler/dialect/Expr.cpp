@@ -3,6 +3,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/MathExtras.h"
 
 namespace tenon {
 namespace {
@@ -60,18 +61,27 @@ Expr substituteAtom(const AtomRef &atom,
 
 } // namespace
 
+Atom::Atom(Kind kind, unsigned id, std::string name, Expr left, Expr right)
+    : kind(kind), id(id), name(std::move(name)), lhs(std::move(left)), rhs(std::move(right)),
+      indexMask(kind == Index ? uint64_t(1) << id : lhs.getIndexMask() | rhs.getIndexMask()),
+      atomCount(
+          kind == Index ? 1 : llvm::SaturatingAdd<uint64_t>(lhs.countAtoms(), rhs.countAtoms(), 1)),
+      depth(kind == Symbol ? 0 : 1 + std::max(lhs.getDepth(), rhs.getDepth())),
+      hash(llvm::hash_combine(kind, id, this->name, lhs, rhs)) {}
+
+Expr::Expr(Atom atom) : Expr(std::make_shared<const Atom>(std::move(atom))) {}
+
 Expr::Expr(AtomRef atom)
     : terms(std::make_shared<std::vector<Term>>(1, Term{1, {std::move(atom)}})) {}
 
-Expr Expr::symbol(llvm::StringRef name) {
-  return Expr(std::make_shared<Atom>(Atom{.kind = Atom::Symbol, .name = name.str()}));
-}
+Expr Expr::symbol(llvm::StringRef name) { return Expr(Atom(Atom::Symbol, 0, name.str())); }
 
 Expr Expr::index(unsigned id, const Expr &extent) {
-  if (extent == 1)
-    return 0;
-  return Expr(std::make_shared<Atom>(
-      Atom{.kind = Atom::Index, .id = id, .lhs = extent, .indexMask = uint64_t(1) << id}));
+  return extent == 1 ? 0 : keptIndex(id, extent);
+}
+
+Expr Expr::keptIndex(unsigned id, const Expr &extent) {
+  return Expr(Atom(Atom::Index, id, "", extent));
 }
 
 Expr Expr::sum(std::vector<Term> terms, int64_t constant) {
@@ -152,7 +162,7 @@ llvm::hash_code hash_value(const Expr &expr) {
   llvm::hash_code hash = llvm::hash_value(expr.constant);
   for (const Term &term : expr.getTerms())
     for (const AtomRef &atom : term.atoms)
-      hash = llvm::hash_combine(hash, term.coefficient, atom->kind, atom->id, atom->name);
+      hash = llvm::hash_combine(hash, term.coefficient, atom->hash);
   return hash;
 }
 
@@ -172,6 +182,22 @@ bool Expr::mentions(llvm::StringRef symbol) const {
   bool found = false;
   walk([&](const Atom &atom) { found |= atom.kind == Atom::Symbol && atom.name == symbol; });
   return found;
+}
+
+uint64_t Expr::countAtoms() const {
+  uint64_t count = 0;
+  for (const Term &term : getTerms())
+    for (const AtomRef &atom : term.atoms)
+      count = llvm::SaturatingAdd(count, atom->atomCount);
+  return count;
+}
+
+unsigned Expr::getDepth() const {
+  unsigned depth = 0;
+  for (const Term &term : getTerms())
+    for (const AtomRef &atom : term.atoms)
+      depth = std::max(depth, atom->depth);
+  return depth;
 }
 
 uint64_t Expr::getIndexMask() const {
@@ -208,14 +234,16 @@ void Expr::walk(llvm::function_ref<void(const Atom &)> visit) const {
 }
 
 Expr Expr::substitute(llvm::function_ref<std::optional<Expr>(const Atom &)> lookup) const {
-  Expr result = constant;
+  std::vector<Term> results;
+  int64_t number = constant;
   for (const Term &term : getTerms()) {
     Expr value = term.coefficient;
     for (const AtomRef &atom : term.atoms)
       value *= substituteAtom(atom, lookup);
-    result += value;
+    llvm::append_range(results, value.getTerms());
+    number = wrappingAdd(number, value.constant);
   }
-  return result;
+  return sum(std::move(results), number);
 }
 
 Expr Expr::substitute(llvm::StringRef symbol, const Expr &value) const {
@@ -292,6 +320,20 @@ Expr dot(ShapeRef a, ShapeRef b) {
   for (auto [x, y] : llvm::zip_equal(a, b))
     result += x * y;
   return result;
+}
+
+uint64_t getIndexMask(ShapeRef exprs) {
+  uint64_t mask = 0;
+  for (const Expr &expr : exprs)
+    mask |= expr.getIndexMask();
+  return mask;
+}
+
+uint64_t countAtoms(ShapeRef exprs) {
+  uint64_t count = 0;
+  for (const Expr &expr : exprs)
+    count = llvm::SaturatingAdd(count, expr.countAtoms());
+  return count;
 }
 
 } // namespace tenon

@@ -30,11 +30,14 @@ class Expr {
 public:
   Expr(int64_t value = 0) : constant(value) {}
   explicit Expr(AtomRef atom);
+  explicit Expr(Atom atom);
 
   /// A dimension that is known only at run time. It is never negative.
   static Expr symbol(llvm::StringRef name);
   /// A loop index that runs over [0, extent). `id` is below `maxIndices`.
   static Expr index(unsigned id, const Expr &extent);
+  /// The same, but not replaced by 0 where the extent is 1.
+  static Expr keptIndex(unsigned id, const Expr &extent);
   static constexpr unsigned maxIndices = 64;
   /// Normalizes `constant` plus the sum of `terms`.
   static Expr sum(std::vector<Term> terms, int64_t constant);
@@ -52,6 +55,10 @@ public:
   /// The name of the symbol that this expression consists of; empty if it is anything else.
   llvm::StringRef getSymbol() const;
   bool mentions(llvm::StringRef symbol) const;
+
+  /// How many atoms `walk` would visit, and how deep they nest. Neither takes a walk to find out.
+  uint64_t countAtoms() const;
+  unsigned getDepth() const;
 
   /// The ids of the loop indices in this expression, one bit each.
   uint64_t getIndexMask() const;
@@ -90,11 +97,17 @@ private:
 struct Atom {
   enum Kind : uint8_t { Symbol, Index, FloorDiv, Min, Max };
 
+  Atom(Kind kind, unsigned id, std::string name, Expr lhs = 0, Expr rhs = 0);
+
   Kind kind;
-  unsigned id = 0;        ///< of an Index
-  std::string name;       ///< of a Symbol
-  Expr lhs, rhs;          ///< the operands; the extent of an Index is `lhs`
-  uint64_t indexMask = 0; ///< see Expr::getIndexMask
+  unsigned id;      ///< of an Index; a Symbol that is no dimension may have one, to keep it apart
+  std::string name; ///< of a Symbol
+  Expr lhs, rhs;    ///< the operands; the extent of an Index is `lhs`
+
+  // Operands are shared, so finding these anew could take exponential time.
+  uint64_t indexMask, atomCount;
+  unsigned depth;
+  llvm::hash_code hash;
 };
 
 std::strong_ordering compare(const Atom &a, const Atom &b);
@@ -135,5 +148,7 @@ Shape toShape(llvm::ArrayRef<int64_t> extents);
 std::optional<llvm::SmallVector<int64_t>> getStaticShape(ShapeRef shape);
 Shape rowMajorStrides(ShapeRef shape);
 Expr dot(ShapeRef a, ShapeRef b);
+uint64_t getIndexMask(ShapeRef exprs);
+uint64_t countAtoms(ShapeRef exprs);
 
 } // namespace tenon

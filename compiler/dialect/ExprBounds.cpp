@@ -11,8 +11,7 @@ namespace tenon {
 namespace {
 
 Expr makeAtom(Atom::Kind kind, const Expr &lhs, const Expr &rhs) {
-  return Expr(std::make_shared<Atom>(Atom{
-      .kind = kind, .lhs = lhs, .rhs = rhs, .indexMask = lhs.getIndexMask() | rhs.getIndexMask()}));
+  return Expr(Atom(kind, 0, "", lhs, rhs));
 }
 
 /// The atoms of `term` that remain when those of `divisor` are taken out, if it has them all.
@@ -90,23 +89,14 @@ private:
     return false;
   }
 
-  static unsigned getDepth(const Atom &atom) {
-    unsigned depth = 0;
-    for (const Expr &operand : {atom.lhs, atom.rhs})
-      for (const Term &term : operand.getTerms())
-        for (const AtomRef &inner : term.atoms)
-          depth = std::max(depth, getDepth(*inner));
-    return depth + (atom.kind != Atom::Symbol);
-  }
-
   /// Bounding outer atoms first lets what is inside them cancel against the other terms.
   static AtomRef findOutermostAtom(const Expr &expr) {
     AtomRef outermost;
     unsigned deepest = 0;
     for (const Term &term : expr.getTerms())
       for (const AtomRef &atom : term.atoms)
-        if (unsigned depth = getDepth(*atom); depth > deepest)
-          std::tie(outermost, deepest) = std::pair(atom, depth);
+        if (atom->depth > deepest)
+          std::tie(outermost, deepest) = std::pair(atom, atom->depth);
     return outermost;
   }
 

@@ -36,12 +36,6 @@ bool absorbs(const Expr &whole, const Expr &part) {
   return wholes && (absorbs(wholes->lhs, part) || absorbs(wholes->rhs, part));
 }
 
-size_t countAtoms(const Expr &expr) {
-  size_t count = 0;
-  expr.walk([&](const Atom &) { ++count; });
-  return count;
-}
-
 /// Not negative exactly when `a == b`.
 Expr equality(const Expr &a, const Expr &b) { return min(a - b, b - a); }
 
@@ -71,13 +65,7 @@ void GraphBuilder::require(ShapeRef conditions, const Twine &message, ShapeRef v
   Shape open;
   for (const Expr &condition : conditions) {
     if (provablyLess(condition, 0)) {
-      std::string text = message.str();
-      for (auto [position, value] : llvm::enumerate(values)) {
-        std::string marker = "{" + std::to_string(position) + "}";
-        if (size_t at = text.find(marker); at != std::string::npos)
-          text.replace(at, marker.size(), value.str());
-      }
-      fail("{0}", text);
+      fail("{0}", fillInValues(message.str(), values));
       return;
     }
     if (!provablyNonNegative(condition))
@@ -90,7 +78,7 @@ void GraphBuilder::require(ShapeRef conditions, const Twine &message, ShapeRef v
 Expr GraphBuilder::unify(const Expr &a, const Expr &b, const Twine &message) {
   if (a != b)
     require({a - b, b - a}, message, {a, b});
-  return countAtoms(b) < countAtoms(a) ? b : a;
+  return b.countAtoms() < a.countAtoms() ? b : a;
 }
 
 Value GraphBuilder::refine(Value input, ShapeRef shape) {

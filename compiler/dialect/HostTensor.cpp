@@ -3,6 +3,7 @@
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/Support/Alignment.h"
+#include "llvm/Support/MathExtras.h"
 #include "llvm/Support/MemAlloc.h"
 
 #include <cmath>
@@ -42,6 +43,22 @@ auto visitInteger(ElementType type, Visitor visit) {
 
 } // namespace
 
+int64_t countElements(llvm::ArrayRef<int64_t> shape) {
+  uint64_t count = 1;
+  for (int64_t extent : shape)
+    count = llvm::SaturatingMultiply(count, uint64_t(extent));
+  return int64_t(std::min<uint64_t>(count, INT64_MAX));
+}
+
+std::optional<int64_t> countBytes(ElementType type, llvm::ArrayRef<int64_t> shape) {
+  int64_t span = getByteSize(type);
+  for (int64_t extent : shape)
+    if (extent < 0 || llvm::MulOverflow(span, std::max<int64_t>(extent, 1), span) ||
+        span > maxTensorBytes)
+      return std::nullopt;
+  return countElements(shape) * getByteSize(type);
+}
+
 HostTensor::HostTensor(ElementType type, llvm::ArrayRef<int64_t> shape) : type(type), shape(shape) {
   constexpr size_t alignment = 64;
   void *memory = llvm::safe_calloc(getBytes().size() + alignment, 1);
@@ -54,13 +71,6 @@ HostTensor::HostTensor(ElementType type, llvm::ArrayRef<int64_t> shape, const vo
     : type(type), shape(shape), data(static_cast<const char *>(bytes)), owner(std::move(owner)) {
   if (!llvm::isAddrAligned(llvm::Align(getByteSize(getRealType(type))), bytes))
     *this = from(type, shape, getBytes());
-}
-
-int64_t HostTensor::getElementCount() const {
-  uint64_t count = 1;
-  for (int64_t extent : shape)
-    count *= extent;
-  return int64_t(count);
 }
 
 double HostTensor::getDouble(int64_t position) const {

@@ -9,6 +9,15 @@
 
 namespace tenon {
 
+/// No tensor is larger, so that sums and small multiples of sizes cannot overflow.
+constexpr int64_t maxTensorBytes = int64_t(1) << 56;
+
+/// The product of extents that are not negative, or INT64_MAX if it is larger than that.
+int64_t countElements(llvm::ArrayRef<int64_t> shape);
+/// The size of a tensor. Nothing if an extent is negative, or if those that are not 0 make more
+/// than `maxTensorBytes`: even an empty tensor has strides.
+std::optional<int64_t> countBytes(ElementType type, llvm::ArrayRef<int64_t> shape);
+
 /// Dense, row-major and little-endian. Copies share their bytes.
 class HostTensor {
 public:
@@ -31,7 +40,7 @@ public:
 
   ElementType getElementType() const { return type; }
   llvm::ArrayRef<int64_t> getShape() const { return shape; }
-  int64_t getElementCount() const;
+  int64_t getElementCount() const { return countElements(shape); }
   llvm::ArrayRef<char> getBytes() const {
     return {data, size_t(getElementCount()) * getByteSize(type)};
   }

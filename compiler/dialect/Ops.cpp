@@ -166,6 +166,17 @@ LogicalResult SizeOp::verify() {
   return success();
 }
 
+std::string fillInValues(StringRef message, ShapeRef values) {
+  std::string text;
+  while (!message.empty()) {
+    bool isMarker = message.size() >= 3 && message[0] == '{' && message[2] == '}' &&
+                    size_t(message[1] - '0') < values.size();
+    text += isMarker ? values[message[1] - '0'].str() : message.take_front().str();
+    message = message.drop_front(isMarker ? 3 : 1);
+  }
+  return text;
+}
+
 LogicalResult RequireOp::verify() {
   if (getValues().size() > TENON_FAULT_VALUES)
     return emitOpError() << "can show at most " << TENON_FAULT_VALUES << " values";

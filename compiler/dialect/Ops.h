@@ -58,6 +58,11 @@ inline TensorType typeOf(Value value) { return cast<TensorType>(value.getType())
 inline ShapeRef shapeOf(Value value) { return typeOf(value).getShape(); }
 inline int64_t rankOf(Value value) { return typeOf(value).getRank(); }
 inline ElementType elementTypeOf(Value value) { return typeOf(value).getElementType(); }
+inline Expr elementCountOf(Value value) { return typeOf(value).getElementCount(); }
+inline Expr byteCountOf(Value value) { return typeOf(value).getByteCount(); }
+
+/// The message of a tenon.require, with `values` in place of "{0}" to "{3}".
+std::string fillInValues(StringRef message, ShapeRef values);
 
 /// The location of the ops that one node of a model became.
 Location getNodeLocation(mlir::MLIRContext *context, StringRef name, StringRef kind);

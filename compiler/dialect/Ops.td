@@ -239,8 +239,8 @@ def Tenon_LoopOp : Op<Tenon_Dialect, "loop", [RecursiveMemoryEffects, SingleBloc
     items. The results are the last carried values, and then each item stacked along a new first
     axis of extent `count`, which is one expression and not negative.
 
-    Inside, the symbol `counter` is the number of the iteration. No dimension and no enclosing loop
-    has that name. It may appear in the starts of a slice and in tenon.dims, but not in a shape.
+    Inside, the symbol `counter` is the number of the iteration. No dimension, size or enclosing
+    loop has that name. It may appear in the starts of a slice and in tenon.dims, but not in a shape.
 
         %h, %all = tenon.loop "t" count [seq] (%h0) : (!f32_8) -> (!f32_8, !f32_seqx8) {
         ^bb0(%state: !f32_8):

@@ -57,8 +57,8 @@ def Tenon_CopyOp : Op<Tenon_Dialect, "copy", [Pure, AllTypesMatch<["input", "res
 }
 
 // A convolution by Winograd's method is these two with a matmul between them; see
-// WinogradMatrices.h. Both
-// lists have an entry for each spatial axis, and there is a plane for each element of a patch.
+// WinogradMatrices.h. Both lists have an entry for each spatial axis, and there is a plane for each
+// element of a patch.
 class Tenon_WinogradOp<string mnemonic> : Op<Tenon_Dialect, mnemonic, [Pure]> {
   let arguments = (ins Tenon_Tensor:$input, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$tile);
   let results = (outs Tenon_Tensor:$result);

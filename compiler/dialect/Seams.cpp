@@ -36,11 +36,7 @@ Shape getDomainIndices(Value root) {
   if (Operation *op = root.getDefiningOp())
     for (const Seam &seam : getSeams(op))
       if (indices[seam.axis] == 0 && !isPastSeam(0, seam.position))
-        indices[seam.axis] =
-            Expr(std::make_shared<Atom>(Atom{.kind = Atom::Index,
-                                             .id = seam.axis,
-                                             .lhs = 1,
-                                             .indexMask = uint64_t(1) << seam.axis}));
+        indices[seam.axis] = Expr::keptIndex(seam.axis, 1);
   return indices;
 }
 

@@ -1,10 +1,26 @@
 // The shape and type rules of the graph ops.
 #include "compiler/dialect/ShapeRules.h"
 
+#include "compiler/dialect/HostTensor.h"
+
 namespace tenon {
 namespace {
 
 std::string toString(Axes axes) { return tenon::toString(toShape(axes)); }
+
+/// Work on expressions recurses into them, and the element count multiplies all extents out.
+bool isTooIntricate(ShapeRef shape) {
+  constexpr uint64_t maxAtoms = 1 << 16, maxDepth = 128;
+  uint64_t terms = 1;
+  for (const Expr &extent : shape) {
+    if (extent.getDepth() > maxDepth)
+      return true;
+    if (!extent.isConstant())
+      terms = llvm::SaturatingMultiply<uint64_t>(terms, extent.getTerms().size() +
+                                                            (extent.getConstantTerm() != 0));
+  }
+  return terms > maxAtoms || countAtoms(shape) > maxAtoms;
+}
 
 llvm::Error checkAxes(TensorType input, Axes axes) {
   for (auto [position, axis] : llvm::enumerate(axes)) {
@@ -57,13 +73,14 @@ llvm::Expected<Shape> slideWindow(ShapeRef extents, ShapeRef window, Axes stride
 llvm::Error checkType(TensorType type) {
   if (type.getRank() > maxInternalRank)
     return makeError("a tensor has rank {0}; the limit is {1}", type.getRank(), maxInternalRank);
-  double bytes = getByteSize(type.getElementType());
-  for (const Expr &extent : type.getShape()) {
-    if (extent.isConstant() && extent.getConstantTerm() < 0)
-      return makeError("{0} has a negative extent", type.str());
-    bytes *= double(std::max<int64_t>(extent.getConstant().value_or(1), 1));
-  }
-  if (bytes > 0x1p56)
+  if (isTooIntricate(type.getShape()))
+    return makeError("the formula for a tensor's size has grown too long; fix the dynamic "
+                     "dimensions with --dim or --shape, or give equal ones the same name");
+  auto known = llvm::map_to_vector(type.getShape(),
+                                   [](const Expr &e) { return e.getConstant().value_or(1); });
+  if (llvm::any_of(known, [](int64_t extent) { return extent < 0; }))
+    return makeError("{0} has a negative extent", type.str());
+  if (!countBytes(type.getElementType(), known))
     return makeError("{0} is too large to address", type.str());
   return llvm::Error::success();
 }

@@ -22,7 +22,8 @@ llvm::Error makeError(const char *format, Arguments &&...arguments) {
 /// Decompositions may go above the 8 axes that a model's inputs and outputs can have.
 constexpr int64_t maxInternalRank = 16;
 
-/// Refuses negative extents, a size that cannot be addressed and too high a rank.
+/// Refuses negative extents, a size that cannot be addressed, too high a rank, and expressions that
+/// are too long or too deep to work with.
 llvm::Error checkType(TensorType type);
 
 /// How many windows fit along an axis. Negative when even one does not.

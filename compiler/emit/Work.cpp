@@ -7,12 +7,10 @@
 namespace tenon {
 namespace {
 
-Expr countElements(Value value) { return typeOf(value).getElementCount(); }
-
 Expr countFlops(Operation *op) {
   if (op->getNumResults() != 1)
     return 0;
-  Expr results = countElements(op->getResult(0));
+  Expr results = elementCountOf(op->getResult(0));
   return llvm::TypeSwitch<Operation *, Expr>(op)
       .Case<MatMulOp, ConvOp>([&](auto) { return 2 * results * product(getReductionExtents(op)); })
       .Case<ReduceOp, PoolOp>([&](auto) { return results * product(getReductionExtents(op)); })
@@ -22,7 +20,7 @@ Expr countFlops(Operation *op) {
       .Case([&](NormalizeOp norm) { return (norm.getCentered() ? 5 : 3) * results; })
       .Case([&](MapOp map) { return map.getFunction() == Function::Cast ? 0 : results; })
       .Case([&](ScatterOp scatter) {
-        return scatter.getFunction() ? countElements(scatter.getUpdates()) : 0;
+        return scatter.getFunction() ? elementCountOf(scatter.getUpdates()) : 0;
       })
       .Default([](Operation *) { return 0; });
 }
@@ -33,10 +31,10 @@ Expr countElementsRead(Value value) {
   for (mlir::OpOperand &use : value.getUses()) {
     Operation *user = use.getOwner();
     if (!isa<View, GatherOp>(user) || use.getOperandNumber() != 0)
-      return countElements(value);
+      return elementCountOf(value);
     read += countElementsRead(user->getResult(0));
   }
-  return min(read, countElements(value));
+  return min(read, elementCountOf(value));
 }
 
 Operation *findContraction(FuncOp kernel) {
@@ -69,13 +67,13 @@ Work countWork(FuncOp kernel) {
     addBytes(argument, countElementsRead(argument));
   Expr written;
   for (Value result : kernel.front().getTerminator()->getOperands()) {
-    addBytes(result, countElements(result));
-    written += countElements(result);
+    addBytes(result, elementCountOf(result));
+    written += elementCountOf(result);
   }
   kernel.walk([&](Operation *op) {
     work.flops += countFlops(op);
     if (auto hole = dyn_cast<HoleOp>(op))
-      addBytes(hole, -countElements(hole));
+      addBytes(hole, -elementCountOf(hole));
   });
   // With nothing to write, a kernel reads nothing either.
   work.bytes *= min(written, 1);

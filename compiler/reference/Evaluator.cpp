@@ -51,13 +51,7 @@ namespace {
 using Results = SmallVector<HostTensor>;
 
 llvm::Error formatFault(StringRef message, ArrayRef<int64_t> values) {
-  std::string text = message.str();
-  for (auto [position, value] : llvm::enumerate(values)) {
-    std::string marker = "{" + std::to_string(position) + "}";
-    for (size_t at = text.find(marker); at != std::string::npos; at = text.find(marker))
-      text.replace(at, marker.size(), std::to_string(value));
-  }
-  return llvm::createStringError(text);
+  return llvm::createStringError(fillInValues(message, toShape(values)));
 }
 
 llvm::Error checkRequirement(RequireOp op, const DimValues &dims) {

@@ -10,8 +10,6 @@
 namespace tenon::reference {
 namespace {
 
-int64_t countElements(Axes shape) { return product(toShape(shape)).getConstantTerm(); }
-
 /// Some of the elements of a tensor, seen as a tensor of `shape`.
 struct Strided {
   HostTensor tensor;

@@ -23,9 +23,7 @@ uint64_t getLargestCoefficient(const Expr &expr) {
 
 /// Whether an expression over symbols can be reasoned about without wrapping around.
 bool isModest(const Expr &expr, unsigned bits) {
-  unsigned atoms = 0;
-  expr.walk([&](const Atom &) { ++atoms; });
-  return atoms <= maxAtoms && getLargestCoefficient(expr) >> (bits / 2 + 1) == 0 &&
+  return expr.countAtoms() <= maxAtoms && getLargestCoefficient(expr) >> (bits / 2 + 1) == 0 &&
          llvm::AbsoluteValue(expr.getConstantTerm()) >> (bits - 2) == 0;
 }
 

@@ -1,6 +1,7 @@
 // Decides which contractions run in register tiles, and lays out their operands: a tile streams
 // rows of the right-hand side with unit stride, and steps through the left-hand side linearly.
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Device.h"
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/NarrowProducts.h"
 #include "compiler/dialect/ScheduleOps.h"
@@ -19,8 +20,8 @@ namespace tenon {
 
 namespace {
 
-/// One cache line, and a whole number of vectors on every CPU: all variants share the panels.
-constexpr int64_t panelBytes = 64;
+/// A whole number of vectors on every CPU, so that all variants share the panels.
+constexpr int64_t panelBytes = cacheLineBytes;
 /// A computed operand is packed at run time if enough of the other operand reuses it, and it either
 /// outgrows the first-level cache or has steps so long that they fall into few of the cache's sets.
 constexpr int64_t minReuse = 32, minPackedBytes = 64 << 10, minPackedStepBytes = 1 << 10;

@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/ScalarFunctions.h"
 #include "compiler/codegen/cpu/LoopSchedule.h"
+#include "compiler/dialect/Device.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -104,9 +105,10 @@ Value VectorMemory::loadContiguous(unsigned slot, const Expr &address, unsigned 
   auto type = mlir::VectorType::get(count, getMemoryType(builder.getContext(), element));
   Value pointer = loops.getPointer(slot, address);
   // The hardware prefetcher stops at each page, and loses track where pieces are read out of order.
-  constexpr int64_t lineBytes = 64, prefetchBytes = 8192;
+  constexpr int64_t prefetchBytes = 8192;
   int64_t size = getByteSize(element);
-  for (int64_t offset = 0; isStreaming && offset + lineBytes <= count * size; offset += lineBytes)
+  for (int64_t offset = 0; isStreaming && offset + cacheLineBytes <= count * size;
+       offset += cacheLineBytes)
     LLVM::Prefetch::create(builder,
                            loops.getPointer(slot, address + (prefetchBytes + offset) / size),
                            /*rw=*/0, /*hint=*/2, /*cache=*/1);

@@ -3,10 +3,9 @@
 #pragma once
 
 #include "compiler/codegen/cpu/Products.h"
+#include "compiler/dialect/Device.h"
 
 namespace tenon {
-
-constexpr int64_t cacheLineBytes = 64;
 
 class WeightPrefetcher {
 public:

@@ -20,8 +20,7 @@ constexpr size_t openClBindings = 32;
 enum Placeholder : uint8_t { SlotOffset = 1, MemoryBytes, LargestCount };
 
 Expr getPlaceholder(Placeholder kind, size_t number = 0) {
-  return Expr(std::make_shared<Atom>(
-      Atom{.kind = Atom::Symbol, .id = kind, .name = std::to_string(number)}));
+  return Expr(Atom(Atom::Symbol, kind, std::to_string(number)));
 }
 
 /// The function that `tensor` is a state of, if it is one.

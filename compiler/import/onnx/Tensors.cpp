@@ -53,17 +53,14 @@ std::string describe(ElementType type, ArrayRef<int64_t> shape) {
   return getName(type).str() + toString(toShape(shape));
 }
 
-llvm::Expected<uint64_t> countBytes(ElementType type, ArrayRef<int64_t> shape) {
+llvm::Expected<uint64_t> checkShape(ElementType type, ArrayRef<int64_t> shape) {
   if (int64_t(shape.size()) > maxInternalRank)
     return makeError("its rank is {0}; the limit is {1}", shape.size(), maxInternalRank);
-  int64_t size = getByteSize(type);
-  for (int64_t extent : shape) {
-    if (extent < 0)
-      return makeError("{0} has a negative extent", describe(type, shape));
-    if (llvm::MulOverflow(size, std::max<int64_t>(extent, 1), size) || size > int64_t(1) << 56)
-      return makeError("{0} is too large to address", describe(type, shape));
-  }
-  return llvm::is_contained(shape, 0) ? 0 : size;
+  if (llvm::any_of(shape, [](int64_t extent) { return extent < 0; }))
+    return makeError("{0} has a negative extent", describe(type, shape));
+  if (std::optional<int64_t> size = countBytes(type, shape))
+    return *size;
+  return makeError("{0} is too large to address", describe(type, shape));
 }
 
 /// A bool must be exactly 0 or 1, and files have other values for true.
@@ -165,7 +162,7 @@ llvm::Expected<HostTensor> TensorReader::read(const TensorProto &tensor) {
   SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
   if (llvm::Error error = decodeElementType(tensor.data_type()).moveInto(type))
     return error;
-  if (llvm::Error error = countBytes(type, shape).moveInto(size))
+  if (llvm::Error error = checkShape(type, shape).moveInto(size))
     return error;
   if (tensor.data_location() == 1)
     return readExternal(tensor, type, shape, size);
@@ -202,7 +199,7 @@ llvm::Expected<HostTensor> TensorReader::read(const SparseTensorProto &tensor) {
   if (llvm::Error error = read(tensor.indices()).moveInto(indices))
     return error;
   ElementType type = values.getElementType();
-  if (llvm::Error error = countBytes(type, shape).moveInto(size))
+  if (llvm::Error error = checkShape(type, shape).moveInto(size))
     return error;
   if (size > maxDensifiedBytes)
     return makeError("the sparse {0} would take more than 2 GiB", describe(type, shape));

@@ -84,7 +84,7 @@ public:
         intermediates.push_back(op->getResult(0));
       if (isa<MatMulOp>(op))
         if (Value weights = stripViews(op->getOperand(1)); weights.getDefiningOp<ConstantOp>())
-          weightBytes += countBytes(weights).estimate();
+          weightBytes += byteCountOf(weights).estimate();
     }
     if (auto transform = dyn_cast<WinogradOutputOp>(last)) {
       // Its intermediates are several times the size of its input, and so always need a bound.
@@ -104,10 +104,6 @@ public:
   }
 
 private:
-  static Expr countBytes(Value value) {
-    return typeOf(value).getElementCount() * getByteSize(elementTypeOf(value));
-  }
-
   /// The intermediates for one step on each of the first `depth` axes, and all of the others.
   Expr countIntermediateBytes(size_t depth) const {
     Expr bytes;

@@ -31,8 +31,6 @@ constexpr int64_t minChannels = 8;
 /// A transform is straight-line code over all the planes.
 constexpr int64_t maxPlanes = 64;
 
-int64_t countElements(ArrayRef<int64_t> shape) { return llvm::product_of(shape); }
-
 /// A filter as the transforms see it, with a stride of 1.
 struct Filter {
   Filter(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides)

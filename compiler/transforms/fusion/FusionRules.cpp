@@ -12,13 +12,6 @@ constexpr int64_t minPlacedRun = 16;
 /// What storing an element and loading it again costs, in the units of Functions.def.
 constexpr double roundTripCost = 6;
 
-uint64_t getIndexMask(ShapeRef index) {
-  uint64_t mask = 0;
-  for (const Expr &coordinate : index)
-    mask |= coordinate.getIndexMask();
-  return mask;
-}
-
 /// The number of innermost elements that lie side by side.
 static int64_t getContiguousRun(ShapeRef shape, ShapeRef strides) {
   Expr run = 1;
@@ -69,10 +62,7 @@ bool shareSource(Value a, Value b) {
 }
 
 bool isOversized(const Demand &demand) {
-  size_t atoms = 0;
-  for (const Expr &coordinate : demand.index)
-    coordinate.walk([&](const Atom &) { ++atoms; });
-  return atoms > maxIndexAtoms || demand.kernel->opCount >= maxKernelOps;
+  return countAtoms(demand.index) > maxIndexAtoms || demand.kernel->opCount >= maxKernelOps;
 }
 
 bool isWorthRecomputing(Operation *op, const Wants &wanted) {

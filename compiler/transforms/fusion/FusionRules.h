@@ -15,8 +15,6 @@ constexpr size_t maxFusedOperands = 16;
 /// Each is a loop index, and the value at which its loop is cut.
 using Cuts = SmallVector<std::pair<unsigned, Expr>>;
 
-uint64_t getIndexMask(ShapeRef index);
-
 /// The loops that compute one stored value, and its companions of the same shape.
 struct Kernel {
   Operation *root;

@@ -76,7 +76,7 @@ inline std::optional<double> matchNumber(Value value) {
                                                       : std::nullopt;
 }
 
-inline bool isConstantView(Value value) { return !!stripViews(value).getDefiningOp<ConstantOp>(); }
+inline bool isConstantView(Value value) { return !!getViewedConstant(value); }
 inline bool isContraction(Value value) {
   return llvm::isa_and_present<MatMulOp, ConvOp>(value.getDefiningOp());
 }
