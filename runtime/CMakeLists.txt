@@ -7,6 +7,7 @@ add_library(tenon_runtime STATIC
   core/Context.cpp
   core/Copy.cpp
   core/Cpu.cpp
+  core/CpuQuota.cpp
   core/Crc32.cpp
   core/Dlpack.cpp
   core/HostMemory.cpp
@@ -19,9 +20,11 @@ add_library(tenon_runtime STATIC
   core/PlatformPosix.cpp
   core/PlatformWindows.cpp
   core/Profile.cpp
-  core/Results.cpp
+  core/Queries.cpp
+  core/ReplacementFile.cpp
   core/Shapes.cpp
   core/State.cpp
+  core/StateAccess.cpp
   core/Status.cpp
   core/Submit.cpp
   core/Tensor.cpp
@@ -34,7 +37,6 @@ add_library(tenon_grad STATIC
   grad/Backward.cpp
   grad/CheckpointReader.cpp
   grad/CheckpointWriter.cpp
-  grad/Files.cpp
   grad/Joins.cpp
   grad/Loops.cpp
   grad/Model.cpp
@@ -66,6 +68,9 @@ endforeach()
 target_compile_options(tenon_grad PRIVATE -fno-math-errno -ffp-contract=off)
 set_source_files_properties(core/Call.cpp core/Copy.cpp core/Shapes.cpp core/ThreadPool.cpp
   PROPERTIES COMPILE_OPTIONS $<${optimized}:-Os>)
+# A stub for each function of the C library would be a quarter of these two.
+set_source_files_properties(core/CpuQuota.cpp core/PlatformPosix.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<PLATFORM_ID:Linux>:-fno-plt>)
 set_source_files_properties(grad/Loops.cpp
   PROPERTIES COMPILE_OPTIONS "$<${optimized}:$<IF:$<CXX_COMPILER_ID:GNU>,-O3,-O2>;-fno-unroll-loops>")
 

@@ -33,14 +33,13 @@ struct Capacity {
     if (const tenon_function &model = *module.functions; model.has_sizes) {
       for (int32_t state = 0; state < states; ++state)
         resultExtents += model.states[state].info.rank;
-      for (int32_t output = model.input_count; output < operandCount(model); ++output)
-        resultExtents += model.tensors[output].rank;
+      resultExtents += countAxes(model.tensors + model.input_count, model.output_count);
     }
     for (int32_t index = 0; index < module.function_count; ++index) {
       const tenon_function &function = module.functions[index];
-      int64_t axes = 0; // An input's count twice, as any of them may be derived.
-      for (int32_t operand = 0; operand < operandCount(function); ++operand)
-        axes += function.tensors[operand].rank * (operand < function.input_count ? 2 : 1);
+      // An input's count twice, as any of them may be derived.
+      int64_t axes = countAxes(function.tensors, operandCount(function)) +
+                     countAxes(function.tensors, function.input_count);
       dims = std::max<int64_t>(dims, function.dim_count + function.state_dim_count);
       extents = std::max(extents, axes);
       operands = std::max<int64_t>(operands, operandCount(function));
@@ -163,6 +162,16 @@ tenon_status tenon_context::fail(tenon_status status, const tenon_fault &fault) 
               {fault.values[0], fault.values[1], fault.values[2], fault.values[3]});
 }
 
+tenon_status tenon::runtime::checkItem(tenon_context &context, const char *kind, int32_t index,
+                                       int32_t count, const void *pointer) {
+  if (index < 0 || index >= count)
+    return context.fail(TENON_INVALID_ARGUMENT, "there is no {0} {1}; the model has {2}",
+                        {kind, index, count});
+  if (!pointer)
+    return context.fail(TENON_INVALID_ARGUMENT, "the pointer for {0} {1} is null", {kind, index});
+  return TENON_OK;
+}
+
 // The old arena goes only once there is a new one, so that a failure keeps what was reserved.
 tenon_status tenon_context::growArena(int64_t size, int64_t roomySize) {
   if (size <= arenaSize)
@@ -186,9 +195,8 @@ int64_t tenon::runtime::withStaged(int64_t size, const Operand &operand) {
 
 tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
                                    tenon_reserve what) {
-  if (!context)
+  if (!enter(context))
     return TENON_INVALID_ARGUMENT;
-  context->error.clear();
   if (what != TENON_RESERVE_DENSE && what != TENON_RESERVE_ANY_LAYOUT)
     return context->fail(TENON_INVALID_ARGUMENT, "{0} is not a TENON_RESERVE_ value", {what});
   int64_t largest = 0;

@@ -64,6 +64,8 @@ struct tenon_context {
 
   tenon::runtime::Message error;
 
+  const tenon_function &model() const { return module->functions[TENON_FUNCTION_MODEL]; }
+
   /// How much of the workspace that was last measured is in the arena. A device has its own.
   int64_t hostWorkspaceSize() const { return device ? 0 : workspaceSize; }
 
@@ -89,16 +91,26 @@ bool readOptions(const tenon_context_options *given, tenon_context_options &opti
 tenon_status createContext(const tenon_module *module, const tenon_context_options *options,
                            tenon_allocator fallback, tenon_context **context);
 
-/// Begins a request about one function: clears the last error, and checks both arguments.
+/// What a function of the API does first. Returns false if the context is null.
+inline bool enter(tenon_context *context) {
+  if (context)
+    context->error.clear();
+  return context;
+}
+
+/// The same for a request about one of the module's functions.
 inline tenon_status enterFunction(tenon_context *context, int32_t function) {
-  if (!context)
+  if (!enter(context))
     return TENON_INVALID_ARGUMENT;
-  context->error.clear();
   if (function >= 0 && function < context->module->function_count)
     return TENON_OK;
   return context->fail(TENON_INVALID_ARGUMENT, "module \"{0}\" has no function {1}",
                        {context->module->name, function});
 }
+
+/// Checks a request for item `index` of the `count` that are of `kind`, to or from `pointer`.
+tenon_status checkItem(tenon_context &context, const char *kind, int32_t index, int32_t count,
+                       const void *pointer);
 
 inline int32_t operandCount(const tenon_function &function) {
   return function.input_count + function.output_count;

@@ -2,6 +2,7 @@
 #include "tenon/dlpack.h"
 
 #include "runtime/core/Allocator.h"
+#include "runtime/core/Layout.h"
 #include "runtime/core/Tensor.h"
 
 #include <cstring>
@@ -79,8 +80,11 @@ tenon_status tenon_tensor_from_dlpack(const void *dl_tensor, tenon_tensor *view)
   if (source.rank > TENON_MAX_RANK)
     return TENON_SHAPE_MISMATCH;
   // The offset is in bytes, and need not be a whole number of elements.
-  char *data = source.data ? static_cast<char *>(source.data) + source.byteOffset : nullptr;
-  tenon_tensor result = tenon_tensor_view(data, dtype, source.rank, source.shape);
+  auto address = reinterpret_cast<uintptr_t>(source.data);
+  if (address && __builtin_add_overflow(address, source.byteOffset, &address))
+    return TENON_INVALID_ARGUMENT;
+  tenon_tensor result =
+      tenon_tensor_view(reinterpret_cast<void *>(address), dtype, source.rank, source.shape);
   if (tenon_tensor_size(&result) < 0)
     return TENON_INVALID_ARGUMENT;
   if (source.strides)
@@ -96,7 +100,7 @@ tenon_status tenon_tensor_to_dlpack(const tenon_tensor *view, void (*release)(vo
     return TENON_INVALID_ARGUMENT;
   *managed = nullptr;
   int64_t size = tenon_tensor_size(view);
-  if (size < 0 || (size > 0 && !view->data))
+  if (Span span; size < 0 || (size > 0 && (!view->data || !findSpan(*view, span))))
     return TENON_INVALID_ARGUMENT;
   void *block = allocate(allocator, sizeof(Export));
   if (!block)
@@ -105,8 +109,7 @@ tenon_status tenon_tensor_to_dlpack(const tenon_tensor *view, void (*release)(vo
       new (block) Export{1, 0, owner, deleteExport, 0, {}, *view, release, orHeap(allocator)};
   uint8_t elementSize = elementTypes[view->dtype].size;
   // The offset goes into the pointer, since some consumers refuse any other than 0.
-  created->description = {size ? static_cast<char *>(view->data) + view->offset * elementSize
-                               : nullptr,
+  created->description = {size ? Layout::of(*view).origin : nullptr,
                           Cpu,
                           0,
                           view->rank,

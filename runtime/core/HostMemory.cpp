@@ -1,5 +1,6 @@
 // Contexts and workspaces in memory that the host owns.
 #include "runtime/core/Context.h"
+#include "runtime/core/Tensor.h"
 
 #include <algorithm>
 
@@ -48,16 +49,15 @@ tenon_status tenon_context_create_in(const tenon_module *module,
 }
 
 tenon_status tenon_context_set_workspace(tenon_context *context, void *memory, size_t size) {
-  if (!context)
+  if (!enter(context))
     return TENON_INVALID_ARGUMENT;
-  context->error.clear();
   if (reinterpret_cast<uintptr_t>(memory) % TENON_ALIGNMENT)
     return context->fail(TENON_INVALID_ARGUMENT, "the workspace must be aligned to {0} bytes",
                          {TENON_ALIGNMENT});
   if (!context->borrowsArena)
     context->release(context->arena);
   context->arena = static_cast<char *>(memory);
-  context->arenaSize = memory ? static_cast<int64_t>(std::min<size_t>(size, PTRDIFF_MAX)) : 0;
+  context->arenaSize = memory ? static_cast<int64_t>(std::min<size_t>(size, maxBytes)) : 0;
   context->borrowsArena = memory != nullptr;
   return TENON_OK;
 }

@@ -47,7 +47,8 @@ void Message::appendArgument(const Argument &argument) {
       appendCharacter(*next);
     break;
   case Argument::Kind::Tensor: {
-    auto [function, index] = argument.tensor;
+    const tenon_function *function = argument.function;
+    int32_t index = argument.index;
     bool isInput = index < function->input_count;
     appendText(isInput ? "input " : "output ");
     appendNumber(isInput ? index : index - function->input_count);
@@ -58,10 +59,10 @@ void Message::appendArgument(const Argument &argument) {
   }
   case Argument::Kind::Extents:
     appendCharacter('[');
-    for (int32_t axis = 0; axis < argument.extents.count; ++axis) {
+    for (int32_t axis = 0; axis < argument.count; ++axis) {
       if (axis)
         appendText(", ");
-      appendNumber(argument.extents.values[axis]);
+      appendNumber(argument.values[axis]);
     }
     appendCharacter(']');
     break;

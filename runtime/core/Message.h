@@ -31,22 +31,27 @@ public:
   /// A value for a placeholder. The constructors are implicit so that a list of them reads well.
   class Argument {
   public:
-    Argument(int64_t number) : kind(Kind::Number), number(number) {}
-    Argument(const char *text) : kind(Kind::Text), text(text) {}
-    Argument(TensorName tensor) : kind(Kind::Tensor), tensor(tensor) {}
-    Argument(Extents extents) : kind(Kind::Extents), extents(extents) {}
+    Argument(int64_t number) : number(number), kind(Kind::Number) {}
+    Argument(const char *text) : text(text), kind(Kind::Text) {}
+    Argument(TensorName tensor)
+        : function(tensor.function), index(tensor.index), kind(Kind::Tensor) {}
+    Argument(Extents extents) : values(extents.values), count(extents.count), kind(Kind::Extents) {}
     /// Another message, which unlike a name is not shortened.
-    Argument(const Message *cause) : kind(Kind::Cause), text(cause->text()) {}
+    Argument(const Message *cause) : text(cause->text()), kind(Kind::Cause) {}
 
   private:
     friend class Message;
-    enum class Kind : uint8_t { Number, Text, Tensor, Extents, Cause } kind;
+    // Two words, since every place that can fail has the code to fill them.
     union {
       int64_t number;
       const char *text;
-      TensorName tensor;
-      Extents extents;
+      const tenon_function *function;
+      const int64_t *values;
     };
+    union {
+      int32_t index, count;
+    };
+    enum class Kind : uint8_t { Number, Text, Tensor, Extents, Cause } kind;
   };
   using Arguments = std::initializer_list<Argument>;
 

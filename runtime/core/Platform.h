@@ -16,15 +16,21 @@
 
 namespace tenon::runtime {
 
+int64_t processId();
+
 //===--- Threads and time ---===//
+// The child of a fork() has none of its parent's threads. There, the Threads and Semaphores that it
+// has inherited never block, so that what is built of them can still be used and destroyed.
 
 class Thread {
 public:
   /// Returns false if the system refuses. The thread must not move until it is joined.
   bool start(void (*body)(void *), void *data);
   void join();
+  bool isInherited() const { return process != processId(); }
 
 private:
+  int64_t process = 0;
   [[maybe_unused]] void (*entry)(void *) = nullptr;
   [[maybe_unused]] void *argument = nullptr;
   [[maybe_unused]] alignas(8) char handle[16] = {};
@@ -45,6 +51,7 @@ public:
 private:
   [[maybe_unused]] alignas(8) char handle[120] = {};
   int32_t count = 0;
+  [[maybe_unused]] int64_t process = processId();
 };
 
 /// Lets another thread have this CPU, if one is waiting for it.
@@ -81,13 +88,11 @@ private:
 int createFile(const char *path, int &descriptor);
 /// Writes some of the bytes, which are at most 2^30, and says how many.
 int writeFile(int descriptor, const void *data, int32_t size, int32_t &written);
-/// Closes the file `temporary`, and once it is on the disk renames it to `path`. On success, this
-/// may overwrite the text of `temporary`.
+/// Closes the file `temporary`, and once it is on the disk renames it to `path`, whose permissions
+/// it takes over. On success, this may overwrite the text of `temporary`.
 int publishFile(int descriptor, char *temporary, const char *path);
 /// Closes the file unless `descriptor` is negative, and deletes it.
 void discardFile(int descriptor, const char *path);
-
-int64_t processId();
 
 } // namespace tenon::runtime
 

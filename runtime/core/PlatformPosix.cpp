@@ -1,4 +1,10 @@
-// Platform.h for POSIX systems, with Linux's affinity masks and control groups.
+// Platform.h for POSIX systems.
+
+// Without this, a 32-bit program cannot look at a file whose inode number has 64 bits.
+#if __SIZEOF_POINTER__ == 4 && !defined(_FILE_OFFSET_BITS)
+#define _FILE_OFFSET_BITS 64
+#endif
+
 #include "runtime/core/Platform.h"
 
 #ifdef TENON_PLATFORM_POSIX
@@ -7,7 +13,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <ctime>
 
@@ -48,61 +53,21 @@ struct Monitor {
   }
 };
 
-/// Reads the start of `folder`/`name` as a string, which is empty if the file cannot be read.
-template <size_t Size>
-void readFile(const char *folder, const char *name, char (&text)[Size]) {
-  text[0] = '\0';
-  char path[1024];
-  if (static_cast<size_t>(snprintf(path, sizeof(path), "%s/%s", folder, name)) >= sizeof(path))
-    return;
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0)
-    return;
-  text[std::max<ssize_t>(read(file, text, Size - 1), 0)] = '\0';
-  close(file);
-}
-
-/// Version 2 has "QUOTA PERIOD" in one file, and version 1 a file for each. No limit is "max" or
-/// -1.
-int64_t quotaOfGroup(const char *folder) {
-  char text[64];
-  char *periodText = text;
-  readFile(folder, "cpu.max", text);
-  bool isVersion1 = !text[0];
-  if (isVersion1)
-    readFile(folder, "cpu.cfs_quota_us", text);
-  int64_t quota = strtoll(text, isVersion1 ? nullptr : &periodText, 10);
-  if (isVersion1)
-    readFile(folder, "cpu.cfs_period_us", text);
-  int64_t period = strtoll(periodText, nullptr, 10);
-  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : INT32_MAX;
-}
-
-/// A group is also bound by its ancestors. In a container, only the top of the path may exist.
-int64_t quotaOfAncestry(const char *root, const char *mount, const char *group) {
-  char folder[1024];
-  if (static_cast<size_t>(snprintf(folder, sizeof(folder), "%s%s%s", root, mount, group)) >=
-      sizeof(folder))
-    return INT32_MAX;
-  char *below = folder + strlen(root) + strlen(mount);
-  int64_t quota = quotaOfGroup(folder);
-  while (char *slash = strrchr(below, '/')) {
-    *slash = '\0';
-    quota = std::min(quota, quotaOfGroup(folder));
-  }
-  return quota;
-}
-
-bool listsCpu(char *controllers) {
-  while (const char *controller = strsep(&controllers, ","))
-    if (strcmp(controller, "cpu") == 0)
-      return true;
-  return false;
+/// Renaming would put a file in the place of a device or a pipe, or make a private file public.
+int inheritMode(int descriptor, const char *path) {
+  struct stat earlier = {};
+  if (stat(path, &earlier) != 0)
+    return 0;
+  if (!S_ISREG(earlier.st_mode))
+    return S_ISDIR(earlier.st_mode) ? EISDIR : ENOTSUP;
+  fchmod(descriptor, earlier.st_mode & 0777); // Not every file system has permissions.
+  return 0;
 }
 
 } // namespace
 
 bool Thread::start(void (*body)(void *), void *data) {
+  process = processId();
   entry = body;
   argument = data;
   auto trampoline = [](void *self) -> void * {
@@ -121,7 +86,10 @@ bool Thread::start(void (*body)(void *), void *data) {
   return error == 0;
 }
 
-void Thread::join() { pthread_join(*as<pthread_t>(handle), nullptr); }
+void Thread::join() {
+  if (!isInherited())
+    pthread_join(*as<pthread_t>(handle), nullptr);
+}
 
 Semaphore::Semaphore() {
   Monitor &monitor = *as<Monitor>(handle);
@@ -135,12 +103,17 @@ Semaphore::Semaphore() {
   pthread_condattr_destroy(&attributes);
 }
 
+// An inherited monitor may be locked by a thread that is gone, or count it as waiting.
 Semaphore::~Semaphore() {
+  if (process != processId())
+    return;
   pthread_cond_destroy(&as<Monitor>(handle)->posted);
   pthread_mutex_destroy(&as<Monitor>(handle)->mutex);
 }
 
 void Semaphore::post() {
+  if (process != processId())
+    return;
   Monitor &monitor = *as<Monitor>(handle);
   pthread_mutex_lock(&monitor.mutex);
   ++count;
@@ -149,6 +122,8 @@ void Semaphore::post() {
 }
 
 bool Semaphore::wait(int64_t nanoseconds) {
+  if (process != processId())
+    return count > 0;
   Monitor &monitor = *as<Monitor>(handle);
   int64_t start = nanoseconds > 0 ? monotonicNanoseconds() : 0;
   pthread_mutex_lock(&monitor.mutex);
@@ -175,31 +150,12 @@ int64_t monotonicNanoseconds() {
   return int64_t{now.tv_sec} * second + now.tv_nsec;
 }
 
-// Each line of /proc/self/cgroup is "ID:CONTROLLERS:GROUP". Version 2 lists no controllers.
-int32_t cpuQuota(const char *root) {
-  char text[4096];
-  readFile(root, "proc/self/cgroup", text);
-  int64_t quota = INT32_MAX;
-  char *rest = text;
-  while (char *line = strsep(&rest, "\n")) {
-    strsep(&line, ":");
-    char *controllers = strsep(&line, ":");
-    if (!line)
-      continue;
-    if (!controllers[0])
-      quota = std::min(quota, quotaOfAncestry(root, "/sys/fs/cgroup", line));
-    else if (listsCpu(controllers))
-      quota = std::min(quota, quotaOfAncestry(root, "/sys/fs/cgroup/cpu", line));
-  }
-  return static_cast<int32_t>(quota);
-}
-
 int32_t usableCpuCount() {
   auto count = static_cast<int32_t>(sysconf(_SC_NPROCESSORS_ONLN));
 #ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
-    count = CPU_COUNT(&allowed);
+  cpu_set_t allowed[8]; // One has 1,024 CPUs, and Linux refuses fewer than the machine could have.
+  if (sched_getaffinity(0, sizeof(allowed), allowed) == 0)
+    count = CPU_COUNT_S(sizeof(allowed), allowed);
   count = std::min(count, cpuQuota(""));
 #endif
   return std::max(count, 1);
@@ -246,7 +202,9 @@ int writeFile(int descriptor, const void *data, int32_t size, int32_t &written) 
 }
 
 int publishFile(int descriptor, char *temporary, const char *path) {
-  int error = fsync(descriptor) != 0 || rename(temporary, path) != 0 ? errno : 0;
+  int error = inheritMode(descriptor, path);
+  if (!error && (fsync(descriptor) != 0 || rename(temporary, path) != 0))
+    error = errno;
   close(descriptor);
   if (error)
     return error;

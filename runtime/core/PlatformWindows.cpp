@@ -61,6 +61,7 @@ int lastError() {
 } // namespace
 
 bool Thread::start(void (*body)(void *), void *data) {
+  process = processId();
   entry = body;
   argument = data;
   struct Trampoline {

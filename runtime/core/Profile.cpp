@@ -67,7 +67,7 @@ void Profiler::report(int32_t index, int64_t start, int64_t duration, int64_t fl
 
 tenon_status tenon_context_profile(tenon_context *context, tenon_step_callback callback,
                                    void *self) {
-  if (!context)
+  if (!enter(context))
     return TENON_INVALID_ARGUMENT;
   context->profiler = {{callback ? record : nullptr}, context->module, callback, self, 0};
   return TENON_OK;

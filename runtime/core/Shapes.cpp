@@ -98,13 +98,6 @@ void measureInputs(tenon_context &context, const tenon_function &function, const
   }
 }
 
-int64_t countAxes(const tenon_tensor_info *tensors, int32_t count) {
-  int64_t axes = 0;
-  for (int32_t index = 0; index < count; ++index)
-    axes += tensors[index].rank;
-  return axes;
-}
-
 /// Compares views, which are the operands from `first` on, with the extents just measured.
 tenon_status checkViews(tenon_context &context, const tenon_function &function, int32_t first,
                         const tenon_tensor *views, int32_t count, const int64_t *expected) {
@@ -141,23 +134,14 @@ tenon_status checkViews(tenon_context &context, const tenon_function &function, 
   return TENON_OK;
 }
 
-tenon_status describeOutputs(tenon_context &context, const tenon_function &function,
-                             tenon_tensor *outputs, int32_t count) {
-  if (tenon_status status = checkCount(context, "output", outputs, count, function.output_count))
-    return status;
-  const int64_t *shape = context.outputExtents;
-  for (int32_t output = 0; output < count; ++output) {
-    int32_t index = function.input_count + output;
-    const tenon_tensor_info &info = function.tensors[index];
-    outputs[output] = tenon_tensor_view(nullptr, info.dtype, info.rank, shape);
-    if (!hasTypeAndRank(outputs[output], info))
-      return failTypeOrRank(context, {&function, index}, outputs[output]);
-    shape += info.rank;
-  }
-  return TENON_OK;
-}
-
 } // namespace
+
+int64_t countAxes(const tenon_tensor_info *tensors, int32_t count) {
+  int64_t axes = 0;
+  for (int32_t index = 0; index < count; ++index)
+    axes += tensors[index].rank;
+  return axes;
+}
 
 tenon_status measure(tenon_context &context, const tenon_function &function, const int64_t *dims) {
   if (function.dim_count && !dims)
@@ -210,55 +194,30 @@ tenon_status checkOutputs(tenon_context &context, const tenon_function &function
   return checkViews(context, function, function.input_count, outputs, count, context.outputExtents);
 }
 
-} // namespace tenon::runtime
-
-using namespace tenon::runtime;
-
-tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
-                                   int64_t *workspace_size, tenon_tensor *outputs,
-                                   int32_t output_count) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  context->error.clear();
-  const tenon_function &function = context->module->functions[0];
-  if (tenon_status status = measure(*context, function, dims))
+tenon_status describeOutputs(tenon_context &context, const tenon_function &function,
+                             tenon_tensor *outputs, int32_t count) {
+  if (tenon_status status = checkCount(context, "output", outputs, count, function.output_count))
     return status;
-  if (workspace_size)
-    *workspace_size = context->workspaceSize;
-  return outputs ? describeOutputs(*context, function, outputs, output_count) : TENON_OK;
-}
-
-tenon_status tenon_infer_function(tenon_context *context, int32_t function,
-                                  const tenon_tensor *inputs, int32_t input_count,
-                                  tenon_tensor *outputs, int32_t output_count) {
-  if (tenon_status status = enterFunction(context, function))
-    return status;
-  const tenon_function &callee = context->module->functions[function];
-  if (tenon_status status = bindInputs(*context, callee, inputs, input_count))
-    return status;
-  return describeOutputs(*context, callee, outputs, output_count);
-}
-
-tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inputs,
-                                 int32_t input_count, tenon_tensor *outputs, int32_t output_count) {
-  return tenon_infer_function(context, TENON_FUNCTION_MODEL, inputs, input_count, outputs,
-                              output_count);
-}
-
-tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *dims,
-                                         int64_t *size) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  context->error.clear();
-  if (!size)
-    return context->fail(TENON_INVALID_ARGUMENT, "the pointer for the size is null");
-  if (!context->module->gradient)
-    return context->fail(TENON_NO_GRADIENT,
-                         "module \"{0}\" has no gradients; compile it with --grad",
-                         {context->module->name});
-  const tenon_function &forward = context->module->functions[TENON_FUNCTION_FORWARD];
-  if (tenon_status status = measure(*context, forward, dims))
-    return status;
-  *size = context->operands[operandCount(forward) - 1].size;
+  const int64_t *shape = context.outputExtents;
+  for (int32_t output = 0; output < count; ++output) {
+    int32_t index = function.input_count + output;
+    const tenon_tensor_info &info = function.tensors[index];
+    outputs[output] = tenon_tensor_view(nullptr, info.dtype, info.rank, shape);
+    if (!hasTypeAndRank(outputs[output], info))
+      return failTypeOrRank(context, {&function, index}, outputs[output]);
+    shape += info.rank;
+  }
   return TENON_OK;
 }
+
+const int64_t *findRealExtents(const tenon_context &context) {
+  const tenon_function &function = *context.completed;
+  if (!function.has_sizes)
+    return context.outputExtents;
+  const int64_t *extents = context.resultExtents;
+  for (int32_t state = 0; state < function.state_count; ++state)
+    extents += function.states[state].info.rank;
+  return extents;
+}
+
+} // namespace tenon::runtime

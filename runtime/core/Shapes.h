@@ -6,6 +6,9 @@
 
 namespace tenon::runtime {
 
+/// The sum of the ranks.
+int64_t countAxes(const tenon_tensor_info *tensors, int32_t count);
+
 /// Fills in the context's dims, extents, workspace size and operand sizes.
 tenon_status measure(tenon_context &context, const tenon_function &function, const int64_t *dims);
 
@@ -16,6 +19,14 @@ tenon_status bindInputs(tenon_context &context, const tenon_function &function,
 /// Checks the outputs' number, types and shapes against what was just measured.
 tenon_status checkOutputs(tenon_context &context, const tenon_function &function,
                           const tenon_tensor *outputs, int32_t count);
+
+/// Makes each of `outputs` a dense view with null data, of the shape that was just measured.
+tenon_status describeOutputs(tenon_context &context, const tenon_function &function,
+                             tenon_tensor *outputs, int32_t count);
+
+/// The extents of each output in turn of the call that the context has completed. Those that depend
+/// on data may be less than were measured.
+const int64_t *findRealExtents(const tenon_context &context);
 
 } // namespace tenon::runtime
 

@@ -9,19 +9,16 @@
 namespace tenon::runtime {
 namespace {
 
-const tenon_function &getModel(const tenon_context &context) { return *context.module->functions; }
-
 int64_t getSize(const tenon_state &declared, const int64_t *shape) {
   return denseSize(elementTypes[declared.info.dtype].size, declared.info.rank, shape);
 }
 
 /// Makes room for `shape` to grow to its limits, and keeps what the state holds.
 tenon_status makeRoom(tenon_context &context, int32_t index, const int64_t *shape) {
-  const tenon_state &declared = getModel(context).states[index];
+  const tenon_state &declared = context.model().states[index];
   State &state = context.states[index];
   int64_t largest[TENON_MAX_RANK];
-  for (int32_t axis = 0; axis < declared.info.rank; ++axis)
-    largest[axis] = declared.limits[axis] ? declared.limits[axis] : shape[axis];
+  getLargestShape(declared, shape, largest);
   int64_t size = getSize(declared, largest);
   if (size >= 0 && size <= state.capacity)
     return TENON_OK;
@@ -35,7 +32,7 @@ tenon_status makeRoom(tenon_context &context, int32_t index, const int64_t *shap
                         {declared.info.name, Extents{largest, declared.info.rank}});
   if (getSize(declared, state.shape) > 0 && state.current)
     memcpy(memory, state.current, static_cast<size_t>(state.capacity));
-  context.release(std::min(state.current, state.next));
+  context.release(state.block());
   state.current = memory;
   state.next = memory + spare;
   state.capacity = size;
@@ -45,7 +42,7 @@ tenon_status makeRoom(tenon_context &context, int32_t index, const int64_t *shap
 
 /// The shape that a call with the dims last measured needs the state to have.
 void getWantedShape(const tenon_context &context, int32_t index, int64_t *shape) {
-  const tenon_state &declared = getModel(context).states[index];
+  const tenon_state &declared = context.model().states[index];
   for (int32_t axis = 0; axis < declared.info.rank; ++axis)
     shape[axis] = declared.dims[axis] < 0 || declared.limits[axis]
                       ? context.states[index].shape[axis]
@@ -53,18 +50,23 @@ void getWantedShape(const tenon_context &context, int32_t index, int64_t *shape)
 }
 
 [[gnu::cold]] tenon_status failDim(tenon_context &context, int32_t index, int32_t axis) {
-  const tenon_state &declared = getModel(context).states[index];
+  const tenon_state &declared = context.model().states[index];
   const int64_t *shape = context.states[index].shape;
   int32_t dim = declared.dims[axis];
   return context.fail(TENON_SHAPE_MISMATCH,
                       "state \"{0}\" is {1}; axis {2} is {3}, but dimension \"{4}\" is {5} in {6}; "
                       "reset the context, or set the state",
                       {declared.info.name, Extents{shape, declared.info.rank}, axis, shape[axis],
-                       getModel(context).dim_names[dim], context.dims[dim],
-                       dim < getModel(context).dim_count ? "this call" : "an earlier state"});
+                       context.model().dim_names[dim], context.dims[dim],
+                       dim < context.model().dim_count ? "this call" : "an earlier state"});
 }
 
 } // namespace
+
+void getLargestShape(const tenon_state &declared, const int64_t *shape, int64_t *largest) {
+  for (int32_t axis = 0; axis < declared.info.rank; ++axis)
+    largest[axis] = declared.limits[axis] ? declared.limits[axis] : shape[axis];
+}
 
 tenon_status fetchState(tenon_context &context, int32_t index) {
   return context.states[index].holder == State::Device ? context.device->fetchState(index)
@@ -74,12 +76,12 @@ tenon_status fetchState(tenon_context &context, int32_t index) {
 tenon_status reshapeState(tenon_context &context, int32_t index, const int64_t *shape) {
   if (tenon_status status = makeRoom(context, index, shape))
     return status;
-  std::copy_n(shape, getModel(context).states[index].info.rank, context.states[index].shape);
+  std::copy_n(shape, context.model().states[index].info.rank, context.states[index].shape);
   return TENON_OK;
 }
 
 void clearState(tenon_context &context, int32_t index) {
-  const tenon_state &declared = getModel(context).states[index];
+  const tenon_state &declared = context.model().states[index];
   State &state = context.states[index];
   for (int32_t axis = 0; axis < declared.info.rank; ++axis)
     if (declared.limits[axis])
@@ -91,7 +93,7 @@ void clearState(tenon_context &context, int32_t index) {
 }
 
 tenon_status createStates(tenon_context &context) {
-  const tenon_function &model = getModel(context);
+  const tenon_function &model = context.model();
   std::fill_n(context.states, model.state_count, State{});
   for (int32_t index = 0; index < model.state_count; ++index) {
     const tenon_tensor_info &info = model.states[index].info;
@@ -106,12 +108,12 @@ tenon_status createStates(tenon_context &context) {
 }
 
 void destroyStates(tenon_context &context) {
-  for (int32_t index = 0; index < getModel(context).state_count; ++index)
-    context.release(std::min(context.states[index].current, context.states[index].next));
+  for (int32_t index = 0; index < context.model().state_count; ++index)
+    context.release(context.states[index].block());
 }
 
 tenon_status reserveStates(tenon_context &context) {
-  for (int32_t index = 0; index < getModel(context).state_count; ++index) {
+  for (int32_t index = 0; index < context.model().state_count; ++index) {
     int64_t shape[TENON_MAX_RANK];
     getWantedShape(context, index, shape);
     if (tenon_status status = makeRoom(context, index, shape))
@@ -121,7 +123,7 @@ tenon_status reserveStates(tenon_context &context) {
 }
 
 tenon_status bindStates(tenon_context &context) {
-  const tenon_function &model = getModel(context);
+  const tenon_function &model = context.model();
   constexpr int64_t unbound = -1;
   std::fill_n(context.dims + model.dim_count, model.state_dim_count, unbound);
   void **buffers = context.buffers + operandCount(model);
@@ -153,7 +155,7 @@ tenon_status bindStates(tenon_context &context) {
 }
 
 void advanceStates(tenon_context &context) {
-  const tenon_function &model = getModel(context);
+  const tenon_function &model = context.model();
   const int64_t *extents = context.resultExtents;
   for (int32_t index = 0; index < model.state_count; ++index) {
     State &state = context.states[index];

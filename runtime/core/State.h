@@ -4,6 +4,8 @@
 
 #include "tenon/abi.h"
 
+#include <algorithm>
+
 namespace tenon::runtime {
 
 /// A call reads `current` and writes `next`, which then change places. A call that fails has thus
@@ -15,6 +17,9 @@ struct State {
   bool isFresh; ///< It holds nothing but zeros, and takes its shape from the next call.
   /// Whose copy of `current` is up to date, if the context has a device.
   enum Holder : uint8_t { Host, Device, Both } holder;
+
+  /// The one allocation that holds both buffers.
+  char *block() const { return std::min(current, next); }
 };
 
 /// Starts the states of a new context, and gives memory to those whose size needs no dims.
@@ -27,6 +32,9 @@ tenon_status reserveStates(tenon_context &context);
 tenon_status bindStates(tenon_context &context);
 /// After a call that succeeded.
 void advanceStates(tenon_context &context);
+
+/// The shape whose strides a state of `shape` has: each axis that grows is at its limit.
+void getLargestShape(const tenon_state &declared, const int64_t *shape, int64_t *largest);
 
 /// Brings the host's copy of a state up to date.
 tenon_status fetchState(tenon_context &context, int32_t index);

@@ -10,12 +10,12 @@
 
 using namespace tenon::runtime;
 
-/// The views follow the struct in one allocation. The context's thread owns the results until it
-/// posts `finished`.
+/// A view for each of the model's operands follows the struct in one allocation. The context's
+/// thread owns the results until it posts `finished`.
 struct tenon_future {
   tenon_allocator allocator = {};
   tenon_future *next = nullptr;
-  int32_t inputCount = 0, outputCount = 0;
+  int32_t inputCount = 0, outputCount = 0; ///< As given, for the call to check.
   int64_t submittedAt = 0;
 
   tenon_status status = TENON_OK;
@@ -30,7 +30,8 @@ struct tenon_future {
   void run(tenon_context &context) {
     int64_t start = monotonicNanoseconds();
     context.deviceNanoseconds = 0;
-    status = tenon_call(&context, views(), inputCount, views() + inputCount, outputCount);
+    status = tenon_call(&context, views(), inputCount, views() + context.model().input_count,
+                        outputCount);
     timings = {start - submittedAt, monotonicNanoseconds() - start, context.deviceNanoseconds};
     error = context.error;
     finished.post();
@@ -93,7 +94,14 @@ struct Queue : Extension {
   }
 };
 
+/// Makes sure that the context has a thread, which in the child of a fork() it has lost.
 tenon_status startQueue(tenon_context &context) {
+  if (auto *queue = static_cast<Queue *>(context.queue)) {
+    if (!queue->thread.isInherited())
+      return TENON_OK;
+    context.queue = nullptr;
+    queue->release();
+  }
   void *block = context.allocate(sizeof(Queue));
   if (!block)
     return TENON_OUT_OF_MEMORY;
@@ -118,19 +126,20 @@ tenon_status tenon_submit(tenon_context *context, const tenon_tensor *inputs, in
   if (!context || input_count < 0 || output_count < 0 || (input_count && !inputs) ||
       (output_count && !outputs))
     return TENON_INVALID_ARGUMENT;
-  if (!context->queue)
-    if (tenon_status status = startQueue(*context))
-      return status;
-  int64_t views = int64_t{input_count} + output_count;
-  void *block =
-      context->allocate(int64_t{sizeof(tenon_future)} + views * int64_t{sizeof(tenon_tensor)});
+  if (tenon_status status = startQueue(*context))
+    return status;
+  const tenon_function &model = context->model();
+  void *block = context->allocate(int64_t{sizeof(tenon_future)} +
+                                  operandCount(model) * int64_t{sizeof(tenon_tensor)});
   if (!block)
     return TENON_OUT_OF_MEMORY;
   auto *created = *future = new (block) tenon_future;
   created->allocator = context->allocator;
   created->inputCount = input_count;
   created->outputCount = output_count;
-  std::copy_n(outputs, output_count, std::copy_n(inputs, input_count, created->views()));
+  std::copy_n(inputs, std::min(input_count, model.input_count), created->views());
+  std::copy_n(outputs, std::min(output_count, model.output_count),
+              created->views() + model.input_count);
   created->submittedAt = monotonicNanoseconds();
   static_cast<Queue *>(context->queue)->push(created);
   return TENON_OK;

@@ -15,7 +15,6 @@ add_library(tenon_device_objects OBJECT
   System.cpp)
 
 add_library(tenon_opencl STATIC $<TARGET_OBJECTS:tenon_device_objects>
-  ../grad/Files.cpp
   ProgramCache.cpp
   opencl/Adapters.cpp
   opencl/OpenClDriver.cpp

@@ -2,8 +2,8 @@
 // not their own, so the key is compared in full and the binary has a checksum.
 #include "runtime/devices/ProgramCache.h"
 
+#include "runtime/core/ReplacementFile.h"
 #include "runtime/devices/System.h"
-#include "runtime/grad/Files.h"
 
 namespace tenon::runtime {
 namespace {

@@ -10,8 +10,11 @@ namespace tenon::runtime {
 /// one that fits the largest step so far, so that any step no larger allocates nothing.
 class Arena {
   struct Chunk {
+    static constexpr int64_t headerSize = TENON_ALIGNMENT;
     Chunk *next;
     int64_t capacity;
+
+    char *memory() { return reinterpret_cast<char *>(this) + headerSize; }
   };
 
 public:
@@ -27,11 +30,11 @@ public:
   ~Arena() { releaseChunks(); }
 
   /// Memory aligned to TENON_ALIGNMENT, which is distinct even for a size of 0, or null.
-  char *take(int64_t size);
+  char *take(int64_t wanted);
 
   Mark mark() const { return position; }
   /// Takes back all that was handed out since `earlier`.
-  void rewind(Mark earlier) { position = earlier; }
+  void rewind(Mark earlier);
   void reset();
 
 private:

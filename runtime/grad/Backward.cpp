@@ -22,11 +22,10 @@ char *Backward::take(int64_t size) {
       return reinterpret_cast<char *>(block);
     }
   }
-  return tape.arena.take(size);
+  return tape.arena.take(std::max<int64_t>(size, sizeof(FreeBlock)));
 }
 
 void Backward::recycle(char *memory, int64_t size) {
-  static_assert(sizeof(FreeBlock) <= TENON_ALIGNMENT);
   freeBlocks = new (memory) FreeBlock{freeBlocks, size};
 }
 

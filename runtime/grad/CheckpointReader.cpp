@@ -1,7 +1,7 @@
 // Loads a checkpoint: checks all of it against itself and the tape, and only then copies.
 #include "runtime/core/Allocator.h"
+#include "runtime/core/Platform.h"
 #include "runtime/grad/CheckpointFormat.h"
-#include "runtime/grad/Files.h"
 #include "runtime/grad/Parameters.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // Writes a checkpoint: a FlatBuffer laid out front to back, and then the data.
 #include "runtime/core/Allocator.h"
+#include "runtime/core/ReplacementFile.h"
 #include "runtime/grad/CheckpointFormat.h"
-#include "runtime/grad/Files.h"
 #include "runtime/grad/Parameters.h"
 
 #include <cstring>

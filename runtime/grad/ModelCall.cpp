@@ -123,9 +123,10 @@ public:
 
   tenon_status findInputs(const tenon_variable *handles) {
     size_t count = plain.input_count + hasLoss + model.parameters.size();
-    inputs = {tape.make<Variable *>(static_cast<int64_t>(count)), count};
-    if (!inputs.data())
+    auto *first = tape.make<Variable *>(static_cast<int64_t>(count));
+    if (!first)
       return tape.failMemory();
+    inputs = {first, count};
     for (int32_t index = 0; index < plain.input_count + givesLoss; ++index)
       if (tenon_status status = tape.find(handles[index], "input", index, inputs[index]))
         return status;
@@ -145,25 +146,22 @@ public:
     const tenon_function &callee = this->callee();
     bool saves = function == TENON_FUNCTION_FORWARD;
     int32_t count = callee.output_count - saves;
-    auto *outputs = tape.make<Variable>(count);
-    if (!outputs)
+    auto *first = tape.make<Variable>(count);
+    if (!first)
       return tape.failMemory();
+    std::span outputs(first, count);
+    if (tenon_status status = shapeOutputs(outputs, context.outputExtents))
+      return status;
     void **buffer = model.buffers;
     for (const Variable *input : inputs)
       *buffer++ = input->data();
-    const int64_t *extents = context.outputExtents;
-    for (int32_t index = 0; index < count; ++index) {
-      const tenon_tensor_info &info = callee.tensors[callee.input_count + index];
-      if (tenon_status status =
-              shapeVariable(tape, outputs[index], info.dtype, {extents, info.rank}))
-        return status;
-      extents += info.rank;
-      *buffer++ = outputs[index].data();
-    }
+    for (const Variable &output : outputs)
+      *buffer++ = output.data();
 
     // What is needed only for going back comes last, so that it can be given back otherwise.
     Arena::Mark beforeSaved = tape.arena.mark();
-    void *saved = saves ? *buffer = tape.arena.take(*extents) : nullptr;
+    void *saved = saves ? *buffer = tape.arena.take(context.operands[operandCount(callee) - 1].size)
+                        : nullptr;
     auto *record = tape.make<CallRecord>();
     auto *dims = tape.make<int64_t>(callee.dim_count);
     if ((saves && !saved) || !record || !dims)
@@ -171,8 +169,11 @@ public:
     std::copy_n(context.dims, callee.dim_count, dims);
     if (tenon_status status = run(model, function, dims))
       return status;
+    if (callee.has_sizes)
+      if (tenon_status status = shapeOutputs(outputs, findRealExtents(context)))
+        return status;
 
-    std::span<Variable> visible(outputs, plain.output_count + givesLoss);
+    std::span<Variable> visible = outputs.first(plain.output_count + givesLoss);
     if (isRecorded) {
       *record = {
           {&callRules, model.module->name, inputs, visible, {}, {}, {}}, &model, dims, saved};
@@ -188,6 +189,18 @@ public:
 private:
   const tenon_function &callee() const { return model.module->functions[function]; }
 
+  /// An output keeps any memory that it has.
+  tenon_status shapeOutputs(std::span<Variable> outputs, const int64_t *extents) {
+    const tenon_tensor_info *info = callee().tensors + callee().input_count;
+    for (Variable &output : outputs) {
+      if (tenon_status status =
+              shapeVariable(tape, output, info->dtype, {extents, info->rank}, output.data()))
+        return status;
+      extents += info++->rank;
+    }
+    return TENON_OK;
+  }
+
   tenon_status bind(const tenon_function &callee) {
     for (int32_t index = 0; index < callee.input_count; ++index)
       model.views[index] = inputs[index]->value;
@@ -202,9 +215,7 @@ private:
     const tenon_function &forward = model.module->functions[TENON_FUNCTION_FORWARD];
     if (tenon_status status = measure(context, forward, context.boundDims))
       return failInContext(model, status);
-    const int64_t *extents = context.extents;
-    for (int32_t index = 0; index < plain.input_count; ++index)
-      extents += forward.tensors[index].rank;
+    const int64_t *extents = context.extents + countAxes(forward.tensors, plain.input_count);
     const tenon_tensor_info &info = forward.tensors[plain.input_count];
     Variable *target = inputs[plain.input_count] = tape.make<Variable>();
     if (!target)

@@ -53,6 +53,33 @@ public:
 
   int64_t blockCount() const { return blocks; }
 
+  /// `blockCost` estimates the cycles of one block.
+  void run(int64_t blockCost, const void *data, Visit visit) {
+    struct Frame {
+      const Sweep &sweep;
+      void *data;
+      Visit visit;
+    };
+    Frame frame = {*this, const_cast<void *>(data), visit};
+    auto runShare = [](void *argument, int32_t part, int32_t parts) {
+      auto [sweep, data, visit] = *static_cast<Frame *>(argument);
+      sweep.visitBlocks(shareOf(sweep.blocks, part, parts), data, visit);
+    };
+    launch(tape.options.executor, runShare, &frame, blocks * blockCost);
+  }
+
+  /// A whole step of an optimizer, which changes nothing if it fails.
+  tenon_status step(const tenon_variable *handles, int32_t count, Optimizer optimizer,
+                    int64_t blockCost, const void *settings, Visit update) {
+    if (tenon_status status = choose(handles, count))
+      return status;
+    if (tenon_status status = beginStep(optimizer))
+      return status;
+    run(blockCost, settings, update);
+    return TENON_OK;
+  }
+
+private:
   /// Readies the parameters for a step. One that another optimizer had starts afresh, except that a
   /// step that needs no state leaves it alone.
   tenon_status beginStep(Optimizer optimizer) {
@@ -74,22 +101,6 @@ public:
     return TENON_OK;
   }
 
-  /// `blockCost` estimates the cycles of one block.
-  void run(int64_t blockCost, const void *data, Visit visit) {
-    struct Frame {
-      const Sweep &sweep;
-      void *data;
-      Visit visit;
-    };
-    Frame frame = {*this, const_cast<void *>(data), visit};
-    auto runShare = [](void *argument, int32_t part, int32_t parts) {
-      auto [sweep, data, visit] = *static_cast<Frame *>(argument);
-      sweep.visitBlocks(shareOf(sweep.blocks, part, parts), data, visit);
-    };
-    launch(tape.options.executor, runShare, &frame, blocks * blockCost);
-  }
-
-private:
   int64_t scalarsOf(const Parameter &parameter) const {
     return parameter.size >> loopsFor(tape, parameter.value.dtype).sizeLog2;
   }
@@ -187,17 +198,11 @@ tenon_status tenon_sgd_step(tenon_tape *tape, const tenon_variable *parameters, 
                                                   {"momentum", settings->momentum},
                                                   {"weight_decay", settings->weight_decay}}))
     return status;
-  Sweep sweep(*tape);
-  if (tenon_status status = sweep.choose(parameters, count))
-    return status;
-  if (tenon_status status =
-          sweep.beginStep(settings->momentum == 0 ? Optimizer::None : Optimizer::Sgd))
-    return status;
-  sweep.run(blockLength / 2, settings,
-            [](void *data, const Loops &loops, const Slab &slab, int64_t) {
-              loops.sgd(slab, *static_cast<const tenon_sgd *>(data));
-            });
-  return TENON_OK;
+  Sweep::Visit update = [](void *data, const Loops &loops, const Slab &slab, int64_t) {
+    loops.sgd(slab, *static_cast<const tenon_sgd *>(data));
+  };
+  Optimizer state = settings->momentum == 0 ? Optimizer::None : Optimizer::Sgd;
+  return Sweep(*tape).step(parameters, count, state, blockLength / 2, settings, update);
 }
 
 tenon_status tenon_adamw_step(tenon_tape *tape, const tenon_variable *parameters, int32_t count,
@@ -212,13 +217,8 @@ tenon_status tenon_adamw_step(tenon_tape *tape, const tenon_variable *parameters
                                                   {"epsilon", settings->epsilon},
                                                   {"weight_decay", settings->weight_decay}}))
     return status;
-  Sweep sweep(*tape);
-  if (tenon_status status = sweep.choose(parameters, count))
-    return status;
-  if (tenon_status status = sweep.beginStep(Optimizer::AdamW))
-    return status;
-  sweep.run(blockLength, settings, [](void *data, const Loops &loops, const Slab &slab, int64_t) {
+  Sweep::Visit update = [](void *data, const Loops &loops, const Slab &slab, int64_t) {
     loops.adamw(slab, *static_cast<const tenon_adamw *>(data));
-  });
-  return TENON_OK;
+  };
+  return Sweep(*tape).step(parameters, count, Optimizer::AdamW, blockLength, settings, update);
 }

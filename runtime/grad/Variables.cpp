@@ -73,6 +73,14 @@ static void *usableInPlace(const tenon_tensor &view) {
                                                                                   : origin;
 }
 
+/// Begins a request for a view of a variable. `role` is the name of the argument `view`.
+static tenon_status enterVariable(tenon_tape *tape, tenon_variable handle, const tenon_tensor *view,
+                                  const char *role, Variable *&variable) {
+  if (!enter(tape))
+    return TENON_INVALID_ARGUMENT;
+  return view ? tape->find(handle, "the handle", -1, variable) : tape->failNull(role);
+}
+
 } // namespace tenon::runtime
 
 using namespace tenon::runtime;
@@ -114,12 +122,8 @@ tenon_status tenon_variable_create(tenon_tape *tape, const tenon_tensor *value, 
 }
 
 tenon_status tenon_variable_value(tenon_tape *tape, tenon_variable variable, tenon_tensor *value) {
-  if (!enter(tape))
-    return TENON_INVALID_ARGUMENT;
-  if (!value)
-    return tape->failNull("value");
   Variable *found = nullptr;
-  if (tenon_status status = tape->find(variable, "the handle", -1, found))
+  if (tenon_status status = enterVariable(tape, variable, value, "value", found))
     return status;
   *value = found->value;
   return TENON_OK;
@@ -127,12 +131,8 @@ tenon_status tenon_variable_value(tenon_tape *tape, tenon_variable variable, ten
 
 tenon_status tenon_variable_gradient(tenon_tape *tape, tenon_variable variable,
                                      tenon_tensor *gradient) {
-  if (!enter(tape))
-    return TENON_INVALID_ARGUMENT;
-  if (!gradient)
-    return tape->failNull("gradient");
   Variable *found = nullptr;
-  if (tenon_status status = tape->find(variable, "the handle", -1, found))
+  if (tenon_status status = enterVariable(tape, variable, gradient, "gradient", found))
     return status;
   if (!found->isLeaf)
     return tape->fail(TENON_NO_GRADIENT, "gradients are kept only for parameters, and for "

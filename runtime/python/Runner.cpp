@@ -10,7 +10,8 @@ namespace tenon::python {
 namespace {
 
 /// Models that ask for the same number of threads share a pool, so that idle workers do not spin
-/// against busy ones. Pools are never destroyed: after a fork there are no workers to join.
+/// against busy ones. They are never destroyed, as a daemon thread may be in a call at exit. The
+/// child of a fork makes its own, since those that it inherits have no workers.
 tenon_executor getExecutor(int32_t threads) {
   if (threads == 1)
     return {};

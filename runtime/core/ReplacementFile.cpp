@@ -1,5 +1,5 @@
 // Writes a file under another name, and then renames it.
-#include "runtime/grad/Files.h"
+#include "runtime/core/ReplacementFile.h"
 
 #include "runtime/core/Message.h"
 

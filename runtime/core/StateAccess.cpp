@@ -1,4 +1,4 @@
-// What a caller may see and change of what calls leave behind: the outputs' shapes, and the states.
+// What a caller may see and change of a context's states.
 #include "runtime/core/Context.h"
 #include "runtime/core/Tensor.h"
 
@@ -8,23 +8,11 @@ using namespace tenon::runtime;
 
 namespace {
 
-tenon_status enter(tenon_context *context, const char *kind, int32_t index, int32_t count,
-                   const void *pointer) {
-  context->error.clear();
-  if (index < 0 || index >= count)
-    return context->fail(TENON_INVALID_ARGUMENT, "there is no {0} {1}; the model has {2}",
-                         {kind, index, count});
-  if (!pointer)
-    return context->fail(TENON_INVALID_ARGUMENT, "the pointer for {0} {1} is null", {kind, index});
-  return TENON_OK;
-}
-
 tenon_tensor viewState(const tenon_context &context, int32_t index) {
-  const tenon_state &declared = context.module->functions->states[index];
+  const tenon_state &declared = context.model().states[index];
   const State &state = context.states[index];
   int64_t largest[TENON_MAX_RANK];
-  for (int32_t axis = 0; axis < declared.info.rank; ++axis)
-    largest[axis] = declared.limits[axis] ? declared.limits[axis] : state.shape[axis];
+  getLargestShape(declared, state.shape, largest);
   tenon_tensor view =
       tenon_tensor_view(state.current, declared.info.dtype, declared.info.rank, largest);
   std::copy_n(state.shape, view.rank, view.shape);
@@ -78,41 +66,42 @@ void copyAxis(const tenon_tensor &source, int64_t from, const tenon_tensor &targ
              axis + 1);
 }
 
-} // namespace
-
-tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, int64_t *shape) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  const tenon_function &model = *context->module->functions;
-  if (tenon_status status = enter(context, "output", index, model.output_count, shape))
-    return status;
-  if (context->completed != &model)
-    return context->fail(TENON_STALE, "the shape of an output is known only after a call that "
-                                      "succeeded, until other dimensions are measured");
-  const int64_t *extents = model.has_sizes ? context->resultExtents : context->outputExtents;
-  for (int32_t state = 0; model.has_sizes && state < model.state_count; ++state)
-    extents += model.states[state].info.rank;
-  const tenon_tensor_info *outputs = model.tensors + model.input_count;
-  for (int32_t output = 0; output < index; ++output)
-    extents += outputs[output].rank;
-  std::copy_n(extents, outputs[index].rank, shape);
+/// Checks that a value which is not empty can be copied into state `index`.
+tenon_status checkSource(tenon_context &context, int32_t index, const tenon_tensor &value) {
+  const char *name = context.model().states[index].info.name;
+  Span span;
+  if (!value.data || !findSpan(value, span))
+    return context.fail(TENON_INVALID_ARGUMENT,
+                        "the value for state \"{0}\" is null, or reaches outside the address space",
+                        {name});
+  const State &state = context.states[index];
+  auto address = [](char *pointer) { return reinterpret_cast<uintptr_t>(pointer); };
+  if (span.meets(
+          {address(state.block()), address(std::max(state.current, state.next) + state.capacity)}))
+    return context.fail(
+        TENON_OVERLAP,
+        "the value for state \"{0}\" lies in the state, but is not its start; copy it first",
+        {name});
   return TENON_OK;
 }
 
+tenon_status enterState(tenon_context *context, int32_t index, const tenon_tensor *view) {
+  return enter(context) ? checkItem(*context, "state", index, context->model().state_count, view)
+                        : TENON_INVALID_ARGUMENT;
+}
+
+} // namespace
+
 tenon_status tenon_context_reset(tenon_context *context) {
-  if (!context)
+  if (!enter(context))
     return TENON_INVALID_ARGUMENT;
-  context->error.clear();
-  for (int32_t index = 0; index < context->module->functions->state_count; ++index)
+  for (int32_t index = 0; index < context->model().state_count; ++index)
     clearState(*context, index);
   return TENON_OK;
 }
 
 tenon_status tenon_context_get_state(tenon_context *context, int32_t index, tenon_tensor *view) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  if (tenon_status status =
-          enter(context, "state", index, context->module->functions->state_count, view))
+  if (tenon_status status = enterState(context, index, view))
     return status;
   *view = viewState(*context, index);
   return fetchState(*context, index);
@@ -120,35 +109,19 @@ tenon_status tenon_context_get_state(tenon_context *context, int32_t index, teno
 
 tenon_status tenon_context_set_state(tenon_context *context, int32_t index,
                                      const tenon_tensor *value) {
-  if (!context)
-    return TENON_INVALID_ARGUMENT;
-  const tenon_function &model = *context->module->functions;
-  if (tenon_status status = enter(context, "state", index, model.state_count, value))
+  if (tenon_status status = enterState(context, index, value))
     return status;
-  const tenon_state &declared = model.states[index];
+  const tenon_state &declared = context->model().states[index];
   if (tenon_status status = checkValue(*context, declared, *value))
     return status;
-
-  State &state = context->states[index];
   bool copies = tenon_tensor_size(value) > 0 &&
                 !isPrefix(*value, viewState(*context, index), declared.limits);
-  if (copies) {
-    Span span;
-    if (!value->data || !findSpan(*value, span))
-      return context->fail(TENON_INVALID_ARGUMENT,
-                           "the value for state \"{0}\" is null, or reaches outside the address "
-                           "space",
-                           {declared.info.name});
-    auto address = [](char *pointer) { return reinterpret_cast<uintptr_t>(pointer); };
-    if (span.meets({address(std::min(state.current, state.next)),
-                    address(std::max(state.current, state.next) + state.capacity)}))
-      return context->fail(TENON_OVERLAP,
-                           "the value for state \"{0}\" lies in the state, but is not its start; "
-                           "copy it first",
-                           {declared.info.name});
-  }
+  if (copies)
+    if (tenon_status status = checkSource(*context, index, *value))
+      return status;
   if (tenon_status status = reshapeState(*context, index, value->shape))
     return status;
+  State &state = context->states[index];
   if (copies) {
     copyAxis(*value, value->offset, viewState(*context, index), 0, 0);
     state.holder = State::Host;

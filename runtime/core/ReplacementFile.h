@@ -1,6 +1,6 @@
 // Replaces a file all at once. Failures are errno values, and 0 is success.
-#ifndef TENON_RUNTIME_GRAD_FILES_H
-#define TENON_RUNTIME_GRAD_FILES_H
+#ifndef TENON_RUNTIME_CORE_REPLACEMENTFILE_H
+#define TENON_RUNTIME_CORE_REPLACEMENTFILE_H
 
 #include "runtime/core/Platform.h"
 

@@ -1,0 +1,63 @@
+// What a caller may ask about shapes and sizes, before a call and after it.
+#include "runtime/core/Shapes.h"
+
+using namespace tenon::runtime;
+
+tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
+                                   int64_t *workspace_size, tenon_tensor *outputs,
+                                   int32_t output_count) {
+  if (!enter(context))
+    return TENON_INVALID_ARGUMENT;
+  if (tenon_status status = measure(*context, context->model(), dims))
+    return status;
+  if (workspace_size)
+    *workspace_size = context->workspaceSize;
+  return outputs ? describeOutputs(*context, context->model(), outputs, output_count) : TENON_OK;
+}
+
+tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *dims,
+                                         int64_t *size) {
+  if (!enter(context))
+    return TENON_INVALID_ARGUMENT;
+  if (!size)
+    return context->fail(TENON_INVALID_ARGUMENT, "the pointer for the size is null");
+  if (!context->module->gradient)
+    return context->fail(TENON_NO_GRADIENT,
+                         "module \"{0}\" has no gradients; compile it with --grad",
+                         {context->module->name});
+  const tenon_function &forward = context->module->functions[TENON_FUNCTION_FORWARD];
+  if (tenon_status status = measure(*context, forward, dims))
+    return status;
+  *size = context->operands[operandCount(forward) - 1].size;
+  return TENON_OK;
+}
+
+tenon_status tenon_infer_function(tenon_context *context, int32_t function,
+                                  const tenon_tensor *inputs, int32_t input_count,
+                                  tenon_tensor *outputs, int32_t output_count) {
+  if (tenon_status status = enterFunction(context, function))
+    return status;
+  const tenon_function &callee = context->module->functions[function];
+  tenon_status status = bindInputs(*context, callee, inputs, input_count);
+  return status ? status : describeOutputs(*context, callee, outputs, output_count);
+}
+
+tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inputs,
+                                 int32_t input_count, tenon_tensor *outputs, int32_t output_count) {
+  return tenon_infer_function(context, TENON_FUNCTION_MODEL, inputs, input_count, outputs,
+                              output_count);
+}
+
+tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, int64_t *shape) {
+  if (!enter(context))
+    return TENON_INVALID_ARGUMENT;
+  const tenon_function &model = context->model();
+  if (tenon_status status = checkItem(*context, "output", index, model.output_count, shape))
+    return status;
+  if (context->completed != &model)
+    return context->fail(TENON_STALE, "the shape of an output is known only after a call that "
+                                      "succeeded, until other dimensions are measured");
+  const tenon_tensor_info *outputs = model.tensors + model.input_count;
+  std::copy_n(findRealExtents(*context) + countAxes(outputs, index), outputs[index].rank, shape);
+  return TENON_OK;
+}
