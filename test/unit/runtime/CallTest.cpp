@@ -88,22 +88,13 @@ TEST_CASE_METHOD(Mix, "A malformed view is an invalid argument") {
   CHECK(error().find("put 0 \"") != std::string::npos);
 }
 
-TEST_CASE_METHOD(Mix, "Null arguments and wrong counts are statuses") {
+TEST_CASE_METHOD(Mix, "Wrong counts, dimensions and buffers are statuses") {
   int64_t rows = 2;
   tenon_context *raw = context.get();
-  CHECK(tenon_call(nullptr, inputs, 2, outputs, 2) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_call(raw, nullptr, 2, outputs, 2) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_call(raw, inputs, 2, nullptr, 2) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_call(raw, inputs, 2, outputs, -1) == TENON_INVALID_ARGUMENT);
   CHECK(tenon_call(raw, inputs, 1, outputs, 2) == TENON_INVALID_ARGUMENT);
   CHECK(error() == "the input count is 1, but the model's is 2");
-  CHECK(tenon_infer_outputs(nullptr, inputs, 2, outputs, 2) == TENON_INVALID_ARGUMENT);
   CHECK(tenon_infer_outputs(raw, inputs, 2, outputs, 1) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_call_dense(nullptr, &mixModule, 0, &rows, buffers) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_call_dense(raw, nullptr, 0, &rows, buffers) == TENON_INVALID_ARGUMENT);
   CHECK(tenon_call_dense(raw, &mixModule, 1, &rows, buffers) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_call_dense(raw, &mixModule, 0, nullptr, buffers) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_call_dense(raw, &mixModule, 0, &rows, nullptr) == TENON_INVALID_ARGUMENT);
   CHECK(callDense(-1) == TENON_INVALID_ARGUMENT);
   CHECK(error() == "dimension \"rows\" is -1, but must be 0 or more");
   buffers[3] = nullptr;

@@ -133,7 +133,7 @@ tenon_allocator CountingAllocator::hook() {
             --counter.remaining;
             ++counter.allocations;
             ++counter.live;
-            return pointer;
+            return memset(pointer, 0xFF, size); // NaN, for whoever counts on zeros.
           }};
 }
 

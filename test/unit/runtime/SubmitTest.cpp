@@ -103,34 +103,6 @@ TEST_CASE("Each future keeps its own error, and may outlive the context") {
   CHECK(counter.live == 0);
 }
 
-TEST_CASE("A submission that cannot allocate can be tried again") {
-  CountingAllocator counter;
-  ContextOptions options;
-  options.allocator = counter.hook();
-  Operands operands(2);
-  {
-    Context context = makeContext(mixModule, options);
-    REQUIRE(context.reserve({2}) == TENON_OK);
-    Future future;
-    counter.remaining = GENERATE(0, 1);
-    CHECK(operands.submit(context, future) == TENON_OUT_OF_MEMORY);
-    counter.remaining = 2;
-    REQUIRE(operands.submit(context, future) == TENON_OK);
-    CHECK(future.wait() == TENON_OK);
-  }
-  CHECK(counter.live == 0);
-}
-
-TEST_CASE("Null contexts, arrays and futures are refused") {
-  Context context = makeContext(mixModule);
-  tenon_future *future = nullptr;
-  CHECK(tenon_submit(nullptr, nullptr, 0, nullptr, 0, &future) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_submit(context.get(), nullptr, 2, nullptr, 0, &future) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_submit(context.get(), nullptr, 0, nullptr, -1, &future) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_submit(context.get(), nullptr, 0, nullptr, 0, nullptr) == TENON_INVALID_ARGUMENT);
-  CHECK(Future().wait() == TENON_INVALID_ARGUMENT);
-}
-
 TEST_CASE("Contexts on many threads share a module and a pool") {
   ThreadPool pool;
   REQUIRE(pool.create(2) == TENON_OK);

@@ -1,16 +1,10 @@
 // The thread pool, and how kernels are shared out. Catch's assertions stay on the main thread.
-#include "runtime/core/Platform.h"
 #include "test/unit/Catch.h"
 #include "test/unit/runtime/Modules.h"
 
 #include <algorithm>
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <thread>
-
-#include <sched.h>
-#include <unistd.h>
 
 using namespace tenon;
 using namespace tenon::test;
@@ -117,67 +111,8 @@ TEST_CASE("A kernel's cost decides its number of parts") {
   CHECK(parts == expected);
 }
 
-TEST_CASE("Bad arguments to the pool are statuses") {
+TEST_CASE("A pool refuses a negative or absurd number of threads") {
   CHECK(ThreadPool().create(-1) == TENON_INVALID_ARGUMENT);
   CHECK(ThreadPool().create(INT32_MAX) == TENON_INVALID_ARGUMENT);
-  CHECK(tenon_thread_pool_create(1, nullptr, nullptr) == TENON_INVALID_ARGUMENT);
   CHECK(!tenon_thread_pool_executor(nullptr).parallel_for);
-}
-
-#ifdef __GLIBC__
-TEST_CASE("A thread that cannot start is a system error") {
-  pthread_attr_t usual, impossible;
-  REQUIRE(pthread_getattr_default_np(&usual) == 0);
-  pthread_attr_init(&impossible);
-  pthread_attr_setstacksize(&impossible, SIZE_MAX / 4);
-  REQUIRE(pthread_setattr_default_np(&impossible) == 0);
-  CountingAllocator counter;
-  tenon_status status = ThreadPool().create(3, counter.hook());
-  pthread_setattr_default_np(&usual);
-  CHECK(status == TENON_SYSTEM_ERROR);
-  CHECK(counter.live == 0);
-}
-#endif
-
-#ifdef __linux__
-TEST_CASE("The default thread count honours the affinity mask") {
-  int32_t threads = 0;
-  std::thread([&] {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    ThreadPool pool;
-    if (sched_setaffinity(0, sizeof(one), &one) == 0 && pool.create(0) == TENON_OK)
-      threads = pool.executor().thread_count;
-  }).join();
-  CHECK(threads == 1);
-}
-#endif
-
-TEST_CASE("The CPU quota is the tightest along the control group's path") {
-  namespace fs = std::filesystem;
-  fs::path root = fs::temp_directory_path() / ("tenon-cgroup-" + std::to_string(getpid()));
-  auto write = [&](const fs::path &path, const char *text) {
-    fs::create_directories((root / path).parent_path());
-    std::ofstream(root / path) << text;
-  };
-  int32_t expected = INT32_MAX;
-  SECTION("no files") {}
-  SECTION("version 2") {
-    write("proc/self/cgroup", "0::/a/b\n");
-    write("sys/fs/cgroup/a/b/cpu.max", "max 100000\n");
-    write("sys/fs/cgroup/a/cpu.max", "250000 100000\n");
-    write("sys/fs/cgroup/cpu.max", "800000 100000\n");
-    expected = 3;
-  }
-  SECTION("version 1, in a container") {
-    write("proc/self/cgroup", "5:cpuset:/other\n4:cpuacct,cpu:/docker/1\n");
-    write("sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "1\n");
-    write("sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "50000\n");
-    write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "100000\n");
-    write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "50000\n");
-    expected = 2;
-  }
-  CHECK(runtime::cpuQuota(root.c_str()) == expected);
-  fs::remove_all(root);
 }

@@ -1,13 +1,14 @@
 // Saving and loading: exact resumption, and files that are damaged or of another model.
 #include "runtime/grad/CheckpointFormat.h"
 #include "test/unit/Catch.h"
+#include "test/unit/runtime/System.h"
 #include "test/unit/tape/Fixture.h"
 
 #include <csignal>
 #include <filesystem>
-#include <fstream>
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 using namespace tenon;
 using namespace tenon::test;
@@ -15,25 +16,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-class Folder {
-public:
-  Folder() {
-    std::string name = fs::temp_directory_path() / "tenon tape XXXXXX";
-    REQUIRE(mkdtemp(name.data()));
-    path = name;
-    file = path / "model.checkpoint";
-  }
-  ~Folder() { fs::remove_all(path); }
-
-  auto fileCount() const { return std::distance(fs::directory_iterator(path), {}); }
-
-  fs::path path, file;
+struct Place : Folder {
+  fs::path file = *this / "model.checkpoint";
 };
-
-std::string contentOf(const fs::path &path) {
-  std::ifstream stream(path, std::ios::binary);
-  return {std::istreambuf_iterator<char>(stream), {}};
-}
 
 /// The parameters of the golden file: one for AdamW, one for SGD, and two that are never trained.
 struct Trainee : TestTape {
@@ -63,7 +48,7 @@ struct Trainee : TestTape {
 
   /// All of its state, as the bytes of a checkpoint.
   std::string state(int64_t position = 0) {
-    Folder folder;
+    Place folder;
     expect(tenon_checkpoint_save(get(), folder.file.c_str(), position));
     return contentOf(folder.file);
   }
@@ -80,7 +65,7 @@ const fs::path golden = fs::path(TENON_GOLDEN_DIR) / "version_1.checkpoint";
 } // namespace
 
 TEST_CASE("Resuming from a checkpoint gives the same bits as not stopping") {
-  Folder folder;
+  Place folder;
   Trainee straight, resumed;
   straight.train(0, 3);
   straight.expect(tenon_checkpoint_save(straight, folder.file.c_str(), 3));
@@ -156,7 +141,7 @@ TEST_CASE(
 }
 
 TEST_CASE("A failed save leaves the earlier file, and nothing else") {
-  Folder folder;
+  Place folder;
   Trainee tape;
   tape.expect(tenon_checkpoint_save(tape, folder.file.c_str(), 1));
   std::string before = contentOf(folder.file);
@@ -174,8 +159,49 @@ TEST_CASE("A failed save leaves the earlier file, and nothing else") {
   CHECK(tape.message() == folder.file.string() + ": cannot write it: File too large");
   CHECK(contentOf(folder.file) == before);
   CHECK(folder.fileCount() == 1);
-  CHECK(tenon_checkpoint_save(tape, (folder.path / "no" / "such").c_str(), 0) ==
-        TENON_SYSTEM_ERROR);
-  CHECK(tenon_checkpoint_load(tape, (folder.path / "none").c_str(), nullptr) == TENON_SYSTEM_ERROR);
+  CHECK(tenon_checkpoint_save(tape, (folder / "no/such").c_str(), 0) == TENON_SYSTEM_ERROR);
+  CHECK(tenon_checkpoint_load(tape, (folder / "none").c_str(), nullptr) == TENON_SYSTEM_ERROR);
   CHECK(tenon_checkpoint_load(tape, folder.path.c_str(), nullptr) == TENON_SYSTEM_ERROR);
+}
+
+TEST_CASE("A process that is killed during a save leaves the earlier file") {
+  Place folder;
+  Trainee tape;
+  tape.expect(tenon_checkpoint_save(tape, folder.file.c_str(), 1));
+  std::string before = contentOf(folder.file);
+  tape.train(0, 2);
+  for (rlim_t size : {size_t{0}, before.size() / 2, tape.state().size() - 1}) {
+    CHECK(runInChild([&] {
+            rlimit limit = {size, size};
+            setrlimit(RLIMIT_FSIZE, &limit);
+            signal(SIGXFSZ, [](int) { raise(SIGKILL); });
+            return tenon_checkpoint_save(tape, folder.file.c_str(), 2);
+          }) == 128 + SIGKILL);
+    CHECK(contentOf(folder.file) == before);
+  }
+}
+
+TEST_CASE("A save passes by what a killed process of the same number left") {
+  Place folder;
+  Trainee tape;
+  std::string stray = "model.checkpoint." + std::to_string(getpid()) + "-0.tmp";
+  folder.write(stray, "stray");
+  tape.expect(tenon_checkpoint_save(tape, folder.file.c_str(), 0));
+  CHECK(contentOf(folder.file) == tape.state());
+  CHECK(contentOf(folder / stray) == "stray");
+}
+
+TEST_CASE("A save keeps a file's permissions, and replaces nothing but a file") {
+  Place folder;
+  Trainee tape;
+  folder.write("model.checkpoint", "");
+  fs::permissions(folder.file, fs::perms::owner_read | fs::perms::owner_write);
+  tape.expect(tenon_checkpoint_save(tape, folder.file.c_str(), 0));
+  CHECK(fs::status(folder.file).permissions() == (fs::perms::owner_read | fs::perms::owner_write));
+
+  std::string pipe = folder / "pipe";
+  REQUIRE(mkfifo(pipe.c_str(), 0600) == 0);
+  CHECK(tenon_checkpoint_save(tape, pipe.c_str(), 0) == TENON_SYSTEM_ERROR);
+  CHECK(fs::is_fifo(pipe));
+  CHECK(folder.fileCount() == 2);
 }

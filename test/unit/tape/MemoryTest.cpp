@@ -1,4 +1,4 @@
-// What a tape allocates, and what happens when it cannot.
+// What a tape allocates.
 #include "test/unit/Catch.h"
 #include "test/unit/tape/Fixture.h"
 
@@ -41,40 +41,4 @@ TEST_CASE("After the longest sequence, a step allocates nothing") {
       REQUIRE(train(tape, cell, length) == TENON_OK);
   }
   CHECK(counter.live == 0);
-}
-
-TEST_CASE("Whichever allocation fails, there is a status, no leak and no half a step") {
-  TestTape reference;
-  tenon_model *expected = reference.add(cellModule);
-  reference.expect(train(reference, expected, 40));
-
-  for (int allowed = 0, failures = 1; failures; ++allowed) {
-    CountingAllocator counter = {0, 0, allowed};
-    ContextOptions options;
-    options.allocator = counter.hook();
-    failures = 0;
-    auto persist = [&](auto attempt) {
-      tenon_status status = attempt();
-      if (!status)
-        return;
-      REQUIRE(status == TENON_OUT_OF_MEMORY);
-      ++failures;
-      counter.remaining = INT32_MAX;
-      REQUIRE(attempt() == TENON_OK);
-    };
-    {
-      Tape tape;
-      tenon_model *cell = nullptr;
-      persist([&] { return tape.create(options); });
-      persist([&] { return tenon_model_create(tape, &cellModule, nullptr, &cell); });
-      persist([&] { return train(tape, cell, 40); });
-      tenon_tensor weight;
-      REQUIRE(tenon_tape_parameter_count(tape) == 1);
-      REQUIRE(tenon_variable_value(tape, tenon_tape_parameter(tape, 0)->variable, &weight) ==
-              TENON_OK);
-      CHECK(elementsOf<float>(weight) == reference.value(reference.weightOf(expected)));
-    }
-    CHECK(counter.live == 0);
-    CHECK((failures || allowed > 10));
-  }
 }

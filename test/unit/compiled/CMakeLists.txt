@@ -1,0 +1,20 @@
+# The runtime with really compiled models, on bad arguments, failing allocations and many threads.
+
+tenon_add_model(tenon_layers MODEL layers.json NAME layers FLAGS --grad x,@weights --weights file)
+tenon_add_model(tenon_stream MODEL stream.json NAME stream
+  FLAGS --state total=next_total --state seen=next_seen --max-dim past=8)
+tenon_add_model(tenon_head MODEL head.json NAME head)
+set_target_properties(tenon_layers tenon_stream tenon_head PROPERTIES SYSTEM ON)
+
+tenon_unit_test(tenon_compiled_test
+  SOURCES AllocationTest.cpp ArgumentTest.cpp Failures.cpp ThreadTest.cpp ViewTest.cpp
+  LINK tenon_layers tenon_stream tenon_head tenon_tape_support)
+get_target_property(weights tenon_layers TENON_WEIGHTS_FILE)
+target_compile_definitions(tenon_compiled_test PRIVATE TENON_LAYERS_WEIGHTS="${weights}"
+  TENON_INCLUDE_DIR="${PROJECT_SOURCE_DIR}/runtime/include/tenon")
+foreach(function close fstat fsync mmap munmap open pthread_create pthread_join rename write)
+  target_link_options(tenon_compiled_test PRIVATE LINKER:--wrap=${function}) # See Failures.cpp.
+endforeach()
+
+tenon_sanitize(tenon_compiled_test address LIBRARIES tenon_runtime tenon_grad)
+tenon_sanitize(tenon_compiled_test thread LIBRARIES tenon_runtime tenon_grad SOURCES ThreadTest.cpp)
