@@ -5,21 +5,20 @@ tenon_library(tenon_pipeline PCH lowering LINK tenon_autodiff tenon_backend teno
 
 set(generated)
 tenon_flatbuffer(generated checkpoint)
+tenon_library(tenon_data_files LINK tenon_import_onnx
+  SOURCES ${generated} Checkpoint.cpp Npy.cpp TensorFile.cpp)
 
 # Everything around the pipeline: files, loading and running models, and their inputs.
 tenon_library(tenon_driver
-  LINK tenon_pipeline tenon_header tenon_import tenon_link tenon_opencl tenon_webgpu ${CMAKE_DL_LIBS}
+  LINK tenon_pipeline tenon_data_files tenon_header tenon_import tenon_link tenon_opencl tenon_webgpu
+       ${CMAKE_DL_LIBS}
   SOURCES
-  ${generated}
-  Checkpoint.cpp
   Compare.cpp
   Compile.cpp
   GradientRunner.cpp
   Inputs.cpp
   Library.cpp
-  Npy.cpp
   Profile.cpp
   Runner.cpp
-  TensorFile.cpp
   TestData.cpp
   Timing.cpp)

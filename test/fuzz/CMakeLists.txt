@@ -1,1 +1,2 @@
 add_subdirectory(graphs)
+add_subdirectory(readers)
