@@ -15,7 +15,9 @@ tenon_tensor viewState(const tenon_context &context, int32_t index) {
   getLargestShape(declared, state.shape, largest);
   tenon_tensor view =
       tenon_tensor_view(state.current, declared.info.dtype, declared.info.rank, largest);
-  std::copy_n(state.shape, view.rank, view.shape);
+  // A fresh state may lie in the shape of an earlier call, but that says nothing about the next.
+  for (int32_t axis = 0; axis < view.rank; ++axis)
+    view.shape[axis] = state.isFresh && declared.info.shape[axis] < 0 ? 0 : state.shape[axis];
   return view;
 }
 
@@ -48,6 +50,14 @@ bool isPrefix(const tenon_tensor &value, const tenon_tensor &view, const int64_t
         (!limits[axis] && value.shape[axis] != view.shape[axis]))
       return false;
   return value.data == view.data && value.offset == 0;
+}
+
+/// Whether `value` is what a new context shows of a state with dynamic extents.
+bool looksFresh(const tenon_tensor_info &info, const tenon_tensor &value) {
+  for (int32_t axis = 0; axis < info.rank; ++axis)
+    if (info.shape[axis] < 0 && value.shape[axis])
+      return false;
+  return tenon_tensor_size(&value) == 0;
 }
 
 /// Neither side need be dense. `from` and `to` are in elements.
@@ -126,6 +136,6 @@ tenon_status tenon_context_set_state(tenon_context *context, int32_t index,
     copyAxis(*value, value->offset, viewState(*context, index), 0, 0);
     state.holder = State::Host;
   }
-  state.isFresh = false;
+  state.isFresh = looksFresh(declared.info, *value);
   return TENON_OK;
 }

@@ -32,12 +32,6 @@ static_assert(std::size(elementTypes) == TENON_COMPLEX128 + 1);
 
 constexpr tenon_dtype noType = -1;
 
-nb::object checked(PyObject *result) {
-  if (!result)
-    throw nb::python_error();
-  return nb::steal(result);
-}
-
 PyArrayObject *asArray(nb::handle array) { return reinterpret_cast<PyArrayObject *>(array.ptr()); }
 
 /// A new reference, which most of NumPy's functions take over.
@@ -239,19 +233,6 @@ nb::object copyArray(const tenon_tensor &view) {
 nb::object copyStart(const tenon_tensor &view, const int64_t *shape) {
   nb::object dense = checked(PyArray_Ravel(asArray(makeArray(view, 0, {})), NPY_CORDER));
   return copyArray(tenon_tensor_view(PyArray_DATA(asArray(dense)), view.dtype, view.rank, shape));
-}
-
-void raiseStatus(tenon_status status, const char *message) {
-  const std::pair<tenon_status, PyObject *> types[] = {
-      {TENON_INVALID_ARGUMENT, PyExc_ValueError},   {TENON_TYPE_MISMATCH, PyExc_TypeError},
-      {TENON_SHAPE_MISMATCH, PyExc_ValueError},     {TENON_OVERLAP, PyExc_ValueError},
-      {TENON_INDEX_OUT_OF_RANGE, PyExc_IndexError}, {TENON_OUT_OF_MEMORY, PyExc_MemoryError},
-      {TENON_SYSTEM_ERROR, PyExc_OSError},          {TENON_BAD_WEIGHTS, PyExc_ValueError},
-      {TENON_WEIGHTS_MISMATCH, PyExc_ValueError},
-  };
-  const auto *row = std::ranges::find(types, status, [](auto &pair) { return pair.first; });
-  raise(row == std::end(types) ? PyExc_RuntimeError : row->second, "%s",
-        message && *message ? message : tenon_status_message(status));
 }
 
 } // namespace tenon::python

@@ -1,13 +1,9 @@
 // Python's arrays as the runtime's views, and the reverse.
 #pragma once
 
-#include "tenon/tenon.h"
-
-#include <nanobind/nanobind.h>
+#include "runtime/python/Errors.h"
 
 namespace tenon::python {
-
-namespace nb = nanobind;
 
 /// Call this once, before the rest.
 void importNumpy();
@@ -33,15 +29,5 @@ nb::object copyArray(const tenon_tensor &view);
 
 /// A new NumPy array of `shape`, with the first elements of `view` in row-major order.
 nb::object copyStart(const tenon_tensor &view, const int64_t *shape);
-
-/// Raises an exception. `pattern` is that of PyErr_Format.
-template <typename... Arguments>
-[[noreturn]] void raise(PyObject *type, const char *pattern, Arguments... arguments) {
-  PyErr_Format(type, pattern, arguments...);
-  throw nb::python_error();
-}
-
-/// Raises the built-in exception that fits `status`.
-[[noreturn]] void raiseStatus(tenon_status status, const char *message);
 
 } // namespace tenon::python

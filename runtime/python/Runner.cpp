@@ -24,10 +24,7 @@ tenon_executor getExecutor(int32_t threads) {
 }
 
 nb::tuple makeTuple(int32_t size) {
-  auto tuple = nb::steal<nb::tuple>(PyTuple_New(size));
-  if (!tuple.is_valid())
-    throw nb::python_error();
-  return tuple;
+  return nb::steal<nb::tuple>(checked(PyTuple_New(size)).release());
 }
 
 [[noreturn]] void refuseArguments(const tenon_function &function, const nb::str &problem) {
@@ -66,6 +63,20 @@ public:
   ~Lease() { runner.idle.push_back(std::move(context)); }
 
   tenon_context *get() const { return context.get(); }
+
+  /// The outputs of the call just made, each in its real shape instead of that of its view.
+  nb::tuple trim(const nb::tuple &outputs, const tenon_tensor *views) const {
+    nb::list trimmed;
+    for (int32_t output = 0; size_t(output) < outputs.size(); ++output) {
+      const tenon_tensor &largest = views[output];
+      int64_t shape[TENON_MAX_RANK];
+      check(tenon_context_output_shape(get(), output, shape));
+      bool isFull = std::equal(shape, shape + largest.rank, largest.shape);
+      trimmed.append(isFull ? nb::object(outputs[output]) : copyStart(largest, shape));
+    }
+    return nb::tuple(trimmed);
+  }
+
   void check(tenon_status status) const {
     if (status)
       raiseStatus(status, context.error());
@@ -90,7 +101,8 @@ Runner::Runner(const Library &library, int32_t threads, const char *wanted)
   }
 }
 
-Context Runner::createContext() const {
+Context Runner::createContext() {
+  idle.reserve(++contextCount); // A lease must be able to end without memory.
   ContextOptions chosen = options;
   chosen.cpu_variant = variant.empty() ? nullptr : variant.c_str();
   Context context;
@@ -171,18 +183,7 @@ nb::tuple Runner::run(int32_t index, const nb::tuple &inputs, nb::handle out) {
         tenon_call_function(context.get(), index, views.get(), inputCount, results, outputCount);
   }
   context.check(status);
-  if (!function.has_sizes)
-    return outputs;
-
-  nb::list trimmed;
-  for (int32_t output = 0; output < outputCount; ++output) {
-    const tenon_tensor &largest = results[output];
-    int64_t shape[TENON_MAX_RANK];
-    context.check(tenon_context_output_shape(context.get(), output, shape));
-    bool isFull = std::equal(shape, shape + largest.rank, largest.shape);
-    trimmed.append(isFull ? nb::object(outputs[output]) : copyStart(largest, shape));
-  }
-  return nb::tuple(trimmed);
+  return function.has_sizes ? context.trim(outputs, results) : outputs;
 }
 
 void Runner::resetStates() {

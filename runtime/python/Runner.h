@@ -35,7 +35,7 @@ private:
   /// The use of a context by one call.
   class Lease;
 
-  Context createContext() const;
+  Context createContext();
 
   const Library &library;
   ContextOptions options;
@@ -44,6 +44,7 @@ private:
   std::vector<nb::dict> positions;
   /// The contexts that no call is using. The GIL guards them.
   std::vector<Context> idle;
+  size_t contextCount = 0;
   /// A model with state has only one context, so its calls take turns.
   std::mutex turn;
 };

@@ -84,8 +84,7 @@ class Model(Runner):
     def __copy__(self) -> "Model":
         """Shares the code and the weights, and has its own copy of the state."""
         twin = Model(self._library, self._threads, self.variant)
-        # An empty state may have yet to learn its other extents, as the twin's has.
-        twin.set_state({name: value for name, value in self.get_state().items() if value.size})
+        twin.set_state(self.get_state())
         return twin
 
     def __deepcopy__(self, memo: object) -> "Model":
