@@ -14,6 +14,7 @@ tenon_tablegen(generated ScheduleOps.td ScheduleOps.cpp.inc -gen-op-defs)
 
 tenon_library(tenon_dialect SOURCES
   ${generated}
+  Compounds.cpp
   Constants.cpp
   Dialect.cpp
   ElementType.cpp

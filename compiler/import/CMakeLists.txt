@@ -1,6 +1,7 @@
 # What the importers of all formats share.
 tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   ModelBuilder.cpp
+  NodeReader.cpp
   States.cpp
   decompose/Activations.cpp
   decompose/Algorithms.cpp
@@ -9,9 +10,9 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   decompose/Fourier.cpp
   decompose/Indexing.cpp
   decompose/Interpolation.cpp
-  decompose/Loops.cpp
   decompose/Movement.cpp
   decompose/Quantized.cpp
+  decompose/Recurrence.cpp
   decompose/Reductions.cpp
   decompose/Resize.cpp
   decompose/Selection.cpp

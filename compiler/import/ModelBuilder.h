@@ -5,6 +5,7 @@
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/import/Import.h"
 
+#include "compiler/import/decompose/DataExtents.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
@@ -35,6 +36,8 @@ public:
   /// Appends to @main.
   GraphBuilder &getGraph() { return graph; }
   const ImportOptions &getOptions() const { return options; }
+  KnownValues &getKnownValues() { return knownValues; }
+  DataExtents &getDataExtents() { return dataExtents; }
 
   /// Call once. Gives each input's argument or constant, or null after reporting what is wrong.
   SmallVector<Value> addInputs(ArrayRef<InputDeclaration> inputs);
@@ -84,6 +87,8 @@ private:
   GraphBuilder graph;
   mlir::OwningOpRef<ModuleOp> module;
   FuncOp function;
+  KnownValues knownValues;
+  DataExtents dataExtents{graph, knownValues};
   std::vector<std::string> inputNames; ///< of the arguments
   std::vector<std::string> faults;
   llvm::MapVector<Value, Value> nextStates;

@@ -28,11 +28,6 @@ llvm::Error failName(StringRef name, StringRef role, ArrayRef<std::string> names
                    suggest(name, llvm::to_vector_of<StringRef>(names), "; it has " + all));
 }
 
-StringRef getSymbol(const Expr &extent) {
-  const Atom *atom = extent.getAtom();
-  return atom && atom->kind == Atom::Symbol ? StringRef(atom->name) : "";
-}
-
 class StateDeclarer {
 public:
   StateDeclarer(FuncOp function, ArrayRef<StatePair> pairs, const ImportOptions &options)
@@ -44,7 +39,7 @@ public:
     for (mlir::BlockArgument input : function.getArguments())
       if (!llvm::is_contained(llvm::make_first_range(pairs), input.getArgNumber()))
         for (const Expr &extent : shapeOf(input))
-          callerDims.insert(getSymbol(extent));
+          callerDims.insert(extent.getSymbol());
     for (auto [input, output] : pairs)
       if (llvm::Error error = findGrowth(input, output))
         return error;
@@ -63,9 +58,7 @@ public:
   }
 
 private:
-  StringRef getName(unsigned input) {
-    return function.getArgAttrOfType<mlir::StringAttr>(input, nameAttribute).getValue();
-  }
+  std::string getName(unsigned input) { return getArgumentName(function, input); }
 
   llvm::Error findGrowth(unsigned input, unsigned output) {
     TensorType now = typeOf(function.getArgument(input)),
@@ -75,7 +68,7 @@ private:
           "state \"{0}\" is {1}, but its next value is {2}; they need one type and rank",
           getName(input), now.str(), next.str());
     for (auto [extent, nextExtent] : llvm::zip(now.getShape(), next.getShape())) {
-      StringRef dim = getSymbol(extent);
+      StringRef dim = extent.getSymbol();
       bool grows = nextExtent != extent && provablyLessEqual(extent, nextExtent);
       if (dim.empty() && grows && extent != 0 && nextExtent.estimate(0) == extent.getConstantTerm())
         return makeError("state \"{0}\" grows from {1} to {2}; leave that axis dynamic, and limit "
@@ -122,7 +115,7 @@ private:
     Value state = function.getArgument(input), next = results->getOperand(output);
     Shape shape(shapeOf(state));
     for (Expr &extent : shape)
-      if (auto *grown = nextExtents.find(getSymbol(extent)); grown != nextExtents.end())
+      if (auto *grown = nextExtents.find(extent.getSymbol()); grown != nextExtents.end())
         extent = grown->second;
     if (auto concat = next.getDefiningOp<ConcatOp>(); concat && shapeOf(next) == ShapeRef(shape))
       next = makeAppend(state, concat);

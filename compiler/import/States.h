@@ -14,8 +14,8 @@ llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
                                                    const ImportOptions &options);
 
 /// Marks the pairs in a finished function, and moves them behind its other arguments and results.
-/// Each result takes its argument's shape but on the axes
-/// that grow, for which `options` must give limits.
+/// Each result takes its argument's shape but on the axes that grow, for which `options` must give
+/// limits.
 llvm::Error declareStates(FuncOp function, ArrayRef<StatePair> pairs, const ImportOptions &options);
 
 } // namespace tenon

@@ -39,6 +39,10 @@ Value softplus(GraphBuilder &graph, Value x) {
   return graph.add(relu(graph, x), correction);
 }
 
+Value softsign(GraphBuilder &graph, Value x) {
+  return graph.div(x, graph.add(graph.map(Abs, {x}), 1));
+}
+
 Value gelu(GraphBuilder &graph, Value x, bool approximateWithTanh) {
   Value curve;
   if (approximateWithTanh) {

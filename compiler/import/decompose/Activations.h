@@ -1,7 +1,7 @@
 // Activation functions in terms of elementwise ops. All of them keep a NaN.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 
@@ -13,6 +13,7 @@ Value elu(GraphBuilder &graph, Value x, double alpha);
 Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset);
 Value hardSwish(GraphBuilder &graph, Value x);
 Value softplus(GraphBuilder &graph, Value x);
+Value softsign(GraphBuilder &graph, Value x);
 Value gelu(GraphBuilder &graph, Value x, bool approximateWithTanh);
 
 } // namespace tenon

@@ -1,8 +1,6 @@
 // Prefix sums, sorting and elimination, each arranged to take few steps that do much at once.
 #include "compiler/import/decompose/Algorithms.h"
 
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 
 namespace tenon {
@@ -71,8 +69,11 @@ Value sortPositions(GraphBuilder &graph, Value keys, bool largest) {
 
 } // namespace
 
-Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis,
-                 bool exclusive) {
+Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis, bool exclusive,
+                 bool isReversed) {
+  if (isReversed)
+    return reverse(graph, accumulate(graph, function, reverse(graph, input, axis), axis, exclusive),
+                   axis);
   constexpr int64_t blockSize = 32, wideRow = 1024;
   Value rows = graph.moveAxis(widen(graph, input), axis, 0);
   if (graph.hasFailed())
@@ -85,7 +86,7 @@ Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t ax
     // A step for each of many narrow rows would be all overhead. Go through all the blocks of the
     // axis side by side instead, and then through their totals.
     Expr blocks = ceilDiv(length, blockSize);
-    rows = padAxis(graph, rows, 0, 0, blocks * blockSize - length, function == Mul);
+    rows = padAxis(graph, rows, 0, 0, blocks * blockSize - length, double(function == Mul));
     rows = graph.moveAxis(reshapeAxes(graph, rows, 0, 1, {blocks, blockSize}), 1, 0);
     if (graph.hasFailed())
       return input;

@@ -1,12 +1,14 @@
 // Operators that are loops of whole-tensor steps.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 
-/// Running sums or products along an axis. With `exclusive`, an element's own is left out.
-Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis, bool exclusive);
+/// Running sums or products along an axis, or from its end. With `exclusive`, an element's own is
+/// left out.
+Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis, bool exclusive,
+                 bool isReversed = false);
 
 /// The i64 positions of the `count` largest or smallest elements along an axis, best first. Of
 /// equal elements the earlier comes first, and a NaN counts as infinity.

@@ -2,8 +2,7 @@
 // time, so a bound that overflow has made wrong gives an error status and nothing worse.
 #include "compiler/import/decompose/DataExtents.h"
 
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Activations.h"
 #include "compiler/import/decompose/Selection.h"
 
 namespace tenon {
@@ -62,8 +61,7 @@ Element findSource(Element element) {
 }
 
 Element getEntry(Value list, int64_t position) {
-  return findSource(
-      {list, reshapeIndex(Expr(position), typeOf(list).getElementCount(), shapeOf(list))});
+  return findSource({list, reshapeIndex(Expr(position), elementCountOf(list), shapeOf(list))});
 }
 
 int64_t getPosition(const Element &element) {
@@ -117,7 +115,7 @@ Bounds DataExtents::findBounds(Value value, int depth) {
   if (auto found = bounds.find(value); found != bounds.end())
     return found->second;
   Bounds result;
-  bool isShort = provablyLessEqual(typeOf(value).getElementCount(), maxListLength);
+  bool isShort = provablyLessEqual(elementCountOf(value), maxListLength);
   std::optional<Shape> exprs = isShort ? known.getExprs(value) : std::nullopt;
   if (exprs && !exprs->empty()) {
     result = {exprs->front(), exprs->front()};
@@ -163,7 +161,7 @@ Expr DataExtents::define(const Element &element, const Bounds &range) {
   // Beside its value, the symbol is in scope wherever that is.
   mlir::OpBuilder::InsertionGuard guard(graph.getOpBuilder());
   graph.getOpBuilder().setInsertionPointAfterValue(element.tensor);
-  Value flat = graph.reshape(element.tensor, typeOf(element.tensor).getElementCount());
+  Value flat = flatten(graph, element.tensor);
   Value number = graph.convert(pick(graph, flat, 0, getPosition(element)), ElementType::I64);
   Expr low = min(*range.low, 0);
   return entry->second = low + graph.size(graph.sub(number, graph.dim(low)),
@@ -171,7 +169,7 @@ Expr DataExtents::define(const Element &element, const Bounds &range) {
 }
 
 std::optional<Shape> DataExtents::getExprs(Value list) {
-  std::optional<int64_t> length = typeOf(list).getElementCount().getConstant();
+  std::optional<int64_t> length = elementCountOf(list).getConstant();
   if (!length || *length > maxListLength || !getStaticShape(shapeOf(list)))
     return std::nullopt;
   auto entries = llvm::map_to_vector(llvm::seq(*length),
@@ -200,12 +198,11 @@ Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value s
     return graph.fail("the step on axis {0} is 0", axis);
   step = std::clamp<int64_t>(step, -INT32_MAX, INT32_MAX);
   Expr length = graph.extent(input, axis);
-  auto clamp = [&](Value bound, int64_t lowest) {
+  auto locate = [&](Value bound, int64_t lowest) {
     bound = graph.select(graph.map(Lt, {bound, 0}), graph.add(bound, graph.dim(length)), bound);
-    return graph.map(
-        Min, {graph.map(Max, {bound, double(lowest)}), graph.dim(length - (step < 0 ? 1 : 0))});
+    return clamp(graph, bound, double(lowest), graph.dim(length - (step < 0 ? 1 : 0)));
   };
-  Value first = clamp(start, 0), stop = clamp(end, step < 0 ? -1 : 0);
+  Value first = locate(start, 0), stop = locate(end, step < 0 ? -1 : 0);
   Value distance = graph.map(Max, {step > 0 ? graph.sub(stop, first) : graph.sub(first, stop), 0});
   auto stride = double(std::abs(step));
   Expr count = graph.size(graph.div(graph.add(distance, stride - 1), stride),

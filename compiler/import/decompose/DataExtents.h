@@ -1,7 +1,7 @@
 // Extents that a model computes from data. Each can be a size if something bounds it.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/reference/KnownValues.h"
 

@@ -1,8 +1,6 @@
 // Parses an equation into a label for each axis, and contracts two operands at a time.
 #include "compiler/import/decompose/Einsum.h"
 
-#include "compiler/import/decompose/Movement.h"
-
 namespace tenon {
 namespace {
 

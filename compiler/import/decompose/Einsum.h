@@ -1,7 +1,7 @@
 // Einstein summation, as transposes, reductions and matrix products.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 

@@ -1,17 +1,12 @@
 // The discrete Fourier transform, as matrix products of real tensors.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 
-/// The parts of a complex tensor. A null `imaginary` is zero.
-struct ComplexParts {
-  Value real, imaginary;
-};
-
-/// The first `count` frequencies along the last axis, whose extent must be constant. The inverse
-/// transform is not scaled.
+/// The first `count` frequencies along the last axis, whose extent must be constant. A null
+/// imaginary part of the signal is zero. The inverse transform is not scaled.
 ComplexParts fourierTransform(GraphBuilder &graph, ComplexParts signal, int64_t count,
                               bool inverse);
 

@@ -1,9 +1,6 @@
 // Turns lists of coordinates and lengths into the operands of gathers and scatters.
 #include "compiler/import/decompose/Indexing.h"
 
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
-
 namespace tenon {
 
 Addresses splitCoordinates(GraphBuilder &graph, Value data, Value indices, int64_t batchRank) {
@@ -37,6 +34,14 @@ Value reverseSequences(GraphBuilder &graph, Value x, Value lengths, int64_t batc
   Value mirrored = graph.sub(graph.sub(lengths, 1), steps);
   Value sources = graph.select(graph.map(Function::Lt, {steps, lengths}), mirrored, steps);
   return takeAlong(graph, x, graph.broadcast(sources, shapeOf(x)), time);
+}
+
+Value oneHot(GraphBuilder &graph, Value indices, const Expr &depth, int64_t axis) {
+  graph.require(depth, "the depth {0} is negative", depth);
+  int64_t rank = rankOf(indices) + 1;
+  axis = graph.normalizeAxis(axis, rank);
+  return graph.map(Function::Eq,
+                   {graph.unsqueeze(indices, axis), positionsAlong(graph, depth, axis, rank)});
 }
 
 Value squeezeAll(GraphBuilder &graph, Value x) {

@@ -1,7 +1,7 @@
 // Ways of addressing elements that formats have in common.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 
@@ -18,6 +18,9 @@ Addresses splitCoordinates(GraphBuilder &graph, Value data, Value indices, int64
 /// Reverses the first `lengths[b]` elements along `timeAxis`, for each b along `batchAxis`.
 Value reverseSequences(GraphBuilder &graph, Value x, Value lengths, int64_t batchAxis,
                        int64_t timeAxis);
+
+/// Along a new axis of extent `depth`, true where the position is the element of `indices`.
+Value oneHot(GraphBuilder &graph, Value indices, const Expr &depth, int64_t axis);
 
 /// Removes every axis of extent 1. Ranks are static, so a dynamic extent must not be 1.
 Value squeezeAll(GraphBuilder &graph, Value x);

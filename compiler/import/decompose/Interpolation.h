@@ -1,7 +1,7 @@
 // Reading a tensor between its elements.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 

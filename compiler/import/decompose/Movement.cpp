@@ -1,8 +1,6 @@
 // Keeps to views and joins, which cost nothing once fused, and gathers only as a last resort.
 #include "compiler/import/decompose/Movement.h"
 
-#include "compiler/import/decompose/Loops.h"
-
 namespace tenon {
 namespace {
 
@@ -22,24 +20,10 @@ Expr countFromFront(const Expr &bound, const Expr &length) {
   return bound + length * isNegative;
 }
 
-/// For amounts that go through the input more than once.
-Value padByGathering(GraphBuilder &graph, Value input, int64_t axis, const Expr &low,
-                     const Expr &high, Border border) {
-  Expr length = graph.extent(input, axis);
-  Value period = graph.dim(border == Border::Wrap ? length : 2 * length - 2);
-  Value positions = graph.sub(graph.iota(low + length + high, 0), graph.dim(low));
-  positions = graph.map(Function::Mod, {positions, period});
-  if (border == Border::Reflect)
-    positions = graph.map(Function::Min, {positions, graph.sub(period, positions)});
-  return graph.take(input, positions, axis);
-}
-
-} // namespace
-
 /// Exporters state the extent after a strided window as `(height - 1) / 8 + 1`, whose division
 /// truncates. That is not our expression for it, but only where `height` is 0. Taking the input's
 /// own, for one axis or a run of them, keeps a reshape from dividing every index by the two.
-static Expr adoptInputExtent(GraphBuilder &graph, ShapeRef input, const Expr &extent) {
+Expr adoptInputExtent(GraphBuilder &graph, ShapeRef input, const Expr &extent) {
   bool isQuotient = false;
   extent.walk([&](const Atom &atom) { isQuotient |= atom.kind == Atom::FloorDiv; });
   if (!isQuotient || llvm::is_contained(input, extent))
@@ -57,6 +41,42 @@ static Expr adoptInputExtent(GraphBuilder &graph, ShapeRef input, const Expr &ex
   return extent;
 }
 
+/// Repeats along a new axis at `position`, which is then merged with `axis`.
+Value copyAlong(GraphBuilder &graph, Value input, int64_t axis, int64_t position,
+                const Expr &count) {
+  if (count == 1)
+    return input;
+  graph.require(count, "cannot repeat axis " + Twine(axis) + " {0} times", count);
+  input = graph.unsqueeze(input, position);
+  if (graph.hasFailed())
+    return input;
+  Shape shape(shapeOf(input));
+  shape[position] = count;
+  return mergeAxes(graph, graph.broadcast(input, shape), axis, 2);
+}
+
+/// For amounts that go through the input more than once.
+Value padByGathering(GraphBuilder &graph, Value input, int64_t axis, const Expr &low,
+                     const Expr &high, Border border) {
+  Expr length = graph.extent(input, axis);
+  Expr period = border == Border::Wrap ? length : 2 * length - (border == Border::Reflect ? 2 : 0);
+  Value positions = graph.sub(graph.iota(low + length + high, 0), graph.dim(low));
+  positions = graph.map(Function::Mod, {positions, graph.dim(period)});
+  if (border != Border::Wrap) {
+    Value mirror = graph.dim(border == Border::Reflect ? period : period - 1);
+    positions = graph.map(Function::Min, {positions, graph.sub(mirror, positions)});
+  }
+  return graph.take(input, positions, axis);
+}
+
+bool checkBlock(GraphBuilder &graph, int64_t block) {
+  if (block < 1 || block > INT32_MAX)
+    graph.fail("the block size {0} is out of range", block);
+  return !graph.hasFailed();
+}
+
+} // namespace
+
 Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
   std::string target = toString(shape);
   for (Expr &extent : shape)
@@ -66,7 +86,7 @@ Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
     *open = 1;
   graph.require(shape, "cannot reshape to " + target + ": only one extent may be negative, as -1");
   if (open != shape.end()) {
-    Expr total = typeOf(input).getElementCount(), rest = product(shape);
+    Expr total = elementCountOf(input), rest = product(shape);
     if (rest == 0 || (rest.isConstant() && total.isConstant() && !exactDiv(total, rest)))
       return graph.fail(
           "cannot reshape {0} to {1}: no one extent in place of -1 gives {2} elements",
@@ -74,33 +94,6 @@ Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
     *open = floorDiv(total, rest);
   }
   return graph.reshape(input, shape);
-}
-
-Value reshapeAxes(GraphBuilder &graph, Value input, int64_t first, int64_t count,
-                  ShapeRef extents) {
-  if (first < 0 || count < 0 || first + count > rankOf(input))
-    return graph.fail("{0} has too few axes", typeOf(input).str());
-  Shape shape(shapeOf(input).take_front(first));
-  llvm::append_range(shape, extents);
-  llvm::append_range(shape, shapeOf(input).drop_front(first + count));
-  return graph.reshape(input, shape);
-}
-
-Value mergeAxes(GraphBuilder &graph, Value input, int64_t first, int64_t count) {
-  Expr length = 1;
-  for (int64_t axis = first; axis < first + count; ++axis)
-    length *= graph.extent(input, axis);
-  return reshapeAxes(graph, input, first, count, length);
-}
-
-Value alongAxis(GraphBuilder &graph, Value vector, int64_t axis, int64_t rank) {
-  Shape shape(std::max<int64_t>(rank - graph.normalizeAxis(axis, rank), 1), 1);
-  shape[0] = typeOf(vector).getElementCount();
-  return graph.reshape(vector, shape);
-}
-
-Value positionsAlong(GraphBuilder &graph, const Expr &count, int64_t axis, int64_t rank) {
-  return alongAxis(graph, graph.iota(count, 0), axis, rank);
 }
 
 Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &start,
@@ -126,60 +119,12 @@ Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &s
                          provablyLessEqual(count, 1) ? 1 : step);
 }
 
-Value reverse(GraphBuilder &graph, Value input, int64_t axis) {
-  return sliceBetween(graph, input, axis, -1, INT64_MIN, -1);
-}
-
-SmallVector<int64_t> shareAllAxesBut(int64_t axis, int64_t rank) {
-  return llvm::map_to_vector(llvm::seq(rank),
-                             [&](int64_t other) { return other == axis ? -1 : other; });
-}
-
-Value takeAlong(GraphBuilder &graph, Value input, Value indices, int64_t axis) {
-  return graph.gather(input, indices, shareAllAxesBut(axis, rankOf(input)), shapeOf(indices));
-}
-
-Value stack(GraphBuilder &graph, ArrayRef<Value> inputs, int64_t axis) {
-  return graph.concat(
-      llvm::map_to_vector(inputs, [&](Value input) { return graph.unsqueeze(input, axis); }), axis);
-}
-
-/// Repeats along a new axis at `position`, which is then merged with `axis`.
-static Value copyAlong(GraphBuilder &graph, Value input, int64_t axis, int64_t position,
-                       const Expr &count) {
-  if (count == 1)
-    return input;
-  graph.require(count, "cannot repeat axis " + Twine(axis) + " {0} times", count);
-  input = graph.unsqueeze(input, position);
-  if (graph.hasFailed())
-    return input;
-  Shape shape(shapeOf(input));
-  shape[position] = count;
-  return mergeAxes(graph, graph.broadcast(input, shape), axis, 2);
-}
-
 Value tile(GraphBuilder &graph, Value input, int64_t axis, const Expr &count) {
   return copyAlong(graph, input, axis, axis, count);
 }
 
 Value repeat(GraphBuilder &graph, Value input, int64_t axis, const Expr &count) {
   return copyAlong(graph, input, axis, axis + 1, count);
-}
-
-Value spread(GraphBuilder &graph, Value input, int64_t axis, int64_t stride) {
-  Value padded = padAxis(graph, graph.unsqueeze(input, axis + 1), axis + 1, 0, stride - 1);
-  return mergeAxes(graph, padded, axis, 2);
-}
-
-Value padAxis(GraphBuilder &graph, Value input, int64_t axis, const Expr &low, const Expr &high,
-              double fill) {
-  axis = graph.normalizeAxis(axis, rankOf(input));
-  if (graph.hasFailed())
-    return input;
-  Shape lows(rankOf(input), 0), highs = lows;
-  lows[axis] = low;
-  highs[axis] = high;
-  return graph.pad(input, graph.scalar(elementTypeOf(input), fill), lows, highs);
 }
 
 Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Expr high,
@@ -199,15 +144,44 @@ Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Ex
     Value before = repeat(graph, slice(0, 1), axis, low);
     return join(before, repeat(graph, slice(length - 1, 1), axis, high));
   }
-  Expr available = border == Border::Wrap ? length : length - 1, needed = max(low, high);
+  Expr available = border == Border::Reflect ? length - 1 : length, needed = max(low, high);
   if (provablyLess(available, needed))
     return padByGathering(graph, input, axis, low, high, border);
   graph.require(available - needed,
                 "axis " + Twine(axis) +
                     " has extent {0}, too short to give {1} elements of padding",
                 {length, needed});
-  Value before = border == Border::Wrap ? slice(length - low, low) : slice(low, low, -1);
-  return join(before, border == Border::Wrap ? slice(0, high) : slice(length - 2, high, -1));
+  bool wraps = border == Border::Wrap;
+  Value before = wraps ? slice(length - low, low) : slice(low - 1 + length - available, low, -1);
+  return join(before, wraps ? slice(0, high) : slice(available - 1, high, -1));
+}
+
+Value spaceToDepth(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block) {
+  if (!checkBlock(graph, block))
+    return images;
+  int64_t height = channelAxis == 1 ? 2 : 1;
+  for (int64_t axis : {height + 1, height})
+    images =
+        reshapeAxes(graph, images, axis, 1, {floorDiv(graph.extent(images, axis), block), block});
+  SmallVector<int64_t> order{0, height, height + 2};
+  order.insert(order.begin() + channelAxis, {height + 1, height + 3, channelAxis == 1 ? 1 : 5});
+  return mergeAxes(graph, graph.transpose(images, order), channelAxis, 3);
+}
+
+Value depthToSpace(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block,
+                   bool isChannelMajor) {
+  if (!checkBlock(graph, block))
+    return images;
+  Expr channels = floorDiv(graph.extent(images, channelAxis), block * block);
+  images =
+      reshapeAxes(graph, images, channelAxis, 1,
+                  isChannelMajor ? Shape{channels, block, block} : Shape{block, block, channels});
+  int64_t height = channelAxis == 1 ? 4 : 1, row = channelAxis + isChannelMajor;
+  SmallVector<int64_t> order{0, height, row, height + 1, row + 1};
+  order.insert(channelAxis == 1 ? order.begin() + 1 : order.end(),
+               isChannelMajor ? channelAxis : channelAxis + 2);
+  int64_t first = channelAxis == 1 ? 2 : 1;
+  return mergeAxes(graph, mergeAxes(graph, graph.transpose(images, order), first + 2, 2), first, 2);
 }
 
 } // namespace tenon

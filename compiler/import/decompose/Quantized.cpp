@@ -1,8 +1,7 @@
 // Quantizing, dequantizing, and rescaling in fixed point.
 #include "compiler/import/decompose/Quantized.h"
 
-#include "compiler/import/decompose/Reductions.h"
-
+#include "compiler/import/decompose/Activations.h"
 #include <cmath>
 
 namespace tenon {
@@ -11,54 +10,44 @@ namespace {
 using enum Function;
 using enum ElementType;
 
-/// mantissa * 2^(exponent - 31)
-struct FixedPoint {
-  int64_t mantissa;
-  int exponent;
-
-  int getRightShift() const { return std::max(-exponent, 0); }
-};
-
-FixedPoint toFixedPoint(double scale) {
-  int exponent = 0;
-  int64_t mantissa = std::llround(std::ldexp(std::frexp(scale, &exponent), 31));
-  if (mantissa == int64_t(1) << 31)
-    std::tie(mantissa, exponent) = std::pair(mantissa / 2, exponent + 1);
-  if (exponent > 30)
-    return {mantissa < 0 ? -INT32_MAX : INT32_MAX, 30};
-  return exponent < -31 ? FixedPoint{0, 0} : FixedPoint{mantissa, exponent};
+/// Keeps both shifts within an i32.
+Multiplier limitExponent(double scale) {
+  Multiplier multiplier(scale);
+  if (multiplier.exponent > 30) {
+    multiplier.mantissa = scale < 0 ? -INT32_MAX : INT32_MAX;
+    multiplier.exponent = 30;
+  }
+  return multiplier.exponent < -31 ? Multiplier(0) : multiplier;
 }
+
+int64_t getRightShift(Multiplier multiplier) { return std::max(-multiplier.exponent, 0); }
 
 /// With `ignoresNegatives`, a negative result may be off by one, but is never positive.
 Value multiplyByScales(GraphBuilder &graph, Value x, ArrayRef<double> scales,
-                       FixedPointRounding rounding, bool ignoresNegatives) {
+                       bool ignoresNegatives) {
   if (scales.empty() || !llvm::all_of(scales, [](double scale) { return std::isfinite(scale); }))
     return graph.fail("the scales of its tensors must be finite and not 0");
-  SmallVector<FixedPoint> factors = llvm::map_to_vector(scales, toFixedPoint);
-  auto each = [&](llvm::function_ref<int64_t(FixedPoint)> get) {
-    auto values = llvm::map_to_vector(factors, [&](FixedPoint f) { return int32_t(get(f)); });
+  auto multipliers = llvm::map_to_vector(scales, limitExponent);
+  auto each = [&](llvm::function_ref<int64_t(Multiplier)> get) {
+    auto values = llvm::map_to_vector(multipliers, [&](Multiplier m) { return int32_t(get(m)); });
     if (llvm::all_equal(values))
       return graph.scalar(I32, values[0]);
     return graph.constant(HostTensor::from<int32_t>(I32, std::ssize(values), values));
   };
-
-  Value mantissa = each([](FixedPoint f) { return f.mantissa; });
-  x = graph.mul(x, each([](FixedPoint f) { return int64_t(1) << std::max(f.exponent, 0); }));
+  Value mantissa = each([](Multiplier m) { return m.mantissa; });
+  x = graph.mul(x, each([](Multiplier m) { return int64_t(1) << std::max(m.exponent, 0); }));
   Value high = graph.map(MulFixed, {x, mantissa});
-  if (llvm::all_of(factors, [](FixedPoint f) { return f.getRightShift() == 0; }))
+  if (llvm::none_of(multipliers, getRightShift))
     return high;
 
-  // The top bit of `excess` says whether to take 1 off before rounding the shift upwards.
-  Value excess = rounding == FixedPointRounding::Once ? graph.mul(graph.mul(x, mantissa), 2)
-                 : ignoresNegatives                   ? Value()
-                                                      : high;
-  if (excess)
-    high = graph.add(high, graph.map(And, {graph.map(Shr, {excess, 31}), each([](FixedPoint f) {
-                                             return f.getRightShift() > 0 ? -1 : 0;
-                                           })}));
-  Value half = each([](FixedPoint f) { return (int64_t(1) << f.getRightShift()) / 2; });
-  return graph.map(Shr,
-                   {graph.add(high, half), each([](FixedPoint f) { return f.getRightShift(); })});
+  // The shift below rounds ties upwards, so a negative number first loses 1.
+  if (!ignoresNegatives) {
+    Value sign = graph.map(Shr, {high, 31});
+    Value isShifted = each([](Multiplier m) { return getRightShift(m) > 0 ? -1 : 0; });
+    high = graph.add(high, graph.map(And, {sign, isShifted}));
+  }
+  Value half = each([](Multiplier m) { return (int64_t(1) << getRightShift(m)) / 2; });
+  return graph.map(Shr, {graph.add(high, half), each(getRightShift)});
 }
 
 } // namespace
@@ -92,15 +81,28 @@ Value quantize(GraphBuilder &graph, Value scaled, Value zeroPoint, ElementType t
   return graph.convert(rounded, type);
 }
 
-Value rescale(GraphBuilder &graph, Value x, ArrayRef<double> scales, FixedPointRounding rounding) {
-  return multiplyByScales(graph, x, scales, rounding, /*ignoresNegatives=*/false);
+Multiplier::Multiplier(double scale) {
+  if (std::isfinite(scale))
+    mantissa = std::llround(std::ldexp(std::frexp(scale, &exponent), 31));
+  if (mantissa > INT32_MAX) {
+    mantissa /= 2;
+    ++exponent;
+  }
 }
 
-Value requantize(GraphBuilder &graph, Value x, ArrayRef<double> scales, const QuantizedRange &range,
-                 FixedPointRounding rounding) {
-  x = multiplyByScales(graph, x, scales, rounding, range.lowest >= range.zeroPoint);
-  x = graph.map(Max, {graph.add(x, double(range.zeroPoint)), double(range.lowest)});
-  return graph.convert(graph.map(Min, {x, double(range.highest)}), range.type);
+Value rescale(GraphBuilder &graph, Value x, ArrayRef<double> scales) {
+  return multiplyByScales(graph, x, scales, /*ignoresNegatives=*/false);
+}
+
+Value saturate(GraphBuilder &graph, Value x, const QuantizedRange &range) {
+  x = graph.add(x, double(range.zeroPoint));
+  return graph.convert(clamp(graph, x, double(range.lowest), double(range.highest)), range.type);
+}
+
+Value requantize(GraphBuilder &graph, Value x, ArrayRef<double> scales,
+                 const QuantizedRange &range) {
+  x = multiplyByScales(graph, x, scales, range.lowest >= range.zeroPoint);
+  return saturate(graph, x, range);
 }
 
 } // namespace tenon

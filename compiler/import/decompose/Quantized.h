@@ -4,7 +4,7 @@
 // padded with 0. Layout finds the 8-bit tensors beneath, and multiplies those.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 
@@ -22,17 +22,19 @@ enum class Ties : uint8_t { ToEven, AwayFromZero };
 Value quantize(GraphBuilder &graph, Value scaled, Value zeroPoint, ElementType type,
                Ties ties = Ties::ToEven);
 
-/// How TFLite multiplies an integer by a scale that it holds as 31 bits and a shift.
-enum class FixedPointRounding : uint8_t {
-  /// The high half of the product with ties upwards, and then the shift with ties away from zero.
-  Twice,
-  /// After the shift, with ties upwards.
-  Once,
+/// A scale as TFLite holds it: mantissa * 2^(exponent - 31). The mantissa fills an i32, unless the
+/// scale is 0 or not finite, which makes it 0.
+struct Multiplier {
+  explicit Multiplier(double scale);
+
+  int64_t mantissa = 0;
+  int exponent = 0;
 };
 
-/// An i32 tensor times `scales`: one number, or one for each index of the last axis.
-Value rescale(GraphBuilder &graph, Value x, ArrayRef<double> scales,
-              FixedPointRounding rounding = FixedPointRounding::Twice);
+/// An i32 tensor times `scales`: one number, or one for each index of the last axis. As in TFLite
+/// it rounds twice: the high half of the product with ties upwards, and then the shift with ties
+/// away from zero.
+Value rescale(GraphBuilder &graph, Value x, ArrayRef<double> scales);
 
 /// The integers that a result may take, after its fused activation.
 struct QuantizedRange {
@@ -40,8 +42,10 @@ struct QuantizedRange {
   int64_t zeroPoint, lowest, highest;
 };
 
-/// rescale(x) + zeroPoint, clamped and converted. It is cheaper than those steps apart.
-Value requantize(GraphBuilder &graph, Value x, ArrayRef<double> scales, const QuantizedRange &range,
-                 FixedPointRounding rounding = FixedPointRounding::Twice);
+/// Adds the zero point to an i32 tensor, clamps and converts.
+Value saturate(GraphBuilder &graph, Value x, const QuantizedRange &range);
+/// `rescale` and then `saturate`, but cheaper.
+Value requantize(GraphBuilder &graph, Value x, ArrayRef<double> scales,
+                 const QuantizedRange &range);
 
 } // namespace tenon

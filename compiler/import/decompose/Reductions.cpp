@@ -29,6 +29,20 @@ Value pNorm(GraphBuilder &graph, Value input, int64_t p, llvm::function_ref<Valu
   return graph.convert(norm, elementTypeOf(input));
 }
 
+Value normalizeLocally(GraphBuilder &graph, Value input, int64_t axis, int64_t size, double bias,
+                       double scale, double power) {
+  if (size < 1 || axis >= rankOf(input))
+    return graph.fail("it needs a window of positive size and an input with a channel axis");
+  SmallVector<int64_t> ones(rankOf(input), 1), window = ones;
+  window[axis] = size;
+  Value x = widen(graph, input);
+  Value squares = padAxis(graph, graph.mul(x, x), axis, (size - 1) / 2, size / 2);
+  Value sum = graph.pool(Function::Add, squares, window, ones, ones);
+  Value base = graph.add(graph.mul(sum, scale), bias);
+  return graph.convert(graph.mul(x, graph.map(Function::Pow, {base, -power})),
+                       elementTypeOf(input));
+}
+
 Value findExtreme(GraphBuilder &graph, Function extreme, Value input, int64_t axis, bool last) {
   Expr length = graph.extent(input, axis);
   graph.require(length - 1, "axis " + Twine(axis) + " is empty, and so has no extreme");

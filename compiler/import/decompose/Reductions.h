@@ -2,23 +2,17 @@
 // extent 1.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
-
-/// f16 and bf16 as f32, and any other type as it is: for sums that would overflow if stored.
-inline Value widen(GraphBuilder &graph, Value input) {
-  return graph.convert(input, getComputeType(elementTypeOf(input)));
-}
-
-/// The axes from `first` up to, but not including, `end`.
-inline SmallVector<int64_t> axisRange(int64_t first, int64_t end) {
-  return llvm::to_vector(llvm::seq(std::min(first, end), end));
-}
 
 Value mean(GraphBuilder &graph, Value input, Axes axes);
 /// The p-th root of what `sum` makes of the p-th powers of the magnitudes.
 Value pNorm(GraphBuilder &graph, Value input, int64_t p, llvm::function_ref<Value(Value)> sum);
+/// x / (bias + scale * sum(x^2))^power. Each sum is over the `size` neighbours along an axis, of
+/// which an odd one lies behind.
+Value normalizeLocally(GraphBuilder &graph, Value input, int64_t axis, int64_t size, double bias,
+                       double scale, double power);
 /// The i64 position of the first or last minimum or maximum. A NaN counts as the extreme.
 Value findExtreme(GraphBuilder &graph, Function extreme, Value input, int64_t axis, bool last);
 

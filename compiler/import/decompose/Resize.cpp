@@ -137,8 +137,8 @@ private:
       return graph.squeeze(graph.reduce(Add, weigh(weights, positions), target.axis), target.axis);
     Value sum;
     for (int64_t tap : llvm::seq(count)) {
-      auto row = [&](Value table) { return graph.squeeze(graph.sliceAxis(table, 0, tap, 1), 0); };
-      Value rowWeights = row(weights), term = weigh(rowWeights, row(positions));
+      Value rowWeights = pick(graph, weights, 0, tap);
+      Value term = weigh(rowWeights, pick(graph, positions, 0, tap));
       sum = sum ? graph.add(sum, term) : term;
     }
     return sum;

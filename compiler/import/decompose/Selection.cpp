@@ -3,9 +3,6 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/import/decompose/Algorithms.h"
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/reference/KnownValues.h"
 
 namespace tenon {
@@ -82,7 +79,7 @@ Value undoOrder(GraphBuilder &graph, Value values, Value order) {
 // One vectorized pass packs the mask into words. Only the words that have a bit set are then looked
 // at element by element, which is what makes a threshold over many scores cheap.
 Value findTrue(GraphBuilder &graph, Value mask, StringRef hint) {
-  Expr length = typeOf(mask).getElementCount(), wordCount = ceilDiv(length, wordBits);
+  Expr length = elementCountOf(mask), wordCount = ceilDiv(length, wordBits);
   graph.require(INT32_MAX - length, "cannot search {0} elements; the limit is 2^31 - 1", length);
   if (graph.hasFailed())
     return graph.iota(Expr(0), 0);
@@ -117,7 +114,7 @@ Value findNonZero(GraphBuilder &graph, Value input) {
   Value mask = graph.convert(input, Bool), positions;
   // Older exporters spell a range as the positions of ones.
   if (std::optional<HostTensor> splat = getSplat(input); splat && !isComplex(elementTypeOf(input)))
-    positions = graph.iota(splat->getDouble(0) != 0 ? typeOf(input).getElementCount() : 0, 0);
+    positions = graph.iota(splat->getDouble(0) != 0 ? elementCountOf(input) : 0, 0);
   else
     positions = findTrue(graph, mask, "found");
   if (rankOf(input) == 0)

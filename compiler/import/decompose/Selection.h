@@ -1,7 +1,7 @@
 // Operators that pick elements by their values, so that the extent of the result depends on data.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 

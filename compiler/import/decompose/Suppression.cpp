@@ -3,8 +3,6 @@
 #include "compiler/import/decompose/Suppression.h"
 
 #include "compiler/import/decompose/Algorithms.h"
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Selection.h"
 #include "compiler/reference/KnownValues.h"
 

@@ -1,7 +1,7 @@
 // Greedy non-maximum suppression of boxes.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 

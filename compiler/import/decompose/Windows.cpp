@@ -1,18 +1,7 @@
 // Puts explicit pads around tenon.conv and tenon.pool, which have none of their own.
 #include "compiler/import/decompose/Windows.h"
 
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
-
 namespace tenon {
-
-/// A list for the spatial axes, extended to the batch and channel axes.
-template <typename List>
-static List surround(List list, int64_t value) {
-  list.insert(list.begin(), value);
-  list.push_back(value);
-  return list;
-}
 
 bool Window::check(GraphBuilder &graph, int64_t spatialRank) const {
   if (spatialRank < 1)
@@ -26,6 +15,14 @@ bool Window::check(GraphBuilder &graph, int64_t spatialRank) const {
   if (std::ssize(low) != spatialRank || std::ssize(high) != spatialRank)
     graph.fail("the padding needs two amounts for each of the {0} spatial axes", spatialRank);
   return !graph.hasFailed();
+}
+
+Shape Window::countPositions(ShapeRef extents) const {
+  Shape counts;
+  for (auto [axis, extent] : llvm::enumerate(extents))
+    counts.push_back(
+        countWindows(extent + low[axis] + high[axis], sizes[axis], strides[axis], dilations[axis]));
+  return counts;
 }
 
 void Window::padToSame(ShapeRef extents, bool favourLow) {
@@ -142,16 +139,16 @@ Value averagePool(GraphBuilder &graph, Value input, const Window &window, bool c
 
 SmallVector<SmallVector<int64_t>> listWindowOffsets(GraphBuilder &graph, const Window &window) {
   constexpr int64_t maxElements = 1024;
-  SmallVector<SmallVector<int64_t>> offsets(1);
-  for (auto [size, dilation] : llvm::zip(window.sizes, window.dilations)) {
-    if (std::ssize(offsets) * size > maxElements) {
+  int64_t count = 1;
+  for (int64_t size : window.sizes)
+    if ((count *= size) > maxElements) {
       graph.fail("the window may have at most {0} elements here", maxElements);
       return {};
     }
-    for (const SmallVector<int64_t> &prefix : std::exchange(offsets, {}))
-      for (int64_t position : llvm::seq(size))
-        offsets.emplace_back(prefix).push_back(position * dilation);
-  }
+  SmallVector<SmallVector<int64_t>> offsets = listCoordinates(window.sizes);
+  for (SmallVector<int64_t> &offset : offsets)
+    for (auto [position, dilation] : llvm::zip(offset, window.dilations))
+      position *= dilation;
   return offsets;
 }
 

@@ -1,7 +1,7 @@
 // Convolution and pooling with padding. Tensors are channels last: [N, spatial..., C].
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon {
 
@@ -10,6 +10,9 @@ struct Window {
   int64_t getRank() const { return int64_t(sizes.size()); }
   /// The distance from the first element that the window reads to just past the last.
   int64_t getSpan(int64_t axis) const { return (sizes[axis] - 1) * dilations[axis] + 1; }
+
+  /// How many times the window fits along each of `extents`, with the padding.
+  Shape countPositions(ShapeRef extents) const;
 
   /// Fails unless the lists suit `spatialRank` axes. Nothing else may be used before this passes.
   bool check(GraphBuilder &graph, int64_t spatialRank) const;

@@ -9,7 +9,9 @@ tenon_library(tenon_graph_format LINK tenon_import_support SOURCES
   Json.cpp
   JsonNumbers.cpp
   JsonReader.cpp
+  JsonValues.cpp
   JsonWriter.cpp
+  OpBuilders.cpp
   OpTable.cpp
   SliceBounds.cpp
   Spelling.cpp)

@@ -9,12 +9,6 @@
 namespace tenon::graph {
 namespace {
 
-StringRef getNodeKind(Location location) {
-  auto node = location->findInstanceOf<mlir::NameLoc>();
-  auto kind = node ? dyn_cast<mlir::NameLoc>(node.getChildLoc()) : nullptr;
-  return kind ? kind.getName().getValue() : "";
-}
-
 /// Whether `op` gives a result of the model's node that it is part of, not just a step towards one.
 bool leavesItsNode(Operation *op) {
   return llvm::any_of(op->getUsers(),
@@ -49,18 +43,16 @@ private:
 
   void nameInterface() {
     for (mlir::BlockArgument argument : body.getArguments()) {
-      auto name =
-          function.getArgAttrOfType<mlir::StringAttr>(argument.getArgNumber(), nameAttribute);
-      names[argument] = claim(name.getValue());
-      graph.inputs.push_back({name.str(), elementTypeOf(argument), Shape(shapeOf(argument))});
+      std::string name = getArgumentName(function, argument.getArgNumber());
+      names[argument] = claim(name);
+      graph.inputs.push_back({name, elementTypeOf(argument), Shape(shapeOf(argument))});
     }
     for (auto [position, value] : llvm::enumerate(body.getTerminator()->getOperands())) {
-      auto name = function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute);
-      graph.outputs.push_back(name.str());
-      taken.try_emplace(name.getValue(), 0);
+      const std::string &name = graph.outputs.emplace_back(getResultName(function, position));
+      taken.try_emplace(name, 0);
       auto constant = value.getDefiningOp<ConstantOp>();
-      if (!constant || constant.getWeight().value_or(name) == name.getValue())
-        names.try_emplace(value, name.str());
+      if (!constant || constant.getWeight().value_or(name) == name)
+        names.try_emplace(value, name);
     }
     body.walk([&](ConstantOp constant) {
       if (constant.getWeight() && !names.contains(constant))

@@ -9,11 +9,6 @@
 namespace tenon::graph {
 namespace {
 
-const Atom *asSymbol(const Expr &extent) {
-  const Atom *atom = extent.getAtom();
-  return atom && atom->kind == Atom::Symbol ? atom : nullptr;
-}
-
 llvm::Error checkNode(const Node &node, const OpSpec &spec) {
   if (!spec.inputs.allows(node.inputs.size()))
     return makeError("it has {0} inputs, but {1} takes {2}", node.inputs.size(), spec.name,
@@ -76,8 +71,8 @@ private:
     InputDeclaration declaration{input.name, input.type, SmallVector<InputDeclaration::Extent>()};
     const auto &fixed = model.getOptions().dims;
     for (const Expr &extent : input.shape) {
-      if (const Atom *symbol = asSymbol(extent)) {
-        declaration.shape->push_back({std::nullopt, symbol->name});
+      if (StringRef symbol = extent.getSymbol(); !symbol.empty()) {
+        declaration.shape->push_back({std::nullopt, symbol.str()});
         continue;
       }
       Expr known = extent.substitute([&](const Atom &atom) {
@@ -95,8 +90,8 @@ private:
       return;
     for (auto [input, argument] : llvm::zip_equal(source.inputs, arguments))
       for (auto [declared, actual] : llvm::zip_equal(input.shape, shapeOf(argument)))
-        if (const Atom *symbol = asSymbol(declared))
-          dims.try_emplace(symbol->name, actual);
+        if (StringRef symbol = declared.getSymbol(); !symbol.empty())
+          dims.try_emplace(symbol, actual);
 
     for (auto [input, argument] : llvm::zip_equal(source.inputs, arguments)) {
       locate(input.name, "input");

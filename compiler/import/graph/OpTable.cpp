@@ -2,7 +2,7 @@
 #include "compiler/import/graph/OpTable.h"
 
 #include "compiler/import/Suggest.h"
-#include "compiler/import/graph/SliceBounds.h"
+#include "compiler/import/graph/OpBuilders.h"
 #include "compiler/import/graph/Spelling.h"
 
 namespace tenon::graph {
@@ -17,25 +17,6 @@ auto from(Describe describe) {
   return [=](Operation *op) -> std::optional<Attributes> {
     return isa<Op>(op) ? std::optional<Attributes>(describe(cast<Op>(op))) : std::nullopt;
   };
-}
-
-Integers ones(int64_t count) { return Integers(std::max<int64_t>(count, 0), 1); }
-
-/// The attribute "shape", which must have no negative extent when the model is called.
-Shape getShape(GraphBuilder &graph, const Operands &node) {
-  auto shape = node.get<Shape>("shape");
-  for (auto [axis, extent] : llvm::enumerate(shape))
-    graph.require(extent, "axis " + Twine(axis) + " of the shape has the negative extent {0}",
-                  extent);
-  return shape;
-}
-
-Function getReduction(GraphBuilder &graph, const Operands &node) {
-  auto name = node.get<std::string>("function");
-  std::optional<Function> function = parseFunction(name);
-  if (!function)
-    graph.fail("cannot reduce with \"{0}\"; use add, mul, min or max", name);
-  return function.value_or(Function::Add);
 }
 
 /// The row of a function whose result type is the attribute "to".
@@ -56,104 +37,6 @@ OpSpec makeCastRow(Function function, StringRef meaning,
               return std::nullopt;
             return Attributes{{"to", getName(elementTypeOf(map)).str()}};
           }};
-}
-
-Results buildDims(GraphBuilder &graph, const Operands &node) {
-  auto values = node.get<Shape>("values");
-  return {graph.dims(values, node.get<Integers>("shape", {int64_t(values.size())}))};
-}
-
-Results buildTranspose(GraphBuilder &graph, const Operands &node) {
-  auto permutation = node.get<Integers>("permutation");
-  for (int64_t &axis : permutation)
-    axis = graph.normalizeAxis(axis, rankOf(node.inputs[0]));
-  return {graph.transpose(node.inputs[0], permutation)};
-}
-
-Results buildSlice(GraphBuilder &graph, const Operands &node) {
-  Value input = node.inputs[0];
-  Shape starts = node.get<Shape>("starts"), shape = getShape(graph, node);
-  auto steps = node.get<Integers>("steps", ones(rankOf(input)));
-  Value result = graph.slice(input, starts, steps, shape);
-  if (!graph.hasFailed())
-    requireSliceInside(graph, shapeOf(input), starts, steps, shape, node.loops);
-  return {result};
-}
-
-Results buildSplit(GraphBuilder &graph, const Operands &node) {
-  auto axis = node.get<int64_t>("axis");
-  auto sizes = node.get<Shape>("sizes");
-  if (!node.find("sizes")) {
-    auto count = int64_t(node.outputCount);
-    Expr length = graph.extent(node.inputs[0], axis);
-    sizes.assign(count, floorDiv(length, count));
-    graph.require(sizes[0] * count - length,
-                  "axis " + Twine(axis) + " has extent {0}, which does not divide into " +
-                      Twine(count) + " equal parts; give their \"sizes\"",
-                  length);
-  }
-  if (sizes.size() != node.outputCount)
-    return {graph.fail("there are {0} sizes for {1} outputs", sizes.size(), node.outputCount)};
-  return graph.split(node.inputs[0], axis, sizes);
-}
-
-Results buildGather(GraphBuilder &graph, const Operands &node) {
-  ValueRange indices = ArrayRef(node.inputs).drop_front();
-  Shape shape = getShape(graph, node);
-  if (!node.find("shape"))
-    for (Value index : indices)
-      shape = graph.broadcastShapes(shape, shapeOf(index));
-  return {graph.gather(node.inputs[0], indices, node.get<Integers>("axes"), shape)};
-}
-
-Results buildScatter(GraphBuilder &graph, const Operands &node) {
-  auto function = node.find("function") ? std::optional(getReduction(graph, node)) : std::nullopt;
-  return {graph.scatter(function, node.inputs[0], node.inputs[1],
-                        ArrayRef(node.inputs).drop_front(2), node.get<Integers>("axes"))};
-}
-
-Results buildPool(GraphBuilder &graph, const Operands &node) {
-  Integers unit = ones(rankOf(node.inputs[0]));
-  return {graph.pool(getReduction(graph, node), node.inputs[0], node.get<Integers>("window"),
-                     node.get("strides", unit), node.get("dilations", unit))};
-}
-
-Results buildConv(GraphBuilder &graph, const Operands &node) {
-  Integers unit = ones(rankOf(node.inputs[0]) - 2);
-  return {graph.conv(node.inputs[0], node.inputs[1], node.get("strides", unit),
-                     node.get("dilations", unit), node.get<int64_t>("groups", 1))};
-}
-
-Results buildIf(GraphBuilder &graph, const Operands &node) {
-  auto branch = [&](StringRef name) {
-    return [&, name] { return node.buildNested(*node.get<SubgraphRef>(name), {}, std::nullopt); };
-  };
-  return graph.ifElse(node.inputs[0], branch("then"), branch("else"));
-}
-
-Results buildLoop(GraphBuilder &graph, const Operands &node, bool isConditional) {
-  if (node.loops.size() >= Expr::maxIndices)
-    return {graph.fail("loops are nested more than {0} deep", Expr::maxIndices)};
-  auto count = node.find("count") ? std::optional(node.get<Expr>("count")) : std::nullopt;
-  auto body = [&](const Expr &iteration, ValueRange carried) {
-    return node.buildNested(
-        *node.get<SubgraphRef>("body"), carried,
-        Loop{node.get<std::string>("counter"), iteration, isConditional ? std::nullopt : count});
-  };
-  return isConditional ? graph.loopWhile(count, node.inputs, body)
-                       : graph.loop(*count, node.inputs, body);
-}
-
-Results buildSize(GraphBuilder &graph, const Operands &node) {
-  auto name = node.get<std::string>("symbol");
-  node.defineSize(name, graph.size(node.inputs[0], node.get<Expr>("limit"), name));
-  return {};
-}
-
-Results buildRequire(GraphBuilder &graph, const Operands &node) {
-  graph.require(node.get<Shape>("conditions"), node.get<std::string>("message"),
-                node.get<Shape>("values"));
-  return {};
 }
 
 std::optional<Attributes> describeLoop(Operation *op, bool isConditional) {

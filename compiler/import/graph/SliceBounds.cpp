@@ -4,25 +4,19 @@
 namespace tenon::graph {
 namespace {
 
-Expr replace(const Expr &expr, const Expr &symbol, const Expr &value) {
-  return expr.substitute([&](const Atom &atom) {
-    return compare(atom, *symbol.getAtom()) == 0 ? std::optional(value) : std::nullopt;
-  });
-}
-
 /// An expression without counters that is negative only if `margin` is in some iteration, and then
 /// always. Nothing if that cannot be told.
 std::optional<Expr> getWorstMargin(const Expr &margin, ArrayRef<Loop> loops) {
   Expr ranged = margin;
   for (auto [id, loop] : llvm::enumerate(loops))
-    ranged = replace(ranged, loop.iteration, Expr::index(id, *loop.count));
+    ranged = ranged.substitute(loop.iteration.getSymbol(), Expr::index(id, *loop.count));
   if (provablyNonNegative(ranged))
     return 0;
 
   // What is linear in a counter is least in the first iteration or in the last.
   Expr worst = margin;
-  for (auto [id, loop] : llvm::enumerate(loops))
-    worst = replace(worst, loop.iteration, 0);
+  for (const Loop &loop : loops)
+    worst = worst.substitute(loop.iteration.getSymbol(), 0);
   Expr skipped = -1;
   for (auto [id, loop] : llvm::enumerate(loops)) {
     std::optional<Expr> stride = ranged.getStride(id);

@@ -2,11 +2,9 @@
 #pragma once
 
 #include "compiler/import/ModelBuilder.h"
-#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/onnx/NodeOrder.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/Tensors.h"
-#include "compiler/reference/KnownValues.h"
 
 namespace tenon::onnx {
 
@@ -46,8 +44,6 @@ public:
   Results inlineSubgraph(const GraphProto &subgraph, const Scope &parent, ArrayRef<Item> arguments);
 
   ModelBuilder &getModel() { return model; }
-  KnownValues &getKnownValues() { return knownValues; }
-  DataExtents &getDataExtents() { return dataExtents; }
   TensorReader &getTensorReader() { return tensors; }
 
 private:
@@ -73,8 +69,6 @@ private:
   ModelBuilder model;
   GraphBuilder &graph;
   TensorReader tensors;
-  KnownValues knownValues;
-  DataExtents dataExtents{graph, knownValues};
   /// By domain, name and overload.
   std::map<std::array<StringRef, 3>, const FunctionProto *> functions;
   int64_t nodeCount = 0;

@@ -22,11 +22,8 @@ static constexpr const char *attributeTypeNames[] = {"",         "a float",  "an
                                                      "floats",   "integers", "strings"};
 static constexpr int sparseTensorAttribute = 11;
 
-/// Lists of sizes, axes and scales are short. Working out a longer one could take any time.
-static constexpr int64_t maxKnownElements = 1 << 16;
-
 Node::Node(GraphImporter &importer, Scope &scope, const NodeProto &proto, ArrayRef<Item> inputs)
-    : importer(importer), graph(importer.getModel().getGraph()), scope(scope), proto(proto),
+    : NodeReader(importer.getModel()), importer(importer), scope(scope), proto(proto),
       inputs(inputs) {
   for (const AttributeProto &attribute : proto.attribute())
     if (const AttributeProto *value = scope.frame.resolve(attribute))
@@ -41,14 +38,6 @@ Value Node::input(size_t index) {
   if (inputs[index].kind != Item::Tensor)
     return graph.fail("input {0} is a sequence but must be a tensor", index);
   return inputs[index].tensor;
-}
-
-Value Node::input(size_t index, int64_t rank) {
-  Value value = input(index);
-  if (rankOf(value) == rank)
-    return value;
-  graph.fail("input {0} is {1} but must have rank {2}", index, typeOf(value).str(), rank);
-  return graph.splat(elementTypeOf(value), Shape(rank, 1), 0);
 }
 
 SmallVector<Value> Node::uniformInputs(size_t first) {
@@ -72,87 +61,6 @@ size_t Node::getOutputCount() const { return proto.output_size(); }
 
 bool Node::isOutputUsed(size_t index) const {
   return index < getOutputCount() && scope.usedNames.contains(proto.output(int(index)));
-}
-
-void Node::failUnknown(size_t index, StringRef role) {
-  // Naming all of a node's unknowns at once spares the user a run for each.
-  if (!graph.hasFailed() || !unknowns.empty())
-    unknowns.push_back({input(index), llvm::formatv("input {0} ({1})", index, role)});
-  graph.fail("");
-}
-
-std::optional<HostTensor> Node::findConstant(Value value) {
-  if (provablyLess(maxKnownElements, typeOf(value).getElementCount())) {
-    graph.fail("{0} is too large for a list of sizes or axes", typeOf(value).str());
-    return std::nullopt;
-  }
-  return importer.getKnownValues().getConstant(value);
-}
-
-std::optional<Shape> Node::findExprs(Value value) {
-  if (std::optional<HostTensor> tensor = findConstant(value)) {
-    Shape exprs;
-    for (int64_t position : llvm::seq(tensor->getElementCount())) {
-      int64_t whole = tensor->getInteger(position);
-      if (isFloat(tensor->getElementType()) && double(whole) != tensor->getDouble(position))
-        return std::nullopt;
-      exprs.push_back(whole);
-    }
-    return exprs;
-  }
-  // Exporters convert sizes to floats to make a range of floats.
-  if (auto map = value.getDefiningOp<MapOp>();
-      map && map.getFunction() == Function::Cast && isFloat(elementTypeOf(value)))
-    value = map.getInputs()[0];
-  return importer.getKnownValues().getExprs(value);
-}
-
-Shape Node::knownExprs(size_t index, StringRef role) {
-  Value value = input(index);
-  if (!isInteger(elementTypeOf(value)) && elementTypeOf(value) != ElementType::Bool)
-    graph.fail("input {0} ({1}) is {2} but must hold integers", index, role, typeOf(value).str());
-  else if (std::optional<Shape> exprs = findExprs(value))
-    return *exprs;
-  else if (std::optional<Shape> sizes = getDataExtents().getExprs(value))
-    return *sizes;
-  else
-    failUnknown(index, role);
-  return {};
-}
-
-DataExtents &Node::getDataExtents() { return importer.getDataExtents(); }
-
-SmallVector<int64_t> Node::knownInts(size_t index, StringRef role) {
-  if (std::optional<SmallVector<int64_t>> numbers = getStaticShape(knownExprs(index, role)))
-    return *numbers;
-  failUnknown(index, role);
-  return {};
-}
-
-SmallVector<double> Node::knownFloats(size_t index, StringRef role) {
-  if (std::optional<HostTensor> tensor = findConstant(input(index)))
-    return llvm::map_to_vector(llvm::seq(tensor->getElementCount()),
-                               [&](int64_t position) { return tensor->getDouble(position); });
-  failUnknown(index, role);
-  return {};
-}
-
-template <typename List>
-typename List::value_type Node::getOnly(const List &list, StringRef role) {
-  if (list.size() == 1)
-    return list[0];
-  graph.fail("{0} must be one number, not {1}", role, list.size());
-  return 1;
-}
-
-Expr Node::knownExpr(size_t index, StringRef role) {
-  return getOnly(knownExprs(index, role), role);
-}
-int64_t Node::knownInt(size_t index, StringRef role) {
-  return getOnly(knownInts(index, role), role);
-}
-double Node::knownFloat(size_t index, StringRef role) {
-  return getOnly(knownFloats(index, role), role);
 }
 
 bool Node::hasAttribute(StringRef name) const {
@@ -262,19 +170,12 @@ Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
 }
 
 bool Node::reportFaults() {
-  ModelBuilder &model = importer.getModel();
-  if (!unknowns.empty()) {
-    graph.takeError();
-    for (const Unknown &unknown : unknowns)
-      model.reportUnknownValue(unknown.value, unknown.role);
-    return true;
-  }
   // To skip an attribute silently would be to compute something else. Tools mark theirs with "_".
   for (const Attribute &attribute : attributes)
     if (!attribute.isRead && !attribute.name.starts_with("_"))
       graph.fail("the attribute \"{0}\" is repeated or has no meaning here in opset {1}",
                  attribute.name, getOpset());
-  return model.reportGraphError();
+  return NodeReader::reportFaults();
 }
 
 } // namespace tenon::onnx

@@ -1,11 +1,7 @@
 // One node of an ONNX graph, as the function that imports its operator sees it.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
-
-namespace tenon {
-class DataExtents;
-}
+#include "compiler/import/NodeReader.h"
 
 namespace tenon::onnx {
 
@@ -38,9 +34,7 @@ struct Results : SmallVector<Item, 1> {
   Results(Value tensor) : SmallVector{Item(tensor)} {}
 };
 
-/// Like GraphBuilder's methods, these never fail outright: they record the error in the graph
-/// builder and give a placeholder, which for a list is the empty one.
-class Node {
+class Node final : public NodeReader {
 public:
   Node(GraphImporter &importer, Scope &scope, const NodeProto &proto, ArrayRef<Item> inputs);
 
@@ -51,32 +45,16 @@ public:
   size_t getInputCount() const { return inputs.size(); }
   bool hasInput(size_t index) const { return getItem(index).kind != Item::Absent; }
   Item getItem(size_t index) const { return index < inputs.size() ? inputs[index] : Item(); }
-  Value input(size_t index);
-  /// An input that must have this rank.
-  Value input(size_t index, int64_t rank);
+  using NodeReader::input;
+  Value input(size_t index) override;
   /// Null if the input is left out.
   Value optionalInput(size_t index) { return hasInput(index) ? input(index) : Value(); }
-  /// An input of one element, under rank 0.
-  Value scalarInput(size_t index) { return graph.reshape(input(index), {}); }
   /// The inputs from `first` on, which must have one element type.
   SmallVector<Value> uniformInputs(size_t first = 0);
   std::vector<Value> sequenceInput(size_t index);
 
   size_t getOutputCount() const;
   bool isOutputUsed(size_t index) const;
-
-  //===--- Inputs that must be known at compile time; `role` is the specification's name ---===//
-
-  /// These two also take data that has bounds, and make sizes of it.
-  Shape knownExprs(size_t index, StringRef role);
-  Expr knownExpr(size_t index, StringRef role);
-  SmallVector<int64_t> knownInts(size_t index, StringRef role);
-  int64_t knownInt(size_t index, StringRef role);
-  SmallVector<double> knownFloats(size_t index, StringRef role);
-  double knownFloat(size_t index, StringRef role);
-  /// The elements of `value`, if they are known and are whole numbers.
-  std::optional<Shape> findExprs(Value value);
-  DataExtents &getDataExtents();
 
   //===--- Attributes; one without a default is required ---===//
 
@@ -116,7 +94,7 @@ public:
 
   bool hasInlinedSubgraph() const { return hasInlined; }
 
-  /// Reports what went wrong since the node was made. True if anything did.
+  /// Also refuses the attributes that nothing has read.
   bool reportFaults();
 
 private:
@@ -126,24 +104,14 @@ private:
     const AttributeProto *value;
     bool isRead = false;
   };
-  struct Unknown {
-    Value value;
-    std::string role;
-  };
 
   const AttributeProto *read(StringRef name, AttributeType type, bool isRequired);
-  std::optional<HostTensor> findConstant(Value value);
-  void failUnknown(size_t index, StringRef role);
-  template <typename List>
-  typename List::value_type getOnly(const List &list, StringRef role);
 
   GraphImporter &importer;
-  GraphBuilder &graph;
   Scope &scope;
   const NodeProto &proto;
   ArrayRef<Item> inputs;
   SmallVector<Attribute> attributes;
-  SmallVector<Unknown> unknowns;
   bool hasInlined = false;
 };
 

@@ -16,7 +16,7 @@ struct Gap {
 
 const Gap gaps[] = {
     {"regions whose sizes are data are not implemented", {"MaxRoiPool"}},
-    {"compiled models are deterministic; pass random numbers as an input",
+    {whyNotRandom,
      {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
       "RandomUniformLike"}},
     {"text and encoded images must be processed outside the model",
@@ -64,15 +64,14 @@ llvm::Expected<const Operator *> findOperator(StringRef name, int64_t opset) {
 
 void printOperatorTables(llvm::raw_ostream &stream) {
   for (const Family *family : families) {
-    stream << "\n### " << family->title << "\n\n| Operator | Opsets | Limits |\n|---|---|---|\n";
+    printTableHeading(stream, family->title, {"Operator", "Opsets", "Limits"});
     for (const Operator &row : family->operators)
       if (Rows rows = getRowsByName().lookup(row.name); &row == rows.back())
-        stream << "| " << row.name << " | " << getOpsets(rows).str() << " | " << row.limits
-               << (row.limits.empty() ? "|\n" : " |\n");
+        printTableRow(stream, {row.name, getOpsets(rows).str(), row.limits});
   }
-  stream << "\n### Not supported\n\n| Operators | Reason |\n|---|---|\n";
+  printTableHeading(stream, "Not supported", {"Operators", "Reason"});
   for (const Gap &gap : gaps)
-    stream << "| " << llvm::join(gap.operators, ", ") << " | " << gap.reason << " |\n";
+    printTableRow(stream, {llvm::join(gap.operators, ", "), gap.reason});
 }
 
 } // namespace tenon::onnx

@@ -1,6 +1,7 @@
 // The tables of ONNX operators, one for each family. docs/operators.md is generated from them.
 #pragma once
 
+#include "compiler/import/OperatorTables.h"
 #include "compiler/import/onnx/Node.h"
 
 namespace tenon::onnx {
@@ -34,10 +35,7 @@ struct Operator {
   StringRef limits;
 };
 
-struct Family {
-  StringRef title;
-  ArrayRef<Operator> operators;
-};
+using Family = OperatorFamily<Operator>;
 
 #define FAMILY(name) extern const Family name##Family;
 #include "compiler/import/onnx/Families.def"

@@ -1,8 +1,6 @@
 // Reads kernel_shape, strides, dilations, pads, auto_pad and ceil_mode.
 #include "compiler/import/onnx/WindowAttributes.h"
 
-#include "compiler/import/decompose/Reductions.h"
-
 namespace tenon::onnx {
 
 AutoPad readAutoPad(Node &node) {

@@ -2,8 +2,6 @@
 #include "compiler/import/tflite/Arithmetic.h"
 
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 
 namespace tenon::tflite {
 namespace {
@@ -105,11 +103,6 @@ QuantizedRange getOutputRange(Node &node, float low, float high) {
 QuantizedRange getOutputRange(GraphBuilder &graph, Node &node, Activation activation) {
   auto [low, high] = getBounds(graph, activation);
   return getOutputRange(node, low, high);
-}
-
-Value saturate(GraphBuilder &graph, Value x, const QuantizedRange &range) {
-  x = graph.add(x, double(range.zeroPoint));
-  return graph.convert(clamp(graph, x, double(range.lowest), double(range.highest)), range.type);
 }
 
 DynamicQuantization::DynamicQuantization(GraphBuilder &graph, Value x, int64_t firstAxis,

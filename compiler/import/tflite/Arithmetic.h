@@ -28,8 +28,6 @@ QuantizedRange getOutputRange(Node &node, float low, float high);
 /// Those that a fused activation leaves.
 QuantizedRange getOutputRange(GraphBuilder &graph, Node &node,
                               Activation activation = Activation::NONE);
-/// Adds the zero point to an i32 tensor, clamps and converts.
-Value saturate(GraphBuilder &graph, Value x, const QuantizedRange &range);
 
 /// What a hybrid operator, which has float inputs and quantized weights, makes of an input: 8-bit
 /// integers, with a scale and a zero point for each slice along the axes from `firstAxis` on.

@@ -6,6 +6,7 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   Arithmetic.cpp
   File.cpp
   FixedPoint.cpp
+  LoopAnalysis.cpp
   ModelImporter.cpp
   Node.cpp
   Operators.cpp

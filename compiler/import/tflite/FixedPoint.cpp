@@ -2,25 +2,13 @@
 #include "compiler/import/tflite/FixedPoint.h"
 
 #include "compiler/import/decompose/Activations.h"
+#include "compiler/import/decompose/Quantized.h"
 
 namespace tenon::tflite {
 namespace {
 
 using enum Function;
 using enum ElementType;
-
-/// mantissa * 2^(exponent - 31)
-struct Multiplier {
-  explicit Multiplier(double scale) {
-    mantissa =
-        std::isfinite(scale) ? std::llround(std::ldexp(std::frexp(scale, &exponent), 31)) : 0;
-    if (mantissa > INT32_MAX)
-      std::tie(mantissa, exponent) = std::pair(mantissa / 2, exponent + 1);
-  }
-
-  int64_t mantissa;
-  int exponent = 0;
-};
 
 int64_t toFixed(double value, int integerBits) {
   return std::llround(std::ldexp(value, 31 - integerBits));

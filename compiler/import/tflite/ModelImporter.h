@@ -4,7 +4,6 @@
 #include "compiler/import/tflite/Operators.h"
 #include "compiler/import/tflite/Survey.h"
 #include "compiler/import/tflite/Variables.h"
-#include "compiler/reference/KnownValues.h"
 
 namespace tenon::tflite {
 
@@ -16,7 +15,6 @@ public:
 
   const File &getFile() const { return file; }
   ModelBuilder &getModel() { return model; }
-  KnownValues &getKnownValues() { return known; }
   Variables &getVariables() { return variables; }
 
   /// Imports a subgraph at this point, and gives its outputs. After a fault, which it has reported
@@ -60,7 +58,6 @@ private:
   const File &file;
   ModelBuilder model;
   GraphBuilder &graph;
-  KnownValues known;
   Variables variables;
   std::map<int64_t, std::vector<std::string>> names;
   SmallVector<int64_t> callStack;

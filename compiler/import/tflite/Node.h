@@ -1,7 +1,7 @@
 // One operator of a TFLite subgraph, as the function that imports it sees it.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/import/NodeReader.h"
 #include "compiler/import/tflite/Tensors.h"
 
 namespace tenon::tflite {
@@ -36,9 +36,7 @@ struct Affine {
   int64_t zeroPoint = 0;
 };
 
-/// Like GraphBuilder's methods, these never fail outright: they record the error in the graph
-/// builder and give a placeholder, which for a list is the empty one.
-class Node {
+class Node final : public NodeReader {
 public:
   struct Operand {
     Item item;
@@ -63,17 +61,14 @@ public:
   size_t getInputCount() const { return inputs.size(); }
   bool hasInput(size_t index) const { return index < inputs.size() && inputs[index].item; }
   Item getItem(size_t index) const { return hasInput(index) ? inputs[index].item : Item(); }
+  using NodeReader::input;
   /// As it is stored, which for a quantized tensor is as integers.
-  Value input(size_t index);
-  /// An input that must have this rank.
-  Value input(size_t index, int64_t rank);
-  /// An input of one element, under rank 0.
-  Value scalarInput(size_t index) { return graph.reshape(input(index), {}); }
+  Value input(size_t index) override;
   /// An input that must hold integers.
   Value indexInput(size_t index);
   /// The numbers that an input stands for: f32 if it is quantized.
   Value real(size_t index);
-  Value real(size_t index, int64_t rank);
+  Value real(size_t index, int64_t rank) { return withRank(real(index), index, rank); }
   /// Sets the variable that an input is or names.
   void assign(size_t index, Value value);
 
@@ -93,44 +88,14 @@ public:
   const TensorFormat &getOutputFormat(size_t index = 0) const;
   ElementType getOutputType(size_t index = 0) const { return getOutputFormat(index).type; }
 
-  //===--- Inputs that must be known at compile time; `role` says what they are for ---===//
-
-  Shape knownExprs(size_t index, StringRef role);
-  /// A list that must have `count` elements, and always does.
-  Shape knownExprs(size_t index, StringRef role, int64_t count);
-  Expr knownExpr(size_t index, StringRef role) { return knownExprs(index, role, 1)[0]; }
-  SmallVector<int64_t> knownInts(size_t index, StringRef role);
-  SmallVector<int64_t> knownInts(size_t index, StringRef role, int64_t count);
-  int64_t knownInt(size_t index, StringRef role) { return knownInts(index, role, 1)[0]; }
-  /// Counted from the front of `rank` axes.
-  int64_t knownAxis(size_t index, int64_t rank) {
-    return graph.normalizeAxis(knownInt(index, "axis"), rank);
-  }
-  double knownFloat(size_t index, StringRef role);
-  /// One element of a vector of integers, which may be known though others are data.
-  std::optional<Expr> findElement(Value vector, int64_t position);
-  /// Records that an input is needed at compile time.
-  void failUnknown(size_t index, StringRef role);
-
-  /// Reports what went wrong since the node was made. True if anything did.
-  bool reportFaults();
-
 private:
-  struct Unknown {
-    Value value;
-    std::string role;
-  };
-
   static const void *getEmptyTable();
   Affine toAffine(const Quantization &quantization);
-  Value withRank(Value value, size_t index, int64_t rank);
 
   ModelImporter &importer;
-  GraphBuilder &graph;
   const stored::Operator &op;
   ArrayRef<Operand> inputs;
   ArrayRef<TensorFormat> outputs;
-  SmallVector<Unknown> unknowns;
 };
 
 } // namespace tenon::tflite

@@ -18,8 +18,7 @@ const Gap gaps[] = {
     {"custom and Flex operators are not part of the format; convert the model with builtin "
      "operators only, or cut it before them with --output-tensor",
      {"CUSTOM"}},
-    {"compiled models are deterministic; pass random numbers as an input",
-     {"MULTINOMIAL", "RANDOM_", "STABLEHLO_RNG_"}},
+    {whyNotRandom, {"MULTINOMIAL", "RANDOM_", "STABLEHLO_RNG_"}},
     {"text and hash tables must be processed outside the model",
      {"HASHTABLE", "LSH_PROJECTION", "SKIP_GRAM"}},
     {"sparse operands are not implemented; use GATHER and SEGMENT_SUM",
@@ -52,20 +51,19 @@ StringRef explainGap(stored::BuiltinOperator code) {
 }
 
 void printOperatorTables(llvm::raw_ostream &stream) {
-  constexpr StringRef fidelities[] = {"", "exact ", "one step "};
+  constexpr StringRef fidelities[] = {"", "exact", "one step"};
   for (const Family *family : families) {
-    stream << "\n### " << family->title << "\n\n| Operator | 8 bits | Limits |\n|---|---|---|\n";
+    printTableHeading(stream, family->title, {"Operator", "8 bits", "Limits"});
     for (const Operator &row : family->operators)
-      stream << "| " << row.name << " | " << fidelities[row.fidelity] << "| " << row.limits
-             << (row.limits.empty() ? "|\n" : " |\n");
+      printTableRow(stream, {row.name, fidelities[row.fidelity], row.limits});
   }
   llvm::MapVector<StringRef, SmallVector<StringRef>> missing;
   for (stored::BuiltinOperator code : stored::EnumValuesBuiltinOperator())
     if (!findOperator(code))
       missing[explainGap(code)].push_back(stored::EnumNameBuiltinOperator(code));
-  stream << "\n### Not supported\n\n| Operators | Reason |\n|---|---|\n";
+  printTableHeading(stream, "Not supported", {"Operators", "Reason"});
   for (auto &[reason, names] : missing)
-    stream << "| " << llvm::join(names, ", ") << " | " << reason << " |\n";
+    printTableRow(stream, {llvm::join(names, ", "), reason});
 }
 
 } // namespace tenon::tflite

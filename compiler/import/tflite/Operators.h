@@ -2,6 +2,7 @@
 // them.
 #pragma once
 
+#include "compiler/import/OperatorTables.h"
 #include "compiler/import/tflite/Node.h"
 
 namespace tenon::tflite {
@@ -24,10 +25,7 @@ struct Operator {
   StringRef limits;
 };
 
-struct Family {
-  StringRef title;
-  ArrayRef<Operator> operators;
-};
+using Family = OperatorFamily<Operator>;
 
 #define FAMILY(name) extern const Family name##Family;
 #include "compiler/import/tflite/Families.def"

@@ -1,6 +1,5 @@
 // Activation functions, the softmax family and dropout.
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -64,10 +63,6 @@ Results importSwish(GraphBuilder &graph, Node &node) {
   return graph.mul(x, graph.map(Sigmoid, {graph.mul(x, node.getFloat("alpha", 1))}));
 }
 
-Results importSoftsign(GraphBuilder &graph, Node &node) {
-  return graph.div(node.input(0), graph.add(graph.map(Abs, {node.input(0)}), 1));
-}
-
 Results importShrink(GraphBuilder &graph, Node &node) {
   ElementType type = elementTypeOf(node.input(0));
   Value x = graph.convert(node.input(0), isFloat(type) ? type : ElementType::F64);
@@ -127,7 +122,7 @@ const Operator operators[] = {
     {"Shrink",          since(9),  1,      importShrink},
     {"Softmax",         since(1),  1,      importAlongAxis<softmax>},
     {"Softplus",        since(1),  1,      importPlain<softplus>},
-    {"Softsign",        since(1),  1,      importSoftsign},
+    {"Softsign",        since(1),  1,      importPlain<softsign>},
     {"Swish",           since(24), 1,      importSwish},
     {"ThresholdedRelu", since(10), 1,      importThresholdedRelu},
 };

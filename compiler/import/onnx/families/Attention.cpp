@@ -1,6 +1,4 @@
 // Scaled dot-product attention and rotary position embedding.
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {

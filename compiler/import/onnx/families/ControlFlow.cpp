@@ -1,7 +1,4 @@
 // Branches and loops whose bodies are graphs.
-#include "compiler/import/decompose/DataExtents.h"
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {

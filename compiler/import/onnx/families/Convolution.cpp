@@ -1,5 +1,4 @@
 // Convolution, and the operators that run it backwards.
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
 
@@ -58,18 +57,14 @@ Results importCol2Im(GraphBuilder &graph, Node &node) {
   if (!window)
     return columns;
   SmallVector<SmallVector<int64_t>> offsets = listWindowOffsets(graph, *window);
-  Shape positions;
-  for (auto [axis, extent] : llvm::enumerate(image))
-    positions.push_back(countWindows(extent + window->low[axis] + window->high[axis],
-                                     window->sizes[axis], window->strides[axis],
-                                     window->dilations[axis]));
+  Shape positions = window->countPositions(image);
   int64_t count = std::ssize(offsets);
   Expr channels = floorDiv(graph.extent(columns, 1), count);
   columns =
       reshapeAxes(graph, reshapeAxes(graph, columns, 2, 1, positions), 1, 1, {channels, count});
   Value sum;
   for (auto [element, offset] : llvm::enumerate(offsets)) {
-    Value plane = graph.squeeze(graph.sliceAxis(columns, 2, int64_t(element), 1), 2);
+    Value plane = pick(graph, columns, 2, int64_t(element));
     for (int64_t axis : llvm::seq(window->getRank())) {
       plane = spread(graph, plane, axis + 2, window->strides[axis]);
       Expr shift = offset[axis] - window->low[axis];

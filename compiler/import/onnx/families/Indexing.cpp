@@ -1,8 +1,5 @@
 // Operators that read or write elements by position.
 #include "compiler/import/decompose/Indexing.h"
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -14,8 +11,7 @@ using enum Function;
 std::optional<Value> takeBySlicing(GraphBuilder &graph, Node &node, Value data, Value indices,
                                    int64_t axis) {
   constexpr int64_t maxIndices = 4096;
-  if (!isInteger(elementTypeOf(indices)) ||
-      !provablyLessEqual(typeOf(indices).getElementCount(), maxIndices))
+  if (!isInteger(elementTypeOf(indices)) || !provablyLessEqual(elementCountOf(indices), maxIndices))
     return std::nullopt;
   std::optional<Shape> positions = node.findExprs(indices);
   if (!positions || positions->empty() || dependsOnIteration(graph, positions->front()))

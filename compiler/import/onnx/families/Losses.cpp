@@ -1,6 +1,4 @@
 // The losses of classification.
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -27,14 +25,11 @@ Value computeLoss(GraphBuilder &graph, Node &node, Value logProbabilities) {
   }
   losses = dropIgnored(losses);
 
-  auto sum = [&](Value x) {
-    return graph.reshape(graph.reduce(Add, x, axisRange(0, rankOf(x))), {});
-  };
   StringRef reduction = node.getChoice("reduction", {"mean", "sum", "none"});
   if (reduction != "none")
-    losses = sum(losses);
+    losses = reduceAll(graph, Add, losses);
   if (reduction == "mean")
-    losses = graph.div(losses, sum(dropIgnored(weights)));
+    losses = graph.div(losses, reduceAll(graph, Add, dropIgnored(weights)));
   return graph.convert(losses, type);
 }
 

@@ -1,5 +1,4 @@
 // Operators that rescale a tensor by its own statistics or by stored ones.
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -127,18 +126,11 @@ Results importLpNormalization(GraphBuilder &graph, Node &node) {
 }
 
 Results importLRN(GraphBuilder &graph, Node &node) {
-  Value x = widen(graph, node.input(0));
+  Value x = node.input(0);
   int64_t size = node.getInt("size");
-  if (size < 1 || rankOf(x) < 2)
-    return graph.fail("it needs a positive size and an input with a channel axis");
-  SmallVector<int64_t> ones(rankOf(x), 1), window = ones;
-  window[1] = size;
-  Value squares = padAxis(graph, graph.mul(x, x), 1, (size - 1) / 2, size / 2);
-  Value sum = graph.pool(Add, squares, window, ones, ones);
-  Value base = graph.add(graph.mul(sum, node.getFloat("alpha", 1e-4F) / double(size)),
-                         node.getFloat("bias", 1));
-  Value result = graph.div(x, graph.map(Pow, {base, node.getFloat("beta", 0.75)}));
-  return graph.convert(result, elementTypeOf(node.input(0)));
+  return normalizeLocally(graph, x, 1, size, node.getFloat("bias", 1),
+                          node.getFloat("alpha", 1e-4F) / double(size),
+                          node.getFloat("beta", 0.75));
 }
 
 // clang-format off

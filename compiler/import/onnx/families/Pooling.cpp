@@ -1,5 +1,4 @@
 // Pools over sliding windows and over whole planes.
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
@@ -26,14 +25,10 @@ Value numberElements(GraphBuilder &graph, Value x, bool isColumnMajor) {
 Value findMaxima(GraphBuilder &graph, Value x, Value maxima, Value numbers, const Window &window) {
   x = padForWindow(graph, x, window, 0);
   numbers = padForWindow(graph, numbers, window, -1);
-  SmallVector<int64_t> steps{1};
-  steps.append(window.strides);
-  steps.push_back(1);
+  auto steps = surround(window.strides, 1);
   Value found = graph.dim(-1);
   for (const SmallVector<int64_t> &offset : listWindowOffsets(graph, window)) {
-    Shape starts{0};
-    starts.append(toShape(offset));
-    starts.push_back(0);
+    Shape starts = surround(toShape(offset), 0);
     Value element = graph.slice(x, starts, steps, shapeOf(maxima));
     Value isMaximum =
         graph.map(Or, {graph.map(Eq, {element, maxima}), graph.map(Ne, {element, element})});
@@ -69,15 +64,12 @@ Results importMaxUnpool(GraphBuilder &graph, Node &node) {
     extent = (extent - 1) * window->strides[axis] + window->sizes[axis] - window->low[axis] -
              window->high[axis];
   graph.require(shape, "the padding is larger than the result");
-  auto flatten = [&](Value value) { return mergeAxes(graph, value, 0, rankOf(value)); };
-  Value zeros = graph.splat(elementTypeOf(x), product(shape), 0), updates = flatten(x);
-  Value result =
-      graph.reshape(graph.scatter(std::nullopt, zeros, updates, flatten(indices), -1), shape);
+  Value zeros = graph.splat(elementTypeOf(x), product(shape), 0), updates = flatten(graph, x);
+  Value result = graph.reshape(
+      graph.scatter(std::nullopt, zeros, updates, flatten(graph, indices), -1), shape);
   if (!node.hasInput(2))
     return result;
-  Shape wanted = node.knownExprs(2, "output_shape");
-  if (wanted.size() != shape.size())
-    return graph.fail("output_shape needs {0} extents", shape.size());
+  Shape wanted = node.knownExprs(2, "output_shape", std::ssize(shape));
   for (auto [axis, have, want] : llvm::enumerate(shape, wanted))
     result = padAxis(graph, result, int64_t(axis), 0, want - have);
   return result;

@@ -1,7 +1,6 @@
 // Quantizing, dequantizing, and products of quantized tensors, which accumulate in i32.
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Quantized.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
 
@@ -15,7 +14,7 @@ using enum ElementType;
 Value place(GraphBuilder &graph, Value parameter, Value x, int64_t axis, int64_t blockSize = 0) {
   if (!parameter)
     return parameter;
-  if (typeOf(parameter).getElementCount() == 1)
+  if (elementCountOf(parameter) == 1)
     return graph.reshape(parameter, {});
   if (blockSize == 0)
     return rankOf(parameter) == 1 ? alongAxis(graph, parameter, axis, rankOf(x)) : parameter;
@@ -57,8 +56,7 @@ Results importDequantize(GraphBuilder &graph, Node &node) {
 Results importDynamicQuantize(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   auto getBound = [&](Function extreme) {
-    return graph.map(extreme,
-                     {graph.reshape(graph.reduce(extreme, x, axisRange(0, rankOf(x))), {}), 0});
+    return graph.map(extreme, {reduceAll(graph, extreme, x), 0});
   };
   Value low = getBound(Min), range = graph.sub(getBound(Max), low);
   Value scale = graph.div(range, 255); // if it is 0, the divisions below give NaN, and so 0

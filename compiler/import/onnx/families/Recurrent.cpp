@@ -1,8 +1,6 @@
 // Recurrent layers, as one product for all the inputs and then a loop over time.
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Recurrence.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -28,7 +26,7 @@ const Activation activations[] = {
     {"scaledtanh", FORMULA(graph.mul(graph.map(Tanh, {graph.mul(x, beta)}), alpha)), 1, 1},
     {"hardsigmoid", FORMULA(hardSigmoid(graph, x, alpha, beta)), 0.2, 0.5},
     {"elu", FORMULA(elu(graph, x, alpha)), 1},
-    {"softsign", FORMULA(graph.div(x, graph.add(graph.map(Abs, {x}), 1)))},
+    {"softsign", FORMULA(softsign(graph, x))},
     {"softplus", FORMULA(softplus(graph, x))},
 };
 #undef FORMULA
@@ -106,21 +104,24 @@ SmallVector<Value> stepGRU(const Cell &cell, Value input, ValueRange states) {
   return {graph.add(graph.mul(graph.sub(hidden, candidate), update), candidate)};
 }
 
-/// The gates are input, output, forget and candidate. The variant forgets what it does not take in.
+/// The variant forgets what it does not take in.
 SmallVector<Value> stepLSTM(const Cell &cell, Value input, ValueRange states) {
+  static constexpr LstmCell::Gate order[] = {LstmCell::Input, LstmCell::Output, LstmCell::Forget,
+                                             LstmCell::Candidate};
   GraphBuilder &graph = cell.graph;
   Value sums = graph.add(graph.matmul(states[0], cell.weights), input);
-  auto open = [&](int64_t gate, Value memory) {
-    Value sum = cell.gates(sums, gate);
-    return cell.activate(
-        0,
-        cell.peepholes ? graph.add(sum, graph.mul(cell.gates(cell.peepholes, gate), memory)) : sum);
+  auto open = [&](LstmCell::Gate gate, Value memory) {
+    int64_t position = llvm::find(order, gate) - order;
+    Value sum = cell.gates(sums, position);
+    if (gate == LstmCell::Candidate)
+      return cell.activate(1, sum);
+    if (cell.peepholes)
+      sum = graph.add(sum, graph.mul(cell.gates(cell.peepholes, position), memory));
+    return cell.activate(0, sum);
   };
-  Value intake = open(0, states[1]);
-  Value kept = graph.mul(cell.isVariant ? graph.sub(1, intake) : open(2, states[1]), states[1]);
-  Value memory = graph.add(kept, graph.mul(intake, cell.activate(1, cell.gates(sums, 3))));
-  Value output = open(1, memory);
-  return {graph.mul(output, cell.apply(2, memory)), memory};
+  auto activate = [&](Value memory) { return cell.apply(2, memory); };
+  auto coupled = cell.isVariant ? std::optional(LstmCell::Forget) : std::nullopt;
+  return LstmCell{open, activate, coupled}.step(graph, states[1]);
 }
 
 struct Layer {
@@ -139,24 +140,19 @@ const Layer lstmLayer{4, 2, stepLSTM, {"Sigmoid", "Tanh", "Tanh"}, "input_forget
 SmallVector<Value> runCell(const Layer &layer, const Cell &cell, Value inputs, ValueRange initial,
                            Value lengths, bool isReversed) {
   GraphBuilder &graph = cell.graph;
-  Expr duration = graph.extent(inputs, 0);
-  SmallVector<Value> results =
-      iterate(graph, duration, initial, [&](const Expr &step, ValueRange states) {
-        Expr time = isReversed ? duration - 1 - step : step;
-        SmallVector<Value> next = layer.step(cell, pick(graph, inputs, 0, time), states);
-        Value output = next[0];
-        if (lengths) {
-          Value isRunning = graph.map(Lt, {graph.dim(time), lengths});
-          output = graph.select(isRunning, output, 0);
-          for (auto [after, before] : llvm::zip(next, states))
-            after = graph.select(isRunning, after, before);
-        }
-        next.push_back(output);
-        return next;
-      });
-  if (isReversed)
-    results.back() = reverse(graph, results.back(), 0);
-  return results;
+  auto step = [&](const Expr &time, Value input, ValueRange states) {
+    SmallVector<Value> next = layer.step(cell, input, states);
+    Value output = next[0];
+    if (lengths) {
+      Value isRunning = graph.map(Lt, {graph.dim(time), lengths});
+      output = graph.select(isRunning, output, 0);
+      for (auto [after, before] : llvm::zip(next, states))
+        after = graph.select(isRunning, after, before);
+    }
+    next.push_back(output);
+    return next;
+  };
+  return scanSequence(graph, inputs, initial, isReversed, step);
 }
 
 template <const Layer &layer>

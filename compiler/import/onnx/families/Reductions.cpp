@@ -2,7 +2,6 @@
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/decompose/Algorithms.h"
 #include "compiler/import/decompose/DataExtents.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -72,9 +71,8 @@ Results importArgExtreme(GraphBuilder &graph, Node &node) {
 template <Function function>
 Results importCumulative(GraphBuilder &graph, Node &node) {
   int64_t axis = node.knownInt(1, "axis");
-  auto orient = [&](Value x) { return node.getFlag("reverse") ? reverse(graph, x, axis) : x; };
-  return orient(
-      accumulate(graph, function, orient(node.input(0)), axis, node.getFlag("exclusive")));
+  return accumulate(graph, function, node.input(0), axis, node.getFlag("exclusive"),
+                    node.getFlag("reverse"));
 }
 
 Results importTopK(GraphBuilder &graph, Node &node) {

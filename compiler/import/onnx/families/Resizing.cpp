@@ -95,12 +95,9 @@ Results importResize(GraphBuilder &graph, Node &node) {
   }
   if (options.mapping == ResizeOptions::Region) {
     Value region = graph.reshape(node.input(1), {2 * std::ssize(axes)});
-    auto bound = [&](size_t index) {
-      return graph.reshape(graph.sliceAxis(region, 0, int64_t(index), 1), {});
-    };
     for (auto [position, target] : llvm::enumerate(axes)) {
-      target.regionStart = bound(position);
-      target.regionEnd = bound(position + axes.size());
+      target.regionStart = pick(graph, region, 0, int64_t(position));
+      target.regionEnd = pick(graph, region, 0, int64_t(position + axes.size()));
     }
   }
   return graph.hasFailed() ? x : resize(graph, x, axes, options);

@@ -1,7 +1,6 @@
 // Operators that read an image at points that are data.
 #include "compiler/import/decompose/Activations.h"
 #include "compiler/import/decompose/Interpolation.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
@@ -64,9 +63,7 @@ Results importAffineGrid(GraphBuilder &graph, Node &node) {
   shape[0] = size[0];
   shape.append({rank, rank + 1});
   theta = graph.reshape(theta, shape);
-  auto column = [&](int64_t index) {
-    return graph.squeeze(graph.sliceAxis(theta, -1, index, 1), -1);
-  };
+  auto column = [&](int64_t index) { return pick(graph, theta, -1, index); };
   Value grid = column(rank);
   for (int64_t axis : llvm::seq(rank)) {
     const Expr &length = size[axis + 2];
@@ -136,10 +133,7 @@ Results importDeformConv(GraphBuilder &graph, Node &node) {
   if (!window)
     return x;
   int64_t rank = window->getRank(), groups = node.getInt("offset_group", 1);
-  Shape positions, sizes = toShape(window->sizes);
-  for (auto [axis, extent] : llvm::enumerate(spatialShapeOf(x)))
-    positions.push_back(countWindows(extent + window->low[axis] + window->high[axis], sizes[axis],
-                                     window->strides[axis], window->dilations[axis]));
+  Shape positions = window->countPositions(spatialShapeOf(x)), sizes = toShape(window->sizes);
   Shape shape{graph.extent(x, 0), product(positions), product(sizes), groups,
               floorDiv(graph.extent(x, -1), groups)};
   auto arrange = [&](size_t index, int64_t width) {

@@ -2,16 +2,11 @@
 #include "compiler/import/decompose/Selection.h"
 
 #include "compiler/import/decompose/DataExtents.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Suppression.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
 namespace {
-
-Value flatten(GraphBuilder &graph, Value x) {
-  return graph.reshape(x, typeOf(x).getElementCount());
-}
 
 Results importNonZero(GraphBuilder &graph, Node &node) {
   return graph.transpose(node.getDataExtents().findNonZeroOnce(node.input(0)), {1, 0});

@@ -1,5 +1,4 @@
 // Sequences and optionals, which are resolved at compile time.
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {

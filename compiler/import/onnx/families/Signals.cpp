@@ -1,7 +1,5 @@
 // Fourier transforms, and the windows and filter banks that go with them.
 #include "compiler/import/decompose/Fourier.h"
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
 #include <numbers>
@@ -64,9 +62,7 @@ ComplexParts splitParts(GraphBuilder &graph, Value x) {
   if (!isFloat(elementTypeOf(x)) || (width != 1 && width != 2))
     graph.fail("the signal is {0} but must hold floats, with a last extent of 1 or 2",
                typeOf(x).str());
-  auto part = [&](int64_t index) {
-    return widen(graph, graph.squeeze(graph.sliceAxis(x, -1, index, 1), -1));
-  };
+  auto part = [&](int64_t index) { return widen(graph, pick(graph, x, -1, index)); };
   return {part(0), width == 2 ? part(1) : Value()};
 }
 

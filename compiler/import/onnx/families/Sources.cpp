@@ -1,6 +1,6 @@
 // Operators that make a tensor from attributes and shapes.
 #include "compiler/import/decompose/DataExtents.h"
-#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -28,8 +28,7 @@ Results importConstant(GraphBuilder &graph, Node &node) {
 }
 
 Results importConstantOfShape(GraphBuilder &graph, Node &node) {
-  Shape shape = node.knownExprs(0, "shape");
-  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
+  Shape shape = node.knownShape(0);
   Value value =
       node.hasAttribute("value") ? graph.constant(node.getTensor("value")) : graph.scalar(F32, 0);
   return graph.broadcast(graph.reshape(value, {}), shape);
@@ -119,14 +118,11 @@ Results importOneHot(GraphBuilder &graph, Node &node) {
   Expr depth = isInteger(elementTypeOf(node.input(1)))
                    ? node.knownExpr(1, "depth")
                    : int64_t(std::fmin(std::fmax(node.knownFloat(1, "depth"), -1), 0x1p60));
-  graph.require(depth, "the depth {0} is negative", depth);
-  int64_t rank = rankOf(indices) + 1, axis = node.getAxis(rank, -1);
   if (node.getOpset() >= 11) {
     Value fromEnd = graph.add(indices, graph.dim(depth));
     indices = graph.select(graph.map(Function::Lt, {indices, 0}), fromEnd, indices);
   }
-  Value isHot = graph.map(
-      Function::Eq, {graph.unsqueeze(indices, axis), positionsAlong(graph, depth, axis, rank)});
+  Value isHot = oneHot(graph, indices, depth, node.getInt("axis", -1));
   Value off = graph.sliceAxis(values, 0, 0, 1);
   return graph.select(isHot, graph.sliceAxis(values, 0, 1, 1), off);
 }

@@ -1,9 +1,7 @@
 // Operators that show the same elements under another shape, in another order, or in part.
 #include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Indexing.h"
-#include "compiler/import/decompose/Loops.h"
 #include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -48,18 +46,12 @@ Results importTranspose(GraphBuilder &graph, Node &node) {
 
 Results importExpand(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  Shape shape = node.knownExprs(1, "shape");
-  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
-  return graph.broadcast(x, graph.broadcastShapes(shapeOf(x), shape));
+  return graph.broadcast(x, graph.broadcastShapes(shapeOf(x), node.knownShape(1)));
 }
 
 Results importTile(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  Shape repeats = node.knownExprs(1, "repeats");
-  if (std::ssize(repeats) != rankOf(x))
-    return graph.fail("there are {0} repeats for the {1} axes of {2}", repeats.size(), rankOf(x),
-                      typeOf(x).str());
-  for (auto [axis, count] : llvm::enumerate(repeats))
+  for (auto [axis, count] : llvm::enumerate(node.knownExprs(1, "repeats", rankOf(x))))
     x = tile(graph, x, int64_t(axis), count);
   return x;
 }
@@ -78,7 +70,7 @@ SliceLimits getSliceLimits(GraphBuilder &graph, Node &node, size_t index, String
   if (node.getOpset() < 10)
     return {nullptr, llvm::to_vector_of<std::optional<Expr>>(toShape(node.getInts(name)))};
   Value list = node.input(index);
-  std::optional<int64_t> count = typeOf(list).getElementCount().getConstant();
+  std::optional<int64_t> count = elementCountOf(list).getConstant();
   if (!isInteger(elementTypeOf(list)) || !count || *count > maxInternalRank || node.findExprs(list))
     return {nullptr, llvm::to_vector_of<std::optional<Expr>>(node.knownExprs(index, name))};
   SliceLimits limits{graph.reshape(graph.convert(list, ElementType::I64), Expr(*count))};
@@ -114,31 +106,13 @@ Results importSlice(GraphBuilder &graph, Node &node) {
   return x;
 }
 
-int64_t getBlockSize(GraphBuilder &graph, Node &node) {
-  int64_t size = node.getInt("blocksize");
-  if (size >= 1 && size <= INT32_MAX)
-    return size;
-  graph.fail("the block size {0} is out of range", size);
-  return 1;
-}
-
 Results importDepthToSpace(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0, 4);
-  int64_t block = getBlockSize(graph, node);
-  Expr channels = floorDiv(graph.extent(x, 1), block * block);
-  if (node.getChoice("mode", {"DCR", "CRD"}) == "DCR")
-    x = graph.transpose(reshapeAxes(graph, x, 1, 1, {block, block, channels}), {0, 3, 4, 1, 5, 2});
-  else
-    x = graph.transpose(reshapeAxes(graph, x, 1, 1, {channels, block, block}), {0, 1, 4, 2, 5, 3});
-  return mergeAxes(graph, mergeAxes(graph, x, 4, 2), 2, 2);
+  return depthToSpace(graph, node.input(0, 4), 1, node.getInt("blocksize"),
+                      node.getChoice("mode", {"DCR", "CRD"}) == "CRD");
 }
 
 Results importSpaceToDepth(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0, 4);
-  int64_t block = getBlockSize(graph, node);
-  for (int64_t axis : {3, 2})
-    x = reshapeAxes(graph, x, axis, 1, {floorDiv(graph.extent(x, axis), block), block});
-  return mergeAxes(graph, graph.transpose(x, {0, 3, 5, 1, 2, 4}), 1, 3);
+  return spaceToDepth(graph, node.input(0, 4), 1, node.getInt("blocksize"));
 }
 
 // clang-format off

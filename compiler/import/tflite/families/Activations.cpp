@@ -1,6 +1,6 @@
 // Activation functions and normalizations.
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/FixedPoint.h"
 #include "compiler/import/tflite/Operators.h"
@@ -94,13 +94,8 @@ Results importL2Normalization(GraphBuilder &graph, Node &node) {
 
 Results importLocalResponseNormalization(GraphBuilder &graph, Node &node) {
   const auto &options = node.options<stored::LocalResponseNormalizationOptions>();
-  int64_t radius = options.radius();
-  if (radius < 0)
-    return graph.fail("the radius {0} is negative", radius);
-  Value x = node.real(0, 4), squares = padAxis(graph, graph.mul(x, x), 3, radius, radius);
-  Value sum = graph.pool(Add, squares, {1, 1, 1, 2 * radius + 1}, {1, 1, 1, 1}, {1, 1, 1, 1});
-  Value base = graph.add(graph.mul(sum, options.alpha()), options.bias());
-  return graph.mul(x, graph.map(Pow, {base, -options.beta()}));
+  return normalizeLocally(graph, node.real(0, 4), 3, 2 * int64_t(options.radius()) + 1,
+                          options.bias(), options.alpha(), options.beta());
 }
 
 // clang-format off

@@ -1,10 +1,9 @@
 // Operators that run subgraphs, and those of resource variables.
+#include "compiler/import/tflite/LoopAnalysis.h"
 #include "compiler/import/tflite/ModelImporter.h"
 
 namespace tenon::tflite {
 namespace {
-
-using stored::BuiltinOperator;
 
 /// Imports a node's subgraphs, and carries the variables through the regions that they go in.
 class Bodies {
@@ -90,112 +89,6 @@ Results importIf(GraphBuilder &graph, Node &node) {
   ValueRange results = graph.hasFailed() ? ValueRange() : bodies.variables.restore(values);
   return bodies.finish(Results(results.begin(), results.end()));
 }
-
-/// Finds what a WHILE leaves alone and what it only counts with. A loop whose length is known can
-/// be differentiated, and its counter slices where data would gather.
-class LoopAnalysis {
-public:
-  LoopAnalysis(Node &node, ArrayRef<int64_t> callees)
-      : node(node), file(node.getImporter().getFile()), condition(file.getSubgraph(callees[0])),
-        body(file.getSubgraph(callees[1])), inputs(listOf(body.inputs())),
-        outputs(listOf(body.outputs())) {}
-
-  bool isInvariant(size_t index) const {
-    return index < std::min(inputs.size(), outputs.size()) && inputs[index] == outputs[index];
-  }
-
-  struct Counter {
-    Expr start;
-    int64_t step;
-  };
-
-  /// For a value that starts as a known integer, and to which the body adds a positive constant.
-  std::optional<Counter> findCounter(size_t index) {
-    const stored::Operator *add = index < std::min(inputs.size(), outputs.size())
-                                      ? findProducer(body, outputs[index])
-                                      : nullptr;
-    if (!add || file.getCode(*add) != BuiltinOperator::ADD ||
-        add->inputs()->Get(0) != inputs[index])
-      return std::nullopt;
-    if (const auto *options = add->builtin_options_as_AddOptions();
-        options && options->fused_activation_function() != stored::ActivationFunctionType::NONE)
-      return std::nullopt;
-    std::optional<Expr> start = findInitial(index), step = findFixed(body, add->inputs()->Get(1));
-    if (!start || !step || !(step->getConstant() > 0))
-      return std::nullopt;
-    return Counter{*start, step->getConstantTerm()};
-  }
-
-  std::optional<Expr> countTrips() {
-    return sizeOf(condition.outputs()) == 1 ? countWhileTrue(condition.outputs()->Get(0), 0)
-                                            : std::nullopt;
-  }
-
-private:
-  /// Only of an operator with two inputs.
-  static const stored::Operator *findProducer(const stored::SubGraph &subgraph, int64_t tensor) {
-    SmallVector<const stored::Operator *> operators = listOf(subgraph.operators());
-    for (const stored::Operator *op : llvm::reverse(operators))
-      if (llvm::is_contained(listOf(op->outputs()), tensor))
-        return sizeOf(op->inputs()) == 2 && !llvm::is_contained(listOf(op->inputs()), noTensor)
-                   ? op
-                   : nullptr;
-    return nullptr;
-  }
-
-  static size_t findArgument(const stored::SubGraph &subgraph, int64_t tensor) {
-    SmallVector<int64_t> arguments = listOf(subgraph.inputs());
-    return llvm::is_contained(arguments, tensor) ? llvm::find(arguments, tensor) - arguments.begin()
-                                                 : SIZE_MAX;
-  }
-
-  static bool isWideInteger(ElementType type) { return isSigned(type) && getByteSize(type) >= 4; }
-
-  std::optional<Expr> findInitial(size_t index) {
-    Value value = node.getItem(index).tensor;
-    if (!value || !isWideInteger(elementTypeOf(value)) || typeOf(value).getElementCount() != 1)
-      return std::nullopt;
-    std::optional<Shape> exprs = node.getImporter().getKnownValues().getExprs(value);
-    return exprs ? std::optional(exprs->front()) : std::nullopt;
-  }
-
-  /// A known integer that is the same in every iteration.
-  std::optional<Expr> findFixed(const stored::SubGraph &subgraph, int64_t index) {
-    if (size_t argument = findArgument(subgraph, index); argument != SIZE_MAX)
-      return isInvariant(argument) ? findInitial(argument) : std::nullopt;
-    const stored::Tensor &tensor = *subgraph.tensors()->Get(index);
-    auto format = llvm::expectedToOptional(readFormat(tensor));
-    if (!format || !isWideInteger(format->type) || !isConstant(file, tensor))
-      return std::nullopt;
-    auto contents = llvm::expectedToOptional(readConstant(file, tensor, format->type));
-    if (!contents || contents->getElementCount() != 1)
-      return std::nullopt;
-    return contents->getInteger(0);
-  }
-
-  std::optional<Expr> countWhileTrue(int64_t tensor, int depth) {
-    constexpr int maxDepth = 4;
-    const stored::Operator *op = findProducer(condition, tensor);
-    if (!op || depth > maxDepth)
-      return std::nullopt;
-    int64_t left = op->inputs()->Get(0), right = op->inputs()->Get(1);
-    if (file.getCode(*op) == BuiltinOperator::LOGICAL_AND) {
-      std::optional<Expr> first = countWhileTrue(left, depth + 1),
-                          second = countWhileTrue(right, depth + 1);
-      return first && second ? std::optional(min(*first, *second)) : std::nullopt;
-    }
-    std::optional<Counter> counter = findCounter(findArgument(condition, left));
-    std::optional<Expr> limit = findFixed(condition, right);
-    if (file.getCode(*op) != BuiltinOperator::LESS || !counter || !limit)
-      return std::nullopt;
-    return max(ceilDiv(*limit - counter->start, counter->step), 0);
-  }
-
-  Node &node;
-  const File &file;
-  const stored::SubGraph &condition, &body;
-  SmallVector<int64_t> inputs, outputs;
-};
 
 Results importWhile(GraphBuilder &graph, Node &node) {
   Bodies bodies(graph, node);

@@ -1,8 +1,6 @@
 // Operators that read or write elements by position.
 #include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Movement.h"
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/Operators.h"
 
@@ -58,24 +56,19 @@ Results importEmbeddingLookup(GraphBuilder &graph, Node &node) {
                     lookUp(HostTensor::from<int64_t>(I64, count, quantization.zeroPoints)));
 }
 
-Value makeFilled(GraphBuilder &graph, Node &node, size_t shapeIndex, Value fill) {
-  Shape shape = node.knownExprs(shapeIndex, "shape");
-  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
-  return graph.broadcast(fill, shape);
-}
-
 Results importScatterND(GraphBuilder &graph, Node &node) {
   Value updates = node.input(1);
-  Value zeros = makeFilled(graph, node, 2, graph.scalar(elementTypeOf(updates), 0));
+  Value zeros = graph.splat(elementTypeOf(updates), node.knownShape(2), 0);
   Addresses at = splitCoordinates(graph, zeros, node.indexInput(0), 0);
   updates = graph.conform(updates, typeOf(updates).withShape(at.shape), "input 1");
   return graph.scatter(Add, zeros, updates, at.coordinates, at.axes);
 }
 
 Results importSparseToDense(GraphBuilder &graph, Node &node) {
-  Value indices = node.indexInput(0), dense = makeFilled(graph, node, 1, node.scalarInput(3));
+  Value indices = node.indexInput(0), fill = node.scalarInput(3);
+  Value dense = graph.broadcast(fill, node.knownShape(1));
   if (rankOf(indices) < 2)
-    indices = graph.reshape(indices, {typeOf(indices).getElementCount(), 1});
+    indices = graph.reshape(indices, {elementCountOf(indices), 1});
   Addresses at = splitCoordinates(graph, dense, indices, 0);
   return graph.scatter(std::nullopt, dense, graph.broadcast(node.input(2), at.shape),
                        at.coordinates, at.axes);

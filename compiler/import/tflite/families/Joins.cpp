@@ -86,19 +86,9 @@ Results importMirrorPad(GraphBuilder &graph, Node &node) {
   Shape amounts = getPaddings(graph, node);
   bool repeatsEdge =
       node.options<stored::MirrorPadOptions>().mode() == stored::MirrorPadMode::SYMMETRIC;
-  for (int64_t axis : llvm::seq(rankOf(x))) {
-    const Expr &low = amounts[2 * axis], &high = amounts[2 * axis + 1];
-    Expr length = graph.extent(x, axis);
-    if (!repeatsEdge) {
-      x = padWithBorder(graph, x, axis, low, high, Border::Reflect);
-      continue;
-    }
-    graph.require(length - max(low, high),
-                  "axis " + Twine(axis) + " of extent {0} is too short to mirror", length);
-    Value before = reverse(graph, graph.sliceAxis(x, axis, 0, low), axis);
-    x = graph.concat(
-        {before, x, reverse(graph, graph.sliceAxis(x, axis, length - high, high), axis)}, axis);
-  }
+  for (int64_t axis : llvm::seq(rankOf(x)))
+    x = padWithBorder(graph, x, axis, amounts[2 * axis], amounts[2 * axis + 1],
+                      repeatsEdge ? Border::Symmetric : Border::Reflect);
   return x;
 }
 
@@ -109,12 +99,7 @@ Results importDilate(GraphBuilder &graph, Node &node) {
       return graph.fail("the dilation {0} is out of range", dilation);
     auto axis = int64_t(index);
     Expr length = max((graph.extent(x, axis) - 1) * dilation + 1, 0);
-    x = graph.unsqueeze(x, axis + 1);
-    if (graph.hasFailed())
-      break;
-    Shape low(rankOf(x), 0), high = low;
-    high[axis + 1] = dilation - 1;
-    x = graph.sliceAxis(mergeAxes(graph, graph.pad(x, fill, low, high), axis, 2), axis, 0, length);
+    x = graph.sliceAxis(spread(graph, x, axis, dilation, fill), axis, 0, length);
   }
   return x;
 }

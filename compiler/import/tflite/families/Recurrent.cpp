@@ -1,8 +1,7 @@
 // Recurrent layers, as one product for all the inputs and then a loop over time. Their states are
 // variables, which last from call to call.
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Recurrence.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/Operators.h"
 
@@ -70,7 +69,6 @@ public:
 
 private:
   Value orient(Value sequence) { return isTimeMajor ? sequence : graph.moveAxis(sequence, 1, 0); }
-  Value clip(Value x, float bound) { return bound > 0 ? clamp(graph, x, -bound, bound) : x; }
 
   Value multiplyInputs(const Direction &direction, Value x, Value auxiliary,
                        ArrayRef<size_t> gates = 0) {
@@ -92,7 +90,7 @@ private:
 
 Value Layer::scan(const Direction &direction, Value inputs, ShapeRef sizes,
                   llvm::function_ref<SmallVector<Value>(Value input, ValueRange states)> step) {
-  Expr duration = graph.extent(inputs, 0), batch = graph.extent(inputs, 1);
+  Expr batch = graph.extent(inputs, 1);
   SmallVector<Value> initial;
   SmallVector<TensorFormat> formats;
   for (auto [offset, size] : llvm::enumerate(sizes)) {
@@ -102,25 +100,25 @@ Value Layer::scan(const Direction &direction, Value inputs, ShapeRef sizes,
   }
   if (graph.hasFailed())
     return inputs;
+  auto stepOnReals = [&](const Expr &, Value input, ValueRange carried) {
+    SmallVector<Value> states(carried);
+    for (auto [state, format] : llvm::zip(states, formats))
+      state = format.quantization ? toReal(graph, state, format.quantization) : state;
+    states = step(input, states);
+    for (auto [state, format] : llvm::zip(states, formats))
+      state = format.quantization ? fromReal(graph, state, format) : state;
+    states.push_back(states[0]);
+    return states;
+  };
   SmallVector<Value> results =
-      iterate(graph, duration, initial, [&](const Expr &count, ValueRange carried) {
-        SmallVector<Value> states(carried);
-        for (auto [state, format] : llvm::zip(states, formats))
-          state = format.quantization ? toReal(graph, state, format.quantization) : state;
-        states = step(pick(graph, inputs, 0, direction.isReversed ? duration - 1 - count : count),
-                      states);
-        for (auto [state, format] : llvm::zip(states, formats))
-          state = format.quantization ? fromReal(graph, state, format) : state;
-        states.push_back(states[0]);
-        return states;
-      });
+      scanSequence(graph, inputs, initial, direction.isReversed, stepOnReals);
   if (graph.hasFailed())
     return inputs;
   for (size_t offset : llvm::seq(sizes.size())) {
     size_t index = direction.states + offset;
     node.assign(index, graph.reshape(results[offset], shapeOf(node.input(index))));
   }
-  return direction.isReversed ? reverse(graph, results.back(), 0) : results.back();
+  return results.back();
 }
 
 /// The parameters are the weights for the input and for the state, and the bias.
@@ -134,7 +132,9 @@ Value Layer::runSimple(const Direction &direction, Value x, Value auxiliary) {
 }
 
 Value Layer::runLSTM(const Direction &direction, Value x, Value auxiliary) {
-  enum Gate : size_t { Input, Forget, Candidate, Output };
+  // The parameters of the gates are in the order of this enumeration. The candidate has no
+  // peephole.
+  using enum LstmCell::Gate;
   constexpr size_t firstNormalization = 20, countWithNormalization = 24;
   size_t recurrent = direction.weights + 4, peepholes = recurrent + 4, biases = peepholes + 3;
   size_t projection = biases + 4;
@@ -154,37 +154,36 @@ Value Layer::runLSTM(const Direction &direction, Value x, Value auxiliary) {
   graph.unify(graph.extent(inputs, -1), size * std::ssize(gates),
               "its gates have {0} units in all but must have {1}");
 
-  return scan(
-      direction, inputs, {graph.extent(outputWeights, 1), size},
-      [&](Value input, ValueRange states) {
-        Value sums = graph.add(multiply(states[0], recurrent, gates), input);
-        auto open = [&](Gate gate, Value memory) {
-          Value sum =
-              graph.sliceAxis(sums, -1, size * (llvm::find(gates, gate) - gates.begin()), size);
-          if (size_t index = peepholes + std::min<size_t>(gate, 2);
-              gate != Candidate && node.hasInput(index))
-            sum = graph.add(sum, graph.mul(node.real(index, 1), memory));
-          if (normalizes) {
-            sum = graph.normalize(sum, -1, 1e-8, /*centered=*/true);
-            sum = graph.mul(sum, node.real(firstNormalization + gate, 1));
-            sum = graph.add(sum, getBias(gate));
-          }
-          return gate == Candidate ? activate(graph, sum, activation) : graph.map(Sigmoid, {sum});
-        };
-        Value kept = open(Forget, states[1]);
-        Value intake = gates.back() == Input ? open(Input, states[1]) : graph.sub(1, kept);
-        intake = graph.mul(intake, open(Candidate, states[1]));
-        Value memory = clip(graph.add(graph.mul(kept, states[1]), intake), cellClip);
-        Value hidden = open(Output, memory);
-        hidden = graph.mul(hidden, activate(graph, memory, activation));
-        if (node.hasInput(projection)) {
-          hidden = multiply(hidden, projection);
-          if (node.hasInput(projection + 1))
-            hidden = graph.add(hidden, realBias(graph, node, projection + 1));
-          hidden = clip(hidden, projectionClip);
-        }
-        return SmallVector<Value>{hidden, memory};
-      });
+  auto open = [&](Value sums, LstmCell::Gate gate, Value memory) {
+    Value sum = graph.sliceAxis(sums, -1, size * (llvm::find(gates, gate) - gates.begin()), size);
+    if (size_t index = peepholes + std::min<size_t>(gate, 2);
+        gate != Candidate && node.hasInput(index))
+      sum = graph.add(sum, graph.mul(node.real(index, 1), memory));
+    if (normalizes) {
+      sum = graph.normalize(sum, -1, 1e-8, /*centered=*/true);
+      sum = graph.mul(sum, node.real(firstNormalization + gate, 1));
+      sum = graph.add(sum, getBias(gate));
+    }
+    return gate == Candidate ? activate(graph, sum, activation) : graph.map(Sigmoid, {sum});
+  };
+  auto project = [&](Value hidden) {
+    hidden = multiply(hidden, projection);
+    if (node.hasInput(projection + 1))
+      hidden = graph.add(hidden, realBias(graph, node, projection + 1));
+    return projectionClip > 0 ? clamp(graph, hidden, -projectionClip, projectionClip) : hidden;
+  };
+  auto step = [&](Value input, ValueRange states) {
+    Value sums = graph.add(multiply(states[0], recurrent, gates), input);
+    SmallVector<Value> next =
+        LstmCell{std::bind_front(open, sums),
+                 [&](Value memory) { return activate(graph, memory, activation); },
+                 gates.back() == Input ? std::nullopt : std::optional(Input), cellClip}
+            .step(graph, states[1]);
+    if (node.hasInput(projection))
+      next[0] = project(next[0]);
+    return next;
+  };
+  return scan(direction, inputs, {graph.extent(outputWeights, 1), size}, step);
 }
 
 template <typename Options, int64_t rank>

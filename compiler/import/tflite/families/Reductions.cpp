@@ -2,7 +2,6 @@
 #include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/decompose/Algorithms.h"
 #include "compiler/import/decompose/Fourier.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/FixedPoint.h"
 #include "compiler/import/tflite/Operators.h"
@@ -87,11 +86,8 @@ Results importTopK(GraphBuilder &graph, Node &node) {
 Results importCumsum(GraphBuilder &graph, Node &node) {
   const auto &options = node.options<stored::CumsumOptions>();
   Value x = node.input(0);
-  int64_t axis = node.knownAxis(1, rankOf(x));
-  auto orient = [&](Value value) {
-    return options.reverse() ? reverse(graph, value, axis) : value;
-  };
-  return orient(accumulate(graph, Add, orient(x), axis, options.exclusive()));
+  return accumulate(graph, Add, x, node.knownAxis(1, rankOf(x)), options.exclusive(),
+                    options.reverse());
 }
 
 Results importBucketize(GraphBuilder &graph, Node &node) {

@@ -1,7 +1,5 @@
 // Operators that pick elements by their values.
 #include "compiler/import/decompose/Selection.h"
-#include "compiler/import/decompose/Loops.h"
-#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Suppression.h"
 #include "compiler/import/tflite/Operators.h"
 

@@ -1,5 +1,5 @@
 // Operators that make tensors out of shapes and numbers.
-#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/tflite/Operators.h"
 
 namespace tenon::tflite {
@@ -25,8 +25,7 @@ Results importBroadcastArgs(GraphBuilder &graph, Node &node) {
 }
 
 Results importFill(GraphBuilder &graph, Node &node) {
-  Shape shape = node.knownExprs(0, "shape");
-  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
+  Shape shape = node.knownShape(0);
   return graph.broadcast(node.scalarInput(1), shape);
 }
 
@@ -61,12 +60,8 @@ Results importRange(GraphBuilder &graph, Node &node) {
 
 Results importOneHot(GraphBuilder &graph, Node &node) {
   Value indices = node.indexInput(0);
-  Expr depth = node.knownExpr(1, "depth");
-  graph.require(depth, "the depth {0} is negative", depth);
-  int64_t rank = rankOf(indices) + 1;
-  int64_t axis = graph.normalizeAxis(node.options<stored::OneHotOptions>().axis(), rank);
-  Value isHot =
-      graph.map(Eq, {graph.unsqueeze(indices, axis), positionsAlong(graph, depth, axis, rank)});
+  Value isHot = oneHot(graph, indices, node.knownExpr(1, "depth"),
+                       node.options<stored::OneHotOptions>().axis());
   return graph.map(Select, {isHot, node.scalarInput(2), node.scalarInput(3)});
 }
 

@@ -1,7 +1,6 @@
 // Operators that show the same elements under another shape, in another order, or in part.
 #include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Indexing.h"
-#include "compiler/import/decompose/Loops.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/tflite/Operators.h"
 
@@ -37,9 +36,7 @@ Results importTranspose(GraphBuilder &graph, Node &node) {
 }
 
 Results importBroadcastTo(GraphBuilder &graph, Node &node) {
-  Shape shape = node.knownExprs(1, "shape");
-  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
-  return graph.broadcast(node.input(0), shape);
+  return graph.broadcast(node.input(0), node.knownShape(1));
 }
 
 Results importTile(GraphBuilder &graph, Node &node) {
@@ -153,12 +150,14 @@ Results importStridedSlice(GraphBuilder &graph, Node &node) {
   return x;
 }
 
-/// [N, spatial..., rest...] to [N, (spatial / block, block)..., rest...]
-Value splitIntoBlocks(GraphBuilder &graph, Value x, Axes blocks) {
-  for (int64_t axis : llvm::reverse(llvm::seq(std::ssize(blocks))))
-    x = reshapeAxes(graph, x, axis + 1, 1,
-                    {floorDiv(graph.extent(x, axis + 1), blocks[axis]), blocks[axis]});
-  return x;
+Results importSpaceToDepth(GraphBuilder &graph, Node &node) {
+  return spaceToDepth(graph, node.input(0, 4), 3,
+                      node.options<stored::SpaceToDepthOptions>().block_size());
+}
+
+Results importDepthToSpace(GraphBuilder &graph, Node &node) {
+  return depthToSpace(graph, node.input(0, 4), 3,
+                      node.options<stored::DepthToSpaceOptions>().block_size());
 }
 
 bool checkBlocks(GraphBuilder &graph, Value x, Axes blocks) {
@@ -166,23 +165,6 @@ bool checkBlocks(GraphBuilder &graph, Value x, Axes blocks) {
       llvm::any_of(blocks, [](int64_t size) { return size < 1 || size > UINT16_MAX; }))
     graph.fail("the blocks {0} do not suit {1}", toString(toShape(blocks)), typeOf(x).str());
   return !graph.hasFailed();
-}
-
-Results importSpaceToDepth(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0, 4);
-  int64_t size = node.options<stored::SpaceToDepthOptions>().block_size();
-  if (!checkBlocks(graph, x, {size, size}))
-    return x;
-  return mergeAxes(graph, graph.moveAxis(splitIntoBlocks(graph, x, {size, size}), 2, 3), 3, 3);
-}
-
-Results importDepthToSpace(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0, 4);
-  int64_t size = node.options<stored::DepthToSpaceOptions>().block_size();
-  if (!checkBlocks(graph, x, {size, size}))
-    return x;
-  x = reshapeAxes(graph, x, 3, 1, {size, size, floorDiv(graph.extent(x, 3), size * size)});
-  return mergeAxes(graph, mergeAxes(graph, graph.moveAxis(x, 3, 2), 3, 2), 1, 2);
 }
 
 Results importSpaceToBatch(GraphBuilder &graph, Node &node) {
@@ -195,7 +177,9 @@ Results importSpaceToBatch(GraphBuilder &graph, Node &node) {
   double fill = node.isQuantized(0) ? double(node.getOutputAffine().zeroPoint) : 0;
   for (int64_t axis : llvm::seq(count))
     x = padAxis(graph, x, axis + 1, amounts[2 * axis], amounts[2 * axis + 1], fill);
-  x = splitIntoBlocks(graph, x, blocks);
+  for (int64_t axis : llvm::reverse(llvm::seq(count)))
+    x = reshapeAxes(graph, x, axis + 1, 1,
+                    {floorDiv(graph.extent(x, axis + 1), blocks[axis]), blocks[axis]});
   for (int64_t axis : llvm::seq(count))
     x = graph.moveAxis(x, 2 * axis + 2, axis);
   return mergeAxes(graph, x, 0, count + 1);
