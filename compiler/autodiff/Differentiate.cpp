@@ -85,10 +85,9 @@ llvm::Error derive(FuncOp function, const Gradient &gradient) {
   for (auto [target, position] : llvm::zip(targets, gradient.targets))
     ports.addResult(conjugateAndScale(graph, sweep.takeOrZeros(target), 1 / scale),
                     "grad_" + getArgumentName(function, position));
-  if (std::optional<std::string> error = graph.takeError()) {
-    std::string node = describeNode(graph.getLocation());
-    return makeError("{0}cannot derive the gradient: {1}", node.empty() ? "" : node + ": ", *error);
-  }
+  if (std::optional<std::string> error = graph.takeError())
+    return llvm::createStringError(
+        blameNode(graph.getLocation(), "cannot derive the gradient: " + *error));
   return llvm::Error::success();
 }
 

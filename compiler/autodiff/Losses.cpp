@@ -2,7 +2,7 @@
 #include "compiler/autodiff/Losses.h"
 
 #include "compiler/autodiff/Ports.h"
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon::autodiff {
 namespace {
@@ -12,17 +12,13 @@ using enum Function;
 /// The class of a sample that does not count, such as padding.
 constexpr double ignoredClass = -100;
 
-Value sumAll(GraphBuilder &graph, Value x) {
-  return graph.reshape(graph.reduce(Add, x, llvm::to_vector(llvm::seq(rankOf(x)))), {});
-}
-
 Value meanSquaredError(GraphBuilder &graph, Ports &ports, Value output) {
   Value target = ports.addArgument(typeOf(output), "target");
   ElementType type = getComputeType(elementTypeOf(output));
   Value error = graph.sub(graph.convert(output, type), graph.convert(target, type));
   Value squares = isComplex(type) ? graph.map(Real, {graph.mul(error, graph.map(Conj, {error}))})
                                   : graph.mul(error, error);
-  Value total = sumAll(graph, squares);
+  Value total = reduceAll(graph, Add, squares);
   return graph.div(total, graph.dim(typeOf(output).getElementCount()));
 }
 
@@ -43,11 +39,9 @@ Value crossEntropy(GraphBuilder &graph, Ports &ports, Value logits) {
 
   ElementType type = getComputeType(elementTypeOf(logits));
   Value scores = graph.softmax(graph.convert(logits, type), axis, /*log=*/true);
-  auto axes = llvm::to_vector(llvm::seq(rankOf(logits)));
-  axes[axis] = -1;
-  Value picked = graph.gather(scores, classes, axes, shapeOf(classes));
-  Value total = graph.map(Neg, {sumAll(graph, graph.select(counts, picked, 0))});
-  return graph.div(total, sumAll(graph, graph.convert(counts, type)));
+  Value picked = takeAlong(graph, scores, classes, axis);
+  Value total = graph.map(Neg, {reduceAll(graph, Add, graph.select(counts, picked, 0))});
+  return graph.div(total, reduceAll(graph, Add, graph.convert(counts, type)));
 }
 
 } // namespace

@@ -5,36 +5,6 @@
 
 namespace tenon::autodiff {
 
-Value padAxisWithZeros(GraphBuilder &graph, Value input, int64_t axis, const Expr &low,
-                       const Expr &high) {
-  if (low == 0 && high == 0)
-    return input;
-  Shape before(rankOf(input), 0), after(before);
-  before[axis] = low;
-  after[axis] = high;
-  return graph.pad(input, graph.scalar(elementTypeOf(input), 0), before, after);
-}
-
-Value replaceAxes(GraphBuilder &graph, Value input, int64_t axis, int64_t count, ShapeRef extents) {
-  if (graph.hasFailed())
-    return input;
-  Shape shape(shapeOf(input).take_front(axis));
-  llvm::append_range(shape, extents);
-  llvm::append_range(shape, shapeOf(input).drop_front(axis + count));
-  return graph.reshape(input, shape);
-}
-
-Value reverseAxis(GraphBuilder &graph, Value input, int64_t axis) {
-  Expr length = graph.extent(input, axis);
-  return length == 1 ? input : graph.sliceAxis(input, axis, length - 1, length, -1);
-}
-
-Value spreadAxis(GraphBuilder &graph, Value input, int64_t axis, int64_t step) {
-  Expr length = graph.extent(input, axis);
-  Value spaced = padAxisWithZeros(graph, graph.unsqueeze(input, axis + 1), axis + 1, 0, step - 1);
-  return replaceAxes(graph, spaced, axis, 2, length * step);
-}
-
 namespace {
 
 /// A piece that is whole on every axis but one, where it has a step of 1.
@@ -45,10 +15,8 @@ struct Span {
 
 /// The amounts of a pad cannot depend on the counter of a loop.
 bool canPad(GraphBuilder &graph, const Piece &piece) {
-  for (Operation *op = graph.getOpBuilder().getBlock()->getParentOp(); op; op = op->getParentOp())
-    if (auto loop = dyn_cast<LoopOp>(op); loop && !isFixed(piece, loop.getCounter()))
-      return false;
-  return true;
+  return llvm::none_of(piece.starts,
+                       [&](const Expr &start) { return dependsOnIteration(graph, start); });
 }
 
 /// Makes a piece run upwards on `axis`, with a step of 1 if it has a single element there.
@@ -58,7 +26,7 @@ void straighten(GraphBuilder &graph, Piece &piece, int64_t axis) {
     piece.steps[axis] = 1;
   if (piece.steps[axis] > 0)
     return;
-  piece.value = reverseAxis(graph, piece.value, axis);
+  piece.value = reverse(graph, piece.value, axis);
   piece.starts[axis] += (count - 1) * piece.steps[axis];
   piece.steps[axis] = -piece.steps[axis];
 }
@@ -66,12 +34,12 @@ void straighten(GraphBuilder &graph, Piece &piece, int64_t axis) {
 /// Fills the gaps of a stepped piece with zeros.
 void densify(GraphBuilder &graph, Piece &piece, int64_t axis) {
   if (piece.steps[axis] > 1)
-    piece.value = spreadAxis(graph, piece.value, axis, std::exchange(piece.steps[axis], 1));
+    piece.value = spread(graph, piece.value, axis, std::exchange(piece.steps[axis], 1));
 }
 
 Value padSpan(GraphBuilder &graph, const Span &span, int64_t axis, const Expr &length) {
-  return padAxisWithZeros(graph, span.value, axis, span.start,
-                          length - span.start - graph.extent(span.value, axis));
+  return padAxis(graph, span.value, axis, span.start,
+                 length - span.start - graph.extent(span.value, axis));
 }
 
 /// Spans that follow one another, with zeros between.
@@ -115,13 +83,6 @@ SmallVector<Value> joinSpans(GraphBuilder &graph, ArrayRef<Span> spans, int64_t 
 }
 
 } // namespace
-
-bool isFixed(const Piece &piece, StringRef counter) {
-  bool moves = false;
-  for (const Expr &start : piece.starts)
-    start.walk([&](const Atom &atom) { moves |= atom.name == counter; });
-  return !moves;
-}
 
 Value scatterPiece(GraphBuilder &graph, Value values, ValueRange starts, Axes steps,
                    ShapeRef shape) {

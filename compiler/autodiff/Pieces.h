@@ -2,7 +2,7 @@
 // known, so that those that tile an axis become one concat rather than a sum of padded tensors.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/Compounds.h"
 
 namespace tenon::autodiff {
 
@@ -16,21 +16,9 @@ struct Piece {
 /// Tensors of `shape` that add up to what `pieces` add up to.
 SmallVector<Value> joinPieces(GraphBuilder &graph, ArrayRef<Piece> pieces, ShapeRef shape);
 
-/// Whether the piece lies in one place, whatever the value of a loop's `counter`.
-bool isFixed(const Piece &piece, StringRef counter);
-
 /// The sum, as a tensor of `shape`, of pieces whose starts are i64 tensors. The last axes of
 /// `values` are those of one piece.
 Value scatterPiece(GraphBuilder &graph, Value values, ValueRange starts, Axes steps,
                    ShapeRef shape);
-
-/// `input` between `low` and `high` zeros on one axis. Negative amounts crop.
-Value padAxisWithZeros(GraphBuilder &graph, Value input, int64_t axis, const Expr &low,
-                       const Expr &high);
-/// `input` with `extents` in place of `count` axes from `axis` on.
-Value replaceAxes(GraphBuilder &graph, Value input, int64_t axis, int64_t count, ShapeRef extents);
-Value reverseAxis(GraphBuilder &graph, Value input, int64_t axis);
-/// Puts `step - 1` zeros after each element on one axis.
-Value spreadAxis(GraphBuilder &graph, Value input, int64_t axis, int64_t step);
 
 } // namespace tenon::autodiff

@@ -1,7 +1,6 @@
 // Turns conditional loops into counted ones around an if, and refuses what is left.
 #include "compiler/autodiff/Preparation.h"
 
-#include "compiler/autodiff/Ports.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/dialect/Sizes.h"
 
@@ -40,12 +39,11 @@ llvm::Error prepareForGradient(FuncOp function) {
   });
   if (!obstacle)
     return llvm::Error::success();
-  std::string node = describeNode(obstacle->getLoc());
-  return makeError("{0}cannot derive the gradient of a model with {1}; end the model before it "
-                   "with --output-tensor",
-                   node.empty() ? "" : node + ": ",
-                   isa<SizeOp>(obstacle) ? "a size that depends on data"
-                                         : "a loop whose number of iterations depends on data");
+  StringRef cause = isa<SizeOp>(obstacle) ? "a size that depends on data"
+                                          : "a loop whose number of iterations depends on data";
+  return llvm::createStringError(
+      blameNode(obstacle->getLoc(), "cannot derive the gradient of a model with " + cause +
+                                        "; end the model before it with --output-tensor"));
 }
 
 } // namespace tenon::autodiff

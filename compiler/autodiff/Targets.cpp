@@ -136,13 +136,12 @@ llvm::Error checkReachesSources(FuncOp function, ArrayRef<Target> targets,
     llvm::SetVector<Value> varied = findVaried(function.getArgument(position));
     if (llvm::any_of(sources, [&](Value source) { return varied.contains(source); }))
       continue;
-    if (Operation *barrier = findBarrier(function, varied, gradient.hasLoss ? sources : results)) {
-      std::string node = describeNode(barrier->getLoc());
-      return makeError("{0}no gradient can reach \"{1}\": it is lost where the result becomes {2}; "
-                       "pick a float tensor before this with --output-tensor",
-                       node.empty() ? "" : node + ": ", target.name,
-                       getName(elementTypeOf(barrier->getResult(0))));
-    }
+    if (Operation *barrier = findBarrier(function, varied, gradient.hasLoss ? sources : results))
+      return llvm::createStringError(blameNode(
+          barrier->getLoc(),
+          llvm::formatv("no gradient can reach \"{0}\": it is lost where the result becomes {1}; "
+                        "pick a float tensor before this with --output-tensor",
+                        target.name, getName(elementTypeOf(barrier->getResult(0))))));
   }
   if (sources.empty())
     return makeError("--grad needs a float or complex output, and the model has none; pick one "

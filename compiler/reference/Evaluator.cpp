@@ -113,8 +113,8 @@ llvm::Expected<DimValues> bindSymbols(FuncOp function, ArrayRef<HostTensor> inpu
   DimValues dims;
   for (auto [argument, input] : llvm::zip_equal(function.getArguments(), inputs))
     for (auto [expected, actual] : llvm::zip(shapeOf(argument), input.getShape()))
-      if (const Atom *atom = expected.getAtom(); atom && atom->kind == Atom::Symbol)
-        dims.try_emplace(atom->name, actual);
+      if (StringRef symbol = expected.getSymbol(); !symbol.empty())
+        dims.try_emplace(symbol, actual);
   for (auto [position, argument, input] : llvm::enumerate(function.getArguments(), inputs)) {
     TensorType type = typeOf(argument);
     std::optional<Numbers> shape = llvm::expectedToOptional(resolve(type.getShape(), dims));
@@ -131,8 +131,7 @@ llvm::Expected<DimValues> bindSymbols(FuncOp function, ArrayRef<HostTensor> inpu
 }
 
 llvm::Error nameNode(Operation *op, llvm::Error error) {
-  std::string node = describeNode(op->getLoc());
-  return makeError("{0}{1}{2}", node, node.empty() ? "" : ": ", llvm::toString(std::move(error)));
+  return llvm::createStringError(blameNode(op->getLoc(), llvm::toString(std::move(error))));
 }
 
 /// The operands of the terminator, when the block's arguments and the outside values that it uses

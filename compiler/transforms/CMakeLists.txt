@@ -6,12 +6,12 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   ComplexArithmetic.cpp
   Contractions.cpp
   ExpandComplex.cpp
-  PrepareContractions.cpp
   PropagateTransposes.cpp
   Rewriting.cpp
   Views.cpp
   cpu/Bands.cpp
   cpu/CachedKeys.cpp
+  cpu/PrepareContractions.cpp
   cpu/Winograd.cpp
   fusion/AwaitedSizes.cpp
   fusion/Epilogues.cpp

@@ -15,8 +15,8 @@ using enum Function;
 /// Each formula names its operands z = a + bi and w = c + di.
 class Formulas {
 public:
-  Formulas(GraphBuilder &builder, ElementType type)
-      : builder(builder), isDouble(type == ElementType::F64) {}
+  Formulas(GraphBuilder &graph, ElementType type)
+      : graph(graph), isDouble(type == ElementType::F64) {}
 
   ComplexParts apply(Function function, ComplexParts z, ComplexParts w) {
     switch (function) {
@@ -61,15 +61,15 @@ private:
 
   template <typename... Operands>
   Value of(Function function, Operands... operands) {
-    return builder.map(function, {Operand(operands)...});
+    return graph.map(function, {Operand(operands)...});
   }
-  Value add(Operand x, Operand y) { return builder.add(x, y); }
-  Value sub(Operand x, Operand y) { return builder.sub(x, y); }
-  Value mul(Operand x, Operand y) { return builder.mul(x, y); }
-  Value div(Operand x, Operand y) { return builder.div(x, y); }
-  Value select(Value condition, Operand x, Operand y) { return builder.select(condition, x, y); }
+  Value add(Operand x, Operand y) { return graph.add(x, y); }
+  Value sub(Operand x, Operand y) { return graph.sub(x, y); }
+  Value mul(Operand x, Operand y) { return graph.mul(x, y); }
+  Value div(Operand x, Operand y) { return graph.div(x, y); }
+  Value select(Value condition, Operand x, Operand y) { return graph.select(condition, x, y); }
   Value number(double value) {
-    return builder.scalar(isDouble ? ElementType::F64 : ElementType::F32, value);
+    return graph.scalar(isDouble ? ElementType::F64 : ElementType::F32, value);
   }
   double getLargest() const { return isDouble ? DBL_MAX : FLT_MAX; }
   Value largerMagnitude(ComplexParts z) { return of(Max, of(Abs, z.real), of(Abs, z.imaginary)); }
@@ -167,15 +167,14 @@ private:
             select(of(Or, isOne, isZero), 0, general.imaginary)};
   }
 
-  GraphBuilder &builder;
+  GraphBuilder &graph;
   bool isDouble;
 };
 
 } // namespace
 
-ComplexParts applyComplex(GraphBuilder &builder, Function function,
-                          ArrayRef<ComplexParts> operands) {
-  return Formulas(builder, elementTypeOf(operands[0].real))
+ComplexParts applyComplex(GraphBuilder &graph, Function function, ArrayRef<ComplexParts> operands) {
+  return Formulas(graph, elementTypeOf(operands[0].real))
       .apply(function, operands.front(), operands.back());
 }
 

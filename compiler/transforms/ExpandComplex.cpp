@@ -20,8 +20,7 @@ bool isComplexValue(Value value) { return isComplex(elementTypeOf(value)); }
 class Expander {
 public:
   explicit Expander(FuncOp function)
-      : function(function), opBuilder(function.getContext()),
-        builder(opBuilder, function.getLoc()) {}
+      : function(function), builder(function.getContext()), graph(builder, function.getLoc()) {}
 
   LogicalResult run() {
     mlir::Block &body = function.front();
@@ -32,15 +31,15 @@ public:
              llvm::none_of(op->getResults(), isComplexValue);
     });
 
-    opBuilder.setInsertionPointToStart(&body);
+    builder.setInsertionPointToStart(&body);
     for (Value argument : body.getArguments())
       if (isComplexValue(argument))
         splitArgument(argument);
     for (Operation *op : ops) {
-      opBuilder.setInsertionPoint(op);
-      builder.setLocation(op->getLoc());
+      builder.setInsertionPoint(op);
+      graph.setLocation(op->getLoc());
       if (isa<YieldOp>(op)) {
-        YieldOp::create(opBuilder, op->getLoc(), flatten(op->getOperands()));
+        YieldOp::create(builder, op->getLoc(), replaceByParts(op->getOperands()));
       } else if (isa<IfOp, LoopOp>(op)) {
         expandControlFlow(op);
       } else if (isComplexValue(op->getResult(0))) {
@@ -50,18 +49,18 @@ public:
         op->getResult(0).replaceAllUsesWith(expandToReal(cast<MapOp>(op)));
       }
     }
-    opBuilder.setInsertionPoint(terminator);
+    builder.setInsertionPoint(terminator);
     for (mlir::OpOperand &result : terminator->getOpOperands())
       if (parts.contains(result.get()))
         result.set(interleave(parts[result.get()]));
-    if (std::optional<std::string> error = builder.takeError())
+    if (std::optional<std::string> error = graph.takeError())
       return function.emitError("cannot split complex tensors into their parts: ") << *error;
 
     for (Operation *op : llvm::reverse(ops))
       op->erase();
     function.walk([](LoopOp loop) { loop.getBody()->eraseArguments(isComplexValue); });
     function.setType(
-        opBuilder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
+        builder.getFunctionType(body.getArgumentTypes(), terminator->getOperandTypes()));
     if (!parts.empty())
       eraseDeadOps(function.front());
     return success();
@@ -70,14 +69,12 @@ public:
 private:
   ComplexParts deinterleave(Value pairs) {
     auto getPart = [&](int64_t part) {
-      return builder.reshape(builder.sliceAxis(pairs, -1, part, 1), shapeOf(pairs).drop_back());
+      return graph.reshape(graph.sliceAxis(pairs, -1, part, 1), shapeOf(pairs).drop_back());
     };
     return {getPart(0), getPart(1)};
   }
 
-  Value interleave(ComplexParts z) {
-    return builder.concat({builder.unsqueeze(z.real, -1), builder.unsqueeze(z.imaginary, -1)}, -1);
-  }
+  Value interleave(ComplexParts z) { return stack(graph, {z.real, z.imaginary}, -1); }
 
   void splitArgument(Value argument) {
     Shape shape(shapeOf(argument));
@@ -91,17 +88,17 @@ private:
     ElementType type = getRealType(elementTypeOf(constant));
     if (std::optional<HostTensor> splat = getSplat(constant)) {
       HostTensor pair(type, {2}, splat->getData(), nullptr);
-      return {builder.splat(type, shapeOf(constant), pair.getDouble(0)),
-              builder.splat(type, shapeOf(constant), pair.getDouble(1))};
+      return {graph.splat(type, shapeOf(constant), pair.getDouble(0)),
+              graph.splat(type, shapeOf(constant), pair.getDouble(1))};
     }
     HostTensor tensor = getTensor(constant);
     SmallVector<int64_t> shape(tensor.getShape());
     shape.push_back(2);
-    return deinterleave(builder.constant(HostTensor::from(type, shape, tensor.getBytes())));
+    return deinterleave(graph.constant(HostTensor::from(type, shape, tensor.getBytes())));
   }
 
   /// `values` with two parts in place of each complex one.
-  SmallVector<Value> flatten(ValueRange values) {
+  SmallVector<Value> replaceByParts(ValueRange values) {
     SmallVector<Value> reals;
     for (Value value : values) {
       if (auto found = parts.find(value); found != parts.end())
@@ -117,7 +114,7 @@ private:
     auto getPartType = [](Value z) {
       return typeOf(z).withElementType(getRealType(elementTypeOf(z)));
     };
-    mlir::OperationState state(op->getLoc(), op->getName(), flatten(op->getOperands()), {},
+    mlir::OperationState state(op->getLoc(), op->getName(), replaceByParts(op->getOperands()), {},
                                op->getAttrs());
     for (Value result : op->getResults())
       state.types.append(isComplexValue(result) ? 2 : 1, getPartType(result));
@@ -131,7 +128,7 @@ private:
       }
       state.addRegion()->takeBody(region);
     }
-    auto next = opBuilder.create(state)->result_begin();
+    auto next = builder.create(state)->result_begin();
     for (Value result : op->getResults()) {
       if (isComplexValue(result))
         parts[result] = {*next++, *next++};
@@ -142,9 +139,9 @@ private:
 
   /// `op` on real operands.
   Value applyToReals(Operation *op, ValueRange operands) {
-    Value result = cloneWith(opBuilder, op, operands, shapeOf(op->getResult(0)))->getResult(0);
-    result.setType(typeOf(result).withElementType(getRealType(elementTypeOf(result))));
-    return result;
+    Value result = op->getResult(0);
+    return cloneWith(builder, op, operands, shapeOf(result), getRealType(elementTypeOf(result)))
+        ->getResult(0);
   }
 
   /// For an op that moves or adds up elements, and so treats the parts alike and apart.
@@ -173,8 +170,8 @@ private:
       return applyToEachPart(op);
     auto [a, b] = parts.at(op->getOperand(0));
     auto [c, d] = parts.at(op->getOperand(1));
-    return {builder.sub(applyToReals(op, {a, c}), applyToReals(op, {b, d})),
-            builder.add(applyToReals(op, {a, d}), applyToReals(op, {b, c}))};
+    return {graph.sub(applyToReals(op, {a, c}), applyToReals(op, {b, d})),
+            graph.add(applyToReals(op, {a, d}), applyToReals(op, {b, c}))};
   }
 
   ComplexParts expandMap(MapOp map) {
@@ -182,13 +179,13 @@ private:
     if (map.getFunction() == Function::Complex)
       return {inputs[0], inputs[1]};
     if (map.getFunction() != Function::Cast)
-      return applyComplex(builder, map.getFunction(),
+      return applyComplex(graph, map.getFunction(),
                           llvm::map_to_vector(inputs, [&](Value z) { return parts.at(z); }));
     ElementType type = getRealType(elementTypeOf(map));
     if (!parts.contains(inputs[0]))
-      return {builder.convert(inputs[0], type), builder.splat(type, shapeOf(map), 0)};
+      return {graph.convert(inputs[0], type), graph.splat(type, shapeOf(map), 0)};
     auto [a, b] = parts.at(inputs[0]);
-    return {builder.convert(a, type), builder.convert(b, type)};
+    return {graph.convert(a, type), graph.convert(b, type)};
   }
 
   Value expandToReal(MapOp map) {
@@ -196,7 +193,7 @@ private:
     auto [c, d] = parts.at(map.getInputs().back());
     auto join = [&](Function logic, Function comparison, GraphBuilder::Operand x,
                     GraphBuilder::Operand y) {
-      return builder.map(logic, {builder.map(comparison, {a, x}), builder.map(comparison, {b, y})});
+      return graph.map(logic, {graph.map(comparison, {a, x}), graph.map(comparison, {b, y})});
     };
     switch (map.getFunction()) {
     case Function::Real:
@@ -204,42 +201,42 @@ private:
     case Function::Imag:
       return b;
     case Function::Abs:
-      return builder.map(Function::Hypot, {a, b});
+      return graph.map(Function::Hypot, {a, b});
     case Function::Eq:
       return join(Function::And, Function::Eq, c, d);
     case Function::Ne:
       return join(Function::Or, Function::Ne, c, d);
     default:
       return elementTypeOf(map) == ElementType::Bool ? join(Function::Or, Function::Ne, 0, 0)
-                                                     : builder.cast(a, elementTypeOf(map));
+                                                     : graph.cast(a, elementTypeOf(map));
     }
   }
 
   ComplexParts slice(ComplexParts z, int64_t axis, int64_t start, const Expr &count,
                      int64_t step = 1) {
-    return {builder.sliceAxis(z.real, axis, start, count, step),
-            builder.sliceAxis(z.imaginary, axis, start, count, step)};
+    return {graph.sliceAxis(z.real, axis, start, count, step),
+            graph.sliceAxis(z.imaginary, axis, start, count, step)};
   }
 
   ComplexParts multiply(ComplexParts z, ComplexParts w) {
-    return applyComplex(builder, Function::Mul, {z, w});
+    return applyComplex(graph, Function::Mul, {z, w});
   }
 
   /// Multiplies magnitudes and adds angles, each with `combine`. That serves for any number of
   /// factors, but a part that should cancel to zero is left with a rounding error.
   ComplexParts multiplyInPolarForm(ComplexParts z,
                                    llvm::function_ref<Value(Function, Value)> combine) {
-    Value magnitude = combine(Function::Mul, builder.map(Function::Hypot, {z.real, z.imaginary}));
-    Value angle = combine(Function::Add, builder.map(Function::Atan2, {z.imaginary, z.real}));
-    return {builder.mul(magnitude, builder.map(Function::Cos, {angle})),
-            builder.mul(magnitude, builder.map(Function::Sin, {angle}))};
+    Value magnitude = combine(Function::Mul, graph.map(Function::Hypot, {z.real, z.imaginary}));
+    Value angle = combine(Function::Add, graph.map(Function::Atan2, {z.imaginary, z.real}));
+    return {graph.mul(magnitude, graph.map(Function::Cos, {angle})),
+            graph.mul(magnitude, graph.map(Function::Sin, {angle}))};
   }
 
   ComplexParts multiplyScattered(ScatterOp scatter) {
     auto combine = [&](Function function, Value x) {
       Value identity =
-          builder.splat(elementTypeOf(x), shapeOf(scatter), function == Function::Mul ? 1 : 0);
-      return builder.scatter(function, identity, x, scatter.getIndices(), scatter.getAxes());
+          graph.splat(elementTypeOf(x), shapeOf(scatter), function == Function::Mul ? 1 : 0);
+      return graph.scatter(function, identity, x, scatter.getIndices(), scatter.getAxes());
     };
     return multiply(parts.at(scatter.getInput()),
                     multiplyInPolarForm(parts.at(scatter.getUpdates()), combine));
@@ -251,7 +248,7 @@ private:
       int64_t count = shapeOf(z.real)[axis].getConstant().value_or(0);
       if (count == 0) {
         z = multiplyInPolarForm(
-            z, [&](Function function, Value x) { return builder.reduce(function, x, axis); });
+            z, [&](Function function, Value x) { return graph.reduce(function, x, axis); });
         continue;
       }
       // Each round multiplies one half by the other, and sets an odd factor aside.
@@ -272,7 +269,7 @@ private:
     if (llvm::is_contained(shapeOf(pool), 0) ||
         llvm::any_of(pool.getWindow(), [](int64_t size) { return size > maxUnrolledFactors; }))
       return multiplyInPolarForm(z, [&](Function function, Value x) {
-        return builder.pool(function, x, pool.getWindow(), pool.getStrides(), pool.getDilations());
+        return graph.pool(function, x, pool.getWindow(), pool.getStrides(), pool.getDilations());
       });
     for (int64_t axis : llvm::seq(rankOf(pool))) {
       auto getFactor = [&, source = z](int64_t tap) {
@@ -287,8 +284,8 @@ private:
   }
 
   FuncOp function;
-  mlir::OpBuilder opBuilder;
-  GraphBuilder builder;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
   llvm::DenseMap<Value, ComplexParts> parts;
 };
 

@@ -74,8 +74,7 @@ bool movesOnlyUnitAxes(TransposeOp transpose) {
 class Propagator {
 public:
   explicit Propagator(FuncOp function)
-      : function(function), opBuilder(function.getContext()),
-        builder(opBuilder, function.getLoc()) {}
+      : function(function), builder(function.getContext()), graph(builder, function.getLoc()) {}
 
   void run() {
     for (Operation *op : listOps(function))
@@ -93,9 +92,9 @@ public:
 
 private:
   GraphBuilder &at(Operation *op) {
-    opBuilder.setInsertionPoint(op);
-    builder.setLocation(op->getLoc());
-    return builder;
+    builder.setInsertionPoint(op);
+    graph.setLocation(op->getLoc());
+    return graph;
   }
 
   /// The result of `op`, transposed, as computed from its transposed operands.
@@ -106,7 +105,7 @@ private:
       operands.push_back(isFill ? operand : transposeUnderBroadcast(at(op), operand, permutation));
     }
     Operation *copy =
-        cloneWith(opBuilder, op, operands, permute(shapeOf(op->getResult(0)), permutation));
+        cloneWith(builder, op, operands, permute(shapeOf(op->getResult(0)), permutation));
     permuteAttributes(copy, permutation);
     return copy->getResult(0);
   }
@@ -209,7 +208,7 @@ private:
       ordered = reordering.getInput();
     else if (reordering && llvm::is_sorted(to))
       return;
-    replaceWithTransposed(reshape, builder.reshape(ordered, permute(shapeOf(reshape), to)),
+    replaceWithTransposed(reshape, graph.reshape(ordered, permute(shapeOf(reshape), to)),
                           invertPermutation(to));
   }
 
@@ -243,8 +242,8 @@ private:
   }
 
   FuncOp function;
-  mlir::OpBuilder opBuilder;
-  GraphBuilder builder;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
   /// Values that still have the layout in which a convolution produced them.
   llvm::DenseSet<Value> convolved;
   /// Values on their way to a convolution, in the layout that it takes.

@@ -1,6 +1,7 @@
 // Small facilities that the graph passes share for looking at views and rebuilding ops.
 #include "compiler/transforms/Rewriting.h"
 
+#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/IndexMaps.h"
 
 namespace tenon {
@@ -21,11 +22,24 @@ SmallVector<Operation *> listOps(FuncOp function) {
   return ops;
 }
 
-Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape) {
+Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape,
+                     std::optional<ElementType> type) {
   Operation *copy = op->clone();
   copy->setOperands(operands);
-  copy->getResult(0).setType(typeOf(op->getResult(0)).withShape(shape));
+  Value result = copy->getResult(0);
+  result.setType(TensorType::get(op->getContext(), type.value_or(elementTypeOf(result)), shape));
   return builder.insert(copy);
+}
+
+MapOp matchMap(Value value, Function function) {
+  auto map = value ? value.getDefiningOp<MapOp>() : nullptr;
+  return map && map.getFunction() == function ? map : nullptr;
+}
+
+std::optional<double> matchNumber(Value value) {
+  std::optional<HostTensor> splat = getSplat(value);
+  return splat && !isComplex(splat->getElementType()) ? std::optional(splat->getDouble(0))
+                                                      : std::nullopt;
 }
 
 Value peelBroadcast(Value value) {
@@ -38,9 +52,9 @@ Value peelBroadcast(Value value) {
   return broadcast.getInput();
 }
 
-Value transposeUnderBroadcast(GraphBuilder &builder, Value value, Axes permutation) {
-  return builder.broadcast(builder.transpose(peelBroadcast(value), permutation),
-                           permute(shapeOf(value), permutation));
+Value transposeUnderBroadcast(GraphBuilder &graph, Value value, Axes permutation) {
+  return graph.broadcast(graph.transpose(peelBroadcast(value), permutation),
+                         permute(shapeOf(value), permutation));
 }
 
 std::optional<SmallVector<AxisGroup>> groupReshapedAxes(ShapeRef from, ShapeRef to) {

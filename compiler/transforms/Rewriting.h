@@ -11,14 +11,20 @@ void eraseDeadOps(mlir::Block &block);
 /// The ops of a function in order, each before those in its regions.
 SmallVector<Operation *> listOps(FuncOp function);
 
-/// A copy of `op` with other operands and another result shape.
-Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape);
+/// A copy of `op` with other operands and another result shape, and perhaps another element type.
+Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape,
+                     std::optional<ElementType> type = std::nullopt);
+
+/// The map that computes `value`, if it applies `function`. Null gives null, so calls can nest.
+MapOp matchMap(Value value, Function function);
+/// The number that every element of a real `value` is.
+std::optional<double> matchNumber(Value value);
 
 /// The input of a broadcast whose repeated axes are known at compile time; else `value` itself.
 Value peelBroadcast(Value value);
 
 /// Transposes under a broadcast rather than over it, where a constant can absorb it.
-Value transposeUnderBroadcast(GraphBuilder &builder, Value value, Axes permutation);
+Value transposeUnderBroadcast(GraphBuilder &graph, Value value, Axes permutation);
 
 /// Runs of axes, before and after a reshape, that hold the same elements.
 struct AxisGroup {

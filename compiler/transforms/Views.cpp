@@ -25,6 +25,10 @@ bool isWeight(Value value) {
          typeOf(value).getElementCount().estimate() <= typeOf(source).getElementCount().estimate();
 }
 
+std::optional<HostTensor> readWeight(Value value) {
+  return isWeight(value) ? llvm::expectedToOptional(evaluateViews(value)) : std::nullopt;
+}
+
 Value copyDensely(Value value) {
   mlir::OpBuilder builder(value.getContext());
   builder.setInsertionPointAfterValue(value);
@@ -50,10 +54,10 @@ void foldTransposedWeights(FuncOp function, const llvm::DenseSet<Value> &kept) {
   mlir::OpBuilder builder(function);
   for (Operation *op : listOps(function)) {
     auto transpose = dyn_cast<TransposeOp>(op);
-    if (!transpose || !isWeight(transpose) || kept.contains(transpose))
+    if (!transpose || kept.contains(transpose))
       continue;
     builder.setInsertionPoint(op);
-    if (std::optional<HostTensor> tensor = llvm::expectedToOptional(evaluateViews(transpose)))
+    if (std::optional<HostTensor> tensor = readWeight(transpose))
       transpose.replaceAllUsesWith(GraphBuilder(builder, op->getLoc()).constant(*tensor));
   }
 }

@@ -1,6 +1,7 @@
 // What the layout passes of every device do about chains of views.
 #pragma once
 
+#include "compiler/dialect/HostTensor.h"
 #include "compiler/dialect/Ops.h"
 
 namespace tenon {
@@ -10,6 +11,8 @@ SmallVector<std::optional<Expr>> getStrides(Value value);
 
 /// A static view of a constant that is not much larger than the constant.
 bool isWeight(Value value);
+/// The elements of `value` in bytes of their own, if it is a weight.
+std::optional<HostTensor> readWeight(Value value);
 
 /// Stores `value` in row-major order. The copy stands next to the value itself, so that a loop does
 /// not copy what it does not change.

@@ -31,7 +31,7 @@ Value multiplyAndSum(GraphBuilder &graph, Value a, Value b, Axes summed) {
   order.append({rows, columns});
   auto fold = [&](Value depthFirst) {
     Expr depth = product(permute(shapeOf(depthFirst), summed)) * shapeOf(depthFirst)[rows];
-    return replaceAxes(graph, graph.transpose(depthFirst, order), std::ssize(kept), folded, depth);
+    return reshapeAxes(graph, graph.transpose(depthFirst, order), std::ssize(kept), folded, depth);
   };
   Value lhs = transposeMatrices(graph, fold(transposeMatrices(graph, a)));
   return graph.matmul(lhs, fold(b));
@@ -86,17 +86,11 @@ Value differentiateFilter(GraphBuilder &graph, ConvOp op, Value adjoint) {
     Expr reached = (shapeOf(op)[axis + 1] - 1) * stride + (filter[axis] - 1) * dilation + 1;
     input = graph.sliceAxis(input, int64_t(axis) + 1, 0, max(reached, 0));
   }
-  input = replaceAxes(graph, input, last, 1, {groups, filter[last - 1]});
+  input = reshapeAxes(graph, input, last, 1, {groups, filter[last - 1]});
   input = graph.unsqueeze(graph.moveAxis(input, -1, -2), 0);
 
-  auto surround = [](Axes list) {
-    SmallVector<int64_t> result{1};
-    llvm::append_range(result, list);
-    result.push_back(1);
-    return result;
-  };
   Value result = graph.conv(input, graph.unsqueeze(adjoint, {last, last + 1}),
-                            surround(op.getDilations()), surround(op.getStrides()), groups);
+                            surround(op.getDilations(), 1), surround(op.getStrides(), 1), groups);
   Shape shape{1, 1};
   llvm::append_range(shape, filter);
   return graph.reshape(graph.refine(result, shape), filter);
@@ -123,7 +117,7 @@ public:
         result = along->interleave(graph, result, int64_t(axis) + 1);
       else
         result = graph.squeeze(result, int64_t(axis) + 2);
-    result = replaceAxes(graph, result, rank + 1, 2, shapeOf(op.getInput()).back());
+    result = reshapeAxes(graph, result, rank + 1, 2, shapeOf(op.getInput()).back());
     for (int64_t axis : {int64_t(0), rank + 1})
       result = graph.sliceAxis(result, axis, source.origin[axis], shapeOf(source.value)[axis]);
     return result;
@@ -137,16 +131,16 @@ private:
     int64_t stride = strides[axis];
     if (stride > 1 && span.isConstant()) {
       if (dilations[axis] > 1)
-        filter = spreadAxis(graph, filter, axis, std::exchange(dilations[axis], 1));
+        filter = spread(graph, filter, axis, std::exchange(dilations[axis], 1));
       phases.push_back(Phases(span.getConstantTerm(), stride, origin, extent));
       return phases.back()->align(graph, adjoint, axis + 1);
     }
     // A window of dynamic size has no phases that could be listed.
     if (stride > 1)
-      adjoint = spreadAxis(graph, adjoint, axis + 1, stride);
+      adjoint = spread(graph, adjoint, axis + 1, stride);
     phases.emplace_back();
-    return padAxisWithZeros(graph, adjoint, axis + 1, span - 1 - origin,
-                            origin + extent - graph.extent(adjoint, axis + 1));
+    return padAxis(graph, adjoint, axis + 1, span - 1 - origin,
+                   origin + extent - graph.extent(adjoint, axis + 1));
   }
 
   /// The window's axes before `axis` have been turned into [taps, phases] already.
@@ -155,7 +149,7 @@ private:
       return convolve(adjoint, taps);
     int64_t at = 2 * axis, stride = strides[axis];
     if (!phases[axis])
-      return convolveRuns(adjoint, graph.unsqueeze(reverseAxis(graph, taps, at), at + 1), axis + 1);
+      return convolveRuns(adjoint, graph.unsqueeze(reverse(graph, taps, at), at + 1), axis + 1);
     SmallVector<Value> parts;
     for (const PhaseRun &run : phases[axis]->getRuns()) {
       Value part = phases[axis]->select(graph, adjoint, axis + 1, run);
@@ -171,15 +165,15 @@ private:
       return graph.unsqueeze(graph.sliceAxis(taps, at, lastTap, run.taps, -stride), at + 1);
     if (run.taps == 1)
       return graph.unsqueeze(graph.sliceAxis(taps, at, run.first, run.count), at);
-    taps = padAxisWithZeros(graph, taps, at, 0, run.taps * stride - graph.extent(taps, at));
-    taps = replaceAxes(graph, taps, at, 1, {run.taps, stride});
-    return reverseAxis(graph, graph.sliceAxis(taps, at + 1, run.first, run.count), at);
+    taps = padAxis(graph, taps, at, 0, run.taps * stride - graph.extent(taps, at));
+    taps = reshapeAxes(graph, taps, at, 1, {run.taps, stride});
+    return reverse(graph, graph.sliceAxis(taps, at + 1, run.first, run.count), at);
   }
 
   /// `taps` is [(taps, phases)..., channels of a group, features].
   Value convolve(Value adjoint, Value taps) {
     Expr channels = graph.extent(taps, -2), features = floorDiv(graph.extent(taps, -1), groups);
-    taps = replaceAxes(graph, taps, 2 * rank + 1, 1, {groups, features});
+    taps = reshapeAxes(graph, taps, 2 * rank + 1, 1, {groups, features});
     SmallVector<int64_t> order, interleaving{0};
     Shape columns{groups};
     for (int64_t axis : llvm::seq(rank))
@@ -193,9 +187,9 @@ private:
     order.push_back(2 * rank);
     columns.push_back(channels);
     interleaving.append({rank + 1, 2 * rank + 2});
-    taps = replaceAxes(graph, graph.transpose(taps, order), rank + 1, rank + 2, product(columns));
+    taps = reshapeAxes(graph, graph.transpose(taps, order), rank + 1, rank + 2, product(columns));
     Value result = graph.conv(adjoint, taps, SmallVector<int64_t>(rank, 1), dilations, groups);
-    return graph.transpose(replaceAxes(graph, result, rank + 1, 1, columns), interleaving);
+    return graph.transpose(reshapeAxes(graph, result, rank + 1, 1, columns), interleaving);
   }
 
   GraphBuilder &graph;

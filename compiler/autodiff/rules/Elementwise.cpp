@@ -1,8 +1,8 @@
 // The derivatives of the elementwise functions. Where a function has a kink they are PyTorch's.
 #include "compiler/autodiff/rules/Rules.h"
-#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/IndexMaps.h"
 
+#include "compiler/transforms/Rewriting.h"
 #include <numbers>
 
 namespace tenon::autodiff {
@@ -53,10 +53,8 @@ constexpr StringRef halvingNodeKinds[] = {"Max", "Min", "Celu", "Mish", "Softplu
 
 /// Whether `operand` gets nothing where it equals the other one.
 bool dropsTies(MapOp map, unsigned operand) {
-  auto node = map.getLoc()->findInstanceOf<mlir::NameLoc>();
-  auto kind = node ? dyn_cast<mlir::NameLoc>(node.getChildLoc()) : nullptr;
   return stripViews(map.getInputs()[1 - operand]).getDefiningOp<ConstantOp>() &&
-         !(kind && llvm::is_contained(halvingNodeKinds, kind.getName().getValue()));
+         !llvm::is_contained(halvingNodeKinds, getNodeKind(map.getLoc()));
 }
 
 /// `Loses` is the comparison under which an operand is not the result.
@@ -70,11 +68,8 @@ Term extreme(const Site &s) {
 
 /// The number that bounds the first operand of `value`, if that applies `function` to such.
 std::optional<double> matchBound(Value value, Function function) {
-  auto map = value.getDefiningOp<MapOp>();
-  if (!map || map.getFunction() != function || !dropsTies(map, 0))
-    return std::nullopt;
-  std::optional<HostTensor> bound = getSplat(map.getInputs()[1]);
-  return bound ? std::optional(bound->getDouble(0)) : std::nullopt;
+  MapOp map = matchMap(value, function);
+  return map && dropsTies(map, 0) ? matchNumber(map.getInputs()[1]) : std::nullopt;
 }
 
 /// Takes min(max(x, low), high) as a whole, so that its result alone tells where x was inside.

@@ -95,12 +95,6 @@ private:
   }
 
   Expr getIteration() const { return Expr::symbol(counter); }
-  Expr atIteration(const Expr &expr, const Expr &iteration) const {
-    return expr.substitute([&](const Atom &atom) -> std::optional<Expr> {
-      return atom.kind == Atom::Symbol && atom.name == counter ? std::optional(iteration)
-                                                               : std::nullopt;
-    });
-  }
   Value readIteration(Value stack) {
     return graph.reshape(graph.sliceAxis(stack, 0, getIteration(), 1), shapeOf(stack).drop_front());
   }
@@ -132,7 +126,7 @@ private:
         yielded.push_back(inner.takeOrZeros(argument));
     for (Value captured : inner.getPending()) {
       llvm::erase_if(inner.getContributions(captured).pieces, [&](const Piece &piece) {
-        if (isFixed(piece, counter))
+        if (llvm::none_of(piece.starts, [&](const Expr &start) { return start.mentions(counter); }))
           return false;
         items.push_back({captured, piece, stack(piece.value)});
         return true;
@@ -150,8 +144,8 @@ private:
     SmallVector<Value> kept;
     while (sum) {
       // Contributions are added on the right.
-      auto map = sum.getDefiningOp<MapOp>();
-      bool isSum = map && map.getFunction() == Function::Add && map->getBlock() == body;
+      MapOp map = matchMap(sum, Function::Add);
+      bool isSum = map && map->getBlock() == body;
       if (Value term = isSum ? map.getInputs()[1] : sum; !postponeProduct(weight, term))
         kept.push_back(term);
       sum = isSum ? map.getInputs()[0] : Value();
@@ -183,7 +177,7 @@ private:
 
   void addProduct(const Product &product) {
     auto getRows = [&](const Stacked &stacked) {
-      return replaceAxes(graph, getStack(stacked), 0, 2, count * stacked.type.getShape()[0]);
+      return reshapeAxes(graph, getStack(stacked), 0, 2, count * stacked.type.getShape()[0]);
     };
     Value lhs = graph.transpose(getRows(product.lhs), {1, 0});
     Value sum = graph.matmul(lhs, getRows(product.rhs));
@@ -218,7 +212,7 @@ private:
     replacer.addReplacement([&](ExprsAttr exprs) -> mlir::Attribute {
       Shape values(exprs.getValue());
       for (Expr &value : values)
-        value = atIteration(value, count - 1 - getIteration());
+        value = value.substitute(counter, count - 1 - getIteration());
       return ExprsAttr::get(exprs.getContext(), values);
     });
     body->walk([&](Operation *op) { replacer.replaceElementsIn(op); });
@@ -231,8 +225,8 @@ private:
     Shape starts, firsts;
     SmallVector<int64_t> moving;
     for (auto [axis, start] : llvm::enumerate(item.piece.starts)) {
-      starts.push_back(atIteration(start, iteration));
-      firsts.push_back(atIteration(start, 0));
+      starts.push_back(start.substitute(counter, iteration));
+      firsts.push_back(start.substitute(counter, 0));
       if (firsts.back() != start)
         moving.push_back(int64_t(axis));
     }
@@ -242,8 +236,8 @@ private:
     bool isRow = stride && stride->isConstant() && extent == 1;
     if (moving.size() > 1 || (!isRow && stride != extent * item.piece.steps[axis]))
       return outer.add(item.whole, [&] { return scatterStack(item, stack); });
-    Piece piece{graph.moveAxis(reverseAxis(graph, stack, 0), 0, axis), firsts, item.piece.steps};
-    piece.value = replaceAxes(graph, piece.value, axis, 2, count * extent);
+    Piece piece{graph.moveAxis(reverse(graph, stack, 0), 0, axis), firsts, item.piece.steps};
+    piece.value = reshapeAxes(graph, piece.value, axis, 2, count * extent);
     if (isRow)
       piece.steps[axis] = stride->getConstantTerm();
     outer.add(item.whole, piece);
@@ -253,7 +247,7 @@ private:
   Value scatterStack(const Item &item, Value stack) {
     SmallVector<Value> starts = graph.loop(count, {}, [&](const Expr &iteration, ValueRange) {
       return llvm::map_to_vector(item.piece.starts, [&](const Expr &start) {
-        return graph.dims(atIteration(start, count - 1 - iteration),
+        return graph.dims(start.substitute(counter, count - 1 - iteration),
                           SmallVector<int64_t>(item.piece.starts.size(), 1));
       });
     });

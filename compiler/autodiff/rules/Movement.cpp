@@ -21,9 +21,8 @@ void differentiateSlice(SliceOp op, Value adjoint, Sweep &sweep) {
 void differentiateBroadcast(BroadcastOp op, Value adjoint, Sweep &sweep) {
   GraphBuilder &graph = sweep.graph;
   ShapeRef from = shapeOf(op.getInput()), to = shapeOf(op);
-  auto repeated =
-      llvm::filter_to_vector(llvm::seq(rankOf(op)), [&](int64_t axis) { return from[axis] == 1; });
-  llvm::erase_if(repeated, [&](int64_t axis) { return to[axis] == 1; });
+  auto repeated = llvm::filter_to_vector(
+      llvm::seq(rankOf(op)), [&](int64_t axis) { return from[axis] == 1 && to[axis] != 1; });
   if (!repeated.empty())
     adjoint = graph.reduce(Function::Add, adjoint, repeated);
   for (int64_t axis : llvm::seq(rankOf(op))) {
@@ -31,8 +30,8 @@ void differentiateBroadcast(BroadcastOp op, Value adjoint, Sweep &sweep) {
       continue;
     // Only the sizes of a call tell whether this axis was repeated.
     Expr shared = min(from[axis], to[axis]);
-    Value kept = padAxisWithZeros(graph, graph.sliceAxis(adjoint, axis, 0, shared), axis, 0,
-                                  from[axis] - shared);
+    Value kept =
+        padAxis(graph, graph.sliceAxis(adjoint, axis, 0, shared), axis, 0, from[axis] - shared);
     Value sum = graph.reduce(Function::Add, adjoint, axis);
     adjoint = graph.select(graph.map(Function::Eq, {graph.dim(from[axis]), 1}), sum, kept);
   }
@@ -58,8 +57,7 @@ void differentiatePad(PadOp op, Value adjoint, Sweep &sweep) {
   sweep.add(op.getFill(), [&] {
     Value isBorder = graph.pad(graph.splat(ElementType::Bool, inner, 0),
                                graph.scalar(ElementType::Bool, 1), op.getLow(), op.getHigh());
-    auto axes = llvm::to_vector(llvm::seq(rankOf(op)));
-    return graph.reshape(graph.reduce(Function::Add, graph.select(isBorder, adjoint, 0), axes), {});
+    return reduceAll(graph, Function::Add, graph.select(isBorder, adjoint, 0));
   });
 }
 

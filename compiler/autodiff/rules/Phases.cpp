@@ -30,8 +30,8 @@ SmallVector<PhaseRun, 2> Phases::getRuns() const {
 }
 
 Value Phases::align(GraphBuilder &graph, Value positions, int64_t axis) const {
-  return padAxisWithZeros(graph, positions, axis, getTaps() - 1 - firstBlock,
-                          firstBlock + blocks - graph.extent(positions, axis));
+  return padAxis(graph, positions, axis, getTaps() - 1 - firstBlock,
+                 firstBlock + blocks - graph.extent(positions, axis));
 }
 
 Value Phases::select(GraphBuilder &graph, Value aligned, int64_t axis, const PhaseRun &run) const {
@@ -39,8 +39,8 @@ Value Phases::select(GraphBuilder &graph, Value aligned, int64_t axis, const Pha
 }
 
 Value Phases::interleave(GraphBuilder &graph, Value phases, int64_t axis) const {
-  phases = padAxisWithZeros(graph, phases, axis + 1, 0, stride - getCount());
-  Value coordinates = replaceAxes(graph, phases, axis, 2, blocks * stride);
+  phases = padAxis(graph, phases, axis + 1, 0, stride - getCount());
+  Value coordinates = reshapeAxes(graph, phases, axis, 2, blocks * stride);
   return graph.sliceAxis(coordinates, axis, origin - firstBlock * stride, extent);
 }
 

@@ -14,16 +14,6 @@ constexpr ElementType winnerType = ElementType::U8;
 
 using Offset = SmallVector<int64_t>;
 
-/// Every coordinate below `extents`, in row-major order.
-SmallVector<Offset> listCoordinates(Axes extents) {
-  SmallVector<Offset> all(1);
-  for (int64_t extent : extents)
-    for (const Offset &prefix : std::exchange(all, {}))
-      for (int64_t coordinate : llvm::seq(extent))
-        all.emplace_back(prefix).push_back(coordinate);
-  return all;
-}
-
 class Pool {
 public:
   Pool(PoolOp op, Sweep &sweep)

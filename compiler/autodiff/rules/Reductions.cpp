@@ -41,10 +41,6 @@ Value differentiateReduction(GraphBuilder &graph, Function function, Value input
 
 namespace {
 
-Value widen(GraphBuilder &graph, Value x) {
-  return graph.convert(x, getComputeType(elementTypeOf(x)));
-}
-
 void differentiateReduce(ReduceOp op, Value adjoint, Sweep &sweep) {
   sweep.add(op.getInput(), [&] {
     return differentiateReduction(sweep.graph, op.getFunction(), op.getInput(), op, op.getAxes(),

@@ -76,7 +76,7 @@ class Bander {
 public:
   /// `chain` has the epilogue of `last` too, which ends in `root`.
   Bander(const Ops &chain, Operation *last, Operation *root, int64_t budget)
-      : chain(chain), root(root), ops(root), builder(ops, last->getLoc()), budget(budget),
+      : chain(chain), root(root), builder(root), graph(builder, last->getLoc()), budget(budget),
         whole{Shape(rankOf(root->getResult(0)), 0), Shape(shapeOf(root->getResult(0)))},
         rowAxis(whole.shape.size() - 2) {
     for (Operation *op : chain) {
@@ -158,15 +158,15 @@ private:
   Value repeat(const Box &box, size_t axis, const Expr &size,
                llvm::function_ref<Value(const Box &)> computeBand) {
     Expr count = floorDiv(box.shape[axis], size), done = count * size;
-    Value stack = builder.loop(count, {}, [&](const Expr &iteration, ValueRange) {
+    Value stack = graph.loop(count, {}, [&](const Expr &iteration, ValueRange) {
       return SmallVector<Value>{computeBand(box.with(axis, iteration * size, size))};
     })[0];
     Value bands =
-        builder.reshape(builder.moveAxis(stack, 0, int64_t(axis)), box.with(axis, 0, done).shape);
+        graph.reshape(graph.moveAxis(stack, 0, int64_t(axis)), box.with(axis, 0, done).shape);
     if (done == box.shape[axis])
       return bands;
     Value rest = computeBand(box.with(axis, done, box.shape[axis] - done));
-    return builder.concat({bands, rest}, int64_t(axis));
+    return graph.concat({bands, rest}, int64_t(axis));
   }
 
   Value compute(const Box &box) {
@@ -183,7 +183,7 @@ private:
     SmallVector<Value> operands;
     for (mlir::OpOperand &operand : op->getOpOperands())
       operands.push_back(compute(operand.get(), getOperandBox(operand, box)));
-    return computed[value] = cloneWith(ops, op, operands, box.shape)->getResult(0);
+    return computed[value] = cloneWith(builder, op, operands, box.shape)->getResult(0);
   }
 
   /// Slicing under a broadcast lets all bands share what they repeat.
@@ -194,7 +194,7 @@ private:
       if (extent == 1)
         part = part.with(axis, 0, 1);
     SmallVector<int64_t> steps(box.shape.size(), 1);
-    return builder.broadcast(builder.slice(source, part.starts, steps, part.shape), box.shape);
+    return graph.broadcast(graph.slice(source, part.starts, steps, part.shape), box.shape);
   }
 
   static Box getOperandBox(mlir::OpOperand &operand, Box box) {
@@ -222,8 +222,8 @@ private:
 
   const Ops &chain;
   Operation *root;
-  mlir::OpBuilder ops;
-  GraphBuilder builder;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
   int64_t budget, weightBytes = 0;
   Box whole;
   /// The last axis that bands may divide. They take multiples of `granule` on it, each of which

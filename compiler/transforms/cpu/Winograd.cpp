@@ -143,7 +143,7 @@ HostTensor transformWeights(const HostTensor &weights, ArrayRef<int64_t> strides
 }
 
 /// `input` with zeros after it, up to `shape`. Its own zero padding just grows, if it has any.
-Value extend(GraphBuilder &builder, Value input, ShapeRef shape) {
+Value extend(GraphBuilder &graph, Value input, ShapeRef shape) {
   Shape low(shape.size(), 0), high;
   if (auto pad = input.getDefiningOp<PadOp>())
     if (std::optional<HostTensor> fill = getSplat(pad.getFill()); fill && fill->getDouble(0) == 0) {
@@ -152,13 +152,13 @@ Value extend(GraphBuilder &builder, Value input, ShapeRef shape) {
     }
   for (auto [before, extent, total] : llvm::zip(low, shapeOf(input), shape))
     high.push_back(total - before - extent);
-  mlir::OpBuilder &ops = builder.getOpBuilder();
-  return ops.createOrFold<PadOp>(builder.getLocation(), typeOf(input).withShape(shape), input,
-                                 builder.scalar(ElementType::F32, 0), low, high);
+  mlir::OpBuilder &builder = graph.getOpBuilder();
+  return builder.createOrFold<PadOp>(graph.getLocation(), typeOf(input).withShape(shape), input,
+                                     graph.scalar(ElementType::F32, 0), low, high);
 }
 
 /// The start of `input`, as `shape`: the elements of each stride side by side, as channels.
-Value stackPhases(GraphBuilder &builder, Value input, ArrayRef<int64_t> strides, ShapeRef shape) {
+Value stackPhases(GraphBuilder &graph, Value input, ArrayRef<int64_t> strides, ShapeRef shape) {
   Shape used(shapeOf(input)), padded = used, split{shape.front()};
   SmallVector<int64_t> order{0}, phases;
   for (auto [axis, stride] : llvm::enumerate(strides)) {
@@ -173,16 +173,16 @@ Value stackPhases(GraphBuilder &builder, Value input, ArrayRef<int64_t> strides,
   order.push_back(std::ssize(split));
   split.push_back(used.back());
   if (ShapeRef(padded) != shapeOf(input))
-    input = extend(builder, input, padded);
+    input = extend(graph, input, padded);
   if (countElements(strides) == 1)
     return input;
-  input = builder.slice(input, Shape(used.size(), 0), SmallVector<int64_t>(used.size(), 1), used);
-  return builder.reshape(builder.transpose(builder.reshape(input, split), order), shape);
+  input = graph.slice(input, Shape(used.size(), 0), SmallVector<int64_t>(used.size(), 1), used);
+  return graph.reshape(graph.transpose(graph.reshape(input, split), order), shape);
 }
 
 void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Value transformed) {
-  mlir::OpBuilder ops(conv);
-  GraphBuilder builder(ops, conv.getLoc());
+  mlir::OpBuilder builder(conv);
+  GraphBuilder graph(builder, conv.getLoc());
   Shape padded(shapeOf(conv));
   padded.back() = shapeOf(transformed)[1];
   Shape planes = padded;
@@ -191,20 +191,20 @@ void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Valu
     padded[axis + 1] = planes[axis + 1] * results + weights - 1;
   }
   planes.insert(planes.begin(), shapeOf(transformed)[0]);
-  Value input = stackPhases(builder, conv.getInput(), conv.getStrides(), padded);
+  Value input = stackPhases(graph, conv.getInput(), conv.getStrides(), padded);
   // The transform walks along channels.
   if (input.getDefiningOp<View>())
-    input = CopyOp::create(ops, conv.getLoc(), input.getType(), input);
-  auto patches = WinogradInputOp::create(ops, conv.getLoc(), conv.getType().withShape(planes),
+    input = CopyOp::create(builder, conv.getLoc(), input.getType(), input);
+  auto patches = WinogradInputOp::create(builder, conv.getLoc(), conv.getType().withShape(planes),
                                          input, window, tile);
-  Value products = builder.matmul(
+  Value products = graph.matmul(
       patches,
-      builder.unsqueeze(transformed, llvm::to_vector(llvm::seq<int64_t>(1, rankOf(patches) - 2))));
-  products.getDefiningOp()->setAttr(planesAttribute, ops.getUnitAttr());
+      graph.unsqueeze(transformed, llvm::to_vector(llvm::seq<int64_t>(1, rankOf(patches) - 2))));
+  products.getDefiningOp()->setAttr(planesAttribute, builder.getUnitAttr());
   auto result =
-      WinogradOutputOp::create(ops, conv.getLoc(), conv.getType(), products, window, tile);
+      WinogradOutputOp::create(builder, conv.getLoc(), conv.getType(), products, window, tile);
   for (Operation *transform : {patches.getOperation(), result.getOperation()})
-    transform->setAttr(tiledAttribute, ops.getUnitAttr());
+    transform->setAttr(tiledAttribute, builder.getUnitAttr());
   conv.replaceAllUsesWith(result.getResult());
 }
 

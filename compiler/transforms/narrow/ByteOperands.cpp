@@ -2,7 +2,6 @@
 #include "compiler/transforms/narrow/ByteOperands.h"
 
 #include "compiler/dialect/Reductions.h"
-#include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
 #include "compiler/transforms/Contractions.h"
 #include "compiler/transforms/narrow/Moves.h"
@@ -80,8 +79,7 @@ std::optional<ByteOperands::Weights> ByteOperands::findWeights(Operation *op) {
   if (!operand)
     return std::nullopt;
   Value matrix = getSharedMatrix(op, operand->tensor);
-  std::optional<HostTensor> bytes =
-      isWeight(matrix) ? llvm::expectedToOptional(evaluateViews(matrix)) : std::nullopt;
+  std::optional<HostTensor> bytes = readWeight(matrix);
   if (!bytes)
     return std::nullopt;
   bool isSigned = bytes->getElementType() == I8;

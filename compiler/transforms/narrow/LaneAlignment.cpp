@@ -2,9 +2,9 @@
 #include "compiler/transforms/narrow/LaneAlignment.h"
 
 #include "compiler/dialect/NarrowProducts.h"
-#include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Contractions.h"
 
+#include "compiler/dialect/Compounds.h"
 #include <numeric>
 
 namespace tenon::narrow {
@@ -24,13 +24,9 @@ Value extend(GraphBuilder &graph, Value x, int64_t axis, const Expr &count) {
 
 /// Adds `count` zeros at the end of an axis. A weight stays a constant.
 Value extendWithZeros(GraphBuilder &graph, Value x, int64_t axis, const Expr &count) {
-  std::optional<HostTensor> weight =
-      isWeight(x) ? llvm::expectedToOptional(evaluateViews(x)) : std::nullopt;
-  if (!weight) {
-    Shape low(rankOf(x), 0), high = low;
-    high[axis] = count;
-    return graph.pad(x, graph.scalar(elementTypeOf(x), 0), low, high);
-  }
+  std::optional<HostTensor> weight = readWeight(x);
+  if (!weight)
+    return padAxis(graph, x, axis, 0, count);
   SmallVector<int64_t> shape(weight->getShape());
   shape[axis] += count.getConstantTerm();
   HostTensor extended(weight->getElementType(), shape);

@@ -10,8 +10,8 @@ namespace tenon::narrow {
 using enum Function;
 
 Value getMapInput(Value value, Function function, unsigned position) {
-  auto map = value ? value.getDefiningOp<MapOp>() : nullptr;
-  return map && map.getFunction() == function ? map.getInputs()[position] : Value();
+  MapOp map = matchMap(value, function);
+  return map ? map.getInputs()[position] : Value();
 }
 
 std::optional<double> getNumber(Value value) {
@@ -39,9 +39,8 @@ Value Moves::apply(GraphBuilder &graph, Value tensor, Value fill) const {
     if (isa<PadOp>(op))
       operands.push_back(fill ? graph.reshape(graph.convert(fill, type), {})
                               : graph.scalar(type, 0));
-    Operation *copy = cloneWith(graph.getOpBuilder(), op, operands, shapeOf(op->getResult(0)));
-    tensor = copy->getResult(0);
-    tensor.setType(typeOf(tensor).withElementType(type));
+    tensor = cloneWith(graph.getOpBuilder(), op, operands, shapeOf(op->getResult(0)), type)
+                 ->getResult(0);
   }
   return tensor;
 }
@@ -84,13 +83,6 @@ std::optional<Centered> matchCentered(Value value) {
   if (!bytes || !isByte(elementTypeOf(bytes)))
     return std::nullopt;
   return Centered{bytes, zeroPoint};
-}
-
-Operation *cloneContraction(GraphBuilder &graph, Operation *op, Value lhs, Value rhs,
-                            ElementType type, ShapeRef shape) {
-  Operation *copy = cloneWith(graph.getOpBuilder(), op, {lhs, rhs}, shape);
-  copy->getResult(0).setType(typeOf(copy->getResult(0)).withElementType(type));
-  return copy;
 }
 
 bool isEmptyContraction(Operation *op) {

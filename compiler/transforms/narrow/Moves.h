@@ -11,7 +11,7 @@ inline bool isByte(ElementType type) { return type == ElementType::I8 || type ==
 /// The operand of a map that applies `function`; null for any other value.
 Value getMapInput(Value value, Function function, unsigned position = 0);
 
-/// The number that every element of a view of one constant element is.
+/// Like `matchNumber`, but also where the one element has not been folded to a constant yet.
 std::optional<double> getNumber(Value value);
 
 /// Until it ends, builds ops as part of the node that makes `value`, whose kernel they will join.
@@ -57,10 +57,6 @@ struct Centered {
 };
 /// Also finds such a value under a cast to f32.
 std::optional<Centered> matchCentered(Value value);
-
-/// A contraction like `op`, of other operands, whose sums have `type` and `shape`.
-Operation *cloneContraction(GraphBuilder &graph, Operation *op, Value lhs, Value rhs,
-                            ElementType type, ShapeRef shape);
 
 /// Whether a contraction has no terms or no results, and so nothing to narrow.
 bool isEmptyContraction(Operation *op);

@@ -80,8 +80,8 @@ private:
   /// It depends on which weights meet in a lane, which a trial shows.
   std::optional<int64_t> findRun(Operation *op, Value rhs) {
     mlir::OpBuilder::InsertionGuard guard(builder);
-    Operation *trial = cloneContraction(graph, op, graph.cast(op->getOperand(0), U8), rhs, I32,
-                                        shapeOf(op->getResult(0)));
+    Operation *trial = cloneWith(builder, op, {graph.cast(op->getOperand(0), U8), rhs},
+                                 shapeOf(op->getResult(0)), I32);
     alignToLanes(graph, trial, 4);
     Shape extents = getReductionExtents(trial);
     std::optional<HostTensor> weights =
@@ -118,7 +118,7 @@ private:
       columnSums =
           weights ? graph.constant(sumColumns(op, weights->bytes)) : sumOverDepth(op, rhs->tensor);
     Value rowSums = rhs->zeroPoint ? sumRows(op, lhs.tensor) : Value();
-    Operation *narrow = cloneContraction(graph, op, lhs.tensor, rhs->tensor, type, shapeOf(result));
+    Operation *narrow = cloneWith(builder, op, {lhs.tensor, rhs->tensor}, shapeOf(result));
     Value sums = narrow->getResult(0);
     if (rhs->zeroPoint)
       sums = graph.sub(sums, graph.mul(rowSums, rhs->zeroPoint));
@@ -161,8 +161,7 @@ private:
     ShapeRef whole = shapeOf(op->getResult(0));
     Shape filter(shapeOf(op->getOperand(1))), shape(whole);
     filter.back() = shape.back() = groups;
-    Value sums =
-        cloneContraction(graph, op, lhs, graph.splat(type, filter, 1), type, shape)->getResult(0);
+    Value sums = cloneWith(builder, op, {lhs, graph.splat(type, filter, 1)}, shape)->getResult(0);
     if (groups == 1)
       return sums;
     shape.push_back(floorDiv(whole.back(), groups));
@@ -185,7 +184,7 @@ private:
     };
     Value lhs = moves.apply(graph, round(moves.getSource()));
     Value rhs = graph.broadcast(graph.constant(*weights), shapeOf(op->getOperand(1)));
-    Operation *narrow = cloneContraction(graph, op, lhs, rhs, F32, shapeOf(result));
+    Operation *narrow = cloneWith(builder, op, {lhs, rhs}, shapeOf(result));
     result.replaceAllUsesWith(narrow->getResult(0));
     if (hasPairs)
       alignToLanes(graph, narrow, 2);

@@ -2,12 +2,12 @@
 // side, and gives it back through views in its old shape.
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/ScheduleOps.h"
-#include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Contractions.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/narrow/ShortSums.h"
 
+#include "compiler/dialect/Compounds.h"
 #include <map>
 
 namespace tenon {
@@ -16,25 +16,6 @@ namespace tenon {
 #include "compiler/transforms/Passes.h.inc"
 
 namespace {
-
-/// `shape` is [batch, groups, panels, steps, panelColumns, lane depth].
-template <typename Bits>
-HostTensor interleave(const HostTensor &weight, ArrayRef<int64_t> shape) {
-  auto [batch, groups, panels, steps, laneDepth] =
-      std::tuple(shape[0], shape[1], shape[2], shape[3], shape[5]);
-  int64_t columns = weight.getShape().back() / groups;
-  HostTensor packed(weight.getElementType(), shape);
-  const Bits *next = weight.getData<Bits>();
-  for (int64_t matrix : llvm::seq(batch))
-    for (int64_t row : llvm::seq(steps * laneDepth))
-      for (int64_t group : llvm::seq(groups))
-        for (int64_t column = 0; column < columns; ++column) {
-          int64_t panel = (matrix * groups + group) * panels + column / panelColumns;
-          int64_t lane = (panel * steps + row / laneDepth) * panelColumns + column % panelColumns;
-          packed.getMutableData<Bits>()[lane * laneDepth + row % laneDepth] = *next++;
-        }
-  return packed;
-}
 
 class Packer {
 public:
@@ -79,12 +60,8 @@ private:
 
     builder.setInsertionPointAfterValue(matrix);
     Value packed;
-    if (std::optional<HostTensor> weight =
-            isWeight(matrix) ? llvm::expectedToOptional(evaluateViews(matrix)) : std::nullopt) {
-      auto extents = *getStaticShape(packedShape);
-      HostTensor tensor = getByteSize(weight->getElementType()) == 1
-                              ? interleave<uint8_t>(*weight, extents)
-                              : interleave<uint16_t>(*weight, extents);
+    if (std::optional<HostTensor> weight = readWeight(matrix)) {
+      HostTensor tensor = packPanels(*weight, *getStaticShape(packedShape));
       packed = graph.constant(sums ? narrow::spillLargeWeights(tensor, *sums) : tensor);
       if (sums)
         packed = graph.reshape(graph.sliceAxis(packed, 0, 0, sums->panelBytes), packedShape);
@@ -92,8 +69,7 @@ private:
       sums.reset();
       // Whole panels let the kernel read whole vectors at the edge.
       Value padded = graph.reshape(matrix, {batch, depth, groups, columns});
-      padded = graph.pad(padded, graph.scalar(elementTypeOf(matrix), 0), {0, 0, 0, 0},
-                         {0, 0, 0, panels * panelColumns - columns});
+      padded = padAxis(graph, padded, 3, 0, panels * panelColumns - columns);
       padded = graph.reshape(padded, {batch, steps, laneDepth, groups, panels, panelColumns});
       padded = graph.transpose(padded, {0, 3, 4, 1, 5, 2});
       packed = CopyOp::create(builder, op->getLoc(), padded.getType(), padded);

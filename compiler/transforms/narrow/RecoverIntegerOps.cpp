@@ -114,9 +114,8 @@ private:
     std::optional<Scaled> rhs = splitOperand(op, 1, type);
     if (!rhs || (!lhs && !known.isConstant(rhs->integers)))
       return;
-    Value sums = cloneContraction(graph, op, lhs ? lhs->integers : op->getOperand(0), rhs->integers,
-                                  type, shapeOf(result))
-                     ->getResult(0);
+    Value left = lhs ? lhs->integers : op->getOperand(0);
+    Value sums = cloneWith(builder, op, {left, rhs->integers}, shapeOf(result), type)->getResult(0);
     Value scale = lhs ? graph.mul(lhs->scale, rhs->scale) : rhs->scale;
     if (lhs && result.hasOneUse())
       if (Value bias = findIntegerBias(result, scale)) {
@@ -219,9 +218,7 @@ private:
     SmallVector<Value> operands;
     for (Value operand : op->getOperands())
       operands.push_back(quantize(operand, quantizer));
-    Value result = cloneWith(builder, op, operands, shapeOf(value))->getResult(0);
-    result.setType(typeOf(value).withElementType(quantizer.type));
-    return result;
+    return cloneWith(builder, op, operands, shapeOf(value), quantizer.type)->getResult(0);
   }
 
   FuncOp function;

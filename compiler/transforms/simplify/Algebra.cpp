@@ -14,11 +14,11 @@ bool isCommutative(Function function) {
 }
 
 /// The other rules then look for constants on one side only.
-Value moveConstantRight(MapOp map, GraphBuilder &builder) {
+Value moveConstantRight(MapOp map, GraphBuilder &graph) {
   ValueRange inputs = map.getInputs();
   if (!isCommutative(map.getFunction()) || !isConstantView(inputs[0]) || isConstantView(inputs[1]))
     return {};
-  return remap(builder, map, {inputs[1], inputs[0]});
+  return remap(graph, map, {inputs[1], inputs[0]});
 }
 
 /// Whether `function(x, y)` is x for every x of `type`.
@@ -54,7 +54,7 @@ bool isAbsorbing(Function function, double y, ElementType type) {
   return function == Or && y == (type == ElementType::Bool ? 1 : -1);
 }
 
-Value simplifyWithNumber(MapOp map, GraphBuilder &builder) {
+Value simplifyWithNumber(MapOp map, GraphBuilder &graph) {
   if (map.getInputs().size() != 2)
     return {};
   std::optional<double> y = matchNumber(map.getInputs()[1]);
@@ -68,24 +68,24 @@ Value simplifyWithNumber(MapOp map, GraphBuilder &builder) {
   if (isAbsorbing(function, *y, type))
     return map.getInputs()[1];
   if ((function == Mul || function == Div) && *y == -1)
-    return builder.map(Neg, {x});
+    return graph.map(Neg, {x});
   return {};
 }
 
 /// Of these only the cube rounds twice, which keeps it within 2 ULP.
-Value expandPower(MapOp map, GraphBuilder &builder) {
+Value expandPower(MapOp map, GraphBuilder &graph) {
   if (map.getFunction() != Pow)
     return {};
   Value x = map.getInputs()[0];
   std::optional<double> exponent = matchNumber(map.getInputs()[1]);
   if (exponent == 0)
-    return builder.splat(elementTypeOf(x), shapeOf(x), 1);
+    return graph.splat(elementTypeOf(x), shapeOf(x), 1);
   if (exponent == 2)
-    return builder.mul(x, x);
+    return graph.mul(x, x);
   if (exponent == 3)
-    return builder.mul(builder.mul(x, x), x);
+    return graph.mul(graph.mul(x, x), x);
   if (exponent == -1)
-    return builder.div(1, x);
+    return graph.div(1, x);
   return {};
 }
 
@@ -96,31 +96,31 @@ Value simplifyEqualOperands(MapOp map, GraphBuilder &) {
              : Value();
 }
 
-Value simplifySelect(MapOp map, GraphBuilder &builder) {
+Value simplifySelect(MapOp map, GraphBuilder &graph) {
   if (map.getFunction() != Select)
     return {};
   ValueRange inputs = map.getInputs();
   if (std::optional<double> condition = matchNumber(inputs[0]))
     return inputs[*condition != 0 ? 1 : 2];
   if (MapOp negation = matchMap(inputs[0], Not))
-    return builder.select(negation.getInputs()[0], inputs[2], inputs[1]);
+    return graph.select(negation.getInputs()[0], inputs[2], inputs[1]);
   return {};
 }
 
-Value absorbNegation(MapOp map, GraphBuilder &builder) {
+Value absorbNegation(MapOp map, GraphBuilder &graph) {
   Function function = map.getFunction();
   MapOp negation = matchMap(map.getInputs().back(), Neg);
   // The negation of a constant is about to be folded, and another rule may have asked for it.
   if (negation && isConstantView(negation.getInputs()[0]))
     return {};
   if (negation && (function == Add || function == Sub))
-    return builder.map(function == Add ? Sub : Add, {map.getInputs()[0], negation.getInputs()[0]});
+    return graph.map(function == Add ? Sub : Add, {map.getInputs()[0], negation.getInputs()[0]});
   if (negation && function == Abs && !isUnsigned(elementTypeOf(map)))
-    return builder.map(Abs, {negation.getInputs()[0]});
+    return graph.map(Abs, {negation.getInputs()[0]});
   // The orderings are all false of NaN, so only these two are each other's opposites.
   for (auto [comparison, opposite] : {std::pair(Eq, Ne), std::pair(Ne, Eq)})
     if (MapOp inner = matchMap(map.getInputs()[0], comparison); inner && function == Not)
-      return builder.map(opposite, {inner.getInputs()[0], inner.getInputs()[1]});
+      return graph.map(opposite, {inner.getInputs()[0], inner.getInputs()[1]});
   return {};
 }
 
@@ -146,11 +146,11 @@ bool isTransparentCast(ElementType from, ElementType to) {
                                       : isUnsigned(from) && isInteger(to));
 }
 
-Value mergeCasts(MapOp map, GraphBuilder &builder) {
+Value mergeCasts(MapOp map, GraphBuilder &graph) {
   MapOp inner = map.getFunction() == Cast ? matchMap(map.getInputs()[0], Cast) : nullptr;
   if (!inner || !isTransparentCast(elementTypeOf(inner.getInputs()[0]), elementTypeOf(inner)))
     return {};
-  return builder.cast(inner.getInputs()[0], elementTypeOf(map));
+  return graph.cast(inner.getInputs()[0], elementTypeOf(map));
 }
 
 } // namespace

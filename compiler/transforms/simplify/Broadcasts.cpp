@@ -5,14 +5,14 @@
 namespace tenon::simplify {
 namespace {
 
-Value sinkBelowTranspose(TransposeOp transpose, GraphBuilder &builder) {
+Value sinkBelowTranspose(TransposeOp transpose, GraphBuilder &graph) {
   Value input = transpose.getInput();
   return peelBroadcast(input) == input
              ? Value()
-             : transposeUnderBroadcast(builder, input, transpose.getPermutation());
+             : transposeUnderBroadcast(graph, input, transpose.getPermutation());
 }
 
-Value sinkBelowSlice(SliceOp slice, GraphBuilder &builder) {
+Value sinkBelowSlice(SliceOp slice, GraphBuilder &graph) {
   Value source = peelBroadcast(slice.getInput());
   if (source == slice.getInput())
     return {};
@@ -21,11 +21,11 @@ Value sinkBelowSlice(SliceOp slice, GraphBuilder &builder) {
   for (auto [axis, extent] : llvm::enumerate(shapeOf(source)))
     if (extent == 1)
       std::tie(starts[axis], steps[axis], shape[axis]) = std::tuple(0, 1, 1);
-  return builder.broadcast(builder.slice(source, starts, steps, shape), shapeOf(slice));
+  return graph.broadcast(graph.slice(source, starts, steps, shape), shapeOf(slice));
 }
 
 /// Possible unless the reshape merges a repeated axis with one that is not.
-Value sinkBelowReshape(ReshapeOp reshape, GraphBuilder &builder) {
+Value sinkBelowReshape(ReshapeOp reshape, GraphBuilder &graph) {
   Value input = reshape.getInput(), source = peelBroadcast(input);
   if (source == input)
     return {};
@@ -44,10 +44,10 @@ Value sinkBelowReshape(ReshapeOp reshape, GraphBuilder &builder) {
         shape[axis] = shapeOf(reshape)[axis];
     }
   }
-  return builder.broadcast(builder.reshape(source, shape), shapeOf(reshape));
+  return graph.broadcast(graph.reshape(source, shape), shapeOf(reshape));
 }
 
-Value sinkBelowMap(MapOp map, GraphBuilder &builder) {
+Value sinkBelowMap(MapOp map, GraphBuilder &graph) {
   Shape shape(rankOf(map), 1);
   for (Value input : map.getInputs())
     for (auto [extent, own] : llvm::zip_equal(shape, shapeOf(peelBroadcast(input))))
@@ -57,8 +57,8 @@ Value sinkBelowMap(MapOp map, GraphBuilder &builder) {
     return {};
   SmallVector<Value> inputs;
   for (Value input : map.getInputs())
-    inputs.push_back(builder.broadcast(peelBroadcast(input), shape));
-  return builder.broadcast(remap(builder, map, inputs), shapeOf(map));
+    inputs.push_back(graph.broadcast(peelBroadcast(input), shape));
+  return graph.broadcast(remap(graph, map, inputs), shapeOf(map));
 }
 
 } // namespace

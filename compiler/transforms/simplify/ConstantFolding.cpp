@@ -3,6 +3,7 @@
 #include "compiler/reference/KnownValues.h"
 #include "compiler/transforms/simplify/Rules.h"
 
+#include "compiler/dialect/Reductions.h"
 #include <cstring>
 
 namespace tenon::simplify {
@@ -19,13 +20,9 @@ constexpr size_t bytesBetweenReleases = 16 << 20;
 
 /// How many operand elements go into each element of the result.
 double getWorkPerElement(Operation *op) {
-  if (auto matmul = dyn_cast<MatMulOp>(op))
-    return double(shapeOf(matmul.getLhs()).back().estimate());
-  if (auto conv = dyn_cast<ConvOp>(op))
-    return double(product(shapeOf(conv.getFilter()).drop_back()).estimate());
-  if (auto pool = dyn_cast<PoolOp>(op))
-    return double(product(toShape(pool.getWindow())).estimate());
-  return 1;
+  return isContraction(op->getResult(0)) || isa<PoolOp>(op)
+             ? double(product(getReductionExtents(op)).estimate())
+             : 1;
 }
 
 /// Whether `value` goes into a contraction with no more than its zero point taken off.
@@ -81,7 +78,7 @@ std::optional<HostTensor> evaluateOnConstants(Operation *op) {
 struct FoldOp {
   size_t newBytes = 0;
 
-  Value operator()(Operation *op, GraphBuilder &builder) {
+  Value operator()(Operation *op, GraphBuilder &graph) {
     if (!isWorthFolding(op))
       return {};
     if (newBytes >= bytesBetweenReleases) {
@@ -92,22 +89,22 @@ struct FoldOp {
     if (!result)
       return {};
     newBytes += result->getBytes().size();
-    return builder.constant(*result);
+    return graph.constant(*result);
   }
 };
 
-Value foldSmallView(View view, GraphBuilder &builder) {
+Value foldSmallView(View view, GraphBuilder &graph) {
   Value input = view->getOperand(0);
   if (isa<BroadcastOp>(view) || !input.getDefiningOp<ConstantOp>() ||
       countElements(input) > maxViewedElements)
     return {};
   std::optional<HostTensor> tensor = llvm::expectedToOptional(evaluateViews(view->getResult(0)));
-  return tensor ? builder.constant(*tensor) : Value();
+  return tensor ? graph.constant(*tensor) : Value();
 }
 
 /// Exporters store masks and initial states in full. As broadcasts they take no room, and the other
 /// rules can see their value.
-Value compressUniformConstant(ConstantOp constant, GraphBuilder &builder) {
+Value compressUniformConstant(ConstantOp constant, GraphBuilder &graph) {
   if (countElements(constant) <= 1)
     return {};
   std::optional<HostTensor> splat = getSplat(constant);
@@ -116,7 +113,7 @@ Value compressUniformConstant(ConstantOp constant, GraphBuilder &builder) {
   if (std::memcmp(bytes.data(), bytes.data() + size, bytes.size() - size) != 0)
     return {};
   HostTensor element = HostTensor::from(elementTypeOf(constant), {}, bytes.take_front(size));
-  return builder.broadcast(builder.constant(element), shapeOf(constant));
+  return graph.broadcast(graph.constant(element), shapeOf(constant));
 }
 
 } // namespace
@@ -129,7 +126,7 @@ void addConstantFolding(Rules &rules) {
 void foldShapeArithmetic(FuncOp function) {
   constexpr int64_t maxElements = 64;
   KnownValues known;
-  mlir::OpBuilder opBuilder(function.getContext());
+  mlir::OpBuilder builder(function.getContext());
   for (Operation *op : listOps(function)) {
     if (isa<ConstantOp, DimsOp, BroadcastOp>(op))
       continue;
@@ -138,10 +135,10 @@ void foldShapeArithmetic(FuncOp function) {
       std::optional<Shape> values = isSmall ? known.getExprs(result) : std::nullopt;
       if (!values)
         continue;
-      opBuilder.setInsertionPoint(op);
-      GraphBuilder builder(opBuilder, op->getLoc());
-      Value dims = builder.dims(*values, *getStaticShape(shapeOf(result)));
-      result.replaceAllUsesWith(builder.convert(dims, elementTypeOf(result)));
+      builder.setInsertionPoint(op);
+      GraphBuilder graph(builder, op->getLoc());
+      Value dims = graph.dims(*values, *getStaticShape(shapeOf(result)));
+      result.replaceAllUsesWith(graph.convert(dims, elementTypeOf(result)));
     }
   }
 }

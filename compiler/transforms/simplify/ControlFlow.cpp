@@ -30,11 +30,11 @@ bool skipEmptyLoop(LoopOp loop) {
   bool isSkipped = loop.getConditional() && matchNumber(loop.getInitial()[0]) == 0;
   if (!isSkipped && (!loop.hasCount() || loop.getTripCount() != 0))
     return false;
-  mlir::OpBuilder opBuilder(loop);
-  GraphBuilder builder(opBuilder, loop.getLoc());
+  mlir::OpBuilder builder(loop);
+  GraphBuilder graph(builder, loop.getLoc());
   SmallVector<Value> results(loop.getInitial());
   for (Value stack : loop.getResults().drop_front(results.size()))
-    results.push_back(builder.splat(elementTypeOf(stack), shapeOf(stack), 0));
+    results.push_back(graph.splat(elementTypeOf(stack), shapeOf(stack), 0));
   loop->replaceAllUsesWith(results);
   loop.erase();
   return true;
@@ -142,7 +142,7 @@ bool mentionsCounter(Operation *op, LoopOp loop) {
   for (mlir::NamedAttribute attribute : op->getAttrs())
     if (auto exprs = dyn_cast<ExprsAttr>(attribute.getValue()))
       for (const Expr &expr : exprs.getValue())
-        expr.walk([&](const Atom &atom) { isMentioned |= atom.name == loop.getCounter(); });
+        isMentioned |= expr.mentions(loop.getCounter());
   return isMentioned;
 }
 
@@ -166,9 +166,7 @@ Expr withCounterRanges(Expr expr, Operation *op) {
   for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>()) {
     Expr counter = Expr::index(id, loop.hasCount() ? loop.getTripCount() : loop.getIteration() + 1);
     id = std::min(id + 1, Expr::maxIndices - 1);
-    expr = expr.substitute([&](const Atom &atom) {
-      return atom.name == loop.getCounter() ? std::optional(counter) : std::nullopt;
-    });
+    expr = expr.substitute(loop.getCounter(), counter);
   }
   return expr;
 }
@@ -181,13 +179,11 @@ bool simplifyControlFlow(FuncOp function) {
     if (isa<IfOp, LoopOp>(op))
       ops.push_back(op);
   });
-  for (Operation *op : ops) {
-    if (auto loop = dyn_cast<LoopOp>(op)) {
+  for (Operation *op : ops)
+    if (auto loop = dyn_cast<LoopOp>(op))
       hasChanged |= skipEmptyLoop(loop) || hoistInvariants(loop);
-    } else {
+    else
       hasChanged |= inlineDecidedBranch(cast<IfOp>(op));
-    }
-  }
   // Later ops come first, so that what they no longer use is dropped from earlier ones.
   function.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](Operation *op) {
     if (auto loop = dyn_cast<LoopOp>(op))

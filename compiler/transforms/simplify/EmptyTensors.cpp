@@ -8,42 +8,42 @@ namespace {
 
 bool isEmpty(Value value) { return llvm::is_contained(shapeOf(value), 0); }
 
-Value fillWith(GraphBuilder &builder, Value like, double number) {
-  return builder.splat(elementTypeOf(like), shapeOf(like), number);
+Value fillWith(GraphBuilder &graph, Value like, double number) {
+  return graph.splat(elementTypeOf(like), shapeOf(like), number);
 }
 
-Value dropEmptyResult(Operation *op, GraphBuilder &builder) {
+Value dropEmptyResult(Operation *op, GraphBuilder &graph) {
   Value result = op->getResult(0);
   // Updates to an empty tensor are out of range.
   if (auto scatter = dyn_cast<ScatterOp>(op))
     return isEmpty(scatter.getUpdates()) ? scatter.getInput() : Value();
   bool isPlainest = isa<BroadcastOp>(op) && getSplat(result);
-  return isEmpty(result) && !isPlainest ? fillWith(builder, result, 0) : Value();
+  return isEmpty(result) && !isPlainest ? fillWith(graph, result, 0) : Value();
 }
 
-Value reduceNothing(ReduceOp reduce, GraphBuilder &builder) {
+Value reduceNothing(ReduceOp reduce, GraphBuilder &graph) {
   if (!isEmpty(reduce.getInput()))
     return {};
   switch (reduce.getFunction()) {
   case Function::Mul:
-    return fillWith(builder, reduce, 1);
+    return fillWith(graph, reduce, 1);
   case Function::Min:
-    return fillWith(builder, reduce, INFINITY);
+    return fillWith(graph, reduce, INFINITY);
   case Function::Max:
-    return fillWith(builder, reduce, elementTypeOf(reduce) == ElementType::Bool ? 0 : -INFINITY);
+    return fillWith(graph, reduce, elementTypeOf(reduce) == ElementType::Bool ? 0 : -INFINITY);
   default:
-    return fillWith(builder, reduce, 0);
+    return fillWith(graph, reduce, 0);
   }
 }
 
-Value contractNothing(Operation *op, GraphBuilder &builder) {
+Value contractNothing(Operation *op, GraphBuilder &graph) {
   return isContraction(op->getResult(0)) && isEmpty(op->getOperand(1))
-             ? fillWith(builder, op->getResult(0), 0)
+             ? fillWith(graph, op->getResult(0), 0)
              : Value();
 }
 
-Value padNothing(PadOp pad, GraphBuilder &builder) {
-  return isEmpty(pad.getInput()) ? builder.broadcast(pad.getFill(), shapeOf(pad)) : Value();
+Value padNothing(PadOp pad, GraphBuilder &graph) {
+  return isEmpty(pad.getInput()) ? graph.broadcast(pad.getFill(), shapeOf(pad)) : Value();
 }
 
 } // namespace

@@ -35,7 +35,7 @@ unsigned countViewsToEpilogue(Value value, mlir::Block *block) {
 }
 
 /// Takes a view off the operand that is nearest to an epilogue, and so ends when one is in it.
-Value sinkView(MapOp map, GraphBuilder &builder) {
+Value sinkView(MapOp map, GraphBuilder &graph) {
   auto distances = llvm::map_to_vector(
       map.getInputs(), [&](Value input) { return countViewsToEpilogue(input, map->getBlock()); });
   const unsigned *nearest = llvm::min_element(distances);
@@ -46,11 +46,11 @@ Value sinkView(MapOp map, GraphBuilder &builder) {
   SmallVector<Value> inputs;
   for (Value input : map.getInputs())
     inputs.push_back(transpose
-                         ? builder.transpose(input, invertPermutation(transpose.getPermutation()))
-                         : builder.reshape(input, shapeOf(view->getOperand(0))));
-  Value result = remap(builder, map, inputs);
-  return transpose ? builder.transpose(result, transpose.getPermutation())
-                   : builder.reshape(result, shapeOf(map));
+                         ? graph.transpose(input, invertPermutation(transpose.getPermutation()))
+                         : graph.reshape(input, shapeOf(view->getOperand(0))));
+  Value result = remap(graph, map, inputs);
+  return transpose ? graph.transpose(result, transpose.getPermutation())
+                   : graph.reshape(result, shapeOf(map));
 }
 
 } // namespace

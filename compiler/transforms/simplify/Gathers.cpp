@@ -82,7 +82,7 @@ std::optional<Walk> matchWalk(GatherOp gather, Value indices, const Expr &extent
   return walk;
 }
 
-Value gatherAsView(GatherOp gather, GraphBuilder &builder) {
+Value gatherAsView(GatherOp gather, GraphBuilder &graph) {
   ShapeRef extents = shapeOf(gather.getInput()), shape = shapeOf(gather);
   SmallVector<Walk> walks;
   Shape distinct(shape.size(), 1);
@@ -102,10 +102,9 @@ Value gatherAsView(GatherOp gather, GraphBuilder &builder) {
   for (auto [axis, walk] : llvm::enumerate(walks)) {
     // A gather of no elements has no index to be out of range.
     if (!provablyNonNegative(walk.slack))
-      builder.require(max(walk.slack, -product(shape)),
-                      "index {0} is out of range for axis " + Twine(axis) +
-                          ", which has extent {1}",
-                      {walk.riskiestIndex, extents[axis]});
+      graph.require(max(walk.slack, -product(shape)),
+                    "index {0} is out of range for axis " + Twine(axis) + ", which has extent {1}",
+                    {walk.riskiestIndex, extents[axis]});
     starts.push_back(walk.start);
     counts.push_back(walk.count);
     steps.push_back(walk.step);
@@ -119,8 +118,8 @@ Value gatherAsView(GatherOp gather, GraphBuilder &builder) {
              [&](int64_t a, int64_t b) { return walks[a].resultAxis < walks[b].resultAxis; });
   for (auto [place, axis] : llvm::zip_equal(advancing, sorted))
     order[place] = axis;
-  Value view = builder.transpose(builder.slice(gather.getInput(), starts, steps, counts), order);
-  return builder.broadcast(builder.reshape(view, distinct), shape);
+  Value view = graph.transpose(graph.slice(gather.getInput(), starts, steps, counts), order);
+  return graph.broadcast(graph.reshape(view, distinct), shape);
 }
 
 } // namespace

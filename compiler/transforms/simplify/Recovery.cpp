@@ -112,18 +112,18 @@ SmallVector<Scaled, 2> matchScaled(MapOp map) {
   return {};
 }
 
-Value recoverSoftmax(MapOp map, GraphBuilder &builder) {
+Value recoverSoftmax(MapOp map, GraphBuilder &graph) {
   for (const Scaled &scaled : matchScaled(map)) {
     ReduceOp sum = matchReduce(scaled.getDivisor(), Add);
     if (!linesUp(scaled.broadcast, sum) || sum.getInput() != scaled.x)
       continue;
     if (Value input = matchSoftmaxInput(sum))
-      return builder.softmax(input, sum.getAxes()[0]);
+      return graph.softmax(input, sum.getAxes()[0]);
   }
   return {};
 }
 
-Value recoverLogSoftmax(MapOp map, GraphBuilder &builder) {
+Value recoverLogSoftmax(MapOp map, GraphBuilder &graph) {
   if (map.getFunction() != Sub)
     return {};
   Value shifted = map.getInputs()[0], logarithm = map.getInputs()[1];
@@ -131,10 +131,10 @@ Value recoverLogSoftmax(MapOp map, GraphBuilder &builder) {
   if (!linesUp(logarithm, sum) || matchUnary(sum.getInput(), Exp) != shifted)
     return {};
   Value input = matchSoftmaxInput(sum);
-  return input ? builder.softmax(input, sum.getAxes()[0], /*log=*/true) : Value();
+  return input ? graph.softmax(input, sum.getAxes()[0], /*log=*/true) : Value();
 }
 
-Value recoverNormalize(MapOp map, GraphBuilder &builder) {
+Value recoverNormalize(MapOp map, GraphBuilder &graph) {
   for (const Scaled &scaled : matchScaled(map)) {
     Value variance = matchSquareRoot(scaled.getDivisor());
     if (!variance && !scaled.isQuotient)
@@ -149,8 +149,8 @@ Value recoverNormalize(MapOp map, GraphBuilder &builder) {
     if (!square || llvm::count(square.getInputs(), scaled.x) != 2)
       continue;
     Value uncentered = matchShifted(scaled.x, sum.getAxes(), matchMean);
-    return builder.normalize(uncentered ? uncentered : scaled.x, sum.getAxes(), epsilon,
-                             /*centered=*/!!uncentered);
+    return graph.normalize(uncentered ? uncentered : scaled.x, sum.getAxes(), epsilon,
+                           /*centered=*/!!uncentered);
   }
   return {};
 }

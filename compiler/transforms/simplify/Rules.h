@@ -16,11 +16,11 @@ public:
   void add(Rule rule) { rules.push_back(std::move(rule)); }
   template <typename... Ops>
   void add(Value (*...typed)(Ops, GraphBuilder &)) {
-    (add(Rule([typed](Operation *op, GraphBuilder &builder) -> Value {
+    (add(Rule([typed](Operation *op, GraphBuilder &graph) -> Value {
        if constexpr (std::is_pointer_v<Ops>)
-         return typed(op, builder);
+         return typed(op, graph);
        else
-         return isa<Ops>(op) ? typed(cast<Ops>(op), builder) : Value();
+         return isa<Ops>(op) ? typed(cast<Ops>(op), graph) : Value();
      })),
      ...);
   }
@@ -63,19 +63,6 @@ inline bool dependsOnIteration(const Expr &expr, Operation *op) {
 
 //===--- Matching ---===//
 
-/// The map that computes `value`, if it applies `function`.
-inline MapOp matchMap(Value value, Function function) {
-  auto map = value ? value.getDefiningOp<MapOp>() : nullptr;
-  return map && map.getFunction() == function ? map : nullptr;
-}
-
-/// The number that every element of a real `value` is.
-inline std::optional<double> matchNumber(Value value) {
-  std::optional<HostTensor> splat = getSplat(value);
-  return splat && !isComplex(splat->getElementType()) ? std::optional(splat->getDouble(0))
-                                                      : std::nullopt;
-}
-
 inline bool isConstantView(Value value) { return !!getViewedConstant(value); }
 inline bool isContraction(Value value) {
   return llvm::isa_and_present<MatMulOp, ConvOp>(value.getDefiningOp());
@@ -88,8 +75,8 @@ inline std::optional<int64_t> countElements(Value value) {
 }
 
 /// The function of `map`, applied to other inputs of one shape.
-inline Value remap(GraphBuilder &builder, MapOp map, ValueRange inputs) {
-  return cloneWith(builder.getOpBuilder(), map, inputs, shapeOf(inputs[0]))->getResult(0);
+inline Value remap(GraphBuilder &graph, MapOp map, ValueRange inputs) {
+  return cloneWith(graph.getOpBuilder(), map, inputs, shapeOf(inputs[0]))->getResult(0);
 }
 
 } // namespace tenon::simplify

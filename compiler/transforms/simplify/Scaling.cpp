@@ -110,16 +110,16 @@ bool absorbsScale(Value x, Value scale) {
 }
 
 /// Exact. Sums are the only shifts that the other rules know.
-Value subtractByAdding(MapOp map, GraphBuilder &builder) {
+Value subtractByAdding(MapOp map, GraphBuilder &graph) {
   if (map.getFunction() != Sub || !map.getInputs()[0].getDefiningOp())
     return {};
   Value x = map.getInputs()[0];
   bool followsStep = isContraction(x) || matchStep(x, Add) || matchStep(x, Mul);
   Step step = followsStep ? matchStep(map, Sub) : Step();
-  return step ? builder.add(x, builder.map(Neg, {step.constant})) : Value();
+  return step ? graph.add(x, graph.map(Neg, {step.constant})) : Value();
 }
 
-Value divideByMultiplying(MapOp map, GraphBuilder &builder) {
+Value divideByMultiplying(MapOp map, GraphBuilder &graph) {
   if (map.getFunction() != Div || !isFloat(elementTypeOf(map)))
     return {};
   Value x = map.getInputs()[0], divisor = map.getInputs()[1];
@@ -132,21 +132,21 @@ Value divideByMultiplying(MapOp map, GraphBuilder &builder) {
   Step shift = matchStep(x, Add);
   bool pays = (number && elementTypeOf(map) == ElementType::F32) ||
               canScaleWeights(shift ? shift.x : x, divisor);
-  return isExact || (pays && mayRoundDifferently(map)) ? builder.mul(x, builder.div(1, divisor))
+  return isExact || (pays && mayRoundDifferently(map)) ? graph.mul(x, graph.div(1, divisor))
                                                        : Value();
 }
 
 /// Exact, but for the rounding of pow itself. The two differ at -0 and -infinity.
-Value powerAsSquareRoot(MapOp map, GraphBuilder &builder) {
+Value powerAsSquareRoot(MapOp map, GraphBuilder &graph) {
   if (map.getFunction() != Pow || matchNumber(map.getInputs()[1]) != 0.5)
     return {};
   Value x = map.getInputs()[0];
-  return builder.select(builder.map(Eq, {x, -INFINITY}), INFINITY,
-                        builder.map(Abs, {builder.map(Sqrt, {x})}));
+  return graph.select(graph.map(Eq, {x, -INFINITY}), INFINITY,
+                      graph.map(Abs, {graph.map(Sqrt, {x})}));
 }
 
 /// (x + a) + b is x + (a + b), and likewise for products.
-Value mergeSteps(MapOp map, GraphBuilder &builder) {
+Value mergeSteps(MapOp map, GraphBuilder &graph) {
   Function function = map.getFunction();
   auto steps =
       function == Add || function == Mul ? matchSteps(map, function, function) : std::nullopt;
@@ -158,34 +158,33 @@ Value mergeSteps(MapOp map, GraphBuilder &builder) {
       !isConstantWithin(inner.constant, 1 / maxScale, maxScale) &&
       !isConstantWithin(outer.constant, 1 / maxScale, maxScale))
     return {};
-  return builder.map(function, {inner.x, builder.map(function, {inner.constant, outer.constant})});
+  return graph.map(function, {inner.x, graph.map(function, {inner.constant, outer.constant})});
 }
 
 /// (x + a) * b is x * b + a * b.
-Value scaleBeforeShifting(MapOp map, GraphBuilder &builder) {
+Value scaleBeforeShifting(MapOp map, GraphBuilder &graph) {
   auto steps = matchSteps(map, Add, Mul);
   if (!steps || !absorbsScale(steps->first.x, steps->second.constant))
     return {};
   auto [shift, scale] = *steps;
-  return builder.add(builder.mul(shift.x, scale.constant),
-                     builder.mul(shift.constant, scale.constant));
+  return graph.add(graph.mul(shift.x, scale.constant), graph.mul(shift.constant, scale.constant));
 }
 
-Value scaleWeights(MapOp map, GraphBuilder &builder) {
+Value scaleWeights(MapOp map, GraphBuilder &graph) {
   if (map.getFunction() != Mul || !canScaleWeights(map.getInputs()[0], map.getInputs()[1]))
     return {};
   Step scale = matchStep(map, Mul);
   if (!scale || !mayRoundDifferently(map))
     return {};
   Operation *contraction = scale.x.getDefiningOp();
-  Value weights = builder.mul(contraction->getOperand(1), peelBroadcast(scale.constant));
-  return cloneWith(builder.getOpBuilder(), contraction, {contraction->getOperand(0), weights},
+  Value weights = graph.mul(contraction->getOperand(1), peelBroadcast(scale.constant));
+  return cloneWith(graph.getOpBuilder(), contraction, {contraction->getOperand(0), weights},
                    shapeOf(map))
       ->getResult(0);
 }
 
 /// Attention scales its keys. Those of a cache would all be scaled anew in every call.
-Value scaleQueries(MatMulOp matmul, GraphBuilder &builder) {
+Value scaleQueries(MatMulOp matmul, GraphBuilder &graph) {
   MapOp scaled = matchMap(matmul.getRhs(), Mul);
   if (!scaled || !stripViews(scaled.getInputs()[0]).getDefiningOp<AppendOp>())
     return {};
@@ -193,7 +192,7 @@ Value scaleQueries(MatMulOp matmul, GraphBuilder &builder) {
   if (!scale || !isConstantWithin(scaled.getInputs()[1], 1 / maxScale, maxScale) ||
       !mayRoundDifferently(matmul))
     return {};
-  return builder.matmul(builder.mul(matmul.getLhs(), *scale), scaled.getInputs()[0]);
+  return graph.matmul(graph.mul(matmul.getLhs(), *scale), scaled.getInputs()[0]);
 }
 
 } // namespace

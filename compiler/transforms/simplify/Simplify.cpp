@@ -28,11 +28,11 @@ public:
     if (op->getNumResults() != 1 || op->getNumRegions() > 0 ||
         !isa<TensorType>(op->getResult(0).getType()))
       return failure();
-    GraphBuilder builder(rewriter, op->getLoc());
+    GraphBuilder graph(rewriter, op->getLoc());
     for (const Rules::Rule &rule : rules) {
-      Value replacement = rule(op, builder);
+      Value replacement = rule(op, graph);
       // A rewrite can expose a run-time check that must fail. The op then stays, to report it.
-      if (builder.hasFailed())
+      if (graph.hasFailed())
         return failure();
       if (replacement) {
         rewriter.replaceOp(op, replacement);

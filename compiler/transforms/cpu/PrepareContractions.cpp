@@ -5,7 +5,6 @@
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/NarrowProducts.h"
 #include "compiler/dialect/ScheduleOps.h"
-#include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Contractions.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
@@ -166,11 +165,10 @@ private:
 
     builder.setInsertionPointAfterValue(matrix);
     Value packed;
-    std::optional<HostTensor> weight =
-        isWeight(matrix) ? llvm::expectedToOptional(evaluateViews(matrix)) : std::nullopt;
+    std::optional<HostTensor> weight = readWeight(matrix);
     if (weight) {
-      packed =
-          graph.constant(pack(*weight, *getStaticShape({batch, groups, panels, depth, width})));
+      packed = graph.constant(
+          packPanels(*weight, *getStaticShape({batch, groups, panels, depth, width})));
     } else if (columns == panels * width &&
                (!canStream || (isFar && !isPacked && reuse >= minReuse))) {
       packed = copyDensely(graph.transpose(
@@ -182,25 +180,6 @@ private:
     packedViews.insert(unpacked);
     unpacked = graph.reshape(unpacked, {batch, depth, groups, panels * width});
     return graph.reshape(graph.sliceAxis(unpacked, 3, 0, columns), shape);
-  }
-
-  static HostTensor pack(const HostTensor &weight, ArrayRef<int64_t> shape) {
-    auto [batch, groups, panels, depth, width] =
-        std::tuple(shape[0], shape[1], shape[2], shape[3], shape[4]);
-    int64_t size = getByteSize(weight.getElementType()),
-            columns = weight.getShape().back() / groups;
-    HostTensor packed(weight.getElementType(), shape);
-    char *next = packed.getMutableData();
-    for (int64_t matrix : llvm::seq(batch))
-      for (int64_t group : llvm::seq(groups))
-        for (int64_t panel : llvm::seq(panels))
-          for (int64_t row : llvm::seq(depth)) {
-            int64_t start = ((matrix * depth + row) * groups + group) * columns + panel * width;
-            std::copy_n(weight.getData() + start * size,
-                        std::min(width, columns - panel * width) * size, next);
-            next += width * size;
-          }
-    return packed;
   }
 
   FuncOp function;
