@@ -21,14 +21,17 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   cpu/LoopCost.cpp
   cpu/LoopKernel.cpp
   cpu/LoopSchedule.cpp
+  cpu/Nest.cpp
   cpu/NodeEmitter.cpp
   cpu/Products.cpp
   cpu/ReduceEmitter.cpp
   cpu/ShortSumEmitter.cpp
   cpu/StoreEmitter.cpp
+  cpu/TileGrid.cpp
   cpu/TiledKernel.cpp
   cpu/Tiling.cpp
   cpu/VectorMemory.cpp
+  cpu/Vectorizer.cpp
   cpu/WeightPrefetcher.cpp
   cpu/WinogradKernel.cpp
   program/Lowering.cpp

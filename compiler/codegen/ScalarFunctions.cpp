@@ -1,7 +1,6 @@
 // Picks the body of each elementwise function. The longer ones are in math/.
 #include "compiler/codegen/ScalarFunctions.h"
 
-#include "compiler/codegen/math/FixedPoint.h"
 #include "compiler/codegen/math/Math.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"

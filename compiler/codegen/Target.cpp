@@ -55,49 +55,12 @@ std::unique_ptr<llvm::MCSubtargetInfo> getSubtarget(const Triple &triple, String
 }
 
 /// Fills in what follows from a target's CPU and features.
-void describeVectors(Target &target) {
+void describe(Target &target) {
   llvm::StringSet<> features;
   for (const llvm::SubtargetFeatureKV &feature :
        getSubtarget(target.triple, target.cpu, target.features)->getEnabledProcessorFeatures())
     features.insert(feature.Key);
-  auto has = [&](StringRef feature) { return features.contains(feature); };
-
-  const Triple &triple = target.triple;
-  if (triple.isX86()) {
-    target.vectorBytes = has("avx512f") ? 64 : has("avx") ? 32 : 16;
-    target.vectorRegisters = triple.isArch32Bit() ? 8 : has("avx512f") ? 32 : 16;
-    target.hasFma = has("fma") || has("fma4");
-    target.hasRounding = has("sse4.1");
-    // AVX has them too, but AMD's cores take dozens of cycles over each.
-    target.hasFastMaskedStores = has("avx512bw");
-    target.hasHalfConversion = has("f16c");
-    target.integerVectorBytes = has("avx512bw") ? 64 : has("avx2") ? 32 : 16;
-    target.hasPairs = has("sse2");
-    target.hasBytePairs = has("ssse3");
-    target.hasUnsignedDots = has("avx512bw") ? has("avx512vnni") : has("avxvnni");
-    target.hasBf16Dots = has("avx512bf16");
-    target.requiredFeatures = getCpuidBits(features);
-  } else if (triple.isAArch64()) {
-    target.vectorRegisters = 32;
-    target.hasFma = target.hasRounding = target.hasHalfConversion = true;
-    target.hasSignedDots = has("dotprod");
-    target.hasBf16Dots = has("bf16");
-  } else if (triple.isWasm()) {
-    target.hasRounding = true;
-  } else if (triple.isRISCV()) {
-    // Without a vector unit, each vector takes four of the 32 scalar registers.
-    target.vectorRegisters = has("zve32f") ? 32 : 8;
-    target.vectorBytes = has("zvl512b") ? 64 : has("zvl256b") ? 32 : 16;
-    target.integerRegisters = has("zve32x") ? 0 : 28;
-    target.hasFma = has("d");
-  } else if (triple.isARM() || triple.isThumb()) {
-    target.vectorRegisters = has("neon") ? 16 : 8;
-    target.integerRegisters = has("neon") || has("mve") ? 0 : has("thumb2") ? 14 : 8;
-    target.hasFma = has("vfp4d16sp");
-  } else if (has("vsx") || has("lsx")) {
-    target.vectorRegisters = 32;
-    target.hasFma = true;
-  }
+  describeFeatures(target, features);
 }
 
 bool isArm32(const Triple &triple) { return triple.isARM() || triple.isThumb(); }
@@ -134,7 +97,7 @@ Target makeTarget(StringRef name, const Triple &triple, StringRef cpu, StringRef
   Target target{
       name.str(), triple, cpu.str(), tuneCpu.str(),
       joinFeatures(features, triple.isX86() ? StringRef(x86Policy) : getArmFloatPolicy(triple))};
-  describeVectors(target);
+  describe(target);
   return target;
 }
 
@@ -270,8 +233,7 @@ void addDotTargets(std::vector<Target> &targets, bool forBytes, bool forBf16) {
           return other.requiredFeatures == target.requiredFeatures;
         }))
       targets.push_back(target);
-  llvm::sort(targets,
-             [](const Target &a, const Target &b) { return getCapability(a) > getCapability(b); });
+  std::ranges::sort(targets, std::greater(), getCapability);
 }
 
 Target getBaselineTarget(const Triple &triple) {
@@ -316,8 +278,7 @@ llvm::Expected<std::vector<Target>> getTargets(StringRef tripleName,
   if (targets.size() > 1 && triple.getArch() != Triple::x86_64)
     return llvm::createStringError("the runtime chooses among CPUs only on x86-64; name one for " +
                                    triple.str());
-  llvm::sort(targets,
-             [](const Target &a, const Target &b) { return getCapability(a) > getCapability(b); });
+  std::ranges::sort(targets, std::greater(), getCapability);
   return targets;
 }
 

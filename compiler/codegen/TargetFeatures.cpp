@@ -1,4 +1,4 @@
-// The table from LLVM's x86 features to the bits that the runtime checks.
+// The vector units of each architecture, and the CPUID and XCR0 bits behind LLVM's x86 features.
 #include "compiler/codegen/TargetFeatures.h"
 
 #include "tenon/abi.h"
@@ -63,14 +63,55 @@ constexpr FeatureBits featureBits[] = {
     {"egpr", TENON_XCR0, bit(19)},
 };
 
-} // namespace
-
 std::array<uint32_t, TENON_FEATURE_WORDS> getCpuidBits(const llvm::StringSet<> &features) {
   std::array<uint32_t, TENON_FEATURE_WORDS> words{};
   for (const FeatureBits &row : featureBits)
     if (features.contains(row.feature))
       words[row.word] |= row.mask;
   return words;
+}
+
+} // namespace
+
+void describeFeatures(Target &target, const llvm::StringSet<> &features) {
+  auto has = [&](llvm::StringRef feature) { return features.contains(feature); };
+
+  const llvm::Triple &triple = target.triple;
+  if (triple.isX86()) {
+    target.vectorBytes = has("avx512f") ? 64 : has("avx") ? 32 : 16;
+    target.vectorRegisters = triple.isArch32Bit() ? 8 : has("avx512f") ? 32 : 16;
+    target.hasFma = has("fma") || has("fma4");
+    target.hasRounding = has("sse4.1");
+    // AVX has them too, but AMD's cores take dozens of cycles over each.
+    target.hasFastMaskedStores = has("avx512bw");
+    target.hasHalfConversion = has("f16c");
+    target.integerVectorBytes = has("avx512bw") ? 64 : has("avx2") ? 32 : 16;
+    target.hasPairs = has("sse2");
+    target.hasBytePairs = has("ssse3");
+    target.hasUnsignedDots = has("avx512bw") ? has("avx512vnni") : has("avxvnni");
+    target.hasBf16Dots = has("avx512bf16");
+    target.requiredFeatures = getCpuidBits(features);
+  } else if (triple.isAArch64()) {
+    target.vectorRegisters = 32;
+    target.hasFma = target.hasRounding = target.hasHalfConversion = true;
+    target.hasSignedDots = has("dotprod");
+    target.hasBf16Dots = has("bf16");
+  } else if (triple.isWasm()) {
+    target.hasRounding = true;
+  } else if (triple.isRISCV()) {
+    // Without a vector unit, each vector takes four of the 32 scalar registers.
+    target.vectorRegisters = has("zve32f") ? 32 : 8;
+    target.vectorBytes = has("zvl512b") ? 64 : has("zvl256b") ? 32 : 16;
+    target.integerRegisters = has("zve32x") ? 0 : 28;
+    target.hasFma = has("d");
+  } else if (triple.isARM() || triple.isThumb()) {
+    target.vectorRegisters = has("neon") ? 16 : 8;
+    target.integerRegisters = has("neon") || has("mve") ? 0 : has("thumb2") ? 14 : 8;
+    target.hasFma = has("vfp4d16sp");
+  } else if (has("vsx") || has("lsx")) {
+    target.vectorRegisters = 32;
+    target.hasFma = true;
+  }
 }
 
 } // namespace tenon

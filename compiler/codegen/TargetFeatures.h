@@ -1,4 +1,5 @@
-// Which CPUID and XCR0 bits stand for LLVM's x86 features.
+// What LLVM's features of a CPU mean for code generation, and for the runtime's choice of a
+// variant.
 #pragma once
 
 #include "compiler/codegen/Target.h"
@@ -7,7 +8,8 @@
 
 namespace tenon {
 
-/// The bits that a CPU needs in order to run kernels compiled with `features`.
-CpuidBits getCpuidBits(const llvm::StringSet<> &features);
+/// Fills in the vector unit, the instructions and the required bits of a target that has
+/// `features`.
+void describeFeatures(Target &target, const llvm::StringSet<> &features);
 
 } // namespace tenon

@@ -201,6 +201,10 @@ Value LoopBuilder::allocate(int64_t bytes) {
                                 /*alignment=*/64);
 }
 
+Value LoopBuilder::getCell(Value array, mlir::Type type, const Expr &position) {
+  return LLVM::GEPOp::create(builder, array.getType(), type, array, ValueRange{emit(position)});
+}
+
 Expr LoopBuilder::capture(Value value) {
   std::string name;
   do
@@ -254,6 +258,14 @@ void LoopBuilder::loop(unsigned id, const Expr &begin, const Expr &end, Body bod
     body();
     return Values();
   });
+}
+
+LoopBuilder::Values LoopBuilder::nest(ArrayRef<Loop> loops, int64_t step, ValueRange values,
+                                      llvm::function_ref<Values(ValueRange)> body) {
+  if (loops.empty())
+    return body(values);
+  return loop(loops[0].id, 0, loops[0].extent, loops.size() == 1 ? step : 1, values,
+              [&](ValueRange carried) { return nest(loops.drop_front(), step, carried, body); });
 }
 
 void LoopBuilder::bind(unsigned id, Value value, Body body, Lanes lanes) {

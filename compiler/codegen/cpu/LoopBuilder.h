@@ -44,6 +44,8 @@ public:
   Value getFrameCell(unsigned cell);
   /// Points to bytes on the stack that last for the whole kernel, on a cache line.
   Value allocate(int64_t bytes);
+  /// Points to element `position` of an array of `type` in such bytes.
+  Value getCell(Value array, mlir::Type type, const Expr &position);
   /// This share's part of [0, count), as two expressions.
   std::pair<Expr, Expr> getShare(const Expr &count);
   Expr getShareCount() { return capture(parts); }
@@ -57,6 +59,9 @@ public:
   Values loop(unsigned id, const Expr &begin, const Expr &end, int64_t step, ValueRange values,
               llvm::function_ref<Values(ValueRange)> body, unsigned lanes = 1);
   void loop(unsigned id, const Expr &begin, const Expr &end, Body body);
+  /// One loop inside the other for each of `loops`, of which the last takes steps of `step`.
+  Values nest(ArrayRef<Loop> loops, int64_t step, ValueRange values,
+              llvm::function_ref<Values(ValueRange)> body);
   /// Runs `body` once, with an index bound to a value.
   void bind(unsigned id, Value value, Body body, Lanes lanes = {});
   /// Runs `body` for the iterations from `begin` up to `limit`, in one vector. Unless their

@@ -1,7 +1,8 @@
 // The cost model of loop nests.
 #pragma once
 
-#include "compiler/codegen/cpu/LoopSchedule.h"
+#include "compiler/codegen/Target.h"
+#include "compiler/codegen/cpu/Nest.h"
 
 namespace tenon {
 

@@ -1,8 +1,8 @@
-// Loop transformations are substitutions of indices, and a cost model picks among the few ways to
-// vectorize a nest.
+// Groups the pieces of a kernel into nests, and blocks those for the cache and for threads.
 #include "compiler/codegen/cpu/LoopSchedule.h"
 
 #include "compiler/codegen/cpu/LoopCost.h"
+#include "compiler/codegen/cpu/Vectorizer.h"
 #include "compiler/codegen/program/Lowering.h"
 
 namespace tenon {
@@ -13,13 +13,12 @@ namespace {
 constexpr int64_t maxSharedRow = 2048;
 /// Enough iterations to balance the shares of many threads.
 constexpr int64_t minParallelIterations = 256;
-constexpr int64_t cacheBlockBytes = 4096, jammedRows = 8, maxJammedWindows = 8;
-/// Bounds the code that unrolling an inner loop can make.
-constexpr size_t maxUnrolledNodes = 1024;
+constexpr int64_t cacheBlockBytes = 4096;
 
 class Scheduler {
 public:
-  Scheduler(Program &program, const Target &target) : program(program), target(target) {}
+  Scheduler(Program &program, const Target &target)
+      : program(program), vectorizer(program, target) {}
 
   std::vector<Nest> run(FuncOp kernel) {
     std::vector<Piece> pieces;
@@ -27,14 +26,7 @@ public:
       llvm::append_range(pieces, lowerPieces(program, kernel, result));
     if (pieces.empty())
       return {};
-    size_t rank = pieces[0].begin.size(), shared = 0;
-    while (shared < rank && llvm::all_of(
-                                pieces,
-                                [&](const Piece &piece) {
-                                  return piece.begin[shared] == pieces[0].begin[shared] &&
-                                         piece.end[shared] == pieces[0].end[shared];
-                                }))
-      ++shared;
+    size_t rank = pieces[0].begin.size(), shared = countSharedAxes(pieces);
     int64_t row = 0;
     for (Value result : getResults(kernel))
       row = std::max(row, product(shapeOf(result).drop_front(shared)).estimate());
@@ -56,8 +48,7 @@ public:
     if (shared == 0) {
       std::vector<Nest> nests;
       for (Nest &nest : outer.inner)
-        for (const Nest &part : peelForBlocks(vectorize(std::move(nest))))
-          llvm::append_range(nests, jamWindows(part, maxJammedWindows));
+        llvm::append_range(nests, vectorizer.vectorizeInParts(std::move(nest)));
       for (Nest &nest : nests) {
         blockForCache(nest);
         parallelize(nest);
@@ -71,6 +62,16 @@ public:
   }
 
 private:
+  /// How many of the outer axes have the same range in every piece.
+  static size_t countSharedAxes(ArrayRef<Piece> pieces) {
+    const Piece &first = pieces[0];
+    for (size_t axis : llvm::seq(first.begin.size()))
+      for (const Piece &piece : pieces)
+        if (piece.begin[axis] != first.begin[axis] || piece.end[axis] != first.end[axis])
+          return axis;
+    return first.begin.size();
+  }
+
   static SmallVector<Loop> getLoops(const Piece &piece, size_t begin, size_t end) {
     SmallVector<Loop> loops;
     for (size_t axis = begin; axis < end; ++axis)
@@ -100,51 +101,18 @@ private:
     if (isTiny) {
       for (Nest &nest : outer.inner) {
         while (!nest.loops.empty())
-          unrollInnermost(nest);
+          unrollInnermost(program, nest);
         llvm::append_range(outer.stores, nest.stores);
       }
       outer.inner.clear();
       sortStores(outer);
-      return vectorize(std::move(outer));
+      return vectorizer.vectorize(std::move(outer));
     }
     Substitution collapse = collapseLoops(outer.loops, exprs);
-    substitute(outer, collapse);
+    substitute(program, outer, collapse);
     for (Nest &nest : outer.inner)
-      nest = vectorize(std::move(nest));
+      nest = vectorizer.vectorize(std::move(nest));
     return outer;
-  }
-
-  /// Makes loop `position` step by `factor`, around a new loop of that extent. With `isRagged`,
-  /// the factor need not divide the extent: the new loop is then shorter the last time.
-  bool split(Nest &nest, size_t position, const Expr &factor, bool isRagged = false) {
-    Loop &loop = nest.loops[position];
-    std::optional<Expr> count = exactDiv(loop.extent, factor);
-    uint64_t used = getLoopMask(nest) | (maskOf(firstSplitId) - 1);
-    unsigned id = llvm::countr_one(used);
-    if ((!count && !isRagged) || count == Expr(1) || id >= firstReductionId)
-      return false;
-    Expr extent = std::exchange(loop.extent, count.value_or(ceilDiv(loop.extent, factor)));
-    Expr start = loop.getIndex() * factor;
-    substitute(nest, {{loop.id, start + Expr::index(id, factor)}});
-    nest.loops.insert(nest.loops.begin() + position + 1, {id, min(factor, extent - start)});
-    return true;
-  }
-
-  static uint64_t getLoopMask(const Nest &nest) {
-    uint64_t mask = 0;
-    for (const Loop &loop : nest.loops)
-      mask |= maskOf(loop.id);
-    for (const Nest &inner : nest.inner)
-      mask |= getLoopMask(inner);
-    return mask;
-  }
-
-  void substitute(Nest &nest, const Substitution &substitution) {
-    nest.stores = program.substitute(nest.stores, substitution);
-    for (Loop &loop : nest.loops)
-      loop.extent = tenon::substitute(loop.extent, substitution);
-    for (Nest &inner : nest.inner)
-      substitute(inner, substitution);
   }
 
   /// An operand that the outermost loop reuses, such as a table of rotations for every head, is
@@ -168,7 +136,8 @@ private:
         stepBytes * nest.loops[1].extent.estimate() < 8 * cacheBlockBytes)
       return;
     bool isVector = nest.vectorLoop == nest.loops[1].id;
-    if (!split(nest, 1, int64_t(llvm::bit_floor(uint64_t(cacheBlockBytes / stepBytes))), !isVector))
+    if (!splitLoop(program, nest, 1,
+                   int64_t(llvm::bit_floor(uint64_t(cacheBlockBytes / stepBytes))), !isVector))
       return;
     if (isVector)
       nest.vectorLoop = nest.loops[2].id;
@@ -180,186 +149,6 @@ private:
     for (const Loop &loop : loops)
       count *= loop.extent;
     return count.estimate();
-  }
-
-  /// A reshape that merges axes leaves divisions in addresses; splitting its loop removes them.
-  bool splitAtDivision(Nest &nest) {
-    SmallVector<std::pair<size_t, Expr>> candidates;
-    for (const Expr &expr : collectExprs(nest.stores))
-      expr.walk([&](const Atom &atom) {
-        for (auto [position, loop] : llvm::enumerate(nest.loops))
-          if (atom.kind == Atom::FloorDiv && atom.lhs.getIndexMask() & maskOf(loop.id))
-            if (std::optional<Expr> stride = atom.lhs.getStride(loop.id))
-              if (std::optional<Expr> factor = exactDiv(atom.rhs, *stride);
-                  factor && *factor != 1 && provablyNonNegative(*factor) &&
-                  exactDiv(atom.lhs.getConstantTerm(), *stride * *factor))
-                candidates.emplace_back(position, *factor);
-      });
-    return llvm::any_of(candidates,
-                        [&](auto &pair) { return split(nest, pair.first, pair.second); });
-  }
-
-  void unrollInnermost(Nest &nest) {
-    Loop loop = nest.loops.pop_back_val();
-    SmallVector<Store> stores;
-    for (int64_t step : llvm::seq(loop.extent.getConstantTerm()))
-      llvm::append_range(stores, program.substitute(nest.stores, {{loop.id, Expr(step)}}));
-    nest.stores = std::move(stores);
-    sortStores(nest);
-  }
-
-  /// Puts the stores to neighbouring elements next to each other.
-  static void sortStores(Nest &nest) {
-    llvm::sort(nest.stores, [](const Store &a, const Store &b) {
-      return a.slot != b.slot ? a.slot < b.slot : compare(a.address, b.address) < 0;
-    });
-  }
-
-  /// The loops that the reductions in a nest depend on, if it has any.
-  static std::optional<uint64_t> getReductionMask(const Nest &nest) {
-    std::optional<uint64_t> mask;
-    for (const Node *node : collectNodes(nest.stores))
-      if (node->kind == Node::Reduce)
-        mask = mask.value_or(0) | node->mask;
-    return mask;
-  }
-
-  Nest vectorize(Nest nest) {
-    while (splitAtDivision(nest)) {
-    }
-    // A reduction must come before the loops that only reuse its result.
-    if (std::optional<uint64_t> mask = getReductionMask(nest)) {
-      auto isReused = [&](const Loop &loop) { return !(*mask & maskOf(loop.id)); };
-      SmallVector<Loop> reusing = llvm::filter_to_vector(nest.loops, isReused);
-      llvm::erase_if(nest.loops, isReused);
-      llvm::append_range(nest.loops, reusing);
-    }
-    nest.stores =
-        program.substitute(nest.stores, collapseLoops(nest.loops, collectExprs(nest.stores)));
-
-    Nest best = nest;
-    double bestCost = estimateCost(nest, target);
-    auto tryLoops = [&](Nest candidate, double penalty) {
-      SmallVector<const Node *> nodes = collectNodes(candidate.stores);
-      for (const Loop &loop : llvm::reverse(candidate.loops)) {
-        candidate.vectorLoop = loop.id;
-        candidate.lanes = getNaturalLanes(nodes, loop.id, target);
-        if (double cost = estimateCost(candidate, target) * penalty; cost < bestCost)
-          std::tie(best, bestCost) = std::pair(candidate, cost);
-        penalty *= 1.05; // outer loops visit memory out of order
-      }
-    };
-    tryLoops(nest, 1);
-    // Unrolling a short run of the result lets an outer loop have the vectors, with shuffles
-    // between the two: for pairs and triples, and for blocks of a transposition.
-    for (Nest unrolled = nest; canUnroll(unrolled);) {
-      unrollInnermost(unrolled);
-      tryLoops(unrolled, 1.2);
-    }
-    for (int64_t block : {8, 4})
-      if (Nest blocked = nest; nest.loops.size() > 1 && nest.stores.size() == 1 &&
-                               split(blocked, nest.loops.size() - 1, block) && canUnroll(blocked)) {
-        unrollInnermost(blocked);
-        tryLoops(blocked, 1.3);
-        break;
-      }
-    // With a few rows inside the vector loop, work on the columns alone is done once for them all.
-    if (size_t depth = best.loops.size();
-        depth > 1 && best.vectorLoop == best.loops.back().id && !getReductionMask(best))
-      if (Nest jammed = best; split(jammed, depth - 2, jammedRows, /*isRagged=*/true)) {
-        std::swap(jammed.loops[depth - 1], jammed.loops[depth]);
-        if (estimateCost(jammed, target) * 1.3 < estimateCost(best, target))
-          best = jammed;
-      }
-    best.unroll = chooseUnroll(best);
-    return best;
-  }
-
-  /// A transposition moves in blocks only if they divide its rows, so the rest may have to be a
-  /// nest of its own.
-  std::vector<Nest> peelForBlocks(const Nest &nest) {
-    if (nest.loops.size() < 2 || nest.stores.size() != 1 || getReductionMask(nest))
-      return {nest};
-    const Loop &last = nest.loops.back();
-    Expr whole = floorDiv(last.extent, maxShuffledStride) * maxShuffledStride;
-    auto isStrided = [&](const Expr &address) {
-      return address.getStride(last.id).value_or(0).estimate() > maxShuffledStride;
-    };
-    if (last.extent.getIndexMask() || whole == 0 || whole == last.extent ||
-        llvm::none_of(collectExprs(nest.stores), isStrided))
-      return {nest};
-    size_t position = nest.loops.size() - 1;
-    Nest blocks = vectorize(getPart(nest, position, 0, whole));
-    if (blocks.stores.size() == 1)
-      return {nest};
-    return {blocks, vectorize(getPart(nest, position, whole, last.extent - whole))};
-  }
-
-  /// Some iterations of one loop, with no vector loop chosen.
-  Nest getPart(const Nest &nest, size_t position, const Expr &begin, const Expr &extent) {
-    Nest part{.loops = nest.loops, .stores = nest.stores};
-    Loop &loop = part.loops[position];
-    loop.extent = extent;
-    substitute(part, {{loop.id, begin + loop.getIndex()}});
-    if (extent == 1)
-      part.loops.erase(&loop);
-    return part;
-  }
-
-  /// Neighbouring windows share most of their elements and all of their weights, so one iteration
-  /// computes several. Those left over go into further nests, fewer at a time.
-  std::vector<Nest> jamWindows(const Nest &nest, int64_t limit) {
-    SmallVector<const Node *> nodes = collectNodes(nest.stores);
-    if (nest.loops.size() < 2 || nest.vectorLoop != nest.loops.back().id ||
-        nest.stores.size() != 1 || llvm::none_of(nodes, isUnrolledReduction) ||
-        llvm::any_of(nodes, [](const Node *node) { return !node->loops.empty(); }))
-      return {nest};
-    size_t position = nest.loops.size() - 2;
-    const Loop &loop = nest.loops[position];
-    // A window keeps its sum and about one of its elements in registers.
-    int64_t most = std::min<int64_t>({(target.vectorRegisters - 2) / 2, limit,
-                                      int64_t(maxUnrolledNodes * 2 / nodes.size()),
-                                      loop.extent.getConstant().value_or(limit)});
-    int64_t count = most;
-    for (int64_t divisor = 4; divisor <= most; ++divisor)
-      if (exactDiv(loop.extent, divisor))
-        count = divisor;
-    if (count < 2 || loop.extent.getIndexMask() || nest.loops.back().extent.getIndexMask())
-      return {nest};
-
-    Nest jammed = nest;
-    Loop &outer = jammed.loops[position];
-    outer.extent = floorDiv(loop.extent, count);
-    jammed.stores.clear();
-    jammed.unroll = 1;
-    jammed.isJammed = true;
-    for (int64_t step : llvm::seq(count))
-      llvm::append_range(
-          jammed.stores,
-          program.substitute(nest.stores, {{loop.id, outer.getIndex() * count + step}}));
-    auto estimate = [&](Nest candidate, int64_t iterations) {
-      candidate.loops[position].extent = iterations;
-      return estimateCost(candidate, target);
-    };
-    if (estimate(jammed, 1) * 1.1 >= estimate(nest, count))
-      return {nest};
-    std::vector<Nest> nests{jammed};
-    if (Expr whole = outer.extent * count; whole != loop.extent) {
-      Expr rest = loop.extent - whole;
-      llvm::append_range(nests, jamWindows(vectorize(getPart(nest, position, whole, rest)),
-                                           rest.isConstant() ? count - 1 : (count - 1) / 2));
-    }
-    return nests;
-  }
-
-  static bool canUnroll(const Nest &nest) {
-    if (nest.loops.size() < 2 || !nest.loops.back().extent.isConstant())
-      return false;
-    int64_t extent = nest.loops.back().extent.getConstantTerm();
-    SmallVector<const Node *> nodes = collectNodes(nest.stores);
-    return extent > 0 && extent <= maxShuffledStride / nest.countStores(nest.stores[0].slot) &&
-           extent * nodes.size() <= maxUnrolledNodes &&
-           llvm::none_of(nodes, [](const Node *node) { return node->kind == Node::Keep; });
   }
 
   static void parallelize(Nest &nest) {
@@ -378,7 +167,7 @@ private:
   }
 
   Program &program;
-  const Target &target;
+  Vectorizer vectorizer;
 };
 
 /// Updates can meet only if they agree on the axes that they share with the result. So those axes

@@ -44,9 +44,6 @@ private:
   void emitWindows(ArrayRef<Store> stores);
   Value emitReduce(const Node &node);
   Value emitHorizontalReduce(const Node &node);
-  /// Runs the scalar loops `outer` around `body`, which updates `values`.
-  LoopBuilder::Values reduceLoops(ArrayRef<Loop> outer, ValueRange values,
-                                  llvm::function_ref<LoopBuilder::Values(ValueRange)> body);
   /// Combines one step's terms into `accumulator`, or starts from the first if that is null.
   Value accumulate(const Node &node, Value accumulator, unsigned count);
   Value addTerm(const Node &node, const Node *term, Value accumulator, unsigned count);

@@ -59,15 +59,6 @@ void NodeEmitter::emitWindows(ArrayRef<Store> stores) {
     loops.getOrEmit(window, [value = sum] { return value; });
 }
 
-Values NodeEmitter::reduceLoops(ArrayRef<Loop> outer, ValueRange values,
-                                llvm::function_ref<Values(ValueRange)> body) {
-  if (outer.empty())
-    return body(values);
-  return loops.loop(outer[0].id, 0, outer[0].extent, 1, values, [&](ValueRange carried) {
-    return reduceLoops(outer.drop_front(), carried, body);
-  });
-}
-
 Value NodeEmitter::emitReduce(const Node &node) {
   unsigned count = loops.getLanes(node.mask).count;
   if (node.loops.empty())
@@ -75,8 +66,8 @@ Value NodeEmitter::emitReduce(const Node &node) {
                                  : accumulate(node, Value(), count);
   if (count == 1)
     return emitHorizontalReduce(node);
-  return reduceLoops(node.loops, getIdentity(node.function, node.type, count),
-                     [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; })[0];
+  return loops.nest(node.loops, 1, getIdentity(node.function, node.type, count),
+                    [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; })[0];
 }
 
 Value NodeEmitter::narrow(const Node &node, Value vector, int64_t count) {
@@ -135,7 +126,7 @@ Value NodeEmitter::emitHorizontalReduce(const Node &node) {
   };
   Values sums{getIdentity(node.function, node.type, step),
               getIdentity(node.function, node.type, lanes)};
-  sums = reduceLoops(ArrayRef(node.loops).drop_back(), sums, reduceRow);
+  sums = loops.nest(ArrayRef(node.loops).drop_back(), 1, sums, reduceRow);
   Value total = mainEnd == 0 ? sums[1] : narrow(node, sums[0], lanes);
   if (mainEnd != 0 && mainEnd != inner.extent)
     total = combine(node, total, sums[1]);

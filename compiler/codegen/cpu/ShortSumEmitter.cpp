@@ -36,11 +36,6 @@ ShortSumEmitter::ShortSumEmitter(LoopBuilder &loops, ProductEmitter &products,
   totals = loops.allocate(tiling.rows * rowBytes);
 }
 
-Value ShortSumEmitter::getCell(Value base, const Expr &position) {
-  return LLVM::GEPOp::create(builder, base.getType(), wideType, base,
-                             ValueRange{loops.emit(position)});
-}
-
 void ShortSumEmitter::beginColumns(ArrayRef<Access> vectors) {
   starts = llvm::map_to_vector<4>(vectors, [](const Access &access) { return access.address; });
   if (!hasRuns())
@@ -114,16 +109,11 @@ Values ShortSumEmitter::emitRuns(const Factors &factors, LoopBuilder::Body befor
   for (int64_t position : llvm::seq(count))
     LLVM::StoreOp::create(builder, initialTotals[position % factors.rhs.size()],
                           getCell(totals, position), 0, /*isVolatile=*/true);
-  auto emitLoops = [&](auto &self, ArrayRef<Loop> depth) -> Values {
-    if (depth.empty()) {
-      beforeRun();
-      emitRun(factors);
-      return {};
-    }
-    return loops.loop(depth[0].id, 0, depth[0].extent, depth.size() == 1 ? layout.run : 1, {},
-                      [&](ValueRange) { return self(self, depth.drop_front()); });
-  };
-  emitLoops(emitLoops, factors.depth);
+  loops.nest(factors.depth, layout.run, {}, [&](ValueRange) {
+    beforeRun();
+    emitRun(factors);
+    return Values();
+  });
   return llvm::map_to_vector(llvm::seq(count), [&](int64_t position) -> Value {
     return LLVM::LoadOp::create(builder, wideType, getCell(totals, position), 0,
                                 /*isVolatile=*/true);

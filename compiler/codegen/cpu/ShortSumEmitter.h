@@ -24,7 +24,9 @@ public:
 private:
   void emitRun(const Factors &factors);
   /// Vector number `position` of some that are on the stack.
-  Value getCell(Value base, const Expr &position);
+  Value getCell(Value base, const Expr &position) {
+    return loops.getCell(base, wideType, position);
+  }
   /// An i32 of the tables that follow the panels.
   Expr readTable(unsigned slot, int64_t offset, const Expr &position);
 

@@ -13,6 +13,7 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/WinogradMatrices.h"
 
+#include "compiler/codegen/cpu/TileGrid.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -20,16 +21,8 @@ namespace tenon {
 namespace {
 
 using Values = LoopBuilder::Values;
-
-enum LoopId : uint8_t {
-  BatchId,
-  BlockId,
-  ColumnTileId,
-  RowTileId,
-  RowId,
-  FirstLaneId,
-  FirstDepthId = firstReductionId,
-};
+using Column = TileGrid::Column;
+using enum TileGrid::LoopId;
 
 /// Above this cost for each vector, the epilogue is a loop over the rows of a tile.
 constexpr unsigned maxUnrolledEpilogueCost = 12;
@@ -42,6 +35,13 @@ constexpr int64_t minFewRowsElements = 4096;
 /// A smaller result stays in the first-level cache.
 constexpr int64_t minClaimedBytes = 32 << 10;
 
+bool hasCostlyEpilogue(FuncOp kernel) {
+  unsigned cost = 0;
+  for (MapOp map : kernel.getOps<MapOp>())
+    cost += getInfo(map.getFunction()).cost;
+  return cost > maxUnrolledEpilogueCost || !kernel.getOps<GatherOp>().empty();
+}
+
 class TileEmitter {
 public:
   /// With `hasFewRows`, the tiles are those of a matrix times a vector.
@@ -52,6 +52,44 @@ public:
         shape(shapeOf(contraction->getResult(0))), depthExtents(getReductionExtents(contraction)),
         laneAxis(getLaneAxis(depthExtents)) {
     depthExtents[laneAxis] = floorDiv(depthExtents[laneAxis], products.laneDepth);
+    measureMatrices();
+    if (hasFewRows) {
+      sizes.maxRows = 1;
+      sizes.maxVectors = std::min(sizes.maxVectors, fewRowsVectors);
+    }
+    tiling = chooseTiling(sizes, target);
+    if (std::optional<ShortSums> layout = ShortSums::find(contraction))
+      shortSums.emplace(loops, products, *layout, sizes, tiling, target);
+    rowTiles = ceilDiv(sizes.rows, tiling.rows);
+    claimsResults = target.triple.isArch64Bit() &&
+                    product(shape).estimate() * getByteSize(sizes.type) >= minClaimedBytes;
+    if (hasCostlyEpilogue(kernel))
+      spill = loops.allocate(int64_t(tiling.rows) * tiling.vectors * target.vectorBytes);
+  }
+
+  /// Runs unless `condition` is negative.
+  void emit(const Expr &condition) {
+    auto beginColumns = [&](ArrayRef<Column> columns) {
+      if (shortSums)
+        shortSums->beginColumns(getColumnStarts(columns));
+    };
+    auto emitOne = std::bind_front(&TileEmitter::emitTile, this);
+    TileGrid grid(loops, sizes, tiling, contraction->hasAttr(planesAttribute),
+                  {beginColumns, emitOne});
+    loops.when({product(shape) - 1, condition}, [&] { grid.emitShare(); }, /*isBarrier=*/true);
+  }
+
+  const Expr &getRows() const { return sizes.rows; }
+
+  /// As in decoding a token, or streaming with a dynamic batch. Images have more rows.
+  bool mayHaveFewRows() const {
+    return !sizes.rows.isConstant() && sizes.rows.estimate(1) <= fewRows && tiling.rows > fewRows &&
+           (isa<MatMulOp>(contraction) || shape.size() <= 3) &&
+           (sizes.batches * sizes.depth * sizes.columns).estimate() >= minFewRowsElements;
+  }
+
+private:
+  void measureMatrices() {
     // Axes along which the right-hand side stays the same are all rows of one matrix.
     uint64_t varying = getFactors(makeIndices(shape))[1].address.getIndexMask();
     for (auto [axis, extent] : llvm::enumerate(shape.drop_back())) {
@@ -70,139 +108,6 @@ public:
       sizes.rowFootprint =
           min(sizes.rowFootprint * product(toShape(conv.getStrides())), sizes.depth);
     products.describe(sizes);
-    if (hasFewRows) {
-      sizes.maxRows = 1;
-      sizes.maxVectors = std::min(sizes.maxVectors, fewRowsVectors);
-    }
-    tiling = chooseTiling(sizes, target);
-    if (std::optional<ShortSums> layout = ShortSums::find(contraction))
-      shortSums.emplace(loops, products, *layout, sizes, tiling, target);
-    rowTiles = ceilDiv(sizes.rows, tiling.rows);
-    claimsResults = target.triple.isArch64Bit() &&
-                    product(shape).estimate() * getByteSize(sizes.type) >= minClaimedBytes;
-
-    unsigned epilogueCost = 0;
-    for (Operation &op : kernel.front())
-      epilogueCost += isa<MapOp>(op)      ? getInfo(cast<MapOp>(op).getFunction()).cost
-                      : isa<GatherOp>(op) ? maxUnrolledEpilogueCost + 1
-                                          : 0;
-    if (epilogueCost > maxUnrolledEpilogueCost)
-      spill = loops.allocate(int64_t(tiling.rows) * tiling.vectors * target.vectorBytes);
-  }
-
-  /// Runs unless `condition` is negative.
-  void emit(const Expr &condition) {
-    loops.when({product(shape) - 1, condition}, [&] { emitShare(); }, /*isBarrier=*/true);
-  }
-
-  const Expr &getRows() const { return sizes.rows; }
-
-  /// As in decoding a token, or streaming with a dynamic batch. Images have more rows.
-  bool mayHaveFewRows() const {
-    return !sizes.rows.isConstant() && sizes.rows.estimate(1) <= fewRows && tiling.rows > fewRows &&
-           (isa<MatMulOp>(contraction) || shape.size() <= 3) &&
-           (sizes.batches * sizes.depth * sizes.columns).estimate() >= minFewRowsElements;
-  }
-
-private:
-  /// The columns of one vector of a tile.
-  struct Column {
-    Expr first;
-    /// Fewer than a whole vector's at the right edge, where they may also be dynamic.
-    Expr count;
-  };
-
-  Expr getTileWidth() const { return int64_t(tiling.vectors) * tiling.lanes; }
-
-  /// A run of tiles, counted in the order of the loops from the start of the enclosing iteration.
-  struct Run {
-    Expr begin, end;
-  };
-
-  Expr capture(const Expr &value) {
-    return value.isConstant() ? value : loops.capture(loops.emit(value));
-  }
-
-  /// The part of `run` in step `step` of a loop whose steps have `length` tiles.
-  Run getPart(const Run &run, const Expr &step, const Expr &length) {
-    Expr begin = capture(max(run.begin - step * length, 0));
-    return {begin, capture(max(min(run.end - step * length, length), 0))};
-  }
-
-  /// Runs `body` for each of the `count` steps of a loop that `run` touches.
-  void forEachPart(unsigned id, const Expr &count, const Expr &length, const Run &run,
-                   llvm::function_ref<void(const Run &)> body) {
-    if (count == 1)
-      return body(run);
-    loops.loop(id, floorDiv(run.begin, length), ceilDiv(run.end, length),
-               [&] { body(getPart(run, Expr::index(id, count), length)); });
-  }
-
-  /// A share is a run of tiles in the order of the loops. Threads thus divide the blocks of rows
-  /// first, as the kernels before and after do, and each finds its rows in its own cache.
-  void emitShare() {
-    Expr batches = sizes.batches, columnTiles = ceilDiv(sizes.columns, getTileWidth());
-    // Blocks are of even size, so that the last does not stream the columns for a few rows.
-    bool arePlanes = contraction->hasAttr(planesAttribute);
-    Expr wanted = floorDiv(rowTiles, tiling.leastBlockTiles);
-    wanted = provablyLessEqual(wanted, 1)
-                 ? 1
-                 : min(wanted, ceilDiv(loops.getShareCount(), arePlanes ? 1 : batches));
-    Expr blocks = capture(max(max(ceilDiv(rowTiles, tiling.blockTiles), wanted), 1));
-    Expr size = capture(ceilDiv(rowTiles, blocks)), first = Expr::index(BlockId, blocks) * size;
-    auto emitBlocks = [&](const Run &run, const Expr &planes) {
-      forEachPart(BlockId, blocks, size * planes * columnTiles, run, [&](const Run &inBlock) {
-        Expr tiles = blocks == 1 ? size : capture(max(min(size, rowTiles - first), 0));
-        forEachPart(BatchId, planes, tiles * columnTiles, inBlock,
-                    [&](const Run &inPlane) { emitBlock(inPlane, first, tiles); });
-      });
-    };
-    auto [begin, end] = loops.getShare(batches * rowTiles * columnTiles);
-    if (arePlanes)
-      return emitBlocks({begin, end}, batches);
-    forEachPart(BatchId, batches, rowTiles * columnTiles, {begin, end},
-                [&](const Run &inBatch) { emitBlocks(inBatch, 1); });
-  }
-
-  /// The block has `tiles` tiles of rows, from `firstTile` on.
-  void emitBlock(const Run &run, const Expr &firstTile, const Expr &tiles) {
-    auto emitColumns = [&](const Expr &first, const Expr &length, const Run &rows) {
-      SmallVector<Column> columns;
-      int64_t limit = length.getConstant().value_or(tiling.lanes);
-      for (int64_t offset = 0; offset < limit; offset += tiling.lanes)
-        columns.push_back({first + offset, min(length - offset, tiling.lanes)});
-      bindLanes(columns, 0, [&] {
-        if (shortSums)
-          shortSums->beginColumns(getColumnStarts(columns));
-        loops.loop(RowTileId, firstTile + rows.begin, firstTile + rows.end,
-                   [&] { emitTile(columns, firstTile, tiles); });
-      });
-    };
-    Expr width = getTileWidth(), wholeTiles = floorDiv(sizes.columns, width);
-    if (wholeTiles != 0)
-      forEachPart(ColumnTileId, wholeTiles, tiles, {run.begin, min(run.end, wholeTiles * tiles)},
-                  [&](const Run &rows) {
-                    emitColumns(Expr::index(ColumnTileId, wholeTiles) * width, width, rows);
-                  });
-
-    Expr edge = wholeTiles * width, rest = sizes.columns - edge;
-    loops.when({rest - 1, run.end - wholeTiles * tiles - 1}, [&] {
-      Run rows = getPart(run, wholeTiles, tiles);
-      if (rest.isConstant())
-        return emitColumns(edge, rest, rows);
-      Expr vectors = floorDiv(rest, tiling.lanes), last = rest - vectors * tiling.lanes;
-      Expr offset = Expr::index(ColumnTileId, vectors) * tiling.lanes;
-      loops.loop(ColumnTileId, 0, vectors, [&] { emitColumns(edge + offset, tiling.lanes, rows); });
-      loops.when(last - 1, [&] { emitColumns(sizes.columns - last, last, rows); });
-    });
-  }
-
-  /// Gives each vector of a tile an index over its lanes.
-  void bindLanes(ArrayRef<Column> columns, unsigned position, LoopBuilder::Body body) {
-    if (position == columns.size())
-      return body();
-    loops.bindPartial(FirstLaneId + position, 0, columns[position].count, tiling.lanes,
-                      [&] { bindLanes(columns, position + 1, body); });
   }
 
   unsigned getLaneCount(const Column &column) const {
@@ -268,14 +173,14 @@ private:
     return factors;
   }
 
-  void emitTile(ArrayRef<Column> columns, const Expr &firstTile, const Expr &tiles) {
+  void emitTile(ArrayRef<Column> columns, const TileGrid::Block &block) {
     Factors factors = getTileFactors(columns);
     SmallVector<Access> vectors = factors.rhs;
     for (auto [vector, access] : llvm::enumerate(vectors))
       access.address = substitute(access.address, {{FirstLaneId + vector, 0}});
     prefetcher.beginTile(vectors, factors.depth,
                          {getColumnStarts(Column{0, 1})[0], columns[0].first,
-                          Expr::index(RowTileId, rowTiles) - firstTile, tiles});
+                          Expr::index(RowTileId, rowTiles) - block.first, block.count});
 
     if (claimsResults)
       claimResults(columns);
@@ -285,7 +190,7 @@ private:
                 nodes.getIdentity(Function::Add, sizes.type, tiling.lanes));
     sums = shortSums && shortSums->hasRuns()
                ? shortSums->emitRuns(factors, [&] { prefetcher.emit(); })
-               : emitDepth(factors.depth, factors, sums);
+               : emitDepth(factors, sums);
     if (shortSums)
       sums = shortSums->addSpilledSteps(factors, sums);
     for (auto [position, sum] : llvm::enumerate(sums))
@@ -312,20 +217,16 @@ private:
         }
   }
 
-  Values emitDepth(ArrayRef<Loop> depth, const Factors &factors, ValueRange sums) {
-    if (depth.empty())
+  Values emitDepth(const Factors &factors, ValueRange sums) {
+    if (factors.depth.empty())
       return products.emitStep(factors, Substitution(), sums);
-    const Loop &loop = depth.front();
-    if (depth.size() > 1)
-      return loops.loop(loop.id, 0, loop.extent, 1, sums, [&](ValueRange carried) {
-        return emitDepth(depth.drop_front(), factors, carried);
-      });
-    int64_t unroll = exactDiv(loop.extent, 2) ? 2 : 1;
-    return loops.loop(loop.id, 0, loop.extent, unroll, sums, [&](ValueRange carried) {
+    const Loop &inner = factors.depth.back();
+    int64_t unroll = exactDiv(inner.extent, 2) ? 2 : 1;
+    return loops.nest(factors.depth, unroll, sums, [&](ValueRange carried) {
       Values updated(carried);
       prefetcher.emit();
       for (int64_t step : llvm::seq(unroll))
-        updated = products.emitStep(factors, {{loop.id, loop.getIndex() + step}}, updated);
+        updated = products.emitStep(factors, {{inner.id, inner.getIndex() + step}}, updated);
       return updated;
     });
   }
@@ -348,10 +249,7 @@ private:
   void emitLoopedEpilogue(ArrayRef<Column> columns, ValueRange sums) {
     auto type =
         mlir::VectorType::get(tiling.lanes, getRegisterType(builder.getContext(), sizes.type));
-    auto getCell = [&](const Expr &position) -> Value {
-      return mlir::LLVM::GEPOp::create(builder, spill.getType(), type, spill,
-                                       ValueRange{loops.emit(position)});
-    };
+    auto getCell = [&](const Expr &position) { return loops.getCell(spill, type, position); };
     for (auto [position, sum] : llvm::enumerate(sums))
       mlir::LLVM::StoreOp::create(builder, sum, getCell(int64_t(position)));
     Expr row = Expr::index(RowId, tiling.rows);

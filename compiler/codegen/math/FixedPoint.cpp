@@ -1,5 +1,5 @@
 // The rounded high half of a doubled product, with which quantized models rescale their sums.
-#include "compiler/codegen/math/FixedPoint.h"
+#include "compiler/codegen/math/Math.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
