@@ -47,8 +47,11 @@ file(MAKE_DIRECTORY ${TENON_GENERATED_DIR}/compiler/codegen/gpu)
 tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   ${generated}
   gpu/Accesses.cpp
+  gpu/Kernel.cpp
+  gpu/Matrices.cpp
   gpu/Nests.cpp
   gpu/OpenCl.cpp
+  gpu/Phases.cpp
   gpu/Printer.cpp
   gpu/Reductions.cpp
   gpu/Scatter.cpp
@@ -60,4 +63,5 @@ tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   gpu/Tiling.cpp
   gpu/Wgsl.cpp
   gpu/WgslDoubles.cpp
-  gpu/WgslLibrary.cpp)
+  gpu/WgslLibrary.cpp
+  gpu/WgslMemory.cpp)

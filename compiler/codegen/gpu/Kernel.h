@@ -63,9 +63,15 @@ struct Kernel {
   SmallVector<Slot> slots;
   /// How many memories a shader can have.
   size_t maxBindings;
+  /// The width of indices: 32, or 64 where a tensor needs it.
+  unsigned indexBits;
+  /// A parameter for every shader, which exceeds 32 bits whenever an index might. The runtime
+  /// refuses a call whose parameters do not fit.
+  std::optional<Expr> indexGuard;
   Program program;
   std::vector<Phase> phases;
 
+  int64_t getScratch() const { return std::ssize(memories) - 1; }
   /// A new slot in the scratch.
   unsigned addScratch(ElementType type, const Expr &count);
   /// The memories of some slots, in order and once each.
@@ -78,8 +84,6 @@ struct Nest {
   SmallVector<Store> stores;
 };
 
-//===--- Nests.cpp ---===//
-
 Expr countIterations(ArrayRef<Loop> loops);
 /// The number of the current iteration.
 Expr getPosition(ArrayRef<Loop> loops);
@@ -91,6 +95,9 @@ SmallVector<unsigned> getSlots(ArrayRef<Store> stores);
 /// Makes `loop` take `factor` iterations at a time, leaving out any rest, and gives the
 /// substitution for each of them.
 std::vector<Substitution> unroll(Loop &loop, int64_t factor);
+
+//===--- Nests.cpp ---===//
+
 /// Unrolls the innermost loop by `factor`, if that turns the nest's stores into vectors.
 bool vectorize(Kernel &kernel, Nest &nest, int64_t factor);
 /// Adds the phases of a kernel that has neither a scatter nor a tiled contraction.
@@ -100,7 +107,7 @@ void addBorders(Kernel &kernel, Phase &phase, FuncOp pad, unsigned slot);
 /// A task with a thread for each iteration, or for a few.
 Task getElementwiseTask(Kernel &kernel, const Nest &nest, int64_t threads = groupThreads);
 
-//===--- The other kinds of task ---===//
+//===--- Reductions.cpp, Scatter.cpp and Tiles.cpp ---===//
 
 /// Whether the node is a reduction that has loops.
 inline bool isLongReduction(const Node *node) {

@@ -2,7 +2,6 @@
 #include "compiler/codegen/gpu/Accesses.h"
 #include "compiler/codegen/gpu/Scope.h"
 #include "compiler/codegen/program/Lowering.h"
-#include "compiler/transforms/memory/Arena.h"
 
 namespace tenon::gpu {
 namespace {
@@ -135,51 +134,6 @@ void addElementwise(Kernel &kernel, Phase &phase, Nest nest, Phase *rests = null
 }
 
 } // namespace
-
-Expr countIterations(ArrayRef<Loop> loops) {
-  Expr count = 1;
-  for (const Loop &loop : loops)
-    count *= loop.extent;
-  return count;
-}
-
-Expr getPosition(ArrayRef<Loop> loops) {
-  Expr position;
-  for (const Loop &loop : loops)
-    position = position * loop.extent + loop.getIndex();
-  return position;
-}
-
-int64_t estimate(const Expr &size) {
-  return std::clamp<int64_t>(size.estimate(assumedExtent), 1, int64_t(1) << 40);
-}
-
-SmallVector<const Node *> getValues(ArrayRef<Store> stores) {
-  return llvm::to_vector(llvm::map_range(stores, std::mem_fn(&Store::value)));
-}
-
-SmallVector<unsigned> getSlots(ArrayRef<const Node *> roots) {
-  SmallVector<unsigned> slots;
-  for (const Node *node : collectNodes(roots))
-    if (node->accessesMemory())
-      slots.push_back(node->slot);
-  return slots;
-}
-
-SmallVector<unsigned> getSlots(ArrayRef<Store> stores) {
-  SmallVector<unsigned> slots = getSlots(getValues(stores));
-  for (const Store &store : stores)
-    slots.push_back(store.slot);
-  return slots;
-}
-
-std::vector<Substitution> unroll(Loop &loop, int64_t factor) {
-  loop.extent = floorDiv(loop.extent, factor);
-  std::vector<Substitution> steps;
-  for (int64_t step : llvm::seq(factor))
-    steps.push_back({{loop.id, loop.getIndex() * factor + step}});
-  return steps;
-}
 
 bool vectorize(Kernel &kernel, Nest &nest, int64_t factor) {
   Nest unrolled = nest;

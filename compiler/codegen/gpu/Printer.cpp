@@ -136,15 +136,8 @@ void Printer::printOp(Operation *op) {
   } else if (isa<mlir::LLVM::ExpectOp>(op) ||
              (isa<arith::IndexCastOp>(op) && op->getResult(0).getType().isIndex())) {
     names[op->getResult(0)] = get(op->getOperand(0));
-  } else if (auto lookUp = dyn_cast<mlir::vector::ExtractOp>(op)) {
-    // Tables are short, and only rare cases read them.
-    mlir::DenseIntElementsAttr table;
-    mlir::matchPattern(lookUp.getSource(), mlir::m_Constant(&table));
-    Value position = lookUp.getDynamicPosition()[0].getDefiningOp()->getOperand(0);
-    declareVariables(lookUp.getResult(), {});
-    for (auto [number, entry] : llvm::enumerate(table))
-      line("if ({0} == {1}u) {{ {2} = {3}; }", getLowWord(position), number, get(lookUp),
-           spellLiteral(lookUp.getType(), entry));
+  } else if (isa<mlir::vector::ExtractOp>(op)) {
+    printLookUp(op);
   } else if (std::optional<Access> access = getAccess(op)) {
     printAccess(*access);
   } else if (op->getNumRegions() > 0) {
@@ -152,18 +145,32 @@ void Printer::printOp(Operation *op) {
   } else if (op->getNumResults() == 0) {
     line("{0};", spell(op));
   } else {
-    // WGSL evaluates what has only literals itself, and refuses a result that is not finite.
-    if (op->getNumOperands() > 0 && llvm::all_of(op->getOperands(), [](Value operand) {
-          return operand.getDefiningOp<arith::ConstantOp>();
-        })) {
-      std::string literal = get(op->getOperand(0));
-      define(op->getOperand(0), literal);
-      define(op->getResult(0), spell(op));
-      names[op->getOperand(0)] = literal;
-      return;
-    }
-    define(op->getResult(0), spell(op));
+    printDefinition(op);
   }
+}
+
+void Printer::printDefinition(Operation *op) {
+  auto isLiteral = [](Value operand) { return operand.getDefiningOp<arith::ConstantOp>(); };
+  if (op->getNumOperands() == 0 || !llvm::all_of(op->getOperands(), isLiteral))
+    return define(op->getResult(0), spell(op));
+  // WGSL evaluates what has only literals itself, and refuses a result that is not finite.
+  Value first = op->getOperand(0);
+  std::string literal = get(first);
+  define(first, literal);
+  define(op->getResult(0), spell(op));
+  names[first] = literal;
+}
+
+/// Tables are short, and only rare cases read them.
+void Printer::printLookUp(Operation *op) {
+  auto lookUp = cast<mlir::vector::ExtractOp>(op);
+  mlir::DenseIntElementsAttr table;
+  mlir::matchPattern(lookUp.getSource(), mlir::m_Constant(&table));
+  Value position = lookUp.getDynamicPosition()[0].getDefiningOp()->getOperand(0);
+  declareVariables(lookUp.getResult(), {});
+  for (auto [number, entry] : llvm::enumerate(table))
+    line("if ({0} == {1}u) {{ {2} = {3}; }", getLowWord(position), number, get(lookUp),
+         spellLiteral(lookUp.getType(), entry));
 }
 
 void Printer::declareVariables(ValueRange variables, ValueRange initial) {

@@ -75,6 +75,8 @@ private:
   static std::optional<Access> getAccess(Operation *op);
   void printBlock(mlir::Block &block, ValueRange targets);
   void printOp(Operation *op);
+  void printDefinition(Operation *op);
+  void printLookUp(Operation *op);
   void printControlFlow(Operation *op);
   void declareVariables(ValueRange variables, ValueRange initial);
   void assign(ValueRange targets, ValueRange values);

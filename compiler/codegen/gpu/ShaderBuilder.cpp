@@ -26,11 +26,11 @@ static Target describe(Device device) {
           .hasHalfConversion = isOpenCl};
 }
 
-ShaderBuilder::ShaderBuilder(const Kernel &kernel, unsigned indexBits)
+ShaderBuilder::ShaderBuilder(const Kernel &kernel)
     : ImplicitLocOpBuilder(mlir::UnknownLoc::get(kernel.function->getContext()),
                            kernel.function->getContext()),
-      kernel(kernel), indexType(getIntegerType(indexBits)), target(describe(kernel.device)),
-      shader{.indexBits = indexBits} {
+      kernel(kernel), indexType(getIntegerType(kernel.indexBits)), target(describe(kernel.device)),
+      shader{.indexBits = kernel.indexBits} {
   shader.function = FuncOp::create(getLoc(), "shader", getFunctionType({}, {}));
   setInsertionPointToStart(shader.function->addEntryBlock());
   setInsertionPoint(mlir::func::ReturnOp::create(*this));

@@ -13,7 +13,7 @@ using Values = SmallVector<Value>;
 
 class ShaderBuilder : public mlir::ImplicitLocOpBuilder {
 public:
-  ShaderBuilder(const Kernel &kernel, unsigned indexBits);
+  explicit ShaderBuilder(const Kernel &kernel);
   /// Merges equal work and drops what is unused. `memories` are then those of the bindings.
   Shader finish(int64_t threads);
 

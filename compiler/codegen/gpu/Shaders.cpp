@@ -2,10 +2,9 @@
 // in the same relation: which slots have the same one, and how their offsets are aligned.
 #include "compiler/codegen/gpu/Shaders.h"
 
-#include "compiler/codegen/gpu/Scope.h"
+#include "compiler/codegen/gpu/Phases.h"
 #include "compiler/codegen/gpu/ShaderOps.h"
 #include "compiler/codegen/program/Lowering.h"
-#include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/Sizes.h"
 
 #include "tenon/device_abi.h"
@@ -57,154 +56,24 @@ struct Operands {
   Shape offsets;
 };
 
-/// A dispatch in terms of placeholders and the kernel's memories.
-struct Step {
-  size_t shader;
-  Expr groups;
-  SmallVector<int64_t> memories;
-  Shape parameters;
-};
-
+/// What launches with the same shaders share, in terms of placeholders.
 struct Variant {
   std::vector<Step> steps;
   Expr scratchBytes;
 };
 
-//===--- Bindings ---===//
-
-/// Copies the smallest tensors that a task only reads to the scratch, until the rest can be bound.
-/// Gives the copies, which must be done before any later task, since those use them too.
-std::vector<Task> stageOperands(Kernel &kernel, const Task &task) {
-  auto scratch = int64_t(kernel.memories.size() - 1);
-  SmallVector<int64_t> candidates = kernel.getMemories(task.slots);
-  llvm::erase(candidates, scratch);
-  for (const Slot &result :
-       ArrayRef(kernel.slots)
-           .slice(kernel.function.getNumArguments(), kernel.function.getNumResults()))
-    llvm::erase(candidates, result.memory);
-  llvm::sort(candidates, [&](int64_t a, int64_t b) {
-    return std::pair(kernel.memories[a].estimatedBytes, a) <
-           std::pair(kernel.memories[b].estimatedBytes, b);
-  });
-  std::vector<Task> copies;
-  for (int64_t memory : candidates) {
-    if (kernel.getMemories(task.slots).size() <= kernel.maxBindings)
-      break;
-    constexpr int64_t words = vectorBytes / 4;
-    Loop vectors{0, ceilDiv(kernel.memories[memory].bytes, vectorBytes)};
-    unsigned copy = kernel.addScratch(ElementType::U32, vectors.extent * words);
-    Expr start = kernel.slots[copy].offset * 4;
-    for (Slot &slot : kernel.slots)
-      if (slot.memory == memory)
-        slot = {slot.type, scratch, floorDiv(start, getByteSize(slot.type)) + slot.offset};
-    kernel.slots.push_back({ElementType::U32, memory, 0});
-    Nest nest{.loops = {vectors}};
-    for (int64_t word : llvm::seq(words)) {
-      Expr address = vectors.getIndex() * words + word;
-      nest.stores.push_back({copy, address,
-                             kernel.program.get({.kind = Node::Load,
-                                                 .type = ElementType::U32,
-                                                 .slot = unsigned(kernel.slots.size() - 1),
-                                                 .expr = address})});
-    }
-    copies.push_back(getElementwiseTask(kernel, nest));
-  }
-  return copies;
+/// The scratch lies above the whole arena.
+Value addScratchBuffer(FuncOp function, const Expr &bytes) {
+  Operation *terminator = function.front().getTerminator();
+  SmallVector<Value> below;
+  for (BufferOp buffer : function.getOps<BufferOp>())
+    if (!llvm::is_contained(terminator->getOperands(), buffer.getResult()))
+      below.push_back(buffer);
+  mlir::OpBuilder builder(terminator);
+  return BufferOp::create(builder, function.getLoc(),
+                          TensorType::get(function.getContext(), ElementType::U8, Shape{bytes}),
+                          below, nullptr);
 }
-
-class VariantBuilder {
-public:
-  VariantBuilder(ShaderPlan &plan, Kernel &kernel, unsigned indexBits, bool isDynamic)
-      : plan(plan), kernel(kernel), indexBits(indexBits), isDynamic(isDynamic) {}
-
-  /// `pad`, if any, has the last slot.
-  Variant run(FuncOp pad) {
-    unsigned lastSlot = kernel.slots.size() - 1;
-    mlir::Block &body = kernel.function.front();
-    if (auto tiled = llvm::find_if(body, [](Operation &op) { return isTiled(&op); });
-        tiled != body.end())
-      addTiles(kernel, &*tiled);
-    else if (auto scatter = getResults(kernel.function)[0].getDefiningOp<ScatterOp>())
-      addScatter(kernel, scatter);
-    else
-      addNests(kernel);
-    if (kernel.phases.empty())
-      kernel.phases.emplace_back();
-    for (Phase &phase : kernel.phases)
-      if (pad && (&phase == &kernel.phases.back() || phase.runs != 1))
-        addBorders(kernel, phase, pad, lastSlot);
-
-    Phase copies;
-    for (const Phase &phase : kernel.phases)
-      for (const Task &task : phase.tasks)
-        llvm::append_range(copies.tasks, stageOperands(kernel, task));
-    addPhase(copies);
-    for (const Phase &phase : kernel.phases)
-      addPhase(phase);
-    return {std::move(steps), kernel.memories.back().bytes};
-  }
-
-private:
-  /// As few dispatches as the bindings allow.
-  void addPhase(const Phase &phase) {
-    for (ArrayRef<Task> left = phase.tasks; !left.empty();) {
-      SmallVector<unsigned> slots = left[0].slots;
-      size_t count = 1;
-      for (; count < left.size(); ++count) {
-        slots.append(left[count].slots);
-        if (kernel.getMemories(slots).size() > kernel.maxBindings)
-          break;
-      }
-      addDispatch(left.take_front(count), phase);
-      left = left.drop_front(count);
-    }
-  }
-
-  void addDispatch(ArrayRef<Task> tasks, const Phase &phase) {
-    Shape shares;
-    Expr perRound;
-    for (const Task &task : tasks)
-      perRound += shares.emplace_back(ceilDiv(task.groups, phase.rounds));
-    Expr groups = perRound * phase.rounds;
-    if (groups == 0)
-      return;
-
-    ShaderBuilder builder(kernel, indexBits);
-    Scope scope(builder);
-    Expr thread = scope.bind({ThreadId, tasks[0].threads}, builder.getThread());
-    Loop round{StepId, phase.rounds}, place{LaneId, perRound};
-    scope = scope.enter({round, place}, scope.bind({GroupId, groups}, builder.getGroup()));
-    scope.isValid = {};
-    Expr start;
-    for (auto [task, share] : llvm::zip(tasks, shares)) {
-      Expr position = place.getIndex() - start;
-      Value hasBegun = scope.isLess(-1, position);
-      builder.when(builder.both(hasBegun, scope.isLess(position, share)), [&] {
-        Scope inner = scope;
-        task.emit(inner,
-                  inner.bind({GroupId, share * phase.rounds}, round.getIndex() * share + position),
-                  thread);
-      });
-      start += share;
-    }
-    // The runtime refuses a parameter that does not fit, and so a call whose indices would not.
-    if (isDynamic && indexBits == 32)
-      builder.getParameter(getPlaceholder(LargestCount));
-
-    Shader shader = builder.finish(tasks[0].threads);
-    std::string name = (kernel.function.getName() + "_" + Twine(plan.shaders.size())).str();
-    shader.function->setName(name);
-    steps.push_back(
-        {plan.shaders.size(), groups * phase.runs, builder.memories, builder.parameters});
-    plan.shaders.push_back(std::move(shader));
-  }
-
-  ShaderPlan &plan;
-  Kernel &kernel;
-  unsigned indexBits;
-  bool isDynamic;
-  std::vector<Step> steps;
-};
 
 class Planner {
 public:
@@ -231,18 +100,7 @@ private:
     }
     if (scratchBytes == 0)
       return;
-
-    // The scratch lies above the whole arena.
-    Operation *terminator = function.front().getTerminator();
-    SmallVector<Value> below;
-    for (BufferOp buffer : function.getOps<BufferOp>())
-      if (!llvm::is_contained(terminator->getOperands(), buffer.getResult()))
-        below.push_back(buffer);
-    mlir::OpBuilder builder(terminator);
-    Value scratch = BufferOp::create(
-        builder, function.getLoc(),
-        TensorType::get(function.getContext(), ElementType::U8, Shape{scratchBytes}), below,
-        nullptr);
+    Value scratch = addScratchBuffer(function, scratchBytes);
     for (LaunchOp launch : launches)
       for (Dispatch &dispatch : plan.dispatches[launch])
         llvm::replace(dispatch.tensors, Value(), scratch);
@@ -269,6 +127,7 @@ private:
     operands.add(launch);
     if (pad)
       operands.add(pad);
+    // Null stands for the scratch until its size is known.
     operands.tensors.emplace_back();
     mlir::DictionaryAttr given = launch.getParametersAttr();
     Expr largest;
@@ -316,7 +175,10 @@ private:
     Kernel kernel{.function = function,
                   .device = plan.device,
                   .slots = operands.slots,
-                  .maxBindings = isWebGpu ? TENON_WEBGPU_BINDINGS - canFault : openClBindings};
+                  .maxBindings = isWebGpu ? TENON_WEBGPU_BINDINGS - canFault : openClBindings,
+                  .indexBits = indexBits};
+    if (isDynamic && indexBits == 32)
+      kernel.indexGuard = getPlaceholder(LargestCount);
     std::string key;
     llvm::raw_string_ostream stream(key);
     stream << function.getName() << ' ' << (pad ? pad.getName() : "") << ' ' << indexBits
@@ -331,8 +193,10 @@ private:
     for (const Slot &slot : kernel.slots)
       stream << ' ' << slot.memory << ':' << slot.offset;
     auto [known, isNew] = variants.try_emplace(key);
-    if (isNew)
-      known->second = VariantBuilder(plan, kernel, indexBits, isDynamic).run(pad);
+    if (isNew) {
+      known->second.steps = lowerKernel(kernel, pad, plan.shaders);
+      known->second.scratchBytes = kernel.memories.back().bytes;
+    }
     return known->second;
   }
 
@@ -341,20 +205,6 @@ private:
 };
 
 } // namespace
-
-unsigned Kernel::addScratch(ElementType type, const Expr &count) {
-  Expr &bytes = memories.back().bytes;
-  slots.push_back({type, int64_t(memories.size() - 1), floorDiv(bytes, getByteSize(type))});
-  bytes += ceilDiv(count * getByteSize(type), vectorBytes) * vectorBytes;
-  return slots.size() - 1;
-}
-
-SmallVector<int64_t> Kernel::getMemories(ArrayRef<unsigned> someSlots) const {
-  llvm::SmallSetVector<int64_t, 8> found;
-  for (unsigned slot : someSlots)
-    found.insert(slots[slot].memory);
-  return llvm::to_vector(found);
-}
 
 Expr getBoundBytes(Value tensor) {
   return max(countBoundElements(tensor), 0) * getByteSize(elementTypeOf(tensor));

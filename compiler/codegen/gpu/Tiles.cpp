@@ -1,5 +1,4 @@
-// Matmuls and convolutions. Both are a product of matrices whose rows, columns and depth are index
-// maps, so a convolution needs no im2col buffer. Each workgroup computes one tile:
+// The code of matmuls and convolutions. Each workgroup computes one tile of the product:
 //
 //   fetch stage 0 of both operands into registers
 //   for each stage:
@@ -9,102 +8,15 @@
 //   store epilogue(sums)
 //
 // An operand is staged the way it lies in memory, so every access is to a whole vector.
+#include "compiler/codegen/gpu/Matrices.h"
 #include "compiler/codegen/gpu/Scope.h"
 #include "compiler/codegen/gpu/Tiling.h"
-#include "compiler/codegen/program/Lowering.h"
-#include "compiler/dialect/Reductions.h"
 
 namespace tenon::gpu {
 namespace {
 
-/// The sides come first, so that a side is also the id of its index.
-enum Axis : uint8_t { Row, Column, Batch, Depth = firstReductionId };
-constexpr Axis sides[] = {Row, Column};
-
 /// How many vectors of results wait for their epilogues' loads together.
 constexpr size_t epilogueBatch = 4;
-
-/// A contraction as a batch of matrix products.
-class Matrices {
-public:
-  Matrices(Kernel &kernel, Operation *contraction)
-      : type(getComputeType(elementTypeOf(contraction->getResult(0)))), kernel(&kernel),
-        contraction(contraction), depthExtents(getReductionExtents(contraction)) {
-    ShapeRef shape = shapeOf(contraction->getResult(0));
-    Shape index = makeIndices(shape), step = makeIndices(depthExtents, Depth);
-    std::array<Access, 2> factors{getFactor(Row, index, step), getFactor(Column, index, step)};
-    // Axes along which the right-hand side stays the same are all rows of one matrix.
-    for (auto [axis, extent] : llvm::enumerate(shape.drop_back())) {
-      isBatchAxis.push_back(factors[Column].address.getIndexMask() & maskOf(axis));
-      (isBatchAxis.back() ? batchExtents : rowExtents).push_back(extent);
-    }
-    batchExtents.push_back(getGroupCount(contraction));
-    batches = product(batchExtents);
-    extents = {product(rowExtents), floorDiv(shape.back(), batchExtents.back())};
-    depth = product(depthExtents);
-
-    auto getDistance = [](const Access &access, ShapeRef indices) {
-      for (const Expr &coordinate : llvm::reverse(indices))
-        if (const Atom *atom = coordinate.getAtom())
-          return std::abs(access.address.getStride(atom->id).value_or(2).estimate());
-      return INT64_MAX;
-    };
-    runsAlongDepth = {
-        getDistance(factors[Row], step) <= getDistance(factors[Row], ShapeRef(index).drop_back()),
-        getDistance(factors[Column], step) < getDistance(factors[Column], index.back())};
-  }
-
-  /// An operand's element, where `outer` is its row or column.
-  const Node *getOperand(Axis side, const Expr &outer, const Expr &position) const {
-    Shape index = side == Row ? getIndex(outer, 0) : getIndex(0, outer);
-    Access access = getFactor(side, index, reshapeIndex(position, depth, depthExtents));
-    const Node *load = kernel->program.get({.kind = Node::Load,
-                                            .type = kernel->slots[access.slot].type,
-                                            .slot = access.slot,
-                                            .expr = access.address});
-    return load->type == type ? load : kernel->program.cast(load, type);
-  }
-
-  const Node *getSum(uint64_t number) const {
-    return kernel->program.get({.kind = Node::Accumulator,
-                                .type = elementTypeOf(contraction->getResult(0)),
-                                .bits = number});
-  }
-
-  Store getResult(const Expr &row, const Expr &column, const Node *sum) const {
-    Lowering lowering(kernel->program, kernel->function);
-    Shape index = getIndex(row, column);
-    lowering.define({contraction->getResult(0), index}, sum);
-    return lowering.lowerResult(index);
-  }
-
-  ElementType type;
-  Expr batches, depth;
-  std::array<Expr, 2> extents;
-  std::array<bool, 2> runsAlongDepth;
-
-private:
-  Access getFactor(Axis side, ShapeRef index, ShapeRef step) const {
-    return Lowering(kernel->program, kernel->function)
-        .getAccess(getReductionTerms(contraction, index, step)[side]);
-  }
-
-  Shape getIndex(const Expr &row, const Expr &column) const {
-    std::array parts{reshapeIndex(row, extents[Row], rowExtents),
-                     reshapeIndex(Expr::index(Batch, batches), batches, batchExtents)};
-    std::array<size_t, 2> taken{};
-    Shape index;
-    for (bool isBatch : isBatchAxis)
-      index.push_back(parts[isBatch][taken[isBatch]++]);
-    index.push_back(parts[1].back() * extents[Column] + column);
-    return index;
-  }
-
-  Kernel *kernel;
-  Operation *contraction;
-  Shape depthExtents, batchExtents, rowExtents;
-  SmallVector<bool> isBatchAxis;
-};
 
 class TileEmitter {
 public:
@@ -371,13 +283,16 @@ private:
 /// 1 if `value` is not negative, and else 0.
 Expr isNonNegative(const Expr &value) { return min(max(value + 1, 0), 1); }
 
-} // namespace
+/// A tiling, and 1 for the dimensions that it serves or else 0.
+struct Choice {
+  Tiling tiling;
+  Expr isChosen;
+};
 
-void addTiles(Kernel &kernel, Operation *contraction) {
-  Matrices matrices(kernel, contraction);
-  // Dynamic shapes get a shader for each of a few sizes, and the size of a call picks one.
+/// Dynamic shapes get a tiling for each of a few sizes, and the size of a call picks one.
+SmallVector<Choice> chooseTilings(const Matrices &matrices, Device device) {
   Expr outputs = matrices.batches * matrices.extents[Row] * matrices.extents[Column];
-  SmallVector<std::pair<Tiling, Expr>> choices;
+  SmallVector<Choice> choices;
   for (int64_t previous = 0; int64_t extent : {1, 12, 128}) {
     auto measure = [&](const Expr &size) { return std::max<int64_t>(size.estimate(extent), 1); };
     Tiling tiling =
@@ -386,14 +301,24 @@ void addTiles(Kernel &kernel, Operation *contraction) {
                       estimate(matrices.depth),
                       getByteSize(matrices.type),
                       matrices.runsAlongDepth},
-                     kernel.device);
-    auto threshold = int64_t(std::sqrt(double(previous) * double(measure(outputs))));
-    if (choices.empty() || choices.back().first != tiling)
-      choices.emplace_back(tiling, choices.empty() ? 1 : isNonNegative(outputs - threshold));
+                     device);
+    if (choices.empty() || choices.back().tiling != tiling) {
+      auto threshold = int64_t(std::sqrt(double(previous) * double(measure(outputs))));
+      Expr isLarger = choices.empty() ? 1 : isNonNegative(outputs - threshold);
+      for (Choice &smaller : choices)
+        smaller.isChosen *= 1 - isLarger;
+      choices.push_back({tiling, isLarger});
+    }
     previous = measure(outputs);
   }
-  for (auto [number, choice] : llvm::enumerate(choices)) {
-    Tiling tiling = choice.first;
+  return choices;
+}
+
+} // namespace
+
+void addTiles(Kernel &kernel, Operation *contraction) {
+  Matrices matrices(kernel, contraction);
+  for (const auto &[tiling, isChosen] : chooseTilings(matrices, kernel.device)) {
     Task task{.groups = matrices.batches,
               .slots = llvm::to_vector(llvm::seq(unsigned(kernel.slots.size()))),
               .threads = tiling.getThreadCount()};
@@ -402,9 +327,6 @@ void addTiles(Kernel &kernel, Operation *contraction) {
     task.emit = [=](Scope &scope, const Expr &group, const Expr &thread) {
       TileEmitter(matrices, tiling, scope, group, thread).emit();
     };
-    Expr isChosen = choice.second;
-    for (const auto &later : llvm::drop_begin(choices, number + 1))
-      isChosen *= 1 - later.second;
     kernel.phases.push_back({.tasks = {std::move(task)}, .runs = isChosen});
   }
 }
