@@ -2,6 +2,7 @@
 #include "compiler/autodiff/Passes.h"
 #include "compiler/dialect/Ops.h"
 #include "compiler/transforms/Passes.h"
+#include "compiler/transforms/gpu/Prepare.h"
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
@@ -17,6 +18,7 @@ int main(int argc, char **argv) {
   mlir::registerTransformsPasses();
   tenon::registerTenonPasses();
   tenon::registerAutodiffPasses();
+  mlir::registerPass(tenon::createPrepareForGpu);
   mlir::DialectRegistry registry;
   registry.insert<tenon::TenonDialect, mlir::func::FuncDialect>();
   return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Tenon's pass driver\n", registry));

@@ -18,6 +18,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp
   fusion/FusionRules.cpp
+  gpu/LargeWeights.cpp
   gpu/Prepare.cpp
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp

@@ -8,6 +8,7 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/Views.h"
+#include "compiler/transforms/gpu/LargeWeights.h"
 
 namespace tenon {
 namespace {
@@ -86,26 +87,43 @@ void prepareConv(ConvOp conv) {
     conv.getFilterMutable().set(copyDensely(filter));
 }
 
+void prepare(FuncOp function) {
+  cutLongViewChains(function);
+  foldTransposedWeights(function);
+  for (Operation *op : listOps(function))
+    if (isContraction(op) && suitsTiles(op)) {
+      op->setAttr(tiledAttribute, mlir::UnitAttr::get(op->getContext()));
+      if (auto conv = dyn_cast<ConvOp>(op))
+        prepareConv(conv);
+    }
+  eraseDeadOps(function.front());
+}
+
 struct PreparePass : mlir::PassWrapper<PreparePass, mlir::OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PreparePass)
 
+  PreparePass() = default;
+  PreparePass(const PreparePass &other) : PassWrapper(other) {}
+  StringRef getArgument() const override { return "tenon-prepare-for-gpu"; }
+  StringRef getDescription() const override {
+    return "Refuse what a GPU lacks, split large weights, and choose the contractions to tile";
+  }
+
   void runOnOperation() override {
-    for (FuncOp function : getOperation().getOps<FuncOp>()) {
+    ModuleOp module = getOperation();
+    for (FuncOp function : module.getOps<FuncOp>())
       eraseDeadOps(function.front());
+    splitLargeWeights(module, bindingBytes);
+    for (FuncOp function : module.getOps<FuncOp>()) {
       if (failed(checkSupport(function)))
         return signalPassFailure();
-      cutLongViewChains(function);
-      foldTransposedWeights(function);
-      for (Operation *op : listOps(function))
-        if (isContraction(op) && suitsTiles(op)) {
-          op->setAttr(tiledAttribute, mlir::UnitAttr::get(&getContext()));
-          if (auto conv = dyn_cast<ConvOp>(op))
-            prepareConv(conv);
-        }
-      eraseDeadOps(function.front());
+      prepare(function);
     }
-    releaseUnusedWeights(getOperation());
+    releaseUnusedWeights(module);
   }
+
+  Option<int64_t> bindingBytes{*this, "binding-bytes", llvm::cl::init(128 << 20),
+                               llvm::cl::desc("The largest tensor that every device binds")};
 };
 
 } // namespace

@@ -5,7 +5,6 @@
 
 namespace tenon {
 
-/// Refuses what the module's device lacks, and decides which contractions run in tiles.
 std::unique_ptr<mlir::Pass> createPrepareForGpu();
 
 } // namespace tenon
