@@ -42,6 +42,23 @@ void callDispatcher(HostBuilder &builder, Method method, ArrayRef<llvm::Value *>
   builder.exitIf(builder.CreateIsNotNull(status), [&] { builder.CreateRet(status); });
 }
 
+/// How a message names it, and its bytes.
+std::pair<std::string, int64_t> describeLargestWeight(const Model &model) {
+  std::pair<std::string, int64_t> largest;
+  for (const auto &entry : model.entries)
+    entry.function->walk([&](ConstantOp constant) {
+      int64_t bytes = byteCountOf(constant).getConstantTerm();
+      if (bytes <= largest.second)
+        return;
+      std::string node = describeNode(constant.getLoc());
+      largest = {constant.getWeight() ? ("weight \"" + *constant.getWeight() + "\"").str()
+                 : node.empty()       ? "a weight"
+                                      : "a weight of " + node,
+                 bytes};
+    });
+  return largest;
+}
+
 } // namespace
 
 Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor, const PortPlace *port) {
@@ -92,19 +109,20 @@ llvm::Constant *emitDeviceProgram(llvm::Module &module, const Model &model) {
 
   gpu::Sources sources = gpu::printSources(plan);
   SmallVector<llvm::Value *> kernels;
-  uint32_t features = 0;
   for (auto [shader, source] : llvm::zip(plan.shaders, sources.kernels)) {
     kernels.push_back(llvm::ConstantStruct::getAnon(
         {createString(module, shader.function.get().getName()), createString(module, source),
          builder.getInt32(shader.isMutable.size()), builder.getInt32(shader.parameterCount),
          builder.getInt32(shader.indexBits / 8), builder.getInt32(shader.threads),
          builder.getInt32(shader.sharedBytes), builder.getInt32(shader.canFault)}));
-    features |= shader.usesDoubles ? TENON_FEATURE_F64 : 0;
   }
-  return cast<llvm::Constant>(
-      emitRecord(builder, {builder.getFunction(), createString(module, sources.prelude),
-                           emitRecord(builder, kernels), builder.getInt32(kernels.size()),
-                           builder.getInt32(features)}));
+  auto [weightName, weightSize] = describeLargestWeight(model);
+  return cast<llvm::Constant>(emitRecord(
+      builder,
+      {builder.getFunction(), createString(module, sources.prelude), emitRecord(builder, kernels),
+       builder.getInt32(kernels.size()),
+       builder.getInt32(llvm::any_of(plan.shaders, std::mem_fn(&gpu::Shader::usesDoubles))),
+       createString(module, weightName), builder.getInt64(weightSize)}));
 }
 
 } // namespace tenon

@@ -4,6 +4,7 @@
 add_library(tenon_device_objects OBJECT
   Device.cpp
   Driver.cpp
+  Faults.cpp
   Memory.cpp
   Operands.cpp
   Region.cpp
@@ -12,7 +13,8 @@ add_library(tenon_device_objects OBJECT
   States.cpp
   StepCache.cpp
   Support.cpp
-  System.cpp)
+  System.cpp
+  Tensors.cpp)
 
 add_library(tenon_opencl STATIC $<TARGET_OBJECTS:tenon_device_objects>
   ProgramCache.cpp

@@ -140,7 +140,7 @@ tenon_status open(const tenon_device_backend *backend, const tenon_device_option
   if (tenon_status status = choose(device, options.device, adapter))
     return status;
   device.info = describe(*adapter);
-  device.features = adapter->features;
+  device.hasDoubles = adapter->hasDoubles;
   if (tenon_status status = device.driver->open(*adapter))
     return failDevice(status, "cannot open the {0} device \"{1}\": {2}",
                       {device.backend->name, adapter->name, &lastDeviceError()});

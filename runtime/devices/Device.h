@@ -17,7 +17,7 @@ struct tenon_device : tenon::runtime::HeapObject {
 
   const tenon::runtime::Backend *backend = nullptr;
   tenon_device_info info = {};
-  uint32_t features = 0;
+  bool hasDoubles = false;
   tenon::runtime::Vector<char> cache; ///< The folder of compiled programs; empty for none.
 
   tenon::runtime::Mutex mutex; ///< Guards the next two.

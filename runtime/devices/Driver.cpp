@@ -22,6 +22,13 @@ void Driver::release(Buffer &buffer) {
   buffer = {};
 }
 
+tenon_status Driver::conclude(tenon_status queued) {
+  tenon_status status = queued ? queued : finish();
+  if (status)
+    abandon();
+  return status;
+}
+
 tenon_status Driver::lose(const Message &cause) {
   if (!std::exchange(isLost, true))
     causeOfLoss = cause;

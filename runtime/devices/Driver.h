@@ -47,7 +47,7 @@ struct Adapter {
   char name[128];
   char driver[128];
   bool isGpu;
-  uint32_t features; ///< TENON_FEATURE_*
+  bool hasDoubles;
   tenon_device_limits limits;
   /// What it lacks that every kernel may count on; null if nothing.
   const char *shortcoming;
@@ -89,6 +89,8 @@ public:
   virtual tenon_status finish() = 0;
   /// After a failure: leaves nothing queued, and the last error as it is.
   virtual void abandon() = 0;
+  /// Given how queueing went, finishes or abandons: either way nothing is left queued.
+  tenon_status conclude(tenon_status queued);
 
   /// Whether one kernel may have the same bytes in two bindings, and write to them.
   virtual bool allowsAliasing() const = 0;

@@ -45,10 +45,12 @@ tenon_status remember(const Allocation &allocation) {
   if (!allocations)
     return failHostMemory();
   int64_t position = findFirstAfter(allocation.start) - allocations->begin();
-  if (tenon_status status = allocations->append(allocation))
-    return status;
-  std::rotate(allocations->begin() + position, allocations->end() - 1, allocations->end());
-  return TENON_OK;
+  tenon_status status = allocations->append(allocation);
+  if (!status)
+    std::rotate(allocations->begin() + position, allocations->end() - 1, allocations->end());
+  if (allocations->empty())
+    delete std::exchange(allocations, nullptr);
+  return status;
 }
 
 void forget(const Allocation &allocation) {
@@ -110,10 +112,7 @@ tenon_status copyWithin(Driver &driver, const Slice &to, const Slice &from) {
   Slice between = {{}, 0, to.size};
   tenon_status status = driver.allocate(between.buffer, to.size);
   status = status ? status : driver.copy(between, from);
-  status = status ? status : driver.copy(to, between);
-  status = status ? status : driver.finish();
-  if (status)
-    driver.abandon();
+  status = driver.conclude(status ? status : driver.copy(to, between));
   driver.release(between.buffer);
   return status;
 }
@@ -172,11 +171,7 @@ tenon_status tenon_device_copy(tenon_device *device, void *to, const void *from,
     return status;
   if (target.slice.buffer.handle == source.slice.buffer.handle)
     return copyWithin(driver, target.slice, source.slice);
-  tenon_status status = !source.isOnDevice()   ? driver.write(target.slice, from)
-                        : !target.isOnDevice() ? driver.read(to, source.slice)
-                                               : driver.copy(target.slice, source.slice);
-  status = status ? status : driver.finish();
-  if (status)
-    driver.abandon();
-  return status;
+  return driver.conclude(!source.isOnDevice()   ? driver.write(target.slice, from)
+                         : !target.isOnDevice() ? driver.read(to, source.slice)
+                                                : driver.copy(target.slice, source.slice));
 }

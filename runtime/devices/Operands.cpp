@@ -8,6 +8,22 @@ static tenon_status failAt(tenon_status status, const tenon_function &function, 
   return failDevice(status, "{0}: {1}", {TensorName{&function, index}, &lastDeviceError()});
 }
 
+tenon_status Operands::Place::copyIn(Driver &driver, const void *address) {
+  if (!caller.isOnDevice())
+    return copy.upload(address);
+  Slice whole;
+  tenon_status status = copy.find(0, caller.slice.size, whole);
+  return status ? status : driver.copy(whole, caller.slice);
+}
+
+tenon_status Operands::Place::copyOut(Driver &driver, void *address) {
+  if (!caller.isOnDevice())
+    return copy.download(address);
+  Slice whole;
+  tenon_status status = copy.find(0, caller.slice.size, whole);
+  return status ? status : driver.copy(caller.slice, whole);
+}
+
 tenon_status Operands::reserve(tenon_device &device, const tenon_context &context,
                                const tenon_function &function) {
   if (tenon_status status = places.resize(operandCount(function)))
@@ -48,35 +64,19 @@ tenon_status Operands::bringIn(tenon_device &device, const tenon_context &contex
       continue;
     if (tenon_status status = place.copy.resize(device, context.operands[index].size))
       return failAt(status, function, index);
-    if (index >= function.input_count)
-      continue;
-    Slice copy;
-    tenon_status status = place.caller.isOnDevice()
-                              ? place.copy.find(0, place.caller.slice.size, copy)
-                              : place.copy.upload(context.buffers[index]);
-    if (!status && place.caller.isOnDevice())
-      status = device.driver->copy(copy, place.caller.slice);
-    if (status)
-      return failAt(status, function, index);
+    if (index < function.input_count)
+      if (tenon_status status = place.copyIn(*device.driver, context.buffers[index]))
+        return failAt(status, function, index);
   }
   return TENON_OK;
 }
 
 tenon_status Operands::takeOut(Driver &driver, const tenon_context &context,
                                const tenon_function &function) {
-  for (int32_t index = function.input_count; index < operandCount(function); ++index) {
-    Place &place = places[index];
-    if (place.isDirect)
-      continue;
-    Slice copy;
-    tenon_status status = place.caller.isOnDevice()
-                              ? place.copy.find(0, place.caller.slice.size, copy)
-                              : place.copy.download(context.buffers[index]);
-    if (!status && place.caller.isOnDevice())
-      status = driver.copy(place.caller.slice, copy);
-    if (status)
-      return failAt(status, function, index);
-  }
+  for (int32_t index = function.input_count; index < operandCount(function); ++index)
+    if (Place &place = places[index]; !place.isDirect)
+      if (tenon_status status = place.copyOut(driver, context.buffers[index]))
+        return failAt(status, function, index);
   return TENON_OK;
 }
 

@@ -29,6 +29,10 @@ private:
     Location caller;
     bool isDirect = false; ///< Whether kernels bind the caller's own buffer, and not the copy.
     Region copy;
+
+    /// `address` is the caller's.
+    tenon_status copyIn(Driver &driver, const void *address);
+    tenon_status copyOut(Driver &driver, void *address);
   };
 
   bool canBind(int32_t index, const tenon_function &function) const;

@@ -8,11 +8,19 @@
 namespace tenon::runtime {
 namespace {
 
+/// FNV-1a.
+uint64_t hashBytes(std::span<const char> bytes) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (char byte : bytes)
+    hash = (hash ^ static_cast<uint8_t>(byte)) * 0x100000001b3;
+  return hash;
+}
+
 struct Header {
   uint64_t keySize, binarySize, checksum;
 
   static Header of(std::span<const char> key, std::span<const char> binary) {
-    return {key.size(), binary.size(), hashBytes(binary.data(), binary.size())};
+    return {key.size(), binary.size(), hashBytes(binary)};
   }
 };
 
@@ -22,7 +30,7 @@ CacheEntry::CacheEntry(const char *folder, std::span<const char> key) : key(key)
   if (!folder)
     return;
   Message name;
-  name.format("/{0}.program", {static_cast<int64_t>(hashBytes(key.data(), key.size()) >> 1)});
+  name.format("/{0}.program", {static_cast<int64_t>(hashBytes(key) >> 1)});
   if (join(path, {folder, name.text()}))
     path.truncate(0);
 }

@@ -5,11 +5,17 @@ namespace tenon::runtime {
 namespace {
 
 tenon_status checkFit(const tenon_device &device, const tenon_device_program &program) {
-  if (uint32_t missing = program.features & ~device.features)
-    return failDevice(TENON_DEVICE_ERROR,
-                      "the model computes in {0}, which \"{1}\" lacks; convert it to f32",
-                      {missing & TENON_FEATURE_F64 ? "f64" : "f16", device.info.name});
   const tenon_device_limits &limits = device.info.limits;
+  if (program.uses_f64 && !device.hasDoubles)
+    return failDevice(TENON_DEVICE_ERROR,
+                      "the model computes in f64, which \"{0}\" lacks; convert it to f32",
+                      {device.info.name});
+  if (program.largest_weight_size > limits.binding_size)
+    return failDevice(TENON_DEVICE_ERROR,
+                      "{0} has {1} bytes, but \"{2}\" binds at most {3}; use a device with larger "
+                      "bindings",
+                      {program.largest_weight, program.largest_weight_size, device.info.name,
+                       limits.binding_size});
   for (const tenon_device_kernel &kernel : std::span(program.kernels, program.kernel_count)) {
     struct Need {
       const char *what;
@@ -41,8 +47,7 @@ tenon_status Resident::acquire(tenon_device &device, const tenon_module &module,
   resident = new Resident;
   if (!resident)
     return failHostMemory();
-  if (tenon_status status = resident->load(device, module)) {
-    device.driver->abandon();
+  if (tenon_status status = device.driver->conclude(resident->load(device, module))) {
     delete std::exchange(resident, nullptr);
     return status;
   }
@@ -60,9 +65,7 @@ tenon_status Resident::load(tenon_device &device, const tenon_module &module) {
       return status;
   if (tenon_status status = weights.resize(device, module.weights_size))
     return status;
-  if (tenon_status status = weights.upload(hostWeights))
-    return status;
-  return device.driver->finish();
+  return weights.upload(hostWeights);
 }
 
 void Resident::release(tenon_device &device) {

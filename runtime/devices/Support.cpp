@@ -26,6 +26,10 @@ tenon_status failHostMemory() {
   return failDevice(TENON_OUT_OF_MEMORY, "the host is out of memory");
 }
 
+tenon_status failAtNode(tenon_status status, const char *node) {
+  return status && *node ? failDevice(status, "{0}: {1}", {node, &lastDeviceError()}) : status;
+}
+
 Message quote(const char *text, size_t size) {
   char line[400];
   size_t length = 0;
@@ -38,13 +42,6 @@ Message quote(const char *text, size_t size) {
   Message message;
   message.format(line, {});
   return message;
-}
-
-uint64_t hashBytes(const void *data, size_t size) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (size_t index = 0; index < size; ++index)
-    hash = (hash ^ static_cast<const uint8_t *>(data)[index]) * 0x100000001b3;
-  return hash;
 }
 
 tenon_status join(Vector<char> &text, std::initializer_list<const char *> pieces) {

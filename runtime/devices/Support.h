@@ -19,15 +19,14 @@ Message &lastDeviceError();
 [[gnu::cold]] tenon_status failDevice(tenon_status status, const char *pattern,
                                       Message::Arguments arguments = {});
 [[gnu::cold]] tenon_status failHostMemory();
+/// Returns `status`. If that is a failure, the last error then starts with `node`, unless empty.
+tenon_status failAtNode(tenon_status status, const char *node);
 
 /// A driver's words on one line, to pass as an argument that is not shortened.
 Message quote(const char *text, size_t size);
 
 constexpr int64_t roundUp(int64_t size, int64_t step) { return (size + step - 1) / step * step; }
 constexpr int64_t divideUp(int64_t size, int64_t step) { return (size + step - 1) / step; }
-
-/// FNV-1a.
-uint64_t hashBytes(const void *data, size_t size);
 
 /// A base for objects on the heap, whose `new` gives null when memory has run out.
 struct HeapObject {

@@ -6,10 +6,11 @@ import re
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from c_program import CProgram
 from gpu_support import DEVICES, find_drivers
-from onnx_support import assert_same, run_onnxruntime
+from onnx_support import assert_same, parse, run_onnxruntime, save
 from pretrained import MODELS, fetch
 from support import (
     BUILD,
@@ -112,7 +113,39 @@ def test_an_arena_and_saved_values_are_split_over_buffers(device, tmp_path):
     model = write_layers(tmp_path / "m.json", 21, 13)
     check(model, device, "--grad", "x,w", limits="buffer_size=1536")
     refusal = check(model, device, limits="binding_size=1088", status=1).stderr
-    assert re.search("node .*: a tensor has 1092 bytes, but .* binds at most 1088", refusal)
+    assert re.search('input 0 "x" has 1092 bytes, but .* 1088; use a device with larger', refusal)
+
+
+def test_a_tensor_that_a_device_cannot_bind_is_named(tmp_path):
+    weights = [
+        {"name": name, "type": "f32", "shape": [rows, 4], "values": list(range(4 * rows))}
+        for name, rows in [("words", 20), ("places", 10)]
+    ]
+    nodes = [
+        node("take", "words ids", "a", axis=0),
+        node("take", "places ids", "b", axis=0),
+        node("add", "a b", "sum", name="embed"),
+        node("reduce", "sum", "y", function="add", axes=[0]),
+    ]
+    model = write_graph(tmp_path / "m.json", {"ids": ("u8", ["n"])}, nodes, ["y"], weights)
+    refusal = check(model, "webgpu", limits="binding_size=304", status=1).stderr
+    assert 'weight "words" has 320 bytes, but' in refusal
+    refusal = check(model, "webgpu", "-O0", "--dim", "n=21", limits="binding_size=320", status=1)
+    assert re.search("an intermediate tensor at node .* has 336 bytes, but", refusal.stderr)
+
+
+def test_a_tied_embedding_just_over_128_mib(tmp_path, monkeypatch):
+    """Small integers make every sum exact."""
+    table = np.random.default_rng(0).integers(-4, 5, (32769, 1024), np.int8).astype(np.float32)
+    model = parse("""(int64[n] ids) => (float[n, 1024] rows, float[n, 32769] logits) {
+        rows = Gather(table, ids)
+        logits = Gemm<transB = 1>(rows, table)
+    }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
+    ids = np.array([0, 32768, -2])
+    monkeypatch.setenv("TENON_GPU_LIMITS", f"buffer_size={256 << 20},binding_size={128 << 20}")
+    actual = run_model(save(model, tmp_path), [ids], tmp_path, "--device", "webgpu")
+    assert_same(actual, [table[ids], table[ids] @ table.T])
 
 
 @each_device

@@ -82,8 +82,7 @@ tenon_status OpenClDriver::describe(Handle platform, Adapter &described) const {
   snprintf(described.name, sizeof(described.name), "%s", name.begin());
   snprintf(described.driver, sizeof(described.driver), "%s %s", vendor.begin(), version.begin());
   described.isGpu = !(query<uint64_t>(device, deviceType) & deviceTypeCpu);
-  described.features = (strstr(extensions.begin(), "cl_khr_fp16") ? TENON_FEATURE_F16 : 0) |
-                       (strstr(extensions.begin(), "cl_khr_fp64") ? TENON_FEATURE_F64 : 0);
+  described.hasDoubles = strstr(extensions.begin(), "cl_khr_fp64");
 
   auto bufferSize = static_cast<int64_t>(
       std::min<uint64_t>(query<uint64_t>(device, deviceMaxMemAllocSize), PTRDIFF_MAX / 2));

@@ -10,6 +10,10 @@ static const char *getName(BackendType type) {
   return type == BackendType::Vulkan ? "Vulkan" : type == BackendType::Metal ? "Metal" : "D3D12";
 }
 
+static Message quote(StringView text) {
+  return runtime::quote(text.data, text.data ? text.length : 0);
+}
+
 tenon_status WebGpuDriver::load(const char *path) {
   SharedLibrary library;
   if (tenon_status status =
@@ -43,9 +47,10 @@ tenon_status WebGpuDriver::load(const char *path) {
   auto count = static_cast<int64_t>(wgpuInstanceEnumerateAdapters(instance, nullptr, nullptr));
   if (tenon_status status = handles.resize(count + room))
     return status;
-  count = static_cast<int64_t>(wgpuInstanceEnumerateAdapters(instance, nullptr, handles.begin()));
-  if (tenon_status status = adapters.resize(count))
+  if (tenon_status status = adapters.resize(count + room))
     return status;
+  count = static_cast<int64_t>(wgpuInstanceEnumerateAdapters(instance, nullptr, handles.begin()));
+  adapters.truncate(count);
   for (int64_t index = 0; index < count; ++index) {
     adapters[index].handle = handles[index];
     describe(adapters[index]);
@@ -56,14 +61,11 @@ tenon_status WebGpuDriver::load(const char *path) {
 void WebGpuDriver::describe(Adapter &described) const {
   AdapterInfo info;
   wgpuAdapterGetInfo(described.handle, &info);
-  auto getText = [](StringView view) { return quote(view.data, view.data ? view.length : 0); };
-  snprintf(described.name, sizeof(described.name), "%.127s", getText(info.device).text());
+  snprintf(described.name, sizeof(described.name), "%.127s", quote(info.device).text());
   snprintf(described.driver, sizeof(described.driver), "%s %.100s", getName(info.backendType),
-           getText(info.description).text());
+           quote(info.description).text());
   described.isGpu = info.adapterType != AdapterType::CPU;
   wgpuAdapterInfoFreeMembers(info);
-  described.features =
-      wgpuAdapterHasFeature(described.handle, FeatureName::ShaderF16) ? TENON_FEATURE_F16 : 0;
 
   Limits limits;
   wgpuAdapterGetLimits(described.handle, &limits);
@@ -93,32 +95,23 @@ tenon_status WebGpuDriver::open(const Adapter &chosen) {
   limits.minStorageBufferOffsetAlignment = TENON_DEVICE_ALIGNMENT;
   limits.maxImmediateSize = 0;
 
-  FeatureName features[2];
-  size_t featureCount = 0;
-  for (FeatureName feature : {FeatureName::TimestampQuery, FeatureName::ShaderF16})
-    if (wgpuAdapterHasFeature(chosen.handle, feature))
-      features[featureCount++] = feature;
-  hasTimestamps = featureCount && features[0] == FeatureName::TimestampQuery;
+  FeatureName timestamps = FeatureName::TimestampQuery;
+  hasTimestamps = wgpuAdapterHasFeature(chosen.handle, timestamps);
 
   auto onLoss = [](const Handle *, uint32_t, StringView text, void *self, void *) {
-    static_cast<WebGpuDriver *>(self)->lose(quote(text.data, text.data ? text.length : 0));
+    static_cast<WebGpuDriver *>(self)->disconnect(quote(text));
   };
   auto onError = [](const Handle *, ErrorType type, StringView text, void *self, void *) {
-    auto &driver = *static_cast<WebGpuDriver *>(self);
-    if (driver.pendingStatus)
-      return;
-    driver.pendingStatus =
-        type == ErrorType::OutOfMemory ? TENON_OUT_OF_MEMORY : TENON_DEVICE_ERROR;
-    driver.pendingError = quote(text.data, text.data ? text.length : 0);
+    static_cast<WebGpuDriver *>(self)->noteError(type, quote(text));
   };
   auto onDevice = [](uint32_t, Handle opened, StringView text, void *self, void *) {
     auto &driver = *static_cast<WebGpuDriver *>(self);
     driver.device.reset(opened, driver.wgpuDeviceRelease);
-    driver.pendingError = quote(text.data, text.data ? text.length : 0);
+    driver.pendingError = quote(text);
   };
   DeviceDescriptor descriptor = {
-      .requiredFeatureCount = featureCount,
-      .requiredFeatures = features,
+      .requiredFeatureCount = hasTimestamps,
+      .requiredFeatures = &timestamps,
       .requiredLimits = &limits,
       .deviceLostCallbackInfo = {.callback = onLoss, .userdata1 = this},
       .uncapturedErrorCallbackInfo = {.callback = onError, .userdata1 = this}};

@@ -19,7 +19,7 @@ enum class BackendType : uint32_t { Undefined = 0, D3D12 = 4, Metal = 5, Vulkan 
 enum class BufferBindingType : uint32_t { Uniform = 2, Storage = 3, ReadOnlyStorage = 4 };
 enum class CallbackMode : uint32_t { AllowProcessEvents = 2 };
 enum class ErrorType : uint32_t { OutOfMemory = 3 };
-enum class FeatureName : uint32_t { TimestampQuery = 9, ShaderF16 = 11 };
+enum class FeatureName : uint32_t { TimestampQuery = 9 };
 enum class MapAsyncStatus : uint32_t { Success = 1 };
 enum class QueryType : uint32_t { Timestamp = 2 };
 enum class SType : uint32_t { ShaderSourceWGSL = 2, InstanceExtras = 0x30004 };

@@ -13,6 +13,11 @@ const tenon_device_backend *tenon_webgpu_backend() {
 
 namespace tenon::runtime::wgpu {
 
+template <typename Result, typename... Arguments>
+static Result doNothing(Arguments...) {
+  return Result();
+}
+
 WebGpuDriver::~WebGpuDriver() {
   // What depends on the device goes first, and the callbacks' state outlasts the device.
   readbacks.truncate(0);
@@ -22,6 +27,27 @@ WebGpuDriver::~WebGpuDriver() {
     wgpuAdapterRelease(listed.handle);
 }
 
+// Even releasing a lost device waits for it, and the library ends the process if that fails. Its
+// objects are given up instead.
+tenon_status WebGpuDriver::disconnect(const Message &cause) {
+#define TENON_DISCONNECT(name, Result, ...) wgpu##name = doNothing<Result, __VA_ARGS__>;
+  TENON_WEBGPU_FUNCTIONS(TENON_DISCONNECT)
+#undef TENON_DISCONNECT
+  return lose(cause);
+}
+
+// Many of the library's functions call a lost or full device a validation error, and then only
+// the text tells.
+void WebGpuDriver::noteError(ErrorType type, const Message &error) {
+  if (strstr(error.text(), "device is lost")) {
+    disconnect(error);
+  } else if (!pendingStatus) {
+    bool isFull = type == ErrorType::OutOfMemory || strstr(error.text(), "Not enough memory");
+    pendingStatus = isFull ? TENON_OUT_OF_MEMORY : TENON_DEVICE_ERROR;
+    pendingError = error;
+  }
+}
+
 tenon_status WebGpuDriver::check() {
   tenon_status status = std::exchange(pendingStatus, TENON_OK);
   if (tenon_status loss = checkAlive())
@@ -29,7 +55,7 @@ tenon_status WebGpuDriver::check() {
   return status ? failDevice(status, "{0}", {&pendingError}) : TENON_OK;
 }
 
-tenon_status WebGpuDriver::keep(Owned &owner, Handle object, void (*release)(Handle)) {
+tenon_status WebGpuDriver::keep(Owned &owner, Handle object, const Release &release) {
   owner.reset(object, release);
   if (tenon_status status = check()) {
     owner.reset();
@@ -200,11 +226,14 @@ tenon_status WebGpuDriver::collectReads() {
 
   tenon_status status = check();
   for (Readback &readback : reads) {
-    if (!std::exchange(readback.isMapped, false)) {
-      status = status ? status : lose(quote("a result could not be mapped", SIZE_MAX));
+    const void *bytes =
+        std::exchange(readback.isMapped, false)
+            ? wgpuBufferGetConstMappedRange(readback.buffer, 0, readback.getWordBytes())
+            : nullptr;
+    if (!bytes) {
+      status = status ? status : disconnect(quote("a result could not be mapped", SIZE_MAX));
       continue;
     }
-    const void *bytes = wgpuBufferGetConstMappedRange(readback.buffer, 0, readback.getWordBytes());
     memcpy(readback.to, static_cast<const char *>(bytes) + readback.skipped, readback.size);
     wgpuBufferUnmap(readback.buffer);
   }

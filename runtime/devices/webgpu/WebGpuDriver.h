@@ -1,5 +1,5 @@
 // The Driver for WebGPU, through wgpu-native. That library ends the process when it is handed an
-// invalid object or a failed command buffer, so each is checked before it is used.
+// invalid object, a failed command buffer or a lost device, so each is checked before it is used.
 #ifndef TENON_RUNTIME_DEVICES_WEBGPU_WEBGPUDRIVER_H
 #define TENON_RUNTIME_DEVICES_WEBGPU_WEBGPUDRIVER_H
 
@@ -7,6 +7,8 @@
 #include "runtime/devices/webgpu/Api.h"
 
 namespace tenon::runtime::wgpu {
+
+using Release = void (*)(Handle);
 
 /// One reference to an object.
 class Owned {
@@ -16,18 +18,22 @@ public:
   Owned &operator=(const Owned &) = delete;
   ~Owned() { reset(); }
 
-  void reset(Handle next = nullptr, void (*nextRelease)(Handle) = nullptr) {
-    if (handle)
-      release(handle);
+  /// `nextRelease` is a member of the driver's Api, which a loss of the device changes.
+  void reset(Handle next, const Release &nextRelease) {
+    reset();
     handle = next;
-    release = nextRelease;
+    release = &nextRelease;
+  }
+  void reset() {
+    if (handle)
+      (*release)(take());
   }
   Handle take() { return std::exchange(handle, nullptr); }
   operator Handle() const { return handle; }
 
 private:
   Handle handle = nullptr;
-  void (*release)(Handle) = nullptr;
+  const Release *release = nullptr;
 };
 
 struct Pipeline {
@@ -77,10 +83,13 @@ private:
   void destroyBuffer(void *handle) override;
   tenon_status createBuffer(int64_t size, uint64_t usage, Owned &buffer);
 
+  void noteError(ErrorType type, const Message &error);
   /// The first error since this was last called. wgpu-native reports them as they happen.
   tenon_status check();
   /// Keeps an object that has just been created, unless that failed.
-  tenon_status keep(Owned &owner, Handle object, void (*release)(Handle));
+  tenon_status keep(Owned &owner, Handle object, const Release &release);
+  /// Notes that the device is lost, and makes every function of the Api do nothing from then on.
+  tenon_status disconnect(const Message &cause);
 
   void describe(Adapter &described) const;
   tenon_status compile(const tenon_device_program &source, const StepArguments &arguments,

@@ -89,9 +89,6 @@ typedef struct tenon_device_kernel {
   int32_t can_fault;
 } tenon_device_kernel;
 
-/* What the kernels need beyond OpenCL 1.2 or core WebGPU. */
-enum { TENON_FEATURE_F16 = 1, TENON_FEATURE_F64 = 2 };
-
 /* What tenon_module.device points to. */
 typedef struct tenon_device_program {
   /* A function of the object that calls tenon_opencl_backend or tenon_webgpu_backend. The symbol
@@ -101,7 +98,10 @@ typedef struct tenon_device_program {
   const char *prelude;
   const tenon_device_kernel *kernels;
   int32_t kernel_count;
-  uint32_t features;
+  int32_t uses_f64; /* whether the kernels need a device that has it */
+  /* The largest binding among the weights: how a message names it, and its bytes. */
+  const char *largest_weight;
+  int64_t largest_weight_size;
 } tenon_device_program;
 
 #ifdef __cplusplus

@@ -1,48 +1,17 @@
-// What the runtime asks of a driver, and what it does when that fails. Single functions of the real
-// drivers are replaced, to count their calls or to make them fail.
-#include "runtime/devices/Device.h"
-#include "runtime/devices/opencl/OpenClDriver.h"
-#include "runtime/devices/webgpu/WebGpuDriver.h"
-#include "test/unit/devices/Rig.h"
+// What the runtime asks of a driver, and what it does when that fails.
+#include "test/unit/devices/Spy.h"
+#include "test/unit/runtime/System.h"
 
 #include <dlfcn.h>
 #include <filesystem>
 #include <fstream>
+#include <sys/resource.h>
 #include <unistd.h>
 
 using namespace tenon::test;
 using enum Rig::Region;
-namespace cl = tenon::runtime::cl;
-namespace wgpu = tenon::runtime::wgpu;
 
 namespace {
-
-/// While it lasts, counts the calls of one function, and lets `instead` answer them if it is set.
-template <auto Member, typename = decltype(Member)>
-struct Spy;
-
-template <auto Member, typename Table, typename Result, typename... Arguments>
-struct Spy<Member, Result (*Table::*)(Arguments...)> {
-  using Driver =
-      std::conditional_t<std::is_same_v<Table, cl::Api>, cl::OpenClDriver, wgpu::WebGpuDriver>;
-
-  explicit Spy(const Device &device)
-      : slot(static_cast<Driver *>(device->driver)->*Member), real(slot) {
-    static Spy *active = nullptr;
-    active = this;
-    slot = [](Arguments... arguments) {
-      ++active->calls;
-      return active->instead ? active->instead(arguments...) : active->real(arguments...);
-    };
-  }
-  Spy(const Spy &) = delete;
-  ~Spy() { slot = real; }
-
-  Result (*&slot)(Arguments...);
-  Result (*real)(Arguments...);
-  std::function<Result(Arguments...)> instead;
-  int calls = 0;
-};
 
 template <auto Submit, auto Prepare, auto Write>
 void checkRequests(Api api) {
@@ -93,6 +62,39 @@ void checkLost(Api api, Rig &rig, const std::function<void()> &recover) {
   CHECK(Rig(api, nullptr).open()(count(3)) == count(3, 2));
 }
 
+/// wgpu-native reports the loss in the next call that looks at the device.
+void loseDevice(wgpu::Handle device) {
+  void *library = dlopen(getenv("TENON_WEBGPU_LIBRARY"), RTLD_NOW);
+  reinterpret_cast<void (*)(wgpu::Handle)>(dlsym(library, "wgpuDeviceDestroy"))(device);
+}
+
+/// Stands between a WebGPU driver and all of its library, and loses the device on cue.
+struct Saboteur {
+  explicit Saboteur(const Device &device)
+      : driver(static_cast<wgpu::WebGpuDriver &>(*device->driver)), real(driver) {
+    active = this;
+#define WATCH(name, ...) watch<&wgpu::Api::wgpu##name>(driver.wgpu##name);
+    TENON_WEBGPU_FUNCTIONS(WATCH)
+#undef WATCH
+  }
+
+  template <auto Member, typename Result, typename... Arguments>
+  static void watch(Result (*&slot)(Arguments...)) {
+    slot = [](Arguments... arguments) {
+      active->lateCalls += active->driver.checkAlive() != TENON_OK;
+      if constexpr (std::is_same_v<decltype(Member), decltype(&wgpu::Api::wgpuDeviceCreateBuffer)>)
+        if (--active->buffersLeft == 0)
+          loseDevice(std::get<0>(std::tuple(arguments...)));
+      return (active->real.*Member)(arguments...);
+    };
+  }
+
+  static inline Saboteur *active = nullptr;
+  wgpu::WebGpuDriver &driver;
+  wgpu::Api real;
+  int buffersLeft = 0, lateCalls = 0;
+};
+
 Device borrow(const Rig &rig) {
   return {tenon_context_device(rig.context), [](tenon_device *) {}};
 }
@@ -131,6 +133,28 @@ TEST_CASE("exhausted memory is a status, and passes") {
   }
 }
 
+TEST_CASE("wgpu-native's own report of a full device is understood") {
+  Rig rig(Api::WebGpu, getSharedDevice(Api::WebGpu));
+  CHECK(rig.open()(count(3)) == count(3, 2));
+  // Only a software driver's memory is the process's, and so can be rationed.
+  if (tenon_device_describe(rig.device.get())->is_gpu)
+    return;
+  rlim_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  rlimit usual;
+  REQUIRE(getrlimit(RLIMIT_AS, &usual) == 0);
+  rlimit tight = {pages * getpagesize() + (128 << 20), usual.rlim_max};
+  REQUIRE(setrlimit(RLIMIT_AS, &tight) == 0);
+  rig.arenaSize = 1 << 30;
+  float x = 1, y = 0;
+  tenon_status status = rig.call(&x, &y, 1);
+  setrlimit(RLIMIT_AS, &usual);
+  CAPTURE(rig.getError());
+  CHECK(status == TENON_OUT_OF_MEMORY);
+  rig.arenaSize = 0;
+  CHECK(rig(count(3)) == count(3, 2));
+}
+
 TEST_CASE("a lost device stays lost, and new contexts get another") {
   SECTION("OpenCL") {
     Rig rig(Api::OpenCl, nullptr);
@@ -141,15 +165,59 @@ TEST_CASE("a lost device stays lost, and new contexts get another") {
   SECTION("WebGPU") {
     Rig rig(Api::WebGpu, nullptr);
     rig.open()(count(1));
-    void *library = dlopen(getenv("TENON_WEBGPU_LIBRARY"), RTLD_NOW);
-    auto *destroy = reinterpret_cast<void (*)(wgpu::Handle)>(dlsym(library, "wgpuDeviceDestroy"));
     Spy<&wgpu::Api::wgpuDeviceCreateCommandEncoder> begin(borrow(rig));
     begin.instead = [&](wgpu::Handle device, const void *descriptor) {
-      destroy(device);
+      loseDevice(device);
       return begin.real(device, descriptor);
     };
     checkLost(Api::WebGpu, rig, [&] { begin.instead = nullptr; });
   }
+}
+
+TEST_CASE("wgpu-native is never called once it has reported a loss") {
+  // Each buffer in turn is the cue: those of the weights, operands, parameters and reads.
+  int losses = 0;
+  for (bool isLost = true; isLost; losses += isLost) {
+    Device device = openDevice(Api::WebGpu);
+    Saboteur saboteur(device);
+    saboteur.buffersLeft = losses + 1;
+    {
+      Rig rig(Api::WebGpu, std::move(device), count(8));
+      float x = 1, y = 0;
+      tenon_status status = rig.tryOpen();
+      status = status ? status : rig.call(&x, &y, 1);
+      isLost = saboteur.buffersLeft <= 0;
+      CAPTURE(losses, tenon_device_error());
+      CHECK(status == (isLost ? TENON_DEVICE_LOST : TENON_OK));
+    }
+    CHECK(saboteur.lateCalls == 0);
+  }
+  CHECK(losses >= 6);
+}
+
+TEST_CASE("null arguments are a status") {
+  const tenon_device_backend *backend = tenon_opencl_backend();
+  auto visit = [](void *, const tenon_device_info *) {};
+  tenon_device *device = nullptr;
+  CHECK(tenon_device_list(nullptr, nullptr, visit, nullptr) == TENON_INVALID_ARGUMENT);
+  CHECK(tenon_device_list(backend, nullptr, nullptr, nullptr) == TENON_INVALID_ARGUMENT);
+  CHECK(tenon_device_open(nullptr, nullptr, &device) == TENON_INVALID_ARGUMENT);
+  CHECK(tenon_device_open(backend, nullptr, nullptr) == TENON_INVALID_ARGUMENT);
+  tenon_device_options unsized = {};
+  CHECK(tenon_device_open(backend, &unsized, &device) == TENON_INVALID_ARGUMENT);
+  tenon_device_close(nullptr);
+  CHECK(tenon_device_describe(nullptr) == nullptr);
+  CHECK(tenon_module_backend(nullptr) == nullptr);
+  CHECK(tenon_context_device(nullptr) == nullptr);
+  tenon_allocator allocator = tenon_device_allocator(nullptr);
+  CHECK(allocator.call(allocator.self, nullptr, 4) == nullptr);
+
+  int32_t from = 0, to = 0;
+  device = getSharedDevice(Api::OpenCl).get();
+  CHECK(tenon_device_copy(nullptr, &to, &from, 4) == TENON_INVALID_ARGUMENT);
+  CHECK(tenon_device_copy(device, nullptr, &from, 4) == TENON_INVALID_ARGUMENT);
+  CHECK(tenon_device_copy(device, &to, nullptr, 4) == TENON_INVALID_ARGUMENT);
+  CHECK(tenon_device_copy(device, &to, &from, SIZE_MAX) == TENON_INVALID_ARGUMENT);
 }
 
 TEST_CASE("a kernel that the driver rejects is a status with its words") {
@@ -189,7 +257,8 @@ TEST_CASE("a device is chosen by position or by name") {
 
 TEST_CASE("compiled programs are kept on disk, and damaged ones are replaced") {
   namespace fs = std::filesystem;
-  fs::path root = fs::temp_directory_path() / ("tenon-cache-" + std::to_string(getpid()));
+  Folder scratch;
+  fs::path root = scratch / "cache";
   fs::path folder = root / "not" / "yet";
   Rig rig(Api::OpenCl, openDevice(Api::OpenCl, {}, folder.c_str()));
   Spy<&cl::Api::clCreateProgramWithSource> compile(rig.device);
@@ -216,5 +285,4 @@ TEST_CASE("compiled programs are kept on disk, and damaged ones are replaced") {
   fs::remove_all(root);
   std::ofstream(root) << "a file where the folder should be";
   CHECK(countCompilations() == 1);
-  fs::remove(root);
 }

@@ -68,8 +68,16 @@ TEST_CASE("a tensor over the binding limit is refused") {
   Rig rig(api, openDevice(api, {.buffer_size = 4096, .binding_size = 1024}));
   Floats x(257), y(257);
   CHECK(rig.open().call(x.data(), y.data(), 257) == TENON_DEVICE_ERROR);
-  CHECK(has(rig.getError(), "node \"scale\": a tensor has 1028 bytes, but"));
+  CHECK(has(rig.getError(), "output 0 \"y\" has 1028 bytes, but"));
+  CHECK(has(rig.getError(), "binds at most 1024; use smaller dimensions, or a device"));
   CHECK(rig(count(256)) == count(256, 2));
+
+  rig.program.largest_weight = "weight \"w\"";
+  rig.program.largest_weight_size = 1024;
+  rig.open();
+  ++rig.program.largest_weight_size;
+  CHECK(rig.tryOpen() == TENON_DEVICE_ERROR);
+  CHECK(has(tenon_device_error(), "weight \"w\" has 1025 bytes, but"));
 
   tenon_allocator allocator = tenon_device_allocator(rig.device.get());
   CHECK(allocator.call(allocator.self, nullptr, 4097) == nullptr);
@@ -91,7 +99,7 @@ TEST_CASE("a kernel that a device cannot hold is refused when the context is mad
   refuses(rig.kernels[0].workgroup_size, 5, "needs 5 invocations a workgroup");
   refuses(rig.kernels[0].workgroup_memory, 65, "needs 65 bytes of workgroup memory");
   if (api == Api::WebGpu) {
-    rig.program.features = TENON_FEATURE_F64;
+    rig.program.uses_f64 = true;
     CHECK(rig.tryOpen() == TENON_DEVICE_ERROR);
     CHECK(has(tenon_device_error(), "the model computes in f64"));
   }

@@ -125,7 +125,7 @@ Rig::Rig(Api api, Device device, Floats weights)
              api == Api::OpenCl
                  ? ""
                  : "struct Parameters { groups: i32, tag: i32, n: i32, operand: i32 }\n",
-             kernels.data(), int32_t(kernels.size()), 0};
+             kernels.data(), int32_t(kernels.size())};
 
   function.input_count = function.dim_count = 2;
   function.output_count = 1;
