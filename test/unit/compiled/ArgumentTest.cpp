@@ -280,3 +280,15 @@ TEST_CASE("Nothing is read of a module of another ABI version but its version") 
                                                                         : TENON_ABI_MISMATCH));
                     });
 }
+
+TEST_CASE_METHOD(Valid, "Weights that are missing, misaligned or cut short are refused") {
+  CHECK(Context().create(layers_module) == TENON_NO_WEIGHTS);
+  CHECK(Weights().attach(both_module, memory, file.size()) == TENON_WEIGHTS_MISMATCH);
+  CHECK(Weights().attach(layers_module, memory + 4, file.size()) == TENON_INVALID_ARGUMENT);
+  for (size_t kept = 0; kept < file.size(); ++kept) {
+    folder.write("short", file.substr(0, kept));
+    Weights cut;
+    REQUIRE(cut.open(layers_module, (folder / "short").c_str()) == TENON_BAD_WEIGHTS);
+    REQUIRE(cut.verify() == TENON_INVALID_ARGUMENT);
+  }
+}

@@ -1,15 +1,20 @@
 // The models of this folder.
 //
-//   layers(x: f32[rows, 4]) -> f32[rows, 4]      has a weights file, and gradients for x and them
-//   stream(tokens: i32[batch, 1]) -> f32[batch, 1, 2]   has a fixed state, and one that grows to 8
-//   head(x: f32[rows, 4], count: i64) -> f32[4, count]  transposes the first rows
+// layers  (x: f32[rows, 4]) -> f32[rows, 4], with a weights file, and gradients for x and weights.
+// both    The same with embedded weights, which gives its hidden layer too.
+// stream  (tokens: i32[batch, 1]) -> f32[batch, 1, 2]. State 0 adds up the tokens' rows of a table
+//         of three, state 1 keeps up to 8 of those totals, and the result is their sum.
+// pair    The same for a batch of two.
+// head    (x: f32[rows, 4], count: i64) -> f32[4, count], the first rows transposed.
 #ifndef TENON_TEST_UNIT_COMPILED_MODELS_H
 #define TENON_TEST_UNIT_COMPILED_MODELS_H
 
 #include "test/unit/tape/Fixture.h"
 
+#include "both.h"
 #include "head.h"
 #include "layers.h"
+#include "pair.h"
 #include "stream.h"
 
 #include <stdexcept>

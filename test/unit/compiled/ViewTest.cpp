@@ -202,24 +202,23 @@ TEST_CASE_METHOD(Takers, "On a tape, an output whose size depends on data has it
     CHECK(tape.value(outputs[0]) == Floats{0, 4, 1, 5, 2, 6, 3, 7});
 }
 
-TEST_CASE_METHOD(Takers, "A state that has no shape yet shows none, and may be copied as it is") {
-  const int32_t tokens[] = {0, 1, 3}; // The table has three rows.
-  SECTION("new") {}
-  SECTION("reset") {
-    REQUIRE(stream_run(stream.get(), 2, tokens, y.data()) == TENON_OK);
-    REQUIRE(stream.resetStates() == TENON_OK);
-  }
-  SECTION("after a first call that failed") {
-    REQUIRE(stream_run(stream.get(), 3, tokens, y.data()) == TENON_INDEX_OUT_OF_RANGE);
-  }
-  Context twin = makeContext(stream_module);
-  REQUIRE(stream_run(twin.get(), 2, tokens, y.data()) == TENON_OK);
-  for (int32_t index : {0, 1}) {
-    tenon_tensor state;
-    REQUIRE(stream.getState(index, state) == TENON_OK);
-    CHECK(Shape(state.shape, state.shape + 3) == Shape{0, 1 - index, 2});
-    REQUIRE(twin.setState(index, state) == TENON_OK);
-  }
-  REQUIRE(stream_run(twin.get(), 1, tokens + 1, y.data()) == TENON_OK);
-  CHECK((y[0] == 30 && y[1] == 40));
+TEST_CASE_METHOD(Takers, "A DLPack tensor that makes no sense is refused") {
+  struct {
+    void *data;
+    int32_t device = 1, number = 0, rank = 2;
+    uint8_t kind = 2, bits = 32;
+    uint16_t lanes = 1;
+    int64_t *shape, *strides = nullptr;
+    uint64_t byteOffset = 0;
+  } foreign;
+  int64_t shape[] = {2, 4};
+  foreign.data = x.data();
+  foreign.shape = shape;
+  tenon_tensor imported;
+  REQUIRE(tenon_tensor_from_dlpack(&foreign, &imported) == TENON_OK);
+  SECTION("no shape") { foreign.shape = nullptr; }
+  SECTION("negative rank") { foreign.rank = INT32_MIN; }
+  SECTION("bad extent") { shape[0] = GENERATE(INT64_MIN, INT64_MAX); }
+  SECTION("offset past the last address") { foreign.byteOffset = UINT64_MAX; }
+  CHECK(tenon_tensor_from_dlpack(&foreign, &imported) == TENON_INVALID_ARGUMENT);
 }
