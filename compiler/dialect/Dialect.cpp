@@ -159,8 +159,8 @@ std::string describeNode(Location location) {
   if (!node)
     return "";
   std::string text = ("node \"" + node.getName().getValue() + "\"").str();
-  if (auto kind = dyn_cast<mlir::NameLoc>(node.getChildLoc()))
-    text += (" (" + kind.getName().getValue() + ")").str();
+  if (StringRef kind = getNodeKind(location); !kind.empty())
+    text += (" (" + kind + ")").str();
   return text;
 }
 

@@ -177,6 +177,18 @@ Expr makeExtreme(Atom::Kind kind, const Expr &a, const Expr &b) {
     return isMin ? a : b;
   if (provablyLessEqual(b, a))
     return isMin ? b : a;
+  // max(max(p, q) + c, y) is max(p + c, y) where y covers q + c, so that chains stay flat.
+  for (const auto &[x, y] : {std::pair(a, b), std::pair(b, a)}) {
+    int64_t shift = x.getConstantTerm();
+    Expr variable = x - shift;
+    const Atom *inner = variable.getAtom();
+    if (!inner || inner->kind != kind || shift == 0)
+      continue;
+    for (const auto &[p, q] :
+         {std::pair(inner->lhs, inner->rhs), std::pair(inner->rhs, inner->lhs)})
+      if (isMin ? provablyLessEqual(y, q + shift) : provablyLessEqual(q + shift, y))
+        return makeExtreme(kind, p + shift, y);
+  }
   return compare(a, b) < 0 ? makeAtom(kind, a, b) : makeAtom(kind, b, a);
 }
 

@@ -58,7 +58,11 @@ OpFoldResult TransposeOp::fold(FoldAdaptor) {
 }
 
 OpFoldResult SliceOp::fold(FoldAdaptor) {
-  if (auto producer = getInput().getDefiningOp<SliceOp>()) {
+  // Starts add up, and those of a long chain would each repeat all that came before.
+  constexpr uint64_t maxStartAtoms = 256;
+  if (auto producer = getInput().getDefiningOp<SliceOp>();
+      producer &&
+      (countAtoms(getStarts()) == 0 || countAtoms(producer.getStarts()) <= maxStartAtoms)) {
     SmallVector<int64_t> steps;
     for (auto [extent, outer, inner] :
          llvm::zip(getType().getShape(), getSteps(), producer.getSteps()))

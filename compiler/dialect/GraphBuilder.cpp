@@ -13,27 +13,53 @@ bool isClampOf(const Expr &clamped, const Expr &other) {
   return atom && atom->kind == Atom::Min && atom->lhs == other && provablyLess(1, atom->rhs);
 }
 
-/// What two extents broadcast to, where either may be 1. 0 with 1 gives 0.
-Expr join(const Expr &a, const Expr &b) { return max(a, b) * min(min(a, b), 1); }
-
-/// The `max` of a join, whose operands are the two extents.
-const Atom *findJoined(const Expr &extent) {
-  if (extent.getTerms().size() == 1)
-    for (const AtomRef &atom : extent.getTerms()[0].atoms)
-      if (atom->kind == Atom::Max && join(atom->lhs, atom->rhs) == extent)
-        return atom.get();
-  return nullptr;
+Expr combineInPairs(ShapeRef values, Expr (*combine)(const Expr &, const Expr &)) {
+  size_t half = values.size() / 2;
+  return half == 0 ? values[0]
+                   : combine(combineInPairs(values.take_front(half), combine),
+                             combineInPairs(values.drop_front(half), combine));
 }
 
-/// Whether `whole` is a join that has taken in `part` already. Joining them again would treble the
+/// What extents broadcast to, where any may be 1. 0 with 1 gives 0.
+Expr join(Shape extents) {
+  llvm::sort(extents, ExprOrder());
+  extents.erase(llvm::unique(extents), extents.end());
+  return combineInPairs(extents, max) * min(combineInPairs(extents, min), 1);
+}
+
+void collectMaximumOperands(const Expr &expr, Shape &operands) {
+  const Atom *atom = expr.getAtom();
+  if (!atom || atom->kind != Atom::Max)
+    return operands.push_back(expr);
+  collectMaximumOperands(atom->lhs, operands);
+  collectMaximumOperands(atom->rhs, operands);
+}
+
+/// The extents that `extent` is the join of; else just itself. A join of joins would double the
 /// expression, at every op of a model whose inputs do not name their common batch.
+Shape findJoined(const Expr &extent) {
+  if (extent.getTerms().size() == 1)
+    for (const AtomRef &atom : extent.getTerms()[0].atoms) {
+      if (atom->kind != Atom::Max)
+        continue;
+      Shape all;
+      collectMaximumOperands(Expr(atom), all);
+      for (const Shape &parts : {all, Shape{atom->lhs, atom->rhs}})
+        if (join(parts) == extent)
+          return parts;
+    }
+  return {extent};
+}
+
+/// Whether `whole` is a join that has taken in `part` already.
 bool absorbs(const Expr &whole, const Expr &part) {
   if (whole == part)
     return true;
-  if (const Atom *parts = findJoined(part))
-    return absorbs(whole, parts->lhs) && absorbs(whole, parts->rhs);
-  const Atom *wholes = findJoined(whole);
-  return wholes && (absorbs(wholes->lhs, part) || absorbs(wholes->rhs, part));
+  if (Shape parts = findJoined(part); parts.size() > 1)
+    return llvm::all_of(parts, [&](const Expr &each) { return absorbs(whole, each); });
+  Shape wholes = findJoined(whole);
+  return wholes.size() > 1 &&
+         llvm::any_of(wholes, [&](const Expr &each) { return absorbs(each, part); });
 }
 
 /// Not negative exactly when `a == b`.
@@ -277,7 +303,7 @@ Shape GraphBuilder::broadcastShapes(ShapeRef a, ShapeRef b) {
     else if (x == 1 || provablyDifferent(y, 1) || absorbs(y, x) || isClampOf(x, y))
       x = y;
     else if (!provablyDifferent(x, 1))
-      x = join(x, y);
+      x = join(llvm::to_vector<4>(llvm::concat<Expr>(findJoined(x), findJoined(y))));
   }
   return shape;
 }

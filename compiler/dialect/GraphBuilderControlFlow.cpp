@@ -13,6 +13,9 @@ FuncOp getFunction(mlir::Block *block) {
   return isa<FuncOp>(parent) ? cast<FuncOp>(parent) : parent->getParentOfType<FuncOp>();
 }
 
+/// Counters are named so, with a number, and sizes never are.
+constexpr llvm::StringLiteral counterStem = "step";
+
 llvm::StringSet<> getCountersAround(mlir::Block *block) {
   llvm::StringSet<> counters;
   for (Operation *op = block->getParentOp(); op; op = op->getParentOp())
@@ -21,26 +24,34 @@ llvm::StringSet<> getCountersAround(mlir::Block *block) {
   return counters;
 }
 
-/// `stem`, or that with a number, whichever first names no dimension, size or counter. Loops at one
-/// depth share their counter, so that their kernels can be shared too.
-std::string pickSymbolName(mlir::Block *block, StringRef stem, bool isCounter) {
-  llvm::StringSet<> taken = getCountersAround(block);
-  if (FuncOp function = getFunction(block)) {
-    for (Value argument : function.getArguments())
-      for (const Expr &extent : shapeOf(argument))
-        extent.walk([&](const Atom &atom) { taken.insert(atom.name); });
-    function.walk([&](Operation *op) {
-      if (auto size = dyn_cast<SizeOp>(op))
-        taken.insert(size.getSymbol());
-      else if (auto loop = dyn_cast<LoopOp>(op); loop && !isCounter)
-        taken.insert(loop.getCounter());
-    });
-  }
-  if (!isCounter && !taken.contains(stem))
-    return stem.str();
-  for (unsigned number = isCounter ? 0 : 2;; ++number)
+/// The first of `stem` with a number from `first` on that is not taken.
+std::string addFreeNumber(StringRef stem, unsigned first, const llvm::StringSet<> &taken) {
+  for (unsigned number = first;; ++number)
     if (std::string name = stem.str() + std::to_string(number); !taken.contains(name))
       return name;
+}
+
+/// The dimensions, and the counters of the loops around `block`.
+llvm::StringSet<> getOuterSymbols(mlir::Block *block) {
+  llvm::StringSet<> symbols = getCountersAround(block);
+  if (FuncOp function = getFunction(block))
+    for (Value argument : function.getArguments())
+      for (const Expr &extent : shapeOf(argument))
+        extent.walk([&](const Atom &atom) { symbols.insert(atom.name); });
+  return symbols;
+}
+
+/// Loops at one depth share their counter, so that their kernels can be shared too.
+std::string pickCounterName(mlir::Block *block) {
+  return addFreeNumber(counterStem, 0, getOuterSymbols(block));
+}
+
+std::string pickSizeName(mlir::Block *block, StringRef hint) {
+  std::string stem = hint.str() + (hint.rtrim("0123456789") == counterStem ? "_" : "");
+  llvm::StringSet<> taken = getOuterSymbols(block);
+  if (FuncOp function = getFunction(block))
+    function.walk([&](SizeOp size) { taken.insert(size.getSymbol()); });
+  return taken.contains(stem) ? addFreeNumber(stem, 2, taken) : stem;
 }
 
 bool isAlwaysTrue(Value condition) {
@@ -77,7 +88,7 @@ std::optional<Parcel> planParcel(size_t position, Value first, Value second, con
 
 void pack(GraphBuilder &graph, const Parcel &parcel, SmallVector<Value> &values) {
   Value value = values[parcel.position];
-  Expr count = typeOf(value).getElementCount();
+  Expr count = elementCountOf(value);
   // The maximum only tells the builder that nothing is cropped.
   Value padded = graph.pad(graph.reshape(value, count), graph.scalar(elementTypeOf(value), 0),
                            {Expr(0)}, max(parcel.room - count, 0));
@@ -101,10 +112,8 @@ buildBody(GraphBuilder &graph, LoopOp draft,
   block->walk([&](Operation *op) {
     for (Value result : op->getResults())
       for (const Expr &extent : shapeOf(result))
-        extent.walk([&](const Atom &atom) {
-          if (atom.name == draft.getCounter() && !graph.hasFailed())
-            graph.fail("a shape in the body depends on the iteration: {0}", typeOf(result).str());
-        });
+        if (extent.mentions(draft.getCounter()) && !graph.hasFailed())
+          graph.fail("a shape in the body depends on the iteration: {0}", typeOf(result).str());
   });
   Sizes inner(draft);
   for (auto [position, value] : llvm::enumerate(yielded)) {
@@ -155,7 +164,7 @@ Expr GraphBuilder::size(Value count, const Expr &limit, StringRef hint) {
     require({number, limit - number}, sizeFault, {number, limit});
     return max(number, 0);
   }
-  std::string symbol = pickSymbolName(builder.getInsertionBlock(), hint, /*isCounter=*/false);
+  std::string symbol = pickSizeName(builder.getInsertionBlock(), hint);
   SizeOp::create(builder, location, symbol, count, limit);
   return Expr::symbol(symbol);
 }
@@ -223,7 +232,7 @@ SmallVector<Value> GraphBuilder::loop(
     const Expr &count, ValueRange initial,
     llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body) {
   require(count, "the loop would run {0} times", count);
-  std::string counter = pickSymbolName(builder.getInsertionBlock(), "step", /*isCounter=*/true);
+  std::string counter = pickCounterName(builder.getInsertionBlock());
   auto draft = LoopOp::create(builder, location, mlir::TypeRange(), counter, count, initial);
   return finishLoop(*this, draft, buildBody(*this, draft, body));
 }
@@ -238,7 +247,7 @@ SmallVector<Value> GraphBuilder::loopWhile(
   if (count)
     require(*count, "the loop would run {0} times", *count);
   Value none = dim(0);
-  std::string counter = pickSymbolName(builder.getInsertionBlock(), "step", /*isCounter=*/true);
+  std::string counter = pickCounterName(builder.getInsertionBlock());
   auto draft = LoopOp::create(builder, location, mlir::TypeRange(), counter,
                               count ? Shape{*count} : Shape(), initial, /*conditional=*/true);
   SmallVector<Value> yielded = buildBody(*this, draft, body);

@@ -64,7 +64,6 @@ const Node *Lowering::lower(Element element) {
 
 const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
   ElementType type = elementTypeOf(op->getResult(0));
-
   return llvm::TypeSwitch<Operation *, const Node *>(op)
       .Case([&](HoleOp) { return nullptr; })
       .Case([&](ConstantOp constant) {
@@ -186,8 +185,7 @@ const Node *Lowering::lowerUpdate(ScatterOp scatter, ShapeRef index) {
   node.expr = access.address;
   node.operands.push_back(lower({scatter.getUpdates(), Shape(index)}));
   // Every update takes effect, even one that is the same as the last.
-  for (const Expr &coordinate : index)
-    node.mask |= coordinate.getIndexMask();
+  node.mask = getIndexMask(index);
   return program.get(std::move(node));
 }
 
@@ -269,7 +267,7 @@ const Node *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
 
 std::vector<Piece> lowerPieces(Program &program, FuncOp kernel, unsigned result) {
   Value root = getResults(kernel)[result];
-  if (typeOf(root).getElementCount() == 0)
+  if (elementCountOf(root) == 0)
     return {};
   Shape shape(shapeOf(root)), index = getDomainIndices(root);
   std::vector<Piece> pieces, pending = {Piece{Shape(shape.size(), 0), shape}};

@@ -15,16 +15,63 @@ bool readsOnly(SliceOp slice, size_t axis, const Expr &begin, const Expr &end) {
 }
 
 /// `slice` of another tensor, and with another start and count on one axis.
-Value reslice(GraphBuilder &builder, SliceOp slice, Value input, size_t axis, const Expr &start,
+Value reslice(GraphBuilder &graph, SliceOp slice, Value input, size_t axis, const Expr &start,
               const Expr &count) {
   Shape starts(slice.getStarts()), shape(shapeOf(slice));
   starts[axis] = start;
   shape[axis] = count;
-  return builder.slice(input, starts, slice.getSteps(), shape);
+  return graph.slice(input, starts, slice.getSteps(), shape);
 }
 
-Value sliceOnePiece(SliceOp slice, GraphBuilder &builder) {
-  auto concat = slice.getInput().getDefiningOp<ConcatOp>();
+/// Whether it would take too long for every user of a concat to search through its pieces.
+bool isCrowded(ConcatOp concat) {
+  constexpr size_t maxFreeSearch = 64, maxSearches = 8;
+  return concat.getInputs().size() > maxFreeSearch &&
+         llvm::hasNItemsOrMore(concat->getUses(), maxSearches + 1);
+}
+
+ConcatOp matchSearchableConcat(Value value) {
+  auto concat = value.getDefiningOp<ConcatOp>();
+  return concat && !isCrowded(concat) ? concat : nullptr;
+}
+
+/// Gives each slice a concat of only the pieces that it reads, where the rules would go on to
+/// cancel the two. The pieces are found by bisection at assumed dimensions, and then proved.
+void narrowForSlices(ConcatOp concat) {
+  constexpr int64_t maxPieces = 16;
+  size_t axis = concat.getAxis();
+  Shape seams{0};
+  for (Value piece : concat.getInputs())
+    seams.push_back(seams.back() + shapeOf(piece)[axis]);
+  auto estimates = llvm::map_to_vector(seams, [](const Expr &seam) { return seam.estimate(); });
+  auto findPiece = [&](const Expr &coordinate) {
+    ArrayRef inner = ArrayRef(estimates).drop_front().drop_back();
+    return std::ranges::upper_bound(inner, coordinate.estimate()) - inner.begin();
+  };
+  bool mayGo = llvm::all_of(concat->getUsers(), llvm::IsaPred<SliceOp>);
+  for (Operation *user : llvm::to_vector(concat->getUsers())) {
+    auto slice = dyn_cast<SliceOp>(user);
+    if (!slice)
+      continue;
+    Expr start = slice.getStarts()[axis], count = shapeOf(slice)[axis];
+    int64_t step = slice.getSteps()[axis];
+    int64_t first = findPiece(start), end = findPiece(start + (count - 1) * step) + 1;
+    if (end <= first || end - first > (mayGo && step == 1 ? maxPieces : 1) ||
+        !readsOnly(slice, axis, seams[first], seams[end]))
+      continue;
+    mlir::OpBuilder ops(slice);
+    GraphBuilder graph(ops, slice.getLoc());
+    Value pieces = graph.concat(concat.getInputs().slice(first, end - first), int64_t(axis));
+    Value narrow = reslice(graph, slice, pieces, axis, start - seams[first], count);
+    if (!graph.hasFailed()) {
+      slice.replaceAllUsesWith(narrow);
+      slice.erase();
+    }
+  }
+}
+
+Value sliceOnePiece(SliceOp slice, GraphBuilder &graph) {
+  ConcatOp concat = matchSearchableConcat(slice.getInput());
   if (!concat)
     return {};
   size_t axis = concat.getAxis();
@@ -32,7 +79,7 @@ Value sliceOnePiece(SliceOp slice, GraphBuilder &builder) {
   for (Value piece : concat.getInputs()) {
     Expr end = begin + shapeOf(piece)[axis];
     if (readsOnly(slice, axis, begin, end))
-      return reslice(builder, slice, piece, axis, slice.getStarts()[axis] - begin,
+      return reslice(graph, slice, piece, axis, slice.getStarts()[axis] - begin,
                      shapeOf(slice)[axis]);
     begin = end;
   }
@@ -40,8 +87,8 @@ Value sliceOnePiece(SliceOp slice, GraphBuilder &builder) {
 }
 
 /// Only where the whole concat then goes: a slice of one that is stored anyway costs nothing.
-Value sliceSeveralPieces(SliceOp slice, GraphBuilder &builder) {
-  auto concat = slice.getInput().getDefiningOp<ConcatOp>();
+Value sliceSeveralPieces(SliceOp slice, GraphBuilder &graph) {
+  ConcatOp concat = matchSearchableConcat(slice.getInput());
   if (!concat || !llvm::all_of(concat->getUsers(), llvm::IsaPred<SliceOp>))
     return {};
   // Cutting every piece on other axes would only keep their producers from writing in place.
@@ -67,11 +114,11 @@ Value sliceSeveralPieces(SliceOp slice, GraphBuilder &builder) {
     return {};
   SmallVector<Value> pieces;
   for (const auto &[piece, first, count] : overlaps)
-    pieces.push_back(reslice(builder, slice, piece, axis, first, count));
-  return builder.concat(pieces, int64_t(axis));
+    pieces.push_back(reslice(graph, slice, piece, axis, first, count));
+  return graph.concat(pieces, int64_t(axis));
 }
 
-Value sliceInsidePad(SliceOp slice, GraphBuilder &builder) {
+Value sliceInsidePad(SliceOp slice, GraphBuilder &graph) {
   auto pad = slice.getInput().getDefiningOp<PadOp>();
   if (!pad)
     return {};
@@ -81,7 +128,7 @@ Value sliceInsidePad(SliceOp slice, GraphBuilder &builder) {
       return {};
     starts.push_back(slice.getStarts()[axis] - low);
   }
-  return builder.slice(pad.getInput(), starts, slice.getSteps(), shapeOf(slice));
+  return graph.slice(pad.getInput(), starts, slice.getSteps(), shapeOf(slice));
 }
 
 /// The concat that computes `value`, if its only use is as a piece of another on the same axis.
@@ -92,7 +139,7 @@ ConcatOp matchNestedConcat(Value value) {
 }
 
 /// A whole nest is flattened at its root; a level at a time would take quadratic time.
-Value flattenConcats(ConcatOp concat, GraphBuilder &builder) {
+Value flattenConcats(ConcatOp concat, GraphBuilder &graph) {
   if (matchNestedConcat(concat) || llvm::none_of(concat.getInputs(), matchNestedConcat))
     return {};
   SmallVector<Value> pieces, stack(llvm::reverse(concat.getInputs()));
@@ -103,7 +150,7 @@ Value flattenConcats(ConcatOp concat, GraphBuilder &builder) {
     else
       pieces.push_back(piece);
   }
-  return builder.concat(pieces, int64_t(concat.getAxis()));
+  return graph.concat(pieces, int64_t(concat.getAxis()));
 }
 
 /// Whether `second` goes on along `axis` from where `first` stops.
@@ -116,7 +163,7 @@ bool areAdjacent(Value first, Value second, size_t axis) {
   return ShapeRef(starts) == b.getStarts();
 }
 
-Value mergeAdjacentSlices(ConcatOp concat, GraphBuilder &builder) {
+Value mergeAdjacentSlices(ConcatOp concat, GraphBuilder &graph) {
   size_t axis = concat.getAxis();
   SmallVector<std::pair<Value, Expr>> runs;
   Value previous;
@@ -132,10 +179,10 @@ Value mergeAdjacentSlices(ConcatOp concat, GraphBuilder &builder) {
   for (auto &[first, count] : runs) {
     auto slice = first.getDefiningOp<SliceOp>();
     pieces.push_back(
-        slice ? reslice(builder, slice, slice.getInput(), axis, slice.getStarts()[axis], count)
+        slice ? reslice(graph, slice, slice.getInput(), axis, slice.getStarts()[axis], count)
               : first);
   }
-  return builder.concat(pieces, int64_t(axis));
+  return graph.concat(pieces, int64_t(axis));
 }
 
 bool areEqualScalars(Value a, Value b) {
@@ -143,7 +190,7 @@ bool areEqualScalars(Value a, Value b) {
   return a == b || (x && y && x->getBytes() == y->getBytes());
 }
 
-Value mergePads(PadOp outer, GraphBuilder &builder) {
+Value mergePads(PadOp outer, GraphBuilder &graph) {
   auto inner = outer.getInput().getDefiningOp<PadOp>();
   if (!inner || !areEqualScalars(inner.getFill(), outer.getFill()))
     return {};
@@ -152,11 +199,19 @@ Value mergePads(PadOp outer, GraphBuilder &builder) {
     low[axis] += outer.getLow()[axis];
     high[axis] += outer.getHigh()[axis];
   }
-  return PadOp::create(builder.getOpBuilder(), builder.getLocation(), outer.getType(),
-                       inner.getInput(), outer.getFill(), low, high);
+  return PadOp::create(graph.getOpBuilder(), graph.getLocation(), outer.getType(), inner.getInput(),
+                       outer.getFill(), low, high);
 }
 
 } // namespace
+
+void narrowCrowdedConcats(FuncOp function) {
+  SmallVector<ConcatOp> concats;
+  function.walk([&](ConcatOp concat) { concats.push_back(concat); });
+  for (ConcatOp concat : concats)
+    if (isCrowded(concat))
+      narrowForSlices(concat);
+}
 
 void addJoinRules(Rules &rules) {
   rules.add(sliceOnePiece, sliceSeveralPieces, sliceInsidePad, flattenConcats, mergeAdjacentSlices,

@@ -50,6 +50,9 @@ void addEpilogueRules(Rules &rules);
 /// Replaces arithmetic on shapes by constants and tenon.dims.
 void foldShapeArithmetic(FuncOp function);
 
+/// Does for a wide concat with many slices, in one go, what the join rules leave undone there.
+void narrowCrowdedConcats(FuncOp function);
+
 /// Simplifies ifs and loops, and tells whether that changed anything.
 bool simplifyControlFlow(FuncOp function);
 

@@ -97,6 +97,7 @@ void simplifyFunction(FuncOp function) {
   // Deciding a branch reveals constants, which can decide the next.
   for (int round = 0; round < maxRounds; ++round) {
     foldShapeArithmetic(function);
+    narrowCrowdedConcats(function);
     mergeEqualOps(function);
     rules.apply(function);
     if (!simplifyControlFlow(function))
