@@ -33,4 +33,5 @@ tenon_library(tenon_dialect SOURCES
   Seams.cpp
   ShapeRules.cpp
   Sizes.cpp
+  Storage.cpp
   WinogradMatrices.cpp)

@@ -2,7 +2,6 @@
 #include "compiler/emit/HostBuilder.h"
 
 #include "compiler/dialect/Sizes.h"
-#include "compiler/transforms/memory/Arena.h"
 
 #include "tenon/abi.h"
 
@@ -64,10 +63,6 @@ llvm::Value *HostBuilder::emitBinary(Intrinsic::ID operation, llvm::Value *a, ll
   return result = CreateExtractValue(pair, 0);
 }
 
-llvm::Value *HostBuilder::emitMax(llvm::Value *a, llvm::Value *b) {
-  return a == b ? a : emitBinary(Intrinsic::smax, a, b);
-}
-
 llvm::Value *HostBuilder::emit(const Expr &expr) {
   if (auto known = exprs.find(expr); known != exprs.end())
     return known->second;
@@ -92,9 +87,11 @@ llvm::Value *HostBuilder::emit(const Expr &expr) {
 }
 
 llvm::Value *HostBuilder::emitAtom(const Atom &atom) {
-  if (atom.kind == Atom::Symbol)
-    return CreateLoad(getInt64Ty(),
-                      CreateConstGEP1_64(getInt64Ty(), dims, model.getSymbolNumber(atom.name)));
+  if (atom.kind == Atom::Symbol) {
+    std::optional<unsigned> level = getLevelNumber(atom);
+    size_t cell = level ? model.symbols.size() + *level : model.getSymbolNumber(atom.name);
+    return CreateLoad(getInt64Ty(), CreateConstGEP1_64(getInt64Ty(), dims, cell));
+  }
   llvm::Value *lhs = emit(atom.lhs);
   if (atom.kind != Atom::FloorDiv)
     return emitBinary(atom.kind == Atom::Min ? Intrinsic::smin : Intrinsic::smax, lhs,
@@ -105,31 +102,16 @@ llvm::Value *HostBuilder::emitAtom(const Atom &atom) {
 }
 
 llvm::Value *HostBuilder::emitStart(BufferOp buffer) {
-  // A stack of buffers can be as high as the model is wide, so this does not recurse.
-  for (SmallVector<BufferOp> pending{buffer}; !pending.empty();) {
-    BufferOp next = pending.back();
-    size_t waiting = pending.size();
-    for (Value below : next.getAbove())
-      if (!starts.contains(below.getDefiningOp()))
-        pending.push_back(below.getDefiningOp<BufferOp>());
-    if (pending.size() > waiting)
-      continue;
-    pending.pop_back();
-    if (starts.contains(next))
-      continue;
-    llvm::Value *start = getInt64(next.getOffset().value_or(0));
-    for (Value below : next.getAbove()) {
-      llvm::Value *end = emitEnd(below.getDefiningOp<BufferOp>());
-      start = start == getInt64(0) ? end : emitMax(start, end);
-    }
-    starts[next] = start;
-  }
-  return starts.lookup(buffer);
+  const Entry *entry =
+      std::ranges::find(model.entries, buffer->getParentOfType<FuncOp>(), &Entry::function);
+  return emit(entry->offsets.starts.at(buffer));
 }
 
-llvm::Value *HostBuilder::emitEnd(BufferOp buffer) {
-  llvm::Value *start = starts.contains(buffer) ? starts.lookup(buffer) : emitStart(buffer);
-  return emitBinary(Intrinsic::sadd_with_overflow, start, emit(max(getAllocatedSize(buffer), 0)));
+void HostBuilder::emitLevel(unsigned number, ShapeRef candidates) {
+  llvm::Value *level = emit(candidates[0]);
+  for (const Expr &candidate : candidates.drop_front())
+    level = emitBinary(Intrinsic::smax, level, emit(candidate));
+  CreateStore(level, CreateConstGEP1_64(getInt64Ty(), dims, model.symbols.size() + number));
 }
 
 void HostBuilder::exitIf(llvm::Value *condition, llvm::function_ref<void()> exit) {

@@ -44,10 +44,10 @@ public:
   /// `dims` points to the value of each symbol. With `isChecked`, arithmetic notes overflow.
   void setDims(llvm::Value *dims, bool isChecked);
   llvm::Value *emit(const Expr &expr);
-  /// Where a buffer starts and ends in the arena, in bytes.
+  /// Where a buffer starts in the arena, in bytes.
   llvm::Value *emitStart(BufferOp buffer);
-  llvm::Value *emitEnd(BufferOp buffer);
-  llvm::Value *emitMax(llvm::Value *a, llvm::Value *b);
+  /// Works out one of `Offsets::levels`, whose values follow those of the symbols.
+  void emitLevel(unsigned number, ShapeRef candidates);
   /// Whether any checked arithmetic has overflowed so far.
   llvm::Value *getOverflow() { return overflow; }
 
@@ -70,7 +70,6 @@ private:
   Expr lastLongSum;
   std::map<Expr, llvm::Value *, ExprOrder> exprs;
   llvm::DenseMap<std::tuple<unsigned, llvm::Value *, llvm::Value *>, llvm::Value *> results;
-  llvm::DenseMap<Operation *, llvm::Value *> starts;
 };
 
 } // namespace tenon

@@ -96,8 +96,10 @@ Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool
       kernelNumbers[kernel.getName()] = kernels.size();
       kernels.push_back(kernel);
     }
-  for (Entry &entry : entries)
+  for (Entry &entry : entries) {
+    entry.offsets = findOffsets(entry.function);
     entry.function.walk([&](LaunchOp launch) { stepNumbers.insert({launch, stepNumbers.size()}); });
+  }
   for (auto [number, state] : llvm::enumerate(interface.states))
     state.isInPlace = canUpdateInPlace(*this, number);
   llvm::SetVector<StringRef> others(llvm::from_range, interface.stateDims);
@@ -130,7 +132,9 @@ std::string Model::getKernelSymbol(unsigned kernel, unsigned variant) const {
 }
 
 std::vector<uint8_t> Model::getInPlaceRules() const {
-  if (!allowsInPlace)
+  // The table has an entry for each pair of an output and an input.
+  constexpr size_t maxRules = 1 << 16;
+  if (!allowsInPlace || interface.inputs.size() * interface.outputs.size() > maxRules)
     return {};
   FuncOp main = entries[0].function;
   llvm::DenseMap<Value, size_t> firstUse, lastUse;

@@ -4,6 +4,7 @@
 #include "compiler/codegen/Target.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/emit/Interface.h"
+#include "compiler/transforms/memory/Offsets.h"
 
 #include "llvm/ADT/StringMap.h"
 
@@ -50,6 +51,7 @@ struct Entry {
   Signature signature;
   /// The function whose requirements on the dimensions it has too, if any.
   FuncOp prerequisite;
+  Offsets offsets = Offsets();
 
   PortPlaces getPortPlaces() const;
 };

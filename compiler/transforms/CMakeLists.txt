@@ -14,14 +14,18 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   cpu/PrepareContractions.cpp
   cpu/Winograd.cpp
   fusion/AwaitedSizes.cpp
+  fusion/Demands.cpp
   fusion/Epilogues.cpp
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp
   fusion/FusionRules.cpp
   gpu/LargeWeights.cpp
+  fusion/Places.cpp
   gpu/Prepare.cpp
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp
+  memory/Offsets.cpp
+  memory/Packing.cpp
   memory/PlanMemory.cpp
   narrow/ByteOperands.cpp
   narrow/LaneAlignment.cpp

@@ -4,6 +4,7 @@
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/Storage.h"
 #include "compiler/dialect/WinogradMatrices.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Passes.h"
@@ -201,6 +202,12 @@ void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Valu
       patches,
       graph.unsqueeze(transformed, llvm::to_vector(llvm::seq<int64_t>(1, rankOf(patches) - 2))));
   products.getDefiningOp()->setAttr(planesAttribute, builder.getUnitAttr());
+  // All planes of a tile lie together, so that each thread has one run of memory. A transform
+  // touches them all at once, so planes and tiles must not fall into the same sets of the cache.
+  Storage storage{llvm::to_vector(llvm::seq(rankOf(patches))), /*skewedAxes=*/2};
+  std::rotate(storage.order.begin(), storage.order.begin() + 1, storage.order.end() - 1);
+  storage.attach(patches);
+  storage.attach(products.getDefiningOp());
   auto result =
       WinogradOutputOp::create(builder, conv.getLoc(), conv.getType(), products, window, tile);
   for (Operation *transform : {patches.getOperation(), result.getOperation()})

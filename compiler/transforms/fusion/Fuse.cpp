@@ -1,4 +1,5 @@
 // The fusion pass: turns a fusion plan into kernel functions and the launches that call them.
+#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Reductions.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
@@ -72,13 +73,6 @@ struct KernelInfo : llvm::DenseMapInfo<Operation *> {
                                              Equivalence::IgnoreLocations);
   }
 };
-
-/// Equal constants and their views are shared, and so carry the name of some other node.
-bool isViewOfConstant(Operation *op) {
-  while (llvm::isa_and_present<View>(op))
-    op = op->getOperand(0).getDefiningOp();
-  return llvm::isa_and_present<ConstantOp>(op);
-}
 
 /// Builds the kernel of one stored value and its companions.
 class KernelBuilder {
@@ -163,20 +157,19 @@ private:
 
   Value clone(Operation *op) {
     SmallVector<Value> operands;
-    for (mlir::OpOperand &operand : op->getOpOperands()) {
-
+    for (mlir::OpOperand &operand : op->getOpOperands())
       operands.push_back(plan.holes.contains(&operand)
                              ? HoleOp::create(builder, op->getLoc(), operand.get().getType())
                              : import(operand.get(), isAddressed(operand)));
-    }
     Operation *copy = builder.clone(*op);
     copy->setOperands(operands);
     if (auto constant = dyn_cast<ConstantOp>(copy))
       constant.removeWeightAttr();
-    // A fault is reported at a launch's first location, and only these have faults.
+    // A fault is reported at a launch's first location, and only these have faults. Equal constants
+    // and their views are shared, and so carry the name of some other node.
     if (isa<GatherOp, ScatterOp>(op))
       locations.insert(locations.begin(), op->getLoc());
-    else if (op == root || !isViewOfConstant(op))
+    else if (op == root || !getViewedConstant(op->getResult(0)))
       locations.push_back(op->getLoc());
     return copy->getResult(0);
   }
@@ -233,7 +226,7 @@ private:
 bool hasWork(const FusionPlan &plan, Operation *op) {
   if (op->getNumResults() != 1 || op->getNumRegions() > 0 || isa<AppendOp>(op) ||
       !plan.places.contains(op->getResult(0)) ||
-      (typeOf(op->getResult(0)).getElementCount() == 0 && !plan.companions.contains(op)))
+      (elementCountOf(op->getResult(0)) == 0 && !plan.companions.contains(op)))
     return false;
   return !isa<ConcatOp, CopyOp>(op) ||
          !llvm::all_of(op->getOpOperands(),
@@ -270,12 +263,12 @@ struct FusePass : impl::FuseBase<FusePass> {
     eraseDeadOps(block);
     FusionPlan plan = planFusion(function, enabled);
 
-    // Buffers go first: a concat's is written before the concat itself is reached.
     llvm::DenseSet<Operation *> companions;
     for (ArrayRef<Value> values : llvm::make_second_range(plan.companions))
       for (Value value : values)
         companions.insert(value.getDefiningOp());
     for (Operation *op : listOps(function)) {
+      // Buffers go first: a concat's is written before the concat itself is reached.
       if (isa<BufferOp>(op))
         op->moveBefore(&block.front());
       else if (hasWork(plan, op) && !companions.contains(op))

@@ -2,11 +2,11 @@
 #include "compiler/transforms/fusion/FusionRules.h"
 
 #include "compiler/dialect/Reductions.h"
-#include "compiler/dialect/ScheduleOps.h"
-#include "compiler/dialect/Seams.h"
 
 namespace tenon::fusion {
 
+/// These bound the code of one kernel along with `maxKernelOps`.
+constexpr size_t maxPieces = 64, maxIndexAtoms = 64;
 /// Shorter runs of a strided place would be written element by element.
 constexpr int64_t minPlacedRun = 16;
 /// What storing an element and loading it again costs, in the units of Functions.def.
@@ -39,11 +39,6 @@ bool isJoinOfStored(Operation *op, const llvm::DenseMap<Operation *, Operation *
          });
 }
 
-bool isSweptAcrossPlanes(Value value) {
-  return value.getDefiningOp<WinogradInputOp>() ||
-         llvm::any_of(value.getUsers(), llvm::IsaPred<WinogradOutputOp>);
-}
-
 bool shareSource(Value a, Value b) {
   auto getSources = [](Value value) {
     constexpr size_t searchLimit = 24;
@@ -57,7 +52,7 @@ bool shareSource(Value a, Value b) {
   llvm::SetVector<Value> others = getSources(b);
   return llvm::any_of(getSources(a), [&](Value source) {
     return others.contains(source) && !source.getDefiningOp<BroadcastOp>() &&
-           typeOf(source).getElementCount().estimate() >= typeOf(a).getElementCount().estimate();
+           elementCountOf(source).estimate() >= elementCountOf(a).estimate();
   });
 }
 
@@ -69,7 +64,7 @@ bool isWorthRecomputing(Operation *op, const Wants &wanted) {
   double evaluations = 0;
   for (const Demand &demand : wanted.demands)
     evaluations += demand.countEvaluations();
-  auto size = double(typeOf(op->getResult(0)).getElementCount().estimate());
+  auto size = double(elementCountOf(op->getResult(0)).estimate());
   if (evaluations <= size * 1.01)
     return true;
   auto map = dyn_cast<MapOp>(op);
@@ -93,7 +88,7 @@ bool isWorthRecomputing(Operation *op, const Wants &wanted) {
 
 bool canNestReduction(Operation *op, const Demand &demand) {
   if (demand.kernel->isPlain || demand.kernel->hasReduction || demand.kernel->pieceCount > 1 ||
-      demand.countEvaluations() > double(typeOf(op->getResult(0)).getElementCount().estimate()))
+      demand.countEvaluations() > double(elementCountOf(op->getResult(0)).estimate()))
     return false;
   if (!isNormalization(op))
     return true;
@@ -102,23 +97,6 @@ bool canNestReduction(Operation *op, const Demand &demand) {
   for (auto [axis, coordinate] : llvm::enumerate(demand.index))
     (llvm::is_contained(axes, int64_t(axis)) ? along : across) |= coordinate.getIndexMask();
   return (along & across) == 0;
-}
-
-std::optional<Cuts> findCuts(Operation *op, const Demand &demand) {
-  Cuts cuts;
-  for (const Seam &seam : getSeams(op)) {
-    if (isPastSeam(demand.index[seam.axis], seam.position).has_value())
-      continue;
-    std::optional<Cut> cut = findCut(demand.index[seam.axis], seam.position);
-    if (!cut || cut->index >= demand.kernel->rank)
-      return std::nullopt;
-    cuts.emplace_back(cut->index, cut->position);
-  }
-  return cuts;
-}
-
-size_t countNewPieces(const Kernel &kernel, const Cuts &cuts) {
-  return llvm::is_contained(kernel.cuts, cuts) ? 1 : cuts.size() + 1;
 }
 
 bool canCut(Operation *op, ArrayRef<Demand> demands) {

@@ -8,11 +8,17 @@
 namespace tenon {
 
 Expr getAllocatedSize(TensorType type, Operation *user) {
-  Expr bytes = type.getElementCount() * getByteSize(type.getElementType());
+  Expr bytes = type.getByteCount();
   // A GPU cannot bind no bytes, so there even an empty tensor has a place of its own.
   if (user && isOnGpu(user))
     return ceilDiv(max(bytes, 1), TENON_DEVICE_ALIGNMENT) * TENON_DEVICE_ALIGNMENT;
   return ceilDiv(bytes, TENON_WORKSPACE_ALIGNMENT) * TENON_WORKSPACE_ALIGNMENT;
+}
+
+SmallVector<BufferOp> getIntermediates(FuncOp function) {
+  llvm::DenseSet<Value> results(llvm::from_range, function.front().getTerminator()->getOperands());
+  return llvm::filter_to_vector(function.getOps<BufferOp>(),
+                                [&](BufferOp buffer) { return !results.contains(buffer); });
 }
 
 /// Numbers the launches of `block` from `step` on, and extends the lifetimes of what they touch.
@@ -50,15 +56,12 @@ static void findLifetimes(mlir::Block &block, const llvm::DenseMap<Value, unsign
 }
 
 Arena::Arena(FuncOp function) {
-  mlir::Block &block = function.front();
-  llvm::DenseSet<Value> outputs(llvm::from_range, block.getTerminator()->getOperands());
+  SmallVector<BufferOp> ops = getIntermediates(function);
+  int64_t largest = (int64_t(1) << 60) / std::max<int64_t>(std::ssize(ops), 1);
   llvm::DenseMap<Value, unsigned> positions;
-  for (BufferOp buffer : block.getOps<BufferOp>()) {
-    if (outputs.contains(buffer))
-      continue;
-    // Clamped, so that sums of sizes stay in range whatever a model's extents come to here.
+  for (BufferOp buffer : ops) {
     int64_t bytes =
-        std::clamp<int64_t>(getAllocatedSize(buffer).estimate(assumedExtent), 0, int64_t(1) << 60);
+        std::clamp<int64_t>(getAllocatedSize(buffer).estimate(assumedExtent), 0, largest);
     auto offset = int64_t(buffer.getOffset().value_or(0));
     for (Value below : buffer.getAbove()) {
       const Lifetime &other = buffers[positions.lookup(below)];
@@ -69,29 +72,22 @@ Arena::Arena(FuncOp function) {
     size = std::max(size, offset + bytes);
   }
 
-  int32_t step = 0;
-  findLifetimes(block, positions, buffers, step);
-  SmallVector<unsigned> byStart;
+  int32_t steps = 0;
+  findLifetimes(function.front(), positions, buffers, steps);
+  // A condition can be read after the last launch.
+  std::vector<int64_t> growth(steps + 2);
   for (auto [position, lifetime] : llvm::enumerate(buffers))
-    if (lifetime.first >= 0)
-      byStart.push_back(position);
-  llvm::sort(byStart, [&](unsigned a, unsigned b) {
+    if (lifetime.first >= 0) {
+      byBirth.push_back(position);
+      growth[lifetime.first] += lifetime.size;
+      growth[lifetime.last + 1] -= lifetime.size;
+    }
+  llvm::sort(byBirth, [&](unsigned a, unsigned b) {
     return std::pair(buffers[a].first, a) < std::pair(buffers[b].first, b);
   });
-
-  SmallVector<unsigned> live;
-  for (unsigned position : byStart) {
-    Lifetime &born = buffers[position];
-    llvm::erase_if(live, [&](unsigned other) { return buffers[other].last < born.first; });
-    int64_t liveBytes = born.size;
-    for (unsigned other : live) {
-      born.conflicts.push_back(other);
-      buffers[other].conflicts.push_back(position);
-      liveBytes += buffers[other].size;
-    }
-    lowerBound = std::max(lowerBound, liveBytes);
-    live.push_back(position);
-  }
+  int64_t liveBytes = 0;
+  for (int64_t change : growth)
+    lowerBound = std::max(lowerBound, liveBytes += change);
 }
 
 } // namespace tenon

@@ -17,14 +17,17 @@ inline bool isFixed(BufferOp buffer) {
   return buffer.getAbove().empty() && getAllocatedSize(buffer).isConstant();
 }
 
+/// The buffers of `function` that are not its results, in order.
+SmallVector<BufferOp> getIntermediates(FuncOp function);
+
 struct Lifetime {
   BufferOp buffer;
-  /// The launches, counted in order, that first and last touch it.
+  /// The launches, counted in order, that first and last touch it; -1 if none does.
   int32_t first, last;
-  /// At `assumedExtent`. The offset is valid once the function is planned.
-  int64_t size, offset;
-  /// The other buffers that are live at some same step, as positions in `Arena::buffers`.
-  SmallVector<unsigned> conflicts;
+  /// At `assumedExtent`, and cut down to where the sum of all sizes cannot overflow.
+  int64_t size;
+  /// Valid once the function is planned.
+  int64_t offset;
 };
 
 struct Arena {
@@ -32,6 +35,8 @@ struct Arena {
 
   /// In the order of their ops.
   std::vector<Lifetime> buffers;
+  /// The positions of those that are touched at all, by their first steps.
+  std::vector<unsigned> byBirth;
   int64_t size = 0;
   /// The most bytes that are live at one step: no plan for this order of launches is smaller.
   int64_t lowerBound = 0;

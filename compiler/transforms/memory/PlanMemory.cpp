@@ -1,7 +1,10 @@
-// The arena planner. It packs buffers greedily in several orders and keeps the smallest result.
-// With dynamic sizes only the order of that packing is kept, which is valid for any dimensions.
+// The arena planner. Of a packing for assumed dimensions it keeps only which buffer lies on which,
+// and that is valid for any dimensions. Where sizes are static, it comes to a number.
+#include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Passes.h"
-#include "compiler/transforms/memory/Arena.h"
+#include "compiler/transforms/memory/Packing.h"
+
+#include <map>
 
 namespace tenon {
 
@@ -10,105 +13,105 @@ namespace tenon {
 
 namespace {
 
-struct Packing {
-  std::vector<int64_t> offsets;
-  int64_t size = 0;
+/// The innermost loop that has all users of `buffer` in its body, if any.
+LoopOp findLoopAround(BufferOp buffer) {
+  LoopOp loop = buffer->use_empty() ? nullptr : buffer->user_begin()->getParentOfType<LoopOp>();
+  for (Operation *user : buffer->getUsers())
+    while (loop && !loop->isProperAncestor(user))
+      loop = loop->getParentOfType<LoopOp>();
+  return loop;
+}
+
+/// Whether the dimensions tell how often `loop` runs, and for small ones it does not.
+bool isIdleWhenSmall(LoopOp loop) {
+  if (!loop.hasCount() || loop.getTripCount().estimate(1) > 0)
+    return false;
+  for (LoopOp outer = loop; (outer = outer->getParentOfType<LoopOp>());)
+    if (loop.getTripCount().mentions(outer.getCounter()))
+      return false;
+  return true;
+}
+
+/// A loop that does not run, as one over the bands of a small tensor, needs no room.
+void shrinkBuffersOfIdleLoops(FuncOp function) {
+  Sizes sizes(function);
+  for (BufferOp buffer : getIntermediates(function))
+    if (LoopOp loop = findLoopAround(buffer); loop && isIdleWhenSmall(loop)) {
+      Expr runs = sizes.getUpperBound(min(loop.getTripCount(), 1));
+      buffer.getResult().setType(buffer.getType().withShape({runs, elementCountOf(buffer)}));
+    }
+}
+
+/// The highest buffer so far at each step.
+class Skyline {
+public:
+  /// Lays a buffer on top, and gives those that it then rests on. Each of them loses an end of its
+  /// stretch or all of it, so there are a few for each buffer on average.
+  SmallVector<unsigned> add(unsigned position, const Lifetime &lifetime) {
+    if (lifetime.first < 0)
+      return {};
+    auto begin = split(lifetime.first), end = split(lifetime.last + 1);
+    llvm::SmallSetVector<unsigned, 4> below;
+    for (auto &[step, top] : llvm::make_range(begin, end))
+      if (top)
+        below.insert(*top);
+    begin->second = position;
+    tops.erase(std::next(begin), end);
+    return llvm::to_vector_of<unsigned>(below);
+  }
+
+private:
+  /// By the first step of each stretch.
+  using Tops = std::map<int32_t, std::optional<unsigned>>;
+
+  Tops::iterator split(int32_t step) {
+    return tops.emplace(step, std::prev(tops.upper_bound(step))->second).first;
+  }
+
+  Tops tops{{0, std::nullopt}};
 };
 
-/// Puts each buffer in turn into the lowest gap between those that it conflicts with.
-Packing pack(const Arena &arena, ArrayRef<unsigned> order) {
-  Packing packing{std::vector<int64_t>(order.size(), -1)};
-  for (unsigned position : order) {
-    const Lifetime &buffer = arena.buffers[position];
-    SmallVector<std::pair<int64_t, int64_t>> taken;
-    for (unsigned other : buffer.conflicts)
-      if (int64_t start = packing.offsets[other]; start >= 0)
-        taken.emplace_back(start, start + arena.buffers[other].size);
-    llvm::sort(taken);
-    int64_t offset = 0;
-    for (auto [start, end] : taken) {
-      if (offset + buffer.size <= start)
-        break;
-      offset = std::max(offset, end);
-    }
-    packing.offsets[position] = offset;
-    packing.size = std::max(packing.size, offset + buffer.size);
-  }
-  return packing;
-}
-
-Packing findPacking(const Arena &arena) {
-  using Priority = double (*)(const Lifetime &);
-  constexpr Priority priorities[] = {
-      [](const Lifetime &b) { return double(b.size) - b.first * 1e-6; },
-      [](const Lifetime &b) { return double(b.size) * (b.last - b.first + 1); },
-      [](const Lifetime &b) { return double(-b.first); },
-      [](const Lifetime &b) { return double(b.last); },
-  };
-  // Moving the buffer that sticks out furthest to the front often closes the last gap.
-  constexpr int repairRounds = 8;
-  Packing best{{}, INT64_MAX};
-  for (Priority priority : priorities) {
-    auto order = llvm::to_vector(llvm::seq(unsigned(arena.buffers.size())));
-    llvm::sort(order, [&](unsigned a, unsigned b) {
-      return std::pair(priority(arena.buffers[a]), a) > std::pair(priority(arena.buffers[b]), b);
-    });
-    for (int round = 0; round < repairRounds && best.size > arena.lowerBound; ++round) {
-      Packing packing = pack(arena, order);
-      auto *highest = llvm::find_if(order, [&](unsigned position) {
-        return packing.offsets[position] + arena.buffers[position].size == packing.size;
-      });
-      if (highest != order.end())
-        std::rotate(order.begin(), highest, highest + 1);
-      if (packing.size < best.size)
-        best = std::move(packing);
-    }
-  }
-  return best;
-}
-
-void plan(FuncOp function) {
+LogicalResult plan(FuncOp function) {
+  shrinkBuffersOfIdleLoops(function);
   Arena arena(function);
-  Packing packing = findPacking(arena);
+  for (const Lifetime &lifetime : arena.buffers)
+    if (BufferOp buffer = lifetime.buffer; getAllocatedSize(buffer).getConstant() > lifetime.size)
+      return mlir::emitError(buffer.getLoc())
+             << buffer.getType().str() << " and the model's other intermediate tensors are too "
+             << "large to address together";
+
+  std::vector<int64_t> offsets = packBuffers(arena);
   auto order = llvm::to_vector(llvm::seq(unsigned(arena.buffers.size())));
   llvm::sort(order, [&](unsigned a, unsigned b) {
-    return std::pair(packing.offsets[a], a) < std::pair(packing.offsets[b], b);
+    return std::pair(offsets[a], a) < std::pair(offsets[b], b);
   });
-
-  // Where each buffer ends, if that is fixed; `dynamic` if not, and `unplaced` until its turn.
-  constexpr int64_t unplaced = -1, dynamic = -2;
-  std::vector<int64_t> ends(order.size(), unplaced);
-  std::vector<SmallVector<unsigned>> dynamicBelow(order.size());
-  Operation *previous = nullptr;
+  Skyline skyline;
+  std::vector<std::optional<int64_t>> fixedEnds(order.size());
   for (unsigned position : order) {
-    BufferOp buffer = arena.buffers[position].buffer;
+    const Lifetime &lifetime = arena.buffers[position];
     int64_t offset = 0;
-    llvm::DenseSet<unsigned> implied;
-    for (unsigned other : arena.buffers[position].conflicts) {
-      offset = std::max(offset, ends[other]);
-      if (ends[other] == dynamic) {
-        dynamicBelow[position].push_back(other);
-        implied.insert_range(dynamicBelow[other]);
-      }
+    SmallVector<Value> above;
+    for (unsigned below : skyline.add(position, lifetime)) {
+      offset = std::max(offset, fixedEnds[below].value_or(0));
+      if (!fixedEnds[below])
+        above.push_back(arena.buffers[below].buffer);
     }
+    BufferOp buffer = lifetime.buffer;
     buffer.setOffset(offset);
-    for (unsigned other : dynamicBelow[position])
-      if (!implied.contains(other))
-        buffer.getAboveMutable().append(arena.buffers[other].buffer.getResult());
-    ends[position] = isFixed(buffer) ? offset + arena.buffers[position].size : dynamic;
-    if (previous)
-      buffer->moveAfter(previous);
-    else
-      buffer->moveBefore(&function.front().front());
-    previous = buffer;
+    buffer.getAboveMutable().assign(above);
+    if (isFixed(buffer))
+      fixedEnds[position] = offset + lifetime.size;
   }
+  for (unsigned position : llvm::reverse(order))
+    arena.buffers[position].buffer->moveBefore(&function.front().front());
+  return success();
 }
 
 struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
   void runOnOperation() override {
     for (FuncOp function : getOperation().getOps<FuncOp>())
-      if (function.isPublic())
-        plan(function);
+      if (function.isPublic() && failed(plan(function)))
+        return signalPassFailure();
   }
 };
 
