@@ -13,7 +13,7 @@ if(TENON_BUILD_COMPILER)
   add_subdirectory(fuzz)
   add_subdirectory(lit)
   add_test(NAME models WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-    COMMAND ${TENON_PYTHON} -m pytest --quiet --numprocesses auto test/models)
+    COMMAND ${TENON_PYTHON} -m pytest --quiet --numprocesses auto --dist worksteal test/models)
   set_tests_properties(models PROPERTIES
     ENVIRONMENT TENON_BUILD_DIR=${PROJECT_BINARY_DIR} RUN_SERIAL ON)
 endif()

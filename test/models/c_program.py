@@ -1,11 +1,10 @@
 """A model compiled to an object, and linked into the plain C program call_model.c."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from support import INCLUDE, RUNTIME, STRICT, Process, execute, tenon
+from support import INCLUDE, RUNTIME, STRICT, Process, execute, inspect, tenon
 
 
 class CompiledModel:
@@ -14,7 +13,7 @@ class CompiledModel:
     def __init__(self, model: Path, folder: Path, *flags: object):
         self.folder = folder
         tenon("compile", model, "-o", folder / "model.o", *flags)
-        self.interface = json.loads(tenon("inspect", model, "--json", *flags).stdout)
+        self.interface = inspect(model, *flags)
         count = len(self.interface["inputs"]) + len(self.interface["outputs"])
         arguments = [f"dims[{position}]" for position in range(len(self.interface["dims"]))]
         arguments += [f"buffers[{position}]" for position in range(count)]

@@ -34,6 +34,7 @@ class Status(IntEnum):
     SHAPE_MISMATCH = 3
     OVERLAP = 4
     INDEX_OUT_OF_RANGE = 5
+    UNSUPPORTED_CPU = 7
     DEVICE_ERROR = 20
     STATE_FULL = 21
 

@@ -1,6 +1,6 @@
 """Writing small ONNX models as text, and the ways in which the tool can run them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,12 @@ def parse(text: str, opset: int = 21) -> onnx.ModelProto:
     """`text` starts at the graph's inputs."""
     header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>'
     return onnx.parser.parse_model(f"{header} graph {text}")
+
+
+def add_weights(model: onnx.ModelProto, weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+    for name, values in weights.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    return model
 
 
 def save(model: onnx.ModelProto, folder: Path) -> Path:

@@ -5,6 +5,7 @@ from typing import Any
 
 import onnx
 import pytest
+from onnx_support import add_weights
 from support import BUILD
 
 PACKAGES = BUILD / "python"
@@ -17,9 +18,7 @@ import tenon  # noqa: E402
 
 def parse(graph: str, **weights: Any) -> bytes:
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> {graph}')
-    for name, value in weights.items():
-        model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
-    return model.SerializeToString()
+    return add_weights(model, weights).SerializeToString()
 
 
 __all__ = ["PACKAGES", "parse", "tenon"]

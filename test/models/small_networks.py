@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
-from onnx_support import parse
+from onnx_support import add_weights, parse
 from support import SOURCE, node, write_graph
 
 Inputs = dict[str, np.ndarray]
@@ -21,11 +20,9 @@ def make_network(
     inputs: Callable[[np.random.Generator], Inputs],
 ) -> Network:
     """A model with seeded weights, and inputs for it."""
-    random, model = np.random.default_rng(0), parse(text)
-    for name, shape in weights.items():
-        values = random.standard_normal(shape, np.float32) / 4
-        model.graph.initializer.append(numpy_helper.from_array(values, name))
-    return model, inputs(random)
+    random = np.random.default_rng(0)
+    arrays = {name: random.standard_normal(shape, "f4") / 4 for name, shape in weights.items()}
+    return add_weights(parse(text), arrays), inputs(random)
 
 
 def make_convolutional() -> Network:

@@ -14,6 +14,7 @@ BUILD = Path(os.environ.get("TENON_BUILD_DIR", SOURCE / "build")).resolve()
 TOOL = BUILD / "bin" / "tenon"
 RUNTIME = BUILD / "lib" / "libtenon_runtime.a"
 INCLUDE = SOURCE / "runtime" / "include"
+SHARED_MODELS = SOURCE.parent / "shared" / "models"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 Process = subprocess.CompletedProcess[str]
@@ -34,6 +35,10 @@ def execute(*command: object, status: int = 0, **options: Any) -> Process:
 
 def tenon(*arguments: object, status: int = 0, **options: Any) -> Process:
     return execute(TOOL, *arguments, status=status, **options)
+
+
+def inspect(model: object, *flags: object, **options: Any) -> Json:
+    return json.loads(tenon("inspect", model, "--json", *flags, **options).stdout)
 
 
 def run_model(

@@ -1,14 +1,12 @@
 """Chains of products that run band by band: the same results, in memory that grows linearly."""
 
-import json
 from ctypes import c_int64
 
 import numpy as np
-import onnx
 import pytest
 from loaded_model import LoadedModel, guarded
-from onnx_support import assert_same, parse, run_onnxruntime, save
-from support import tenon
+from onnx_support import add_weights, assert_same, parse, run_onnxruntime, save
+from support import inspect, tenon
 
 RANDOM = np.random.default_rng(2)
 
@@ -40,7 +38,7 @@ def check_attention(model, compiled, batch, heads, rows, keys):
 
 
 def arena_bytes(path):
-    return json.loads(tenon("inspect", path, "--json").stdout)["arena"]["size"]
+    return inspect(path)["arena"]["size"]
 
 
 @pytest.mark.parametrize(
@@ -68,8 +66,7 @@ def test_a_perceptron_keeps_its_epilogue(tmp_path):
         r = Tanh(h)
         o = MatMul(r, b)
         y = Add(o, x) }""")
-    for name, shape in [("a", (20, 300)), ("b", (300, 20))]:
-        model.graph.initializer.append(onnx.numpy_helper.from_array(sample(*shape), name))
+    add_weights(model, {"a": sample(20, 300), "b": sample(300, 20)})
     path = save(model, tmp_path)
     assert "tenon.loop" in tenon("compile", path, "--emit", "layout").stdout
     compiled = LoadedModel(path, tmp_path)

@@ -5,9 +5,7 @@ import pytest
 from c_program import CProgram
 from onnx_support import assert_same, run_onnxruntime
 from pretrained import fetch, image_inputs, text_inputs
-from support import SOURCE, execute
-
-SHARED_MODELS = SOURCE.parent / "shared" / "models"
+from support import SHARED_MODELS, execute
 
 
 def assert_matches(program, model, inputs):

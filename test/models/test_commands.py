@@ -7,7 +7,7 @@ import onnx
 import onnx.parser
 import pytest
 from onnx import numpy_helper
-from support import execute, node, run_model, tenon, write_graph
+from support import execute, inspect, node, run_model, tenon, write_graph
 
 A, B = np.float32([[1, 2, 3], [4, 5, 6]]), np.float32([[1, 0, 1], [2, 2, 2]])
 
@@ -74,7 +74,7 @@ def test_inputs_that_do_not_fit(tmp_path, model, files, flags, message):
 def test_a_library_runs_under_any_name_on_any_variant(tmp_path, model):
     tenon("compile", model, "-o", tmp_path / "net.so")
     library = (tmp_path / "net.so").rename(tmp_path / "renamed.bin")
-    description = json.loads(tenon("inspect", library.name, "--json", cwd=tmp_path).stdout)
+    description = inspect(library.name, cwd=tmp_path)
     assert description["name"] == "net"
     assert description["inputs"][1] == {"name": "a=b", "type": "f32", "shape": ["batch", 3]}
 
@@ -184,7 +184,7 @@ def test_bench(tmp_path, model, files):
 def test_inspect_shows_the_arena_beside_its_lower_bound(tmp_path):
     nodes = [node("matmul", "x x", "square"), node("matmul", "square square", "y")]
     model = write_graph(tmp_path / "model.json", {"x": ("f32", [32, 32])}, nodes, ["y"])
-    description = json.loads(tenon("inspect", model, "--json").stdout)
+    description = inspect(model)
     arena = description["arena"]
     assert 32 * 32 * 4 <= arena["lower_bound"] <= arena["size"]
     assert all(part["offset"] + part["size"] <= arena["size"] for part in arena["buffers"])

@@ -1,6 +1,5 @@
 """Concat and split in compiled objects, against NumPy."""
 
-import json
 import re
 
 import numpy as np
@@ -8,7 +7,7 @@ import onnx
 import pytest
 from loaded_model import TYPES, CallError, LoadedModel, guarded, sample
 from onnx_support import assert_same, run_onnxruntime, save
-from support import SOURCE, node, tenon, write_graph
+from support import SOURCE, inspect, node, tenon, write_graph
 
 each_level = pytest.mark.parametrize("flags", [(), ("-O0",)], ids=["optimized", "O0"])
 
@@ -152,7 +151,7 @@ def test_workloads_store_no_concat_or_split(name, tmp_path):
         if step.op_type in ("Concat", "Split")
         for value in [*step.output, *(step.input if step.op_type == "Concat" else [])]
     }
-    buffers = json.loads(tenon("inspect", path, "--json").stdout)["arena"]["buffers"]
+    buffers = inspect(path)["arena"]["buffers"]
     assert not joins & {buffer["node"] for buffer in buffers}
 
     random = np.random.default_rng(0)

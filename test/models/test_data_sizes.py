@@ -1,12 +1,10 @@
 """Shapes and trip counts that depend on data, against ONNX Runtime and NumPy."""
 
-import json
-
 import numpy as np
 import pytest
 from loaded_model import CallError, LoadedModel
 from onnx_support import assert_same, open_session, parse, run, save
-from support import build_program, execute, run_model, tenon
+from support import build_program, execute, inspect, run_model, tenon
 
 RANDOM = np.random.default_rng(5)
 each_level = pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["optimized", "O0"])
@@ -304,7 +302,7 @@ def test_c_program_asks_for_the_real_shape(tmp_path):
 
 def test_inspect_and_grad_know_of_sizes(tmp_path):
     model = save(parse(POSITIVE), tmp_path)
-    (output,) = json.loads(tenon("inspect", model, "--json").stdout)["outputs"]
+    (output,) = inspect(model)["outputs"]
     assert (output["shape"], output["largest_shape"]) == (["found"], [8])
     refusal = tenon("inspect", model, "--grad", "x", status=1).stderr
     assert "(Compress): cannot derive the gradient of a model with a size" in refusal

@@ -8,9 +8,9 @@ import numpy as np
 import onnxruntime
 import pytest
 from install_support import open_example
-from support import SOURCE, execute
+from support import SHARED_MODELS, execute
 
-SILERO = SOURCE.parent / "shared" / "models" / "silero_vad_16k_op15.onnx"
+SILERO = SHARED_MODELS / "silero_vad_16k_op15.onnx"
 
 
 def build_example(name, folder, *words):

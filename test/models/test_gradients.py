@@ -6,17 +6,15 @@ import numpy as np
 import onnx
 import pytest
 from gradient_support import assert_gradients, run_gradients
-from onnx_support import parse, save
-from support import build_program, execute, node, tenon, write_graph
+from onnx_support import add_weights, parse, save
+from support import build_program, execute, inspect, node, tenon, write_graph
 
 
 def write_model(folder, text, **weights):
     """`weights` are the shapes of initializers with seeded random values."""
-    model, random = parse(text), np.random.default_rng(0)
-    for name, shape in weights.items():
-        values = random.uniform(-0.5, 0.5, shape).astype(np.float32)
-        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
-    return save(model, folder)
+    uniform = np.random.default_rng(0).uniform
+    arrays = {name: uniform(-0.5, 0.5, shape).astype(np.float32) for name, shape in weights.items()}
+    return save(add_weights(parse(text), arrays), folder)
 
 
 def get_weights(path):
@@ -190,7 +188,7 @@ def test_a_library_gives_the_gradients_that_it_has(linear, tmp_path):
     assert "compile it with --grad x" in tenon("bench", library, "--grad", "x", status=1).stderr
     timing = tenon("bench", library, "--grad", "@weights", "--iterations", 2, "--json").stdout
     assert json.loads(timing)["iterations"] == 2
-    backward = json.loads(tenon("inspect", library, "--json").stdout)["backward"]
+    backward = inspect(library)["backward"]
     assert [output["name"] for output in backward["outputs"]] == ["grad_w", "grad_b"]
 
 

@@ -1,18 +1,14 @@
 """Models on other architectures, under emulation, and without an operating system."""
 
-import json
 import re
 
 import numpy as np
 import pytest
-from loaded_model import TYPES
+from loaded_model import TYPES, Status
 from machines import MACHINES, on_machines
 from onnx_support import assert_same, run_onnxruntime, save
 from small_networks import each_network, make_convolutional, make_transformer, write_every_function
-from support import SOURCE, execute, node, run_model, tenon, write_graph
-
-SHARED_MODELS = SOURCE.parent / "shared" / "models"
-INDEX_OUT_OF_RANGE = 5
+from support import SHARED_MODELS, execute, inspect, node, run_model, tenon, write_graph
 
 
 def expect_old_qemu_to_abort(machine, request):
@@ -53,7 +49,7 @@ def test_a_trained_model_matches_the_reference(machine, name, request, tmp_path)
         pytest.skip(f"needs {model}")
     if "int8" in name:
         expect_old_qemu_to_abort(machine, request)
-    interface = json.loads(tenon("inspect", model, "--json").stdout)
+    interface = inspect(model)
     flags = [f"--dim={dim}=1" for dim in interface["dims"]]
     random, inputs = np.random.default_rng(0), {}
     for port in interface["inputs"]:
@@ -80,7 +76,7 @@ def test_a_failure_has_its_message_with_32_bit_pointers(machine, tmp_path):
     model, inputs = make_transformer()
     like = run_onnxruntime(model, inputs)
     inputs["tokens"][5] = 2**32 + 1  # in range, if only its low half were looked at
-    machine.run(save(model, tmp_path), inputs, like, tmp_path, status=INDEX_OUT_OF_RANGE)
+    machine.run(save(model, tmp_path), inputs, like, tmp_path, status=Status.INDEX_OUT_OF_RANGE)
     assert "index 4294967297 is out of range" in (tmp_path / "output.bin").read_text()
 
 

@@ -1,6 +1,5 @@
 """Products of bytes and of bf16, in every form that a CPU may get, against the evaluator."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +7,8 @@ import pytest
 from machines import on_machines
 from onnx import TensorProto, helper, numpy_helper
 from onnx_support import assert_same, run_onnxruntime, save
-from support import run_model, tenon
-from test_targets import host_has, on_x86
+from support import inspect, run_model, tenon
+from toolchains import host_has, on_x86
 
 U8, I8 = np.uint8, np.int8
 
@@ -174,7 +173,7 @@ def test_each_variant_of_a_portable_object_is_exact(problem, tmp_path):
         else {"avx512vnni": "avx512_vnni", "avxvnni": "avx_vnni"}
     )
     variants = {"baseline": "sse2", "avx2": "avx2", "avx512": "avx512vl", **extra}
-    assert set(json.loads(tenon("inspect", library, "--json").stdout)["variants"]) == set(variants)
+    assert set(inspect(library)["variants"]) == set(variants)
     for variant, feature in variants.items():
         if host_has(feature):
             assert_same(run_model(library, inputs, tmp_path, "--variant", variant), expected)
@@ -203,7 +202,7 @@ def test_a_chain_of_products_runs_in_bands(tmp_path):
     path = save(c.model(), tmp_path)
     expected = (x.astype(np.int32) @ first).astype(U8).astype(np.int32) @ second
     assert_same(run_model(path, [x], tmp_path, "--verify-each"), [expected])
-    steps = json.loads(tenon("inspect", path, "--cpu", "native", "--json").stdout)["steps"]
+    steps = inspect(path, "--cpu", "native")["steps"]
     assert any("loop" in step["scope"] for step in steps)
 
 
@@ -241,4 +240,4 @@ def test_weights_alone_stay_bytes(dtype, tmp_path):
         run_model(path, c.inputs, tmp_path), run_onnxruntime(path, c.inputs), tolerance=1e-5
     )
     count = 128 * 256 + 64 * 32 * 9 + 500 * 64
-    assert json.loads(tenon("inspect", path, "--json").stdout)["weight_bytes"] < 1.1 * count
+    assert inspect(path)["weight_bytes"] < 1.1 * count

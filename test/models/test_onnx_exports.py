@@ -1,11 +1,9 @@
 """Shape arithmetic that exporters write, which must cost no more than the plain form of it."""
 
-import json
-
 import numpy as np
 import pytest
 from onnx_support import assert_same, parse, run, run_onnxruntime, save
-from support import tenon
+from support import inspect
 
 # A channel shuffle after a strided pool, with the pool's extent worked out from the image's.
 SHUFFLE = """(float[N, 4, H] x) => (float[N, ?, ?] y)
@@ -19,7 +17,7 @@ SHUFFLE = """(float[N, 4, H] x) => (float[N, ?, ?] y)
 
 
 def output_shapes(model, folder):
-    described = json.loads(tenon("inspect", save(model, folder), "--json").stdout)
+    described = inspect(save(model, folder))
     return [output["shape"] for output in described["outputs"]]
 
 

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 from onnx_support import parse, save
-from support import execute, tenon
+from support import execute, inspect, tenon
 
 HOSTILE = [
     "</script><script>document.title='broken'</script>",
@@ -46,7 +46,7 @@ def test_the_page_is_one_file_that_holds_the_description(model, tmp_path):
     assert tenon("inspect", model, "--html", tmp_path / "page.html").stdout == ""
     text = (tmp_path / "page.html").read_text()
     page = Page(text)
-    assert page.data() == json.loads(tenon("inspect", model, "--json").stdout)
+    assert page.data() == inspect(model)
     assert set(HOSTILE) <= {name for step in page.data()["steps"] for name in step["nodes"]}
     assert [tag for tag, _ in page.elements].count("script") == 2
     assert not any({"src", "href"} & set(attributes) for _, attributes in page.elements)
@@ -54,7 +54,7 @@ def test_the_page_is_one_file_that_holds_the_description(model, tmp_path):
 
 
 def test_steps_say_which_tensors_they_read_and_write(model):
-    described = json.loads(tenon("inspect", model, "--json").stdout)
+    described = inspect(model)
     written = {0}
     for number, step in enumerate(described["steps"]):
         assert step["reads"] and set(step["reads"]) <= written

@@ -1,13 +1,10 @@
 """Shapes that take the less usual paths of the kernels for products and windows."""
 
-import json
-
 import numpy as np
-import onnx
 import pytest
 from loaded_model import LoadedModel, guarded, sample
-from onnx_support import assert_same, parse, run_onnxruntime, save
-from support import tenon
+from onnx_support import add_weights, assert_same, parse, run_onnxruntime, save
+from support import inspect
 
 each_width = pytest.mark.parametrize("width", [16, 64])
 
@@ -16,8 +13,7 @@ def with_weights(text, **shapes):
     """Small whole numbers, so that sums are exact in any order."""
     model = parse(text)
     for seed, (name, shape) in enumerate(shapes.items()):
-        weights = sample("f32", shape, seed) % 7 - 3
-        model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+        add_weights(model, {name: sample("f32", shape, seed) % 7 - 3})
     return model
 
 
@@ -68,7 +64,7 @@ def test_tied_embeddings_are_stored_once(transposed, tmp_path):
         table=[rows, columns],
     )
     path = save(model, tmp_path)
-    stored = json.loads(tenon("inspect", path, "--json").stdout)["weight_bytes"]
+    stored = inspect(path)["weight_bytes"]
     assert stored < 1.1 * rows * columns * 4
     x = np.array([0, rows - 1, 17, -1, 31])
     assert_same(LoadedModel(path, tmp_path)(x), run_onnxruntime(model, {"x": x}))

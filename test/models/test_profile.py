@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from onnx_support import parse, save
-from support import build_program, execute, node, tenon, write_graph
+from support import build_program, execute, inspect, node, tenon, write_graph
 
 LAYERS = """(float[rows, 32] x, float[32, 32] a, float[32, 32] b) => (float[rows, 32] y) {
   [first] h = MatMul(x, a)  [first_relu] r = Relu(h)
@@ -83,7 +83,7 @@ def test_a_lookup_counts_only_the_rows_that_it_reads(tmp_path):
 def test_gradients_are_profiled_pass_by_pass(tmp_path):
     model = save(parse(LAYERS), tmp_path)
     steps = profile(model, tmp_path, "--grad", "a", "--dim", "rows=4")
-    described = json.loads(tenon("inspect", model, "--json", "--grad", "a", "--dim=rows=4").stdout)
+    described = inspect(model, "--grad", "a", "--dim=rows=4")
     assert {step["function"] for step in steps} == {"forward", "backward"}
     for step in steps:
         declared = described[step["function"]]["steps"][step["step"]]

@@ -1,15 +1,15 @@
 """Networks quantized by ONNX Runtime's tools run in integers, and agree with it."""
 
-import json
-
 import numpy as np
+import onnx
 import pytest
 import quantized_networks
+from onnx.helper import make_tensor_value_info
 from onnx_support import assert_same, run_onnxruntime, save
 from onnxruntime.quantization import QuantType, quantize_dynamic
 from quantized_networks import open_exact_session, quantize_static
 from small_networks import make_network, make_transformer
-from support import run_model, tenon
+from support import inspect, run_model, tenon
 
 
 def make_residual():
@@ -44,7 +44,7 @@ def count_steps(actual, expected):
 
 def list_products(path):
     """Whether each node with a matmul or a convolution runs in integers."""
-    steps = json.loads(tenon("inspect", path, "--cpu", "native", "--json").stdout)["steps"]
+    steps = inspect(path, "--cpu", "native")["steps"]
     return {s["name"]: s["in_integers"] for s in steps if {"conv", "matmul"} & set(s["ops"])}
 
 
@@ -110,3 +110,25 @@ def test_a_pretrained_network(name, tmp_path):
     allowed = max(1.25 * np.linalg.norm(plain - optimized), 0.01 * np.linalg.norm(plain))
     assert np.linalg.norm(actual - optimized) <= allowed
     assert sum(list_products(path).values()) == (36 if name == "minilm_dynamic" else 21)
+
+
+@pytest.mark.pretrained
+def test_each_stage_of_minilm_from_one_quantizer_to_the_next(tmp_path):
+    """Both engines quantize the same numbers here, so no tie can round two ways."""
+    model = onnx.load(quantized_networks.fetch("minilm_dynamic"))
+    inputs = quantized_networks.sample_inputs("minilm_dynamic")
+    quantizers = [node for node in model.graph.node if node.op_type == "DynamicQuantizeLinear"]
+    stages = [onnx.ValueInfoProto(name=node.input[0]) for node in quantizers]
+    assert len(stages) == 24
+    model.graph.output.extend(stages)
+    values = open_exact_session(save(model, tmp_path)).run([s.name for s in stages], inputs)
+
+    for node, value in zip(quantizers, values, strict=True):
+        name = node.input[0] = f"given {node.input[0]}"
+        shape = ["batch", "length", value.shape[-1]]
+        model.graph.input.append(make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        inputs[name] = value
+    path = save(model, tmp_path)
+    expected = open_exact_session(path).run(None, inputs)
+    assert_same(run_model(path, inputs, tmp_path), expected, tolerance=1e-5)
+    assert sum(list_products(path).values()) == 36

@@ -7,7 +7,7 @@ import pytest
 from gpu_support import find_drivers
 from loaded_model import CallError, LoadedModel
 from onnx_support import assert_same, open_session, parse, save
-from support import SOURCE, build_program, execute, run_model, tenon
+from support import SOURCE, build_program, execute, inspect, run_model, tenon
 
 find_drivers()
 
@@ -30,7 +30,7 @@ def numbers(*shape):
 
 
 def describe_states(model, *flags):
-    states = json.loads(tenon("inspect", model, "--json", *flags).stdout)["states"]
+    states = inspect(model, *flags)["states"]
     return {state["name"]: state["in_place"] for state in states}
 
 

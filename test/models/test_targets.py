@@ -1,20 +1,17 @@
 """One model on many CPUs: variants, CPUs that lack features, and reproducible objects."""
 
 import os
-import platform
 import re
 
 import pytest
 from c_program import CProgram
+from loaded_model import Status
 from onnx_support import assert_same, run_onnxruntime, save
 from small_networks import each_network, make_convolutional, make_elementwise, make_transformer
 from support import node, run_model, tenon, write_graph
-from toolchains import needs
+from toolchains import host_has, needs, on_x86
 
-UNSUPPORTED_CPU = 7
 AARCH64 = ["--target", "aarch64-linux-gnu"]
-
-on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 
 
 def assert_program_matches(program, model, inputs, emulator):
@@ -23,11 +20,6 @@ def assert_program_matches(program, model, inputs, emulator):
     variant = program.start(inputs, emulator).stdout.strip()
     assert_same(program.outputs_like(expected), expected, tolerance=1e-5)
     return variant
-
-
-def host_has(*features):
-    with open("/proc/cpuinfo") as info:
-        return set(features) <= set(info.read().split())
 
 
 @on_x86
@@ -73,7 +65,8 @@ def test_a_portable_object_picks_what_the_cpu_has(tmp_path):
 def test_a_cpu_that_lacks_features_gets_a_status(wanted, present, tmp_path):
     model, inputs = make_elementwise()
     program = CProgram(save(model, tmp_path), tmp_path, "--cpu", wanted)
-    process = program.start(inputs, ["qemu-x86_64", "-cpu", present], status=UNSUPPORTED_CPU)
+    emulator = ["qemu-x86_64", "-cpu", present]
+    process = program.start(inputs, emulator, status=Status.UNSUPPORTED_CPU)
     assert "CPU" in process.stderr
 
 

@@ -39,7 +39,7 @@ def test_variables_last_from_call_to_call_until_a_reset(name, tmp_path):
     assert not np.array_equal(calls[0][0], calls[1][0])
     for expected in calls:
         assert_matches(compiled(*inputs), expected, 1e-5, ALL_CASES[name][1])
-    compiled.check(compiled.library.tenon_context_reset(compiled.context))
+    compiled.reset()
     assert_matches(compiled(*inputs), calls[0], 1e-5, ALL_CASES[name][1])
 
 

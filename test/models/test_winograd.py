@@ -1,11 +1,10 @@
 """Convolutions by Winograd's method, against the same sums in f64."""
 
 import numpy as np
-import onnx
 import pytest
 from loaded_model import LoadedModel, guarded
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx_support import assert_same, parse, save
+from onnx_support import add_weights, assert_same, parse, save
 from support import run_model, tenon
 
 # The bound that docs/accuracy.md states, as a share of the largest result.
@@ -41,9 +40,7 @@ class Layer:
             c = Conv<pads = {self.pads}, strides = {self.strides}>(x, w, bias)
             s = Add(c, skip)
             y = Relu(s) }}""")
-        for name in ("w", "bias"):
-            model.graph.initializer.append(onnx.numpy_helper.from_array(getattr(self, name), name))
-        self.path = save(model, folder)
+        self.path = save(add_weights(model, {"w": self.w, "bias": self.bias}), folder)
 
     def sample(self, shape):
         return self.random.normal(size=shape).astype(np.float32)

@@ -1,9 +1,7 @@
 """The header's workspace size is what a call needs: no less, and no more than the planner found."""
 
-import json
-
 import pytest
-from support import build_program, execute, node, tenon, write_graph
+from support import build_program, execute, inspect, node, tenon, write_graph
 
 # Prints the header's size, the runtime's, and the bytes that a call allocates.
 PROGRAM = r"""
@@ -63,7 +61,7 @@ def build(graph, *flags):
 def test_a_fixed_model_has_a_macro(chain):
     size = 2 * 100 * ROW_BYTES
     assert build(chain, "--dim", "rows=100")(100) == [size, size, size, 0]
-    arena = json.loads(tenon("inspect", chain, "--dim", "rows=100", "--json").stdout)["arena"]
+    arena = inspect(chain, "--dim", "rows=100")["arena"]
     assert (arena["size"], arena["lower_bound"]) == (size, size)
 
 

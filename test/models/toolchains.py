@@ -2,7 +2,9 @@
 
 import fcntl
 import hashlib
+import platform
 import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,12 @@ from support import BUILD, INCLUDE, SOURCE, execute
 
 OPTIONS = ["-std=c++20", "-Os", "-fno-exceptions", "-fno-rtti", "-Wno-psabi", "-Werror"]
 SECTIONS = ["-ffunction-sections", "-fdata-sections"]
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+
+
+def host_has(*features: str) -> bool:
+    return set(features) <= set(Path("/proc/cpuinfo").read_text().split())
 
 
 def needs(*programs: str) -> pytest.MarkDecorator:
@@ -46,20 +54,20 @@ class Toolchain:
             ]
             archive = folder / f"{digest(str(objects).encode())}.a"
             if not archive.exists():
-                common = self.precompile(command, folder)
-                for source, code in zip(sources, objects, strict=True):
-                    if not code.exists():
-                        execute(*command, *common, "-c", source, "-o", code)
+                compile_missing(command, dict(zip(objects, sources, strict=True)))
                 execute(self.archiver, "rcs", archive, *objects)
         return archive
 
-    def precompile(self, command: list[str], folder: Path) -> list[object]:
-        """Options that spare Clang from parsing libc++ for each file, which is most of its work."""
-        if not self.compiler.startswith("clang"):
-            return []
-        (folder / "common.h").write_text("#include <algorithm>\n#include <span>\n")
-        execute(*command, "-xc++-header", folder / "common.h", "-o", folder / "common.pch")
-        return ["-include-pch", folder / "common.pch"]
+
+def compile_missing(command: list[str], sources: dict[Path, Path]) -> None:
+    """`sources` has that of each object. Parsing the standard headers only once halves the time."""
+    with tempfile.TemporaryDirectory() as folder:
+        common = Path(folder) / "common.h"
+        common.write_text("#include <algorithm>\n#include <span>\n")
+        execute(*command, "-xc++-header", common, "-o", f"{common}.gch")
+        for code, source in sources.items():
+            if not code.exists():
+                execute(*command, "-include", common, "-c", source, "-o", code)
 
 
 def digest(data: bytes) -> str:
