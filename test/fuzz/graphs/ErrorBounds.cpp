@@ -1,7 +1,8 @@
-// Walks a graph with bounded values, and holds the rules for all ops but maps.
+// The rules that bound the error of each op but a map.
 #include "test/fuzz/graphs/ErrorBounds.h"
 
 #include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/WinogradMatrices.h"
 #include "compiler/reference/Kernels.h"
 
 namespace tenon::fuzz {
@@ -66,18 +67,27 @@ HostTensor tabulate(Axes shape, llvm::function_ref<double(int64_t)> compute) {
 
 HostTensor measure(const Bounded &operand, Measure compute) {
   return tabulate(operand.value.getShape(), [&](int64_t at) {
-    return compute(std::abs(getNumber(operand.value, at)), operand.radius.getDouble(at));
+    return compute(getMagnitude(getNumber(operand.value, at)),
+                   operand.radius.getData<double>()[at]);
   });
 }
 
-bool isExact(const Bounded &operand) {
-  return std::all_of(operand.radius.getData<double>(),
-                     operand.radius.getData<double>() + operand.radius.getElementCount(),
-                     [](double radius) { return radius == 0; });
-}
-
-void forget(Bounded &bounded) {
-  bounded.radius = tabulate(bounded.value.getShape(), [](int64_t) { return unknown; });
+/// Each element becomes the largest of those that may share a patch of Winograd's method with it.
+HostTensor spreadOverPatches(HostTensor image, Axes strides) {
+  SmallVector<int64_t> steps = reference::getRowMajorStrides(image.getShape());
+  for (auto [spatialAxis, stride] : llvm::enumerate(strides)) {
+    int64_t extent = image.getShape()[spatialAxis + 1], step = steps[spatialAxis + 1];
+    int64_t reach = maxWinogradPatch * stride - 1;
+    image = tabulate(image.getShape(), [&, values = image.getData<double>()](int64_t at) {
+      int64_t position = at / step % extent;
+      double largest = 0;
+      for (int64_t move = -std::min(reach, position); move <= reach && position + move < extent;
+           ++move)
+        largest = std::max(largest, values[at + move * step]);
+      return largest;
+    });
+  }
+  return image;
 }
 
 /// The rules for one op that has been evaluated.
@@ -86,6 +96,7 @@ struct Rules {
   ArrayRef<Bounded> operands;
   const HostTensor &result;
   const DimValues &dims;
+  Liberties liberties;
   ElementType type = result.getElementType();
   /// Those that are not indices come first.
   size_t dataCount = isa<GatherOp>(op) ? 1 : isa<ScatterOp>(op) ? 2 : operands.size();
@@ -99,6 +110,8 @@ struct Rules {
       return boundContraction();
     if (isNormalization(op))
       return boundNormalization();
+    if (!op->hasAttr("function") && llvm::all_of(operands, isExact))
+      return {ElementType::F64, result.getShape()};
     HostTensor radius;
     if (auto function = op->getAttrOfType<FunctionAttr>("function"))
       radius = boundReduction(function.getValue());
@@ -158,6 +171,13 @@ struct Rules {
     });
   }
 
+  bool mayUseWinograd() const {
+    auto conv = dyn_cast<ConvOp>(op);
+    return liberties.usesWinograd && conv && getRealType(type) == ElementType::F32 &&
+           conv.getGroups() == 1 &&
+           llvm::all_of(conv.getDilations(), [](int64_t dilation) { return dilation == 1; });
+  }
+
   HostTensor boundContraction() {
     auto contract = [&](Measure left, Measure right) {
       return evaluateAs(op, ElementType::F64,
@@ -165,12 +185,19 @@ struct Rules {
     };
     auto reach = [](double x, double radius) { return x + radius; };
     auto slack = [](double, double radius) { return radius; };
-    HostTensor size = contract(reach, reach), zeros(ElementType::F64, result.getShape());
+    HostTensor reached = measure(operands[0], reach), zeros(ElementType::F64, result.getShape());
+    // There an element's error follows the size of its whole patch; see docs/accuracy.md.
+    if (mayUseWinograd())
+      reached = spreadOverPatches(reached, cast<ConvOp>(op).getStrides());
+    HostTensor size =
+        evaluateAs(op, ElementType::F64, {reached, measure(operands[1], reach)}, dims);
     HostTensor left = isExact(operands[0]) ? zeros : contract(slack, reach);
     HostTensor right = isExact(operands[1]) ? zeros : contract(reach, slack);
     auto depth = double(valueOf(product(getReductionExtents(op)), dims));
     // A factor that follows may be folded into the weights, which rounds them.
     double relative = getRoundoff(type) + (depth + 2) * getRoundoff(getComputeType(type));
+    if (liberties.usesBf16 && getRealType(type) == ElementType::F32)
+      relative += getRoundoff(ElementType::BF16);
     return tabulate(result.getShape(), [&](int64_t at) {
       return finish(left.getDouble(at) + right.getDouble(at) + relative * size.getDouble(at),
                     size.getDouble(at));
@@ -187,6 +214,10 @@ struct Rules {
       double slack = 0, largest = 0, mean = 0, squares = 0;
       for (int64_t member : groups.members) {
         double x = input.value.getDouble(start + member);
+        // A mask leaves an element out.
+        if (isa<SoftmaxOp>(op) && x == -INFINITY &&
+            input.radius.getDouble(start + member) != unknown)
+          continue;
         slack =
             std::max(slack, std::abs(x) < 1e15 ? input.radius.getDouble(start + member) : unknown);
         largest = std::max(largest, std::abs(x));
@@ -217,111 +248,16 @@ struct Rules {
   }
 };
 
-class Walker {
-public:
-  explicit Walker(DimValues dims) : dims(std::move(dims)) {}
-
-  llvm::Expected<Values> walk(mlir::Block &block, ArrayRef<Bounded> arguments) {
-    define(block.getArguments(), arguments);
-    for (Operation &op : block.without_terminator()) {
-      llvm::Expected<Values> results = visit(&op, getOperands(&op));
-      if (!results)
-        return results;
-      define(op.getResults(), *results);
-    }
-    return getOperands(block.getTerminator());
-  }
-
-private:
-  void define(ValueRange names, ArrayRef<Bounded> contents) {
-    for (auto [name, content] : llvm::zip_equal(names, contents))
-      values[name] = content;
-  }
-
-  Values getOperands(Operation *op) {
-    return llvm::to_vector_of<Bounded>(
-        llvm::map_range(op->getOperands(), [&](Value value) { return values.at(value); }));
-  }
-
-  llvm::Expected<Values> visit(Operation *op, ArrayRef<Bounded> operands) {
-    if (auto loop = dyn_cast<LoopOp>(op))
-      return visitLoop(loop, Values(operands));
-    if (auto size = dyn_cast<SizeOp>(op)) {
-      if (llvm::Error error = bindSize(size, operands[0].value, dims))
-        return error;
-      return Values();
-    }
-    if (isa<IfOp>(op)) {
-      llvm::Expected<Values> results =
-          walk(op->getRegion(1 - operands[0].value.getInteger(0)).front(), {});
-      if (results && !isExact(operands[0]))
-        llvm::for_each(*results, forget);
-      return results;
-    }
-    llvm::Expected<Tensors> results = evaluateOp(op, getTensors(operands), dims);
-    if (!results)
-      return results.takeError();
-    if (results->empty())
-      return Values();
-    return Values{{results->front(), Rules{op, operands, results->front(), dims}.bound()}};
-  }
-
-  llvm::Expected<Values> visitLoop(LoopOp loop, Values results) {
-    size_t carried = results.size();
-    for (Value stack : loop.getResults().drop_front(carried)) {
-      SmallVector<int64_t> shape = valuesOf(shapeOf(stack), dims);
-      results.push_back({{elementTypeOf(stack), shape}, {ElementType::F64, shape}});
-    }
-    int64_t count = loop.hasCount() ? valueOf(loop.getTripCount(), dims) : INT64_MAX;
-    for (int64_t iteration = 0;
-         iteration < count && (!loop.getConditional() || results[0].value.getInteger(0));
-         ++iteration) {
-      dims[loop.getCounter()] = iteration;
-      llvm::Expected<Values> yielded =
-          walk(loop.getRegion().front(), ArrayRef(results).take_front(carried));
-      if (!yielded)
-        return yielded;
-      for (auto [position, item, result] : llvm::enumerate(*yielded, results)) {
-        if (position < carried) {
-          result = item;
-          continue;
-        }
-        for (auto part : {&Bounded::value, &Bounded::radius}) {
-          ArrayRef<char> bytes = (item.*part).getBytes();
-          llvm::copy(bytes, (result.*part).getMutableData() + iteration * bytes.size());
-        }
-      }
-    }
-    return results;
-  }
-
-  DimValues dims;
-  llvm::DenseMap<Value, Bounded> values;
-};
-
 } // namespace
 
-Values makeExact(ArrayRef<HostTensor> tensors) {
-  Values values;
-  for (const HostTensor &tensor : tensors)
-    values.push_back({tensor, {ElementType::F64, tensor.getShape()}});
-  return values;
+bool isExact(const Bounded &operand) {
+  return llvm::all_of(ArrayRef(operand.radius.getData<double>(), operand.radius.getElementCount()),
+                      [](double radius) { return radius == 0; });
 }
 
-Tensors getTensors(ArrayRef<Bounded> values) {
-  return llvm::map_to_vector(values, [](const Bounded &bounded) { return bounded.value; });
-}
-
-llvm::Expected<Values> evaluateBounded(FuncOp function, ArrayRef<Bounded> inputs,
-                                       const DimValues &dims) {
-  llvm::Expected<Tensors> tensors = evaluate(function, getTensors(inputs));
-  llvm::Expected<Values> results =
-      tensors ? Walker(dims).walk(function.front(), inputs) : tensors.takeError();
-  if (results)
-    for (auto [result, tensor] : llvm::zip_equal(*results, *tensors))
-      result.value =
-          HostTensor::from(tensor.getElementType(), tensor.getShape(), tensor.getBytes());
-  return results;
+HostTensor boundOp(Operation *op, ArrayRef<Bounded> operands, const HostTensor &result,
+                   const DimValues &dims, Liberties liberties) {
+  return Rules{op, operands, result, dims, liberties}.bound();
 }
 
 } // namespace tenon::fuzz

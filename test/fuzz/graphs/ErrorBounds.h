@@ -21,13 +21,28 @@ struct Bounded {
 using Values = SmallVector<Bounded>;
 
 Values makeExact(ArrayRef<HostTensor> tensors);
-Tensors getTensors(ArrayRef<Bounded> values);
 
-/// The reference evaluator's results, in bytes of their own, and their bounds.
-llvm::Expected<Values> evaluateBounded(FuncOp function, ArrayRef<Bounded> inputs,
-                                       const DimValues &dims);
+/// The ways in which the compiler may lose accuracy on purpose, in contractions of f32.
+struct Liberties {
+  bool usesWinograd = false, usesBf16 = false;
+};
+
+struct Prediction {
+  /// The reference evaluator's results, in bytes of their own. There are none if even their shapes
+  /// may be anything.
+  Values values;
+  /// Whether a correct compilation may meet an index out of range.
+  bool mayFault = false;
+};
+
+llvm::Expected<Prediction> predict(FuncOp function, ArrayRef<Bounded> inputs, const DimValues &dims,
+                                   Liberties liberties);
 
 Number getNumber(const HostTensor &tensor, int64_t position);
+/// Quicker than std::abs for a real number.
+inline double getMagnitude(Number number) {
+  return number.imag() == 0 ? std::abs(number.real()) : std::abs(number);
+}
 
 //===--- Shared by the rules for each op ---===//
 
@@ -42,6 +57,11 @@ double getSafeLimit(ElementType type);
 HostTensor evaluateAs(Operation *op, ElementType type, ArrayRef<HostTensor> operands,
                       const DimValues &dims, std::optional<Function> function = std::nullopt);
 
+bool isExact(const Bounded &operand);
+
+/// The radii of `result`, which an op without regions has given.
+HostTensor boundOp(Operation *op, ArrayRef<Bounded> operands, const HostTensor &result,
+                   const DimValues &dims, Liberties liberties);
 HostTensor boundMap(MapOp op, ArrayRef<Bounded> operands, const HostTensor &result,
                     const DimValues &dims);
 

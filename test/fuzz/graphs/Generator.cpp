@@ -3,10 +3,14 @@
 
 namespace tenon::fuzz {
 
-/// The elementwise ones come first.
+/// The first is the heaviest, and the second is elementwise too.
 const Generator::Family Generator::families[] = {
     {"map", 24, &Generator::map},
     {"cast", 4, &Generator::cast},
+    {"bitcast", 2, &Generator::bitCast},
+    {"steps", 4, &Generator::steps},
+    {"activation", 2, &Generator::activation},
+    {"arithmetic", 5, &Generator::arithmetic},
     {"reshape", 7, &Generator::reshape},
     {"transpose", 7, &Generator::transpose},
     {"slice", 7, &Generator::slice},
@@ -16,6 +20,7 @@ const Generator::Family Generator::families[] = {
     {"pad", 5, &Generator::pad},
     {"gather", 4, &Generator::gather},
     {"scatter", 3, &Generator::scatter},
+    {"rearrange", 3, &Generator::rearrange},
     {"reduce", 7, &Generator::reduce},
     {"pool", 4, &Generator::pool},
     {"softmax", 3, &Generator::softmax},
@@ -27,12 +32,26 @@ const Generator::Family Generator::families[] = {
     {"loop", 2, &Generator::loop},
     {"while", 1, &Generator::loopWhile},
     {"size", 3, &Generator::sized},
+    {"scan", 1, &Generator::scan},
+    {"sort", 1, &Generator::sort},
+    {"selection", 1, &Generator::selection},
+    {"resample", 1, &Generator::resample},
+    {"cache", 2, &Generator::cache},
+    {"recurrence", 3, &Generator::recurrence},
+};
+
+/// These can only start a graph. The first is the heaviest.
+const Generator::Family Generator::networks[] = {
+    {"image", 8, &Generator::image},
+    {"perceptron", 4, &Generator::perceptron},
+    {"attention", 4, &Generator::attention},
 };
 
 Generator::Generator(uint64_t seed, FuncOp function, ArrayRef<std::string> excluded)
     : random(seed), function(function), builder(function.getBody()),
       graph(builder, function.getLoc()), excluded(excluded), runs(random.percent(45) ? 4 : 1),
-      budget(random.pick({200, 200, 2000, 2000, 2000, 2000, 10000, 10000, 60000, 150000})),
+      budget(
+          random.pick({200, 200, 200, 2000, 2000, 2000, 2000, 2000, 10000, 10000, 30000, 100000})),
       mainType(random.percent(50) ? ElementType::F32 : random.pick(getAllElementTypes())) {
   SmallVector<const Family *> chosen;
   for (int count = random.pick({0, 1, 2, 3, 3}); count > 0; --count)
@@ -42,41 +61,84 @@ Generator::Generator(uint64_t seed, FuncOp function, ArrayRef<std::string> exclu
 }
 
 void Generator::build() {
-  int64_t rank = random.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 7, 8});
-  values.push_back(input(mainType, pickShape(rank, budget / 2)));
-  // Long graphs reach the limits on the size of a kernel and on chains of views.
-  grow(budget <= 200 && random.percent(20) ? 30 : random.pick({1, 2, 3, 4, 5, 6, 8, 12}));
+  if (Value start = random.percent(16) ? startNetwork() : nullptr) {
+    values.push_back(start);
+    grow(random.pick({0, 0, 0, 1, 2}));
+  } else {
+    int64_t rank = random.pick({0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5, 6, 7, 8});
+    values.push_back(input(mainType, pickShape(rank, budget / 2)));
+    // Long graphs reach the limits on the size of a kernel and on chains of views.
+    grow(budget <= 200 && random.percent(8) ? 30 : random.pick({1, 2, 2, 3, 3, 4, 5, 6, 10}));
+  }
+  finish();
+}
 
+Value Generator::startNetwork() {
+  const Family &family = pickFrom(networks);
+  budget = 60000;
+  isElementwise = false;
+  return llvm::is_contained(excluded, family.name) ? nullptr : attempt(family, nullptr);
+}
+
+void Generator::finish() {
+  for (State &state : states)
+    if (!state.next)
+      state.next = pickNextValue(state.current);
   // Values that nothing uses yet would be wasted. The others add fan-out and repeats.
-  SmallVector<Value> outputs;
+  SmallVector<Value> outputs = finalValues;
   int extraPercent = isElementwise || random.percent(20) ? 50 : 6;
   for (Value value : values)
     if (value.use_empty() || random.percent(extraPercent))
       outputs.insert(outputs.begin() + random.between(0, std::ssize(outputs)), value);
   if (outputs.empty() || random.percent(8))
     outputs.push_back(values.back());
-  mlir::func::ReturnOp::create(builder, function.getLoc(), outputs);
-  setRuns(function->getParentOfType<ModuleOp>(), runs);
+  size_t firstState = outputs.size();
+  for (const State &state : states)
+    outputs.push_back(state.next);
+  mlir::func::ReturnOp::create(builder, function.getLoc());
+  setOutputs(function, outputs);
+  for (auto [number, state] : llvm::enumerate(states))
+    function.setResultAttr(
+        firstState + number, nextOfAttribute,
+        getInputName(function, llvm::cast<mlir::BlockArgument>(state.current).getArgNumber()));
+  auto module = function->getParentOfType<ModuleOp>();
+  setRuns(module, runs);
+  if (!limits.empty())
+    module->setAttr(growthAttribute, limits.getDictionary(module.getContext()));
 }
 
 void Generator::grow(int64_t count) {
-  for (int attempt = 0; count > 0 && attempt < 100; ++attempt) {
-    mlir::Block *block = builder.getInsertionBlock();
-    Operation *last = block->empty() ? nullptr : &block->back();
-    size_t known = values.size();
-    Value result = (this->*pickFamily().apply)(pickValue());
-    if (result && !graph.hasFailed() && rankOf(result) <= TENON_MAX_RANK &&
-        getMost(product(shapeOf(result))) <= budget) {
+  for (int tries = 0; count > 0 && tries < 100; ++tries) {
+    const Family &family = pickFamily();
+    if (Value result = attempt(family, pickValue())) {
       if (!llvm::is_contained(values, result))
         values.push_back(result);
       --count;
-      continue;
     }
-    graph.takeError();
-    values.truncate(known);
-    while (!block->empty() && &block->back() != last)
-      block->back().erase();
   }
+}
+
+Value Generator::attempt(const Family &family, Value x) {
+  // Inside an op that has failed, another attempt would clear the failure.
+  if (graph.hasFailed())
+    return nullptr;
+  mlir::Block *block = builder.getInsertionBlock();
+  Operation *last = block->empty() ? nullptr : &block->back();
+  size_t valueCount = values.size(), finalCount = finalValues.size(), stateCount = states.size();
+  Value result = (this->*family.apply)(x);
+  if (result && !graph.hasFailed() && rankOf(result) <= TENON_MAX_RANK) {
+    // All that follows from an empty tensor tends to be empty too, and shows little.
+    int64_t count = getMost(product(shapeOf(result)));
+    if (count <= budget && (count > 0 || random.percent(25)))
+      return result;
+  }
+  graph.takeError();
+  values.truncate(valueCount);
+  finalValues.truncate(finalCount);
+  states.truncate(stateCount);
+  while (!block->empty() && &block->back() != last)
+    block->back().erase();
+  return nullptr;
 }
 
 const Generator::Family &Generator::pickFamily() {
@@ -85,9 +147,14 @@ const Generator::Family &Generator::pickFamily() {
   if (!favorites.empty() && random.percent(65))
     return *random.pick(favorites);
   while (true)
-    if (const Family &family = families[random.below(std::ssize(families))];
-        random.below(families[0].weight) < family.weight &&
-        !llvm::is_contained(excluded, family.name))
+    if (const Family &family = pickFrom(families); !llvm::is_contained(excluded, family.name))
+      return family;
+}
+
+const Generator::Family &Generator::pickFrom(ArrayRef<Family> table) {
+  while (true)
+    if (const Family &family = table[random.below(std::ssize(table))];
+        random.below(table[0].weight) < family.weight)
       return family;
 }
 
@@ -172,70 +239,6 @@ int64_t Generator::getLeast(const Expr &expr) const {
 
 int64_t Generator::getRoom(ShapeRef shape) const {
   return budget / std::max<int64_t>(getMost(product(shape)), 1);
-}
-
-Value addInput(FuncOp function, TensorType type) {
-  mlir::Builder builder(function.getContext());
-  // Names stay as other inputs go, since they seed the elements.
-  int64_t number = 0;
-  if (unsigned count = function.getNumArguments())
-    if (auto last = function.getArgAttrOfType<mlir::StringAttr>(count - 1, nameAttribute))
-      last.getValue().drop_front().getAsInteger(10, number);
-  mlir::NamedAttribute name(nameAttribute, builder.getStringAttr("x" + Twine(number + 1)));
-  std::ignore = function.insertArgument(function.getNumArguments(), type,
-                                        builder.getDictionaryAttr(name), function.getLoc());
-  return function.getArguments().back();
-}
-
-/// The symbols that an op's types and attributes mention.
-static void collectSymbols(Operation *op, llvm::StringSet<> &names) {
-  auto collect = [&](ShapeRef exprs) {
-    for (const Expr &expr : exprs)
-      expr.walk([&](const Atom &atom) { names.insert(atom.name); });
-  };
-  for (Value result : op->getResults())
-    collect(shapeOf(result));
-  for (mlir::NamedAttribute attribute : op->getAttrDictionary())
-    if (auto exprs = dyn_cast<ExprsAttr>(attribute.getValue()))
-      collect(exprs.getValue());
-}
-
-std::string tidyAndPrint(ModuleOp module) {
-  auto function = module.lookupSymbol<FuncOp>("main");
-  // A dead region's ops go with it, and only then is what they used dead.
-  for (bool hasErased = true; std::exchange(hasErased, false);) {
-    SmallVector<Operation *> ops;
-    function.getBody().walk<mlir::WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
-    for (Operation *op : llvm::reverse(ops))
-      if (op->getNumResults() > 0 && op->use_empty()) {
-        op->erase();
-        hasErased = true;
-      }
-  }
-  llvm::StringSet<> needed, bound;
-  function.getBody().walk([&](Operation *op) { collectSymbols(op, needed); });
-  llvm::BitVector unused(function.getNumArguments());
-  for (bool isUsed : {true, false})
-    for (mlir::BlockArgument input : function.getArguments()) {
-      if (input.use_empty() == isUsed)
-        continue;
-      bool bindsSymbol = false;
-      for (const Expr &extent : shapeOf(input))
-        if (const Atom *atom = extent.getAtom(); atom && needed.contains(atom->name))
-          bindsSymbol |= bound.insert(atom->name).second;
-      unused[input.getArgNumber()] = !isUsed && !bindsSymbol;
-    }
-  std::ignore = function.eraseArguments(unused);
-  function.removeResAttrsAttr();
-  function.setType(mlir::FunctionType::get(module.getContext(), function.getArgumentTypes(),
-                                           function.front().getTerminator()->getOperandTypes()));
-  for (unsigned number : llvm::seq(function.getNumResults()))
-    function.setResultAttr(number, nameAttribute,
-                           mlir::StringAttr::get(module.getContext(), "y" + Twine(number)));
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  module.print(stream);
-  return text;
 }
 
 std::string generateGraph(uint64_t seed, ArrayRef<std::string> excluded) {

@@ -2,8 +2,9 @@
 // it can use symbolic extents freely and still keep slices in range and tensors small.
 #pragma once
 
-#include "compiler/dialect/GraphBuilder.h"
+#include "compiler/import/decompose/Windows.h"
 #include "test/fuzz/graphs/Runs.h"
+#include "test/fuzz/graphs/TestGraph.h"
 
 #include "tenon/tenon.h"
 
@@ -11,18 +12,6 @@ namespace tenon::fuzz {
 
 /// The text of a module. `excluded` names families of ops to leave out.
 std::string generateGraph(uint64_t seed, ArrayRef<std::string> excluded);
-
-struct GraphContext : mlir::MLIRContext {
-  GraphContext() : MLIRContext(Threading::DISABLED) { loadDialect<TenonDialect>(); }
-};
-
-/// Whether an input can have this extent. Dimensions are named d0, d1, ..., and sizes otherwise.
-inline bool isPlain(const Expr &extent) {
-  return extent.isConstant() || (extent.getAtom() && extent.getAtom()->name.starts_with('d'));
-}
-Value addInput(FuncOp function, TensorType type);
-/// First removes what is unused, and makes the function's type agree with its body.
-std::string tidyAndPrint(ModuleOp module);
 
 class Generator {
 public:
@@ -36,13 +25,24 @@ private:
     /// Gives null if it does not apply to the value.
     Value (Generator::*apply)(Value);
   };
-  static const Family families[];
+  static const Family families[], networks[];
+
+  struct State {
+    /// An input, and its next value. The end of the graph picks that, if nothing else has.
+    Value current, next;
+  };
 
   //===--- Generator.cpp: the order of ops, and extents ---===//
 
   /// Applies `count` ops to values of the pool, and adds their results to it.
   void grow(int64_t count);
+  Value startNetwork();
+  /// Picks the outputs.
+  void finish();
+  /// Leaves no op behind, and gives null, if the family does not apply or its result is too large.
+  Value attempt(const Family &family, Value x);
   const Family &pickFamily();
+  const Family &pickFrom(ArrayRef<Family> table);
   Value pickValue();
   ElementType pickType();
   /// At most `limit` in every run.
@@ -63,6 +63,8 @@ private:
 
   Value input(ElementType type, ShapeRef shape);
   Value constant(ElementType type, ShapeRef shape);
+  /// A constant with an element of its own wherever `shape` is static. Some have names.
+  Value weights(ElementType type, ShapeRef shape);
   /// From anywhere: the pool, a new source, or views and joins of those.
   Value operand(ElementType type, ShapeRef shape, int depth = 0);
   /// A shape that broadcasts to `shape`.
@@ -74,33 +76,70 @@ private:
   Value toFloat(Value value);
   Value toNumber(Value value);
 
-  //===--- Quantized.cpp: operands of contractions that come from bytes ---===//
+  //===--- families/Elementwise.cpp ---===//
 
-  /// `type` is i32 or f32.
+  Value map(Value x), cast(Value x), bitCast(Value x), activation(Value x), arithmetic(Value x);
+  /// Scales, shifts and powers by constants.
+  Value steps(Value x);
+
+  //===--- families/Movement.cpp ---===//
+
+  Value reshape(Value x), transpose(Value x), slice(Value x), broadcast(Value x), concat(Value x);
+  Value split(Value x), pad(Value x), gather(Value x), scatter(Value x), rearrange(Value x);
+  /// The `axes` and indices of a gather from `x`, and the shape of its result.
+  std::tuple<SmallVector<int64_t>, SmallVector<Value>, Shape> pickIndexing(Value x);
+
+  //===--- families/Reductions.cpp ---===//
+
+  Value reduce(Value x), pool(Value x), softmax(Value x), normalize(Value x);
+  Function pickReduction(ElementType type);
+  Value softmaxAlong(Value x, int64_t axis, bool isLog);
+
+  //===--- families/Contractions.cpp ---===//
+
+  Value matmul(Value x), conv(Value x), again(Value x);
+  Value epilogue(Value x);
+  /// Bytes, less a zero point, and if `type` is f32 rather than i32, times a scale.
   Value fromBytes(Value bytes, ElementType type);
   Value quantized(Value x);
   Value quantizedOperand(ElementType type, ShapeRef shape);
 
-  //===--- RandomOps.cpp: one function for each family ---===//
+  //===--- families/Layers.cpp ---===//
 
-  Value map(Value x), cast(Value x), reshape(Value x), transpose(Value x), slice(Value x);
-  Value broadcast(Value x), concat(Value x), split(Value x), pad(Value x), gather(Value x);
-  Value scatter(Value x), reduce(Value x), pool(Value x), softmax(Value x), normalize(Value x);
-  Value matmul(Value x), conv(Value x), again(Value x), ifElse(Value x), loop(Value x);
+  /// How a layer computes. The last two take and give bytes, as ONNX and TFLite spell that.
+  enum class Arithmetic : uint8_t { Float, Dequantized, FixedPoint };
 
-  Value epilogue(Value x);
-  Function pickReduction(ElementType type);
-  /// The `axes` and indices of a gather from `x`, and the shape of its result.
-  std::tuple<SmallVector<int64_t>, SmallVector<Value>, Shape> pickIndexing(Value x);
+  Value image(Value), perceptron(Value), attention(Value);
+  std::pair<Value, Arithmetic> startLayers(ShapeRef shape);
+  /// `multiply` of `x` and weights of the shape `filter`, with all that follows it.
+  Value layer(Value x, Arithmetic arithmetic, ShapeRef filter,
+              llvm::function_ref<Value(Value, Value)> multiply);
+  Window pickWindow(Value image, int64_t size);
+  /// A dynamic one is tiny in the last run.
+  Expr pickBetween(int64_t low, int64_t high);
+
+  //===--- families/Algorithms.cpp ---===//
+
+  Value scan(Value x), sort(Value x), selection(Value x), resample(Value x);
+  std::optional<int64_t> pickShortAxis(Value x);
+
+  //===--- families/ControlFlow.cpp ---===//
+
+  Value ifElse(Value x), loop(Value x), loopWhile(Value x), sized(Value x);
   /// Grows a region from `seeds`, and gives values of `types` and then `extra` more.
   SmallVector<Value> buildRegion(ValueRange seeds, mlir::TypeRange types, int64_t extra);
-
-  //===--- RandomSizes.cpp: families that depend on data ---===//
-
-  Value sized(Value x), loopWhile(Value x);
   /// An i64 scalar that is not known when the graph is built.
   Value disguise(const Expr &value);
   void noteSize(const Expr &size, const Expr &value);
+
+  //===--- families/States.cpp ---===//
+
+  Value cache(Value x), recurrence(Value x);
+  /// The length of a state, to which each call adds `growth`.
+  Expr addGrowingSymbol(const Expr &growth);
+  /// Makes a state with the extent `past` on `axis`, and gives its next value.
+  Value appendToState(Value items, int64_t axis, const Expr &past);
+  Value pickNextValue(Value state);
 
   Random random;
   FuncOp function;
@@ -111,6 +150,11 @@ private:
   SmallVector<Expr> symbols;
   /// The values that ops may use at the insertion point.
   SmallVector<Value> values;
+  /// Outputs that no further op may use.
+  SmallVector<Value> finalValues;
+  SmallVector<State> states;
+  /// Of the dimensions that grow.
+  mlir::NamedAttrList limits;
   /// The most elements that a value may have.
   int64_t budget;
   ElementType mainType;

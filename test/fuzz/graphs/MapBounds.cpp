@@ -7,7 +7,7 @@ namespace {
 
 using enum Function;
 
-bool isFinite(Number number) { return std::isfinite(std::abs(number)); }
+bool isFinite(Number number) { return std::isfinite(getMagnitude(number)); }
 
 /// Sums and products of a few such numbers are exact in f32, in any order.
 bool isShort(Number number) {
@@ -28,8 +28,12 @@ class MapBounder {
 public:
   MapBounder(MapOp op, ArrayRef<Bounded> operands, const HostTensor &result, const DimValues &dims)
       : op(op), function(op.getFunction()), operands(operands), result(result), dims(dims),
-        from(operands[0].value.getElementType()), to(result.getElementType()),
-        center(probe({0, 0})) {}
+        from(operands[0].value.getElementType()), to(result.getElementType()) {
+    for (auto [operand, list] : llvm::zip(operands, numbers))
+      for (int64_t at : llvm::seq(result.getElementCount()))
+        list.push_back(getNumber(operand.value, at));
+    center = probe({0, 0});
+  }
 
   HostTensor run() {
     HostTensor radius(ElementType::F64, result.getShape());
@@ -37,8 +41,10 @@ public:
     SmallVector<Number> directions = {-1, 1}, none = {0};
     if (isComplex(from))
       directions = {{1, 1}, {1, -1}, {-1, 1}, {-1, -1}};
-    for (Number first : directions)
-      for (Number second : operands.size() > 1 ? directions : none) {
+    for (Number first : canMove(0) ? directions : none)
+      for (Number second : canMove(1) ? directions : none) {
+        if (first == 0.0 && second == 0.0)
+          continue;
         HostTensor edge = probe({first, second});
         for (int64_t at : llvm::seq(result.getElementCount()))
           radii[at] = std::max(radii[at], getDistance(getNumber(center, at), getNumber(edge, at)));
@@ -52,14 +58,21 @@ private:
   double getRadius(size_t operand, int64_t at) const {
     return operands[operand].radius.getData<double>()[at];
   }
-  Number getOperand(size_t operand, int64_t at) const {
-    return getNumber(operands[operand].value, at);
-  }
+  Number getOperand(size_t operand, int64_t at) const { return numbers[operand][at]; }
   bool hasExactOperands(int64_t at) const {
     return getRadius(0, at) == 0 && getRadius(operands.size() - 1, at) == 0;
   }
   bool isComplexFormula() const {
     return isComplex(from) && (function == Abs || countRoundings(function) > 0);
+  }
+
+  /// The sign of a zero is not defined after a sum, min or max.
+  bool seesSignOfZero() const {
+    return llvm::is_contained({Div, Pow, Atan2, CopySign, Complex}, function);
+  }
+  bool canMove(size_t operand) const {
+    return operand < operands.size() &&
+           (isComplexFormula() || seesSignOfZero() || !isExact(operands[operand]));
   }
 
   /// The function in f64, with each operand moved by its radius in the given direction.
@@ -71,9 +84,8 @@ private:
         Number value = getOperand(number, at);
         double radius = getRadius(number, at);
         if (isComplexFormula())
-          radius += 2 * getRoundoff(from) * std::abs(value) + 1e-200;
-        // The sign of a zero is not defined after a sum, min or max.
-        else if (value == 0.0 && llvm::is_contained({Div, Pow, Atan2, CopySign, Complex}, function))
+          radius += 2 * getRoundoff(from) * getMagnitude(value) + 1e-200;
+        else if (value == 0.0 && seesSignOfZero())
           radius += 1e-200;
         if (isFinite(value) && radius != 0 && radius != unknown)
           value += directions[number] * radius;
@@ -89,17 +101,17 @@ private:
   double getDistance(Number a, Number b) const {
     if (a == b || (!isComplex(to) && std::isnan(a.real()) && std::isnan(b.real())))
       return 0;
-    return to >= ElementType::F16 && isFinite(a - b) ? std::abs(a - b) : unknown;
+    return to >= ElementType::F16 && isFinite(a - b) ? getMagnitude(a - b) : unknown;
   }
 
   /// Whether the edges may tell nothing about what lies between them.
   bool isErratic(int64_t at, double spread) const {
     Number x = getOperand(0, at), y = getOperand(operands.size() - 1, at);
     double slack = getRadius(0, at) + (operands.size() > 1 ? getRadius(1, at) : 0);
-    double size = std::abs(getNumber(center, at));
+    double size = getMagnitude(getNumber(center, at));
     if (slack == unknown || (std::isfinite(size) && size > getSafeLimit(to)))
       return true;
-    if (isComplexFormula() && !(std::abs(x) + std::abs(y) + size < 1e15))
+    if (isComplexFormula() && !(getMagnitude(x) + getMagnitude(y) + size < 1e15))
       return true;
     // The sign of a NaN is not defined.
     if (function == CopySign && std::isnan(y.real()))
@@ -129,7 +141,8 @@ private:
                             isShort(y) && isShort(value) && getNumber(result, at) == value)))
       return 0;
     // Constant terms may be summed first.
-    double size = function == Add || function == Sub ? std::abs(x) + std::abs(y) : std::abs(value);
+    double size = function == Add || function == Sub ? getMagnitude(x) + getMagnitude(y)
+                                                     : getMagnitude(value);
     if (isComplexFormula() && function == Pow && x != 0.0)
       roundings *= 1 + std::abs(y * std::log(x));
     return size * (getRoundoff(to) + roundings * getRoundoff(getComputeType(to))) +
@@ -142,13 +155,27 @@ private:
   const HostTensor &result;
   const DimValues &dims;
   ElementType from, to;
+  std::array<std::vector<Number>, 2> numbers;
   HostTensor center;
 };
+
+/// Only the bits of a number that is exact, and neither a zero nor NaN, are defined.
+HostTensor boundBitCast(const Bounded &operand) {
+  HostTensor radius(ElementType::F64, operand.value.getShape());
+  bool hasFloats = isFloat(operand.value.getElementType());
+  for (int64_t at : llvm::seq(radius.getElementCount()))
+    if (operand.radius.getDouble(at) != 0 ||
+        (hasFloats && !(std::abs(operand.value.getDouble(at)) > 0)))
+      radius.set(at, unknown);
+  return radius;
+}
 
 } // namespace
 
 HostTensor boundMap(MapOp op, ArrayRef<Bounded> operands, const HostTensor &result,
                     const DimValues &dims) {
+  if (op.getFunction() == BitCast)
+    return boundBitCast(operands[0]);
   bool isSelect = op.getFunction() == Select;
   if (!isSelect && operands[0].value.getElementType() >= ElementType::F16)
     return MapBounder(op, operands, result, dims).run();

@@ -23,9 +23,16 @@ Value Generator::input(ElementType type, ShapeRef shape) {
 Value Generator::constant(ElementType type, ShapeRef shape) {
   if (random.percent(15))
     return graph.splat(type, shape, random.pick({0.0, 0.5, 1.0, 1.0, 2.0, 3.0, -1.0}));
+  return weights(type, shape);
+}
+
+Value Generator::weights(ElementType type, ShapeRef shape) {
   auto extents = llvm::map_to_vector(
       shape, [](const Expr &extent) { return extent.getConstant().value_or(1); });
-  return graph.broadcast(graph.constant(makeRandomTensor(type, extents, random)), shape);
+  Value value = graph.constant(makeRandomTensor(type, extents, random));
+  if (auto op = value.getDefiningOp<ConstantOp>(); op && random.percent(30))
+    op.setWeight("w" + std::to_string(random.bits() >> 40));
+  return graph.broadcast(value, shape);
 }
 
 Value Generator::operand(ElementType type, ShapeRef shape, int depth) {

@@ -1,17 +1,19 @@
 // Tries edits that drop runs, outputs and ops, and keeps each one that leaves the failure.
 #include "test/fuzz/graphs/Shrink.h"
 
-#include "test/fuzz/graphs/Generator.h"
+#include "test/fuzz/graphs/Runs.h"
+#include "test/fuzz/graphs/TestGraph.h"
 
-#include "mlir/Parser/Parser.h"
+#include "tenon/tenon.h"
 
 namespace tenon::fuzz {
 namespace {
 
 using Edit = std::function<void()>;
 
-void setOutputs(FuncOp function, ArrayRef<Value> outputs) {
-  function.front().getTerminator()->setOperands(outputs);
+void eraseOutputs(FuncOp function, const llvm::BitVector &positions) {
+  function.front().getTerminator()->eraseOperands(positions);
+  std::ignore = function.eraseResults(positions);
 }
 
 bool fitsBoundary(Value value) { return rankOf(value) <= TENON_MAX_RANK; }
@@ -20,41 +22,49 @@ bool canBeInput(Value value) {
   return fitsBoundary(value) && llvm::all_of(shapeOf(value), isPlain);
 }
 
-/// Those that remove the most come first.
-std::vector<Edit> listEdits(ModuleOp module) {
-  std::vector<Edit> edits;
-  auto function = module.lookupSymbol<FuncOp>("main");
+void listOutputEdits(FuncOp function, std::vector<Edit> &edits) {
   SmallVector<Value> outputs(function.front().getTerminator()->getOperands());
-  if (outputs.size() > 1)
-    for (Value output : outputs)
-      edits.emplace_back([=] { setOutputs(function, output); });
-  if (outputs.size() > 2)
-    for (size_t position : llvm::seq(outputs.size()))
+  // First all but one go, and then just one.
+  for (bool keepsOne : {true, false})
+    for (size_t position : llvm::seq(outputs.size() > (keepsOne ? 1 : 2) ? outputs.size() : 0))
+      edits.emplace_back([=] {
+        eraseOutputs(function, llvm::BitVector(outputs.size(), keepsOne).flip(position));
+      });
+  for (unsigned position : llvm::seq(function.getNumResults()))
+    if (function.getResultAttr(position, nextOfAttribute))
       edits.emplace_back([=]() mutable {
-        outputs.erase(outputs.begin() + position);
-        setOutputs(function, outputs);
+        function.removeResultAttr(position,
+                                  mlir::StringAttr::get(function.getContext(), nextOfAttribute));
       });
   if (Operation *last = outputs.size() == 1 ? outputs[0].getDefiningOp() : nullptr)
     for (Value operand : last->getOperands())
       if (fitsBoundary(operand) && operand.getDefiningOp())
         edits.emplace_back([=] { setOutputs(function, operand); });
+}
+
+/// Those that remove the most come first.
+std::vector<Edit> listEdits(ModuleOp module) {
+  std::vector<Edit> edits;
+  auto function = module.lookupSymbol<FuncOp>("main");
+  if (SmallVector<DimValues> runs = getRuns(module); runs.size() > 1)
+    for (const DimValues &dims : runs)
+      edits.emplace_back([=] { setRuns(module, dims); });
+  listOutputEdits(function, edits);
 
   SmallVector<Operation *> ops;
   function.getBody().walk([&](Operation *op) { ops.push_back(op); });
   for (Operation *op : llvm::reverse(ops))
     for (Value result : op->getResults()) {
-      if (result.use_empty() || llvm::is_contained(outputs, result))
+      if (result.use_empty())
         continue;
-      if (canBeInput(result))
+      if (canBeInput(result) &&
+          llvm::none_of(result.getUsers(), llvm::IsaPred<mlir::func::ReturnOp>))
         edits.emplace_back(
             [=]() mutable { result.replaceAllUsesWith(addInput(function, typeOf(result))); });
       for (Value operand : op->getOperands())
         if (operand.getType() == result.getType())
           edits.emplace_back([=]() mutable { result.replaceAllUsesWith(operand); });
     }
-  if (SmallVector<DimValues> runs = getRuns(module); runs.size() > 1)
-    for (const DimValues &dims : runs)
-      edits.emplace_back([=] { setRuns(module, dims); });
   for (Operation *op : ops)
     if (auto require = dyn_cast<RequireOp>(op);
         require && llvm::all_of(getRuns(module), [&](const DimValues &dims) {
@@ -67,7 +77,8 @@ std::vector<Edit> listEdits(ModuleOp module) {
 /// The graph after its edit `number`, if it has that many.
 std::optional<std::string> applyEdit(StringRef graph, size_t number) {
   GraphContext context;
-  mlir::OwningOpRef<ModuleOp> module = mlir::parseSourceString<ModuleOp>(graph, &context);
+  mlir::OwningOpRef<ModuleOp> module =
+      llvm::cantFail(loadGraph(graph, context, /*hasStates=*/false));
   std::vector<Edit> edits = listEdits(*module);
   if (number >= edits.size())
     return std::nullopt;

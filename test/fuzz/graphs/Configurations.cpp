@@ -1,0 +1,52 @@
+// The table of configurations. ../README.md says what each is for.
+#include "test/fuzz/graphs/Configurations.h"
+
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/Triple.h"
+
+namespace tenon::fuzz {
+
+static std::vector<Configuration> listConfigurations() {
+  constexpr int64_t smallBands = 16 << 10;
+  const std::vector<std::string> native = {"native"};
+  const GradientOptions everything = {.targets = {"*"}};
+  std::vector<Configuration> optimized = {
+      {"native", 16, {.cpus = native}},
+      {"portable", 4, {}},
+      // The loops and tiles that AVX-512 gets, which LLVM splits to fit this machine's registers.
+      {"wide", 12, {.cpus = native, .vectorBytes = 64, .bandBytes = smallBands}},
+      {"dots", 8, {.cpus = native, .vectorBytes = 64, .emulatesDots = true}},
+      {"bf16", 4, {.cpus = native, .usesBf16 = true, .bandBytes = smallBands}},
+      {"bf16-dots", 4, {.cpus = native, .usesBf16 = true, .vectorBytes = 64, .emulatesDots = true}},
+      {"gradient", 12, {.cpus = native, .gradient = everything, .bandBytes = smallBands}}};
+  if (llvm::Triple(llvm::sys::getProcessTriple()).isX86()) {
+    optimized.push_back({"baseline", 16, {.cpus = {"x86-64"}, .bandBytes = smallBands}});
+    if (llvm::sys::getHostCPUFeatures().lookup("avx2"))
+      optimized.push_back({"avx2", 12, {.cpus = {"x86-64-v3"}, .bandBytes = smallBands}});
+  }
+  // These need a driver, and are slow.
+  for (Device device : {Device::OpenCl, Device::WebGpu}) {
+    std::string name = getName(device).str();
+    optimized.push_back({name, 0, {.cpus = native, .device = device}});
+    optimized.push_back(
+        {name + "-gradient", 0, {.cpus = native, .device = device, .gradient = everything}});
+  }
+
+  std::vector<Configuration> all;
+  for (Configuration &configuration : optimized) {
+    configuration.options.verify = true;
+    all.push_back(configuration);
+    configuration.name += "-O0";
+    configuration.weight /= 8;
+    configuration.options.optimize = false;
+    all.push_back(configuration);
+  }
+  return all;
+}
+
+ArrayRef<Configuration> getConfigurations() {
+  static const std::vector<Configuration> all = listConfigurations();
+  return all;
+}
+
+} // namespace tenon::fuzz

@@ -1,0 +1,94 @@
+// Evaluates a graph, and the graphs of its gradient, on the inputs of each run.
+#include "test/fuzz/graphs/ExpectedCalls.h"
+
+#include "compiler/dialect/Sizes.h"
+
+namespace tenon::fuzz {
+namespace {
+
+/// The runs lack the sizes that only the data decides.
+bool isBroken(RequireOp require, const DimValues &dims) {
+  bool isKnown = true;
+  for (const Expr &condition : require.getConditions())
+    condition.walk([&](const Atom &atom) {
+      isKnown &= atom.kind != Atom::Symbol || dims.contains(atom.name);
+    });
+  return isKnown && llvm::errorToBool(evaluateOp(require, {}, dims).takeError());
+}
+
+ExpectedCall expectModelCall(FuncOp function, const DimValues &dims, uint64_t run,
+                             Liberties liberties) {
+  ExpectedCall call{TENON_FUNCTION_MODEL, dims, makeInputs(function, dims, run)};
+  for (RequireOp require : function.getOps<RequireOp>())
+    if (isBroken(require, dims))
+      call.refusals.push_back(require->hasAttr(fullAttribute) ? TENON_STATE_FULL
+                                                              : TENON_SHAPE_MISMATCH);
+  if (call.refusals.empty())
+    call.outputs =
+        llvm::expectedToOptional(predict(function, makeExact(call.inputs), dims, liberties))
+            // An index out of range is an error only if something needs that element.
+            .value_or(Prediction{.mayFault = true});
+  return call;
+}
+
+/// The reference evaluates the derived graphs too. That is sound at kinks and ties, as finite
+/// differences are not, but it leaves the rules of differentiation to other tests.
+llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const ExpectedCall &model,
+                                Liberties liberties, std::vector<ExpectedCall> &calls) {
+  Tensors inputs = model.inputs;
+  llvm::append_range(inputs, layout.parameters);
+  llvm::Expected<Prediction> forward =
+      predict(module.lookupSymbol<FuncOp>("forward"), makeExact(inputs), model.dims, liberties);
+  if (!forward || forward->mayFault)
+    return forward.takeError();
+  calls.push_back({TENON_FUNCTION_FORWARD, model.dims, inputs, model.outputs});
+
+  Random random(calls.size());
+  for (int32_t source : layout.sources) {
+    const HostTensor &output = model.outputs.values[source].value;
+    inputs.push_back(makeRandomTensor(output.getElementType(), output.getShape(), random));
+  }
+  Values arguments = makeExact(inputs);
+  llvm::append_range(arguments, ArrayRef(forward->values).drop_front(model.outputs.values.size()));
+  calls.push_back({TENON_FUNCTION_BACKWARD, model.dims, inputs});
+  return predict(module.lookupSymbol<FuncOp>("backward"), arguments, model.dims, liberties)
+      .moveInto(calls.back().outputs);
+}
+
+} // namespace
+
+llvm::Expected<std::vector<ExpectedCall>>
+listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties liberties) {
+  std::vector<ExpectedCall> calls;
+  for (const DimValues &dims : getRuns(module))
+    calls.push_back(
+        expectModelCall(module.lookupSymbol<FuncOp>("main"), dims, calls.size(), liberties));
+  if (gradient.targets.empty())
+    return calls;
+
+  llvm::Expected<Gradient> layout = differentiate(module, gradient);
+  if (!layout)
+    return layout.takeError();
+  for (const ExpectedCall &model : std::exchange(calls, {})) {
+    calls.push_back(model);
+    if (model.refusals.empty() && !model.outputs.mayFault)
+      if (llvm::Error error = expectGradientCalls(module, *layout, model, liberties, calls))
+        return error;
+  }
+  return calls;
+}
+
+std::vector<std::string> findGradientTargets(ModuleOp module) {
+  auto function = module.lookupSymbol<FuncOp>("main");
+  std::vector<std::string> names;
+  for (unsigned position : llvm::seq(function.getNumArguments()))
+    if (auto name = function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute))
+      names.push_back(name.str());
+  names.emplace_back("@weights");
+  llvm::erase_if(names, [&](const std::string &name) {
+    return llvm::errorToBool(makeObjective(module, {.targets = {name}}).takeError());
+  });
+  return names;
+}
+
+} // namespace tenon::fuzz
