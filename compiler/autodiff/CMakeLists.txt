@@ -15,6 +15,7 @@ tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   Split.cpp
   Sweep.cpp
   Targets.cpp
+  Ties.cpp
   rules/Branches.cpp
   rules/Contractions.cpp
   rules/Elementwise.cpp

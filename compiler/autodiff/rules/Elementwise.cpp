@@ -1,8 +1,9 @@
 // The derivatives of the elementwise functions. Where a function has a kink they are PyTorch's.
 #include "compiler/autodiff/rules/Rules.h"
-#include "compiler/dialect/IndexMaps.h"
 
+#include "compiler/autodiff/Ties.h"
 #include "compiler/transforms/Rewriting.h"
+
 #include <numbers>
 
 namespace tenon::autodiff {
@@ -47,21 +48,11 @@ struct Site {
 
 //===--- Min and max ---===//
 
-/// PyTorch's maximum and minimum halve the gradient of a tie, but its relu and clamp drop it. Here
-/// those are one function, so a constant operand is taken for a bound, except in these nodes.
-constexpr StringRef halvingNodeKinds[] = {"Max", "Min", "Celu", "Mish", "Softplus"};
-
-/// Whether `operand` gets nothing where it equals the other one.
-bool dropsTies(MapOp map, unsigned operand) {
-  return stripViews(map.getInputs()[1 - operand]).getDefiningOp<ConstantOp>() &&
-         !llvm::is_contained(halvingNodeKinds, getNodeKind(map.getLoc()));
-}
-
 /// `Loses` is the comparison under which an operand is not the result.
 template <Function Loses, Function LosesOrTies>
 Term extreme(const Site &s) {
   // The result then tells as much as the operand, and is more likely to be stored.
-  if (dropsTies(s.map, s.operand))
+  if (dropsTies(s.map))
     return unless(of(LosesOrTies, s.result, s.other()), s.g);
   return unless(of(Loses, s.own(), s.other()), of(Select, of(Eq, s.x, s.y), s.g * 0.5, s.g));
 }
@@ -69,7 +60,7 @@ Term extreme(const Site &s) {
 /// The number that bounds the first operand of `value`, if that applies `function` to such.
 std::optional<double> matchBound(Value value, Function function) {
   MapOp map = matchMap(value, function);
-  return map && dropsTies(map, 0) ? matchNumber(map.getInputs()[1]) : std::nullopt;
+  return map && dropsTies(map) ? matchNumber(map.getInputs()[1]) : std::nullopt;
 }
 
 /// Takes min(max(x, low), high) as a whole, so that its result alone tells where x was inside.

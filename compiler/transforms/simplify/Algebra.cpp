@@ -130,8 +130,10 @@ Value dropRepeat(MapOp map, GraphBuilder &) {
   if (!inner)
     return {};
   bool isIdempotent = llvm::is_contained({Abs, Sign, Floor, Ceil, Round, Trunc}, function);
-  bool isSameBound =
-      (function == Min || function == Max) && inner.getInputs()[1] == map.getInputs()[1];
+  // An attribute may tell their gradients apart.
+  bool isSameBound = (function == Min || function == Max) &&
+                     inner.getInputs()[1] == map.getInputs()[1] &&
+                     inner->getAttrDictionary() == map->getAttrDictionary();
   return isIdempotent || isSameBound ? Value(inner) : Value();
 }
 

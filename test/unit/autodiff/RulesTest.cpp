@@ -94,6 +94,21 @@ TEST_CASE("ties follow PyTorch") {
     asNode("Clip");
     CHECK(g.getGradients(g.map(Min, {g.map(Max, {x, -1}), 1})) == Gradients{{0, 1, 0}});
   }
+  SECTION("equal ops of different nodes keep their own rules") {
+    Value relu = g.map(Max, {x, 0});
+    asNode("Max");
+    CHECK(g.getGradients(g.add(relu, g.mul(g.map(Max, {x, 0}), 2))) == Gradients{{0, 1, 3}});
+  }
+  SECTION("a relu drops what a maximum has halved") {
+    asNode("Max");
+    Value maximum = g.map(Max, {x, 0});
+    asNode("Relu");
+    CHECK(g.getGradients(g.map(Max, {maximum, 0})) == Gradients{{0, 0, 1}});
+  }
+  SECTION("a bound is constant whether or not it is folded") {
+    g.options.optimize = false;
+    CHECK(g.getGradients(g.map(Max, {x, g.cast(g.scalar(F32, 0), F64)})) == Gradients{{0, 0, 1}});
+  }
   SECTION("abs is flat") { CHECK(g.getGradients(g.map(Abs, {x})) == Gradients{{-1, 0, 1}}); }
   SECTION("amax shares them") {
     CHECK(g.getGradients(g.reduce(Max, g.mul(x, x), 0)) == Gradients{{-1, 0, 1}});
