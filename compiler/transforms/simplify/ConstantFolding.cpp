@@ -116,6 +116,14 @@ Value compressUniformConstant(ConstantOp constant, GraphBuilder &graph) {
   return graph.broadcast(graph.constant(element), shapeOf(constant));
 }
 
+/// Importers need k * n / n to be k, and so KnownValues takes such an n not to be 0. Here the
+/// quotient may be data, and x / 0 is 0.
+void respectZeroDivisors(Shape &quotients, const std::optional<Shape> &divisors) {
+  for (auto [quotient, divisor] : llvm::zip(quotients, divisors.value_or(Shape())))
+    if (provablyNonNegative(divisor))
+      quotient *= min(divisor, 1);
+}
+
 } // namespace
 
 void addConstantFolding(Rules &rules) {
@@ -128,13 +136,17 @@ void foldShapeArithmetic(FuncOp function) {
   KnownValues known;
   mlir::OpBuilder builder(function.getContext());
   for (Operation *op : listOps(function)) {
-    if (isa<ConstantOp, DimsOp, BroadcastOp>(op))
+    // A branch that is decided will be inlined, after its own ops have had their turn.
+    if (isa<ConstantOp, DimsOp, BroadcastOp, IfOp>(op))
       continue;
     for (Value result : op->getResults()) {
       bool isSmall = countElements(result).value_or(maxElements + 1) <= maxElements;
       std::optional<Shape> values = isSmall ? known.getExprs(result) : std::nullopt;
       if (!values)
         continue;
+      // The ops after this one are yet to be analyzed, and will see what replaces it.
+      if (MapOp division = matchMap(result, Function::Div))
+        respectZeroDivisors(*values, known.getExprs(division.getInputs()[1]));
       builder.setInsertionPoint(op);
       GraphBuilder graph(builder, op->getLoc());
       Value dims = graph.dims(*values, *getStaticShape(shapeOf(result)));
