@@ -32,11 +32,12 @@ bool isIdleWhenSmall(LoopOp loop) {
   return true;
 }
 
-/// A loop that does not run, as one over the bands of a small tensor, needs no room.
+/// A loop that does not run, as one over the bands of a small tensor, needs no room. A scalar
+/// keeps its type, since it may be a condition or a size.
 void shrinkBuffersOfIdleLoops(FuncOp function) {
   Sizes sizes(function);
   for (BufferOp buffer : getIntermediates(function))
-    if (LoopOp loop = findLoopAround(buffer); loop && isIdleWhenSmall(loop)) {
+    if (LoopOp loop = findLoopAround(buffer); loop && isIdleWhenSmall(loop) && rankOf(buffer) > 0) {
       Expr runs = sizes.getUpperBound(min(loop.getTripCount(), 1));
       buffer.getResult().setType(buffer.getType().withShape({runs, elementCountOf(buffer)}));
     }
