@@ -65,8 +65,9 @@ public:
     if (llvm::any_of(llvm::concat<const Tensor>(tensors, forward),
                      [](const Tensor &tensor) { return callsExtentFunctions(tensor.port.shape); }))
       stream << getExtentFunctions();
+    size_t inputs = 0, outputs = 0;
     for (const Tensor &tensor : tensors)
-      writeSizes(tensor);
+      writeSizes(tensor, tensor.isInput ? inputs++ : outputs++);
     for (size_t number : llvm::seq(interface.states.size()))
       writeState(number);
     writeWorkspaceSize();
@@ -150,54 +151,64 @@ private:
         stream << "  (void)" << dimIdentifiers.lookup(dim) << ";\n";
   }
 
-  // Every suffix here is one word, so two tensors' macros or functions never have the same name.
-  void writeSizes(const Tensor &tensor) {
-    const Shape &shape = tensor.port.shape;
-    std::string prefix = interface.name + "_" + tensor.identifier;
-    std::string macro = StringRef(prefix).upper();
-    stream << formatv("/* {0} {1}: {2} */\n", tensor.isInput ? "Input" : "Output",
-                      quoteForComment(tensor.port.name), describe(tensor.port))
-           << formatv("#define {0}_DTYPE TENON_{1}\n", macro, getName(tensor.port.type).upper())
-           << formatv("#define {0}_RANK {1}\n", macro, shape.size());
-    if (!tensor.port.realShape.empty())
-      stream << formatv("/* Its real shape is {0}. After a call,\n"
-                        " * tenon_context_output_shape(context, {1}_INDEX, extents) tells it.\n"
-                        " * The elements are dense in that shape, at the start of a buffer of the "
-                        "size below. */\n"
-                        "#define {1}_INDEX {2}\n",
-                        quoteForComment(toString(tensor.port.realShape)), macro,
-                        &tensor.port - interface.outputs.data());
-    Expr count = product(shape);
-    if (getStaticShape(shape)) {
-      if (!shape.empty())
-        stream << "#define " << macro << "_SHAPE {" << toC(shape) << "}\n";
-      stream << "#define " << macro << "_COUNT " << toC(count) << "\n\n";
-      return;
+  /// Gives the prefix of the macros. Every suffix is one word, so two tensors' macros or functions
+  /// never have the same name.
+  std::string writeMacros(StringRef identifier, const Port &port, std::optional<size_t> index) {
+    std::string macro = StringRef(interface.name + "_" + identifier.str()).upper();
+    if (index)
+      stream << formatv("#define {0}_INDEX {1}\n", macro, *index);
+    stream << formatv("#define {0}_DTYPE TENON_{1}\n", macro, getName(port.type).upper())
+           << formatv("#define {0}_RANK {1}\n", macro, port.shape.size());
+    if (!port.shape.empty() && getStaticShape(port.shape))
+      stream << "#define " << macro << "_SHAPE {" << toC(port.shape) << "}\n";
+    return macro;
+  }
+
+  /// `index` is its position among the model's inputs or outputs, if it is one of those.
+  void writeSizes(const Tensor &tensor, std::optional<size_t> index) {
+    const Port &port = tensor.port;
+    stream << formatv("/* {0} {1}: {2}", tensor.isInput ? "Input" : "Output",
+                      quoteForComment(port.name), describe(port));
+    if (!port.realShape.empty())
+      stream << ".\n * Its real shape is " << quoteForComment(toString(port.realShape))
+             << ", which tenon_context_output_shape() tells after a call.\n"
+                " * The elements are dense in that shape, at the start of a buffer of the size "
+                "below.";
+    stream << " */\n";
+    std::string macro = writeMacros(tensor.identifier, port, index);
+    if (getStaticShape(port.shape))
+      stream << "#define " << macro << "_COUNT " << toC(product(port.shape)) << '\n';
+    // Even for a fixed shape: a later release may find more shapes fixed, and must keep every name.
+    if (!interface.dims.empty())
+      writeSizeFunctions(interface.name + "_" + tensor.identifier, port.shape);
+    stream << '\n';
+  }
+
+  void writeSizeFunctions(const std::string &prefix, ShapeRef shape) {
+    if (!shape.empty()) {
+      SmallVector<std::string> parameters(dimParameters);
+      parameters.push_back(formatv("int64_t extents[{0}]", shape.size()));
+      openFunction("void " + prefix + "_shape", parameters, shape);
+      for (auto [axis, extent] : llvm::enumerate(shape))
+        stream << "  extents[" << axis << "] = " << toC(extent) << ";\n";
+      stream << "}\n";
     }
-    SmallVector<std::string> parameters(dimParameters);
-    parameters.push_back(formatv("int64_t extents[{0}]", shape.size()));
-    openFunction("void " + prefix + "_shape", parameters, shape);
-    for (auto [axis, extent] : llvm::enumerate(shape))
-      stream << "  extents[" << axis << "] = " << toC(extent) << ";\n";
-    stream << "}\n";
-    openFunction("int64_t " + prefix + "_count", dimParameters, count);
-    stream << "  return " << toC(count) << ";\n}\n\n";
+    writeFormula(prefix + "_count", product(shape));
+  }
+
+  void writeFormula(const std::string &name, const Expr &value) {
+    openFunction("int64_t " + name, dimParameters, value);
+    stream << "  return " << toC(value) << ";\n}\n";
   }
 
   void writeState(size_t number) {
     const State &state = interface.states[number];
     const Port &port = state.port;
-    std::string macro = StringRef(interface.name + "_" + stateIdentifiers[number]).upper();
     stream << formatv(
-                  "/* State {0}: {1}. The context keeps it; see tenon_context_get_state(). */\n",
-                  quoteForComment(port.name),
-                  quoteForComment(getName(port.type).str() + toString(port.shape)))
-           << formatv("#define {0}_INDEX {1}\n", macro, number)
-           << formatv("#define {0}_DTYPE TENON_{1}\n", macro, getName(port.type).upper())
-           << formatv("#define {0}_RANK {1}\n", macro, port.shape.size());
-    if (std::optional<SmallVector<int64_t>> shape = getStaticShape(port.shape);
-        shape && !shape->empty())
-      stream << "#define " << macro << "_SHAPE {" << toC(port.shape) << "}\n";
+        "/* State {0}: {1}. The context keeps it; see tenon_context_get_state(). */\n",
+        quoteForComment(port.name),
+        quoteForComment(getName(port.type).str() + toString(port.shape)));
+    std::string macro = writeMacros(stateIdentifiers[number], port, number);
     if (state.getLargestShape() != port.shape)
       stream << "#define " << macro << "_LIMITS {" << toC(toShape(state.limits))
              << "} /* 0 where an axis does not grow */\n";
@@ -223,19 +234,18 @@ private:
     for (const Tensor &tensor : ArrayRef(forward)
                                     .take_front(gradient.forward.inputs.size())
                                     .drop_front(interface.inputs.size()))
-      writeSizes(tensor);
+      writeSizes(tensor, std::nullopt);
     stream << "/* The bytes that " << interface.name << "_forward() saves for " << interface.name
            << "_backward(), as tenon_context_measure_saved()\n"
               " * also gives them. Unless they are aligned to TENON_ALIGNMENT, each call copies "
               "them. */\n";
     const Expr &size = gradient.forward.outputs.back().shape[0];
-    if (interface.dims.empty()) {
-      stream << formatv("#define {0}_SAVED_SIZE {1}\n\n", StringRef(interface.name).upper(),
+    if (interface.dims.empty())
+      stream << formatv("#define {0}_SAVED_SIZE {1}\n", StringRef(interface.name).upper(),
                         toC(size));
-    } else {
-      openFunction("int64_t " + interface.name + "_saved_size", dimParameters, size);
-      stream << "  return " << toC(size) << ";\n}\n\n";
-    }
+    else
+      writeFormula(interface.name + "_saved_size", size);
+    stream << '\n';
     writeEntryPoint("forward",
                     "Runs the model with the caller's values for the weights that get gradients,\n"
                     " * and saves what the backward pass needs.",
