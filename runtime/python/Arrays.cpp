@@ -99,12 +99,21 @@ private:
            nb::str("has more than {} axes, but must be {}").format(TENON_MAX_RANK, info.text));
   }
 
+  [[noreturn]] void refuseType(nb::handle given) const {
+    // NumPy's own bfloat16 may not be installed.
+    nb::str wanted =
+        info.dtype == TENON_BF16 ? nb::str("bfloat16") : nb::str(getNumpyType(info.dtype));
+    nb::str problem = nb::str("has the dtype {0}, but must be {1}").format(given, wanted);
+    refuse(PyExc_TypeError,
+           isOutput ? problem
+                    : nb::str("{}; convert it with astype(\"{}\")").format(problem, wanted));
+  }
+
   nb::object borrowNumpy(nb::object value) {
     PyArrayObject *array = asArray(value);
     view.dtype = findType(PyArray_DESCR(array), info.dtype);
-    if (view.dtype == noType || PyArray_ISBYTESWAPPED(array))
-      refuse(PyExc_TypeError,
-             nb::str("has the dtype {}, but must be {}").format(value.attr("dtype"), info.text));
+    if (view.dtype != info.dtype || PyArray_ISBYTESWAPPED(array))
+      refuseType(value.attr("dtype"));
     if (isOutput && !PyArray_ISWRITEABLE(array))
       refuse(PyExc_ValueError, "is read-only");
     if (PyArray_NDIM(array) > TENON_MAX_RANK)

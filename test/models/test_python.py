@@ -7,6 +7,7 @@ import os
 import pickle
 import re
 import sys
+import tempfile
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -143,7 +144,7 @@ def test_lists_take_the_models_width_but_keep_their_kind(doubler):
         [7, 7],
         [],
     ]
-    with pytest.raises(TypeError, match=r'"i64" is f64\[1\], but must be i64'):
+    with pytest.raises(TypeError, match='"i64" has the dtype float64, but must be int64'):
         doubler(**lists | {"i64": [0.5]})
     with pytest.raises(OverflowError):
         doubler(**lists | {"u8": [256]})
@@ -160,7 +161,13 @@ FROZEN = np.broadcast_to(A.copy(), A.shape)
         ([A, A, A], {}, TypeError, "3 inputs are given"),
         ([A], {"a": A}, TypeError, 'input "a" is given twice'),
         ([A], {"z": A}, TypeError, 'there is no input "z"'),
-        ([A, A.astype("f8")], {}, TypeError, '"b" is f64[2, 3], but must be f32[n, m]'),
+        (
+            [A, A.astype("f8")],
+            {},
+            TypeError,
+            "float64, but must be float32; convert it with astype",
+        ),
+        ([A, Foreign(A.astype("f8"))], {}, TypeError, '"b" is f64[2, 3], but must be f32[n, m]'),
         ([A, A.astype(">f4")], {}, TypeError, 'input "b" has the dtype >f4'),
         ([A, A.astype(ml_dtypes.float8_e4m3fn)], {}, TypeError, "has the dtype float8_e4m3fn"),
         ([A, None], {}, TypeError, 'input "b" must be an array of f32[n, m], not NoneType'),
@@ -244,6 +251,21 @@ def test_compile_passes_its_options_on(tmp_path):
     assert model.outputs[0].shape == (3,)
     with pytest.raises(tenon.CompileError, match="^unknown flag --fast"):
         tenon.compile(path, flags=["--fast"])
+
+
+def test_any_name_in_every_path(tmp_path, monkeypatch):
+    name = '-it\'s "a" 100% réseau=模型'
+    monkeypatch.chdir(tmp_path)
+    os.mkdir(name)
+    monkeypatch.setenv("TMPDIR", name)
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    graph = parse("g (float x, float c) => (float y) { y = Mul (x, c) }")
+    (tmp_path / f"{name}.onnx").write_bytes(graph)
+    options = {"constants": {"c": np.float32(3)}, "flags": ["--cpu=native", "--weights=file"]}
+    assert tenon.compile(f"{name}.onnx", **options)(2) == 6
+    tenon.compile(f"{name}.onnx", library=f"{name}.so", **options)
+    assert tenon.load(f"{name}.so")(5) == 15
+    assert not os.listdir(name)
 
 
 def test_a_library_that_was_replaced_is_loaded_anew(tmp_path):
