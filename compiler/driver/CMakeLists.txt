@@ -18,6 +18,8 @@ tenon_library(tenon_driver
   GradientRunner.cpp
   Inputs.cpp
   Library.cpp
+  MadeUpInputs.cpp
+  OutputFiles.cpp
   Profile.cpp
   Runner.cpp
   TestData.cpp

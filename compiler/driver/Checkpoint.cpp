@@ -3,11 +3,11 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/FileKinds.h"
 #include "compiler/import/Suggest.h"
 
 #include "schemas/checkpoint_generated.h"
 #include "llvm/Support/CRC.h"
-#include "llvm/Support/MemoryBuffer.h"
 
 #include <set>
 
@@ -22,11 +22,14 @@ struct Contents {
   StringRef data;
 };
 
-llvm::Expected<Contents> parse(StringRef file) {
+llvm::Expected<Contents> parse(llvm::MemoryBufferRef buffer) {
+  StringRef file = buffer.getBuffer();
   constexpr size_t prefixSize = sizeof(flatbuffers::uoffset_t);
   if (file.size() < 3 * prefixSize ||
       file.substr(2 * prefixSize, 4) != checkpoint::CheckpointIdentifier())
-    return makeError("this is not a checkpoint; write one with the training library");
+    return llvm::createStringError(
+        explainWrongKind(buffer, FileRole::Checkpoint)
+            .value_or("this is not a checkpoint; write one with the training library"));
   uint64_t size = prefixSize + uint64_t(flatbuffers::GetPrefixedSize(file.bytes_begin()));
   auto isSound = [&] {
     flatbuffers::Verifier verifier(file.bytes_begin(), size);
@@ -75,7 +78,7 @@ llvm::Error replaceWeight(ConstantOp weight, const checkpoint::Parameter &parame
   return llvm::Error::success();
 }
 
-llvm::Error bake(ModuleOp module, StringRef file, StringRef preferredScope) {
+llvm::Error bake(ModuleOp module, llvm::MemoryBufferRef file, StringRef preferredScope) {
   llvm::Expected<Contents> contents = parse(file);
   if (!contents)
     return contents.takeError();
@@ -106,10 +109,10 @@ llvm::Error bake(ModuleOp module, StringRef file, StringRef preferredScope) {
 } // namespace
 
 llvm::Error bakeCheckpoint(ModuleOp module, StringRef path, StringRef scope) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  auto file = openFile(path, FileRole::Checkpoint);
   if (!file)
-    return makeError("{0}: cannot read this file: {1}", path, file.getError().message());
-  if (llvm::Error error = bake(module, (*file)->getBuffer(), scope))
+    return file.takeError();
+  if (llvm::Error error = bake(module, **file, scope))
     return makeError("{0}: {1}", path, llvm::toString(std::move(error)));
   return llvm::Error::success();
 }

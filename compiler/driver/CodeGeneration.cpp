@@ -1,5 +1,5 @@
 // Kernels are dealt out to shards, each of which becomes an object on some thread. The first also
-// holds the weights and the descriptor. A linker merges them.
+// holds the weights and the descriptor.
 #include "compiler/driver/CodeGeneration.h"
 
 #include "compiler/codegen/Kernels.h"
@@ -7,13 +7,12 @@
 #include "compiler/dialect/Constants.h"
 #include "compiler/emit/Abi.h"
 #include "compiler/emit/Backend.h"
-#include "compiler/emit/Files.h"
-#include "compiler/emit/Link.h"
 #include "compiler/emit/WeightsFile.h"
 
 #include "llvm/Support/Parallel.h"
 
 #include <mutex>
+#include <set>
 
 namespace tenon {
 namespace {
@@ -68,63 +67,68 @@ emitLlvm(const Model &model, Shard shard, StringRef weightsPath, llvm::LLVMConte
   return module;
 }
 
-llvm::Error writeShard(const Model &model, Shard shard, StringRef weightsPath, StringRef path) {
+llvm::Expected<ScratchFile> generateShard(const Model &model, Shard shard, StringRef weightsPath) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   auto module = emitLlvm(model, shard, weightsPath, context);
   if (!module)
     return module.takeError();
-  return writeFile(path, path, [&](llvm::raw_pwrite_stream &stream) {
+  return ScratchFile::create([&](llvm::raw_pwrite_stream &stream) {
     return emitMachineCode(**module, stream, /*asText=*/false, model.targets);
   });
 }
 
-} // namespace
-
-llvm::Error writeObject(const Model &model, const PipelineOptions &options, StringRef path) {
-  if (llvm::Error error = model.weightsHeader ? writeWeightsFile(model, options.weightsPath)
-                                              : checkEmbeddable(model.weights))
-    return error;
-  llvm::Expected<TemporaryFile> weights = TemporaryFile::create("bin");
-  if (!weights)
-    return weights.takeError();
-  if (!model.weightsHeader)
-    if (llvm::Error error =
-            writeFile(weights->getPath(), weights->getPath(), [&](llvm::raw_ostream &stream) {
-              model.weights.write(stream);
-              return llvm::Error::success();
-            }))
-      return error;
-  // The assembler is about to hold the weights twice, and an empty module uses none of ours.
-  FuncOp function = model.entries[0].function;
-  releaseUnusedWeights(*mlir::OwningOpRef(ModuleOp::create(function.getLoc())));
-
+size_t countShards(const Model &model) {
   size_t jobs = countJobs(model);
   // Only ELF has a linker that merges objects into an object.
   if (jobs < minKernelsToShard || !model.targets[0].triple.isOSBinFormatELF())
-    return writeShard(model, Shard(), weights->getPath(), path);
+    return 1;
+  return std::min(llvm::divideCeil(jobs, kernelsPerShard), maxShards);
+}
 
-  size_t count = std::min(llvm::divideCeil(jobs, kernelsPerShard), maxShards), done = 0;
-  std::vector<TemporaryFile> files;
-  std::vector<std::string> paths;
-  while (files.size() < count) {
-    llvm::Expected<TemporaryFile> file = TemporaryFile::create("o");
-    if (!file)
-      return file.takeError();
-    paths.push_back(files.emplace_back(std::move(*file)).getPath());
-  }
-  std::mutex progressMutex;
-  if (llvm::Error error =
-          llvm::parallelForEachError(llvm::to_vector(llvm::seq(count)), [&](size_t number) {
-            llvm::Error result =
-                writeShard(model, {number, count}, weights->getPath(), paths[number]);
-            std::scoped_lock lock(progressMutex);
-            if (options.progress)
-              options.progress("generating code", ++done, count);
-            return result;
-          }))
+llvm::Error writeEmbeddedWeights(const Model &model, llvm::raw_ostream &stream) {
+  if (model.weightsHeader)
+    return llvm::Error::success();
+  if (llvm::Error error = checkEmbeddable(model.weights))
     return error;
-  return mergeObjects(paths, path);
+  model.weights.write(stream);
+  // The assembler is about to hold the weights twice, and an empty module uses none of ours.
+  FuncOp function = model.entries[0].function;
+  releaseUnusedWeights(*mlir::OwningOpRef(ModuleOp::create(function.getLoc())));
+  return llvm::Error::success();
+}
+
+} // namespace
+
+llvm::Expected<std::vector<ScratchFile>> generateObjects(const Model &model,
+                                                         const PipelineOptions &options) {
+  llvm::Expected<ScratchFile> weights = ScratchFile::create(
+      [&](llvm::raw_ostream &stream) { return writeEmbeddedWeights(model, stream); });
+  if (!weights)
+    return weights.takeError();
+
+  size_t count = countShards(model), done = 0;
+  std::vector<std::optional<llvm::Expected<ScratchFile>>> shards(count);
+  std::mutex progressMutex;
+  auto generate = [&](size_t number) {
+    shards[number].emplace(generateShard(model, {number, count}, weights->getPath()));
+    std::scoped_lock lock(progressMutex);
+    if (options.progress)
+      options.progress("generating code", ++done, count);
+  };
+  count == 1 ? generate(0) : llvm::parallelFor(0, count, generate);
+
+  // A full disk fails every shard, and is told once.
+  std::set<std::string> faults;
+  std::vector<ScratchFile> objects;
+  for (auto &shard : shards)
+    if (*shard)
+      objects.push_back(std::move(**shard));
+    else
+      faults.insert(llvm::toString(shard->takeError()));
+  if (!faults.empty())
+    return llvm::createStringError(llvm::join(faults, "\n"));
+  return objects;
 }
 
 llvm::Error printCode(const Model &model, CodeForm form, llvm::raw_ostream &stream) {

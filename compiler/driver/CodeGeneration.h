@@ -3,10 +3,13 @@
 
 #include "compiler/driver/Pipeline.h"
 #include "compiler/emit/Model.h"
+#include "compiler/emit/ScratchFile.h"
 
 namespace tenon {
 
-llvm::Error writeObject(const Model &model, const PipelineOptions &options, StringRef path);
+/// Objects that together are the model; see emit/Link.h. Weights that they embed are freed.
+llvm::Expected<std::vector<ScratchFile>> generateObjects(const Model &model,
+                                                         const PipelineOptions &options);
 
 enum class CodeForm : uint8_t { Loops, Source, LlvmIr, Assembly };
 llvm::Error printCode(const Model &model, CodeForm form, llvm::raw_ostream &stream);

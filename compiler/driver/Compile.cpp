@@ -1,15 +1,66 @@
-// Packages the pipeline's object, and writes its header.
+// Schedules a model, generates its objects, and packages them with its header and weights.
 #include "compiler/driver/Compile.h"
 
-#include "compiler/emit/Files.h"
+#include "compiler/driver/CodeGeneration.h"
 #include "compiler/emit/Header.h"
 #include "compiler/emit/Link.h"
+#include "compiler/emit/WeightsFile.h"
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
 #include "llvm/TargetParser/Triple.h"
 
 namespace tenon {
+namespace {
+
+std::string withExtension(StringRef path, StringRef extension) {
+  llvm::SmallString<128> result(path);
+  llvm::sys::path::replace_extension(result, extension);
+  return std::string(result);
+}
+
+llvm::Error checkLoadsElf(StringRef target) {
+  llvm::Triple triple(llvm::Triple::normalize(target));
+  if (target.empty() || (triple.isOSBinFormatELF() && !triple.isOSUnknown()))
+    return llvm::Error::success();
+  return llvm::createStringError(
+      "a .so is only for systems that load ELF libraries, such as Linux; for " + target +
+      ", write a .o or a .a and link that");
+}
+
+struct Compiled {
+  Model model;
+  std::vector<ScratchFile> objects;
+
+  llvm::Error writeCode(OutputKind kind, StringRef fileName, llvm::raw_ostream &stream) const {
+    if (kind == OutputKind::SharedLibrary)
+      return linkSharedLibrary(objects, fileName, stream);
+    if (kind == OutputKind::Archive)
+      return createArchive(objects, model.interface.name + ".o", stream);
+    return mergeObjects(objects, stream);
+  }
+
+  llvm::Error writeWeights(llvm::raw_ostream &stream) const {
+    if (model.weightsHeader)
+      writeWeightsFile(model, stream);
+    return llvm::Error::success();
+  }
+};
+
+llvm::Expected<Compiled> compile(ModuleOp module, const PipelineOptions &options, OutputKind kind) {
+  if (kind == OutputKind::SharedLibrary)
+    if (llvm::Error error = checkLoadsElf(options.triple))
+      return error;
+  llvm::Expected<Model> model = schedule(module, options);
+  if (!model)
+    return model.takeError();
+  llvm::Expected<std::vector<ScratchFile>> objects = generateObjects(*model, options);
+  if (!objects)
+    return objects.takeError();
+  return Compiled{std::move(*model), std::move(*objects)};
+}
+
+} // namespace
 
 std::optional<OutputKind> getOutputKind(StringRef path) {
   return llvm::StringSwitch<std::optional<OutputKind>>(llvm::sys::path::extension(path))
@@ -19,58 +70,46 @@ std::optional<OutputKind> getOutputKind(StringRef path) {
       .Default(std::nullopt);
 }
 
-std::string getWeightsPath(StringRef path) {
-  llvm::SmallString<128> weights(path);
-  llvm::sys::path::replace_extension(weights, "weights");
-  return weights.str().str();
-}
-
-llvm::Expected<Interface> compileAndLink(ModuleOp module, const PipelineOptions &options,
-                                         OutputKind kind, StringRef path, StringRef fileName) {
-  if (kind == OutputKind::Object)
-    return compileToObject(module, options, path);
-  llvm::Triple triple(llvm::Triple::normalize(options.triple));
-  if (kind == OutputKind::SharedLibrary && !options.triple.empty() &&
-      (!triple.isOSBinFormatELF() || triple.isOSUnknown()))
-    return llvm::createStringError(
-        "a .so is only for systems that load ELF libraries, such as Linux; for " + options.triple +
-        ", write a .o or a .a and link that");
-  llvm::Expected<TemporaryFile> object = TemporaryFile::create("o");
-  if (!object)
-    return object.takeError();
-  llvm::Expected<Interface> interface = compileToObject(module, options, object->getPath());
-  if (!interface)
-    return interface;
-  if (llvm::Error error = kind == OutputKind::Archive
-                              ? createArchive(object->getPath(), options.name + ".o", path)
-                              : linkSharedLibrary(object->getPath(), fileName, path))
-    return error;
-  return interface;
-}
+std::string getWeightsPath(StringRef path) { return withExtension(path, "weights"); }
 
 llvm::Error compileToFiles(ModuleOp module, const PipelineOptions &options, OutputKind kind,
-                           StringRef path) {
-  OutputFiles files;
-  llvm::Expected<std::string> code = files.add(path);
+                           StringRef path, OutputFiles &files) {
+  if (llvm::Error error = files.check(path))
+    return error;
+  llvm::Expected<Compiled> compiled = compile(module, options, kind);
+  if (!compiled)
+    return compiled.takeError();
+  auto writeCode = [&](llvm::raw_ostream &stream) {
+    return compiled->writeCode(kind, llvm::sys::path::filename(path), stream);
+  };
+  if (llvm::Error error =
+          files.write(path, writeCode, /*isExecutable=*/kind == OutputKind::SharedLibrary))
+    return error;
+  if (options.hasWeightsFile)
+    if (llvm::Error error = files.write(getWeightsPath(path), [&](llvm::raw_ostream &stream) {
+          return compiled->writeWeights(stream);
+        }))
+      return error;
+  return files.write(withExtension(path, "h"), [&](llvm::raw_ostream &stream) {
+    writeHeader(compiled->model.interface, stream);
+    return llvm::Error::success();
+  });
+}
+
+llvm::Expected<ScratchLibrary> compileToScratch(ModuleOp module, const PipelineOptions &options) {
+  llvm::Expected<Compiled> compiled = compile(module, options, OutputKind::SharedLibrary);
+  if (!compiled)
+    return compiled.takeError();
+  llvm::Expected<ScratchFile> code = ScratchFile::create([&](llvm::raw_ostream &stream) {
+    return compiled->writeCode(OutputKind::SharedLibrary, options.name + ".so", stream);
+  });
   if (!code)
     return code.takeError();
-  PipelineOptions staged = options;
-  if (options.hasWeightsFile)
-    if (llvm::Error error = files.add(getWeightsPath(path)).moveInto(staged.weightsPath))
-      return error;
-  llvm::Expected<Interface> interface =
-      compileAndLink(module, staged, kind, *code, llvm::sys::path::filename(path));
-  if (!interface)
-    return interface.takeError();
-
-  llvm::SmallString<128> header(path);
-  llvm::sys::path::replace_extension(header, "h");
-  if (llvm::Error error = files.write(header, [&](llvm::raw_ostream &stream) {
-        writeHeader(*interface, stream);
-        return llvm::Error::success();
-      }))
-    return error;
-  return files.commit();
+  llvm::Expected<ScratchFile> weights = ScratchFile::create(
+      [&](llvm::raw_ostream &stream) { return compiled->writeWeights(stream); });
+  if (!weights)
+    return weights.takeError();
+  return ScratchLibrary{std::move(*code), std::move(*weights)};
 }
 
 } // namespace tenon

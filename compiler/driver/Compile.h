@@ -1,7 +1,9 @@
 // Compiles a model into the files that a program builds with.
 #pragma once
 
+#include "compiler/driver/OutputFiles.h"
 #include "compiler/driver/Pipeline.h"
+#include "compiler/emit/ScratchFile.h"
 
 namespace tenon {
 
@@ -13,13 +15,16 @@ std::optional<OutputKind> getOutputKind(StringRef path);
 /// Where the weights of the code at `path` are, if it has them in a file.
 std::string getWeightsPath(StringRef path);
 
-/// Consumes `module`, and writes its code to `path`, which is later to be called `fileName`.
-llvm::Expected<Interface> compileAndLink(ModuleOp module, const PipelineOptions &options,
-                                         OutputKind kind, StringRef path, StringRef fileName);
-
-/// Consumes `module`, and replaces `path` and the header and any weights file beside it: all, or on
-/// an error none.
+/// Consumes `module`, and adds `path` to `files`, with the header and any weights file beside it.
 llvm::Error compileToFiles(ModuleOp module, const PipelineOptions &options, OutputKind kind,
-                           StringRef path);
+                           StringRef path, OutputFiles &files);
+
+struct ScratchLibrary {
+  ScratchFile code;
+  ScratchFile weights; ///< empty if the code has them
+};
+
+/// Consumes `module`, and gives a shared library for this process to load.
+llvm::Expected<ScratchLibrary> compileToScratch(ModuleOp module, const PipelineOptions &options);
 
 } // namespace tenon

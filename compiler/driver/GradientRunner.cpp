@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compare.h"
+#include "compiler/import/NumPyNames.h"
 
 #include "tenon/abi.h"
 
@@ -20,14 +21,6 @@ SmallVector<void *> getBuffers(Tensors &tensors) {
   return llvm::map_to_vector(tensors, [](HostTensor &t) -> void * { return t.getMutableData(); });
 }
 
-llvm::Error describe(const tenon_fault &fault) {
-  std::string message = fault.message;
-  for (auto [position, value] : llvm::enumerate(fault.values))
-    if (size_t at = message.find("{" + std::to_string(position) + "}"); at != std::string::npos)
-      message.replace(at, 3, std::to_string(value));
-  return llvm::createStringError(message);
-}
-
 } // namespace
 
 llvm::Expected<Tensors>
@@ -39,7 +32,10 @@ completeCotangents(ArrayRef<TensorFile> given, ArrayRef<std::string> names,
                      given.size(), llvm::join(names, ", "));
   Tensors cotangents;
   for (auto [file, name, output] : llvm::zip(given, names, outputs)) {
-    if (describeType(file.tensor) != describeType(output))
+    if (ElementType type = file.tensor.getElementType(); type != output.getElementType())
+      return makeError("{0}: {1}", file.path,
+                       explainWrongType(type, "output \"" + name + '"', output.getElementType()));
+    if (file.tensor.getShape() != output.getShape())
       return makeError("{0}: the file holds {1}, but the cotangent of \"{2}\" must be {3}",
                        file.path, describeType(file.tensor), name, describeType(output));
     cotangents.push_back(file.tensor);
@@ -64,8 +60,8 @@ llvm::Expected<Tensors> GradientRunner::allocateOutputs(int32_t index,
 
   std::vector<int64_t> storage(extentCount);
   int64_t workspaceSize = 0;
-  if (tenon_fault fault; function.measure(dims.data(), storage.data(), &workspaceSize, &fault))
-    return describe(fault);
+  if (tenon_fault fault = {}; function.measure(dims.data(), storage.data(), &workspaceSize, &fault))
+    return llvm::createStringError(fillInValues(fault.message, toShape(fault.values)));
   ArrayRef<int64_t> extents = storage;
   Tensors outputs;
   for (const tenon_tensor_info &output :

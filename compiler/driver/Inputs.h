@@ -1,4 +1,4 @@
-// Matches tensor files to a model's inputs, and makes up the inputs that have no file.
+// Matches tensor files to a model's inputs.
 #pragma once
 
 #include "compiler/driver/Runner.h"
@@ -16,18 +16,16 @@ using GivenInputs = std::map<std::string, TensorFile>;
 llvm::Expected<GivenInputs> readInputs(ArrayRef<std::string> arguments,
                                        ArrayRef<std::string> names);
 
+using DimBindings = std::map<std::string, int64_t>;
+
+/// Checks the type and shape of each given file, and gives the dimensions that they decide.
+llvm::Expected<DimBindings> checkInputs(ArrayRef<Port> ports, const GivenInputs &given);
+/// A dimension that `dims` lacks counts as 0.
+int64_t resolveExtent(const Expr &extent, const DimBindings &dims);
+
 /// A tensor for each port, after checking that every port has one of its type and shape. A state
 /// that has none is as in a new context.
 llvm::Expected<Tensors> getAllInputs(ArrayRef<Port> ports, const GivenInputs &given);
-
-/// Like `getAllInputs`, but ports without a file get seeded random values. Since only the model
-/// knows which extents and indices are valid, this offers `attempt` several sets in turn, and gives
-/// the first that it accepts.
-llvm::Expected<Tensors> makeUpInputs(ArrayRef<Port> ports, const GivenInputs &given,
-                                     llvm::function_ref<llvm::Error(const Tensors &)> attempt);
-
-/// Seeded random values of the same type and shape.
-HostTensor makeUpLike(const HostTensor &tensor, uint64_t seed);
 
 /// "x: f32[2, 3], mask: bool[2]"
 std::string describeInputs(ArrayRef<Port> ports, ArrayRef<HostTensor> inputs);

@@ -3,7 +3,6 @@
 
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compile.h"
-#include "compiler/emit/Files.h"
 
 #include "tenon/abi.h"
 #include "llvm/BinaryFormat/Magic.h"
@@ -109,19 +108,16 @@ llvm::Expected<Library> Library::compile(ModuleOp module, const PipelineOptions 
     return makeError("code for {0} cannot run on this machine, which is {1}; leave out --target, "
                      "or use `tenon compile`",
                      options.triple, host.str());
-  llvm::Expected<TemporaryFile> file = TemporaryFile::create("so");
-  if (!file)
-    return file.takeError();
-  llvm::Expected<TemporaryFile> weightsFile = TemporaryFile::create("weights");
-  if (!weightsFile)
-    return weightsFile.takeError();
-  PipelineOptions staged = options;
-  staged.weightsPath = weightsFile->getPath();
-  llvm::Expected<Interface> interface = compileAndLink(module, staged, OutputKind::SharedLibrary,
-                                                       file->getPath(), options.name + ".so");
-  if (!interface)
-    return interface.takeError();
-  return load(file->getPath(), options.name, staged.weightsPath);
+  llvm::Expected<ScratchLibrary> files = compileToScratch(module, options);
+  if (!files)
+    return files.takeError();
+  llvm::Expected<Library> library =
+      load(files->code.getPath(), options.name, files->weights.getPath());
+  if (!library)
+    return makeError("{0}; if the temporary folder is mounted noexec, set TMPDIR to another",
+                     llvm::toString(library.takeError()));
+  library->files = std::make_shared<ScratchLibrary>(std::move(*files));
+  return library;
 }
 
 std::vector<Port> Library::getInputs(bool forGradient) const {

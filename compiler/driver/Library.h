@@ -10,6 +10,8 @@ namespace tenon {
 /// Whether the contents of the file at `path` are those of a shared library.
 bool isSharedLibrary(StringRef path);
 
+struct ScratchLibrary;
+
 class Library {
 public:
   /// Finds the model by reading the file's symbols. `name` picks among several, and may be empty.
@@ -38,6 +40,9 @@ private:
   Library(std::shared_ptr<void> handle, const tenon_module *module)
       : handle(std::move(handle)), module(module) {}
 
+  /// Of a library that `compile` made. While it is open no other has its path, which the system's
+  /// loader would take for the same library.
+  std::shared_ptr<ScratchLibrary> files;
   std::shared_ptr<void> handle;
   std::shared_ptr<tenon_weights> weights;
   const tenon_module *module;

@@ -2,8 +2,8 @@
 #include "compiler/driver/Npy.h"
 
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/NumPyNames.h"
 
-#include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/EndianStream.h"
 
 namespace tenon {
@@ -21,6 +21,27 @@ std::string getTypeCode(ElementType type) {
               : isFloat(type)             ? 'f'
                                           : 'c';
   return kind + std::to_string(getByteSize(type));
+}
+
+llvm::Expected<ElementType> decodeType(StringRef description) {
+  StringRef code = description.ltrim("<>|=");
+  // NumPy writes only the codes, but other libraries write names too, which it reads.
+  for (ElementType type : getAllElementTypes())
+    if (code == getTypeCode(type) || code == getNumPyName(type))
+      return type;
+  if (code == "?")
+    return ElementType::Bool;
+  if (code == "O" || code == "O8")
+    return makeError("the array holds pickled Python objects, as when a dictionary or lists of "
+                     "unequal length are saved; save each tensor as an array of its own");
+  char kind = code.empty() ? '\0' : code.front();
+  StringRef what = kind == 'U' || kind == 'S'   ? "strings"
+                   : kind == 'M' || kind == 'm' ? "dates or times"
+                   : kind == 'f' || kind == 'c' ? "floats of another width"
+                                                : "raw bytes";
+  return makeError("the array holds {0} ('{1}'), but a tensor holds bools, integers, floats of 16 "
+                   "to 64 bits or complex numbers; convert it with astype()",
+                   what, description);
 }
 
 struct Header {
@@ -51,6 +72,7 @@ private:
   bool take(StringRef token) { return (text = text.ltrim()).consume_front(token); }
 
   StringRef takeString() {
+    take("u"); // as Python 2 wrote its Unicode strings
     StringRef value;
     for (StringRef quote : {"'", "\""})
       if (value.empty() && take(quote))
@@ -112,16 +134,6 @@ HostTensor decodeElements(const Header &header, ElementType type, StringRef byte
 
 } // namespace
 
-std::string getNumPyName(ElementType type) {
-  if (type == ElementType::Bool || isComplex(type))
-    return getName(type).str();
-  StringRef kind = type == ElementType::BF16 ? "bfloat"
-                   : isFloat(type)           ? "float"
-                   : isSigned(type)          ? "int"
-                                             : "uint";
-  return kind.str() + std::to_string(getByteSize(type) * 8);
-}
-
 bool isNpy(StringRef contents) { return contents.starts_with(magic); }
 
 llvm::Expected<HostTensor> readNpy(const llvm::MemoryBuffer &file) {
@@ -143,17 +155,11 @@ llvm::Expected<HostTensor> readNpy(const llvm::MemoryBuffer &file) {
     return makeError("this is an array of records; save each field as an array of its own");
   if (!header)
     return makeError("the header of this .npy file is damaged");
-  const ElementType *type = llvm::find_if(getAllElementTypes(), [&](ElementType candidate) {
-    return getTypeCode(candidate) == header->type.ltrim("<>|=");
-  });
-  if (type == getAllElementTypes().end())
-    return makeError("the array has the type '{0}', but a tensor holds bools, integers, floats of "
-                     "up to 64 bits or complex numbers; convert it with astype()",
-                     header->type);
+  llvm::Expected<ElementType> type = decodeType(header->type);
+  if (!type)
+    return type.takeError();
 
-  std::optional<int64_t> size = getByteSize(*type);
-  for (int64_t extent : *header->shape)
-    size = size ? llvm::checkedMul(*size, extent) : size;
+  std::optional<int64_t> size = countBytes(*type, *header->shape);
   if (!size || uint64_t(*size) > bytes.size())
     return makeError("this .npy file is cut short: its {0} bytes of data do not fill {1}{2}",
                      bytes.size(), getName(*type), toString(toShape(*header->shape)));

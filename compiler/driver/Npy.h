@@ -8,9 +8,6 @@
 
 namespace tenon {
 
-/// NumPy's name for a type, such as "float32".
-std::string getNumPyName(ElementType type);
-
 bool isNpy(llvm::StringRef contents);
 /// Reads versions 1 to 3, in either axis order and byte order. An error does not name the file.
 llvm::Expected<HostTensor> readNpy(const llvm::MemoryBuffer &file);

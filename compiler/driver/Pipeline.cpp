@@ -68,9 +68,8 @@ void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &op
 llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage last) {
   std::string problems;
   mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic &diagnostic) {
-    std::string node = describeNode(diagnostic.getLocation());
     problems +=
-        (problems.empty() ? "" : "\n") + (node.empty() ? "" : node + ": ") + diagnostic.str();
+        (problems.empty() ? "" : "\n") + blameNode(diagnostic.getLocation(), diagnostic.str());
   });
   for (unsigned stage = Simplify; stage <= last; ++stage) {
     if (options.progress)
@@ -100,6 +99,8 @@ llvm::Expected<std::optional<GradientInterface>> addGradient(ModuleOp module,
                            getSignature(module.lookupSymbol<FuncOp>("backward")),
                            std::move(*layout)};
 }
+
+} // namespace
 
 llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) {
   llvm::Expected<std::vector<Target>> targets = getTargets(options.triple, options.cpus);
@@ -132,8 +133,6 @@ llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) 
   return model;
 }
 
-} // namespace
-
 std::unique_ptr<mlir::MLIRContext> createContext() {
   mlir::DialectRegistry registry;
   registry.insert<TenonDialect>();
@@ -141,14 +140,6 @@ std::unique_ptr<mlir::MLIRContext> createContext() {
   auto context = std::make_unique<mlir::MLIRContext>(registry);
   context->loadAllAvailableDialects();
   return context;
-}
-
-llvm::Expected<Interface> compileToObject(ModuleOp module, const PipelineOptions &options,
-                                          StringRef path) {
-  llvm::Expected<Model> model = schedule(module, options);
-  if (llvm::Error error = model ? writeObject(*model, options, path) : model.takeError())
-    return error;
-  return model->interface;
 }
 
 llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,

@@ -1,4 +1,4 @@
-// The stages from an imported graph to an object file.
+// The stages from an imported graph to a schedule of kernels.
 #pragma once
 
 #include "compiler/dialect/Device.h"
@@ -21,9 +21,8 @@ struct PipelineOptions {
   bool usesBf16 = false;
   /// Gradients are compiled if this names any targets.
   GradientOptions gradient;
-  /// Keeps the weights out of the object. Whoever asks for an object then says where they go.
+  /// Keeps the weights out of the object.
   bool hasWeightsFile = false;
-  std::string weightsPath;
   /// Verifies the IR after every pass.
   bool verify = false;
   /// For tests: generates code for this vector width, whatever the CPU's own.
@@ -39,9 +38,10 @@ struct PipelineOptions {
 /// A context with every dialect that the pipeline uses. It holds one model.
 std::unique_ptr<mlir::MLIRContext> createContext();
 
-/// Consumes `module`, and writes a relocatable object to `path`.
-llvm::Expected<Interface> compileToObject(ModuleOp module, const PipelineOptions &options,
-                                          StringRef path);
+struct Model;
+
+/// Consumes `module`: runs every pass, after which only its code is left to generate.
+llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options);
 
 /// Consumes `module`, and gives the metadata that its object would have: schemas/module.fbs.
 llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,

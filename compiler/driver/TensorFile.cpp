@@ -3,32 +3,30 @@
 
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Npy.h"
+#include "compiler/import/FileKinds.h"
 #include "compiler/import/onnx/Tensors.h"
 
 namespace tenon {
 namespace {
 
 llvm::Expected<HostTensor> decode(const llvm::MemoryBuffer &file, std::string &name) {
-  StringRef contents = file.getBuffer();
-  if (contents.empty())
-    return makeError("this file is empty");
-  if (isNpy(contents))
+  if (isNpy(file.getBuffer()))
     return readNpy(file);
-  if (contents.starts_with("PK\3\4"))
-    return makeError("this is an archive, such as .npz; save each tensor with numpy.save()");
-  llvm::Expected<HostTensor> tensor = parseOnnxTensor(contents, &name);
-  if (!tensor)
-    return makeError("this is not a .npy file, nor a usable ONNX tensor: {0}",
-                     llvm::toString(tensor.takeError()));
-  return tensor;
+  llvm::Expected<HostTensor> tensor = parseOnnxTensor(file.getBuffer(), &name);
+  if (tensor)
+    return tensor;
+  std::string cause = llvm::toString(tensor.takeError());
+  return llvm::createStringError(
+      explainWrongKind(file, FileRole::Tensor)
+          .value_or("this is not a .npy file, nor a usable ONNX tensor: " + cause));
 }
 
 } // namespace
 
 llvm::Expected<TensorFile> readTensorFile(StringRef path) {
-  auto file = llvm::MemoryBuffer::getFile(path, /*IsText=*/false, /*RequiresNullTerminator=*/false);
+  auto file = openFile(path, FileRole::Tensor);
   if (!file)
-    return makeError("{0}: cannot read the tensor: {1}", path, file.getError().message());
+    return file.takeError();
   std::string name;
   llvm::Expected<HostTensor> tensor = decode(**file, name);
   if (!tensor)

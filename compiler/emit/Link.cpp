@@ -1,14 +1,14 @@
 // Finds and runs ld.lld, and writes archives.
 #include "compiler/emit/Link.h"
 
-#include "compiler/emit/Files.h"
-
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Program.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 namespace tenon {
 namespace {
@@ -31,58 +31,85 @@ llvm::Expected<std::string> findLinker() {
                                  version + ")");
 }
 
-/// Keeps the linker from taking a file's name for an option or a response file.
-std::string asOperand(StringRef path) {
-  return (path.starts_with("-") || path.starts_with("@") ? "./" : "") + path.str();
+void copyToEnd(int descriptor, llvm::raw_ostream &stream) {
+  std::vector<char> buffer(size_t(1) << 16);
+  while (
+      size_t size =
+          llvm::expectedToOptional(llvm::sys::fs::readNativeFile(descriptor, buffer)).value_or(0))
+    stream.write(buffer.data(), size);
 }
 
-llvm::Error runLinker(llvm::ArrayRef<StringRef> options, llvm::ArrayRef<std::string> objects,
-                      StringRef output) {
+/// The result comes through a pipe. So the linker has no file of its own to leave behind, if it
+/// dies or if this process does.
+llvm::Error runLinker(llvm::ArrayRef<StringRef> options, llvm::ArrayRef<ScratchFile> objects,
+                      llvm::raw_ostream &stream) {
   llvm::Expected<std::string> linker = findLinker();
   if (!linker)
     return linker.takeError();
-
-  llvm::Expected<TemporaryFile> log = TemporaryFile::create("log");
+  llvm::Expected<ScratchFile> log = ScratchFile::create();
   if (!log)
     return log.takeError();
-
-  std::vector<std::string> paths = {asOperand(output)};
-  llvm::append_range(paths, llvm::map_range(objects, asOperand));
-  llvm::SmallVector<StringRef> arguments = {*linker};
+  auto paths = llvm::map_to_vector(objects, std::mem_fn(&ScratchFile::getPath));
+  llvm::SmallVector<StringRef> arguments = {*linker, "-o", "/dev/fd/1"};
   llvm::append_range(arguments, options);
-  arguments.push_back("-o");
   llvm::append_range(arguments, paths);
 
-  std::string cause;
-  std::optional<StringRef> redirects[] = {std::nullopt, log->getPath(), log->getPath()};
-  if (llvm::sys::ExecuteAndWait(*linker, arguments, std::nullopt, redirects, 0, 0, &cause) == 0)
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0)
+    return llvm::createStringError("cannot start the linker: " +
+                                   llvm::errnoAsErrorCode().message());
+  std::string cause, outputPath = "/dev/fd/" + std::to_string(ends[1]), logPath = log->getPath();
+  std::optional<StringRef> redirects[] = {std::nullopt, outputPath, logPath};
+  llvm::sys::ProcessInfo child =
+      llvm::sys::ExecuteNoWait(*linker, arguments, std::nullopt, redirects, 0, &cause);
+  close(ends[1]);
+  copyToEnd(ends[0], stream);
+  close(ends[0]);
+  if (child.Pid == llvm::sys::ProcessInfo::InvalidPid)
+    return llvm::createStringError("cannot start the linker " + *linker + ": " + cause);
+
+  constexpr int endedBySignal = -2;
+  int status = llvm::sys::Wait(child, std::nullopt, &cause).ReturnCode;
+  if (status == 0)
     return llvm::Error::success();
-  if (auto text = llvm::MemoryBuffer::getFile(log->getPath()); text && cause.empty())
+  if (status == endedBySignal)
+    cause += "; it may have run out of memory";
+  else if (auto text = llvm::expectedToOptional(log->read()); text && cause.empty())
     cause = (*text)->getBuffer().trim();
-  return llvm::createStringError(*linker + " failed: " + cause);
+  return llvm::createStringError("the linker " + *linker + " failed: " + cause);
 }
 
 } // namespace
 
-llvm::Error mergeObjects(llvm::ArrayRef<std::string> objects, StringRef output) {
-  return runLinker({"-r"}, objects, output);
+llvm::Error mergeObjects(llvm::ArrayRef<ScratchFile> objects, llvm::raw_ostream &stream) {
+  if (objects.size() > 1)
+    return runLinker({"-r"}, objects, stream);
+  llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>> only = objects[0].read();
+  if (!only)
+    return only.takeError();
+  stream << (*only)->getBuffer();
+  return llvm::Error::success();
 }
 
-llvm::Error createArchive(StringRef object, StringRef memberName, StringRef output) {
-  auto member = llvm::NewArchiveMember::getFile(object, /*Deterministic=*/true);
-  if (!member)
-    return llvm::createFileError(object, member.takeError());
-  member->MemberName = memberName;
-  return llvm::writeArchive(output, *member, llvm::SymtabWritingMode::NormalSymtab,
-                            member->detectKindFromObject(), /*Deterministic=*/true,
-                            /*Thin=*/false);
+llvm::Error createArchive(llvm::ArrayRef<ScratchFile> objects, StringRef memberName,
+                          llvm::raw_ostream &stream) {
+  llvm::Expected<ScratchFile> merged =
+      ScratchFile::create([&](llvm::raw_ostream &file) { return mergeObjects(objects, file); });
+  llvm::NewArchiveMember member;
+  if (llvm::Error error = merged ? merged->read().moveInto(member.Buf) : merged.takeError())
+    return error;
+  member.MemberName = memberName;
+  return llvm::writeArchiveToStream(stream, member, llvm::SymtabWritingMode::NormalSymtab,
+                                    member.detectKindFromObject(), /*Deterministic=*/true,
+                                    /*Thin=*/false);
 }
 
-llvm::Error linkSharedLibrary(StringRef object, StringRef soname, StringRef output) {
+llvm::Error linkSharedLibrary(llvm::ArrayRef<ScratchFile> objects, StringRef soname,
+                              llvm::raw_ostream &stream) {
   // No -Bsymbolic: a program may get its own copy of the descriptor, which the library must use
   // too.
-  return runLinker({"-shared", "-z", "lazy", "--eh-frame-hdr", "-soname", soname}, object.str(),
-                   output);
+  return runLinker({"-shared", "-z", "lazy", "--eh-frame-hdr", "-soname=" + soname.str()}, objects,
+                   stream);
 }
 
 } // namespace tenon

@@ -1,23 +1,22 @@
-// Puts object files together: into one object, an archive or a shared library.
+// Puts object files together: into one object, an archive or a shared library. The same objects
+// give the same bytes.
 #pragma once
 
-#include "llvm/ADT/ArrayRef.h"
-#include "llvm/Support/Error.h"
+#include "compiler/emit/ScratchFile.h"
 
-#include <string>
+#include "llvm/ADT/ArrayRef.h"
 
 namespace tenon {
 
-/// One relocatable object that has all of `objects`. The same objects give the same bytes,
-/// whatever their paths.
-llvm::Error mergeObjects(llvm::ArrayRef<std::string> objects, llvm::StringRef output);
+/// One relocatable object that has all of `objects`, which must be ELF if there are several.
+llvm::Error mergeObjects(llvm::ArrayRef<ScratchFile> objects, llvm::raw_ostream &stream);
 
-/// A static library with a symbol table and one member, `object`, under `memberName`.
-llvm::Error createArchive(llvm::StringRef object, llvm::StringRef memberName,
-                          llvm::StringRef output);
+/// A static library with a symbol table and one member, the merged objects.
+llvm::Error createArchive(llvm::ArrayRef<ScratchFile> objects, llvm::StringRef memberName,
+                          llvm::raw_ostream &stream);
 
 /// A shared library that binds lazily to the runtime and math library of whoever loads it.
-llvm::Error linkSharedLibrary(llvm::StringRef object, llvm::StringRef soname,
-                              llvm::StringRef output);
+llvm::Error linkSharedLibrary(llvm::ArrayRef<ScratchFile> objects, llvm::StringRef soname,
+                              llvm::raw_ostream &stream);
 
 } // namespace tenon

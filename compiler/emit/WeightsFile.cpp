@@ -2,7 +2,6 @@
 #include "compiler/emit/WeightsFile.h"
 
 #include "compiler/dialect/ShapeRules.h"
-#include "compiler/emit/Files.h"
 
 #include "tenon/abi.h"
 #include "llvm/Support/BLAKE3.h"
@@ -50,13 +49,10 @@ std::array<uint64_t, 8> describeWeights(const Weights &weights) {
   return llvm::bit_cast<std::array<uint64_t, 8>>(header);
 }
 
-llvm::Error writeWeightsFile(const Model &model, StringRef path) {
-  return writeFile(path, "the weights file", [&](llvm::raw_ostream &stream) {
-    stream.write(reinterpret_cast<const char *>(model.weightsHeader->data()),
-                 sizeof(tenon_weights_header));
-    model.weights.write(stream);
-    return llvm::Error::success();
-  });
+void writeWeightsFile(const Model &model, llvm::raw_ostream &stream) {
+  stream.write(reinterpret_cast<const char *>(model.weightsHeader->data()),
+               sizeof(tenon_weights_header));
+  model.weights.write(stream);
 }
 
 llvm::Error checkEmbeddable(const Weights &weights) {

@@ -9,7 +9,7 @@ namespace tenon {
 std::array<uint64_t, 8> describeWeights(const Weights &weights);
 
 /// For a model that has a `weightsHeader`.
-llvm::Error writeWeightsFile(const Model &model, StringRef path);
+void writeWeightsFile(const Model &model, llvm::raw_ostream &stream);
 
 /// Refuses weights that a linker could not fit into a program.
 llvm::Error checkEmbeddable(const Weights &weights);

@@ -1,5 +1,6 @@
 # What the importers of all formats share.
 tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
+  FileKinds.cpp
   ModelBuilder.cpp
   NodeReader.cpp
   States.cpp

@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/import/NumPyNames.h"
 #include "compiler/import/States.h"
 
 #include "mlir/IR/Verifier.h"
@@ -134,7 +135,8 @@ Value ModelBuilder::addInput(const InputDeclaration &input, const DimBindings &b
   Location location = getNodeLocation(builder.getContext(), input.name, "input");
   if (auto constant = options.constants.find(input.name); constant != options.constants.end()) {
     if (ElementType given = constant->second.getElementType(); given != input.type)
-      return reject(" is " + getName(input.type) + " but was given " + getName(given) + " data");
+      return reject(" cannot take its --const: " +
+                    explainWrongType(given, "the input", input.type));
     return createConstant(builder, location, constant->second);
   }
   inputNames.push_back(input.name);

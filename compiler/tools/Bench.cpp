@@ -1,4 +1,5 @@
 // `tenon bench`: how long a call takes, and each of its steps.
+#include "compiler/driver/MadeUpInputs.h"
 #include "compiler/driver/Timing.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Page.h"
@@ -44,28 +45,26 @@ void writeTiming(llvm::json::OStream &json, const Timing &timing, const Runner &
   });
 }
 
-llvm::Error writeFiles(const Options &options, const ProfileReport &report,
-                       JsonWriter writeResults) {
-  OutputFiles files;
+llvm::Error writeFiles(const Options &options, const ProfileReport &report, JsonWriter writeResults,
+                       OutputFiles &files) {
   if (!options.trace.empty())
     if (llvm::Error error = files.write(options.trace, [&](llvm::raw_ostream &stream) {
           report.writeTrace(stream);
           return llvm::Error::success();
         }))
       return error;
-  if (!options.page.empty())
-    if (llvm::Error error = addPage(files, options.page, report.getModule(), writeResults))
-      return error;
-  return files.commit();
+  return options.page.empty() ? llvm::Error::success()
+                              : addPage(files, options.page, report.getModule(), writeResults);
 }
 
 } // namespace
 
-llvm::Error benchCommand(const Options &options) {
+llvm::Error benchCommand(const Options &options, OutputFiles &files) {
   llvm::Expected<Session> session = Session::open(
       options, [&](ArrayRef<std::string> names) { return readInputs(options.inputs, names); });
   if (!session)
     return session.takeError();
+  files.protect(session->getSources());
   llvm::Expected<Runner &> runner = session->getRunner();
   if (!runner)
     return runner.takeError();
@@ -98,7 +97,7 @@ llvm::Error benchCommand(const Options &options) {
     if (!profile)
       return profile.takeError();
     report.emplace(std::move(*module), std::move(*profile));
-    if (llvm::Error error = writeFiles(options, *report, writeResults))
+    if (llvm::Error error = writeFiles(options, *report, writeResults, files))
       return error;
   }
 

@@ -27,6 +27,7 @@ add_executable(tenon
   ProfileReport.cpp
   Run.cpp
   Session.cpp
+  Signals.cpp
   Table.cpp
   Tenon.cpp
   Terminal.cpp

@@ -2,6 +2,7 @@
 #include "compiler/autodiff/FiniteDifferences.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compare.h"
+#include "compiler/driver/MadeUpInputs.h"
 #include "compiler/driver/TestData.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Departure.h"

@@ -9,6 +9,7 @@
 #include "compiler/tools/Flags.h"
 
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
 namespace tenon {
@@ -16,18 +17,21 @@ namespace {
 
 constexpr unsigned helpColumn = 26;
 
+std::string getUsage(const CommandInfo &command) {
+  return ("tenon " + command.name + (command.operands.empty() ? "" : " ") + command.operands).str();
+}
+
 void printOverview(llvm::raw_ostream &stream) {
   stream << "Tenon compiles a machine-learning model, ahead of time, to native code.\n\n"
             "Usage: tenon COMMAND MODEL [FLAGS]\n\nCommands:\n";
   for (const CommandInfo &command : getCommands())
     stream << "  " << llvm::left_justify(command.name, 10) << command.summary << '\n';
-  stream << "\nA model is an ONNX file, or a Tenon graph (.tenon or .json).\n"
+  stream << "\nA model is an ONNX file, a TFLite file or a Tenon graph (.tenon or .json).\n"
             "`tenon COMMAND --help` lists a command's flags; `tenon --version` has the version.\n";
 }
 
 void printHelp(const CommandInfo &command, llvm::raw_ostream &stream) {
-  stream << command.summary << ".\n\nUsage: tenon " << command.name << ' ' << command.operands
-         << " [FLAGS]\n\n"
+  stream << command.summary << ".\n\nUsage: " << getUsage(command) << " [FLAGS]\n\n"
          << command.details << '\n';
   for (bool needsSource : {false, true}) {
     StringRef title = needsSource ? "\nFlags for the model:\n" : "\nFlags:\n";
@@ -53,11 +57,15 @@ llvm::Expected<const CommandInfo &> findCommand(StringRef name) {
       return command;
     names.push_back(command.name);
   }
+  if (name.starts_with("-"))
+    return makeError("a command comes before {0}; see `tenon --help`", name);
   return makeError("unknown command \"{0}\"{1}", name,
                    suggest(name, names, "; the commands are " + llvm::join(names, ", ")));
 }
 
 llvm::Expected<const Flag &> findFlag(const CommandInfo &command, StringRef name) {
+  if (StringRef advice = getAdvice(command.command, name); !advice.empty())
+    return makeError("`tenon {0}` does not take {1}; {2}", command.name, name, advice);
   SmallVector<StringRef> names;
   for (const Flag &flag : getFlags()) {
     if (flag.name == name && !flag.isFor(command.command))
@@ -67,42 +75,69 @@ llvm::Expected<const Flag &> findFlag(const CommandInfo &command, StringRef name
     if (flag.isFor(command.command) && !flag.help.empty())
       names.push_back(flag.name);
   }
+  if (llvm::sys::fs::exists(name))
+    return makeError("unknown flag {0}; for the file of that name, write ./{0}", name);
   return makeError("unknown flag {0}{1}", name,
                    suggest(name, names, ("; see `tenon " + command.name + " --help`").str()));
+}
+
+llvm::Error applyFlag(const Flag &flag, StringRef value, Options &options) {
+  if (!flag.value.empty() && value.empty())
+    return makeError("{0} needs a value: {0} {1}", flag.name, flag.value);
+  if (llvm::Error error = flag.apply(options, value))
+    return makeError("{0} {1}: {2}", flag.name, value, llvm::toString(std::move(error)));
+  return llvm::Error::success();
+}
+
+/// Takes a flag from the front of `arguments`, with its value, and applies it.
+llvm::Expected<const Flag &> parseFlag(const CommandInfo &command, ArrayRef<StringRef> &arguments,
+                                       Options &options) {
+  StringRef argument = arguments.consume_front();
+  auto [name, value] = argument.split('=');
+  llvm::Expected<const Flag &> flag = findFlag(command, name);
+  if (!flag)
+    return flag;
+  bool isJoined = name != argument, takesValue = !flag->value.empty();
+  if (isJoined && !takesValue)
+    return makeError("{0} takes no value", name);
+  if (takesValue && !isJoined && !arguments.empty() && !arguments.front().starts_with("--"))
+    value = arguments.consume_front();
+  if (llvm::Error error = applyFlag(*flag, value, options))
+    return error;
+  return flag;
+}
+
+/// `lastFlag` is the one that came before `operand`, if any.
+llvm::Error parseOperand(const CommandInfo &command, StringRef operand, const Flag *lastFlag,
+                         Options &options) {
+  if (options.model.empty()) {
+    options.model = operand;
+    return llvm::Error::success();
+  }
+  if (lastFlag && lastFlag->takesSeveral())
+    return applyFlag(*lastFlag, operand, options);
+  if (lastFlag && lastFlag->value.contains('=') && operand.contains('='))
+    return makeError("unexpected \"{0}\"; {1} takes one value, so repeat it for each", operand,
+                     lastFlag->name);
+  return makeError("unexpected \"{0}\" after the model \"{1}\"; usage: {2}", operand, options.model,
+                   getUsage(command));
 }
 
 /// Applies each flag and operand, and collects the flags that were used.
 llvm::Error parseArguments(const CommandInfo &command, ArrayRef<StringRef> arguments,
                            Options &options, SmallVector<const Flag *> &used) {
-  bool acceptsFlags = true;
-  while (!arguments.empty()) {
-    StringRef argument = arguments.consume_front();
-    if (acceptsFlags && argument == "--") {
+  for (bool acceptsFlags = true; !arguments.empty();) {
+    if (acceptsFlags && arguments.front() == "--") {
       acceptsFlags = false;
-    } else if (acceptsFlags && argument.starts_with("-")) {
-      auto [name, value] = argument.split('=');
-      llvm::Expected<const Flag &> flag = findFlag(command, name);
+      arguments.consume_front();
+    } else if (acceptsFlags && arguments.front().starts_with("-")) {
+      llvm::Expected<const Flag &> flag = parseFlag(command, arguments, options);
       if (!flag)
         return flag.takeError();
-      if (flag->value.empty() && name != argument)
-        return makeError("{0} takes no value", name);
-      if (!flag->value.empty() && name == argument && !arguments.empty() &&
-          !arguments.front().starts_with("--"))
-        value = arguments.consume_front();
-      if (!flag->value.empty() && value.empty())
-        return makeError("{0} needs a value: {0} {1}", name, flag->value);
-      if (llvm::Error error = flag->apply(options, value))
-        return makeError("{0} {1}: {2}", name, value, llvm::toString(std::move(error)));
       used.push_back(&*flag);
-    } else if (options.model.empty()) {
-      options.model = argument;
-    } else if (!used.empty() && used.back()->name == "--input") {
-      options.inputs.emplace_back(argument);
-    } else if (!used.empty() && used.back()->name == "--cotangent") {
-      options.cotangents.emplace_back(argument);
-    } else {
-      return makeError("unexpected \"{0}\" after the model \"{1}\"; usage: tenon {2} {3}", argument,
-                       options.model, command.name, command.operands);
+    } else if (llvm::Error error = parseOperand(command, arguments.consume_front(),
+                                                used.empty() ? nullptr : used.back(), options)) {
+      return error;
     }
   }
   return llvm::Error::success();
@@ -161,7 +196,7 @@ llvm::Expected<Options> parseOptions(const CommandInfo &command, ArrayRef<String
   options.isCompiled =
       (executes || command.command == Command::Inspect) && isSharedLibrary(options.model);
   if (StringRef conflict = findConflict(options); !conflict.empty())
-    return makeError("{0}; usage: tenon {1} {2}", conflict, command.name, command.operands);
+    return makeError("{0}; usage: {1}", conflict, getUsage(command));
   for (const Flag *flag : used)
     if (options.isCompiled && flag->needsSource)
       return makeError("{0} needs the model itself, but {1} is compiled already", flag->name,

@@ -1,4 +1,4 @@
-// Collects the files behind a model, and spells their paths for Make.
+// Spells paths for Make.
 #include "compiler/tools/Depfile.h"
 
 #include "compiler/dialect/ShapeRules.h"
@@ -15,7 +15,7 @@ void writePath(StringRef path, llvm::raw_ostream &stream) {
     // Backslashes stand for themselves, except in a run that ends at a space.
     if (character == ' ')
       stream << std::string(backslashes + 1, '\\');
-    else if (character == '#')
+    else if (character == '#' || character == ':')
       stream << '\\';
     else if (character == '$')
       stream << '$';
@@ -24,28 +24,15 @@ void writePath(StringRef path, llvm::raw_ostream &stream) {
   }
 }
 
-std::vector<std::string> getSources(const Options &options, ModuleOp module) {
-  std::vector<std::string> sources = {options.model};
-  if (auto locations = module->getAttrOfType<mlir::ArrayAttr>("tenon.data_files"))
-    for (StringRef location : locations.getAsValueRange<mlir::StringAttr>()) {
-      llvm::SmallString<256> path(llvm::sys::path::parent_path(options.model));
-      llvm::sys::path::append(path, location);
-      sources.emplace_back(path);
-    }
-  llvm::append_range(sources, llvm::make_second_range(options.constantFiles));
-  if (!options.checkpoint.empty())
-    sources.push_back(options.checkpoint);
-  return sources;
-}
-
 } // namespace
 
-llvm::Error writeDepfile(const Options &options, ModuleOp module, llvm::raw_ostream &stream) {
+llvm::Error writeDepfile(StringRef target, ArrayRef<std::string> sources,
+                         llvm::raw_ostream &stream) {
   // Make matches the target by its spelling. The sources are absolute, since a build system may
   // read them from another folder than the one that this runs in.
-  writePath(options.output, stream);
+  writePath(target, stream);
   stream << ':';
-  for (const std::string &source : getSources(options, module)) {
+  for (const std::string &source : sources) {
     llvm::SmallString<256> path(source);
     if (std::error_code code = llvm::sys::fs::make_absolute(path))
       return makeError("{0}: cannot tell where this file is: {1}", source, code.message());

@@ -1,12 +1,13 @@
 // Tells a build system which files a compile read.
 #pragma once
 
-#include "compiler/tools/CommandLine.h"
+#include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Error.h"
 
 namespace tenon {
 
-/// Writes a rule for `options.output` in the subset of Make's syntax that Ninja and CMake read too.
-/// `module` is the model as it was imported.
-llvm::Error writeDepfile(const Options &options, ModuleOp module, llvm::raw_ostream &stream);
+/// Writes a rule in the subset of Make's syntax that Ninja and CMake read too.
+llvm::Error writeDepfile(llvm::StringRef target, llvm::ArrayRef<std::string> sources,
+                         llvm::raw_ostream &stream);
 
 } // namespace tenon

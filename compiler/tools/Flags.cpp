@@ -32,7 +32,7 @@ constexpr CommandInfo commands[] = {
     {Command::Convert, "convert", "MODEL -o GRAPH.tenon|.json",
      "Save a model in Tenon's own graph format",
      "The extension chooses between the binary form and JSON."},
-    {Command::Devices, "devices", "[--json]", "List the GPUs that OpenCL and WebGPU find",
+    {Command::Devices, "devices", "", "List the GPUs that OpenCL and WebGPU find",
      "A model that is compiled with --device runs on the first GPU, unless --gpu or TENON_GPU\n"
      "names another."},
 };
@@ -61,8 +61,20 @@ Error parseNumber(StringRef text, T &number, int64_t lowest, int64_t highest) {
   return Error::success();
 }
 
+/// Sets `field` by which of two words `text` is.
+template <typename T>
+Error choose(StringRef text, T &field, std::pair<StringRef, T> first,
+             std::pair<StringRef, T> second) {
+  if (text != first.first && text != second.first)
+    return makeError("expected {0} or {1}", first.first, second.first);
+  field = (text == first.first ? first : second).second;
+  return Error::success();
+}
+
 template <typename Map>
 Error insertOnce(Map &map, StringRef name, typename Map::mapped_type value) {
+  if (name.contains('=') && name.contains(','))
+    return makeError("expected one name; repeat the flag for each");
   if (!map.emplace(name, std::move(value)).second)
     return makeError("\"{0}\" is given twice", name);
   return Error::success();
@@ -126,8 +138,7 @@ Error applyCpu(Options &options, StringRef value) {
 Error applyDevice(Options &options, StringRef value) {
   const auto *found = llvm::find(deviceNames, value);
   if (found == std::end(deviceNames))
-    return makeError("the devices are {0}{1}", llvm::join(ArrayRef(deviceNames), ", "),
-                     suggest(value, ArrayRef(deviceNames)));
+    return makeError("expected cpu, or opencl or webgpu for a GPU of any make");
   options.pipeline.device = Device(found - deviceNames);
   return Error::success();
 }
@@ -155,41 +166,6 @@ Error applyGrad(Options &options, StringRef value) {
   return Error::success();
 }
 
-Error applyLoss(Options &options, StringRef value) {
-  if (value != "mse" && value != "cross-entropy")
-    return makeError("expected mse or cross-entropy");
-  options.pipeline.gradient.loss = value == "mse" ? Loss::MeanSquared : Loss::CrossEntropy;
-  return Error::success();
-}
-
-Error applyComplexGrad(Options &options, StringRef value) {
-  if (value != "wirtinger" && value != "torch")
-    return makeError("expected wirtinger or torch");
-  options.pipeline.gradient.usesTorchScale = value == "torch";
-  return Error::success();
-}
-
-Error applyWeights(Options &options, StringRef value) {
-  if (value != "embed" && value != "file")
-    return makeError("expected embed or file");
-  options.pipeline.hasWeightsFile = value == "file";
-  return Error::success();
-}
-
-Error applyOutputFormat(Options &options, StringRef value) {
-  if (value != "npy" && value != "pb")
-    return makeError("expected npy or pb");
-  options.outputFormat = value == "npy" ? TensorFormat::Npy : TensorFormat::Onnx;
-  return Error::success();
-}
-
-Error applyPrecision(Options &options, StringRef value) {
-  if (value != "f32" && value != "bf16")
-    return makeError("expected f32 or bf16");
-  options.pipeline.usesBf16 = value == "bf16";
-  return Error::success();
-}
-
 Error applyVectorBytes(Options &options, StringRef value) {
   unsigned &bytes = options.pipeline.vectorBytes;
   if (value.getAsInteger(10, bytes) || !llvm::is_contained({16U, 32U, 64U}, bytes))
@@ -207,18 +183,20 @@ Error always(Options &options, StringRef value) {
 constexpr Flag flags[] = {
     {"-o", "FILE", bit(Command::Compile) | bit(Command::Convert), "The file to write",
      store<&Options::output>},
-    {"--input", "[NAME=]FILE", executing, "An input; unnamed ones go in the model's order",
+    {"--input", "[NAME=]FILE ...", executing, "An input; unnamed ones go in the model's order",
      always<[](Options &o, StringRef value) { o.inputs.emplace_back(value); }>},
     {"--grad", "NAME,...", compiling,
      "Also give the gradients of these inputs or weights\n"
      "(names, globs, or @weights for every float weight)",
      applyGrad},
-    {"--cotangent", "FILE", executing, "With --grad, the gradient of an output (default: ones)",
+    {"--cotangent", "FILE ...", executing, "With --grad, the gradient of an output (default: ones)",
      always<[](Options &o, StringRef value) { o.cotangents.emplace_back(value); }>},
     {"--output-dir", "DIR", bit(Command::Run), "Where the outputs go; it is created",
      store<&Options::outputFolder>},
     {"--output-format", "npy|pb", bit(Command::Run), "The outputs' format (default: npy)",
-     applyOutputFormat},
+     [](Options &o, StringRef value) {
+       return choose(value, o.outputFormat, {"npy", TensorFormat::Npy}, {"pb", TensorFormat::Onnx});
+     }},
     {"--data", "DIR", bit(Command::Check), "An ONNX test_data_set folder, or a folder of them",
      store<&Options::dataFolder>},
     {"--iterations", "N", bit(Command::Bench), "Samples to take (default: a second's worth)",
@@ -255,9 +233,16 @@ constexpr Flag flags[] = {
      "(default: native to execute, and otherwise portable)",
      applyCpu, true},
     {"--weights", "embed|file", compiling, "In the code (default), or beside it in NAME.weights",
-     applyWeights, true},
+     [](Options &o, StringRef value) {
+       return choose(value, o.pipeline.hasWeightsFile, {"embed", false}, {"file", true});
+     },
+     true},
     {"--precision", "TYPE", compiling,
-     "f32 (default), or bf16 to round the factors of products with weights", applyPrecision, true},
+     "f32 (default), or bf16 to round the factors of products with weights",
+     [](Options &o, StringRef value) {
+       return choose(value, o.pipeline.usesBf16, {"f32", false}, {"bf16", true});
+     },
+     true},
     {"-O0", "", compiling, "No fusion or rewrites",
      always<[](Options &o, StringRef) { o.pipeline.optimize = false; }>, true},
     {"--no-winograd", "", compiling, "Compute convolutions directly: smaller weights, but slower",
@@ -277,10 +262,19 @@ constexpr Flag flags[] = {
      always<[](Options &o, StringRef value) { o.import.signature = value; }>, true},
     {"--checkpoint", "FILE", importing, "Take the weights from a training checkpoint",
      store<&Options::checkpoint>, true},
-    {"--loss", "KIND", compiling, "Attach mse or cross-entropy to the first output", applyLoss,
+    {"--loss", "KIND", compiling, "Attach mse or cross-entropy to the first output",
+     [](Options &o, StringRef value) {
+       return choose(value, o.pipeline.gradient.loss, {"mse", Loss::MeanSquared},
+                     {"cross-entropy", Loss::CrossEntropy});
+     },
      true},
     {"--complex-grad", "SCALE", compiling,
-     "wirtinger (default) gives dL/dz-bar, and torch twice that", applyComplexGrad, true},
+     "wirtinger (default) gives dL/dz-bar, and torch twice that",
+     [](Options &o, StringRef value) {
+       return choose(value, o.pipeline.gradient.usesTorchScale, {"wirtinger", false},
+                     {"torch", true});
+     },
+     true},
     {"--verify-each", "", compiling, "",
      always<[](Options &o, StringRef) { o.pipeline.verify = true; }>, true},
     {"--emulate-dots", "", compiling, "",
@@ -288,9 +282,36 @@ constexpr Flag flags[] = {
     {"--vector-bytes", "N", compiling, "", applyVectorBytes, true},
 };
 
+struct Advice {
+  StringRef names; ///< with spaces between them
+  unsigned commands;
+  StringRef text;
+};
+
+constexpr Advice advice[] = {
+    {"-O -O1 -O2 -O3 -Os -Ofast", compiling, "optimization is on unless -O0 is given"},
+    {"-o --output --out", bit(Command::Run), "name a folder with --output-dir"},
+    {"-o --output --out", bit(Command::Inspect) | bit(Command::Bench),
+     "redirect the output, or name a page with --html"},
+    {"--output --out --output-dir", bit(Command::Compile) | bit(Command::Convert),
+     "name the file with -o"},
+    {"-j -t", executing, "use --threads"},
+    {"--threads", bit(Command::Compile), "a program chooses its threads when it makes a context"},
+    {"--gpu", bit(Command::Compile), "use --device opencl or --device webgpu"},
+    {"-march -mcpu", compiling, "use --cpu"},
+    {"--model -m", importing, "give the model without a flag"},
+};
+
 } // namespace
 
 ArrayRef<CommandInfo> getCommands() { return commands; }
 ArrayRef<Flag> getFlags() { return flags; }
+
+StringRef getAdvice(Command command, StringRef name) {
+  for (const Advice &row : advice)
+    if (row.commands & bit(command) && llvm::is_contained(llvm::split(row.names, ' '), name))
+      return row.text;
+  return "";
+}
 
 } // namespace tenon

@@ -21,9 +21,14 @@ struct Flag {
   bool needsSource = false;
 
   bool isFor(Command command) const { return commands >> unsigned(command) & 1; }
+  /// Whether the operands that follow its value are further values.
+  bool takesSeveral() const { return value.ends_with(" ..."); }
 };
 
 ArrayRef<CommandInfo> getCommands();
 ArrayRef<Flag> getFlags();
+
+/// The way to do what other tools use the flag `name` for; empty if that is not known.
+StringRef getAdvice(Command command, StringRef name);
 
 } // namespace tenon

@@ -9,18 +9,11 @@
 namespace tenon {
 namespace {
 
-llvm::Expected<Description> describeModel(const Options &options) {
-  if (options.isCompiled) {
-    llvm::Expected<Library> library = Library::load(options.model, options.name);
-    if (!library)
-      return library.takeError();
+llvm::Expected<Description> describeModel(const Session &session, const Options &options) {
+  if (const Library *library = session.getLibrary())
     return readDescription(library->getModule(), options.model);
-  }
-  llvm::Expected<Session> session = Session::open(options);
-  if (!session)
-    return session.takeError();
   llvm::Expected<std::vector<uint8_t>> bytes =
-      compileToMetadata(session->getModule(), options.pipeline);
+      compileToMetadata(session.getModule(), options.pipeline);
   if (!bytes)
     return bytes.takeError();
   return readDescription(*bytes, options.model);
@@ -73,33 +66,26 @@ void printProducts(ArrayRef<std::unique_ptr<metadata::StepT>> steps) {
                                   names->empty() ? "none" : llvm::join(*names, ", "));
 }
 
-/// A module describes the model with the same fields that its other functions have.
-void printFunction(const auto &function) {
-  printTensors("Inputs", function.inputs);
-  printTensors("Outputs", function.outputs);
-  if constexpr (requires { function.states; })
-    printStates(function.states);
-  llvm::outs() << llvm::formatv("\nSteps: {0}, distinct kernels: {1}\n", function.steps.size(),
-                                countKernels(function.steps));
-  SmallVector<Row> rows = {{"#", "kernel", "result", "ops", "nodes"}};
-  for (auto [position, step] : llvm::enumerate(function.steps))
-    rows.push_back({std::to_string(position), step->kernel, step->shape, abbreviate(step->ops, 6),
-                    abbreviate(step->nodes, 3)});
-  auto hasBytes = [](const auto &step) {
+void printSteps(ArrayRef<std::unique_ptr<metadata::StepT>> steps) {
+  bool isQuantized = llvm::any_of(steps, [](const auto &step) {
     return StringRef(step->factors).contains('8') || StringRef(step->shape).contains("8[");
-  };
-  bool isQuantized = llvm::any_of(function.steps, hasBytes);
-  if (isQuantized) {
-    rows[0].insert(rows[0].begin() + 3, "in");
-    for (auto [row, step] : llvm::zip_equal(llvm::drop_begin(rows), function.steps))
-      row.insert(row.begin() + 3, !step->factors.empty() ? step->factors
-                                  : step->in_integers    ? "integers"
-                                                         : "floats");
+  });
+  SmallVector<Row> rows = {{"#", "kernel", "result", "in", "ops", "nodes"}};
+  for (auto [position, step] : llvm::enumerate(steps)) {
+    std::string arithmetic = !step->factors.empty() ? step->factors
+                             : step->in_integers    ? "integers"
+                                                    : "floats";
+    rows.push_back({std::to_string(position), step->kernel, step->shape, arithmetic,
+                    abbreviate(step->ops, 6), abbreviate(step->nodes, 3)});
   }
+  if (constexpr size_t arithmeticColumn = 3; !isQuantized)
+    for (Row &row : rows)
+      row.erase(row.begin() + arithmeticColumn);
+  llvm::outs() << llvm::formatv("\nSteps: {0}, distinct kernels: {1}\n", steps.size(),
+                                countKernels(steps));
   printTable(rows, 2);
-  if (isQuantized &&
-      llvm::any_of(function.steps, [](auto &step) { return !step->factors.empty(); }))
-    printProducts(function.steps);
+  if (isQuantized && llvm::any_of(steps, [](auto &step) { return !step->factors.empty(); }))
+    printProducts(steps);
 }
 
 void printText(const metadata::ModuleT &module) {
@@ -110,11 +96,16 @@ void printText(const metadata::ModuleT &module) {
       {"Weights", formatBytes(module.weight_bytes)},
       {"Arena", describeArena(*module.arena)}};
   printTable(rows, 0);
-  printFunction(module);
+  printTensors("Inputs", module.inputs);
+  printTensors("Outputs", module.outputs);
+  printStates(module.states);
+  printSteps(module.steps);
   for (const auto &function : module.gradient_functions) {
     llvm::outs() << '\n';
     printTable({{"Function", function->name}, {"Arena", describeArena(*function->arena)}}, 0);
-    printFunction(*function);
+    printTensors("Inputs", function->inputs);
+    printTensors("Outputs", function->outputs);
+    printSteps(function->steps);
   }
 }
 
@@ -126,18 +117,18 @@ void printJson(const metadata::ModuleT &module) {
 
 } // namespace
 
-llvm::Error inspectCommand(const Options &options) {
-  llvm::Expected<Description> module = describeModel(options);
+llvm::Error inspectCommand(const Options &options, OutputFiles &files) {
+  llvm::Expected<Session> session = Session::open(options);
+  if (!session)
+    return session.takeError();
+  files.protect(session->getSources());
+  llvm::Expected<Description> module = describeModel(*session, options);
   clearProgress();
   if (!module)
     return module.takeError();
-  if (!options.page.empty()) {
-    OutputFiles files;
+  if (!options.page.empty())
     if (llvm::Error error = addPage(files, options.page, **module))
       return error;
-    if (llvm::Error error = files.commit())
-      return error;
-  }
   if (options.json)
     printJson(**module);
   else if (options.page.empty())

@@ -1,7 +1,7 @@
 // The offline page of `--html`. Its markup, style and scripts are in page/.
 #pragma once
 
-#include "compiler/emit/Files.h"
+#include "compiler/driver/OutputFiles.h"
 #include "compiler/tools/Description.h"
 
 namespace tenon {

@@ -1,7 +1,6 @@
 // `tenon run`: tensor files in, tensor files out.
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compare.h"
-#include "compiler/emit/Files.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Session.h"
 #include "compiler/tools/Terminal.h"
@@ -19,10 +18,11 @@ struct Series {
   ArrayRef<HostTensor> tensors;
 };
 
-llvm::Error writeFiles(const Options &options, ArrayRef<Series> all) {
+llvm::Error writeFiles(const Options &options, OutputFiles &files, ArrayRef<Series> all) {
   if (std::error_code code = llvm::sys::fs::create_directories(options.outputFolder))
     return makeError("{0}: cannot create this folder: {1}", options.outputFolder, code.message());
-  OutputFiles files;
+  if (!llvm::sys::fs::is_directory(options.outputFolder))
+    return makeError("{0}: this is a file, but --output-dir names a folder", options.outputFolder);
   std::string listing;
   for (const Series &series : all)
     for (auto [position, name, tensor] : llvm::enumerate(series.names, series.tensors)) {
@@ -37,15 +37,13 @@ llvm::Error writeFiles(const Options &options, ArrayRef<Series> all) {
         return error;
       listing += printable((path + "  " + name + ": " + describeType(tensor)).str()) + '\n';
     }
-  if (llvm::Error error = files.commit())
-    return error;
   llvm::outs() << listing;
   return llvm::Error::success();
 }
 
 } // namespace
 
-llvm::Error runCommand(const Options &options) {
+llvm::Error runCommand(const Options &options, OutputFiles &files) {
   llvm::Expected<Session> session = Session::open(
       options, [&](ArrayRef<std::string> names) { return readInputs(options.inputs, names); });
   if (!session)
@@ -62,9 +60,10 @@ llvm::Error runCommand(const Options &options) {
   size_t states = std::ranges::count(session->getPorts(), true, &Port::isState);
   ArrayRef<std::string> names = session->getOutputNames();
   ArrayRef<HostTensor> outputs = results.outputs;
-  return writeFiles(options, {{"output", names.drop_back(states), outputs.drop_back(states)},
-                              {"state", names.take_back(states), outputs.take_back(states)},
-                              {"grad", session->getGradientNames(), results.gradients}});
+  return writeFiles(options, files,
+                    {{"output", names.drop_back(states), outputs.drop_back(states)},
+                     {"state", names.take_back(states), outputs.take_back(states)},
+                     {"grad", session->getGradientNames(), results.gradients}});
 }
 
 } // namespace tenon

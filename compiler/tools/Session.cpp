@@ -8,6 +8,7 @@
 
 #include "llvm/Support/BuryPointer.h"
 #include "llvm/Support/GlobPattern.h"
+#include "llvm/Support/Path.h"
 
 namespace tenon {
 namespace {
@@ -17,6 +18,22 @@ std::vector<std::string> getNames(ArrayRef<Port> ports) {
   for (const Port &port : ports)
     names.push_back(port.name);
   return names;
+}
+
+/// `module` is the model as it was imported, or null.
+std::vector<std::string> listSources(const Options &options, ModuleOp module) {
+  std::vector<std::string> sources = {options.model};
+  if (auto locations =
+          module ? module->getAttrOfType<mlir::ArrayAttr>("tenon.data_files") : nullptr)
+    for (StringRef location : locations.getAsValueRange<mlir::StringAttr>()) {
+      llvm::SmallString<256> path(llvm::sys::path::parent_path(options.model));
+      llvm::sys::path::append(path, location);
+      sources.emplace_back(path);
+    }
+  llvm::append_range(sources, llvm::make_second_range(options.constantFiles));
+  if (!options.checkpoint.empty())
+    sources.push_back(options.checkpoint);
+  return sources;
 }
 
 template <typename T>
@@ -32,6 +49,7 @@ llvm::Expected<Session> Session::open(const Options &options, InputReader read) 
   Session session(options);
   if (llvm::Error error = options.isCompiled ? session.load() : session.import(read))
     return error;
+  session.sources = listSources(options, session.module);
   for (const std::string &path : options.cotangents)
     if (llvm::Error error = readTensorFile(path).moveInto(session.cotangents.emplace_back()))
       return error;
@@ -69,6 +87,9 @@ llvm::Error Session::import(InputReader read) {
   specialization.keepsState = !options->wantsGradients();
   for (const auto &[name, path] : options->constantFiles) {
     llvm::Expected<TensorFile> file = readTensorFile(path);
+    if (double number = 0; !file && llvm::to_float(path, number))
+      return makeError("{0}; --const takes a file, so save the value with numpy.save()",
+                       llvm::toString(file.takeError()));
     if (!file)
       return file.takeError();
     specialization.constants[name] = file->tensor;

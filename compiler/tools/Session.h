@@ -18,6 +18,10 @@ public:
 
   /// Null for a NAME.so, and once the model is compiled.
   ModuleOp getModule() const { return module; }
+  /// Null unless the model is a NAME.so, or has been compiled.
+  const Library *getLibrary() const { return library ? &*library : nullptr; }
+  /// The model's file, and the others that it was read from.
+  ArrayRef<std::string> getSources() const { return sources; }
   ArrayRef<Port> getPorts() const { return ports; }
   ArrayRef<std::string> getOutputNames() const { return outputNames; }
   const GivenInputs &getGivenInputs() const { return given; }
@@ -53,6 +57,7 @@ private:
   const Options *options;
   /// The tool ends soon after its model does, so the context is not worth taking apart.
   ModuleOp module;
+  std::vector<std::string> sources;
   std::optional<Library> library;
   std::optional<Runner> runner;
   std::vector<Port> ports;

@@ -5,22 +5,28 @@
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Unicode.h"
 
 #include <cmath>
 
 namespace tenon {
+
+static size_t getWidth(llvm::StringRef cell) {
+  int columns = llvm::sys::unicode::columnWidthUTF8(cell);
+  return columns < 0 ? cell.size() : columns;
+}
 
 void printTable(llvm::ArrayRef<Row> rows, unsigned indent, unsigned numberColumns) {
   llvm::SmallVector<size_t> widths;
   for (const Row &row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
     for (auto [width, cell] : llvm::zip(widths, row))
-      width = std::max(width, cell.size());
+      width = std::max(width, getWidth(cell));
   }
   for (const Row &row : rows) {
     std::string line(indent, ' ');
     for (auto [column, cell] : llvm::enumerate(row)) {
-      std::string padding(widths[column] - cell.size(), ' ');
+      std::string padding(widths[column] - getWidth(cell), ' ');
       line += column < numberColumns ? padding + printable(cell) : printable(cell) + padding;
       line += "  ";
     }

@@ -1,87 +1,68 @@
-// The `tenon` tool: runs a command, and turns every way of failing into an exit status.
+// The `tenon` tool: runs a command, and replaces its files if all went well.
 #include "compiler/tools/Commands.h"
+#include "compiler/tools/Signals.h"
 #include "compiler/tools/Terminal.h"
 
-#include "llvm/Support/Signals.h"
+#include "llvm/Support/Process.h"
 
-#include <csignal>
 #include <unistd.h>
 
 namespace tenon {
 namespace {
 
-enum ExitStatus : uint8_t { Done = 0, Failed = 1, BadUsage = 2 };
-
-/// Removes temporary files and exits, with nothing that a signal handler may not do.
-[[noreturn]] void giveUp(std::initializer_list<StringRef> message) {
-  llvm::sys::RunInterruptHandlers();
-  for (StringRef part : message)
-    std::ignore = write(STDERR_FILENO, part.data(), part.size());
-  _exit(Failed);
-}
-
-void installHandlers() {
-  llvm::sys::AddSignalHandler(
-      [](void *) {
-        llvm::sys::PrintStackTrace(llvm::errs());
-        giveUp({"error: Tenon crashed; please report this, with the model and the command\n"});
-      },
-      nullptr);
-  llvm::install_fatal_error_handler(
-      [](void *, const char *reason, bool) { giveUp({"error: LLVM failed: ", reason, "\n"}); });
-  llvm::install_bad_alloc_error_handler(
-      [](void *, const char *, bool) { giveUp({"error: out of memory\n"}); });
-  llvm::install_out_of_memory_new_handler();
-  // A closed pipe or a limit on file size then fails the write, like a full disk.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
-llvm::Error dispatch(const Options &options) {
+llvm::Error dispatch(const Options &options, OutputFiles &files) {
   switch (options.command) {
   case Command::Compile:
-    return compileCommand(options);
+    return compileCommand(options, files);
   case Command::Run:
-    return runCommand(options);
+    return runCommand(options, files);
   case Command::Check:
     return checkCommand(options);
   case Command::Bench:
-    return benchCommand(options);
+    return benchCommand(options, files);
   case Command::Inspect:
-    return inspectCommand(options);
+    return inspectCommand(options, files);
   case Command::Convert:
-    return convertCommand(options);
+    return convertCommand(options, files);
   case Command::Devices:
     return devicesCommand(options);
   }
   llvm_unreachable("every command is handled");
 }
 
+ExitStatus report(llvm::Error error, ExitStatus status = Failed) {
+  if (!error)
+    return Done;
+  printError(llvm::toString(std::move(error)));
+  return status;
+}
+
 ExitStatus runTool(ArrayRef<StringRef> arguments) {
   std::optional<Options> options;
-  if (llvm::Error error = parseCommandLine(arguments, llvm::outs()).moveInto(options)) {
-    printError(llvm::toString(std::move(error)));
-    return BadUsage;
-  }
+  if (llvm::Error error = parseCommandLine(arguments, llvm::outs()).moveInto(options))
+    return report(std::move(error), BadUsage);
+  OutputFiles files;
   if (options) {
     options->pipeline.progress = showProgress;
-    if (llvm::Error error = dispatch(*options)) {
-      printError(llvm::toString(std::move(error)));
-      return Failed;
-    }
+    if (llvm::Error error = dispatch(*options, files))
+      return report(std::move(error));
     clearProgress();
   }
   llvm::outs().flush();
   std::error_code code = llvm::outs().error();
+  // A reader such as `head` has left on purpose, and needs no message.
   if (code && code != std::errc::broken_pipe)
     printError("cannot write to standard output: " + code.message());
-  return code ? Failed : Done;
+  // This comes last, so that files are replaced exactly when the status says so.
+  return code ? Failed : report(files.commit());
 }
 
 } // namespace
 } // namespace tenon
 
 int main(int count, char **arguments) {
+  // If standard output were closed, the next file to be opened would take its place.
+  std::ignore = llvm::sys::Process::FixupStandardFileDescriptors();
   tenon::installHandlers();
   // Running LLVM's static destructors would only take time.
   _exit(tenon::runTool(llvm::SmallVector<llvm::StringRef>(arguments + 1, arguments + count)));

@@ -84,4 +84,4 @@ def test_damage_is_refused(saved, tmp_path):
     for contents in [b"", b"not a checkpoint", whole[:40], whole[: values + 4], changed]:
         (tmp_path / "bad").write_bytes(contents)
         error = tenon("check", saved / "model.onnx", "--checkpoint", tmp_path / "bad", status=1)
-        assert "damaged" in error.stderr or "not a checkpoint" in error.stderr
+        assert any(cause in error.stderr for cause in ("damaged", "not a checkpoint", "is empty"))

@@ -63,7 +63,7 @@ def write_model(folder, data_file):
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
 def test_a_model_is_rebuilt_exactly_when_something_that_it_needs_changes(generator, tmp_path):
-    prefix, source = install(tmp_path), tmp_path / "my product"
+    prefix, source = install(tmp_path), tmp_path / "my prodüct (模型)"
     write_product(source)
     models = source / "the models"
     project = Project(source, f"-DCMAKE_PREFIX_PATH={prefix}", generator=generator)

@@ -1,6 +1,8 @@
 // Scopes, subgraphs and calls of functions; what each operator means is in the families' files.
 #include "compiler/import/onnx/GraphImporter.h"
 
+#include "compiler/import/FileKinds.h"
+
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace tenon {
@@ -91,6 +93,8 @@ void GraphImporter::addInputs(Scope &scope) {
 
 void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
   llvm::DenseSet<StringRef> seen;
+  // A data file that is missing is the same fault for every weight in it.
+  llvm::StringSet<> causes;
   auto add = [&](StringRef name, const auto &initializer) {
     if (!seen.insert(name).second)
       return model.report("two initializers are named \"" + name + "\"");
@@ -98,8 +102,8 @@ void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
       return;
     if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
       scope.items[name] = model.addWeight(name, *tensor);
-    else
-      model.report("initializer \"" + name + "\": " + llvm::toString(tensor.takeError()));
+    else if (auto [cause, isNew] = causes.insert(llvm::toString(tensor.takeError())); isNew)
+      model.report("initializer \"" + name + "\": " + cause->getKey());
   };
   for (const TensorProto &initializer : source.initializer())
     add(initializer.name(), initializer);
@@ -302,7 +306,9 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
   onnx::ModelProto proto;
   if (!proto.ParseFromArray(file->getBufferStart(), int(file->getBufferSize())) ||
       !proto.has_graph() || (proto.ir_version() >= 3 && proto.opset_import().empty()))
-    return makeError("{0}: this is not an ONNX model, or it is truncated or damaged", path);
+    return makeError("{0}: {1}", path,
+                     explainWrongKind(*file, FileRole::Model)
+                         .value_or("this is not an ONNX model, or it is truncated or damaged"));
   onnx::GraphImporter importer(proto, path, context, options);
   ImportResult module = importer.import();
   if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {

@@ -2,6 +2,7 @@
 #include "compiler/import/onnx/Tensors.h"
 
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/FileKinds.h"
 #include "schemas/onnx.pb.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -114,7 +115,8 @@ llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> TensorReader::mapFile(String
   // how download caches are laid out.
   llvm::SmallString<256> realFile, realFolder;
   if (std::error_code code = llvm::sys::fs::real_path(file, realFile))
-    return makeError("cannot read its data file {0}: {1}", file, code.message());
+    return makeError("cannot read its data file {0}: {1}; it must be kept beside the model", file,
+                     code.message());
   auto liesIn = [&](StringRef parent) {
     return realFile.starts_with(parent) && (path::is_separator(parent.back()) ||
                                             path::is_separator(realFile.c_str()[parent.size()]));
@@ -129,6 +131,8 @@ llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> TensorReader::mapFile(String
       llvm::MemoryBuffer::getFile(realFile, /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!buffer)
     return makeError("cannot read its data file {0}: {1}", file, buffer.getError().message());
+  if (std::optional<std::string> standIn = explainStandIn((*buffer)->getBuffer()))
+    return makeError("its data file {0}: {1}", file, *standIn);
   return files[location] = std::move(*buffer);
 }
 
@@ -231,7 +235,7 @@ llvm::Expected<HostTensor> parseOnnxTensor(StringRef bytes, std::string *name) {
   onnx::TensorProto tensor;
   if (bytes.size() > INT32_MAX || !tensor.ParseFromArray(bytes.data(), int(bytes.size())) ||
       !tensor.has_data_type())
-    return makeError("this is not an ONNX tensor, or it is truncated");
+    return makeError("it is truncated, damaged or of another format");
   if (name)
     *name = tensor.name();
   return onnx::TensorReader(std::nullopt).read(tensor);
