@@ -1,5 +1,5 @@
 // Folders: the identities that remove an op or merge it with its producer, and create nothing.
-#include "compiler/dialect/Ops.h"
+#include "compiler/dialect/ShapeRules.h"
 
 namespace tenon {
 
@@ -11,10 +11,15 @@ static OpFoldResult foldIfSameType(Operation *op) {
   return input.getType() == op->getResult(0).getType() ? input : OpFoldResult();
 }
 
+/// Two views that rely on requirements may make one that is plainly wrong, if those never hold
+/// together. They then stay apart, for the call to fail.
+static bool isValid(TypeOrError merged) { return !llvm::errorToBool(merged.takeError()); }
+
 /// For an op that its result type alone describes, so that two in a row are one.
 template <typename Op>
-static OpFoldResult foldChain(Op op) {
-  if (auto producer = op.getInput().template getDefiningOp<Op>()) {
+static OpFoldResult foldChain(Op op, TypeOrError (*infer)(TensorType, ShapeRef)) {
+  if (auto producer = op.getInput().template getDefiningOp<Op>();
+      producer && isValid(infer(typeOf(producer.getInput()), shapeOf(op)))) {
     op.getInputMutable().assign(producer.getInput());
     return op.getResult();
   }
@@ -40,8 +45,8 @@ OpFoldResult MapOp::fold(FoldAdaptor) {
   return {};
 }
 
-OpFoldResult ReshapeOp::fold(FoldAdaptor) { return foldChain(*this); }
-OpFoldResult BroadcastOp::fold(FoldAdaptor) { return foldChain(*this); }
+OpFoldResult ReshapeOp::fold(FoldAdaptor) { return foldChain(*this, inferReshape); }
+OpFoldResult BroadcastOp::fold(FoldAdaptor) { return foldChain(*this, inferBroadcast); }
 
 OpFoldResult TransposeOp::fold(FoldAdaptor) {
   if (llvm::is_sorted(getPermutation()))
@@ -68,7 +73,10 @@ OpFoldResult SliceOp::fold(FoldAdaptor) {
          llvm::zip(getType().getShape(), getSteps(), producer.getSteps()))
       if (steps.emplace_back(1); extent != 1 && llvm::MulOverflow(outer, inner, steps.back()))
         return {};
-    setStartsAttr(ExprsAttr::get(getContext(), producer.getSourceIndex(getStarts())));
+    Shape starts = producer.getSourceIndex(getStarts());
+    if (!isValid(inferSlice(typeOf(producer.getInput()), starts, steps, getType().getShape())))
+      return {};
+    setStartsAttr(ExprsAttr::get(getContext(), starts));
     setSteps(steps);
     getInputMutable().assign(producer.getInput());
     return getResult();

@@ -1,6 +1,7 @@
 // Tries edits that drop runs, outputs and ops, and keeps each one that leaves the failure.
 #include "test/fuzz/graphs/Shrink.h"
 
+#include "compiler/dialect/Sizes.h"
 #include "test/fuzz/graphs/Runs.h"
 #include "test/fuzz/graphs/TestGraph.h"
 
@@ -71,6 +72,8 @@ std::vector<Edit> listEdits(ModuleOp module) {
           return !llvm::errorToBool(evaluateOp(require, {}, dims).takeError());
         }))
       edits.emplace_back([=] { op->erase(); });
+  if (llvm::any_of(ops, llvm::IsaPred<SizeOp>))
+    edits.emplace_back([=] { eraseUnusedSizes(function); });
   return edits;
 }
 
@@ -95,7 +98,7 @@ std::string shrinkGraph(std::string graph, int attempts,
       std::optional<std::string> smaller = applyEdit(graph, number);
       if (!smaller)
         break;
-      if (stillFails(*smaller)) {
+      if (*smaller != graph && stillFails(*smaller)) {
         graph = std::move(*smaller);
         hasShrunk = true;
       } else {
