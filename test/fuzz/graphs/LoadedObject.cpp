@@ -1,7 +1,8 @@
-// Compiles to a temporary file, and hands that to LLVM's run-time linker.
+// Compiles to an object in memory, and hands that to LLVM's run-time linker.
 #include "test/fuzz/graphs/LoadedObject.h"
 
-#include "compiler/emit/Files.h"
+#include "compiler/driver/CodeGeneration.h"
+#include "compiler/emit/Link.h"
 
 #include "llvm/ExecutionEngine/Orc/ExecutionUtils.h"
 #include "llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h"
@@ -25,18 +26,20 @@ struct LoadedObject::Linker {
 
 llvm::Expected<LoadedObject> LoadedObject::compile(ModuleOp module,
                                                    const PipelineOptions &options) {
-  llvm::Expected<TemporaryFile> file = TemporaryFile::create("o");
-  if (!file)
-    return file.takeError();
-  if (llvm::Error error = compileToObject(module, options, file->getPath()).takeError())
+  llvm::Expected<Model> model = schedule(module, options);
+  if (!model)
+    return model.takeError();
+  llvm::Expected<std::vector<ScratchFile>> shards = generateObjects(*model, options);
+  if (!shards)
+    return shards.takeError();
+  std::string object;
+  if (llvm::raw_string_ostream stream(object); llvm::Error error = mergeObjects(*shards, stream))
     return error;
-  auto object = llvm::MemoryBuffer::getFile(file->getPath());
-  if (!object)
-    return llvm::errorCodeToError(object.getError());
 
   LoadedObject loaded;
   Linker &linker = *(loaded.linker = std::make_shared<Linker>());
-  if (llvm::Error error = linker.layer.add(linker.library, std::move(*object)))
+  if (llvm::Error error =
+          linker.layer.add(linker.library, llvm::MemoryBuffer::getMemBufferCopy(object)))
     return error;
   auto symbol = linker.session.lookup({&linker.library}, options.name + "_module");
   if (!symbol)
