@@ -150,6 +150,7 @@ def algorithms():
         u=(3, "W"),
         i=ints([1], [-1], [1]),
     )
+    yield case("y = Swish<alpha = 0.5>(x)", opset=24)
 
 
 def recurrences():
