@@ -15,6 +15,7 @@ add_executable(tenon-random-graphs
   RandomGraphs.cpp
   Runs.cpp
   Shrink.cpp
+  Slopes.cpp
   TestGraph.cpp
   ThreadedCall.cpp
   Worker.cpp

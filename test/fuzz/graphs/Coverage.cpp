@@ -9,11 +9,14 @@ namespace tenon::fuzz {
 namespace {
 
 /// In the order of `Feature`. The sign puts them before the ops.
-constexpr llvm::StringLiteral featureNames[] = {
-    "+ dynamic shape",  "+ refused dimensions", "+ gradient",           "+ state in place",
-    "+ several shares", "+ several variants",   "+ tiled matmul",       "+ tiled conv",
-    "+ tiled epilogue", "+ depthwise conv",     "+ narrow operands",    "+ dot products",
-    "+ bands",          "+ recovered softmax",  "+ recovered normalize"};
+constexpr llvm::StringLiteral featureNames[] = {"+ dynamic shape",     "+ refused dimensions",
+                                                "+ gradient",          "+ finite differences",
+                                                "+ state in place",    "+ several shares",
+                                                "+ several variants",  "+ tiled matmul",
+                                                "+ tiled conv",        "+ tiled epilogue",
+                                                "+ depthwise conv",    "+ narrow operands",
+                                                "+ dot products",      "+ bands",
+                                                "+ recovered softmax", "+ recovered normalize"};
 
 uint32_t toBit(ElementType type) { return 1U << unsigned(type); }
 

@@ -12,6 +12,7 @@ enum class Feature : uint8_t {
   DynamicShape,
   RefusedDims,
   Gradient,
+  FiniteDifferences,
   StateInPlace,
   SeveralShares,
   SeveralVariants,

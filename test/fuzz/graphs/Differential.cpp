@@ -6,6 +6,7 @@
 #include "test/fuzz/graphs/DeviceCall.h"
 #include "test/fuzz/graphs/ExpectedCalls.h"
 #include "test/fuzz/graphs/LoadedObject.h"
+#include "test/fuzz/graphs/Slopes.h"
 #include "test/fuzz/graphs/TestGraph.h"
 
 #include "tenon/device.h"
@@ -216,6 +217,14 @@ Verdict checkGraph(StringRef graph, PipelineOptions options, mlir::MLIRContext &
   auto calls = listExpectedCalls(*reference, options.gradient, findLiberties(**compiled, options));
   if (!calls)
     return {Outcome::CompileError, llvm::toString(calls.takeError())};
+  if (calls->size() > 2 && (*calls)[2].function == TENON_FUNCTION_BACKWARD) {
+    llvm::Expected<bool> isChecked =
+        checkSlopes(*reference, options.gradient, (*calls)[1], (*calls)[2]);
+    if (!isChecked)
+      return {Outcome::WrongGradient, llvm::toString(isChecked.takeError())};
+    if (*isChecked)
+      verdict.coverage.note(Feature::FiniteDifferences);
+  }
   for (int32_t variant : llvm::seq(object->getModule().variant_count))
     if (llvm::Error error = checkVariant(object->getModule(), variant, *calls, verdict, announce))
       return {Outcome::Mismatch, llvm::toString(std::move(error))};

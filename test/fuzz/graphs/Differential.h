@@ -6,7 +6,7 @@
 
 namespace tenon::fuzz {
 
-enum class Outcome : uint8_t { Passed, Invalid, CompileError, Mismatch, Crash };
+enum class Outcome : uint8_t { Passed, Invalid, CompileError, WrongGradient, Mismatch, Crash };
 
 struct Verdict {
   Outcome outcome = Outcome::Passed;

@@ -2,6 +2,7 @@
 #include "test/fuzz/graphs/ExpectedCalls.h"
 
 #include "compiler/dialect/Sizes.h"
+#include "test/fuzz/graphs/Slopes.h"
 
 namespace tenon::fuzz {
 namespace {
@@ -16,9 +17,9 @@ bool isBroken(RequireOp require, const DimValues &dims) {
   return isKnown && llvm::errorToBool(evaluateOp(require, {}, dims).takeError());
 }
 
-ExpectedCall expectModelCall(FuncOp function, const DimValues &dims, uint64_t run,
+ExpectedCall expectModelCall(FuncOp function, const DimValues &dims, const Tensors &inputs,
                              Liberties liberties) {
-  ExpectedCall call{TENON_FUNCTION_MODEL, dims, makeInputs(function, dims, run)};
+  ExpectedCall call{TENON_FUNCTION_MODEL, dims, inputs};
   for (RequireOp require : function.getOps<RequireOp>())
     if (isBroken(require, dims))
       call.refusals.push_back(require->hasAttr(fullAttribute) ? TENON_STATE_FULL
@@ -32,7 +33,7 @@ ExpectedCall expectModelCall(FuncOp function, const DimValues &dims, uint64_t ru
 }
 
 /// The reference evaluates the derived graphs too. That is sound at kinks and ties, as finite
-/// differences are not, but it leaves the rules of differentiation to other tests.
+/// differences are not, but it takes the derivation on trust.
 llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const ExpectedCall &model,
                                 Liberties liberties, std::vector<ExpectedCall> &calls) {
   Tensors inputs = model.inputs;
@@ -60,9 +61,13 @@ llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const E
 llvm::Expected<std::vector<ExpectedCall>>
 listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties liberties) {
   std::vector<ExpectedCall> calls;
-  for (const DimValues &dims : getRuns(module))
-    calls.push_back(
-        expectModelCall(module.lookupSymbol<FuncOp>("main"), dims, calls.size(), liberties));
+  auto function = module.lookupSymbol<FuncOp>("main");
+  for (const DimValues &dims : getRuns(module)) {
+    Tensors inputs = makeInputs(function, dims, calls.size());
+    if (calls.empty() && !gradient.targets.empty())
+      makeGeneric(inputs);
+    calls.push_back(expectModelCall(function, dims, inputs, liberties));
+  }
   if (gradient.targets.empty())
     return calls;
 
@@ -80,6 +85,14 @@ listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties li
 
 std::vector<std::string> findGradientTargets(ModuleOp module) {
   auto function = module.lookupSymbol<FuncOp>("main");
+  // The compiler refuses to differentiate a cast of bits from one float type to another.
+  bool isRefused = false;
+  function.walk([&](MapOp map) {
+    isRefused |= map.getFunction() == Function::BitCast && isFloat(elementTypeOf(map)) &&
+                 isFloat(elementTypeOf(map.getInputs()[0]));
+  });
+  if (isRefused)
+    return {};
   std::vector<std::string> names;
   for (unsigned position : llvm::seq(function.getNumArguments()))
     if (auto name = function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute))

@@ -20,7 +20,7 @@ struct ExpectedCall {
 };
 
 /// One call of @main for each run. With gradient targets, @forward and @backward follow each, and
-/// are added to `module`.
+/// are added to `module`; the inputs of the first run are then generic, as Slopes.h needs them.
 llvm::Expected<std::vector<ExpectedCall>>
 listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties liberties);
 
