@@ -5,6 +5,7 @@
 #include "compiler/driver/CodeGeneration.h"
 #include "compiler/driver/Variants.h"
 #include "compiler/emit/Backend.h"
+#include "compiler/emit/InPlace.h"
 #include "compiler/emit/Metadata.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/gpu/Prepare.h"

@@ -1,7 +1,9 @@
-// A state is overwritten only after its last read, and after the last step that can fail.
+// A tensor is overwritten only after its last read, and a state after the last step that can fail.
 #include "compiler/emit/InPlace.h"
 
 #include "compiler/codegen/Kernels.h"
+
+#include "tenon/abi.h"
 
 namespace tenon {
 namespace {
@@ -44,6 +46,42 @@ bool isElementByElement(const Model &model, LaunchOp launch, Value state, Value 
 }
 
 } // namespace
+
+bool isElementwise(FuncOp function) {
+  return llvm::all_of(function.front().without_terminator(), [](Operation &op) {
+    // Such a slice only restates extents; the runtime sees to it that they are equal.
+    if (auto slice = dyn_cast<SliceOp>(op))
+      if (llvm::all_of(slice.getStarts(), [](const Expr &start) { return start == 0; }) &&
+          llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; }) &&
+          !provablyDifferent(typeOf(slice).getElementCount(),
+                             typeOf(slice.getInput()).getElementCount()))
+        return true;
+    return isa<MapOp, BroadcastOp, ReshapeOp, ConstantOp, DimsOp, IotaOp, RequireOp>(op);
+  });
+}
+
+std::vector<uint8_t> findInPlaceRules(const Model &model) {
+  FuncOp main = model.entries[0].function;
+  llvm::DenseMap<Value, size_t> firstUse, lastUse;
+  llvm::DenseSet<size_t> multiPassSteps;
+  for (auto [step, launch] : llvm::enumerate(main.getOps<LaunchOp>())) {
+    FuncOp kernel = model.getKernel(launch);
+    if (!kernel.getOps<SliceOp>().empty() || !llvm::all_equal(kernel.getResultTypes()))
+      multiPassSteps.insert(step + 1);
+    for (Value buffer : launch.getBuffers())
+      firstUse.try_emplace(buffer, lastUse[buffer] = step + 1);
+  }
+  // Most kernels read each element of such an input just before they write that of the output. One
+  // with slices, as for complex numbers, or with unlike results might read it later.
+  std::vector<uint8_t> rules;
+  for (Value output : main.front().getTerminator()->getOperands())
+    for (Value input : main.getArguments()) {
+      size_t read = lastUse.lookup(input), written = firstUse.lookup(output);
+      bool isSafe = read < written || (read == written && !multiPassSteps.contains(read));
+      rules.push_back(isSafe ? TENON_IN_PLACE_DIRECT : TENON_IN_PLACE_STAGED);
+    }
+  return rules;
+}
 
 bool canUpdateInPlace(const Model &model, unsigned number) {
   FuncOp main = model.entries[0].function;

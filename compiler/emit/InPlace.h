@@ -1,9 +1,16 @@
-// Decides which states a call may overwrite where they are.
+// Decides which inputs and states a call may overwrite where they are.
 #pragma once
 
 #include "compiler/emit/Model.h"
 
 namespace tenon {
+
+/// Whether each result of a function as imported comes from its arguments element by element, so
+/// that a caller may expect to compute it in place.
+bool isElementwise(FuncOp function);
+
+/// The table of tenon_function.in_place, for a model that was elementwise as imported.
+std::vector<uint8_t> findInPlaceRules(const Model &model);
 
 /// Whether the scheduled model gives the same results if the next value of state `number` has the
 /// memory of its current one, and leaves that whole whenever it fails.

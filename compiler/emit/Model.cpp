@@ -1,4 +1,4 @@
-// The layout of weights, the numbering of kernels, and which outputs may overwrite which inputs.
+// Gives each weight, port, kernel, step and symbol its place.
 #include "compiler/emit/Model.h"
 
 #include "compiler/dialect/Constants.h"
@@ -39,19 +39,6 @@ void Weights::write(llvm::raw_ostream &stream) const {
     stream.write_zeros(offset - position).write(tensor.getData(), tensor.getBytes().size());
     position = offset + int64_t(tensor.getBytes().size());
   }
-}
-
-bool isElementwise(FuncOp function) {
-  return llvm::all_of(function.front().without_terminator(), [](Operation &op) {
-    // Such a slice only restates extents; the runtime sees to it that they are equal.
-    if (auto slice = dyn_cast<SliceOp>(op))
-      if (llvm::all_of(slice.getStarts(), [](const Expr &start) { return start == 0; }) &&
-          llvm::all_of(slice.getSteps(), [](int64_t step) { return step == 1; }) &&
-          !provablyDifferent(typeOf(slice).getElementCount(),
-                             typeOf(slice.getInput()).getElementCount()))
-        return true;
-    return isa<MapOp, BroadcastOp, ReshapeOp, ConstantOp, DimsOp, IotaOp, RequireOp>(op);
-  });
 }
 
 PortPlaces Entry::getPortPlaces() const {
@@ -120,9 +107,8 @@ Model::Model(ModuleOp module, Interface ports, std::vector<Target> targets, bool
 }
 
 int32_t Model::getInputDim(const Expr &extent) const {
-  const Atom *atom = extent.getAtom();
-  if (atom && atom->kind == Atom::Symbol)
-    return getSymbolNumber(atom->name);
+  if (StringRef symbol = extent.getSymbol(); !symbol.empty())
+    return getSymbolNumber(symbol);
   return extent.isConstant() ? -1 : TENON_DERIVED_EXTENT;
 }
 
@@ -136,26 +122,7 @@ std::vector<uint8_t> Model::getInPlaceRules() const {
   constexpr size_t maxRules = 1 << 16;
   if (!allowsInPlace || interface.inputs.size() * interface.outputs.size() > maxRules)
     return {};
-  FuncOp main = entries[0].function;
-  llvm::DenseMap<Value, size_t> firstUse, lastUse;
-  llvm::DenseSet<size_t> multiPassSteps;
-  for (auto [step, launch] : llvm::enumerate(main.getOps<LaunchOp>())) {
-    FuncOp kernel = getKernel(launch);
-    if (!kernel.getOps<SliceOp>().empty() || !llvm::all_equal(kernel.getResultTypes()))
-      multiPassSteps.insert(step + 1);
-    for (Value buffer : launch.getBuffers())
-      firstUse.try_emplace(buffer, lastUse[buffer] = step + 1);
-  }
-  // Most kernels read each element of such an input just before they write that of the output. One
-  // with slices, as for complex numbers, or with unlike results might read it later.
-  std::vector<uint8_t> rules;
-  for (Value output : main.front().getTerminator()->getOperands())
-    for (Value input : main.getArguments()) {
-      size_t read = lastUse.lookup(input), written = firstUse.lookup(output);
-      bool isSafe = read < written || (read == written && !multiPassSteps.contains(read));
-      rules.push_back(isSafe ? TENON_IN_PLACE_DIRECT : TENON_IN_PLACE_STAGED);
-    }
-  return rules;
+  return findInPlaceRules(*this);
 }
 
 } // namespace tenon

@@ -34,10 +34,6 @@ private:
   uint64_t minAlignment = 1;
 };
 
-/// Whether each result of a function as imported comes from its arguments element by element, so
-/// that a caller may expect to compute it in place.
-bool isElementwise(FuncOp function);
-
 /// Where an argument or a result of a function is.
 struct PortPlace {
   unsigned position; ///< in tenon_invocation.buffers

@@ -55,6 +55,7 @@ constexpr StringRef loadAndExport =
 constexpr StringRef useOriginal = "give the model that it was made from";
 constexpr StringRef giveAsInput = "give the model first, and tensors with --input";
 constexpr StringRef saveArray = "save the tensor as a .npy file, with numpy.save()";
+constexpr StringRef plainText = "plain text";
 /// In place of a cure: this kind is right for the role.
 constexpr StringRef isRight = "";
 
@@ -119,7 +120,7 @@ constexpr FileKind kinds[] = {
     {"JSON text",
      [](auto &file) { return file.isText() && file.getStart().find_first_of("{[/") == 0; },
      isRight},
-    {"plain text", [](auto &file) { return file.isText(); },
+    {plainText, [](auto &file) { return file.isText(); },
      "Tenon reads ONNX and TFLite in their binary forms, and its own graphs"},
     // Protocol buffers have no signature.
     {"a TensorFlow SavedModel", [](auto &file) { return file.name == "saved_model.pb"; },
@@ -213,7 +214,8 @@ std::optional<std::string> explainWrongKind(llvm::MemoryBufferRef file, FileRole
     return std::nullopt;
   // Its first words tell most, such as "404: Not Found".
   StringRef words = evidence.getStart().take_front(40).take_while(llvm::isPrint);
-  std::string quote = evidence.isText() && !words.empty() ? (" (\"" + words + "\")").str() : "";
+  std::string quote =
+      kind->name == plainText && !words.empty() ? (" (\"" + words + "\")").str() : "";
   return ("this is " + kind->name + quote + ", not a " + getName(role) + "; " + cure).str();
 }
 
