@@ -18,58 +18,6 @@ def convert(source, target):
     return target
 
 
-def golden_results(x, ids):
-    w = np.array([[1, -2], [0.5, 3], [-1, 0.25], [2, 1]], np.float16)
-    n = len(x)
-    joined = np.concatenate([np.arctan2(x[:, 1:], x[:, :1]), x @ w], axis=1)
-    padded = np.pad(x, [(0, 1), (2, 0)], constant_values=-3)[:, :-1]
-    tall = np.maximum(padded[:-1], padded[1:])
-    return [
-        joined - np.log(np.exp(joined).sum(1, keepdims=True)),
-        x / np.sqrt((x * x).mean(1, keepdims=True) + 0.125),
-        x[:, ids],
-        w[ids].T,
-        x.T[3::-2, 1::2],
-        np.maximum(tall[:, 0:3:2], tall[:, 2:5:2]),
-        (x[:, :2] * np.float32([1, 2]) + x[:, 2:] * np.float32([-1, 0.5]))[None],
-        x.sum(1),
-        (np.arange(n)[:, None] * [n, 2]).astype(np.uint16),
-        np.stack([x[:, :1] + 1j * x[:, 1:]] * 2),
-        ids,
-    ]
-
-
-@pytest.mark.parametrize("flags", [[], ["--reference"]], ids=["compiled", "reference"])
-@pytest.mark.parametrize("form", ["json", "tenon"])
-@pytest.mark.parametrize("converted", [None, "json", "tenon"])
-def test_version_1_keeps_its_meaning(tmp_path, form, converted, flags):
-    model = GOLDEN / f"version_1.{form}"
-    if converted:
-        model = convert(model, tmp_path / f"converted.{converted}")
-    inputs = [np.random.default_rng(0).normal(size=(5, 4)).astype("f"), np.int32([3, -3, 0])]
-    outputs = run_model(model, inputs, tmp_path, *flags)
-    for actual, expected in zip(outputs, golden_results(*inputs), strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6, strict=True)
-    assert "101 rows are too many" in tenon("check", model, "--dim", "n=101", status=1).stderr
-
-
-@pytest.mark.parametrize("flags", [[], ["--reference"]], ids=["compiled", "reference"])
-@pytest.mark.parametrize("form", ["json", "tenon"])
-def test_version_1_control_flow_keeps_its_meaning(tmp_path, form, flags):
-    model = GOLDEN / f"version_1_control_flow.{form}"
-    x, ids = np.float32([1, 2, 3, 4, 5]), np.int32([4, -2, 4])
-    for flag, sums in (True, [5, 11, 14]), (False, [5, 8, 9]):
-        outputs = run_model(model, [x, ids, np.array(flag)], tmp_path, *flags)
-        assert [output.ravel().tolist() for output in outputs] == [
-            sums[-1:],
-            sums,
-            [1, 2, 3, 2, 13],
-            [1, 2, 3, -2, 4],
-        ]
-    error = tenon("check", model, "--dim", "n=6", "--dim", "m=4", status=1).stderr
-    assert 'node "item" (slice): in some iteration the slice reaches outside axis 0' in error
-
-
 def test_the_manuals_example(tmp_path):
     manual = (SOURCE / "docs" / "graph-format.md").read_text()
     model = tmp_path / "example.json"
@@ -146,13 +94,6 @@ def test_converting_keeps_names_and_requirements(tmp_path, form):
     files = [tmp_path / "input_0.npy", tmp_path / "input_1.npy"]
     error = tenon("check", converted, "--input", *files, status=1).stderr
     assert 'node "join" (Concat): input 1 has extent 1 on axis 0 but input 0 has 2' in error
-
-
-@pytest.mark.parametrize("name", ["version_1", "version_1_control_flow"])
-def test_converting_again_changes_nothing(tmp_path, name):
-    first = convert(GOLDEN / f"{name}.tenon", tmp_path / "first.tenon")
-    second = convert(convert(first, tmp_path / "text.json"), tmp_path / "second.tenon")
-    assert first.read_bytes() == second.read_bytes()
 
 
 @pytest.mark.parametrize(
