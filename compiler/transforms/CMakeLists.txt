@@ -5,6 +5,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   ${generated}
   ComplexArithmetic.cpp
   Contractions.cpp
+  EqualOps.cpp
   ExpandComplex.cpp
   PropagateTransposes.cpp
   Rewriting.cpp
@@ -19,8 +20,8 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp
   fusion/FusionRules.cpp
-  gpu/LargeWeights.cpp
   fusion/Places.cpp
+  gpu/LargeWeights.cpp
   gpu/Prepare.cpp
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp

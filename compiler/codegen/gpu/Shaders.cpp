@@ -6,6 +6,8 @@
 #include "compiler/codegen/gpu/ShaderOps.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/transforms/gpu/Prepare.h"
+#include "compiler/transforms/memory/Arena.h"
 
 #include "tenon/device_abi.h"
 
@@ -25,11 +27,14 @@ Expr getPlaceholder(Placeholder kind, size_t number = 0) {
 /// The function that `tensor` is a state of, if it is one.
 FuncOp getStateOwner(Value tensor) {
   auto argument = dyn_cast<mlir::BlockArgument>(tensor);
-  auto function = argument ? cast<FuncOp>(argument.getOwner()->getParentOp()) : nullptr;
-  for (unsigned result = 0; function && result < function.getNumResults(); ++result)
-    if (getStateOf(function, result) == argument)
-      return function;
-  return nullptr;
+  if (!argument)
+    return nullptr;
+  // States are the last arguments, and their next values the last results in the same order.
+  auto function = cast<FuncOp>(argument.getOwner()->getParentOp());
+  unsigned fromEnd = function.getNumArguments() - argument.getArgNumber();
+  bool isState = fromEnd <= function.getNumResults() &&
+                 getStateOf(function, function.getNumResults() - fromEnd) == argument;
+  return isState ? function : nullptr;
 }
 
 Expr countBoundElements(Value tensor) {
@@ -64,12 +69,8 @@ struct Variant {
 
 /// The scratch lies above the whole arena.
 Value addScratchBuffer(FuncOp function, const Expr &bytes) {
-  Operation *terminator = function.front().getTerminator();
-  SmallVector<Value> below;
-  for (BufferOp buffer : function.getOps<BufferOp>())
-    if (!llvm::is_contained(terminator->getOperands(), buffer.getResult()))
-      below.push_back(buffer);
-  mlir::OpBuilder builder(terminator);
+  auto below = llvm::to_vector_of<Value>(getIntermediates(function));
+  mlir::OpBuilder builder(function.front().getTerminator());
   return BufferOp::create(builder, function.getLoc(),
                           TensorType::get(function.getContext(), ElementType::U8, Shape{bytes}),
                           below, nullptr);
@@ -143,7 +144,7 @@ private:
                                         : largest + (INT32_MAX - maxNarrowCount);
       });
     };
-    // Every index is below the size of a tensor, stored or not. A broadcast has none of its own.
+    // Every index is below the size of a tensor, stored or not.
     bool isDynamic = false, isWide = false;
     auto measure = [&](const Expr &count) {
       isDynamic |= !count.isConstant();
@@ -154,8 +155,7 @@ private:
     for (Value buffer : launch.getBuffers())
       measure(countBoundElements(buffer));
     for (Operation &op : function.front().without_terminator())
-      if (!isa<BroadcastOp>(op))
-        measure(resolve(typeOf(op.getResult(0)).getElementCount()));
+      measure(resolve(countIndexedElements(op.getResult(0))));
 
     const Variant &variant =
         getVariant(function, pad ? kernels.lookup<FuncOp>(pad.getKernel()) : nullptr, operands,

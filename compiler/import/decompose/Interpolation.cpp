@@ -39,6 +39,9 @@ SmallVector<Tap> listTaps(GraphBuilder &graph, Value coordinate, const Expr &len
                           const Sampling &sampling) {
   if (isInteger(elementTypeOf(coordinate)))
     return {{{coordinate}}};
+  // Positions have 32 bits, and a mirror doubles their range.
+  graph.require((1 << 30) - 1 - length, "cannot sample along {0} elements; the limit is 2^30 - 1",
+                length);
   bool isNearest = sampling.mode == Interpolation::Nearest;
   Value whole = graph.map(isNearest ? Round : Floor, {coordinate});
   Value base = graph.convert(whole, ElementType::I32);

@@ -30,8 +30,7 @@ bool needsNativeDoubles(Operation *op) {
 }
 
 bool isTooLargeToIndex(Value value) {
-  return !value.getDefiningOp<BroadcastOp>() &&
-         typeOf(value).getElementCount().getConstant().value_or(0) > maxNarrowCount;
+  return countIndexedElements(value).getConstant().value_or(0) > maxNarrowCount;
 }
 
 /// Why the device cannot run `op`, if it cannot.
@@ -127,6 +126,13 @@ struct PreparePass : mlir::PassWrapper<PreparePass, mlir::OperationPass<ModuleOp
 };
 
 } // namespace
+
+Expr countIndexedElements(Value value) {
+  // Where the matrices of a batch share an operand, no index runs over all of its repeats.
+  bool isShared =
+      value.getDefiningOp<BroadcastOp>() && llvm::all_of(value.getUsers(), llvm::IsaPred<MatMulOp>);
+  return product(isShared ? shapeOf(value).take_back(2) : shapeOf(value));
+}
 
 std::unique_ptr<mlir::Pass> createPrepareForGpu() { return std::make_unique<PreparePass>(); }
 

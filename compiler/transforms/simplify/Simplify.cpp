@@ -1,10 +1,9 @@
 // The simplify pass: the order of its stages, and the driver that applies rules.
 #include "compiler/dialect/Sizes.h"
+#include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/simplify/Rules.h"
 
-#include "mlir/IR/Dominance.h"
-#include "mlir/Transforms/CSE.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 #include <set>
@@ -45,15 +44,6 @@ public:
 private:
   ArrayRef<Rules::Rule> rules;
 };
-
-void mergeEqualOps(FuncOp function) {
-  do {
-    eraseDeadOps(function.front());
-  } while (eraseUnusedSizes(function));
-  mlir::IRRewriter rewriter(function.getContext());
-  mlir::DominanceInfo dominance;
-  mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
-}
 
 /// Requirements are checked in order, and a block's before those of its regions, so a condition
 /// that an earlier one has cannot be the first to fail. Those that wait for a size come later.
