@@ -9,10 +9,10 @@
 #include "compiler/autodiff/Sweep.h"
 #include "compiler/autodiff/Targets.h"
 #include "compiler/autodiff/Ties.h"
+#include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 
 namespace tenon {
 namespace autodiff {
@@ -22,7 +22,7 @@ namespace {
 class Workshop {
 public:
   Workshop(ModuleOp model, FuncOp objective, bool optimize)
-      : module(ModuleOp::create(model.getLoc())) {
+      : module(ModuleOp::create(model.getLoc())), objective(objective) {
     auto builder = mlir::OpBuilder::atBlockEnd(module->getBody());
     // Simplifying frees the weights that its module does not mention.
     model.walk([&](ConstantOp constant) { builder.clone(*constant); });
@@ -38,13 +38,14 @@ public:
   }
 
   LogicalResult simplify(bool choosesLayout) {
+    if (!rewrites) {
+      mergeEqualOps(objective);
+      return success();
+    }
     mlir::PassManager passes(module->getContext());
     passes.enableVerifier(false);
-    if (!rewrites)
-      passes.nest<FuncOp>().addPass(mlir::createCSEPass());
-    else
-      passes.addPass(createSimplify());
-    if (rewrites && choosesLayout) {
+    passes.addPass(createSimplify());
+    if (choosesLayout) {
       passes.addPass(createPropagateTransposes());
       passes.addPass(createSimplify());
     }
@@ -53,6 +54,7 @@ public:
 
 private:
   mlir::OwningOpRef<ModuleOp> module;
+  FuncOp objective;
   bool rewrites;
 };
 

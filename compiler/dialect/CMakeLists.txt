@@ -27,6 +27,7 @@ tenon_library(tenon_dialect SOURCES
   GraphBuilderControlFlow.cpp
   HostTensor.cpp
   IndexMaps.cpp
+  Names.cpp
   Ops.cpp
   Reductions.cpp
   ScheduleOps.cpp

@@ -1,4 +1,4 @@
-// Registration of the dialect, the syntax of its type and attributes, and node locations.
+// Registration of the dialect, and the syntax of its type and attributes.
 #include "compiler/dialect/Ops.h"
 #include "compiler/dialect/ScheduleOps.h"
 
@@ -126,47 +126,6 @@ void FunctionAttr::print(mlir::AsmPrinter &printer) const {
 mlir::Attribute FunctionAttr::parse(AsmParser &parser, mlir::Type) {
   std::optional<Function> function = parseName(parser, parseFunction, "function");
   return function ? get(parser.getContext(), *function) : FunctionAttr();
-}
-
-std::string getArgumentName(FuncOp function, unsigned position) {
-  auto name = function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute);
-  return name ? name.str() : "input_" + std::to_string(position);
-}
-
-std::string getResultName(FuncOp function, unsigned position) {
-  auto name = function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute);
-  return name ? name.str() : "output_" + std::to_string(position);
-}
-
-Location getNodeLocation(mlir::MLIRContext *context, StringRef name, StringRef kind) {
-  return mlir::NameLoc::get(mlir::StringAttr::get(context, name),
-                            mlir::NameLoc::get(mlir::StringAttr::get(context, kind)));
-}
-
-StringRef getNodeName(Location location) {
-  auto node = location->findInstanceOf<mlir::NameLoc>();
-  return node ? node.getName().getValue() : "";
-}
-
-StringRef getNodeKind(Location location) {
-  auto node = location->findInstanceOf<mlir::NameLoc>();
-  auto kind = node ? dyn_cast<mlir::NameLoc>(node.getChildLoc()) : nullptr;
-  return kind ? kind.getName().getValue() : "";
-}
-
-std::string describeNode(Location location) {
-  auto node = location->findInstanceOf<mlir::NameLoc>();
-  if (!node)
-    return "";
-  std::string text = ("node \"" + node.getName().getValue() + "\"").str();
-  if (StringRef kind = getNodeKind(location); !kind.empty())
-    text += (" (" + kind + ")").str();
-  return text;
-}
-
-std::string blameNode(Location location, const Twine &message) {
-  std::string node = describeNode(location);
-  return (node + (node.empty() ? "" : ": ") + message).str();
 }
 
 } // namespace tenon

@@ -177,6 +177,8 @@ private:
     llvm::Type *pointer = types.getPtrTy(), *status = types.getInt32Ty();
     size_t dimCount = interface.dims.size();
     size_t bufferCount = signature.inputs.size() + signature.outputs.size();
+    if (dimCount + bufferCount > maxTypedParameters)
+      return;
     SmallVector<llvm::Type *> parameters{pointer};
     parameters.append(dimCount, types.getInt64Ty());
     parameters.append(bufferCount, pointer);

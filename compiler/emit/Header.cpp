@@ -258,6 +258,13 @@ private:
   }
 
   void writeEntryPoint(StringRef name, StringRef summary, ArrayRef<Tensor> buffers) {
+    if (interface.dims.size() + buffers.size() > maxTypedParameters) {
+      stream << formatv("/* There is no {0}_{1}(), which would take more than {2} dimensions and\n"
+                        " * tensors. Use {3} instead. */\n\n",
+                        interface.name, name, maxTypedParameters,
+                        name == "run" ? "tenon_call()" : "the tape of tenon/grad.h");
+      return;
+    }
     SmallVector<std::pair<std::string, std::string>> notes = {
         {"context", "made for " + interface.name + "_module"}};
     SmallVector<std::string> parameters = {"tenon_context *context"};

@@ -40,6 +40,10 @@ struct GradientInterface {
   Gradient layout;
 };
 
+/// The most dimensions and tensors that a typed entry point has. Compilers take quadratic time over
+/// parameters, and C promises only 127.
+constexpr size_t maxTypedParameters = 1024;
+
 /// An object defines these symbols, where NAME is `name`:
 ///
 ///   const tenon_module NAME_module;
@@ -47,7 +51,7 @@ struct GradientInterface {
 ///   int64_t NAME_workspace_size(int64_t dims...);  only if there are dims; -1 if they are invalid
 ///
 /// With gradients it also defines NAME_forward and NAME_backward. They are like NAME_run, with the
-/// ports of their signatures as buffers.
+/// ports of their signatures as buffers. One that would exceed `maxTypedParameters` is left out.
 struct Interface {
   std::string name;              ///< a C identifier
   std::vector<std::string> dims; ///< in the order that the inputs first use them

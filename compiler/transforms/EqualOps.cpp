@@ -4,13 +4,15 @@
 #include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Rewriting.h"
 
+#include <unordered_set>
+
 namespace tenon {
 namespace {
 
-struct OpInfo : llvm::DenseMapInfo<Operation *> {
-  using Equivalence = mlir::OperationEquivalence;
+using Equivalence = mlir::OperationEquivalence;
 
-  static unsigned getHashValue(Operation *op) {
+struct Hash {
+  size_t operator()(Operation *op) const {
     auto hashOperand = [&](Value value) {
       bool isInner = op->isAncestor(value.getParentBlock()->getParentOp());
       return isInner ? llvm::hash_code(0) : hash_value(value);
@@ -23,17 +25,18 @@ struct OpInfo : llvm::DenseMapInfo<Operation *> {
     });
     return hash;
   }
+};
 
-  static bool isEqual(Operation *lhs, Operation *rhs) {
-    for (Operation *special : {getEmptyKey(), getTombstoneKey()})
-      if (lhs == special || rhs == special)
-        return lhs == rhs;
-    return lhs == rhs || Equivalence::isEquivalentTo(lhs, rhs, Equivalence::IgnoreLocations);
+struct IsEqual {
+  bool operator()(Operation *a, Operation *b) const {
+    return a == b || Equivalence::isEquivalentTo(a, b, Equivalence::IgnoreLocations);
   }
 };
 
+using Ops = std::unordered_set<Operation *, Hash, IsEqual>;
+
 /// `known` has the ops before `block`, and has just those again afterwards.
-void mergeIn(mlir::Block &block, llvm::DenseSet<Operation *, OpInfo> &known) {
+void mergeIn(mlir::Block &block, Ops &known) {
   SmallVector<Operation *> added;
   for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
     for (mlir::Region &region : op.getRegions())
@@ -60,7 +63,7 @@ void mergeEqualOps(FuncOp function) {
   do {
     eraseDeadOps(function.front());
   } while (eraseUnusedSizes(function));
-  llvm::DenseSet<Operation *, OpInfo> known;
+  Ops known;
   mergeIn(function.front(), known);
 }
 

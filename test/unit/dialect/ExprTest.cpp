@@ -148,3 +148,13 @@ TEST_CASE("A stride exists only where an expression is linear in the index") {
   CHECK_FALSE((i * i).getStride(0));
   CHECK_FALSE(floorDiv(i, 2).getStride(0));
 }
+
+TEST_CASE("A chain of clamps stays flat") {
+  Expr shrunk = n, grown = n;
+  for (int step = 0; step < 100; ++step) {
+    shrunk = max(shrunk - 1, 0);
+    grown = min(grown + 1, m);
+  }
+  CHECK(shrunk == max(n - 100, 0));
+  CHECK(grown == min(n + 100, m));
+}

@@ -66,3 +66,20 @@ TEST_CASE_METHOD(TestGraph, "Broadcasting with an extent again changes nothing")
 TEST_CASE_METHOD(TestGraph, "Negative padding crops") {
   CHECK(values(pad(tensor(I8, {3}, {1, 2, 3}), scalar(I8, 9), {-1}, {2})) == Doubles{2, 3, 9, 9});
 }
+
+TEST_CASE_METHOD(TestGraph, "An extent whose formula doubles at each step is refused") {
+  Value x = input(F32, {n});
+  for (int step = 0; step < 40 && !hasFailed(); ++step)
+    x = sliceAxis(x, 0, 0, extent(x, 0) - floorDiv(extent(x, 0), 3));
+  CHECK_THAT(takeError().value_or(""), Catch::Matchers::StartsWith("the formula for"));
+}
+
+TEST_CASE("Counts of elements and bytes do not wrap") {
+  constexpr int64_t huge = int64_t(1) << 40;
+  CHECK(countElements({huge, huge}) == INT64_MAX);
+  CHECK(countElements({huge, huge, 0}) == 0);
+  CHECK(countBytes(F32, {huge, 3}) == 12 * huge);
+  CHECK(countBytes(F32, {0, huge}) == 0);
+  CHECK_FALSE(countBytes(F32, {huge, huge, 0}));
+  CHECK_FALSE(countBytes(F32, {-1, -1}));
+}

@@ -1,0 +1,47 @@
+// The names that a model gave its inputs, outputs and nodes, as the IR keeps them.
+#include "compiler/dialect/Ops.h"
+
+namespace tenon {
+
+std::string getArgumentName(FuncOp function, unsigned position) {
+  auto name = function.getArgAttrOfType<mlir::StringAttr>(position, nameAttribute);
+  return name ? name.str() : "input_" + std::to_string(position);
+}
+
+std::string getResultName(FuncOp function, unsigned position) {
+  auto name = function.getResultAttrOfType<mlir::StringAttr>(position, nameAttribute);
+  return name ? name.str() : "output_" + std::to_string(position);
+}
+
+Location getNodeLocation(mlir::MLIRContext *context, StringRef name, StringRef kind) {
+  return mlir::NameLoc::get(mlir::StringAttr::get(context, name),
+                            mlir::NameLoc::get(mlir::StringAttr::get(context, kind)));
+}
+
+StringRef getNodeName(Location location) {
+  auto node = location->findInstanceOf<mlir::NameLoc>();
+  return node ? node.getName().getValue() : "";
+}
+
+StringRef getNodeKind(Location location) {
+  auto node = location->findInstanceOf<mlir::NameLoc>();
+  auto kind = node ? dyn_cast<mlir::NameLoc>(node.getChildLoc()) : nullptr;
+  return kind ? kind.getName().getValue() : "";
+}
+
+std::string describeNode(Location location) {
+  auto node = location->findInstanceOf<mlir::NameLoc>();
+  if (!node)
+    return "";
+  std::string text = ("node \"" + node.getName().getValue() + "\"").str();
+  if (StringRef kind = getNodeKind(location); !kind.empty())
+    text += (" (" + kind + ")").str();
+  return text;
+}
+
+std::string blameNode(Location location, const Twine &message) {
+  std::string node = describeNode(location);
+  return (node + (node.empty() ? "" : ": ") + message).str();
+}
+
+} // namespace tenon
