@@ -11,7 +11,7 @@ import pytest
 from c_program import CProgram
 from gpu_support import DEVICES, find_drivers
 from onnx_support import assert_same, parse, run_onnxruntime, save
-from pretrained import MODELS, fetch
+from pretrained import MODELS, NETWORKS, fetch
 from support import (
     BUILD,
     RUNTIME,
@@ -65,6 +65,16 @@ def test_pretrained_model(name, sizes, device, tmp_path):
         inputs = MODELS[name].sample_inputs(*size)
         actual = run_model(library, inputs, tmp_path)
         assert_same(actual, run_onnxruntime(model, inputs), tolerance=1e-3)
+
+
+@pytest.mark.pretrained
+@each_device
+@pytest.mark.parametrize(
+    "name", ["minilm", "silero", *(f"{name}_torchscript" for name in NETWORKS)]
+)
+def test_no_gradient_of_a_pretrained_model_is_refused(name, device):
+    flags = ["--device", device, "--grad", "@weights", "--emit", "source"]
+    assert "group_number" in tenon("compile", fetch(name), *flags).stdout
 
 
 @pytest.fixture(scope="module")
