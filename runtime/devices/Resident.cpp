@@ -6,7 +6,7 @@ namespace {
 
 tenon_status checkFit(const tenon_device &device, const tenon_device_program &program) {
   const tenon_device_limits &limits = device.info.limits;
-  if (program.uses_f64 && !device.hasDoubles)
+  if (program.uses_doubles && !device.hasDoubles)
     return failDevice(TENON_DEVICE_ERROR,
                       "the model computes in f64, which \"{0}\" lacks; convert it to f32",
                       {device.info.name});

@@ -98,7 +98,7 @@ typedef struct tenon_device_program {
   const char *prelude;
   const tenon_device_kernel *kernels;
   int32_t kernel_count;
-  int32_t uses_f64; /* whether the kernels need a device that has it */
+  int32_t uses_doubles; /* whether the kernels need a device that has f64 */
   /* The largest binding among the weights: how a message names it, and its bytes. */
   const char *largest_weight;
   int64_t largest_weight_size;

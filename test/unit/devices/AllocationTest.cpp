@@ -28,7 +28,7 @@ public:
   }
   void *replace(void *old, const std::function<void *()> &allocate) {
     std::lock_guard lock(mutex);
-    if (countdown && --countdown == 0)
+    if (std::exchange(countdown, std::max(countdown - 1, 0)) == 1)
       return nullptr;
     live.erase(old);
     return *live.insert(allocate()).first;

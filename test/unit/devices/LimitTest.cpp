@@ -99,7 +99,7 @@ TEST_CASE("a kernel that a device cannot hold is refused when the context is mad
   refuses(rig.kernels[0].workgroup_size, 5, "needs 5 invocations a workgroup");
   refuses(rig.kernels[0].workgroup_memory, 65, "needs 65 bytes of workgroup memory");
   if (api == Api::WebGpu) {
-    rig.program.uses_f64 = true;
+    rig.program.uses_doubles = true;
     CHECK(rig.tryOpen() == TENON_DEVICE_ERROR);
     CHECK(has(tenon_device_error(), "the model computes in f64"));
   }
