@@ -3,6 +3,8 @@
 
 #include "compiler/dialect/Constants.h"
 
+#include "mlir/IR/PatternMatch.h"
+
 namespace tenon {
 namespace {
 
@@ -80,7 +82,7 @@ Value GraphBuilder::fold(Operation *op) {
     if (!results.empty()) {
       auto replacement = llvm::cast<Value>(results[0]);
       // A rewriter that listens has been told of the op, and removes it as dead.
-      if (!builder.getListener())
+      if (!llvm::isa_and_present<mlir::RewriterBase::Listener>(builder.getListener()))
         op->erase();
       return replacement;
     }

@@ -8,6 +8,19 @@ namespace {
 
 std::string toString(Axes axes) { return tenon::toString(toShape(axes)); }
 
+/// Arithmetic wraps, but not the sum of a few numbers that are no larger than this allows.
+bool isTooLarge(const Expr &amount) {
+  return llvm::AbsoluteValue(amount.getConstantTerm()) > maxTensorBytes;
+}
+
+/// An extent itself if it is constant, and otherwise the most by which one of its terms multiplies.
+int64_t getKnownFactor(const Expr &extent) {
+  uint64_t factor = 0;
+  for (const Term &term : extent.getTerms())
+    factor = std::max(factor, llvm::AbsoluteValue(term.coefficient));
+  return extent.getConstant().value_or(int64_t(std::min<uint64_t>(factor, INT64_MAX)));
+}
+
 /// Work on expressions recurses into them, and the element count multiplies all extents out.
 bool isTooIntricate(ShapeRef shape) {
   constexpr uint64_t maxAtoms = 1 << 16, maxDepth = 128;
@@ -76,11 +89,10 @@ llvm::Error checkType(TensorType type) {
   if (isTooIntricate(type.getShape()))
     return makeError("the formula for a tensor's size has grown too long; fix the dynamic "
                      "dimensions with --dim or --shape, or give equal ones the same name");
-  auto known = llvm::map_to_vector(type.getShape(),
-                                   [](const Expr &e) { return e.getConstant().value_or(1); });
+  auto known = llvm::map_to_vector(type.getShape(), getKnownFactor);
   if (llvm::any_of(known, [](int64_t extent) { return extent < 0; }))
     return makeError("{0} has a negative extent", type.str());
-  if (!countBytes(type.getElementType(), known))
+  if (!countBytes(type.getElementType(), known) || llvm::any_of(type.getShape(), isTooLarge))
     return makeError("{0} is too large to address", type.str());
   return llvm::Error::success();
 }
@@ -153,7 +165,8 @@ TypeOrError inferSlice(TensorType input, ShapeRef starts, Axes steps, ShapeRef s
   for (auto [axis, extent] : llvm::enumerate(input.getShape())) {
     if (!provablyLess(0, shape[axis]))
       continue;
-    bool wraps = std::abs(double(steps[axis]) * double(shape[axis].getConstantTerm() - 1)) > 0x1p60;
+    double reach = double(steps[axis]) * (double(shape[axis].getConstantTerm()) - 1);
+    bool wraps = std::abs(reach) > 0x1p60;
     for (const Expr &reached : {starts[axis], starts[axis] + (shape[axis] - 1) * steps[axis]})
       if (wraps || provablyLess(reached, 0) || provablyLessEqual(extent, reached))
         return makeError("the slice reaches outside axis {0} of {1}", axis, input.str());
@@ -186,6 +199,8 @@ TypeOrError inferConcat(ValueRange inputs, int64_t axis) {
     if (typeOf(input) != first.withShape(shape))
       return makeError("input {0} is {1} but input 0 is {2}; they may differ only on axis {3}",
                        position, typeOf(input).str(), first.str(), axis);
+    if (isTooLarge(length))
+      return makeError("together the inputs are too large to address");
   }
   shape[axis] = length;
   return first.withShape(shape);
@@ -202,6 +217,9 @@ TypeOrError inferPad(TensorType input, TensorType fill, ShapeRef low, ShapeRef h
     if (provablyLess(before, 0) || provablyLess(after, 0))
       return makeError("the amounts {0} and {1} must not be negative", toString(low),
                        toString(high));
+    if (isTooLarge(before) || isTooLarge(after))
+      return makeError("with the amounts {0} and {1}, the result is too large to address",
+                       toString(low), toString(high));
     extent += before + after;
   }
   return input.withShape(shape);

@@ -9,6 +9,7 @@
 #include "schemas/checkpoint_generated.h"
 #include "llvm/Support/CRC.h"
 
+#include <cstring>
 #include <set>
 
 namespace tenon {
@@ -60,7 +61,9 @@ llvm::Expected<std::string> chooseScope(const checkpoint::Checkpoint &root, Stri
 llvm::Error replaceWeight(ConstantOp weight, const checkpoint::Parameter &parameter,
                           StringRef data) {
   TensorType type = weight.getType();
-  SmallVector<int64_t> shape(parameter.shape()->begin(), parameter.shape()->end());
+  // The verifier lets a list of 64-bit numbers be aligned to only 32.
+  SmallVector<int64_t> shape(parameter.shape()->size());
+  std::memcpy(shape.data(), parameter.shape()->Data(), shape.size_in_bytes());
   if (parameter.type()->str() != getName(type.getElementType()) ||
       ShapeRef(toShape(shape)) != type.getShape())
     return makeError("\"{0}\" is {1}{2} here but {3} in the model", parameter.name()->str(),

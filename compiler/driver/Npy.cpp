@@ -1,8 +1,8 @@
 // The header of a .npy file is a Python dictionary; the elements follow it.
 #include "compiler/driver/Npy.h"
 
-#include "compiler/dialect/ShapeRules.h"
 #include "compiler/import/NumPyNames.h"
+#include "compiler/import/StoredShapes.h"
 
 #include "llvm/Support/EndianStream.h"
 
@@ -159,10 +159,12 @@ llvm::Expected<HostTensor> readNpy(const llvm::MemoryBuffer &file) {
   if (!type)
     return type.takeError();
 
-  std::optional<int64_t> size = countBytes(*type, *header->shape);
-  if (!size || uint64_t(*size) > bytes.size())
-    return makeError("this .npy file is cut short: its {0} bytes of data do not fill {1}{2}",
-                     bytes.size(), getName(*type), toString(toShape(*header->shape)));
+  llvm::Expected<uint64_t> size = checkShape(*type, *header->shape);
+  if (!size)
+    return size.takeError();
+  if (*size > bytes.size())
+    return makeError("this .npy file is cut short: its {0} bytes of data do not fill {1}",
+                     bytes.size(), describe(*type, *header->shape));
   return decodeElements(*header, *type, bytes.take_front(*size));
 }
 

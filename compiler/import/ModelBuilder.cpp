@@ -52,11 +52,24 @@ std::optional<std::set<unsigned>> findArgumentsBehind(Value value) {
 } // namespace
 
 ModelBuilder::ModelBuilder(mlir::MLIRContext &context, StringRef path, const ImportOptions &options)
-    : path(path), options(options), builder(&context), graph(builder, builder.getUnknownLoc()),
-      module(ModuleOp::create(builder.getUnknownLoc())) {
+    : path(path), options(options), builder(&context, &budget),
+      graph(builder, builder.getUnknownLoc()), module(ModuleOp::create(builder.getUnknownLoc())) {
   builder.setInsertionPointToEnd(module->getBody());
   function = FuncOp::create(builder, module->getLoc(), "main", builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(function.addEntryBlock());
+}
+
+void ModelBuilder::locate(StringRef name, StringRef kind) {
+  budget.countBytes(name.size() + kind.size());
+  graph.setLocation(getNodeLocation(builder.getContext(), name, kind));
+}
+
+bool ModelBuilder::mayGoOn() {
+  if (llvm::Error excess = budget.check()) {
+    report(llvm::toString(std::move(excess)));
+    hasGivenUp = true;
+  }
+  return !hasGivenUp;
 }
 
 std::optional<ArrayRef<int64_t>> ModelBuilder::getGivenShape(const std::string &input) const {
@@ -183,7 +196,10 @@ Value ModelBuilder::addState(StringRef name, ElementType type, ShapeRef shape) {
 }
 
 void ModelBuilder::report(const Twine &message) {
-  std::string line = (path + ": " + message).str();
+  if (hasGivenUp)
+    return;
+  hasGivenUp = std::ssize(faults) == maxFaultCount;
+  std::string line = (path + ": " + (hasGivenUp ? "there are more faults" : message)).str();
   // A name must not break the rule of one line a fault, or send commands to a terminal.
   std::ranges::replace_if(line, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
   faults.push_back(std::move(line));
@@ -212,9 +228,9 @@ void ModelBuilder::reportUnknownValue(Value value, const Twine &role) {
     names.push_back(inputNames[argument]);
   }
   if (names.empty())
-    return reportAtNode(message + "cannot be worked out; if it depends on dynamic dimensions, fix "
-                                  "them with --dim or --shape");
-  ++curableFaultCount;
+    return reportAtNode(message + "cannot be worked out, or takes too long to; if it depends on "
+                                  "dynamic dimensions, fix them with --dim or --shape");
+  curableFaultCount += std::ssize(faults) < maxFaultCount && !hasGivenUp;
   message += (names.size() == 1 ? "depends on the input " : "depends on the inputs ") +
              quoteAll(names) + "; pass";
   for (const std::string &name : names)
@@ -248,7 +264,7 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
                            maxInterfaceRank));
     outputs.push_back(value.value_or(Value()));
   }
-  if (hasFaults())
+  if (!mayGoOn() || hasFaults())
     return takeFaults();
   SmallVector<StatePair> states;
   if (llvm::Error error = matchStates(inputNames, outputNames, options).moveInto(states)) {

@@ -3,17 +3,15 @@
 #pragma once
 
 #include "compiler/dialect/GraphBuilder.h"
+#include "compiler/import/Budget.h"
 #include "compiler/import/Import.h"
-
 #include "compiler/import/decompose/DataExtents.h"
+
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace tenon {
-
-/// The highest rank of a model's inputs and outputs.
-constexpr int64_t maxInterfaceRank = 8;
 
 /// An input as its model declares it.
 struct InputDeclaration {
@@ -38,6 +36,13 @@ public:
   const ImportOptions &getOptions() const { return options; }
   KnownValues &getKnownValues() { return knownValues; }
   DataExtents &getDataExtents() { return dataExtents; }
+  Budget &getBudget() { return budget; }
+
+  /// Sets the place that new ops and faults belong to.
+  void locate(StringRef name, StringRef kind);
+  /// False from the moment that the model has passed a limit, which is then its last fault. An
+  /// importer asks before each node and each weight.
+  bool mayGoOn();
 
   /// Call once. Gives each input's argument or constant, or null after reporting what is wrong.
   SmallVector<Value> addInputs(ArrayRef<InputDeclaration> inputs);
@@ -83,6 +88,8 @@ private:
 
   std::string path;
   const ImportOptions &options;
+  Budget budget;
+  bool hasGivenUp = false;
   mlir::OpBuilder builder;
   GraphBuilder graph;
   mlir::OwningOpRef<ModuleOp> module;

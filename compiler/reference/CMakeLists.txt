@@ -5,7 +5,8 @@ tenon_library(tenon_reference LINK tenon_dialect SOURCES
   KnownValues.cpp
   Movement.cpp
   Reductions.cpp
-  SymbolicNumbers.cpp)
+  SymbolicNumbers.cpp
+  Work.cpp)
 
 # These loops run over whole weights and networks, so they are worth vectorizing.
 set_source_files_properties(Elements.cpp Reductions.cpp

@@ -1,8 +1,10 @@
 // Finds which values are constant or depend only on symbols, and evaluates those on demand.
 #include "compiler/reference/KnownValues.h"
 
+#include "compiler/dialect/Limits.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/reference/Kernels.h"
+#include "compiler/reference/Work.h"
 
 namespace tenon {
 
@@ -83,7 +85,7 @@ std::optional<HostTensor> KnownValues::getConstant(Value root) {
       if (const std::optional<HostTensor> &tensor = facts[operand].tensor)
         operands.push_back(*tensor);
     Facts &known = facts[value];
-    if (operands.size() == dependencies.size())
+    if (operands.size() == dependencies.size() && canAfford(op))
       if (auto results = llvm::expectedToOptional(evaluateOp(op, operands, {})))
         known.tensor = (*results)[cast<mlir::OpResult>(value).getResultNumber()];
     known.isConstant = known.tensor.has_value();
@@ -100,6 +102,22 @@ std::optional<Shape> KnownValues::getExprs(Value value) {
   if (!elements)
     return std::nullopt;
   return llvm::map_to_vector<4>(*elements, [](const SymbolicNumber &x) { return x.numerator; });
+}
+
+bool KnownValues::canAfford(Operation *op) {
+  if (auto constant = dyn_cast<ConstantOp>(op)) {
+    storedElements += elementCountOf(constant).getConstantTerm();
+    return true;
+  }
+  // Arithmetic on shapes goes on whatever else has been spent.
+  constexpr double negligible = 512;
+  double needed = estimateWork(op);
+  if (needed <= negligible)
+    return true;
+  if (work + needed > double(getMaxEvaluatedElements(storedElements)))
+    return false;
+  work += needed;
+  return true;
 }
 
 void KnownValues::analyze(Value root) {

@@ -10,6 +10,7 @@
 namespace tenon {
 
 /// Evaluates on demand and remembers. The ops behind a value that was asked for must outlive this.
+/// What would take more than Limits.h allows counts as unknown.
 class KnownValues {
 public:
   /// The elements of a value that depends on no input and no symbol.
@@ -31,6 +32,7 @@ private:
     std::optional<Elements> elements;
   };
 
+  bool canAfford(Operation *op);
   void analyze(Value root);
   Facts deriveFacts(mlir::OpResult result);
   std::optional<Elements> deriveElements(Operation *op);
@@ -38,6 +40,8 @@ private:
   std::optional<Elements> getElements(Value value);
 
   llvm::DenseMap<Value, Facts> facts;
+  int64_t storedElements = 0; ///< of the constants that have been read
+  double work = 0;
 };
 
 } // namespace tenon

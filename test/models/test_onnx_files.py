@@ -134,16 +134,3 @@ def test_deep_graph_in_reverse_order(tmp_path):
         for step in reversed(range(depth))
     )
     assert_same(run(model, [np.int32(5)], tmp_path, "--reference"), [np.int32(depth + 5)])
-
-
-def test_functions_that_multiply_without_end(tmp_path):
-    functions = "".join(
-        f'<domain: "local"> f{level} (x) => (y) '
-        f"{{ t = local.f{level + 1}(x) y = local.f{level + 1}(t) }}"
-        for level in range(60)
-    )
-    model = parse(
-        f"""(float x) => (float y) {{ y = local.f0(x) }} {functions}
-        <domain: "local"> f60 (x) => (y) {{ y = Identity(x) }}"""
-    )
-    assert "more than 1000000 nodes" in refusal(model, tmp_path)

@@ -126,7 +126,7 @@ VALID = to_npy(np.zeros((2, 3), "f"))
         (to_npy(np.zeros(2, "f4,i4")), "an array of records"),
         (VALID[:-1], "cut short: its 23 bytes of data do not fill f32[2, 3]"),
         (VALID[:30], "cut short in its header"),
-        (VALID.replace(b"(2, 3), }" + b" " * 18, b"(4611686018427387904, 3), }"), "cut short"),
+        (VALID.replace(b"(2, 3), }" + b" " * 18, b"(4611686018427387904, 3), }"), "too large"),
         (VALID.replace(b"shape", b"shapo"), "header of this .npy file is damaged"),
         (VALID[:6] + b"\4" + VALID[7:], "has version 4"),
     ],

@@ -1,18 +1,17 @@
 // Reads and writes .tenon files; schemas/graph.fbs has their layout.
-#include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/StoredShapes.h"
 #include "compiler/import/graph/Graph.h"
 #include "compiler/import/graph/Spelling.h"
 
 #include "schemas/graph_generated.h"
-#include "llvm/Support/CheckedArithmetic.h"
 #include "llvm/Support/Endian.h"
 
 namespace tenon::graph {
 namespace {
 
 constexpr uint64_t dataAlignment = 64;
-/// Each level of subgraphs takes three tables.
-constexpr unsigned maxTableDepth = 200;
+/// A subgraph is three tables down. With room to spare, the importer gets to name the node.
+constexpr unsigned maxTableDepth = 3 * 2 * maxNesting;
 constexpr size_t prefixSize = sizeof(flatbuffers::uoffset_t);
 
 //===--- Reading ---===//
@@ -36,12 +35,14 @@ llvm::Error read(const stored::ConstantT &stored, Constant &constant, StringRef 
   llvm::Expected<ElementType> type = findElementType(stored.type);
   if (!type)
     return type.takeError();
-  std::optional<int64_t> size = getByteSize(*type);
-  for (int64_t extent : stored.shape)
-    size = size && extent >= 0 ? llvm::checkedMul(*size, extent) : std::nullopt;
-  if (!size || uint64_t(*size) != stored.size)
-    return makeError("it has {0} bytes, which is not the size of {1}{2}", stored.size, stored.type,
-                     toString(toShape(stored.shape)));
+  llvm::Expected<uint64_t> size = checkShape(*type, stored.shape);
+  if (!size)
+    return size.takeError();
+  if (*size != stored.size)
+    return makeError("it has {0} bytes, which is not the size of {1}", stored.size,
+                     describe(*type, stored.shape));
+  if (stored.offset % dataAlignment != 0)
+    return makeError("its offset is not a multiple of {0}", dataAlignment);
   if (stored.offset > data.size() || stored.size > data.size() - stored.offset)
     return makeError("its data lies past the end of the file, which is cut short");
   StringRef bytes = data.substr(stored.offset, stored.size);
@@ -102,6 +103,50 @@ llvm::Error read(const stored::NodeT &stored, Node &node) {
   return llvm::Error::success();
 }
 
+/// What the verifier leaves open about the names and lists that unpacking copies.
+struct Survey {
+  explicit Survey(const stored::Graph &graph) {
+    add(graph.inputs(), graph.constants(), graph.nodes(), graph.outputs());
+  }
+
+  template <typename... Parts>
+  void add(const Parts *...parts) {
+    ((parts ? visit(*parts) : void()), ...);
+  }
+
+  void visit(const flatbuffers::String &text) { bytes += sizeof(std::string) + text.size(); }
+  void visit(const flatbuffers::Vector<int64_t> &list) {
+    bytes += list.size() * sizeof(int64_t);
+    isAligned &= list.size() == 0 || llvm::isAddrAligned(llvm::Align::Of<int64_t>(), list.Data());
+  }
+  template <typename T>
+  void visit(const flatbuffers::Vector<flatbuffers::Offset<T>> &list) {
+    for (const T *item : list)
+      add(item);
+  }
+  void visit(const stored::Input &input) { add(input.name(), input.type(), input.shape()); }
+  void visit(const stored::Constant &constant) {
+    add(constant.name(), constant.type(), constant.shape());
+  }
+  void visit(const stored::Node &node) {
+    add(node.op(), node.inputs(), node.outputs(), node.attributes(), node.name(), node.origin());
+  }
+  void visit(const stored::Attribute &held) {
+    add(held.name(), held.value_as_Text(), held.value_as_Integers(), held.value_as_Extents(),
+        held.value_as_Extent(), held.value_as_Subgraph());
+  }
+  void visit(const stored::Text &text) { add(text.value()); }
+  void visit(const stored::Integers &list) { add(list.values()); }
+  void visit(const stored::Extents &list) { add(list.values()); }
+  void visit(const stored::Extent &extent) { add(extent.value()); }
+  void visit(const stored::Subgraph &nested) {
+    add(nested.inputs(), nested.nodes(), nested.outputs());
+  }
+
+  uint64_t bytes = 0; ///< any number of tables may share a name or a list
+  bool isAligned = true;
+};
+
 llvm::Error readFile(const std::shared_ptr<llvm::MemoryBuffer> &file, Graph &graph) {
   StringRef contents = file->getBuffer();
   uint64_t size = prefixSize + llvm::support::endian::read32le(contents.data());
@@ -112,14 +157,23 @@ llvm::Error readFile(const std::shared_ptr<llvm::MemoryBuffer> &file, Graph &gra
   flatbuffers::Verifier verifier(contents.bytes_begin(), size, maxTableDepth,
                                  /*max_tables=*/size / 4);
   if (!stored::VerifySizePrefixedFileBuffer(verifier))
-    return makeError("this graph is damaged: its FlatBuffer does not verify");
+    return makeError(
+        "this graph is damaged: its FlatBuffer does not verify, or is nested more than {0} deep",
+        maxNesting);
   const stored::File *root = stored::GetSizePrefixedFile(contents.data());
   if (llvm::Error error = checkVersion(root->version()))
     return error;
 
+  Survey survey(*root->graph());
+  if (!survey.isAligned)
+    return makeError("this graph is damaged: a list of numbers is not aligned");
+  if (int64_t(survey.bytes) > getMaxUnpackedBytes(int64_t(size)))
+    return makeError("this graph is damaged: it uses the same long names or lists over and over");
+
   stored::GraphT stored;
   root->graph()->UnPackTo(&stored);
   graph.outputs = stored.outputs;
+  graph.fileSize = contents.size();
   StringRef data = contents.substr(llvm::alignTo(size, dataAlignment));
   if (llvm::Error error = readAll("input", stored.inputs, graph.inputs))
     return error;

@@ -63,6 +63,7 @@ struct Graph {
   std::vector<Constant> constants;
   std::vector<Node> nodes;
   std::vector<std::string> outputs;
+  size_t fileSize = 0; ///< of what it was read from
 };
 
 /// In the readers' errors, each line starts with the buffer's identifier.

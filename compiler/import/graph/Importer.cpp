@@ -37,14 +37,15 @@ class Importer {
 public:
   Importer(const Graph &source, StringRef path, mlir::MLIRContext &context,
            const ImportOptions &options)
-      : source(source), context(context), model(context, path, options), graph(model.getGraph()) {}
+      : source(source), model(context, path, options), graph(model.getGraph()) {}
 
   ImportResult run() {
+    model.getBudget().addFile(source.fileSize);
     addInputs();
     if (model.hasFaults())
       return model.takeFaults();
     for (const Constant &constant : source.constants) {
-      locate(constant.name, "constant");
+      model.locate(constant.name, "constant");
       define(constant.name, constant.isWeight ? model.addWeight(constant.name, constant.tensor)
                                               : graph.constant(constant.tensor));
     }
@@ -55,10 +56,6 @@ public:
   }
 
 private:
-  void locate(StringRef name, StringRef kind) {
-    graph.setLocation(getNodeLocation(&context, name, kind));
-  }
-
   void define(StringRef name, Value value) {
     if (values.try_emplace(name, value).second)
       defined.push_back(name);
@@ -94,7 +91,7 @@ private:
           dims.try_emplace(symbol, actual);
 
     for (auto [input, argument] : llvm::zip_equal(source.inputs, arguments)) {
-      locate(input.name, "input");
+      model.locate(input.name, "input");
       Shape shape = resolve(input.shape, /*takesCounters=*/false);
       for (auto [axis, wanted, actual] : llvm::enumerate(shape, shapeOf(argument)))
         graph.unify(actual, wanted,
@@ -141,6 +138,8 @@ private:
   Value findInput(StringRef name) {
     if (auto found = values.find(name); found != values.end())
       return found->second;
+    if (!model.mayGoOn())
+      return nullptr;
     bool comesLater = llvm::any_of(
         siblings, [&](const Node &node) { return llvm::is_contained(node.outputs, name); });
     if (comesLater)
@@ -157,6 +156,9 @@ private:
     if (loop && (dims.contains(loop->counter) || findLoop(loop->counter)))
       graph.fail("the counter \"{0}\" has the name of a dimension or of another counter",
                  loop->counter);
+    llvm::SaveAndRestore depth(nesting, nesting + 1);
+    if (nesting > maxNesting)
+      graph.fail("subgraphs are nested more than {0} deep", maxNesting);
     if (nested.inputs.size() != inputs.size())
       graph.fail("its subgraph names {0} inputs, but is given {1}", nested.inputs.size(),
                  inputs.size());
@@ -234,23 +236,23 @@ private:
 
   void addNodes(ArrayRef<Node> nodes) {
     llvm::SaveAndRestore scope(siblings, nodes);
+    model.getBudget().countNodes(nodes.size());
     for (auto [position, node] : llvm::enumerate(nodes))
       addNode(node, position);
   }
 
   void addNode(const Node &node, size_t position) {
-    locate(!node.name.empty()      ? node.name
-           : !node.outputs.empty() ? node.outputs[0]
-                                   : "#" + std::to_string(position),
-           node.origin.empty() ? node.op : node.origin);
-    Results results = build(node);
+    model.locate(!node.name.empty()      ? node.name
+                 : !node.outputs.empty() ? node.outputs[0]
+                                         : "#" + std::to_string(position),
+                 node.origin.empty() ? node.op : node.origin);
+    Results results = model.mayGoOn() ? build(node) : Results();
     results.resize(node.outputs.size());
     for (auto [name, result] : llvm::zip_equal(node.outputs, results))
       define(name, result);
   }
 
   const Graph &source;
-  mlir::MLIRContext &context;
   ModelBuilder model;
   GraphBuilder &graph;
   llvm::StringMap<Value> values;
@@ -259,6 +261,7 @@ private:
   SmallVector<Loop> loops;
   ArrayRef<Node> siblings; ///< of the node that is being built
   size_t nestedFailures = 0;
+  int64_t nesting = 0;
 };
 
 } // namespace

@@ -1,6 +1,8 @@
 // The syntax of JSON.
 #include "compiler/import/graph/Json.h"
 
+#include "compiler/dialect/Limits.h"
+
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 
@@ -9,7 +11,8 @@ namespace {
 
 using llvm::StringRef;
 
-constexpr unsigned maxDepth = 200;
+/// A subgraph is three levels down. With room to spare, the importer gets to name the node.
+constexpr unsigned maxDepth = 3 * 2 * maxNesting;
 
 bool isWordCharacter(char c) { return llvm::isAlnum(c) || c == '-' || c == '+' || c == '.'; }
 

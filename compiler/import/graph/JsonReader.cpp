@@ -1,4 +1,5 @@
 // Reads the JSON form of a graph: which keys each of its objects has, and what they mean.
+#include "compiler/import/StoredShapes.h"
 #include "compiler/import/graph/JsonValues.h"
 #include "compiler/import/graph/OpTable.h"
 #include "compiler/import/graph/Spelling.h"
@@ -24,7 +25,7 @@ public:
     if (!hasFaults() && !object.find("nodes") && !object.find("outputs"))
       fail(root, "this JSON is not a Tenon graph: it has no \"nodes\" or \"outputs\"");
 
-    Graph graph;
+    Graph graph{.fileSize = root.getText().size()};
     if (!hasFaults()) {
       checkKeys(object, {"version", "inputs", "constants", "nodes", "outputs"});
       forEach(object, "inputs", [&](Json item) { graph.inputs.push_back(readInput(item)); });
@@ -52,7 +53,7 @@ private:
 
   /// A flat list may take any shape of its size; nested ones have theirs already.
   static bool canTakeShape(const HostTensor &tensor, Axes shape) {
-    return countBytes(tensor.getElementType(), shape) == std::ssize(tensor.getBytes()) &&
+    return countElements(shape) == tensor.getElementCount() &&
            (tensor.getShape().size() <= 1 || tensor.getShape() == shape);
   }
 
@@ -70,7 +71,9 @@ private:
 
     std::optional<Json> declared = object.find("shape");
     Integers shape = declared ? getIntegers(*declared, "\"shape\"") : Integers(tensor->getShape());
-    if (canTakeShape(*tensor, shape))
+    if (llvm::Error error = checkShape(type, shape).takeError())
+      fail(*values, "constant \"" + constant.name + "\": " + llvm::toString(std::move(error)));
+    else if (canTakeShape(*tensor, shape))
       constant.tensor = tensor->reshape(shape);
     else
       fail(*values, "constant \"" + constant.name + "\" has the shape " + toString(toShape(shape)) +

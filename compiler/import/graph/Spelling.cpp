@@ -9,7 +9,7 @@ namespace {
 
 /// Far above what models need, and low enough to bound the stack and multiplying out.
 constexpr unsigned maxDepth = 200;
-constexpr size_t maxTerms = 4096;
+constexpr uint64_t maxAtoms = 1 << 16;
 
 struct ExtentFunction {
   StringRef name;
@@ -69,7 +69,7 @@ private:
     Expr result = parseFactor();
     while (take("*")) {
       Expr factor = parseFactor();
-      if (result.getTerms().size() * factor.getTerms().size() > maxTerms)
+      if ((result.countAtoms() + 1) * (factor.countAtoms() + 1) > maxAtoms)
         return fail("it has too many terms");
       result *= factor;
     }
@@ -122,6 +122,8 @@ private:
       return expect("\")\"");
     if (function->divides && rhs == 0)
       return fail("it divides by zero");
+    if ((lhs.countAtoms() + 1) * (rhs.countAtoms() + 1) > maxAtoms)
+      return fail("it has too many terms");
     return function->apply(lhs, rhs);
   }
 

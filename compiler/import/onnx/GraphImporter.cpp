@@ -9,10 +9,6 @@ namespace tenon {
 namespace onnx {
 namespace {
 
-/// Functions that call each other can describe an exponential number of nodes.
-constexpr int64_t maxNodeCount = 1'000'000;
-constexpr int64_t maxNesting = 100;
-
 bool isDefaultDomain(StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
 
 int64_t findOpset(const google::protobuf::RepeatedPtrField<OperatorSetIdProto> &opsets,
@@ -56,7 +52,8 @@ const Item *Scope::find(StringRef name) const {
 
 GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
                              const ImportOptions &options)
-    : proto(proto), model(context, path, options), graph(model.getGraph()), tensors(path.str()) {
+    : proto(proto), model(context, path, options), graph(model.getGraph()),
+      tensors(path.str(), model.getBudget()) {
   for (const FunctionProto &function : proto.functions())
     if (!functions.insert({{function.domain(), function.name(), function.overload()}, &function})
              .second)
@@ -98,7 +95,8 @@ void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
   auto add = [&](StringRef name, const auto &initializer) {
     if (!seen.insert(name).second)
       return model.report("two initializers are named \"" + name + "\"");
-    if (!scope.usedNames.contains(name) || !scope.items.try_emplace(name, Item::Failed).second)
+    if (!scope.usedNames.contains(name) || !scope.items.try_emplace(name, Item::Failed).second ||
+        !model.mayGoOn())
       return;
     if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
       scope.items[name] = model.addWeight(name, *tensor);
@@ -114,8 +112,7 @@ void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
 void GraphImporter::locate(const NodeProto &node, const Frame &frame) {
   const std::string &name =
       node.name().empty() && !node.output().empty() ? node.output(0) : node.name();
-  graph.setLocation(
-      getNodeLocation(graph.getOpBuilder().getContext(), frame.namePrefix + name, node.op_type()));
+  model.locate(frame.namePrefix + name, node.op_type());
 }
 
 const FunctionProto *GraphImporter::findFunction(const NodeProto &node) const {
@@ -139,6 +136,7 @@ const Operator *GraphImporter::findSupportedOperator(const NodeProto &node, cons
 void GraphImporter::surveySubgraphs(const NodeProto &node, const Frame &frame) {
   for (const AttributeProto &attribute : node.attribute())
     for (const NodeProto &nested : attribute.g().node()) {
+      model.getBudget().countNodes(1);
       locate(nested, frame);
       if (!findFunction(nested))
         findSupportedOperator(nested, frame);
@@ -181,6 +179,8 @@ void GraphImporter::importNodes(const NodeList &nodes, const GraphProto *source,
                                 ArrayRef<StringRef> outputs, Scope &scope) {
   Location outerLocation = graph.getLocation();
   llvm::SaveAndRestore nested(nesting, nesting + 1);
+  // Unused nodes take time too, and so does a body that has none.
+  model.getBudget().countNodes(std::max(nodes.size(), 1));
   NodeOrder order = orderNodes(nodes, outputs);
   scope.usedNames = std::move(order.usedNames);
   if (source)
@@ -201,19 +201,18 @@ void GraphImporter::importNodes(const NodeList &nodes, const GraphProto *source,
 
   for (const NodeProto *node : order.nodes) {
     std::optional<Results> results;
-    locate(*node, scope.frame);
-    if (++nodeCount <= maxNodeCount)
+    if (model.mayGoOn()) {
+      locate(*node, scope.frame);
       results = importNode(*node, scope);
-    else if (nodeCount == maxNodeCount + 1)
-      model.report("with its functions inlined the model has more than " + Twine(maxNodeCount) +
-                   " nodes, which is the limit");
+    }
     for (auto [index, name] : llvm::enumerate(node->output())) {
       if (name.empty() || !scope.usedNames.contains(name))
         continue;
       bool isMade = results && index < results->size();
       if (results && !isMade)
         model.reportAtNode("it has no output " + Twine(index) + " to call \"" + name + "\"");
-      scope.items[name] = isMade ? (*results)[index] : Item::Failed;
+      const Item &item = scope.items[name] = isMade ? (*results)[index] : Item::Failed;
+      model.getBudget().countBytes(item.elements.size() * sizeof(Value));
     }
   }
   graph.setLocation(outerLocation);
@@ -232,8 +231,10 @@ Results GraphImporter::collectOutputs(ArrayRef<StringRef> names, const Scope &sc
 
 Results GraphImporter::inlineSubgraph(const GraphProto &subgraph, const Scope &parent,
                                       ArrayRef<Item> arguments) {
-  if (nesting >= maxNesting || nodeCount > maxNodeCount)
-    return graph.fail("its graphs are nested too deep or have too many nodes");
+  if (nesting > maxNesting)
+    return graph.fail("subgraphs and calls are nested more than {0} deep", maxNesting);
+  if (!model.mayGoOn())
+    return graph.fail("");
   Scope scope{parent.frame, &parent};
   for (auto [input, argument] : llvm::zip(subgraph.input(), arguments))
     scope.items[input.name()] = argument;
@@ -248,8 +249,8 @@ std::optional<Results> GraphImporter::inlineCall(const NodeProto &call,
   for (const Frame *frame = &caller; frame; frame = frame->caller)
     if (frame->function == &function)
       graph.fail("the function calls itself");
-  if (nesting >= maxNesting)
-    graph.fail("calls are nested more than {0} deep", maxNesting);
+  if (nesting > maxNesting)
+    graph.fail("subgraphs and calls are nested more than {0} deep", maxNesting);
   if (std::ssize(arguments) > function.input_size())
     graph.fail("it has {0} inputs, but the function takes {1}", arguments.size(),
                function.input_size());
@@ -303,13 +304,20 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
   if (file->getBufferSize() > INT32_MAX)
     return makeError("{0}: an ONNX file cannot exceed 2 GiB; save the weights as external data",
                      path);
+  google::protobuf::io::CodedInputStream stream(file->getBuffer().bytes_begin(),
+                                                int(file->getBufferSize()));
+  // A subgraph is three messages down. With room to spare, the importer gets to name the node.
+  stream.SetRecursionLimit(3 * 2 * maxNesting);
   onnx::ModelProto proto;
-  if (!proto.ParseFromArray(file->getBufferStart(), int(file->getBufferSize())) ||
+  if (!proto.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() ||
       !proto.has_graph() || (proto.ir_version() >= 3 && proto.opset_import().empty()))
-    return makeError("{0}: {1}", path,
-                     explainWrongKind(*file, FileRole::Model)
-                         .value_or("this is not an ONNX model, or it is truncated or damaged"));
+    return makeError(
+        "{0}: {1}", path,
+        explainWrongKind(*file, FileRole::Model)
+            .value_or(
+                "this is not an ONNX model, or it is truncated, damaged or nested too deeply"));
   onnx::GraphImporter importer(proto, path, context, options);
+  importer.getModel().getBudget().addFile(file->getBufferSize());
   ImportResult module = importer.import();
   if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
     llvm::sort(files);

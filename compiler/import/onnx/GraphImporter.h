@@ -71,7 +71,6 @@ private:
   TensorReader tensors;
   /// By domain, name and overload.
   std::map<std::array<StringRef, 3>, const FunctionProto *> functions;
-  int64_t nodeCount = 0;
   int64_t nesting = 0;
 };
 

@@ -1,8 +1,9 @@
 // Decodes the many ways in which ONNX stores a tensor's elements, and encodes one of them.
 #include "compiler/import/onnx/Tensors.h"
 
-#include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/Budget.h"
 #include "compiler/import/FileKinds.h"
+#include "compiler/import/StoredShapes.h"
 #include "schemas/onnx.pb.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -47,23 +48,6 @@ const DataType dataTypes[] = {{"undefined"},
                               {"uint2"},
                               {"int2"}};
 
-/// A few bytes of a file can describe a sparse tensor of any size.
-constexpr uint64_t maxDensifiedBytes = uint64_t(1) << 31;
-
-std::string describe(ElementType type, ArrayRef<int64_t> shape) {
-  return getName(type).str() + toString(toShape(shape));
-}
-
-llvm::Expected<uint64_t> checkShape(ElementType type, ArrayRef<int64_t> shape) {
-  if (int64_t(shape.size()) > maxInternalRank)
-    return makeError("its rank is {0}; the limit is {1}", shape.size(), maxInternalRank);
-  if (llvm::any_of(shape, [](int64_t extent) { return extent < 0; }))
-    return makeError("{0} has a negative extent", describe(type, shape));
-  if (std::optional<int64_t> size = countBytes(type, shape))
-    return *size;
-  return makeError("{0} is too large to address", describe(type, shape));
-}
-
 /// A bool must be exactly 0 or 1, and files have other values for true.
 HostTensor normalizeBools(HostTensor tensor) {
   if (tensor.getElementType() != Bool)
@@ -99,8 +83,6 @@ llvm::Expected<ElementType> decodeElementType(int64_t dataType) {
 
 llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> TensorReader::mapFile(StringRef location) {
   namespace path = llvm::sys::path;
-  if (auto found = files.find(location); found != files.end())
-    return found->second;
   if (!modelPath)
     return makeError("its data is in another file, which only a model's tensors may be");
   StringRef folder = path::has_parent_path(*modelPath) ? path::parent_path(*modelPath) : ".";
@@ -109,6 +91,8 @@ llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> TensorReader::mapFile(String
   if (relative.empty() || location.contains('\0') || path::has_root_path(relative) ||
       *path::begin(relative) == "..")
     return makeError("its data file \"{0}\" is not inside the model's folder", location);
+  if (auto found = files.find(relative); found != files.end())
+    return found->second;
   path::append(file, relative);
 
   // A link may lead elsewhere only within the folder where the model itself really is, which is
@@ -133,7 +117,8 @@ llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> TensorReader::mapFile(String
     return makeError("cannot read its data file {0}: {1}", file, buffer.getError().message());
   if (std::optional<std::string> standIn = explainStandIn((*buffer)->getBuffer()))
     return makeError("its data file {0}: {1}", file, *standIn);
-  return files[location] = std::move(*buffer);
+  budget->addFile((*buffer)->getBufferSize());
+  return files[relative] = std::move(*buffer);
 }
 
 llvm::Expected<HostTensor> TensorReader::readExternal(const TensorProto &tensor, ElementType type,
@@ -196,17 +181,15 @@ llvm::Expected<HostTensor> TensorReader::read(const TensorProto &tensor) {
 
 llvm::Expected<HostTensor> TensorReader::read(const SparseTensorProto &tensor) {
   HostTensor values, indices;
-  uint64_t size = 0;
   SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
   if (llvm::Error error = read(tensor.values()).moveInto(values))
     return error;
   if (llvm::Error error = read(tensor.indices()).moveInto(indices))
     return error;
   ElementType type = values.getElementType();
-  if (llvm::Error error = checkShape(type, shape).moveInto(size))
+  size_t storedBytes = values.getBytes().size() + indices.getBytes().size();
+  if (llvm::Error error = checkSparseShape(type, shape, storedBytes).takeError())
     return error;
-  if (size > maxDensifiedBytes)
-    return makeError("the sparse {0} would take more than 2 GiB", describe(type, shape));
 
   HostTensor dense(type, shape);
   SmallVector<int64_t> bounds = shape;
@@ -238,7 +221,7 @@ llvm::Expected<HostTensor> parseOnnxTensor(StringRef bytes, std::string *name) {
     return makeError("it is truncated, damaged or of another format");
   if (name)
     *name = tensor.name();
-  return onnx::TensorReader(std::nullopt).read(tensor);
+  return onnx::TensorReader().read(tensor);
 }
 
 std::string serializeOnnxTensor(const HostTensor &tensor, StringRef name) {

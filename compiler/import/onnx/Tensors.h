@@ -10,6 +10,8 @@
 
 namespace tenon {
 
+class Budget;
+
 /// The tensor in a .pb file, and its name if that is wanted. It does not refer to `bytes`.
 llvm::Expected<HostTensor> parseOnnxTensor(llvm::StringRef bytes, std::string *name = nullptr);
 std::string serializeOnnxTensor(const HostTensor &tensor, llvm::StringRef name);
@@ -26,12 +28,15 @@ llvm::Expected<ElementType> decodeElementType(int64_t dataType);
 /// them, so a message may be read any number of times, but only ever by one reader.
 class TensorReader {
 public:
-  /// External data must be in the folder of `modelPath` or below it; without one it is refused.
-  explicit TensorReader(std::optional<std::string> modelPath) : modelPath(std::move(modelPath)) {}
+  /// Refuses external data.
+  TensorReader() = default;
+  /// External data must be in the folder of `modelPath` or below it.
+  TensorReader(std::string modelPath, Budget &budget)
+      : modelPath(std::move(modelPath)), budget(&budget) {}
 
   llvm::Expected<HostTensor> read(const TensorProto &tensor);
   llvm::Expected<HostTensor> read(const SparseTensorProto &tensor);
-  /// The files of external data that were read, as the model names them.
+  /// The files of external data that were read, relative to the model's folder.
   llvm::SmallVector<llvm::StringRef> getDataFiles() const { return llvm::to_vector(files.keys()); }
 
 private:
@@ -40,6 +45,7 @@ private:
   llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> mapFile(llvm::StringRef location);
 
   std::optional<std::string> modelPath;
+  Budget *budget = nullptr;
   llvm::StringMap<std::shared_ptr<llvm::MemoryBuffer>> files;
   llvm::DenseMap<const TensorProto *, std::shared_ptr<std::string>> movedBytes;
 };

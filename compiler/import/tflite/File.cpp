@@ -1,12 +1,29 @@
 // What the FlatBuffers verifier cannot know: which numbers are indices, and where buffers lie.
 #include "compiler/import/tflite/File.h"
 
+#include "compiler/dialect/Limits.h"
+
 namespace tenon::tflite {
 namespace {
 
 constexpr uint32_t schemaVersion = 3;
 
 bool liesAfterFlatBuffer(const stored::Buffer &buffer) { return buffer.offset() > 1; }
+
+/// Of the names and lists that the importer copies. Any number of tables may share one.
+int64_t countUnpackedBytes(const stored::Model &model) {
+  int64_t characters = 0, numbers = 0;
+  for (const stored::SubGraph *subgraph : listOf(model.subgraphs())) {
+    numbers += sizeOf(subgraph->inputs()) + sizeOf(subgraph->outputs());
+    for (const stored::Tensor *tensor : listOf(subgraph->tensors())) {
+      characters += sizeOf(tensor->name());
+      numbers += sizeOf(tensor->shape()) + sizeOf(tensor->shape_signature());
+    }
+    for (const stored::Operator *op : listOf(subgraph->operators()))
+      numbers += sizeOf(op->inputs()) + sizeOf(op->outputs());
+  }
+  return characters + numbers * int64_t(sizeof(int64_t));
+}
 
 } // namespace
 
@@ -33,6 +50,8 @@ std::string File::findFault() const {
   if (getSubgraphCount() == 0)
     return "it has no subgraph";
   uint64_t size = contents->getBufferSize();
+  if (countUnpackedBytes(model) > getMaxUnpackedBytes(int64_t(size)))
+    return "it uses the same long names or lists over and over";
   for (auto [index, buffer] : llvm::enumerate(listOf(model.buffers())))
     if (liesAfterFlatBuffer(*buffer) &&
         (buffer->offset() > size || buffer->size() > size - buffer->offset()))

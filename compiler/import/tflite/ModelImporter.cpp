@@ -7,17 +7,15 @@
 namespace tenon {
 namespace tflite {
 
-/// Subgraphs that call each other can describe an exponential number of operators.
-static constexpr int64_t maxOperatorCount = 1'000'000;
-static constexpr size_t maxNesting = 100;
-
 /// The converter lists the operators that it fused, last first, with semicolons between them.
 static StringRef shorten(StringRef name) { return name.take_front(name.find(';', 1)); }
 
 ModelImporter::ModelImporter(const File &file, mlir::MLIRContext &context,
                              const ImportOptions &options)
     : file(file), model(context, file.getContents()->getBufferIdentifier(), options),
-      graph(model.getGraph()), variables(model) {}
+      graph(model.getGraph()), variables(model) {
+  model.getBudget().addFile(file.getContents()->getBufferSize());
+}
 
 const std::string &ModelImporter::getName(int64_t subgraph, int64_t tensor) {
   std::vector<std::string> &all = names[subgraph];
@@ -73,8 +71,10 @@ void ModelImporter::reportUnsupported(const Survey &survey) {
 }
 
 void ModelImporter::declareVariables(const Survey &survey) {
-  for (int64_t subgraph : survey.initializers)
+  for (int64_t subgraph : survey.initializers) {
     call(subgraph, {});
+    model.reportGraphError();
+  }
   // LiteRT fills a variable tensor with its zero point.
   llvm::StringSet<> changed = survey.assigned;
   for (auto [subgraph, op] : survey.operators)
@@ -85,7 +85,7 @@ void ModelImporter::declareVariables(const Survey &survey) {
       if (std::optional<TensorFormat> format = getFormat(subgraph, tensor)) {
         Shape shape = toShape(listOf(getTensor(subgraph, tensor).shape()));
         const Quantization &quantization = format->quantization;
-        graph.setLocation(getNodeLocation(graph.getOpBuilder().getContext(), name, "variable"));
+        model.locate(name, "variable");
         variables.write(name, graph.splat(format->type, shape,
                                           quantization ? double(quantization.zeroPoints[0]) : 0));
         model.reportGraphError();
@@ -152,6 +152,8 @@ Item ModelImporter::getItem(Scope &scope, int64_t tensor) {
   const std::string &name = getName(scope.subgraph, tensor);
   if (stored.is_variable())
     return entry->second = Item::handle(getVariableName(scope.subgraph, tensor));
+  if (!model.mayGoOn())
+    return {};
   if (!isConstant(file, stored))
     model.reportAtNode("nothing computes the tensor \"" + name + "\" before it is used");
   else if (auto format = inTensor(scope.subgraph, tensor, readFormat(stored)))
@@ -208,17 +210,22 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
 void ModelImporter::importOperators(Scope &scope, ArrayRef<int64_t> outputs) {
   Location outerLocation = graph.getLocation();
   callStack.push_back(scope.subgraph);
+  // Unused operators take time too, and so does a subgraph that has none.
+  model.getBudget().countNodes(
+      std::max<int64_t>(sizeOf(file.getSubgraph(scope.subgraph).operators()), 1));
   for (const stored::Operator *op : listNeeded(file, scope.subgraph, outputs)) {
-    graph.setLocation(getNodeLocation(graph.getOpBuilder().getContext(),
-                                      getName(scope.subgraph, *op), file.getName(*op)));
-    std::optional<Results> results;
-    if (++operatorCount <= maxOperatorCount)
-      results = importOperator(scope, *op);
-    else if (operatorCount == maxOperatorCount + 1)
-      model.report("with its subgraphs inlined the model has more than " + Twine(maxOperatorCount) +
-                   " operators, which is the limit");
-    for (auto [index, tensor] : llvm::enumerate(listOf(op->outputs())))
-      scope.items[tensor] = results ? (*results)[index] : Item();
+    if (!model.mayGoOn())
+      break;
+    model.locate(getName(scope.subgraph, *op), file.getName(*op));
+    std::optional<Results> results = importOperator(scope, *op);
+    for (auto [index, tensor] : llvm::enumerate(listOf(op->outputs()))) {
+      // One that is there but null has been reported, as used too early.
+      Item &item = scope.items[tensor];
+      if (item)
+        model.reportAtNode("its output \"" + getName(scope.subgraph, tensor) +
+                           "\" is already defined");
+      item = results ? (*results)[index] : Item();
+    }
   }
   callStack.pop_back();
   graph.setLocation(outerLocation);
@@ -228,13 +235,13 @@ std::optional<Results> ModelImporter::call(int64_t subgraph, ArrayRef<Item> argu
   SmallVector<int64_t> inputs = listOf(file.getSubgraph(subgraph).inputs());
   if (llvm::is_contained(callStack, subgraph))
     graph.fail("subgraph {0} calls itself", subgraph);
-  if (callStack.size() >= maxNesting || ++operatorCount > maxOperatorCount)
-    graph.fail("subgraphs are nested too deep or have too many operators");
+  if (std::ssize(callStack) > maxNesting)
+    graph.fail("subgraphs are nested more than {0} deep", maxNesting);
   if (inputs.size() != arguments.size() ||
       !llvm::all_of(arguments, std::mem_fn(&Item::operator bool)))
     graph.fail("subgraph {0} takes {1} inputs but is given {2}", subgraph, inputs.size(),
                llvm::count_if(arguments, std::mem_fn(&Item::operator bool)));
-  if (graph.hasFailed())
+  if (graph.hasFailed() || !model.mayGoOn())
     return std::nullopt;
 
   Scope scope{subgraph};

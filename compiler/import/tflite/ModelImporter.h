@@ -61,7 +61,6 @@ private:
   Variables variables;
   std::map<int64_t, std::vector<std::string>> names;
   SmallVector<int64_t> callStack;
-  int64_t operatorCount = 0;
 };
 
 } // namespace tenon::tflite

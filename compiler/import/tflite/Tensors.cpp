@@ -1,6 +1,8 @@
 // Decodes element types, packed integers and the trees that sparse tensors are stored as.
 #include "compiler/import/tflite/Tensors.h"
 
+#include "compiler/import/StoredShapes.h"
+
 #include <cstring>
 
 namespace tenon::tflite {
@@ -41,9 +43,6 @@ const Encoding *findEncoding(const stored::Tensor &tensor) {
   return row == std::end(encodings) ? nullptr : row;
 }
 
-/// The size of a sparse tensor is not bounded by that of its file.
-constexpr double maxSparseBytes = 0x1p31;
-
 /// The first `count` elements of `bytes`, which hold that many. The low bits of a byte come first.
 HostTensor readElements(const File &file, StringRef bytes, const Encoding &encoding,
                         int64_t count) {
@@ -73,6 +72,14 @@ SmallVector<int64_t> readIndices(stored::SparseIndexVector kind, const void *tab
   default:
     return {};
   }
+}
+
+/// The verifier lets a list of 64-bit numbers be aligned to only 32.
+SmallVector<int64_t> readZeroPoints(const stored::QuantizationParameters &quantization) {
+  SmallVector<int64_t> points(sizeOf(quantization.zero_point()));
+  if (!points.empty())
+    std::memcpy(points.data(), quantization.zero_point()->Data(), points.size_in_bytes());
+  return points;
 }
 
 /// An axis of a sparse tensor, or of its blocks.
@@ -152,7 +159,7 @@ llvm::Expected<TensorFormat> readFormat(const stored::Tensor &tensor) {
     return format;
   if (given->details_type() != stored::QuantizationDetails::NONE)
     return makeError("it is quantized by blocks or in a custom way; quantize it by channels");
-  Quantization quantization{listOf(given->scale()), listOf(given->zero_point()),
+  Quantization quantization{listOf(given->scale()), readZeroPoints(*given),
                             given->quantized_dimension()};
   if (quantization.scales.empty() || ArrayRef(quantization.scales) == ArrayRef(0.0F))
     return format;
@@ -178,15 +185,14 @@ llvm::Expected<HostTensor> readConstant(const File &file, const stored::Tensor &
   if (tensor.external_buffer() != 0)
     return makeError("its data is in another file; save the model with its weights inside");
   SmallVector<int64_t> shape = listOf(tensor.shape());
-  double largest = getByteSize(type);
-  for (int64_t extent : shape)
-    largest *= extent < 0 ? INFINITY : double(std::max<int64_t>(extent, 1));
-  if (std::ssize(shape) > maxInternalRank ||
-      largest > (tensor.sparsity() ? maxSparseBytes : 0x1p56))
-    return makeError("its shape {0} is negative or too large", toString(toShape(shape)));
-
   StringRef bytes = file.getBytes(tensor);
-  int64_t count = product(toShape(shape)).getConstantTerm();
+  if (llvm::Error error = tensor.sparsity()
+                              ? checkSparseShape(type, shape, bytes.size()).takeError()
+                              : checkShape(type, shape).takeError())
+    return error;
+  int64_t count = countElements(shape);
+  if (count == 0)
+    return HostTensor(type, shape);
   std::vector<int64_t> positions;
   if (tensor.sparsity()) {
     auto available = int64_t(4 * file.getContents()->getBufferSize());

@@ -1,9 +1,10 @@
 // Computes at compile time what does not depend on inputs, where that makes the model no larger.
+#include "compiler/dialect/Limits.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
+#include "compiler/reference/Work.h"
 #include "compiler/transforms/simplify/Rules.h"
 
-#include "compiler/dialect/Reductions.h"
 #include <cstring>
 
 namespace tenon::simplify {
@@ -17,13 +18,6 @@ constexpr int64_t maxGrownElements = 1 << 10;
 constexpr double maxWork = 0x1p31;
 /// Looking for unused weights walks the module, so it waits until folding has made this many bytes.
 constexpr size_t bytesBetweenReleases = 16 << 20;
-
-/// How many operand elements go into each element of the result.
-double getWorkPerElement(Operation *op) {
-  return isContraction(op->getResult(0)) || isa<PoolOp>(op)
-             ? double(product(getReductionExtents(op)).estimate())
-             : 1;
-}
 
 /// Whether `value` goes into a contraction with no more than its zero point taken off.
 bool becomesFactor(Value value, int budget = 8) {
@@ -57,8 +51,7 @@ bool isWorthFolding(Operation *op) {
     stored += std::min(*seen, *countElements(stripViews(operand)));
     largest = std::max(largest, *seen);
   }
-  return largest <= std::max(stored, maxGrownElements) &&
-         double(*count) * getWorkPerElement(op) <= maxWork;
+  return largest <= std::max(stored, maxGrownElements) && estimateWork(op) <= maxWork;
 }
 
 /// An op that the evaluator refuses, such as a gather out of range, stays to fail at run time.
@@ -75,22 +68,47 @@ std::optional<HostTensor> evaluateOnConstants(Operation *op) {
   return results ? std::optional(results->front()) : std::nullopt;
 }
 
-struct FoldOp {
-  size_t newBytes = 0;
+int64_t countConstantElements(ModuleOp module) {
+  int64_t count = 0;
+  module.walk(
+      [&](ConstantOp constant) { count += constant->use_empty() ? 0 : *countElements(constant); });
+  return count;
+}
 
+/// No fold is larger than its operands, but those may repeat or have other users. So constants can
+/// still double with each op, unless their total is watched.
+class FoldOp {
+public:
   Value operator()(Operation *op, GraphBuilder &graph) {
-    if (!isWorthFolding(op))
+    if (!isWorthFolding(op) || !makeRoom(op))
       return {};
-    if (newBytes >= bytesBetweenReleases) {
-      releaseUnusedWeights(op->getParentOfType<ModuleOp>());
-      newBytes = 0;
-    }
     std::optional<HostTensor> result = evaluateOnConstants(op);
     if (!result)
       return {};
     newBytes += result->getBytes().size();
+    newElements += result->getElementCount();
     return graph.constant(*result);
   }
+
+private:
+  bool makeRoom(Operation *op) {
+    auto module = op->getParentOfType<ModuleOp>();
+    if (!limit)
+      limit = getMaxFoldedElements(elements = countConstantElements(module));
+    int64_t needed = *countElements(op->getResult(0));
+    auto fits = [&] { return elements + newElements + needed <= *limit; };
+    if (newBytes >= bytesBetweenReleases || (newElements > maxGrownElements && !fits())) {
+      releaseUnusedWeights(module);
+      elements = countConstantElements(module);
+      newBytes = newElements = 0;
+    }
+    return needed <= maxGrownElements || fits();
+  }
+
+  std::optional<int64_t> limit;
+  int64_t elements = 0; ///< of all constants, when unused ones were last released
+  int64_t newElements = 0;
+  size_t newBytes = 0;
 };
 
 Value foldSmallView(View view, GraphBuilder &graph) {

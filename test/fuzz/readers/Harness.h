@@ -29,7 +29,7 @@ std::string readResource(llvm::StringRef name);
 /// An error must start with the path of the file that it is about, and then say something.
 void expectExplained(llvm::Error error, llvm::StringRef path);
 
-/// Imports a model as the tool does, and simplifies it, which folds its constants.
+/// Imports a model as the tool does, folds its constants, fuses it and plans its memory.
 void compileModel(llvm::StringRef contents);
 
 /// The decisions of one mutation.

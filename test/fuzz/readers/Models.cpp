@@ -1,7 +1,9 @@
-// Takes a model through everything that looks at its contents before code is generated.
+// Takes a model from its file to its memory plan, which is all that comes before code is generated.
 #include "compiler/import/Import.h"
 #include "compiler/transforms/Passes.h"
 #include "test/fuzz/readers/Harness.h"
+
+#include "mlir/IR/Verifier.h"
 
 namespace tenon::fuzz {
 
@@ -14,17 +16,37 @@ static mlir::MLIRContext &getContext() {
   return *context;
 }
 
+/// Those of driver/Pipeline.cpp for AVX2. Linking that would double the sanitized build.
+static void addPasses(mlir::PassManager &passes) {
+  passes.addPass(createRecoverIntegerOps());
+  passes.addPass(createSimplify());
+  passes.addPass(createPropagateTransposes());
+  passes.addPass(createSimplify());
+  passes.addPass(createNarrowContractions({.pairs = true, .shortSums = true}));
+  passes.addPass(createApplyWinograd());
+  passes.addPass(createPrepareContractions());
+  passes.addPass(createPackLanes());
+  passes.addPass(createSplitIntoBands());
+  passes.addPass(createFuse());
+  passes.addPass(createPlanMemory());
+  passes.addPass(createCheckMemoryPlan());
+}
+
 void compileModel(StringRef contents) {
   const std::string &path = putInFile(contents);
   mlir::MLIRContext &context = getContext();
   ImportResult module = importModel(path, context, {});
   if (!module)
     return expectExplained(module.takeError(), path);
-  mlir::PassManager passes(&context);
-  passes.addPass(createExpandComplex());
-  passes.addPass(createRecoverIntegerOps());
-  passes.addPass(createSimplify());
-  expect(succeeded(passes.run(**module)), "a model that was imported can be simplified");
+  // A complex tensor gains an axis here, for which it may have no room.
+  mlir::PassManager expansion(&context), passes(&context);
+  expansion.addPass(createExpandComplex());
+  if (failed(expansion.run(**module)))
+    return;
+  addPasses(passes);
+  passes.enableVerifier(false);
+  expect(succeeded(passes.run(**module)) && succeeded(mlir::verify(**module)),
+         "a model that was imported can be compiled");
 }
 
 } // namespace tenon::fuzz
