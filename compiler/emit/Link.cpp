@@ -76,6 +76,8 @@ llvm::Error runLinker(llvm::ArrayRef<StringRef> options, llvm::ArrayRef<ScratchF
     cause += "; it may have run out of memory";
   else if (auto text = llvm::expectedToOptional(log->read()); text && cause.empty())
     cause = (*text)->getBuffer().trim();
+  if (cause.empty())
+    cause = "its exit status is " + std::to_string(status);
   return llvm::createStringError("the linker " + *linker + " failed: " + cause);
 }
 

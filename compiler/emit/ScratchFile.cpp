@@ -21,10 +21,12 @@ llvm::Error cannotUse(std::error_code code) {
 }
 
 int openWithoutName(const std::string &folder) {
-  int descriptor = open(folder.c_str(), O_TMPFILE | O_RDWR, 0600);
+  if (int descriptor = open(folder.c_str(), O_TMPFILE | O_RDWR, 0600); descriptor >= 0)
+    return descriptor;
   // Not every file system can do that in one step.
-  if (std::string path = folder + "/tenon-XXXXXX";
-      descriptor < 0 && (descriptor = mkstemp(path.data())) >= 0)
+  std::string path = folder + "/tenon-XXXXXX";
+  int descriptor = mkstemp(path.data());
+  if (descriptor >= 0)
     unlink(path.c_str());
   return descriptor;
 }

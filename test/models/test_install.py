@@ -70,7 +70,7 @@ def test_the_llvm_component_stands_in_for_the_systems(tmp_path):
         assert {os.path.dirname(os.path.realpath(path)) for path in found} == {str(bundle / "lib")}
     assert_builds_hello(prefix, tmp_path / "hello")
 
-    (bundle / "bin" / "ld.lld").write_text("#!/bin/sh\necho the bundled linker; exit 1\n")
+    (bundle / "bin" / "ld.lld").write_text("#!/bin/sh\necho the bundled linker >&2; exit 1\n")
     command = [prefix / "bin" / "tenon", "check", EXAMPLES / "hello" / "model.json"]
     assert "the bundled linker" in execute(*command, status=1).stderr
     shutil.rmtree(bundle)  # 250 MB

@@ -221,7 +221,11 @@ def test_even_a_kill_leaves_no_intermediate_files(folder, tmp_path):
 
 @pytest.mark.parametrize(
     "ending, message",
-    [("kill -KILL $$", "Killed; it may have run out of memory"), ("echo why >&2; exit 1", "why")],
+    [
+        ("kill -KILL $$", "Killed; it may have run out of memory"),
+        ("echo why >&2; exit 1", "why"),
+        ("exit 3", "its exit status is 3"),
+    ],
 )
 def test_a_linker_that_dies_halfway(folder, tmp_path, ending, message):
     tool = with_linker(tmp_path, f"echo half; {ending}")
