@@ -81,6 +81,10 @@ Value Generator::startNetwork() {
 }
 
 void Generator::finish() {
+  // As a table of positions limits the length of a text. The largest run is then refused.
+  if (!symbols.empty() && random.percent(10))
+    if (Expr symbol = random.pick(symbols); getLeast(symbol) < getMost(symbol))
+      graph.require(getMost(symbol) - 1 - symbol, "{0} is too long", symbol);
   for (State &state : states)
     if (!state.next)
       state.next = pickNextValue(state.current);
