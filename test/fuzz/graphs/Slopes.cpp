@@ -24,6 +24,19 @@ bool isSharp(const Bounded &bounded) {
   return widest <= maxRadius * largest + getUnderflow(ElementType::F32);
 }
 
+/// Whether no output jumps as the float inputs move by as much as finite differences move them.
+bool isSmoothAround(FuncOp forward, const ExpectedCall &call) {
+  constexpr double reach = 0x1p-21;
+  Values inputs = makeExact(call.inputs);
+  for (Bounded &input : inputs)
+    if (isFloat(getRealType(input.value.getElementType())))
+      std::fill_n(input.radius.getMutableData<double>(), input.radius.getElementCount(), reach);
+  std::optional<Prediction> moved =
+      llvm::expectedToOptional(predict(forward, inputs, call.dims, {}));
+  return moved && !moved->mayFault &&
+         llvm::all_of(ArrayRef(moved->values).take_front(call.outputs.values.size()), isSharp);
+}
+
 /// Differences are taken in f64, where the bits of a float are other ones.
 bool looksAtBits(FuncOp function) {
   return function
@@ -52,8 +65,8 @@ void makeGeneric(Tensors &inputs) {
 llvm::Expected<bool> checkSlopes(ModuleOp module, const GradientOptions &options,
                                  const ExpectedCall &forward, const ExpectedCall &backward) {
   if (looksAtBits(module.lookupSymbol<FuncOp>("main")) || backward.outputs.mayFault ||
-      !llvm::all_of(forward.outputs.values, isSharp) ||
-      !llvm::all_of(backward.outputs.values, isSharp))
+      !llvm::all_of(backward.outputs.values, isSharp) ||
+      !isSmoothAround(module.lookupSymbol<FuncOp>("forward"), forward))
     return false;
   llvm::Expected<Objective> objective = makeObjective(module, options);
   if (!objective)

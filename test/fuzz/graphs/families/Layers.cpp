@@ -20,7 +20,7 @@ Expr Generator::pickBetween(int64_t low, int64_t high) {
 
 Value Generator::layer(Value x, Arithmetic arithmetic, ShapeRef filter,
                        llvm::function_ref<Value(Value, Value)> multiply) {
-  Expr columns = filter.back();
+  const Expr &columns = filter.back();
   if (arithmetic == Arithmetic::Float) {
     ElementType type = elementTypeOf(x);
     Value y = multiply(x, random.percent(90) ? weights(type, filter) : input(type, filter));
