@@ -140,11 +140,13 @@ Value averagePool(GraphBuilder &graph, Value input, const Window &window, bool c
 SmallVector<SmallVector<int64_t>> listWindowOffsets(GraphBuilder &graph, const Window &window) {
   constexpr int64_t maxElements = 1024;
   int64_t count = 1;
-  for (int64_t size : window.sizes)
-    if ((count *= size) > maxElements) {
+  for (int64_t size : window.sizes) {
+    count *= std::min(size, maxElements + 1);
+    if (count > maxElements) {
       graph.fail("the window may have at most {0} elements here", maxElements);
       return {};
     }
+  }
   SmallVector<SmallVector<int64_t>> offsets = listCoordinates(window.sizes);
   for (SmallVector<int64_t> &offset : offsets)
     for (auto [position, dilation] : llvm::zip(offset, window.dilations))
