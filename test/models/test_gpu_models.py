@@ -15,9 +15,11 @@ from pretrained import MODELS, NETWORKS, fetch
 from support import (
     BUILD,
     RUNTIME,
+    SHARED_MODELS,
     SOURCE,
     build_program,
     execute,
+    inspect,
     node,
     run_model,
     tenon,
@@ -26,7 +28,6 @@ from support import (
 
 find_drivers()
 
-SHARED_MODELS = SOURCE.parent / "shared" / "models"
 DIGITS = SOURCE / "docs" / "examples" / "digits"
 
 each_device = pytest.mark.parametrize("device", DEVICES)
@@ -169,7 +170,7 @@ def test_an_arena_just_over_128_mib(device, tmp_path):
     ]
     model = write_graph(tmp_path / "m.json", {"x": ("f32", [4097, 1])}, nodes, ["y"])
     flags = ["--device", device, "-O0"]
-    assert json.loads(tenon("inspect", model, "--json", *flags).stdout)["arena"]["size"] > 128 << 20
+    assert inspect(model, *flags)["arena"]["size"] > 128 << 20
     x = np.arange(-2000, 2097, dtype=np.float32)[:, None]
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TENON_GPU_LIMITS", f"buffer_size={128 << 20}")

@@ -1,7 +1,6 @@
 """Graphs of thousands of nodes: right results, no recursion on their depth, and code that grows
 with them and no faster. `./dev bench scale` has the times."""
 
-import json
 import re
 import resource
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 from large_graphs import DEEP, FAMILIES, WIDTH, write_model, write_residual_tflite
 from onnx_support import parse, save
-from support import build_program, execute, run_model, tenon
+from support import build_program, execute, inspect, run_model, tenon
 
 # Recursion that took the least frame of 64 bytes for each node would not fit.
 STACK_BYTES, DEPTH = 384 << 10, 8000
@@ -22,8 +21,8 @@ def on_small_stack(*arguments):
     return tenon(*arguments, preexec_fn=limit).stdout
 
 
-def inspect(model):
-    return json.loads(tenon("inspect", model, "--json").stdout)
+def find_shapes(model):
+    return inspect(model)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -62,13 +61,13 @@ def test_no_importer_recurses_on_depth(suffix, tmp_path):
 
 
 def test_a_chain_of_maps_is_cut_into_kernels(tmp_path):
-    steps = inspect(write_model("elementwise", 4000, tmp_path))["steps"]
+    steps = find_shapes(write_model("elementwise", 4000, tmp_path))["steps"]
     assert 100 < max(len(step["nodes"]) for step in steps) <= 300
 
 
 def test_thousands_of_live_values_are_packed_tightly(tmp_path):
     model = write_model("skips", 5000, tmp_path)
-    arena = inspect(model)["arena"]
+    arena = find_shapes(model)["arena"]
     assert arena["size"] == arena["lower_bound"] > 1250 * 4 * WIDTH * 4
     tenon("check", model)
 
@@ -88,7 +87,7 @@ def test_host_code_grows_with_the_graph_and_no_function_does(family, tmp_path):
 
 def test_a_chain_of_crops_keeps_a_short_shape(tmp_path):
     model = write_model("crops", 600, tmp_path, is_dynamic=True)
-    assert inspect(model)["outputs"][0]["shape"] == ["max(rows - 300, 0)", 2]
+    assert find_shapes(model)["outputs"][0]["shape"] == ["max(rows - 300, 0)", 2]
     x = np.arange(610, dtype=np.float32).reshape(305, 2)
     np.testing.assert_array_equal(run_model(model, [x], tmp_path)[0], x[300:])
 

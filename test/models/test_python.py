@@ -15,19 +15,12 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
+from loaded_model import TYPES
 from numpy.testing import assert_allclose, assert_array_equal
 from python_support import PACKAGES, parse, tenon
 from support import SOURCE, TOOL, execute, node, write_graph
 
 SUBTRACT = parse("subtract (float[n, m] a, float[n, m] b) => (float[n, m] c) { c = Sub (a, b) }")
-TYPES = {
-    "bool": np.bool_,
-    **{f"{k}{bits}": np.dtype(f"{k}{bits // 8}") for k in "iu" for bits in [8, 16, 32, 64]},
-    **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in [16, 32, 64]},
-    "bf16": ml_dtypes.bfloat16,
-    "complex64": np.complex64,
-    "complex128": np.complex128,
-}
 
 
 def noise(*shape, seed=0):
