@@ -16,7 +16,7 @@ from typing import Any
 import onnx
 
 BENCH = Path(__file__).resolve().parent
-sys.path += [str(BENCH.parent / "models"), str(BENCH / "bundle")]
+sys.path += [str(BENCH.parent / "models" / "support"), str(BENCH / "bundle")]
 import pretrained  # noqa: E402
 from device_model import link_runtime  # noqa: E402
 from gpu_support import DEVICES, wgpu_library  # noqa: E402
@@ -63,7 +63,7 @@ SCRIPTS = [
     *(BENCH / "bundle").glob("*.py"),
     BENCH / "measure.py",
     *(
-        BENCH.parent / "models" / f"{name}.py"
+        BENCH.parent / "models" / "support" / f"{name}.py"
         for name in ("device_model", "loaded_model", "support")
     ),
 ]

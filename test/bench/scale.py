@@ -11,7 +11,7 @@ from pathlib import Path
 
 from measure import format_bytes, print_header, print_row
 
-sys.path.append(str(Path(__file__).parents[1] / "models"))
+sys.path.append(str(Path(__file__).parents[1] / "models" / "support"))
 large_graphs = importlib.import_module("large_graphs")
 
 BUILD = Path(os.environ.get("TENON_BUILD_DIR", Path(__file__).parents[2] / "build"))

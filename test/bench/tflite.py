@@ -9,7 +9,7 @@ import contenders
 from ai_edge_litert.interpreter import Interpreter
 from measure import format_seconds, median_seconds, print_header, print_row
 
-sys.path.append(str(contenders.SOURCE / "test" / "models"))
+sys.path.append(str(contenders.SOURCE / "test" / "models" / "support"))
 import tflite_support  # noqa: E402
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from contenders import CompiledModel, Problem
 
-sys.path.append(str(contenders.SOURCE / "test" / "models"))
+sys.path.append(str(contenders.SOURCE / "test" / "models" / "support"))
 import pretrained  # noqa: E402
 
 Inputs = dict[str, np.ndarray]

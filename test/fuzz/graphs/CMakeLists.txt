@@ -40,7 +40,7 @@ file(GLOB regressions CONFIGURE_DEPENDS regressions/*.mlir)
 add_test(NAME random_graph_regressions COMMAND tenon-random-graphs ${regressions})
 
 # PoCL takes seconds to compile what llvmpipe compiles in a fraction of one.
-set(with_drivers ${TENON_PYTHON} ${PROJECT_SOURCE_DIR}/test/models/gpu_support.py
+set(with_drivers ${TENON_PYTHON} ${PROJECT_SOURCE_DIR}/test/models/support/gpu_support.py
   $<TARGET_FILE:tenon-random-graphs>)
 add_test(NAME random_graphs_opencl COMMAND ${with_drivers} --only opencl-gradient --count 8)
 add_test(NAME random_graphs_webgpu COMMAND ${with_drivers} --only webgpu-gradient --count 20)

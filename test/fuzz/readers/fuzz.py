@@ -40,7 +40,7 @@ def command(target: str, *arguments: object) -> list[str]:
 
 def prepare(target: str) -> None:
     """Starts a corpus with those seeds that each add to its coverage."""
-    sys.path.append(str(SOURCE / "test" / "models"))
+    sys.path.append(str(SOURCE / "test" / "models" / "support"))
     import seeds
 
     folder = WORK / target

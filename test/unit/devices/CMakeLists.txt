@@ -1,5 +1,5 @@
 # The device runtimes on real drivers, which the launcher finds.
-set(launcher ${TENON_PYTHON} ${PROJECT_SOURCE_DIR}/test/models/gpu_support.py)
+set(launcher ${TENON_PYTHON} ${PROJECT_SOURCE_DIR}/test/models/support/gpu_support.py)
 tenon_unit_test(tenon_device_test LAUNCHER ${launcher}
   SOURCES AllocationTest.cpp CallTest.cpp DriverTest.cpp LimitTest.cpp Rig.cpp
   LINK tenon_opencl tenon_webgpu tenon_runtime_support ${CMAKE_DL_LIBS})

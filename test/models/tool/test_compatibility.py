@@ -13,9 +13,8 @@ from gpu_support import find_drivers
 from install_support import Project, install, with_path
 from python_support import PACKAGES
 from python_support import tenon as package
-from support import BUILD, INCLUDE, SOURCE, STRICT, TOOL, execute, tenon
+from support import BUILD, GOLDEN, INCLUDE, SOURCE, STRICT, TOOL, execute, tenon
 
-GOLDEN = SOURCE / "test" / "models" / "golden"
 RELEASES = sorted(GOLDEN.glob("release_*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 

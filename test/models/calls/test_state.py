@@ -1,13 +1,14 @@
 """--state: pairs of tensors that the context keeps, against ONNX Runtime fed by hand."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 from gpu_support import find_drivers
 from loaded_model import CallError, LoadedModel
 from onnx_support import assert_same, open_session, parse, save
-from support import SOURCE, build_program, execute, inspect, run_model, tenon
+from support import build_program, execute, inspect, run_model, tenon
 
 find_drivers()
 
@@ -258,7 +259,8 @@ def test_refusals(tmp_path, flags, message):
 def test_from_c_without_allocating(tmp_path):
     model = save(parse(ATTENTION), tmp_path)
     tenon("compile", model, *CACHE_FLAGS, "--dim=b=1", "--cpu=native", "-o", tmp_path / "decoder.o")
-    program = build_program(SOURCE / "test/models/keep_state.c", [tmp_path / "decoder.o"], tmp_path)
+    source = Path(__file__).with_name("keep_state.c")
+    program = build_program(source, [tmp_path / "decoder.o"], tmp_path)
     actual = np.float32(execute(program).stdout.split())
 
     session, expected = open_session(model), []

@@ -9,10 +9,10 @@ import pytest
 import toolchains
 from c_program import CompiledModel, CProgram
 from onnx_support import Arrays
-from support import STRICT, execute
+from support import SOURCE, STRICT, execute
 from toolchains import Toolchain, needs
 
-BOARDS = Path(__file__).with_name("boards")
+BOARDS = SOURCE / "test" / "models" / "targets" / "boards"
 FLASH = 0x60000000  # of the MPS3 board
 
 

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-SOURCE = Path(__file__).resolve().parent.parent.parent
+SOURCE = (Path(__file__).parent / "../../..").resolve()
 BUILD = Path(os.environ.get("TENON_BUILD_DIR", SOURCE / "build")).resolve()
 TOOL = BUILD / "bin" / "tenon"
 RUNTIME = BUILD / "lib" / "libtenon_runtime.a"
 INCLUDE = SOURCE / "runtime" / "include"
 SHARED_MODELS = SOURCE.parent / "shared" / "models"
+GOLDEN = SOURCE / "test" / "models" / "golden"
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 
 Process = subprocess.CompletedProcess[str]

@@ -21,10 +21,6 @@ def on_small_stack(*arguments):
     return tenon(*arguments, preexec_fn=limit).stdout
 
 
-def find_shapes(model):
-    return inspect(model)
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_results_match_the_evaluator(family, tmp_path):
     # With the few rows that `check` picks, a dynamic chain of crops would leave nothing.
@@ -61,13 +57,13 @@ def test_no_importer_recurses_on_depth(suffix, tmp_path):
 
 
 def test_a_chain_of_maps_is_cut_into_kernels(tmp_path):
-    steps = find_shapes(write_model("elementwise", 4000, tmp_path))["steps"]
+    steps = inspect(write_model("elementwise", 4000, tmp_path))["steps"]
     assert 100 < max(len(step["nodes"]) for step in steps) <= 300
 
 
 def test_thousands_of_live_values_are_packed_tightly(tmp_path):
     model = write_model("skips", 5000, tmp_path)
-    arena = find_shapes(model)["arena"]
+    arena = inspect(model)["arena"]
     assert arena["size"] == arena["lower_bound"] > 1250 * 4 * WIDTH * 4
     tenon("check", model)
 
@@ -87,7 +83,7 @@ def test_host_code_grows_with_the_graph_and_no_function_does(family, tmp_path):
 
 def test_a_chain_of_crops_keeps_a_short_shape(tmp_path):
     model = write_model("crops", 600, tmp_path, is_dynamic=True)
-    assert find_shapes(model)["outputs"][0]["shape"] == ["max(rows - 300, 0)", 2]
+    assert inspect(model)["outputs"][0]["shape"] == ["max(rows - 300, 0)", 2]
     x = np.arange(610, dtype=np.float32).reshape(305, 2)
     np.testing.assert_array_equal(run_model(model, [x], tmp_path)[0], x[300:])
 

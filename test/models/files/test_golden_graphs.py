@@ -6,9 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from support import SOURCE, run_model, tenon
-
-GOLDEN = SOURCE / "test" / "models" / "golden"
+from support import GOLDEN, SOURCE, run_model, tenon
 
 
 def convert(source, target):

@@ -15,10 +15,9 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnx_support import parse, save
-from support import SOURCE, tenon
+from support import GOLDEN, SOURCE, tenon
 
 HELLO = SOURCE / "docs" / "examples" / "hello" / "model.json"
-GOLDEN = SOURCE / "test" / "models" / "golden"
 ARRAY = np.zeros((300, 2), "f")
 MODEL = parse("(float[2] x) => (float[2] y) { y = Neg(x) }")
 LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"

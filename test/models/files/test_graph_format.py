@@ -8,9 +8,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from support import SOURCE, node, run_model, tenon, write_graph
-
-GOLDEN = SOURCE / "test" / "models" / "golden"
+from support import GOLDEN, SOURCE, node, run_model, tenon, write_graph
 
 
 def convert(source, target):

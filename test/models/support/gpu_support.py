@@ -1,6 +1,6 @@
 """Where the tests find their GPU drivers.
 
-`python test/models/gpu_support.py COMMAND...` runs a command that then finds them too.
+`python test/models/support/gpu_support.py COMMAND...` runs a command that then finds them too.
 """
 
 import importlib.util

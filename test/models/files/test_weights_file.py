@@ -10,10 +10,10 @@ import onnx
 import pytest
 from onnx_support import assert_same, parse, run_onnxruntime, save
 from small_networks import make_convolutional
-from support import BUILD, RUNTIME, build_program, execute, run_model, tenon
+from support import BUILD, GOLDEN, RUNTIME, build_program, execute, run_model, tenon
 
-HERE = Path(__file__).parent
-GOLDEN = HERE / "golden" / "version_1.weights"
+WEIGHTS = GOLDEN / "version_1.weights"
+PROGRAM = Path(__file__).with_name("use_weights.cpp")
 SYSTEM_ERROR, BAD_WEIGHTS, WEIGHTS_MISMATCH = 9, 15, 16
 APART = ["--weights", "file", "--cpu", "native"]
 
@@ -31,14 +31,12 @@ def write_affine(folder, bias=30):
 def program(tmp_path_factory):
     folder = tmp_path_factory.mktemp("weights")
     tenon("compile", write_affine(folder), *APART, "-o", folder / "model.o")
-    return build_program(
-        HERE / "use_weights.cpp", [folder / "model.o"], folder, ["c++", "-std=c++17"]
-    )
+    return build_program(PROGRAM, [folder / "model.o"], folder, ["c++", "-std=c++17"])
 
 
 @pytest.mark.parametrize("mode", ["open", "attach", "verify"])
 def test_contexts_share_the_golden_file(program, mode):
-    assert execute(program, mode, GOLDEN).stdout == "34 98 255\n"
+    assert execute(program, mode, WEIGHTS).stdout == "34 98 255\n"
 
 
 def test_the_header_is_as_documented(program):
@@ -68,7 +66,7 @@ def patched(position, value):
     ],
 )
 def test_a_bad_file_is_a_status_with_its_cause(program, damage, status, cause, tmp_path):
-    (tmp_path / "bad").write_bytes(damage(GOLDEN.read_bytes()))
+    (tmp_path / "bad").write_bytes(damage(WEIGHTS.read_bytes()))
     for mode in ["open", "attach"]:
         assert cause in execute(program, mode, tmp_path / "bad", status=status).stdout
 
@@ -79,13 +77,13 @@ def test_a_missing_file_and_a_folder(program, tmp_path):
 
 
 def test_only_verifying_reads_the_data(program, tmp_path):
-    (tmp_path / "bad").write_bytes(patched(66, b"\x55")(GOLDEN.read_bytes()))
+    (tmp_path / "bad").write_bytes(patched(66, b"\x55")(WEIGHTS.read_bytes()))
     assert execute(program, "open", tmp_path / "bad").stdout != "34 98 255\n"
     assert "checksum" in execute(program, "verify", tmp_path / "bad", status=BAD_WEIGHTS).stdout
 
 
 def test_the_data_may_start_later_and_be_followed_by_more(program, tmp_path):
-    content = patched(16, struct.pack("<Q", 256))(GOLDEN.read_bytes())
+    content = patched(16, struct.pack("<Q", 256))(WEIGHTS.read_bytes())
     (tmp_path / "padded").write_bytes(content[:64].ljust(256, b"\0") + content[64:] + b"\xff" * 99)
     assert execute(program, "verify", tmp_path / "padded").stdout == "34 98 255\n"
 
@@ -104,7 +102,7 @@ def test_the_commands_find_the_file_beside_a_library(tmp_path):
         gradients.append(np.load(tmp_path / "outputs" / "grad_0.npy"))
     np.testing.assert_array_equal(*gradients)
 
-    shutil.copy(GOLDEN, tmp_path / "net.weights")
+    shutil.copy(WEIGHTS, tmp_path / "net.weights")
     assert "net.weights: the weights are of another" in tenon("bench", library, status=1).stderr
     (tmp_path / "net.weights").unlink()
     assert "compiled with --weights file" in tenon("bench", library, status=1).stderr

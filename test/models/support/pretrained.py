@@ -1,6 +1,6 @@
 """Real networks as ONNX files, downloaded and exported on first use.
 
-`python test/models/pretrained.py [NAME...]` fills the cache and prints each file's path.
+`python test/models/support/pretrained.py [NAME...]` fills the cache and prints each file's path.
 """
 
 import importlib.metadata
@@ -25,7 +25,7 @@ HEADS, DEPTH = 12, 64
 
 
 def cache_folder() -> Path:
-    build = os.environ.get("TENON_BUILD_DIR") or Path(__file__).parents[2] / "build"
+    build = os.environ.get("TENON_BUILD_DIR") or Path(__file__).parents[3] / "build"
     return Path(os.environ.get("TENON_MODEL_CACHE") or Path(build) / "models")
 
 
