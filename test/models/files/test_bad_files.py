@@ -5,10 +5,9 @@ import struct
 import numpy as np
 import pytest
 from onnx_support import parse, save
-from support import SOURCE, node, tenon, write_graph
+from support import GOLDEN, node, tenon, write_graph
 from tflite_support import Model
 
-GOLDEN = SOURCE / "test" / "models" / "golden"
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 

@@ -2,22 +2,12 @@
 
 import io
 
-import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from loaded_model import TYPES
 from onnx import numpy_helper
 from support import node, tenon, write_graph
-
-TYPES = {
-    "bool": np.bool_,
-    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    "bf16": ml_dtypes.bfloat16,
-    "complex64": np.complex64,
-    "complex128": np.complex128,
-}
 
 
 def sample(name):

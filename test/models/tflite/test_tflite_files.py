@@ -1,12 +1,11 @@
 """TFLite files as a whole: real models, signatures, buffers, gradients, and what is refused."""
 
-import json
 import re
 
 import numpy as np
 import pytest
 from gradient_support import run_gradients
-from support import SOURCE, run_model, tenon
+from support import SHARED_MODELS, inspect, run_model, tenon
 from test_tflite_operators import make
 from tflite_cases import normal, sparse
 from tflite_control_cases import loop, subgraph
@@ -20,10 +19,10 @@ from tflite_support import (
     schema,
 )
 
-SHARED_MODELS = sorted((SOURCE.parent / "shared" / "models").glob("*.tflite"))
+SHARED_FILES = sorted(SHARED_MODELS.glob("*.tflite"))
 
 
-@pytest.mark.parametrize("path", SHARED_MODELS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SHARED_FILES, ids=lambda path: path.stem)
 def test_real_model_matches_litert_at_any_batch(path, tmp_path):
     tenon("compile", path, "--cpu", "native", "-o", tmp_path / "model.so")
     for batch in (1, 7):
@@ -48,8 +47,8 @@ def classifier():
     return model
 
 
-def inspect(path, *flags):
-    report = json.loads(tenon("inspect", path, "--json", *flags).stdout)
+def find_shapes(path, *flags):
+    report = inspect(path, *flags)
     return [
         {port["name"]: port["shape"] for port in report[side]} for side in ("inputs", "outputs")
     ]
@@ -61,10 +60,10 @@ def refusal(model, folder, *flags):
 
 def test_dynamic_dimensions_can_be_fixed(tmp_path):
     path = classifier().save(tmp_path)
-    assert inspect(path)[1] == {"scores": ["image_dim0", 4]}
-    assert inspect(path, "--dim", "image_dim0=3")[1] == {"scores": [3, 4]}
+    assert find_shapes(path)[1] == {"scores": ["image_dim0", 4]}
+    assert find_shapes(path, "--dim", "image_dim0=3")[1] == {"scores": [3, 4]}
     flags = ["--shape", "image=6x5x5x2", "--output-tensor", "features"]
-    assert inspect(path, *flags)[1] == {"features": [6, 3, 3, 3]}
+    assert find_shapes(path, *flags)[1] == {"features": [6, 3, 3, 3]}
 
 
 @pytest.mark.parametrize("name", ["classifier", "counted_loop", "recurrent"])
@@ -109,7 +108,7 @@ def test_signatures_name_the_ports_and_choose_the_subgraph(tmp_path):
         x = g.input(np.ones(2, np.float32))
         model.sign(key, g, {f"{key}_in": x}, {f"{key}_out": g.show(operator, x)})
     path, inputs = model.save(tmp_path), model.main.feeds
-    assert inspect(path) == [{"fall_in": [2]}, {"fall_out": [2]}]
+    assert find_shapes(path) == [{"fall_in": [2]}, {"fall_out": [2]}]
     (output,) = run_model(path, {"rise_in": inputs[0]}, tmp_path, "--signature", "rise")
     np.testing.assert_allclose(output, np.e, rtol=1e-6)
     assert "not one of the model's: rise, fall" in refusal(model, tmp_path, "--signature", "serve")
@@ -157,7 +156,7 @@ def test_custom_operators_are_listed_at_once_and_can_be_cut_off(tmp_path):
     (line,) = refusal(model, tmp_path).splitlines()
     assert re.findall(r"(\w+) \(at ", line) == ["Warp", "TFLite_Detection_PostProcess", "FlexErf"]
     assert "--output-tensor" in line
-    assert inspect(model.save(tmp_path), "--output-tensor", x.stored.name)[1] == {
+    assert find_shapes(model.save(tmp_path), "--output-tensor", x.stored.name)[1] == {
         x.stored.name: [2]
     }
 
