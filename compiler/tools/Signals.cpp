@@ -5,6 +5,8 @@
 
 #include <array>
 #include <csignal>
+#include <exception>
+#include <system_error>
 #include <unistd.h>
 
 namespace tenon {
@@ -31,6 +33,19 @@ void stop(int signal) {
   llvm::sys::RunInterruptHandlers();
   std::signal(signal, SIG_DFL);
   std::raise(signal);
+}
+
+/// Only the standard library throws, as when a cap on memory leaves no room for a thread's stack.
+[[noreturn]] void reportException() {
+  try {
+    if (std::exception_ptr thrown = std::current_exception())
+      std::rethrow_exception(thrown);
+  } catch (const std::system_error &error) {
+    if (error.code() == std::errc::resource_unavailable_try_again)
+      giveUp({"error: out of memory, or of threads: another one cannot be started\n"});
+  } catch (...) { // NOLINT(bugprone-empty-catch): the abort reports any other as a crash
+  }
+  std::abort();
 }
 
 void setHandler(int signal, void (*handler)(int)) {
@@ -71,6 +86,7 @@ void installHandlers() {
   llvm::install_bad_alloc_error_handler(
       [](void *, const char *, bool) { giveUp({"error: out of memory\n"}); });
   llvm::install_out_of_memory_new_handler();
+  std::set_terminate(reportException);
 }
 
 } // namespace tenon

@@ -1,5 +1,6 @@
 """Small files that describe enormous work, and the limits of docs/limits.md that stop them."""
 
+import os
 import resource
 import struct
 
@@ -250,4 +251,20 @@ def test_running_out_of_memory_is_an_error(tmp_path):
     model = save(parse("(float[n] x) => (float y) { y = Neg(x) }"), tmp_path)
     files = ["--input", tmp_path / "x.npy", "--output-dir", tmp_path]
     process = capped("run", model, "--reference", *files, status=1)
+    assert "out of memory" in process.stderr
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core needs no second thread")
+def test_no_memory_for_a_thread_is_an_error(tmp_path):
+    def cap():
+        for kind in (resource.RLIMIT_AS, resource.RLIMIT_STACK):
+            resource.setrlimit(kind, (2048 * MEBIBYTE,) * 2)
+
+    # Enough kernels to be compiled in parallel.
+    inputs = ", ".join(f"float[{length}] x{length}" for length in range(2, 14))
+    nodes = " ".join(f"y{length} = Softmax(x{length})" for length in range(2, 14))
+    model = parse(f"({inputs}) => ({inputs.replace('x', 'y')}) {{ {nodes} }}")
+    process = tenon(
+        "compile", save(model, tmp_path), "-o", tmp_path / "y.o", status=1, preexec_fn=cap
+    )
     assert "out of memory" in process.stderr
