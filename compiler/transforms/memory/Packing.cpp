@@ -122,10 +122,10 @@ public:
       end = after->second;
       remove(after);
     }
-    if (auto before = byStart.lower_bound(start);
-        before != byStart.begin() && (--before)->second == start) {
-      start = before->first;
-      remove(before);
+    if (auto next = byStart.lower_bound(start);
+        next != byStart.begin() && std::prev(next)->second == start) {
+      start = std::prev(next)->first;
+      remove(std::prev(next));
     }
     add(start, end);
   }
