@@ -29,7 +29,21 @@ StringRef getNodeKind(Location location) {
   return kind ? kind.getName().getValue() : "";
 }
 
+/// Any of these may be at fault. The runtime's messages have room for only a few names.
+static std::string describeAnyOf(mlir::ArrayAttr locations) {
+  constexpr size_t mostNames = 3;
+  SmallVector<std::string> nodes;
+  for (mlir::Attribute location : locations.getValue().take_front(mostNames))
+    nodes.push_back(describeNode(cast<mlir::LocationAttr>(location)));
+  if (locations.size() > mostNames)
+    nodes.emplace_back("another");
+  llvm::erase(nodes, "");
+  return llvm::join(nodes, " or ");
+}
+
 std::string describeNode(Location location) {
+  if (auto several = dyn_cast<mlir::FusedLocWith<mlir::ArrayAttr>>(location))
+    return describeAnyOf(several.getMetadata());
   auto node = location->findInstanceOf<mlir::NameLoc>();
   if (!node)
     return "";

@@ -108,7 +108,7 @@ public:
       offsets.push_back(place.layout.offset);
     }
     builder.setInsertionPoint(root);
-    LaunchOp::create(builder, builder.getFusedLoc(locations), name, buffers, offsets,
+    LaunchOp::create(builder, locate(), name, buffers, offsets,
                      parameters.empty() ? nullptr : builder.getDictionaryAttr(parameters));
   }
 
@@ -155,6 +155,13 @@ private:
     setStrides(kernel.getNumArguments(), strides);
   }
 
+  /// A kernel's indices share one record of a fault, so where several nodes have indices, the
+  /// metadata lists them for `describeNode`.
+  Location locate() {
+    return builder.getFusedLoc(
+        locations, indexers.size() > 1 ? builder.getArrayAttr(indexers.getArrayRef()) : nullptr);
+  }
+
   Value clone(Operation *op) {
     SmallVector<Value> operands;
     for (mlir::OpOperand &operand : op->getOpOperands())
@@ -167,10 +174,12 @@ private:
       constant.removeWeightAttr();
     // A fault is reported at a launch's first location, and only these have faults. Equal constants
     // and their views are shared, and so carry the name of some other node.
-    if (isa<GatherOp, ScatterOp>(op))
+    if (isa<GatherOp, ScatterOp>(op)) {
       locations.insert(locations.begin(), op->getLoc());
-    else if (op == root || !getViewedConstant(op->getResult(0)))
+      indexers.insert(op->getLoc());
+    } else if (op == root || !getViewedConstant(op->getResult(0))) {
       locations.push_back(op->getLoc());
+    }
     return copy->getResult(0);
   }
 
@@ -220,6 +229,7 @@ private:
   llvm::DenseMap<Value, Value> imported[2];
   SmallVector<Place> places;
   SmallVector<Location> locations;
+  llvm::SetVector<mlir::Attribute> indexers;
   SmallVector<mlir::NamedAttribute> parameters;
 };
 
