@@ -24,11 +24,13 @@ ExpectedCall expectModelCall(FuncOp function, const DimValues &dims, const Tenso
     if (isBroken(require, dims))
       call.refusals.push_back(require->hasAttr(fullAttribute) ? TENON_STATE_FULL
                                                               : TENON_SHAPE_MISMATCH);
-  if (call.refusals.empty())
-    call.outputs =
-        llvm::expectedToOptional(predict(function, makeExact(call.inputs), dims, liberties))
-            // An index out of range is an error only if something needs that element.
-            .value_or(Prediction{.mayFault = true});
+  llvm::Error error = predict(function, makeExact(inputs), dims, liberties).moveInto(call.outputs);
+  // An index out of range is an error only if something needs that element.
+  call.outputs.mayFault |= !!error;
+  // A requirement that waits for a size can be too late to be the first to fail.
+  if (StringRef(llvm::toString(std::move(error))).contains("out of range") &&
+      !call.refusals.empty())
+    call.refusals.push_back(TENON_INDEX_OUT_OF_RANGE);
   return call;
 }
 

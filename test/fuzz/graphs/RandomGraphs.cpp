@@ -52,6 +52,15 @@ cl::opt<Action> action(cl::cat(category), cl::desc("Instead of compiling the gra
                        cl::values(clEnumValN(Dump, "dump", "Print them"),
                                   clEnumValN(Survey, "survey", "Only note their coverage")));
 
+/// The words of a failure, but not its numbers and types. Shrinking must keep them, or it may end
+/// at a graph that fails only because an edit has made it wrong.
+std::string getSymptom(const Verdict &verdict) {
+  std::string words =
+      StringRef(verdict.message).take_until([](char c) { return c == ';' || c == '['; }).str();
+  llvm::erase_if(words, [](char c) { return !llvm::isAlpha(c); });
+  return words;
+}
+
 class Campaign {
 public:
   int run() {
@@ -143,7 +152,7 @@ private:
     if (verdict.outcome != Outcome::Invalid)
       graph = shrinkGraph(graph, shrinkAttempts, [&](StringRef smaller) {
         Verdict next = worker.check(smaller, configuration);
-        if (next.outcome != verdict.outcome)
+        if (next.outcome != verdict.outcome || getSymptom(next) != getSymptom(verdict))
           return false;
         verdict = next;
         return true;
