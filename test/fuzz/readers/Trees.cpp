@@ -75,7 +75,8 @@ json::Value changeScalar(const json::Value &value, Dice &dice) {
   // A whole number may be the value of a float, but mostly is not.
   if (std::optional<int64_t> integer = value.getAsInteger(); integer && !dice.oneIn(16))
     return dice.changeInteger(*integer);
-  return dice.changeFloat(value.getAsNumber().value_or(1));
+  double number = dice.changeFloat(value.getAsNumber().value_or(1));
+  return number == 0x1p63 ? 0x1p64 : number; // LLVM would take the former for an int64_t
 }
 
 void change(json::Value &tree, Dice &dice) {
