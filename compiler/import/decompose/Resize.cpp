@@ -185,8 +185,11 @@ Value resize(GraphBuilder &graph, Value input, ArrayRef<ResizedAxis> axes,
     return std::pair(target.scale.numerator.estimate() >= target.scale.denominator.estimate(),
                      -target.axis);
   });
-  for (const ResizedAxis &target : order)
+  for (const ResizedAxis &target : order) {
+    if (graph.hasFailed()) // and then the result is a scalar, without that axis
+      return input;
     result = AxisResizer(graph, result, target, options).resize();
+  }
   return graph.convert(needsRounding ? graph.map(Round, {result}) : result, type);
 }
 

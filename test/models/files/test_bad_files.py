@@ -32,6 +32,11 @@ ONNX_MODELS = {
         {{ t = Tile(x, times)  y = Tile(t, times) }}""",
         "too large to address",
     ),
+    "resize of a second axis after the first has failed": (
+        """(float[2, n] x) => (float y) <int64[2] sizes = {3, 70}>
+        { y = Resize <mode = "linear", antialias = 1> (x, "", "", sizes) }""",
+        "antialiasing needs a constant scale on axis 1",
+    ),
     "lowest hidden size": (
         f"""(float[1, 1, 1] x, float[1, 1, 1] w) => (float y)
         {{ y = RNN <hidden_size = {LOWEST}> (x, w, w) }}""",
