@@ -1,5 +1,7 @@
 """--checkpoint: parameters that the training library saved become a model's weights."""
 
+import struct
+
 import numpy as np
 import pytest
 from onnx_support import parse, save
@@ -85,3 +87,16 @@ def test_damage_is_refused(saved, tmp_path):
         (tmp_path / "bad").write_bytes(contents)
         error = tenon("check", saved / "model.onnx", "--checkpoint", tmp_path / "bad", status=1)
         assert any(cause in error.stderr for cause in ("damaged", "not a checkpoint", "is empty"))
+
+
+def test_a_shape_that_is_not_aligned_is_read_and_refused(saved, tmp_path):
+    data = bytearray((saved / "one").read_bytes())
+    # The shape's one extent, 2, then counts as the length of a list that starts 4 bytes on.
+    start = data.index(struct.pack("<Iq", 1, 2))
+    (place,) = (
+        at for at in range(0, start, 4) if data[at : at + 4] == struct.pack("<I", start - at)
+    )
+    data[place] += 4
+    (tmp_path / "bad").write_bytes(data)
+    error = tenon("check", saved / "model.onnx", "--checkpoint", tmp_path / "bad", status=1).stderr
+    assert "here but f32[2] in the model" in error
