@@ -6,12 +6,7 @@ import re
 
 import numpy as np
 import pytest
-from support import GOLDEN, SOURCE, run_model, tenon
-
-
-def convert(source, target):
-    tenon("convert", source, "-o", target)
-    return target
+from support import GOLDEN, SOURCE, convert, run_model, tenon
 
 
 def golden_results(x, ids):

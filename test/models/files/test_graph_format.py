@@ -8,12 +8,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from support import GOLDEN, SOURCE, node, run_model, tenon, write_graph
-
-
-def convert(source, target):
-    tenon("convert", source, "-o", target)
-    return target
+from support import GOLDEN, SOURCE, convert, node, run_model, tenon, write_graph
 
 
 def test_the_manuals_example(tmp_path):

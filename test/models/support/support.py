@@ -42,6 +42,11 @@ def inspect(model: object, *flags: object, **options: Any) -> Json:
     return json.loads(tenon("inspect", model, "--json", *flags, **options).stdout)
 
 
+def convert(source: Path, target: Path) -> Path:
+    tenon("convert", source, "-o", target)
+    return target
+
+
 def run_model(
     model: Path, inputs: Sequence[np.ndarray] | dict[str, np.ndarray], folder: Path, *flags: object
 ) -> list[np.ndarray]:
