@@ -15,12 +15,14 @@ target_link_libraries(tenon_llvm INTERFACE MLIR LLVM)
 target_compile_options(tenon_llvm INTERFACE $<$<CONFIG:Release>:-O1> -Wall -Wextra -Wno-unused-parameter
   -Wno-missing-field-initializers "$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 
-# A precompiled header that other targets reuse. Parsing MLIR's headers costs seconds a file.
+# A precompiled header that other targets reuse. Parsing the headers of MLIR and of the dialect costs
+# seconds a file.
 function(tenon_precompile name)
   file(CONFIGURE OUTPUT ${TENON_GENERATED_DIR}/${name}.cpp CONTENT "")
   add_library(${name} OBJECT ${TENON_GENERATED_DIR}/${name}.cpp)
   target_link_libraries(${name} PRIVATE tenon_llvm)
   target_precompile_headers(${name} PRIVATE ${ARGN})
+  add_dependencies(${name} tenon_dialect_headers)
 endfunction()
 
 set(TENON_CORE_HEADERS
@@ -28,7 +30,8 @@ set(TENON_CORE_HEADERS
   <llvm/Support/Error.h> <llvm/Support/FormatVariadic.h> <llvm/Support/JSON.h>
   <mlir/Dialect/Func/IR/FuncOps.h> <mlir/IR/Builders.h> <mlir/IR/BuiltinOps.h>
   <mlir/IR/DialectImplementation.h> <mlir/IR/DialectResourceBlobManager.h> <mlir/IR/IRMapping.h>
-  <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h> <complex> <map>)
+  <mlir/IR/PatternMatch.h> <mlir/Pass/Pass.h> <mlir/Pass/PassManager.h> <complex> <map>
+  <compiler/dialect/Ops.h>)
 tenon_precompile(tenon_pch_core ${TENON_CORE_HEADERS})
 tenon_precompile(tenon_pch_lowering ${TENON_CORE_HEADERS}
   <llvm/IR/IRBuilder.h> <llvm/IR/Module.h> <mlir/Dialect/Arith/IR/Arith.h>
