@@ -35,6 +35,7 @@ add_library(tenon_runtime STATIC
 add_library(tenon_grad STATIC
   grad/Arena.cpp
   grad/Backward.cpp
+  grad/CheckpointFile.cpp
   grad/CheckpointReader.cpp
   grad/CheckpointWriter.cpp
   grad/Joins.cpp

@@ -15,14 +15,12 @@ tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   Split.cpp
   Sweep.cpp
   Targets.cpp
-  Ties.cpp
   rules/Branches.cpp
   rules/Contractions.cpp
   rules/Elementwise.cpp
   rules/Indexing.cpp
   rules/Loops.cpp
   rules/Movement.cpp
-  rules/Phases.cpp
   rules/Pooling.cpp
   rules/Reductions.cpp
   rules/Rules.cpp)

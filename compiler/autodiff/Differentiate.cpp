@@ -8,7 +8,6 @@
 #include "compiler/autodiff/Split.h"
 #include "compiler/autodiff/Sweep.h"
 #include "compiler/autodiff/Targets.h"
-#include "compiler/autodiff/Ties.h"
 #include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
 
@@ -132,13 +131,11 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
     return objective.takeError();
   FuncOp function = objective->function.release();
   size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
-  markBounds(function);
   Workshop workshop(module, function, options.optimize);
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
   if (llvm::Error error = derive(function, objective->layout))
     return error;
-  unmarkBounds(function);
   if (failed(workshop.simplify(/*choosesLayout=*/false)))
     return makeError("cannot simplify the gradient");
   split(function, inputCount, outputCount, module);

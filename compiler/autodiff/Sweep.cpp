@@ -2,21 +2,9 @@
 #include "compiler/autodiff/Sweep.h"
 
 #include "compiler/autodiff/rules/Rules.h"
+#include "compiler/transforms/Rewriting.h"
 
 namespace tenon::autodiff {
-
-/// The values that take over the value of an operand, or are computed from it.
-static SmallVector<Value> getSuccessors(mlir::OpOperand &use) {
-  Operation *user = use.getOwner();
-  unsigned position = use.getOperandNumber();
-  if (!isa<YieldOp, LoopOp>(user))
-    return user->getResults();
-  Operation *owner = isa<YieldOp>(user) ? user->getParentOp() : user;
-  SmallVector<Value> successors{owner->getResult(position)};
-  if (auto loop = dyn_cast<LoopOp>(owner); loop && position < loop.getInitial().size())
-    successors.push_back(loop.getRegion().getArgument(position));
-  return successors;
-}
 
 llvm::SetVector<Value> findVaried(ValueRange targets) {
   llvm::SetVector<Value> varied(targets.begin(), targets.end());

@@ -16,6 +16,10 @@ constexpr llvm::StringLiteral allWeights = "@weights";
 constexpr size_t maxListedNames = 8;
 
 bool isWeight(const Target &target) { return !!target.values[0].getDefiningOp(); }
+bool isStatistic(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  return constant && constant.getStatistic();
+}
 ElementType getType(const Target &target) { return elementTypeOf(target.values[0]); }
 
 std::vector<Target> listCandidates(FuncOp function) {
@@ -32,6 +36,11 @@ std::vector<Target> listCandidates(FuncOp function) {
       candidates.push_back({constant.getWeight()->str()});
     candidates[entry->second].values.push_back(constant);
   });
+  // Exporters merge equal tensors. A fresh scale may thus be a variance too, which must not follow
+  // it.
+  for (Target &candidate : candidates)
+    if (!llvm::all_of(candidate.values, isStatistic))
+      llvm::erase_if(candidate.values, isStatistic);
   return candidates;
 }
 
@@ -71,7 +80,7 @@ llvm::Expected<SmallVector<Target *>> match(StringRef pattern, std::vector<Targe
   std::optional<llvm::GlobPattern> glob =
       llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
   for (Target &candidate : candidates)
-    if (isDifferentiable(getType(candidate)) &&
+    if (isDifferentiable(getType(candidate)) && !isStatistic(candidate.values[0]) &&
         (pattern == allWeights ? isWeight(candidate) : glob && glob->match(candidate.name)))
       matches.push_back(&candidate);
   if (matches.empty())

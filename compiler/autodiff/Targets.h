@@ -14,7 +14,7 @@ struct Target {
 };
 
 /// In the order of `patterns`, each once. A glob gives inputs and then weights, in the model's
-/// order, and passes over integers.
+/// order, and passes over integers and statistics.
 llvm::Expected<std::vector<Target>> findTargets(FuncOp function, ArrayRef<std::string> patterns);
 
 /// Makes each weight among `targets` a further argument, and fills in the gradient's `parameters`

@@ -5,19 +5,9 @@
 // positions, and the phases, interleaved, are the input.
 #pragma once
 
-#include "compiler/autodiff/Sweep.h"
+#include "compiler/dialect/Compounds.h"
 
-namespace tenon::autodiff {
-
-/// A window's input, and the tensor in it whose adjoint is wanted. Where that lies under a pad,
-/// nothing is computed for the padding.
-struct WindowSource {
-  WindowSource(Value input, const Sweep &sweep);
-
-  Value value;
-  /// Where `value` starts in the input.
-  Shape origin;
-};
+namespace tenon {
 
 /// A stride beyond the end of its axis reaches no second position, so any such stride will do. This
 /// gives the least, which has the fewest phases.
@@ -55,4 +45,10 @@ private:
   Expr origin, extent, firstBlock, blocks;
 };
 
-} // namespace tenon::autodiff
+/// The transpose of a convolution with `filter`, whose result is `positions`: the part of its input
+/// that starts at `origin` and has `extents`, on the spatial axes. An element reaches only what its
+/// window covers, even if it is NaN.
+Value convolveBackwards(GraphBuilder &graph, Value positions, Value filter, Axes strides,
+                        Axes dilations, int64_t groups, ShapeRef origin, ShapeRef extents);
+
+} // namespace tenon

@@ -11,9 +11,10 @@ tenon_tablegen(generated Ops.td Ops.h.inc -gen-op-decls)
 tenon_tablegen(generated Ops.td Ops.cpp.inc -gen-op-defs)
 tenon_tablegen(generated ScheduleOps.td ScheduleOps.h.inc -gen-op-decls)
 tenon_tablegen(generated ScheduleOps.td ScheduleOps.cpp.inc -gen-op-defs)
+add_custom_target(tenon_dialect_headers DEPENDS ${generated})
 
 tenon_library(tenon_dialect SOURCES
-  ${generated}
+  BackwardWindows.cpp
   Compounds.cpp
   Constants.cpp
   Dialect.cpp

@@ -108,6 +108,20 @@ SmallVector<Value> iterate(GraphBuilder &graph, const Expr &count, ValueRange in
   return results;
 }
 
+Expr withCounterRanges(Expr expr, mlir::Block *block) {
+  // Coordinates of tensors have the ids below these.
+  unsigned id = maxInternalRank;
+  for (Operation *op = block->getParentOp(); op; op = op->getParentOp()) {
+    auto loop = dyn_cast<LoopOp>(op);
+    if (!loop)
+      continue;
+    Expr counter = Expr::index(id, loop.hasCount() ? loop.getTripCount() : loop.getIteration() + 1);
+    id = std::min(id + 1, Expr::maxIndices - 1);
+    expr = expr.substitute(loop.getCounter(), counter);
+  }
+  return expr;
+}
+
 bool dependsOnIteration(GraphBuilder &graph, const Expr &expr) {
   for (Operation *op = graph.getOpBuilder().getBlock()->getParentOp(); op; op = op->getParentOp())
     if (auto loop = dyn_cast<LoopOp>(op); loop && expr.mentions(loop.getCounter()))

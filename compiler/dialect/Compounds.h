@@ -74,6 +74,9 @@ using LoopBody = llvm::function_ref<SmallVector<Value>(const Expr &iteration, Va
 /// GraphBuilder::loop, except that a single iteration is built in line, where it can fuse.
 SmallVector<Value> iterate(GraphBuilder &graph, const Expr &count, ValueRange initial,
                            LoopBody body);
+/// `expr` with the counters of the loops around `block` as loop indices, whose ranges the prover
+/// knows.
+Expr withCounterRanges(Expr expr, mlir::Block *block);
 /// Whether `expr` has the counter of a loop around the builder's position. It may then be the start
 /// of a slice, but not an extent or an amount of padding.
 bool dependsOnIteration(GraphBuilder &graph, const Expr &expr);

@@ -192,6 +192,13 @@ Value GraphBuilder::map(Function function, ArrayRef<Operand> operands) {
   return create<MapOp>(inferMap(function, inputs, type), function, inputs);
 }
 
+Value GraphBuilder::bound(Function extreme, Value input, Operand limit) {
+  Value result = map(extreme, {input, limit});
+  if (auto op = result.getDefiningOp<MapOp>(); op && isFloat(elementTypeOf(op)))
+    op.setBound(true);
+  return result;
+}
+
 Value GraphBuilder::convert(Value input, ElementType type) {
   return elementTypeOf(input) == type ? input : cast(input, type);
 }

@@ -84,6 +84,8 @@ public:
   Value select(Value condition, Operand a, Operand b) {
     return map(Function::Select, {condition, a, b});
   }
+  /// A min or max against a fixed `limit`, at which `input` has no gradient.
+  Value bound(Function extreme, Value input, Operand limit);
   /// Gives `input` itself if it has the type already.
   Value convert(Value input, ElementType type);
   /// A model's explicit cast, which to f16 or bf16 rounds even a value of that type.
@@ -140,8 +142,8 @@ public:
   //===--- Control flow; see Ops.td ---===//
 
   /// `condition` has one element. The branches give as many values, of the same element types and
-  /// ranks. An extent that depends on data, or is plainly not the same in both, becomes a size;
-  /// others must agree at run time. After a failure the result may be empty.
+  /// ranks. An extent that is not the same expression in both becomes a size.
+  /// After a failure the result may be empty.
   SmallVector<Value> ifElse(Value condition, llvm::function_ref<SmallVector<Value>()> then,
                             llvm::function_ref<SmallVector<Value>()> otherwise);
   /// `body` gives the next carried values, then the items to stack. After a failure the result may

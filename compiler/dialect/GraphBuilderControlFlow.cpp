@@ -68,22 +68,18 @@ struct Parcel {
   Expr room;
 };
 
-std::optional<Parcel> planParcel(size_t position, Value first, Value second, const Sizes &inner,
-                                 const Sizes &all) {
+std::optional<Parcel> planParcel(size_t position, Value first, Value second, const Sizes &inner) {
   if (elementTypeOf(first) != elementTypeOf(second) || rankOf(first) != rankOf(second))
     return std::nullopt;
   Parcel parcel{position};
-  bool isNeeded = false;
   for (auto [axis, a, b] : llvm::enumerate(shapeOf(first), shapeOf(second))) {
     parcel.largest.push_back(
         a == b && !inner.occurIn(a) ? a : max(inner.getUpperBound(a), inner.getUpperBound(b)));
-    if (a == b && !inner.occurIn(a))
-      continue;
-    parcel.varyingAxes.push_back(axis);
-    isNeeded |= all.occurIn(a) || all.occurIn(b) || provablyDifferent(a, b) || a == 0 || b == 0;
+    if (a != b || inner.occurIn(a))
+      parcel.varyingAxes.push_back(axis);
   }
   parcel.room = product(parcel.largest);
-  return isNeeded ? std::optional(parcel) : std::nullopt;
+  return parcel.varyingAxes.empty() ? std::nullopt : std::optional(parcel);
 }
 
 void pack(GraphBuilder &graph, const Parcel &parcel, SmallVector<Value> &values) {
@@ -195,9 +191,9 @@ SmallVector<Value> GraphBuilder::ifElse(Value condition,
   size_t count = first.size();
   SmallVector<Parcel> parcels;
   if (ValueRange(first).getTypes() != ValueRange(second).getTypes() && !hasFailed()) {
-    Sizes inner(draft), all(getFunction(draft->getBlock()));
+    Sizes inner(draft);
     for (size_t position : llvm::seq(count))
-      if (auto parcel = planParcel(position, first[position], second[position], inner, all))
+      if (auto parcel = planParcel(position, first[position], second[position], inner))
         parcels.push_back(*parcel);
   }
   builder.setInsertionPointToEnd(&draft.getThenRegion().front());

@@ -44,6 +44,8 @@ LogicalResult IotaOp::verify() {
 }
 
 LogicalResult MapOp::verify() {
+  if (getBound() && getFunction() != Function::Min && getFunction() != Function::Max)
+    return emitOpError("is a bound, which only min and max can be");
   return verifyResult(*this, inferMap(getFunction(), getInputs(), getType().getElementType()));
 }
 

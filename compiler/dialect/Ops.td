@@ -28,11 +28,12 @@ def Tenon_ConstantOp : Tenon_Op<"constant"> {
   let summary = "A tensor known at compile time";
   let description = [{
     The value is a `dense` attribute when small and a `dense_resource` blob otherwise; a bool is
-    stored as ui8. `weight` is the name that the model gives it. See Constants.h.
+    stored as ui8. `weight` is the name that the model gives it. A `statistic`, such as a batch
+    norm's running mean, is measured and not learnt. See Constants.h.
 
         %0 = tenon.constant dense<[1.0, 2.0]> : tensor<2xf32> -> !tenon.tensor<f32[2]>
   }];
-  let arguments = (ins ElementsAttr:$value, OptionalAttr<StrAttr>:$weight);
+  let arguments = (ins ElementsAttr:$value, OptionalAttr<StrAttr>:$weight, UnitAttr:$statistic);
   let assemblyFormat = "(`weight` $weight^)? $value attr-dict `->` qualified(type($result))";
 }
 
@@ -56,10 +57,12 @@ def Tenon_MapOp : Tenon_Op<"map"> {
   let summary = "Applies a function of Functions.def to each element";
   let description = [{
     The operands have the result's shape and, but for the condition of select, one element type.
+    Where the operands of min or max are equal, each gets half of the gradient. With `bound` they get
+    none, as in a relu or a clamp.
 
         %2 = tenon.map add(%0, %1) : (!f32x4, !f32x4) -> !f32x4
   }];
-  let arguments = (ins Tenon_Function:$function, Variadic<Tenon_Tensor>:$inputs);
+  let arguments = (ins Tenon_Function:$function, Variadic<Tenon_Tensor>:$inputs, UnitAttr:$bound);
   let assemblyFormat = "`` $function `(` $inputs `)`" # signature;
   let hasFolder = 1;
 }

@@ -59,18 +59,30 @@ def Tenon_CopyOp : Op<Tenon_Dialect, "copy", [Pure, AllTypesMatch<["input", "res
 // A convolution by Winograd's method is these two with a matmul between them; see
 // WinogradMatrices.h. Both lists have an entry for each spatial axis, and there is a plane for each
 // element of a patch.
-class Tenon_WinogradOp<string mnemonic> : Op<Tenon_Dialect, mnemonic, [Pure]> {
+def Tenon_WinogradInputOp : Op<Tenon_Dialect, "winograd_input", [Pure]> {
+  let summary = "Transforms the patch of each tile: [N, spatial..., C] to [planes, N, tiles..., C]";
   let arguments = (ins Tenon_Tensor:$input, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$tile);
   let results = (outs Tenon_Tensor:$result);
   let assemblyFormat =
       "$input `window` $window `tile` $tile attr-dict `:` functional-type(operands, results)";
 }
 
-def Tenon_WinogradInputOp : Tenon_WinogradOp<"winograd_input"> {
-  let summary = "Transforms the patch of each tile: [N, spatial..., C] to [planes, N, tiles..., C]";
-}
-
-def Tenon_WinogradOutputOp : Tenon_WinogradOp<"winograd_output"> {
+def Tenon_WinogradOutputOp : Op<Tenon_Dialect, "winograd_output", [Pure]> {
   let summary = "Transforms products back: [planes, N, tiles..., F] to [N, positions..., F]";
-  let description = [{ The last tile on an axis may reach past the result. }];
+  let description = [{
+    The last tile on an axis may reach past the result.
+
+    `image` is the input of the first transform, and `energy` a sum of squares for each of its
+    pixels. A tile whose patch has far more energy than one of its windows, or none that is finite,
+    is summed directly instead: from `image` and the model's own `filter`, whose `strides` have
+    become channels of the image.
+  }];
+  let arguments = (ins Tenon_Tensor:$input, Tenon_Tensor:$image, Tenon_Tensor:$energy,
+                       Tenon_Tensor:$filter, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$tile,
+                       DenseI64ArrayAttr:$strides);
+  let results = (outs Tenon_Tensor:$result);
+  let assemblyFormat = [{
+    $input `or` $image `,` $energy `,` $filter `window` $window `tile` $tile `strides` $strides
+    attr-dict `:` functional-type(operands, results)
+  }];
 }

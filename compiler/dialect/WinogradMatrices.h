@@ -19,6 +19,10 @@ constexpr llvm::StringLiteral planesAttribute = "tenon.planes";
 /// What cost models take a dynamic height or width to be.
 constexpr int64_t assumedImageExtent = 256;
 
+/// How many times the energy of a window that of its patch may be. Rounding errors follow the root
+/// of the patch's.
+constexpr double maxPatchEnergy = 4096;
+
 /// Longer patches lose about another digit.
 constexpr int64_t maxWinogradPatch = 6;
 

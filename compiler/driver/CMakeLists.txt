@@ -3,10 +3,8 @@ tenon_library(tenon_pipeline PCH lowering LINK tenon_autodiff tenon_backend teno
   Pipeline.cpp
   Variants.cpp)
 
-set(generated)
-tenon_flatbuffer(generated checkpoint)
-tenon_library(tenon_data_files LINK tenon_import_onnx
-  SOURCES ${generated} Checkpoint.cpp Npy.cpp TensorFile.cpp)
+tenon_library(tenon_data_files LINK tenon_grad tenon_import_onnx SOURCES
+  Checkpoint.cpp Npy.cpp TensorFile.cpp)
 
 # Everything around the pipeline: files, loading and running models, and their inputs.
 tenon_library(tenon_driver

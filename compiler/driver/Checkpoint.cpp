@@ -1,4 +1,4 @@
-// Reads the file of schemas/checkpoint.fbs, trusting none of it, and replaces constants.
+// Replaces a model's weights by those of a checkpoint, which the runtime's reader takes apart.
 #include "compiler/driver/Checkpoint.h"
 
 #include "compiler/dialect/Constants.h"
@@ -6,49 +6,39 @@
 #include "compiler/import/FileKinds.h"
 #include "compiler/import/Suggest.h"
 
-#include "schemas/checkpoint_generated.h"
+#include "runtime/grad/CheckpointFormat.h"
 #include "llvm/Support/CRC.h"
 
-#include <cstring>
 #include <set>
 
 namespace tenon {
 namespace {
 
-constexpr uint32_t supportedVersion = 1;
-constexpr uint64_t dataAlignment = 64;
+using runtime::CheckpointFile;
+using runtime::StoredParameter;
 
-struct Contents {
-  const checkpoint::Checkpoint *root;
-  StringRef data;
-};
-
-llvm::Expected<Contents> parse(llvm::MemoryBufferRef buffer) {
-  StringRef file = buffer.getBuffer();
-  constexpr size_t prefixSize = sizeof(flatbuffers::uoffset_t);
-  if (file.size() < 3 * prefixSize ||
-      file.substr(2 * prefixSize, 4) != checkpoint::CheckpointIdentifier())
+llvm::Expected<std::vector<StoredParameter>> listParameters(const CheckpointFile &file,
+                                                            llvm::MemoryBufferRef buffer) {
+  if (file.fault == CheckpointFile::OtherKind)
     return llvm::createStringError(
         explainWrongKind(buffer, FileRole::Checkpoint)
             .value_or("this is not a checkpoint; write one with the training library"));
-  uint64_t size = prefixSize + uint64_t(flatbuffers::GetPrefixedSize(file.bytes_begin()));
-  auto isSound = [&] {
-    flatbuffers::Verifier verifier(file.bytes_begin(), size);
-    return checkpoint::VerifySizePrefixedCheckpointBuffer(verifier);
-  };
-  if (size > file.size() || size >= FLATBUFFERS_MAX_BUFFER_SIZE || !isSound())
-    return makeError("the checkpoint is damaged or cut short");
-  const checkpoint::Checkpoint *root = checkpoint::GetSizePrefixedCheckpoint(file.data());
-  if (root->version() != supportedVersion)
+  if (file.fault == CheckpointFile::Newer)
     return makeError("the checkpoint has version {0}, and this Tenon reads version {1}",
-                     root->version(), supportedVersion);
-  return Contents{root, file.substr(llvm::alignTo(size, dataAlignment))};
+                     file.version, runtime::checkpointVersion);
+  std::vector<StoredParameter> parameters;
+  bool isSound = !file.fault;
+  for (int32_t index = 0; isSound && index < file.count; ++index)
+    isSound = file.read(index, parameters.emplace_back());
+  if (!isSound)
+    return makeError("the checkpoint is damaged or cut short");
+  return parameters;
 }
 
-llvm::Expected<std::string> chooseScope(const checkpoint::Checkpoint &root, StringRef preferred) {
+llvm::Expected<std::string> chooseScope(ArrayRef<StoredParameter> parameters, StringRef preferred) {
   std::set<std::string> scopes;
-  for (const checkpoint::Parameter *parameter : *root.parameters())
-    scopes.insert(parameter->scope()->str());
+  for (const StoredParameter &parameter : parameters)
+    scopes.insert(parameter.scope);
   scopes.erase("");
   if (scopes.empty())
     return makeError("the checkpoint has no parameter that belongs to a model");
@@ -58,20 +48,19 @@ llvm::Expected<std::string> chooseScope(const checkpoint::Checkpoint &root, Stri
   return scopes.size() > 1 ? preferred.str() : *scopes.begin();
 }
 
-llvm::Error replaceWeight(ConstantOp weight, const checkpoint::Parameter &parameter,
-                          StringRef data) {
+llvm::Error replaceWeight(ConstantOp weight, const StoredParameter &parameter,
+                          const CheckpointFile &file) {
   TensorType type = weight.getType();
-  // The verifier lets a list of 64-bit numbers be aligned to only 32.
-  SmallVector<int64_t> shape(parameter.shape()->size());
-  std::memcpy(shape.data(), parameter.shape()->Data(), shape.size_in_bytes());
-  if (parameter.type()->str() != getName(type.getElementType()) ||
+  ArrayRef<int64_t> shape(parameter.shape, parameter.rank);
+  if (parameter.type != getName(type.getElementType()) ||
       ShapeRef(toShape(shape)) != type.getShape())
-    return makeError("\"{0}\" is {1}{2} here but {3} in the model", parameter.name()->str(),
-                     parameter.type()->str(), toString(toShape(shape)), type.str());
-  StringRef bytes = data.substr(parameter.value()->offset(), parameter.value()->size());
+    return makeError("\"{0}\" is {1}{2} here but {3} in the model", parameter.name, parameter.type,
+                     toString(toShape(shape)), type.str());
+  const char *data = file.find(parameter.value);
+  StringRef bytes(data, data ? parameter.value.size : 0);
   if (bytes.size() != getTensor(weight).getBytes().size() ||
-      llvm::crc32(llvm::arrayRefFromStringRef(bytes)) != parameter.value()->crc32())
-    return makeError("the values of \"{0}\" are damaged or cut short", parameter.name()->str());
+      llvm::crc32(llvm::arrayRefFromStringRef(bytes)) != parameter.value.crc32)
+    return makeError("the values of \"{0}\" are damaged or cut short", parameter.name);
   mlir::OpBuilder builder(weight);
   ConstantOp trained = createConstant(
       builder, weight.getLoc(),
@@ -81,11 +70,12 @@ llvm::Error replaceWeight(ConstantOp weight, const checkpoint::Parameter &parame
   return llvm::Error::success();
 }
 
-llvm::Error bake(ModuleOp module, llvm::MemoryBufferRef file, StringRef preferredScope) {
-  llvm::Expected<Contents> contents = parse(file);
-  if (!contents)
-    return contents.takeError();
-  llvm::Expected<std::string> scope = chooseScope(*contents->root, preferredScope);
+llvm::Error bake(ModuleOp module, llvm::MemoryBufferRef buffer, StringRef preferredScope) {
+  CheckpointFile file({buffer.getBufferStart(), buffer.getBufferSize()});
+  llvm::Expected<std::vector<StoredParameter>> parameters = listParameters(file, buffer);
+  if (!parameters)
+    return parameters.takeError();
+  llvm::Expected<std::string> scope = chooseScope(*parameters, preferredScope);
   if (!scope)
     return scope.takeError();
   std::map<StringRef, SmallVector<ConstantOp, 1>> weights;
@@ -93,17 +83,21 @@ llvm::Error bake(ModuleOp module, llvm::MemoryBufferRef file, StringRef preferre
     if (std::optional<StringRef> name = constant.getWeight())
       weights[*name].push_back(constant);
   });
-  for (const checkpoint::Parameter *parameter : *contents->root->parameters()) {
-    if (parameter->scope()->str() != *scope)
+  for (const StoredParameter &parameter : *parameters) {
+    if (parameter.scope != *scope)
       continue;
-    std::string name = parameter->name()->str();
+    std::string name = parameter.name;
     auto found = weights.find(name);
     if (found == weights.end())
       return makeError("the model uses no weight \"{0}\"{1}", name,
                        suggest(name, llvm::to_vector(llvm::make_first_range(weights)),
                                "; compile the model that was trained"));
+    // A statistic that was only a copy of the weight has not been trained with it.
+    auto isStatistic = [](ConstantOp weight) { return weight.getStatistic(); };
+    if (!llvm::all_of(found->second, isStatistic))
+      llvm::erase_if(found->second, isStatistic);
     for (ConstantOp weight : found->second)
-      if (llvm::Error error = replaceWeight(weight, *parameter, contents->data))
+      if (llvm::Error error = replaceWeight(weight, parameter, file))
         return error;
   }
   return llvm::Error::success();

@@ -43,6 +43,15 @@ std::string describeScope(Operation *op) {
   return llvm::join(llvm::reverse(scopes), " / ");
 }
 
+int64_t countLaunches(LaunchOp launch) {
+  int64_t count = 1;
+  for (auto loop = launch->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>())
+    if (loop.hasCount())
+      count =
+          countElements({count, std::max<int64_t>(loop.getTripCount().estimate(assumedExtent), 0)});
+  return count;
+}
+
 /// The positions that Step.reads and Step.writes hold.
 llvm::DenseMap<Value, int32_t> numberBuffers(const Entry &entry, const Arena &arena) {
   FuncOp function = entry.function;
@@ -188,7 +197,7 @@ private:
     return metadata::CreateStep(builder, name, nodeNames, opNames, shape, mainNode,
                                 work.flops.estimate(assumedExtent),
                                 work.bytes.estimate(assumedExtent), weightBytes, reads, writes,
-                                scope, factors, runsInIntegers(kernel));
+                                scope, factors, runsInIntegers(kernel), countLaunches(launch));
   }
 
   Offset<metadata::Buffer> writeBuffer(const Lifetime &lifetime) {

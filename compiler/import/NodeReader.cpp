@@ -71,6 +71,8 @@ Shape NodeReader::knownExprs(size_t index, StringRef role) {
   return {};
 }
 
+bool NodeReader::isConstant(Value value) { return model.getKnownValues().isConstant(value); }
+
 DataExtents &NodeReader::getDataExtents() { return model.getDataExtents(); }
 
 SmallVector<int64_t> NodeReader::knownInts(size_t index, StringRef role) {

@@ -41,6 +41,7 @@ public:
 
   //===--- Values that may be known ---===//
 
+  bool isConstant(Value value);
   /// The elements of `value`, if they are known and are whole numbers.
   std::optional<Shape> findExprs(Value value);
   /// One element of a vector of integers, which may be known though others are data.

@@ -40,19 +40,13 @@ json::Value describeState(const metadata::StateT &state) {
 }
 
 json::Value describeStep(const metadata::StepT &step) {
-  return json::Object{{"name", step.name},
-                      {"kernel", step.kernel},
-                      {"shape", step.shape},
-                      {"ops", step.ops},
-                      {"nodes", step.nodes},
-                      {"flops", step.flops},
-                      {"bytes", step.bytes},
-                      {"weight_bytes", step.weight_bytes},
-                      {"reads", step.reads},
-                      {"writes", step.writes},
-                      {"scope", step.scope},
-                      {"factors", step.factors},
-                      {"in_integers", step.in_integers}};
+  return json::Object{{"name", step.name},       {"kernel", step.kernel},
+                      {"shape", step.shape},     {"ops", step.ops},
+                      {"nodes", step.nodes},     {"flops", step.flops},
+                      {"bytes", step.bytes},     {"weight_bytes", step.weight_bytes},
+                      {"reads", step.reads},     {"writes", step.writes},
+                      {"scope", step.scope},     {"launches", step.launches},
+                      {"factors", step.factors}, {"in_integers", step.in_integers}};
 }
 
 json::Value describeBuffer(const metadata::BufferT &buffer) {

@@ -9,6 +9,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   ExpandComplex.cpp
   PropagateTransposes.cpp
   Rewriting.cpp
+  Sensitivity.cpp
   Views.cpp
   cpu/Bands.cpp
   cpu/CachedKeys.cpp

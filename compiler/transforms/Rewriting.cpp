@@ -22,6 +22,18 @@ SmallVector<Operation *> listOps(FuncOp function) {
   return ops;
 }
 
+SmallVector<Value> getSuccessors(mlir::OpOperand &use) {
+  Operation *user = use.getOwner();
+  unsigned position = use.getOperandNumber();
+  if (!isa<YieldOp, LoopOp>(user))
+    return user->getResults();
+  Operation *owner = isa<YieldOp>(user) ? user->getParentOp() : user;
+  SmallVector<Value> successors{owner->getResult(position)};
+  if (auto loop = dyn_cast<LoopOp>(owner); loop && position < loop.getInitial().size())
+    successors.push_back(loop.getRegion().getArgument(position));
+  return successors;
+}
+
 Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape,
                      std::optional<ElementType> type) {
   Operation *copy = op->clone();

@@ -11,6 +11,9 @@ void eraseDeadOps(mlir::Block &block);
 /// The ops of a function in order, each before those in its regions.
 SmallVector<Operation *> listOps(FuncOp function);
 
+/// The values that take over the value of an operand, or are computed from it.
+SmallVector<Value> getSuccessors(mlir::OpOperand &use);
+
 /// A copy of `op` with other operands and another result shape, and perhaps another element type.
 Operation *cloneWith(mlir::OpBuilder &builder, Operation *op, ValueRange operands, ShapeRef shape,
                      std::optional<ElementType> type = std::nullopt);

@@ -27,6 +27,7 @@ struct ParameterTable {
   uint32_t padding;
   StoredData value;
   int64_t steps;
+  StoredData master;
 };
 
 /// A vtable is its own size, its table's, and the offset of each field in the schema's order.
@@ -36,13 +37,13 @@ struct Prologue {
   char identifier[4] = {};
   uint16_t rootVtable[5] = {sizeof(rootVtable), sizeof(RootTable), offsetof(RootTable, version),
                             offsetof(RootTable, position), offsetof(RootTable, parameters)};
-  uint16_t parameterVtable[10] = {
+  uint16_t parameterVtable[11] = {
       sizeof(parameterVtable),           sizeof(ParameterTable),
       offsetof(ParameterTable, scope),   offsetof(ParameterTable, name),
       offsetof(ParameterTable, type),    offsetof(ParameterTable, shape),
       offsetof(ParameterTable, value),   offsetof(ParameterTable, optimizer),
-      offsetof(ParameterTable, moments), offsetof(ParameterTable, steps)};
-  uint16_t padding = 0;
+      offsetof(ParameterTable, moments), offsetof(ParameterTable, steps),
+      offsetof(ParameterTable, master)};
 };
 
 /// Writes into zeroed memory or, without any, only measures.
@@ -85,8 +86,7 @@ private:
   }
 
   /// Points `field` at a new vector, and returns where its elements are.
-  [[gnu::noinline]] int64_t appendVector(int64_t field, const void *elements, int64_t count,
-                                         int64_t elementSize) {
+  int64_t appendVector(int64_t field, const void *elements, int64_t count, int64_t elementSize) {
     end += sizeof(uint32_t);
     int64_t at = append(elements, count * elementSize, elementSize % 8 ? 4 : 8);
     store(at - 4, count);
@@ -109,6 +109,8 @@ private:
   int64_t appendParameter(const Parameter &parameter) {
     ParameterTable table = {};
     table.value = place(parameter.data(), parameter.size);
+    if (parameter.master)
+      table.master = place(parameter.master, masterSize(parameter));
     table.steps = parameter.steps;
     StoredData moments[2];
     int32_t count = momentCount(parameter.optimizer);
@@ -167,6 +169,8 @@ tenon_status tenon_checkpoint_save(tenon_tape *tape, const char *path, int64_t p
   for (int32_t index = 0; index < tape->parameters.count; ++index) {
     const Parameter &parameter = tape->parameter(index);
     writePadded(file, parameter.data(), parameter.size);
+    if (parameter.master)
+      writePadded(file, parameter.master, masterSize(parameter));
     for (const char *moment : std::span(parameter.moments, momentCount(parameter.optimizer)))
       writePadded(file, moment, momentSize(parameter));
   }

@@ -72,8 +72,28 @@ struct Bodies {
     return total;
   }
 
+  /// The values that a step changes. Those of 16 bits have f32 behind them.
+  struct Values {
+    Stored *stored;
+    Real *master;
+
+    explicit Values(const Slab &slab)
+        : stored(static_cast<Stored *>(slab.value)), master(static_cast<Real *>(slab.master)) {}
+    Real get(int64_t index) const {
+      if constexpr (sizeof(Stored) < sizeof(Real))
+        if (Real(Stored(master[index])) == Real(stored[index]))
+          return master[index];
+      return Real(stored[index]);
+    }
+    void set(int64_t index, Real value) const {
+      if constexpr (sizeof(Stored) < sizeof(Real))
+        master[index] = value;
+      stored[index] = Stored(value);
+    }
+  };
+
   [[gnu::always_inline]] static void sgd(const Slab &slab, const tenon_sgd &settings) {
-    auto *value = static_cast<Stored *>(slab.value);
+    Values values(slab);
     const auto *gradient = static_cast<const Stored *>(slab.gradient);
     auto *velocity = static_cast<Real *>(slab.moments[0]);
     Real rate = settings.learning_rate, momentum = settings.momentum, decay = settings.weight_decay;
@@ -82,22 +102,22 @@ struct Bodies {
     if (settings.momentum == 0) {
       TENON_INDEPENDENT
       for (int64_t index = 0; index < count; ++index) {
-        auto old = Real(value[index]);
-        value[index] = Stored(old - rate * (Real(gradient[index]) + decay * old));
+        Real old = values.get(index);
+        values.set(index, old - rate * (Real(gradient[index]) + decay * old));
       }
       return;
     }
     TENON_INDEPENDENT
     for (int64_t index = 0; index < count; ++index) {
-      auto old = Real(value[index]);
+      Real old = values.get(index);
       Real slope = Real(gradient[index]) + decay * old;
       Real speed = velocity[index] = momentum * velocity[index] + slope;
-      value[index] = Stored(old - rate * (nesterov ? slope + momentum * speed : speed));
+      values.set(index, old - rate * (nesterov ? slope + momentum * speed : speed));
     }
   }
 
   [[gnu::always_inline]] static void adamw(const Slab &slab, const tenon_adamw &settings) {
-    auto *value = static_cast<Stored *>(slab.value);
+    Values values(slab);
     const auto *gradient = static_cast<const Stored *>(slab.gradient);
     auto *mean = static_cast<Real *>(slab.moments[0]);
     auto *meanSquare = static_cast<Real *>(slab.moments[1]);
@@ -111,8 +131,8 @@ struct Bodies {
       auto slope = Real(gradient[index]);
       Real first = mean[index] += fresh1 * (slope - mean[index]);
       Real second = meanSquare[index] = beta2 * meanSquare[index] + fresh2 * slope * slope;
-      value[index] =
-          Stored(kept * Real(value[index]) - rate * first / (std::sqrt(second) * unbias + epsilon));
+      values.set(index,
+                 kept * values.get(index) - rate * first / (std::sqrt(second) * unbias + epsilon));
     }
   }
 };

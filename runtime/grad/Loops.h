@@ -15,7 +15,8 @@ struct Slab {
   void *gradient;
   void *moments[2];
   int64_t count;
-  int64_t step; ///< Counts from 1.
+  int64_t step;           ///< Counts from 1.
+  void *master = nullptr; ///< See Parameter.
 };
 
 /// Each loop gives the same bits on every CPU. So it does however a run is cut, except for the sum.

@@ -84,7 +84,7 @@ private:
   /// step that needs no state leaves it alone.
   tenon_status beginStep(Optimizer optimizer) {
     for (Parameter *parameter : chosen)
-      if (tenon_status status = reserveMoments(tape, *parameter, optimizer))
+      if (tenon_status status = reserveState(tape, *parameter, optimizer))
         return status;
     for (Parameter *parameter : chosen) {
       parameter->changedAt = tape.clock;
@@ -123,7 +123,8 @@ private:
                    parameter->gradient + offset,
                    {},
                    end - begin,
-                   parameter->steps};
+                   parameter->steps,
+                   parameter->master ? parameter->master + 2 * offset : nullptr};
       for (int32_t index = 0; index < momentCount(parameter->optimizer); ++index)
         slab.moments[index] =
             parameter->moments[index] + offset * (momentSize(*parameter) / parameter->size);

@@ -54,21 +54,32 @@ void dropParameters(tenon_tape &tape, int32_t count) {
     Parameter &parameter = tape.parameter(--tape.parameters.count);
     for (char *moment : parameter.moments)
       release(&tape.options.allocator, moment);
+    release(&tape.options.allocator, parameter.master);
     release(&tape.options.allocator, &parameter);
   }
 }
 
-tenon_status reserveMoments(tenon_tape &tape, Parameter &parameter, Optimizer optimizer) {
-  for (char *&moment : std::span(parameter.moments, momentCount(optimizer))) {
-    if (moment)
-      continue;
-    int64_t size = std::max<int64_t>(momentSize(parameter), 1);
-    moment = static_cast<char *>(allocate(&tape.options.allocator, size));
-    if (!moment)
-      return tape.fail(TENON_OUT_OF_MEMORY,
-                       "cannot allocate {0} bytes of optimizer state for parameter \"{1}\"",
-                       {size, parameter.info.name});
+void forgetMaster(Parameter &parameter) {
+  if (parameter.master)
+    memset(parameter.master, 0, masterSize(parameter));
+}
+
+tenon_status reserveState(tenon_tape &tape, Parameter &parameter, Optimizer optimizer) {
+  auto reserve = [&](char *&memory, int64_t size) {
+    memory = memory ? memory : static_cast<char *>(allocate(&tape.options.allocator, size));
+    return memory ? TENON_OK
+                  : tape.fail(TENON_OUT_OF_MEMORY,
+                              "cannot allocate {0} bytes of optimizer state for parameter \"{1}\"",
+                              {size, parameter.info.name});
+  };
+  if (!parameter.master && masterSize(parameter)) {
+    if (tenon_status status = reserve(parameter.master, masterSize(parameter)))
+      return status;
+    forgetMaster(parameter);
   }
+  for (char *&moment : std::span(parameter.moments, momentCount(optimizer)))
+    if (tenon_status status = reserve(moment, std::max<int64_t>(momentSize(parameter), 1)))
+      return status;
   return TENON_OK;
 }
 
@@ -109,6 +120,7 @@ tenon_status tenon_parameter_assign(tenon_tape *tape, tenon_variable parameter,
                       "the value is a view of parameter \"{0}\" itself; copy it first",
                       {found->info.name});
   copyView(*tape, *value, found->data());
+  forgetMaster(*found);
   found->changedAt = ++tape->clock;
   return TENON_OK;
 }

@@ -25,8 +25,13 @@ inline int64_t momentSize(const Parameter &parameter) {
   return parameter.size * (tenon_dtype_size(parameter.value.dtype) == 2 ? 2 : 1);
 }
 
-/// Provides the memory for an optimizer's moments, and changes no state.
-tenon_status reserveMoments(tenon_tape &tape, Parameter &parameter, Optimizer optimizer);
+inline int64_t masterSize(const Parameter &parameter) {
+  return tenon_dtype_size(parameter.value.dtype) == 2 ? 2 * parameter.size : 0;
+}
+void forgetMaster(Parameter &parameter);
+
+/// Provides the memory for the master copy and an optimizer's moments, and changes no state.
+tenon_status reserveState(tenon_tape &tape, Parameter &parameter, Optimizer optimizer);
 
 } // namespace tenon::runtime
 

@@ -43,6 +43,9 @@ struct Parameter : Variable {
   Optimizer optimizer;
   int64_t steps;
   char *moments[2]; ///< Allocated when an optimizer first needs them.
+  /// Of a 16-bit float, the f32 in which small steps add up. An element that does not round to the
+  /// value is out of date, and the value replaces it.
+  char *master;
 };
 
 /// One operation that had an input in need of a gradient.

@@ -166,14 +166,25 @@ private:
     };
     if (isUntyped && (PyArray_SIZE(array) == 0 || rankKind(PyArray_DESCR(array)->kind) <=
                                                       rankKind(elementTypes[info.dtype].kind)))
-      return checked(
-          PyArray_FromAny(object, newDescriptor(info.dtype), 0, 0, NPY_ARRAY_FORCECAST, nullptr));
+      return adopt(value, found);
     if (PyArray_ISOBJECT(array) || PyArray_ISSTRING(array))
       refuse(PyExc_TypeError,
              nb::str("must be an array of {}, not {}").format(info.text, nb::inst_name(value)));
     if (isOutput && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA))
       refuse(PyExc_TypeError, nb::str("must be an array, not {}").format(nb::inst_name(value)));
     return found;
+  }
+
+  /// `value` in the model's type. NumPy checks the range of Python's integers, but not of the
+  /// arrays that a list may hold.
+  nb::object adopt(nb::handle value, nb::handle found) const {
+    nb::object converted = checked(PyArray_FromAny(value.ptr(), newDescriptor(info.dtype), 0, 0,
+                                                   NPY_ARRAY_FORCECAST, nullptr));
+    if (PyArray_ISINTEGER(asArray(converted)) &&
+        !nb::bool_(converted.attr("__eq__")(found).attr("all")()))
+      refuse(PyExc_OverflowError,
+             nb::str("has a value that does not fit {}").format(getNumpyType(info.dtype)));
+    return converted;
   }
 
   const tenon_tensor_info &info;

@@ -37,5 +37,6 @@ NB_MODULE(_runtime, module) {
       .def("get_state", &Runner::getStates, "Gives a copy of every state, by name.")
       .def("_set_state", &Runner::setStates, "values"_a)
       .def("_bind", &Runner::bind, "function"_a, "positional"_a, "named"_a)
+      .def("_copy_input", &Runner::copyInput, "function"_a, "position"_a, "value"_a)
       .def("_run", &Runner::run, "function"_a, "inputs"_a, "out"_a = nb::none());
 }

@@ -35,6 +35,11 @@ nb::tuple makeTuple(int32_t size) {
         names.empty() ? "no inputs" : names.c_str());
 }
 
+bool isTorchTensor(nb::handle value) {
+  return PyType_HasFeature(Py_TYPE(value.ptr()), Py_TPFLAGS_HEAPTYPE) &&
+         nb::hasattr(value.type(), "_version");
+}
+
 nb::tuple listOutputs(const tenon_function &function, nb::handle out) {
   bool isSequence = nb::isinstance<nb::tuple>(out) || nb::isinstance<nb::list>(out);
   nb::tuple outputs = isSequence ? nb::tuple(out) : nb::make_tuple(out);
@@ -166,6 +171,11 @@ nb::tuple Runner::run(int32_t index, const nb::tuple &inputs, nb::handle out) {
   for (int32_t output = 0; output < outputCount && !out.is_none(); ++output)
     borrow(inputCount + output, outputs[output], Access::Write);
 
+  // PyTorch finds by a tensor's version that a value which it saved for a gradient has changed.
+  for (int32_t output = 0; output < outputCount && !out.is_none(); ++output)
+    if (nb::object tensor = outputs[output]; isTorchTensor(tensor))
+      nb::module_::import_("torch.autograd.graph").attr("increment_version")(tensor);
+
   Lease context(*this);
   if (out.is_none()) {
     context.check(
@@ -184,6 +194,13 @@ nb::tuple Runner::run(int32_t index, const nb::tuple &inputs, nb::handle out) {
   }
   context.check(status);
   return function.has_sizes ? context.trim(outputs, results) : outputs;
+}
+
+nb::object Runner::copyInput(int32_t index, int32_t position, nb::handle value) const {
+  tenon_tensor view;
+  nb::object owner =
+      borrowArray(value, library.getFunction(index).tensors[position], Access::Read, view);
+  return copyArray(view);
 }
 
 void Runner::resetStates() {

@@ -23,6 +23,8 @@ public:
   nb::tuple bind(int32_t function, const nb::tuple &positional, const nb::dict &named) const;
   /// Gives the outputs: `out` itself, or new arrays if that is None.
   nb::tuple run(int32_t function, const nb::tuple &inputs, nb::handle out);
+  /// An input of a function, as an array that nothing else can change.
+  nb::object copyInput(int32_t function, int32_t position, nb::handle value) const;
 
   void resetStates();
   /// Copies of the states, by name.

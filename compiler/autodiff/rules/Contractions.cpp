@@ -1,7 +1,7 @@
 // The gradients of matmul and convolution, as matmuls and convolutions of views. A left operand
 // may have any strides at no cost, so the work is arranged to keep the right one as it is stored.
-#include "compiler/autodiff/rules/Phases.h"
 #include "compiler/autodiff/rules/Rules.h"
+#include "compiler/dialect/BackwardWindows.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -96,116 +96,20 @@ Value differentiateFilter(GraphBuilder &graph, ConvOp op, Value adjoint) {
   return graph.reshape(graph.refine(result, shape), filter);
 }
 
-/// One convolution for each combination of runs of phases, with the phases as further channels.
-class InputGradient {
-public:
-  InputGradient(GraphBuilder &graph, ConvOp op, const WindowSource &source)
-      : graph(graph), op(op), source(source), rank(rankOf(op) - 2), groups(int64_t(op.getGroups())),
-        filter(op.getFilter()),
-        strides(limitStrides(op.getStrides(), shapeOf(op.getInput()).drop_front())),
-        dilations(op.getDilations()) {}
-
-  Value build(Value adjoint) {
-    for (int64_t axis : llvm::seq(rank))
-      adjoint = prepareAxis(axis, adjoint);
-    if (graph.hasFailed())
-      return adjoint;
-    // [N, (blocks, phases)..., groups, channels of a group]
-    Value result = convolveRuns(adjoint, filter, 0);
-    for (auto [axis, along] : llvm::enumerate(phases))
-      if (along)
-        result = along->interleave(graph, result, int64_t(axis) + 1);
-      else
-        result = graph.squeeze(result, int64_t(axis) + 2);
-    result = reshapeAxes(graph, result, rank + 1, 2, shapeOf(op.getInput()).back());
-    for (int64_t axis : {int64_t(0), rank + 1})
-      result = graph.sliceAxis(result, axis, source.origin[axis], shapeOf(source.value)[axis]);
-    return result;
-  }
-
-private:
-  /// Pads the adjoint so that the reversed window fits at every wanted coordinate.
-  Value prepareAxis(int64_t axis, Value adjoint) {
-    Expr origin = source.origin[axis + 1], extent = shapeOf(source.value)[axis + 1];
-    Expr span = (graph.extent(filter, axis) - 1) * dilations[axis] + 1;
-    int64_t stride = strides[axis];
-    if (stride > 1 && span.isConstant()) {
-      if (dilations[axis] > 1)
-        filter = spread(graph, filter, axis, std::exchange(dilations[axis], 1));
-      phases.push_back(Phases(span.getConstantTerm(), stride, origin, extent));
-      return phases.back()->align(graph, adjoint, axis + 1);
-    }
-    // A window of dynamic size has no phases that could be listed.
-    if (stride > 1)
-      adjoint = spread(graph, adjoint, axis + 1, stride);
-    phases.emplace_back();
-    return padAxis(graph, adjoint, axis + 1, span - 1 - origin,
-                   origin + extent - graph.extent(adjoint, axis + 1));
-  }
-
-  /// The window's axes before `axis` have been turned into [taps, phases] already.
-  Value convolveRuns(Value adjoint, Value taps, int64_t axis) {
-    if (axis == rank)
-      return convolve(adjoint, taps);
-    int64_t at = 2 * axis, stride = strides[axis];
-    if (!phases[axis])
-      return convolveRuns(adjoint, graph.unsqueeze(reverse(graph, taps, at), at + 1), axis + 1);
-    SmallVector<Value> parts;
-    for (const PhaseRun &run : phases[axis]->getRuns()) {
-      Value part = phases[axis]->select(graph, adjoint, axis + 1, run);
-      parts.push_back(convolveRuns(part, selectTaps(taps, at, stride, run), axis + 1));
-    }
-    return graph.concat(parts, at + 2);
-  }
-
-  /// Turns axis `at` into the run's [taps, phases], last tap first.
-  Value selectTaps(Value taps, int64_t at, int64_t stride, const PhaseRun &run) {
-    int64_t lastTap = run.first + (run.taps - 1) * stride;
-    if (run.count == 1)
-      return graph.unsqueeze(graph.sliceAxis(taps, at, lastTap, run.taps, -stride), at + 1);
-    if (run.taps == 1)
-      return graph.unsqueeze(graph.sliceAxis(taps, at, run.first, run.count), at);
-    taps = padAxis(graph, taps, at, 0, run.taps * stride - graph.extent(taps, at));
-    taps = reshapeAxes(graph, taps, at, 1, {run.taps, stride});
-    return reverse(graph, graph.sliceAxis(taps, at + 1, run.first, run.count), at);
-  }
-
-  /// `taps` is [(taps, phases)..., channels of a group, features].
-  Value convolve(Value adjoint, Value taps) {
-    Expr channels = graph.extent(taps, -2), features = floorDiv(graph.extent(taps, -1), groups);
-    taps = reshapeAxes(graph, taps, 2 * rank + 1, 1, {groups, features});
-    SmallVector<int64_t> order, interleaving{0};
-    Shape columns{groups};
-    for (int64_t axis : llvm::seq(rank))
-      order.push_back(2 * axis);
-    order.append({2 * rank + 2, 2 * rank + 1});
-    for (int64_t axis : llvm::seq(rank)) {
-      order.push_back(2 * axis + 1);
-      columns.push_back(graph.extent(taps, 2 * axis + 1));
-      interleaving.append({axis + 1, rank + 2 + axis});
-    }
-    order.push_back(2 * rank);
-    columns.push_back(channels);
-    interleaving.append({rank + 1, 2 * rank + 2});
-    taps = reshapeAxes(graph, graph.transpose(taps, order), rank + 1, rank + 2, product(columns));
-    Value result = graph.conv(adjoint, taps, SmallVector<int64_t>(rank, 1), dilations, groups);
-    return graph.transpose(reshapeAxes(graph, result, rank + 1, 1, columns), interleaving);
-  }
-
-  GraphBuilder &graph;
-  ConvOp op;
-  const WindowSource &source;
-  int64_t rank, groups;
-  Value filter;
-  SmallVector<int64_t> strides, dilations;
-  /// Of the axes that have a stride.
-  SmallVector<std::optional<Phases>, 2> phases;
-};
-
 void differentiateConv(ConvOp op, Value adjoint, Sweep &sweep) {
   sweep.add(op.getFilter(), [&] { return differentiateFilter(sweep.graph, op, adjoint); });
   WindowSource source(op.getInput(), sweep);
-  sweep.add(source.value, [&] { return InputGradient(sweep.graph, op, source).build(adjoint); });
+  sweep.add(source.value, [&] {
+    GraphBuilder &graph = sweep.graph;
+    ShapeRef shape = shapeOf(source.value), origin = source.origin;
+    Value result = convolveBackwards(
+        graph, adjoint, op.getFilter(),
+        limitStrides(op.getStrides(), shapeOf(op.getInput()).drop_front()), op.getDilations(),
+        int64_t(op.getGroups()), origin.drop_front().drop_back(), shape.drop_front().drop_back());
+    for (int64_t axis : {int64_t(0), rankOf(op) - 1})
+      result = graph.sliceAxis(result, axis, origin[axis], shape[axis]);
+    return result;
+  });
 }
 
 constexpr Rule rules[] = {rule<MatMulOp, differentiateMatMul>, rule<ConvOp, differentiateConv>};

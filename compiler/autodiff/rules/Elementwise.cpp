@@ -1,7 +1,7 @@
 // The derivatives of the elementwise functions. Where a function has a kink they are PyTorch's.
 #include "compiler/autodiff/rules/Rules.h"
 
-#include "compiler/autodiff/Ties.h"
+#include "compiler/dialect/IndexMaps.h"
 #include "compiler/transforms/Rewriting.h"
 
 #include <numbers>
@@ -52,7 +52,7 @@ struct Site {
 template <Function Loses, Function LosesOrTies>
 Term extreme(const Site &s) {
   // The result then tells as much as the operand, and is more likely to be stored.
-  if (dropsTies(s.map))
+  if (MapOp(s.map).getBound())
     return unless(of(LosesOrTies, s.result, s.other()), s.g);
   return unless(of(Loses, s.own(), s.other()), of(Select, of(Eq, s.x, s.y), s.g * 0.5, s.g));
 }
@@ -60,7 +60,7 @@ Term extreme(const Site &s) {
 /// The number that bounds the first operand of `value`, if that applies `function` to such.
 std::optional<double> matchBound(Value value, Function function) {
   MapOp map = matchMap(value, function);
-  return map && dropsTies(map) ? matchNumber(map.getInputs()[1]) : std::nullopt;
+  return map && map.getBound() ? matchNumber(map.getInputs()[1]) : std::nullopt;
 }
 
 /// Takes min(max(x, low), high) as a whole, so that its result alone tells where x was inside.
@@ -89,10 +89,46 @@ Term absolute(const Site &s) {
   return of(Complex, s.g * (of(Real, s.x) / length), -s.g * (of(Imag, s.x) / length));
 }
 
+/// Whether `value` adds up squares or other powers of magnitudes, each perhaps scaled.
+bool isSumOfPowers(Value value, int depth = 8) {
+  Operation *op = stripViews(value).getDefiningOp();
+  if (!op || depth == 0)
+    return false;
+  auto operandIs = [&](unsigned position) {
+    return isSumOfPowers(op->getOperand(position), depth - 1);
+  };
+  if (isa<ReduceOp, PoolOp, PadOp>(op))
+    return operandIs(0);
+  auto map = dyn_cast<MapOp>(op);
+  if (!map)
+    return false;
+  switch (map.getFunction()) {
+  case Mul:
+    return llvm::all_equal(map.getInputs()) || operandIs(0);
+  case Pow:
+    return matchNumber(map.getInputs()[1]) == 2 || matchMap(stripViews(map.getInputs()[0]), Abs);
+  case Add:
+    return operandIs(0) && operandIs(1);
+  case Cast:
+  case Div:
+    return operandIs(0);
+  default:
+    return false;
+  }
+}
+
+/// A root is infinitely steep at 0. Where it makes a norm, the powers under it are flat there, and
+/// the product would be NaN. The norm's least subgradient is 0.
+Term flattenNorm(const Site &s, const Term &slope) {
+  return isSumOfPowers(s.x.operand.value) ? unless(of(Eq, s.x, 0), slope) : slope;
+}
+
 /// The limits at a zero exponent or base are finite, though the formulas are not.
 Term power(const Site &s) {
-  if (s.operand == 0)
-    return unless(of(Eq, s.y, 0), s.g * (s.y * of(Pow, s.x, s.y - 1)));
+  if (s.operand == 0) {
+    Term slope = unless(of(Eq, s.y, 0), s.g * (s.y * of(Pow, s.x, s.y - 1)));
+    return matchNumber(s.y.operand.value).value_or(1) < 1 ? flattenNorm(s, slope) : slope;
+  }
   Term exponent = isComplex(elementTypeOf(s.y.operand.value)) ? of(Real, s.y) : s.y;
   return unless(of(And, of(Eq, s.x, 0), of(Ge, exponent, 0)), s.g * (s.result * of(Log, s.x)));
 }
@@ -125,7 +161,7 @@ constexpr Row rows[] = {
     {Cast,     cast},
     {Neg,      [](S s) { return -s.g; }},
     {Abs,      absolute},
-    {Sqrt,     [](S s) { return s.g * 0.5 / s.result; }},
+    {Sqrt,     [](S s) { return flattenNorm(s, s.g * 0.5 / s.result); }},
     {Exp,      [](S s) { return s.g * s.result; }},
     {Expm1,    [](S s) { return s.g * of(Exp, s.x); }},
     {Log,      [](S s) { return s.g / s.x; }},

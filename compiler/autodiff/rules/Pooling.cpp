@@ -1,7 +1,8 @@
 // The gradients of pooling. Sums, and minima and maxima of small windows, are read off for each
 // element of the input; the rest are reductions over gathered windows, scattered back.
-#include "compiler/autodiff/rules/Phases.h"
 #include "compiler/autodiff/rules/Rules.h"
+
+#include "compiler/dialect/BackwardWindows.h"
 
 namespace tenon::autodiff {
 namespace {

@@ -14,6 +14,13 @@ static constexpr Rule withoutGradient[] = {
     noGradient<AppendOp>, noGradient<BufferOp>, noGradient<CopyOp>, noGradient<HoleOp>,
     noGradient<LaunchOp>, noGradient<WinogradInputOp>, noGradient<WinogradOutputOp>};
 
+WindowSource::WindowSource(Value input, const Sweep &sweep) : value(input), origin(rankOf(input)) {
+  if (auto pad = input.getDefiningOp<PadOp>(); pad && !sweep.wants(pad.getFill())) {
+    value = pad.getInput();
+    origin = Shape(pad.getLow());
+  }
+}
+
 const Rule *findRule(mlir::OperationName op) {
   for (ArrayRef<Rule> family :
        {elementwiseRules, movementRules, contractionRules, reductionRules, poolingRules,

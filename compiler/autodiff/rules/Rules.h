@@ -39,6 +39,16 @@ Derivative getDerivative(Function function);
 
 //===--- Shared between families ---===//
 
+/// A window's input, and the tensor in it whose adjoint is wanted. Where that lies under a pad,
+/// nothing is computed for the padding.
+struct WindowSource {
+  WindowSource(Value input, const Sweep &sweep);
+
+  Value value;
+  /// Where `value` starts in the input.
+  Shape origin;
+};
+
 /// The x of `value` if that is relu(x), whose gradient needs no more than where `value` is
 /// positive.
 Value matchRelu(Value value);

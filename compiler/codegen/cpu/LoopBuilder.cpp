@@ -268,6 +268,74 @@ LoopBuilder::Values LoopBuilder::nest(ArrayRef<Loop> loops, int64_t step, ValueR
               [&](ValueRange carried) { return nest(loops.drop_front(), step, carried, body); });
 }
 
+namespace {
+
+/// A loop of the nest, or one over blocks of such a loop's iterations.
+struct SumLevel {
+  Loop loop;
+  int64_t step;
+  /// The step of the level around it, if that has the same loop.
+  int64_t span = 0;
+  /// Whether each iteration sums from zero, and only then joins the others.
+  bool restarts = false;
+};
+
+/// Outermost first.
+SmallVector<SumLevel> planSums(ArrayRef<Loop> loops, int64_t step, int64_t blockSteps) {
+  SmallVector<SumLevel> levels;
+  int64_t chain = 1;
+  for (const Loop &loop : llvm::reverse(loops)) {
+    SumLevel level{loop, std::exchange(step, 1)};
+    for (bool hasBlocks = false;; hasBlocks = true) {
+      std::optional<int64_t> count = ceilDiv(loop.extent, level.step).getConstant();
+      auto fits = [&] { return count && *count <= 2 * blockSteps / chain; };
+      if (!fits() && chain > blockSteps / 4)
+        std::tie(level.restarts, chain) = std::pair(true, 1);
+      // One level of blocks has to do for a length that is not known.
+      if (fits() || (!count && hasBlocks)) {
+        chain = fits() ? chain * std::max<int64_t>(*count, 1) : 2 * blockSteps;
+        break;
+      }
+      int64_t length = blockSteps / chain;
+      if (count)
+        length = llvm::divideCeilSigned(*count, llvm::divideCeilSigned(*count, length));
+      level.span = level.step * length;
+      levels.push_back(level);
+      level = {loop, level.span, 0, /*restarts=*/true};
+      chain = 1;
+    }
+    levels.push_back(level);
+  }
+  std::ranges::reverse(levels);
+  return levels;
+}
+
+} // namespace
+
+LoopBuilder::Values LoopBuilder::sumInBlocks(ArrayRef<Loop> loops, int64_t step, int64_t blockSteps,
+                                             ValueRange zeros,
+                                             llvm::function_ref<Values(ValueRange)> body,
+                                             unsigned lanes) {
+  auto emitLevels = [&](auto &self, ArrayRef<SumLevel> levels, ValueRange sums) -> Values {
+    if (levels.empty())
+      return body(sums);
+    const SumLevel &level = levels.consume_front();
+    Expr begin = 0, end = level.loop.extent;
+    if (level.span) {
+      begin = capture(emit(Expr::keptIndex(level.loop.id, end)));
+      end = exactDiv(end, level.span) ? begin + level.span : min(begin + level.span, end);
+    }
+    auto emitStep = [&](ValueRange carried) {
+      Values inner = self(self, levels, level.restarts ? zeros : carried);
+      for (auto [sum, before] : llvm::zip(inner, level.restarts ? carried : ValueRange()))
+        sum = arith::AddFOp::create(builder, before, sum);
+      return inner;
+    };
+    return loop(level.loop.id, begin, end, level.step, sums, emitStep, levels.empty() ? lanes : 1);
+  };
+  return emitLevels(emitLevels, planSums(loops, step, blockSteps), zeros);
+}
+
 void LoopBuilder::bind(unsigned id, Value value, Body body, Lanes lanes) {
   lanes.id = id;
   enter({.bound = maskOf(id), .index = value, .lanes = std::move(lanes)}, body);

@@ -62,6 +62,11 @@ public:
   /// One loop inside the other for each of `loops`, of which the last takes steps of `step`.
   Values nest(ArrayRef<Loop> loops, int64_t step, ValueRange values,
               llvm::function_ref<Values(ValueRange)> body);
+  /// A `nest` whose values are sums that start as `zeros`. A float sum loses accuracy with the
+  /// number of its additions in a row, so long loops go in blocks of about `blockSteps`, each with
+  /// sums of its own. The last loop has vectors of `lanes`.
+  Values sumInBlocks(ArrayRef<Loop> loops, int64_t step, int64_t blockSteps, ValueRange zeros,
+                     llvm::function_ref<Values(ValueRange)> body, unsigned lanes = 1);
   /// Runs `body` once, with an index bound to a value.
   void bind(unsigned id, Value value, Body body, Lanes lanes = {});
   /// Runs `body` for the iterations from `begin` up to `limit`, in one vector. Unless their

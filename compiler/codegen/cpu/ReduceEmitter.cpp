@@ -12,6 +12,13 @@ namespace tenon {
 
 using Values = LoopBuilder::Values;
 
+/// The additions in a row that a lane makes.
+static constexpr int64_t sumBlockSteps = 128;
+
+static bool isFloatSum(const Node &node) {
+  return node.function == Function::Add && isFloat(node.type);
+}
+
 Value NodeEmitter::getIdentity(Function function, ElementType type, unsigned count) {
   return emitConstant(type, getIdentityBits(function, type), count);
 }
@@ -66,8 +73,10 @@ Value NodeEmitter::emitReduce(const Node &node) {
                                  : accumulate(node, Value(), count);
   if (count == 1)
     return emitHorizontalReduce(node);
-  return loops.nest(node.loops, 1, getIdentity(node.function, node.type, count),
-                    [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; })[0];
+  Value identity = getIdentity(node.function, node.type, count);
+  auto body = [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; };
+  return (isFloatSum(node) ? loops.sumInBlocks(node.loops, 1, sumBlockSteps, identity, body)
+                           : loops.nest(node.loops, 1, identity, body))[0];
 }
 
 Value NodeEmitter::narrow(const Node &node, Value vector, int64_t count) {
@@ -100,6 +109,16 @@ Value NodeEmitter::emitHorizontalReduce(const Node &node) {
     auto body = [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; };
     return loops.loop(inner.id, begin, end, count, sum, body, count)[0];
   };
+  Values identities{getIdentity(node.function, node.type, step),
+                    getIdentity(node.function, node.type, lanes)};
+  auto sweepMain = [&](Value sum) {
+    if (!isFloatSum(node) || provablyLessEqual(mainEnd, 4 * int64_t(step)))
+      return sweep(0, mainEnd, step, sum);
+    auto body = [&](ValueRange sums) { return Values{accumulate(node, sums[0], step)}; };
+    Value row =
+        loops.sumInBlocks({{inner.id, mainEnd}}, step, sumBlockSteps, identities[0], body, step)[0];
+    return sum == identities[0] ? row : combine(node, sum, row);
+  };
   auto addRest = [&](Value sum) {
     loops.bindPartial(inner.id, wholeEnd, inner.extent, lanes, [&] {
       Lanes rest = loops.getLanes(maskOf(inner.id));
@@ -114,7 +133,7 @@ Value NodeEmitter::emitHorizontalReduce(const Node &node) {
     return sum;
   };
   auto reduceRow = [&](ValueRange sums) {
-    Value wide = sweep(0, mainEnd, step, sums[0]), sum = sweep(mainEnd, wholeEnd, lanes, sums[1]);
+    Value wide = sweepMain(sums[0]), sum = sweep(mainEnd, wholeEnd, lanes, sums[1]);
     Expr rest = inner.extent - wholeEnd;
     if (!rest.isConstant())
       sum = loops.branch(
@@ -124,9 +143,9 @@ Value NodeEmitter::emitHorizontalReduce(const Node &node) {
       sum = addRest(sum);
     return Values{wide, sum};
   };
-  Values sums{getIdentity(node.function, node.type, step),
-              getIdentity(node.function, node.type, lanes)};
-  sums = loops.nest(ArrayRef(node.loops).drop_back(), 1, sums, reduceRow);
+  ArrayRef<Loop> outer = ArrayRef(node.loops).drop_back();
+  Values sums = isFloatSum(node) ? loops.sumInBlocks(outer, 1, sumBlockSteps, identities, reduceRow)
+                                 : loops.nest(outer, 1, identities, reduceRow);
   Value total = mainEnd == 0 ? sums[1] : narrow(node, sums[0], lanes);
   if (mainEnd != 0 && mainEnd != inner.extent)
     total = combine(node, total, sums[1]);

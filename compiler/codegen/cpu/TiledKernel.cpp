@@ -32,6 +32,8 @@ constexpr int64_t fewRows = 2;
 constexpr unsigned fewRowsVectors = 8;
 /// A smaller right-hand side takes too little time to deserve a second set of tiles.
 constexpr int64_t minFewRowsElements = 4096;
+/// The products that a float sum takes in a row.
+constexpr int64_t sumBlockDepth = 256;
 /// A smaller result stays in the first-level cache.
 constexpr int64_t minClaimedBytes = 32 << 10;
 
@@ -222,13 +224,16 @@ private:
       return products.emitStep(factors, Substitution(), sums);
     const Loop &inner = factors.depth.back();
     int64_t unroll = exactDiv(inner.extent, 2) ? 2 : 1;
-    return loops.nest(factors.depth, unroll, sums, [&](ValueRange carried) {
+    auto emitSteps = [&](ValueRange carried) {
       Values updated(carried);
       prefetcher.emit();
       for (int64_t step : llvm::seq(unroll))
         updated = products.emitStep(factors, {{inner.id, inner.getIndex() + step}}, updated);
       return updated;
-    });
+    };
+    return isFloat(sizes.type)
+               ? loops.sumInBlocks(factors.depth, unroll, sumBlockDepth / unroll, sums, emitSteps)
+               : loops.nest(factors.depth, unroll, sums, emitSteps);
   }
 
   void emitEpilogueRow(ArrayRef<Column> columns, const Expr &row, ValueRange sums) {

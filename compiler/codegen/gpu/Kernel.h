@@ -15,6 +15,9 @@ constexpr int64_t vectorBytes = 16;
 /// Roughly what keeps a large GPU busy. Smaller ones lose little to plans that assume it.
 constexpr int64_t processorCount = 132, residentThreads = processorCount * 1024;
 
+/// A thread adds up to this many floats in a row, and more in blocks of a quarter of that.
+constexpr int64_t maxPlainSum = 2048;
+
 /// The loop indices of the emitters, above those of gathers.
 enum IndexId : uint8_t { StepId = 60, LaneId, GroupId, ThreadId };
 

@@ -176,9 +176,10 @@ private:
 
   /// Shares the iterations of `loops` among `lanes`, and gives `body` a few of this one's at a
   /// time.
-  static Values sweep(Scope &scope, ArrayRef<Loop> loops, const Expr &lane, int64_t lanes,
-                      ArrayRef<const Node *> work, ValueRange values,
-                      llvm::function_ref<Values(llvm::MutableArrayRef<Scope>, ValueRange)> body) {
+  static Values
+  sweep(Scope &scope, ArrayRef<Loop> loops, const Expr &lane, int64_t lanes,
+        ArrayRef<const Node *> work, ValueRange values,
+        llvm::function_ref<Values(llvm::MutableArrayRef<Scope>, ValueRange, Value)> body) {
     Expr turns = ceilDiv(countIterations(loops), lanes);
     int64_t batch = turns.isConstant() && turns.getConstantTerm() <= maxUnrolledTurns
                         ? std::max<int64_t>(turns.getConstantTerm(), 1)
@@ -193,7 +194,7 @@ private:
           SmallVector<Scope, maxUnrolledTurns> scopes;
           for (int64_t turn : llvm::seq(batch))
             scopes.push_back(inner.enter(loops, (first + turn) * lanes + lane));
-          return body(scopes, carried);
+          return body(scopes, carried, step);
         });
   }
 
@@ -201,7 +202,9 @@ private:
     ShaderBuilder &builder = scope.builder;
     Scope everyRow = scope;
     everyRow.isValid = {};
-    auto addTerms = [&](llvm::MutableArrayRef<Scope> scopes, ValueRange carried) {
+    bool hasBlocks = reduction.function == Function::Add && isFloat(reduction.type) &&
+                     !provablyLessEqual(countIterations(reduction.loops), lanes * maxPlainSum);
+    auto addTerms = [&](llvm::MutableArrayRef<Scope> scopes, ValueRange carried, Value step) {
       Value total = carried[0];
       for (Scope &turn : scopes)
         turn.emit(reduction.operands);
@@ -211,10 +214,14 @@ private:
           next = builder.apply(reduction.function, {next, term}, reduction.type);
         total = builder.select(turn.isValid, next, total);
       }
-      return Values{total};
+      return hasBlocks ? builder.settle({total, carried[1]}, step,
+                                        maxPlainSum / 4 / std::ssize(scopes), reduction.type)
+                       : Values{total};
     };
-    return sweep(everyRow, reduction.loops, lane, lanes, reduction.operands,
-                 builder.getIdentity(reduction.function, reduction.type), addTerms)[0];
+    Values start(1 + hasBlocks, builder.getIdentity(reduction.function, reduction.type));
+    Values sums =
+        sweep(everyRow, reduction.loops, lane, lanes, reduction.operands, start, addTerms);
+    return hasBlocks ? builder.addTotals(sums, reduction.type)[0] : sums[0];
   }
 
   /// Leaves every lane with the same bits.
@@ -256,7 +263,7 @@ private:
         scope.define(node, combineLanes(scope, reduction, partial, lanes, thread, lane));
       }
       sweep(scope, nest.loops, lane, lanes.count, getValues(nest.stores), {},
-            [&](llvm::MutableArrayRef<Scope> scopes, ValueRange) {
+            [&](llvm::MutableArrayRef<Scope> scopes, ValueRange, Value) {
               emitStores(scopes, nest.stores);
               return Values();
             });

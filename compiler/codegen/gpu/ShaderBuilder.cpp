@@ -160,6 +160,23 @@ Values ShaderBuilder::loop(Value count, ValueRange values,
   return loop.getResults();
 }
 
+Values ShaderBuilder::addTotals(ValueRange sums, ElementType type) {
+  size_t count = sums.size() / 2;
+  return llvm::map_to_vector(llvm::seq(count), [&](size_t number) {
+    return apply(Function::Add, {sums[count + number], sums[number]}, type);
+  });
+}
+
+Values ShaderBuilder::settle(ValueRange sums, Value step, int64_t period, ElementType type) {
+  Value phase = arith::RemUIOp::create(*this, step, getIndex(period));
+  Value isDue = arith::CmpIOp::create(*this, arith::CmpIPredicate::eq, phase, getIndex(period - 1));
+  return when(isDue, sums, [&] {
+    Values settled(sums.size() / 2, getIdentity(Function::Add, type));
+    settled.append(addTotals(sums, type));
+    return settled;
+  });
+}
+
 void ShaderBuilder::barrier() { BarrierOp::create(*this); }
 
 void ShaderBuilder::reportFault(Value index, Value extent) {

@@ -52,6 +52,11 @@ public:
   Values when(Value condition, ValueRange otherwise, llvm::function_ref<Values()> body);
   /// Threads `values` through steps 0 to `count` - 1.
   Values loop(Value count, ValueRange values, llvm::function_ref<Values(Value, ValueRange)> body);
+  /// Keeps long float sums accurate. `sums` has running sums and then as many totals, to which the
+  /// former move after every `period` steps.
+  Values settle(ValueRange sums, Value step, int64_t period, ElementType type);
+  /// The whole of each of such `sums`.
+  Values addTotals(ValueRange sums, ElementType type);
   void barrier();
   void reportFault(Value index, Value extent);
 

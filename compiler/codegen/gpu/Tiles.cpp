@@ -183,6 +183,11 @@ private:
   }
 
   Values emitStages(Values state) {
+    bool hasBlocks =
+        isFloat(type) && !provablyLessEqual(matrices.depth, tiling.slices * maxPlainSum);
+    size_t running = state.size();
+    if (hasBlocks)
+      state.append(Values(state));
     size_t sumCount = state.size();
     SmallVector<Staged> vectors = listStaged();
     state.append(fetch(vectors, 0));
@@ -192,14 +197,18 @@ private:
       put(vectors, carried.drop_front(sumCount), stage, buffer);
       Values next = fetch(vectors, stage + 1);
       builder.barrier();
-      Values updated = multiply(buffer, carried.take_front(sumCount));
+      Values updated = multiply(buffer, carried.take_front(running));
+      if (hasBlocks) {
+        llvm::append_range(updated, carried.slice(running, running));
+        updated = builder.settle(updated, step, maxPlainSum / 4 / tiling.steps, type);
+      }
       if (tiling.buffers == 1)
         builder.barrier();
       updated.append(next);
       return updated;
     });
     state.resize(sumCount);
-    return state;
+    return hasBlocks ? builder.addTotals(state, type) : state;
   }
 
   //===--- Results ---===//

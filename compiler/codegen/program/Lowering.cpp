@@ -252,8 +252,16 @@ const Node *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
         reduce(Add, normalize, index, [&](ArrayRef<Element> terms) { return getTerm(terms[0]); });
     return program.map(Div, {sum, count});
   };
-  const Node *mean =
-      normalize.getCentered() ? getMean([&](const Element &x) { return lower(x); }) : nullptr;
+  // Measured from the first element, the mean of equal ones is exact, and an offset costs no
+  // digits.
+  const Node *mean = nullptr;
+  if (normalize.getCentered()) {
+    Shape start(normalize.getAxes().size(), 0);
+    const Node *first = lower(getReductionTerms(normalize, index, start)[0]);
+    mean = program.map(Add, {first, getMean([&](const Element &x) {
+                               return program.map(Sub, {lower(x), first});
+                             })});
+  }
   auto center = [&](const Element &x) {
     return mean ? program.map(Sub, {lower(x), mean}) : lower(x);
   };

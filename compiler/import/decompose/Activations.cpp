@@ -7,10 +7,10 @@ namespace tenon {
 
 using enum Function;
 
-Value relu(GraphBuilder &graph, Value x) { return graph.map(Max, {x, 0}); }
+Value relu(GraphBuilder &graph, Value x) { return graph.bound(Max, x, 0); }
 
 Value clamp(GraphBuilder &graph, Value x, GraphBuilder::Operand low, GraphBuilder::Operand high) {
-  return graph.map(Min, {graph.map(Max, {x, low}), high});
+  return graph.bound(Min, graph.bound(Max, x, low), high);
 }
 
 // At zero both sides agree, and PyTorch takes the gradient of the left one.
@@ -21,7 +21,9 @@ Value leakyRelu(GraphBuilder &graph, Value x, GraphBuilder::Operand slope) {
 
 Value elu(GraphBuilder &graph, Value x, double alpha) {
   Value isLeft = graph.map(Le, {x, 0});
-  return graph.select(isLeft, graph.mul(graph.map(Expm1, {x}), alpha), x);
+  // Where the exponential overflows unseen, its slope would still make the gradient NaN.
+  Value curve = graph.map(Expm1, {graph.select(isLeft, x, 0)});
+  return graph.select(isLeft, graph.mul(curve, alpha), x);
 }
 
 Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset) {
@@ -36,7 +38,8 @@ Value softplus(GraphBuilder &graph, Value x) {
   // log(1 + exp(x)) as it stands would overflow for a large x.
   Value decay = graph.map(Exp, {graph.map(Neg, {graph.map(Abs, {x})})});
   Value correction = graph.map(Log1p, {decay});
-  return graph.add(relu(graph, x), correction);
+  // The two kinks at 0 cancel only if the maximum halves its gradient there.
+  return graph.add(graph.map(Max, {x, 0}), correction);
 }
 
 Value softsign(GraphBuilder &graph, Value x) {

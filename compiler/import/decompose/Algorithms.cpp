@@ -10,11 +10,11 @@ using enum Function;
 using enum ElementType;
 
 /// Along axis 0, a step for each position: the total, and the running values.
-SmallVector<Value> accumulateRows(GraphBuilder &graph, Function function, Value rows,
+SmallVector<Value> accumulateRows(GraphBuilder &graph, const Combiner &combiner, Value rows,
                                   bool exclusive) {
-  Value neutral = graph.splat(elementTypeOf(rows), shapeOf(rows).drop_front(), function == Mul);
+  Value neutral = graph.splat(elementTypeOf(rows), shapeOf(rows).drop_front(), combiner.neutral);
   return iterate(graph, graph.extent(rows, 0), neutral, [&](const Expr &step, ValueRange before) {
-    Value after = graph.map(function, {before[0], pick(graph, rows, 0, step)});
+    Value after = combiner.apply(before[0], pick(graph, rows, 0, step));
     return SmallVector<Value>{after, exclusive ? before[0] : after};
   });
 }
@@ -71,8 +71,14 @@ Value sortPositions(GraphBuilder &graph, Value keys, bool largest) {
 
 Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis, bool exclusive,
                  bool isReversed) {
+  auto apply = [&](Value a, Value b) { return graph.map(function, {a, b}); };
+  return accumulate(graph, {apply, double(function == Mul)}, input, axis, exclusive, isReversed);
+}
+
+Value accumulate(GraphBuilder &graph, const Combiner &combiner, Value input, int64_t axis,
+                 bool exclusive, bool isReversed) {
   if (isReversed)
-    return reverse(graph, accumulate(graph, function, reverse(graph, input, axis), axis, exclusive),
+    return reverse(graph, accumulate(graph, combiner, reverse(graph, input, axis), axis, exclusive),
                    axis);
   constexpr int64_t blockSize = 32, wideRow = 1024;
   Value rows = graph.moveAxis(widen(graph, input), axis, 0);
@@ -81,18 +87,18 @@ Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t ax
   Expr length = graph.extent(rows, 0);
   if (provablyLessEqual(length, 2 * blockSize) ||
       provablyLessEqual(wideRow, product(shapeOf(rows).drop_front()))) {
-    rows = accumulateRows(graph, function, rows, exclusive)[1];
+    rows = accumulateRows(graph, combiner, rows, exclusive)[1];
   } else {
     // A step for each of many narrow rows would be all overhead. Go through all the blocks of the
     // axis side by side instead, and then through their totals.
     Expr blocks = ceilDiv(length, blockSize);
-    rows = padAxis(graph, rows, 0, 0, blocks * blockSize - length, double(function == Mul));
+    rows = padAxis(graph, rows, 0, 0, blocks * blockSize - length, combiner.neutral);
     rows = graph.moveAxis(reshapeAxes(graph, rows, 0, 1, {blocks, blockSize}), 1, 0);
     if (graph.hasFailed())
       return input;
-    SmallVector<Value> within = accumulateRows(graph, function, rows, exclusive);
-    rows = graph.map(
-        function, {within[1], accumulateRows(graph, function, within[0], /*exclusive=*/true)[1]});
+    SmallVector<Value> within = accumulateRows(graph, combiner, rows, exclusive);
+    rows = combiner.apply(within[1],
+                          accumulateRows(graph, combiner, within[0], /*exclusive=*/true)[1]);
     rows = graph.sliceAxis(mergeAxes(graph, graph.moveAxis(rows, 0, 1), 0, 2), 0, 0, length);
   }
   return graph.convert(graph.moveAxis(rows, 0, axis), elementTypeOf(input));
@@ -112,8 +118,9 @@ Value findTop(GraphBuilder &graph, Value input, int64_t axis, const Expr &count,
   return graph.convert(graph.moveAxis(positions, -1, axis), I64);
 }
 
-// Gaussian elimination with partial pivoting. The pivot's row is finished with after its step, so
-// of each exchange only the other half is carried out.
+// Gaussian elimination with complete pivoting. A pivot is then 0 only if all that is left is, which
+// makes the gradient right for a singular matrix too. The pivot's row is finished with after its
+// step, so of each exchange of rows only the other half is carried out.
 Value determinant(GraphBuilder &graph, Value input) {
   Expr size = graph.unify(graph.extent(input, -2), graph.extent(input, -1),
                           "a matrix of {0} by {1} is not square");
@@ -128,17 +135,28 @@ Value determinant(GraphBuilder &graph, Value input) {
     return graph.splat(elementTypeOf(input), batch, 1);
   Value result = iterate(graph, size, {matrices, ones}, [&](const Expr &step, ValueRange state) {
     auto column = [&](Value matrix) { return graph.sliceAxis(matrix, -1, step, 1); };
-    Value diagonal = graph.dim(step), isOpen = graph.map(Ge, {rows, diagonal});
-    Value magnitudes = graph.select(isOpen, graph.map(Abs, {column(state[0])}), -1);
-    Value chosen = findExtreme(graph, Max, magnitudes, -2, /*last=*/false);
-    Value pivotRow =
-        takeAlong(graph, state[0], graph.broadcast(chosen, rowShape), std::ssize(batch));
+    Value diagonal = graph.dim(step), columns = graph.iota(size, 0);
+    Value isOpen = graph.map(Ge, {graph.map(Min, {rows, columns}), diagonal});
+    auto getMagnitudes = [&](Value matrix) {
+      return graph.select(isOpen, graph.map(Abs, {matrix}), -1);
+    };
+    Value best =
+        findExtreme(graph, Max, graph.reduce(Max, getMagnitudes(state[0]), -2), -1, /*last=*/false);
+    Value sources = graph.select(graph.map(Eq, {columns, diagonal}), best,
+                                 graph.select(graph.map(Eq, {columns, best}), diagonal, columns));
+    Value matrix = takeAlong(graph, state[0], graph.broadcast(sources, shapeOf(state[0])),
+                             std::ssize(batch) + 1);
+
+    Value chosen = findExtreme(graph, Max, column(getMagnitudes(matrix)), -2, /*last=*/false);
+    Value pivotRow = takeAlong(graph, matrix, graph.broadcast(chosen, rowShape), std::ssize(batch));
     Value pivot = column(pivotRow), isChosen = graph.map(Eq, {rows, chosen});
-    Value exchanged = graph.select(isChosen, graph.sliceAxis(state[0], -2, step, 1), state[0]);
-    Value isSingular = graph.map(Eq, {pivot, 0});
-    Value factors = graph.select(isSingular, 0, graph.div(column(exchanged), pivot));
-    Value isInPlace = graph.map(Eq, {chosen, diagonal});
-    Value signedPivot = graph.select(isInPlace, pivot, graph.map(Neg, {pivot}));
+    Value exchanged = graph.select(isChosen, graph.sliceAxis(matrix, -2, step, 1), matrix);
+    Value divisor = graph.select(graph.map(Eq, {pivot, 0}), 1, pivot);
+    Value factors =
+        graph.div(graph.select(graph.map(Gt, {rows, diagonal}), column(exchanged), 0), divisor);
+    Value isEven =
+        graph.map(Eq, {graph.map(Eq, {chosen, diagonal}), graph.map(Eq, {best, diagonal})});
+    Value signedPivot = graph.select(isEven, pivot, graph.map(Neg, {pivot}));
     return SmallVector<Value>{graph.sub(exchanged, graph.mul(factors, pivotRow)),
                               graph.mul(state[1], signedPivot)};
   })[1];

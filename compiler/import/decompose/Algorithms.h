@@ -10,6 +10,14 @@ namespace tenon {
 Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis, bool exclusive,
                  bool isReversed = false);
 
+/// An associative and commutative function, and what leaves its other operand as it is.
+struct Combiner {
+  llvm::function_ref<Value(Value, Value)> apply;
+  double neutral;
+};
+Value accumulate(GraphBuilder &graph, const Combiner &combiner, Value input, int64_t axis,
+                 bool exclusive, bool isReversed = false);
+
 /// The i64 positions of the `count` largest or smallest elements along an axis, best first. Of
 /// equal elements the earlier comes first, and a NaN counts as infinity.
 Value findTop(GraphBuilder &graph, Value input, int64_t axis, const Expr &count, bool largest);

@@ -192,8 +192,30 @@ Value DataExtents::findNonZeroOnce(Value input) {
   return found;
 }
 
+Value DataExtents::sliceWindow(Value input, int64_t axis, const Expr &start, const Expr &width,
+                               int64_t step) {
+  Expr count = ceilDiv(width, step),
+       first = withCounterRanges(start, graph.getOpBuilder().getBlock());
+  if (provablyNonNegative(first) &&
+      provablyLess(first + (count - 1) * step, graph.extent(input, axis)))
+    return graph.sliceAxis(input, axis, start, count, step);
+  Value window = sliceBetweenValues(graph, input, axis, graph.dim(start), graph.dim(start + width),
+                                    step, std::nullopt, EarlyStart::TakesFirst);
+  if (StringRef size = graph.extent(window, axis).getSymbol(); !size.empty())
+    wholeWindows[size] = count;
+  return window;
+}
+
+Shape DataExtents::withWholeWindows(ShapeRef shape) const {
+  return llvm::map_to_vector<4>(shape, [&](const Expr &extent) {
+    return extent.substitute([&](const Atom &atom) {
+      return wholeWindows.contains(atom.name) ? Bound(wholeWindows.at(atom.name)) : std::nullopt;
+    });
+  });
+}
+
 Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value start, Value end,
-                         int64_t step, const std::optional<Expr> &knownStart) {
+                         int64_t step, const std::optional<Expr> &knownStart, EarlyStart early) {
   if (step == 0)
     return graph.fail("the step on axis {0} is 0", axis);
   step = std::clamp<int64_t>(step, -INT32_MAX, INT32_MAX);
@@ -202,7 +224,7 @@ Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value s
     bound = graph.select(graph.map(Lt, {bound, 0}), graph.add(bound, graph.dim(length)), bound);
     return clamp(graph, bound, double(lowest), graph.dim(length - (step < 0 ? 1 : 0)));
   };
-  Value first = locate(start, 0), stop = locate(end, step < 0 ? -1 : 0);
+  Value first = locate(start, getLowestStart(step, early)), stop = locate(end, step < 0 ? -1 : 0);
   Value distance = graph.map(Max, {step > 0 ? graph.sub(stop, first) : graph.sub(first, stop), 0});
   auto stride = double(std::abs(step));
   Expr count = graph.size(graph.div(graph.add(distance, stride - 1), stride),

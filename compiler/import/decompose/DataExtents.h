@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/IndexMaps.h"
+#include "compiler/import/decompose/Movement.h"
 #include "compiler/reference/KnownValues.h"
 
 namespace tenon {
@@ -29,6 +30,11 @@ public:
   /// `findNonZero`. Exporters search a mask anew for each tensor that they index with it; this
   /// gives all of those one size.
   Value findNonZeroOnce(Value input);
+  /// A slice of `width` elements, less what lies outside the input, whose `start` has the counter
+  /// of a loop. `step` is positive.
+  Value sliceWindow(Value input, int64_t axis, const Expr &start, const Expr &width, int64_t step);
+  /// `shape` as it is where no such window meets an end of its input.
+  Shape withWholeWindows(ShapeRef shape) const;
 
 private:
   Bounds findBounds(Value value, int depth);
@@ -41,10 +47,11 @@ private:
   llvm::DenseMap<Value, Bounds> bounds;
   llvm::DenseMap<std::pair<Value, int64_t>, Expr> defined;
   llvm::DenseMap<Value, Value> nonZeros;
+  llvm::StringMap<Expr> wholeWindows;
 };
 
 /// `sliceBetween`, for i64 scalars that may be data. `knownStart` is the start, if it is not.
 Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value start, Value end,
-                         int64_t step, const std::optional<Expr> &knownStart);
+                         int64_t step, const std::optional<Expr> &knownStart, EarlyStart early);
 
 } // namespace tenon

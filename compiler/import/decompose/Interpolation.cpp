@@ -64,7 +64,7 @@ SmallVector<Tap> listTaps(GraphBuilder &graph, Value coordinate, const Expr &len
 } // namespace
 
 Value weighByDistance(GraphBuilder &graph, Interpolation mode, Value distance, double sharpness) {
-  Value d = graph.map(Min, {graph.map(Abs, {distance}), double(getRadius(mode))});
+  Value d = graph.bound(Min, graph.map(Abs, {distance}), double(getRadius(mode)));
   if (mode != Interpolation::Cubic)
     return graph.sub(1, d);
   auto cubic = [&](double a, double b, double c, double constant) {

@@ -97,20 +97,14 @@ Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape) {
 }
 
 Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &start,
-                   const Expr &end, int64_t step) {
+                   const Expr &end, int64_t step, EarlyStart early) {
   if (step == 0)
     return graph.fail("the step on axis {0} is 0", axis);
   step = std::clamp(step, -farAway, farAway);
-  // A window that moves with a loop cannot be clamped, since its extent must stay the same. A
-  // gather reports where it leaves the input.
-  if (step > 0 && dependsOnIteration(graph, start) && !dependsOnIteration(graph, end - start)) {
-    Value offsets = graph.iota(max(ceilDiv(end - start, step), 0), 0);
-    offsets = graph.mul(offsets, graph.dim(step));
-    return graph.take(input, graph.add(offsets, graph.dim(start)), axis);
-  }
   // Clamps that could only matter to an empty slice are left out, which keeps extents simple.
   Expr length = graph.extent(input, axis);
-  Expr first = max(countFromFront(start, length), 0), stop = countFromFront(end, length);
+  Expr first = max(countFromFront(start, length), getLowestStart(step, early)),
+       stop = countFromFront(end, length);
   if (step < 0)
     first = min(first, length - 1);
   Expr distance = step > 0 ? min(stop, length) - first : first - max(stop, -1);
@@ -156,7 +150,8 @@ Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Ex
   return join(before, wraps ? slice(0, high) : slice(available - 1, high, -1));
 }
 
-Value spaceToDepth(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block) {
+Value spaceToDepth(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block,
+                   bool isChannelMajor) {
   if (!checkBlock(graph, block))
     return images;
   int64_t height = channelAxis == 1 ? 2 : 1;
@@ -164,7 +159,8 @@ Value spaceToDepth(GraphBuilder &graph, Value images, int64_t channelAxis, int64
     images =
         reshapeAxes(graph, images, axis, 1, {floorDiv(graph.extent(images, axis), block), block});
   SmallVector<int64_t> order{0, height, height + 2};
-  order.insert(order.begin() + channelAxis, {height + 1, height + 3, channelAxis == 1 ? 1 : 5});
+  order.insert(order.begin() + channelAxis, {height + 1, height + 3});
+  order.insert(order.begin() + channelAxis + (isChannelMajor ? 0 : 2), channelAxis == 1 ? 1 : 5);
   return mergeAxes(graph, graph.transpose(images, order), channelAxis, 3);
 }
 

@@ -8,9 +8,17 @@ namespace tenon {
 /// Reshapes, working out the one extent that may be -1.
 Value reshapeInferring(GraphBuilder &graph, Value input, Shape shape);
 
+/// What a slice that runs backwards makes of a start before the first element.
+enum class EarlyStart : uint8_t {
+  TakesFirst,   ///< as ONNX specifies
+  TakesNothing, ///< as in Python
+};
+inline int64_t getLowestStart(int64_t step, EarlyStart early) {
+  return step < 0 && early == EarlyStart::TakesNothing ? -1 : 0;
+}
 /// Python's `[start:end:step]` on one axis: negative bounds count from the end, and both clamp.
 Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &start,
-                   const Expr &end, int64_t step);
+                   const Expr &end, int64_t step, EarlyStart early = EarlyStart::TakesFirst);
 
 /// abc becomes abcabc.
 Value tile(GraphBuilder &graph, Value input, int64_t axis, const Expr &count);
@@ -29,9 +37,11 @@ Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Ex
                     Border border);
 
 /// Turns each square of `block` by `block` pixels into the channels of one: [row, column, channel].
-/// The images have rank 4, and `channelAxis` is 1 or 3.
-Value spaceToDepth(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block);
-/// The inverse. With `isChannelMajor`, the channels are [channel, row, column].
+/// With `isChannelMajor`, they are [channel, row, column]. The images have rank 4, and
+/// `channelAxis` is 1 or 3.
+Value spaceToDepth(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block,
+                   bool isChannelMajor = false);
+/// The inverse.
 Value depthToSpace(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block,
                    bool isChannelMajor = false);
 

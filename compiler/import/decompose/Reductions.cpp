@@ -3,10 +3,31 @@
 
 namespace tenon {
 
+/// Truncates, and cannot overflow: 64-bit elements are divided before they are summed.
+static Value meanOfIntegers(GraphBuilder &graph, Value input, Axes axes, const Expr &count) {
+  using enum Function;
+  ElementType type = elementTypeOf(input),
+              wide = type == ElementType::U64 ? type : ElementType::I64;
+  Value x = graph.convert(input, wide), divisor = graph.convert(graph.dim(count), wide);
+  if (type != wide)
+    return graph.convert(graph.div(graph.reduce(Add, x, axes), divisor), type);
+  Value rests = graph.reduce(Add, graph.map(Rem, {x, divisor}), axes);
+  Value whole =
+      graph.add(graph.reduce(Add, graph.div(x, divisor), axes), graph.div(rests, divisor));
+  if (type == ElementType::U64)
+    return whole;
+  // A fraction of the other sign brings the mean one nearer to zero.
+  Value fraction = graph.map(Sign, {graph.map(Rem, {rests, divisor})});
+  Value opposes = graph.map(Lt, {graph.mul(fraction, graph.map(Sign, {whole})), 0});
+  return graph.add(whole, graph.select(opposes, fraction, 0));
+}
+
 Value mean(GraphBuilder &graph, Value input, Axes axes) {
   Expr count = 1;
   for (int64_t axis : axes)
     count *= graph.extent(input, axis);
+  if (isInteger(elementTypeOf(input)))
+    return meanOfIntegers(graph, input, axes, count);
   Value sum = graph.reduce(Function::Add, widen(graph, input), axes);
   Value divisor = count.isConstant()
                       ? graph.scalar(elementTypeOf(sum), double(count.getConstantTerm()))

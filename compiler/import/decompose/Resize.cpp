@@ -42,11 +42,13 @@ private:
         options.mapping == Region)
       return std::nullopt;
     bool isNearest = options.mode == Interpolation::Nearest;
+    bool roundsDown =
+        options.rounding == ResizeOptions::Down || options.rounding == ResizeOptions::UpIfShrinking;
     bool repeats = options.mapping == HalfPixelUnshifted || options.mapping == Asymmetric
-                       ? isNearest && options.rounding == ResizeOptions::Down
+                       ? isNearest && roundsDown
                        : isNearest && options.mapping != AlignCorners &&
                              options.rounding <= ResizeOptions::TiesUp;
-    return repeats || (*count == 1 && options.mapping != HalfPixelUnshifted) ? count : std::nullopt;
+    return repeats || *count == 1 ? count : std::nullopt;
   }
 
   /// Where each position of the result lies in the input. Each is one division of whole numbers.
@@ -68,7 +70,7 @@ private:
     case ResizeOptions::HalfPixelUnshifted:
       return affine(2 * q, q, 2 * p);
     case ResizeOptions::AlignCorners:
-      return affine((length - 1) * q, 0, length * p - q);
+      return affine(length - 1, 0, extent - 1);
     case ResizeOptions::Asymmetric:
       return affine(q, 0, p);
     case ResizeOptions::Region:
@@ -88,6 +90,8 @@ private:
       return graph.map(Ceil, {graph.sub(points, 0.5)});
     case ResizeOptions::TiesUp:
       return graph.map(Floor, {graph.add(points, 0.5)});
+    case ResizeOptions::UpIfShrinking:
+      return graph.map(target.scale.getConstant() < 1 ? Ceil : Floor, {points});
     default:
       return graph.map(options.rounding == ResizeOptions::Up ? Ceil : Floor, {points});
     }
@@ -164,6 +168,29 @@ Ratio Ratio::approximate(float scale) {
     rest = 1 / (rest - double(whole));
   }
   return {p, q};
+}
+
+Expr scaleExtent(const Expr &extent, float scale) {
+  auto scaleNumber = [&](int64_t number) {
+    return int64_t(std::min(float(number) * scale, 0x1p62F));
+  };
+  if (std::optional<int64_t> number = extent.getConstant())
+    return scaleNumber(*number);
+  constexpr int64_t longestTried = 1 << 16;
+  Ratio ratio = Ratio::approximate(scale);
+  int64_t p = ratio.numerator.getConstantTerm(), q = ratio.denominator.getConstantTerm();
+  if (llvm::all_of(llvm::seq(longestTried),
+                   [&](int64_t n) { return n * p >> 24 != 0 || n * p / q == scaleNumber(n); }))
+    return floorDiv(extent * p, q);
+  // In units of the scale's last bit, the product gains half of its own last bit by rounding.
+  int exponent = 0;
+  auto mantissa = int64_t(std::ldexp(std::frexp(scale, &exponent), 24));
+  Expr product = extent * mantissa;
+  for (int bit : llvm::seq(24))
+    product +=
+        min(floorDiv(extent, llvm::divideCeilSigned(int64_t(1) << (24 + bit), mantissa)), 1) *
+        (int64_t(1) << std::max(bit - 1, 0));
+  return floorDiv(product, int64_t(1) << (24 - exponent));
 }
 
 std::optional<double> Ratio::getConstant() const {

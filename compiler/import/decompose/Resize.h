@@ -14,6 +14,9 @@ struct Ratio {
   Expr numerator, denominator;
 };
 
+/// floor(extent * scale), with the product rounded to f32 first.
+Expr scaleExtent(const Expr &extent, float scale);
+
 struct ResizeOptions {
   /// Where result position i lies in the input, which has n elements and is scaled by s.
   enum Mapping : uint8_t {
@@ -21,11 +24,11 @@ struct ResizeOptions {
     HalfPixelSymmetric, ///< the same, but centered if n * s is not whole
     HalfPixelOrZero,    ///< the same, but 0 for a result of one element
     HalfPixelUnshifted, ///< (i + 1/2) / s
-    AlignCorners,       ///< i * (n - 1) / (n * s - 1)
+    AlignCorners,       ///< the first and the last element of the result lie at those of the input
     Asymmetric,         ///< i / s
     Region,             ///< the ends of the result lie at the ends of a region
   };
-  enum Rounding : uint8_t { TiesDown, TiesUp, Down, Up };
+  enum Rounding : uint8_t { TiesDown, TiesUp, Down, Up, UpIfShrinking };
 
   Interpolation mode = Interpolation::Nearest;
   Mapping mapping = HalfPixel;

@@ -1,6 +1,8 @@
 // Puts explicit pads around tenon.conv and tenon.pool, which have none of their own.
 #include "compiler/import/decompose/Windows.h"
 
+#include "compiler/dialect/BackwardWindows.h"
+
 namespace tenon {
 
 bool Window::check(GraphBuilder &graph, int64_t spatialRank) const {
@@ -56,59 +58,27 @@ Value convolve(GraphBuilder &graph, Value input, Value filter, const Window &win
                     groups);
 }
 
-// With stride s, output position q*s + r is the sum over t of input[q - t] * filter[t*s + r]. So
-// each phase r is an ordinary convolution with every s-th tap, and one convolution computes all
-// the phases as extra channels. Unlike spreading the input out, this multiplies few zeros.
 Value convolveTransposed(GraphBuilder &graph, Value input, Value filter, const Window &window,
                          int64_t groups) {
-  int64_t rank = window.getRank();
-  Expr channels = graph.extent(filter, 0), features = graph.extent(filter, 1);
+  Expr channels = graph.extent(filter, 0);
   if (groups < 1 || !exactDiv(channels, groups))
     return graph.fail("{0} channels cannot be divided into {1} groups", channels, groups);
-
-  Window inner = window;
-  for (int64_t axis : llvm::reverse(llvm::seq(rank))) {
-    int64_t stride = window.strides[axis], size = window.sizes[axis], at = axis + 2;
-    if (stride > 1) {
-      filter = spread(graph, filter, at, std::exchange(inner.dilations[axis], 1));
-      size = window.getSpan(axis);
-    }
-    int64_t taps = inner.sizes[axis] = llvm::divideCeilSigned(size, stride);
-    filter = padAxis(graph, filter, at, 0, taps * stride - graph.extent(filter, at));
-    filter = reverse(graph, reshapeAxes(graph, filter, at, 1, {taps, stride}), at);
-    inner.strides[axis] = 1;
-    inner.low[axis] = inner.high[axis] = inner.getSpan(axis) - 1;
+  graph.unify(graph.extent(input, -1), channels,
+              "the input has {0} channels but the filter takes {1}");
+  Shape full, extents;
+  for (auto [axis, extent] : llvm::enumerate(spatialShapeOf(input))) {
+    full.push_back((extent - 1) * window.strides[axis] + window.getSpan(int64_t(axis)));
+    extents.push_back(full.back() - window.low[axis] - window.high[axis]);
+    graph.require(extents.back(), "padding leaves axis " + Twine(axis + 2) + " with extent {0}",
+                  extents.back());
   }
-  // [groups, C / groups, features, (taps, phase)...] to [taps..., C / groups, groups, phase...,
-  // features]
-  filter = reshapeAxes(graph, filter, 0, 1, {groups, floorDiv(channels, groups)});
-  SmallVector<int64_t> order;
-  for (int64_t axis : llvm::seq(rank))
-    order.push_back(3 + 2 * axis);
+  if (graph.hasFailed())
+    return input;
+  SmallVector<int64_t> order = axisRange(2, rankOf(filter));
   order.append({1, 0});
-  for (int64_t axis : llvm::seq(rank))
-    order.push_back(4 + 2 * axis);
-  order.push_back(2);
-  filter = mergeAxes(graph, graph.transpose(filter, order), rank + 1, rank + 2);
-  Value result = convolve(graph, input, filter, inner, groups);
-
-  // [N, q..., groups, phase..., features] to [N, (q, phase)..., groups, features]
-  Shape parts = toShape(window.strides);
-  parts.insert(parts.begin(), groups);
-  parts.push_back(features);
-  order = {0};
-  for (int64_t axis : llvm::seq(rank))
-    order.append({1 + axis, rank + 2 + axis});
-  order.append({rank + 1, 2 * rank + 2});
-  result = graph.transpose(reshapeAxes(graph, result, rank + 1, 1, parts), order);
-  for (int64_t axis : llvm::seq(rank + 1))
-    result = mergeAxes(graph, result, axis + 1, 2);
-  for (int64_t axis : llvm::seq(rank)) {
-    Expr full = (graph.extent(input, axis + 1) - 1) * window.strides[axis] + window.getSpan(axis);
-    result = padAxis(graph, result, axis + 1, -window.low[axis],
-                     full - window.high[axis] - graph.extent(result, axis + 1));
-  }
-  return result;
+  return convolveBackwards(graph, input, graph.transpose(filter, order),
+                           limitStrides(window.strides, full), window.dilations, groups, window.low,
+                           extents);
 }
 
 Value poolWindows(GraphBuilder &graph, Function function, Value input, const Window &window) {

@@ -48,7 +48,8 @@ llvm::Error read(const stored::ConstantT &stored, Constant &constant, StringRef 
   StringRef bytes = data.substr(stored.offset, stored.size);
   if (*type == ElementType::Bool && bytes.find_first_not_of(StringRef("\0\1", 2)) != bytes.npos)
     return makeError("a bool is neither 0 nor 1");
-  constant = {stored.name, HostTensor(*type, stored.shape, bytes.data(), file), stored.weight};
+  constant = {stored.name, HostTensor(*type, stored.shape, bytes.data(), file), stored.weight,
+              stored.statistic};
   return llvm::Error::success();
 }
 
@@ -172,6 +173,7 @@ llvm::Error readFile(const std::shared_ptr<llvm::MemoryBuffer> &file, Graph &gra
 
   stored::GraphT stored;
   root->graph()->UnPackTo(&stored);
+  graph.version = root->version();
   graph.outputs = stored.outputs;
   graph.fileSize = contents.size();
   StringRef data = contents.substr(llvm::alignTo(size, dataAlignment));
@@ -251,11 +253,16 @@ void writeBinary(const Graph &graph, llvm::raw_ostream &stream) {
   for (const Input &input : graph.inputs)
     append(stored.inputs) = {{}, input.name, getName(input.type).str(), printShape(input.shape)};
   uint64_t offset = 0;
-  for (const auto &[name, tensor, isWeight] : graph.constants) {
+  for (const auto &[name, tensor, isWeight, isStatistic] : graph.constants) {
     uint64_t size = tensor.getBytes().size();
-    append(stored.constants) = {
-        {},   name,    getName(tensor.getElementType()).str(), tensor.getShape(), offset,
-        size, isWeight};
+    append(stored.constants) = {{},
+                                name,
+                                getName(tensor.getElementType()).str(),
+                                tensor.getShape(),
+                                offset,
+                                size,
+                                isWeight,
+                                isStatistic};
     offset += llvm::alignTo(size, dataAlignment);
   }
   for (const Node &node : graph.nodes)

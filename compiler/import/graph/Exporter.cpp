@@ -54,10 +54,13 @@ private:
       if (!constant || constant.getWeight().value_or(name) == name)
         names.try_emplace(value, name);
     }
-    body.walk([&](ConstantOp constant) {
-      if (constant.getWeight() && !names.contains(constant))
-        names[constant] = claim(*constant.getWeight());
-    });
+    // A weight keeps its name where a statistic is a copy of it.
+    for (bool isStatistic : {false, true})
+      body.walk([&](ConstantOp constant) {
+        if (constant.getWeight() && constant.getStatistic() == isStatistic &&
+            !names.contains(constant))
+          names[constant] = claim(*constant.getWeight());
+      });
   }
 
   /// A node's one result is named after it; `add` numbers its other values.
@@ -127,8 +130,8 @@ private:
       node.outputs.push_back(nameAfter(node.name, result));
 
     if (auto constant = dyn_cast<ConstantOp>(op)) {
-      graph.constants.push_back(
-          {node.outputs[0], getTensor(constant), constant.getWeight().has_value()});
+      graph.constants.push_back({node.outputs[0], getTensor(constant),
+                                 constant.getWeight().has_value(), constant.getStatistic()});
       return llvm::Error::success();
     }
     if (auto requirement = dyn_cast<RequireOp>(op); requirement && isRepeated(requirement))

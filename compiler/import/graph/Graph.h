@@ -9,7 +9,7 @@
 namespace tenon::graph {
 
 /// The newest version that can be read, and the one that is written.
-constexpr uint32_t formatVersion = 1;
+constexpr uint32_t formatVersion = 2;
 
 using Integers = SmallVector<int64_t>;
 
@@ -40,7 +40,7 @@ struct Input {
 struct Constant {
   std::string name;
   HostTensor tensor;
-  bool isWeight = true;
+  bool isWeight = true, isStatistic = false;
 };
 
 struct Node {
@@ -64,6 +64,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<std::string> outputs;
   size_t fileSize = 0; ///< of what it was read from
+  int64_t version = 1; ///< likewise
 };
 
 /// In the readers' errors, each line starts with the buffer's identifier.

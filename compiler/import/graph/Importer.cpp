@@ -1,4 +1,5 @@
 // Checks a stored graph against the table of ops, and builds it in the dialect.
+#include "compiler/dialect/IndexMaps.h"
 #include "compiler/import/ModelBuilder.h"
 #include "compiler/import/Suggest.h"
 #include "compiler/import/graph/OpTable.h"
@@ -46,8 +47,10 @@ public:
       return model.takeFaults();
     for (const Constant &constant : source.constants) {
       model.locate(constant.name, "constant");
-      define(constant.name, constant.isWeight ? model.addWeight(constant.name, constant.tensor)
-                                              : graph.constant(constant.tensor));
+      Value value = constant.isWeight ? model.addWeight(constant.name, constant.tensor)
+                                      : graph.constant(constant.tensor);
+      value.getDefiningOp<ConstantOp>().setStatistic(constant.isStatistic);
+      define(constant.name, value);
     }
     addNodes(source.nodes);
     return model.finish(source.outputs, [&](StringRef name) {
@@ -198,6 +201,15 @@ private:
     return results;
   }
 
+  /// Version 1 has no "bound", and decides by a rule instead.
+  bool isBoundInVersion1(const Node &node, ArrayRef<Value> inputs) {
+    constexpr StringRef halvingOrigins[] = {"Max", "Min", "Celu", "Mish", "Softplus"};
+    return !llvm::is_contained(halvingOrigins, node.origin) &&
+           llvm::any_of(inputs, [&](Value input) {
+             return model.getKnownValues().isConstant(stripViews(input));
+           });
+  }
+
   /// The node's results, or none after a fault in it or before it.
   Results build(const Node &node) {
     llvm::Expected<const OpSpec &> spec = findOp(node.op);
@@ -222,6 +234,8 @@ private:
     }
     if (model.reportGraphError() || llvm::is_contained(operands.inputs, nullptr))
       return {};
+    if (source.version == 1 && (node.op == "min" || node.op == "max") && !operands.find("bound"))
+      operands.attributes.emplace_back("bound", isBoundInVersion1(node, operands.inputs));
     size_t earlierFailures = nestedFailures;
     Results results = spec->build(graph, operands);
     if (nestedFailures > earlierFailures) {

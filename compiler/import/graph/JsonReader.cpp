@@ -20,12 +20,14 @@ public:
 
   llvm::Expected<Graph> read(Json root) {
     Object object = getObject(root, "the graph");
-    if (std::optional<Json> version = object.find("version"))
-      check(*version, checkVersion(getInteger(*version, "\"version\"", formatVersion)));
+    Graph graph{.fileSize = root.getText().size()};
+    if (std::optional<Json> version = object.find("version")) {
+      graph.version = getInteger(*version, "\"version\"", formatVersion);
+      check(*version, checkVersion(graph.version));
+    }
     if (!hasFaults() && !object.find("nodes") && !object.find("outputs"))
       fail(root, "this JSON is not a Tenon graph: it has no \"nodes\" or \"outputs\"");
 
-    Graph graph{.fileSize = root.getText().size()};
     if (!hasFaults()) {
       checkKeys(object, {"version", "inputs", "constants", "nodes", "outputs"});
       forEach(object, "inputs", [&](Json item) { graph.inputs.push_back(readInput(item)); });
@@ -59,10 +61,12 @@ private:
 
   Constant readConstant(Json value) {
     Object object = getObject(value, "a constant");
-    checkKeys(object, {"name", "type", "shape", "values", "weight"});
+    checkKeys(object, {"name", "type", "shape", "values", "weight", "statistic"});
     Constant constant{getText(require(object, "name"), "\"name\"")};
     if (std::optional<Json> isWeight = object.find("weight"))
       constant.isWeight = getFlag(*isWeight, "\"weight\"");
+    if (std::optional<Json> isStatistic = object.find("statistic"))
+      constant.isStatistic = getFlag(*isStatistic, "\"statistic\"");
     ElementType type = getType(object);
     std::optional<Json> values = require(object, "values");
     std::optional<HostTensor> tensor = values ? getTensor(*values, type) : std::nullopt;

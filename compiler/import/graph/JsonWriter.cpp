@@ -73,7 +73,8 @@ void writeItem(const Constant &constant, llvm::raw_ostream &stream) {
   const HostTensor &tensor = constant.tensor;
   ElementType type = tensor.getElementType();
   writeItem(Input{constant.name, type, toShape(tensor.getShape())}, stream);
-  stream << (constant.isWeight ? "" : ", \"weight\": false") << ", \"values\": [";
+  stream << (constant.isWeight ? "" : ", \"weight\": false")
+         << (constant.isStatistic ? ", \"statistic\": true" : "") << ", \"values\": [";
   int64_t count = tensor.getElementCount();
   HostTensor scalars(getRealType(type), count * (isComplex(type) ? 2 : 1), tensor.getData(),
                      nullptr);

@@ -39,6 +39,25 @@ OpSpec makeCastRow(Function function, StringRef meaning,
           }};
 }
 
+OpSpec makeExtremeRow(Function function, StringRef meaning) {
+  return {getInfo(function).name,
+          {2},
+          {1},
+          {{"bound", Kind::Flag, "false"}},
+          meaning,
+          [=](GraphBuilder &graph, const Operands &node) -> Results {
+            Value x = node.inputs[0], y = node.inputs[1];
+            return {node.get("bound", false) ? graph.bound(function, x, y)
+                                             : graph.map(function, {x, y})};
+          },
+          [=](Operation *op) -> std::optional<Attributes> {
+            auto map = dyn_cast<MapOp>(op);
+            if (!map || map.getFunction() != function)
+              return std::nullopt;
+            return map.getBound() ? Attributes{{"bound", true}} : Attributes();
+          }};
+}
+
 std::optional<Attributes> describeLoop(Operation *op, bool isConditional) {
   auto loop = dyn_cast<LoopOp>(op);
   if (!loop || loop.getConditional() != isConditional)
@@ -81,6 +100,9 @@ std::vector<OpSpec> makeTable() {
     makeCastRow(Function::Cast, "Converts each element to the type `to`.", &GraphBuilder::cast),
     makeCastRow(Function::BitCast, "Reads each element's bits as the real type `to`, of the same "
                 "width.", &GraphBuilder::bitCast),
+    makeExtremeRow(Function::Min, "The lesser, or NaN if either is. Equal operands each get half of "
+                   "the gradient, or with `bound` none."),
+    makeExtremeRow(Function::Max, "The greater, likewise."),
     {"dims", {0}, {1},
      {{"values", Kind::Extents, "", /*takesCounters=*/true}, {"shape", Kind::Integers, "one axis"}},
      "An i64 tensor of `values`, in row-major order.",
@@ -237,7 +259,7 @@ std::vector<OpSpec> makeTable() {
   };
   // clang-format on
   for (const FunctionInfo &info : getAllFunctions())
-    if (info.result != FunctionInfo::Given)
+    if (std::ranges::find(rows, info.name, &OpSpec::name) == rows.end())
       rows.push_back(makeFunctionRow(info));
   return rows;
 }

@@ -13,10 +13,12 @@ bool isDefaultDomain(StringRef domain) { return domain.empty() || domain == "ai.
 
 int64_t findOpset(const google::protobuf::RepeatedPtrField<OperatorSetIdProto> &opsets,
                   int64_t fallback) {
+  // Of several versions for one domain, the highest counts.
+  std::optional<int64_t> highest;
   for (const OperatorSetIdProto &opset : opsets)
     if (isDefaultDomain(opset.domain()))
-      return opset.version();
-  return fallback;
+      highest = std::max(highest.value_or(INT64_MIN), opset.version());
+  return highest.value_or(fallback);
 }
 
 SmallVector<StringRef> getNames(const google::protobuf::RepeatedPtrField<ValueInfoProto> &values) {
@@ -144,6 +146,27 @@ void GraphImporter::surveySubgraphs(const NodeProto &node, const Frame &frame) {
     }
 }
 
+std::optional<ElementType> GraphImporter::widenHalves(const Operator &row,
+                                                      llvm::MutableArrayRef<Item> inputs) {
+  const auto *first = llvm::find_if(inputs, [](const Item &item) {
+    return item.tensor && elementTypeOf(item.tensor) != ElementType::Bool;
+  });
+  if (first == inputs.end())
+    return std::nullopt;
+  ElementType half = elementTypeOf(first->tensor);
+  // Mixed types are left for the operator to refuse, but for those of a power.
+  if (getComputeType(half) == half ||
+      (row.name != "Pow" && llvm::any_of(inputs, [](const Item &item) {
+         return item.tensor && elementTypeOf(item.tensor) == ElementType::F32;
+       })))
+    return std::nullopt;
+  for (Item &item : inputs)
+    if (item.tensor && elementTypeOf(item.tensor) == half)
+      item.tensor =
+          unrounded.contains(item.tensor) ? unrounded[item.tensor] : widen(graph, item.tensor);
+  return half;
+}
+
 std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &scope) {
   SmallVector<Item> inputs;
   for (const std::string &name : node.input()) {
@@ -159,6 +182,8 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
   if (row && llvm::none_of(inputs, [](const Item &item) { return item.kind == Item::Failed; })) {
     while (std::ssize(inputs) > row->inputs.first && inputs.back().kind == Item::Absent)
       inputs.pop_back();
+    std::optional<ElementType> half =
+        keepsPrecision(*row) ? widenHalves(*row, inputs) : std::nullopt;
     Node view(*this, scope, node, inputs);
     Results results;
     if (row->inputs.contains(std::ssize(inputs)))
@@ -166,6 +191,11 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
     else
       graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
                  scope.frame.opset, row->inputs.str());
+    for (Item &result : results)
+      if (half && result.tensor && elementTypeOf(result.tensor) == ElementType::F32) {
+        Value wide = std::exchange(result.tensor, graph.cast(result.tensor, *half));
+        unrounded[result.tensor] = wide;
+      }
     if (!view.reportFaults())
       return results;
     if (view.hasInlinedSubgraph())
@@ -284,6 +314,7 @@ ImportResult GraphImporter::import() {
   addInputs(scope);
   auto declared = llvm::to_vector_of<std::string>(getNames(proto.graph().output()));
   auto outputs = llvm::to_vector_of<StringRef>(model.getOutputNames(declared));
+  scope.outputs = outputs;
   importNodes(proto.graph().node(), &proto.graph(), outputs, scope);
   return model.finish(declared, [&](StringRef name) -> std::optional<Value> {
     const Item *item = scope.find(name);

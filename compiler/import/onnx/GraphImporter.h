@@ -31,6 +31,8 @@ struct Scope {
   const Scope *parent = nullptr;
   llvm::DenseMap<StringRef, Item> items{};
   llvm::DenseSet<StringRef> usedNames{};
+  /// Of the model, in the scope of its main graph.
+  ArrayRef<StringRef> outputs{};
 };
 
 class GraphImporter {
@@ -54,6 +56,8 @@ private:
                    Scope &scope);
   /// Gives nothing if the node or one before it has failed.
   std::optional<Results> importNode(const NodeProto &node, Scope &scope);
+  /// For `keepsPrecision`. Gives the type that the inputs had, if they change.
+  std::optional<ElementType> widenHalves(const Operator &row, llvm::MutableArrayRef<Item> inputs);
   std::optional<Results> inlineCall(const NodeProto &call, const FunctionProto &function,
                                     ArrayRef<Item> arguments, const Frame &caller);
   Results collectOutputs(ArrayRef<StringRef> names, const Scope &scope);
@@ -71,6 +75,8 @@ private:
   TensorReader tensors;
   /// By domain, name and overload.
   std::map<std::array<StringRef, 3>, const FunctionProto *> functions;
+  /// The f32 that an f16 or bf16 result was rounded from.
+  llvm::DenseMap<Value, Value> unrounded;
   int64_t nesting = 0;
 };
 

@@ -63,6 +63,11 @@ bool Node::isOutputUsed(size_t index) const {
   return index < getOutputCount() && scope.usedNames.contains(proto.output(int(index)));
 }
 
+bool Node::givesModelOutput() const {
+  return llvm::any_of(proto.output(),
+                      [&](StringRef name) { return llvm::is_contained(scope.outputs, name); });
+}
+
 bool Node::hasAttribute(StringRef name) const {
   return std::ranges::find(attributes, name, &Attribute::name) != attributes.end();
 }

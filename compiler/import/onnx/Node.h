@@ -55,6 +55,7 @@ public:
 
   size_t getOutputCount() const;
   bool isOutputUsed(size_t index) const;
+  bool givesModelOutput() const;
 
   //===--- Attributes; one without a default is required ---===//
 

@@ -16,6 +16,7 @@ struct Gap {
 
 const Gap gaps[] = {
     {"regions whose sizes are data are not implemented", {"MaxRoiPool"}},
+    {"block-quantized weights are not implemented", {"DequantizePacked"}},
     {whyNotRandom,
      {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
       "RandomUniformLike"}},
@@ -60,6 +61,14 @@ llvm::Expected<const Operator *> findOperator(StringRef name, int64_t opset) {
     if (llvm::is_contained(gap.operators, name))
       return makeError("{0}", gap.reason);
   return makeError("ONNX has no such operator");
+}
+
+bool keepsPrecision(const Operator &row) {
+  auto hasRow = [&](const Family *family) {
+    return &row >= family->operators.begin() && &row < family->operators.end();
+  };
+  return !row.name.contains("Cast") &&
+         llvm::any_of(std::array{&elementwiseFamily, &activationFamily, &reductionFamily}, hasRow);
 }
 
 void printOperatorTables(llvm::raw_ostream &stream) {

@@ -6,7 +6,7 @@
 
 namespace tenon::onnx {
 
-constexpr int64_t newestOpset = 26;
+constexpr int64_t newestOpset = 29;
 
 /// From `first` to `last`, both included.
 struct Interval {
@@ -42,6 +42,10 @@ using Family = OperatorFamily<Operator>;
 
 /// The row for an operator of the default domain, or why there is none.
 llvm::Expected<const Operator *> findOperator(StringRef name, int64_t opset);
+
+/// Whether an operator computes in f32 what it is given in f16 or bf16, and hands that on unrounded
+/// to others like it. A norm that a model spells out would otherwise overflow halfway.
+bool keepsPrecision(const Operator &row);
 
 /// Writes the tables as Markdown.
 void printOperatorTables(llvm::raw_ostream &stream);

@@ -70,6 +70,25 @@ void ModelImporter::reportUnsupported(const Survey &survey) {
     model.report("cannot import " + llvm::join(operators, ", ") + ": " + reason);
 }
 
+void ModelImporter::reportSharedVariables(int64_t entry, const Survey &survey) {
+  for (const stored::SignatureDef *other : listOf(file.getModel().signature_defs())) {
+    if (other->subgraph_index() == entry || survey.read.empty())
+      continue;
+    Survey others(file, other->subgraph_index(), {});
+    SmallVector<StringRef> shared;
+    for (StringRef name : survey.read.keys())
+      if (others.assigned.contains(name) || others.assigned.contains("") ||
+          (name.empty() && !others.assigned.empty()))
+        shared.push_back(name);
+    if (!shared.empty())
+      return model.report(
+          "the signature \"" + textOf(other->signature_key()) + "\" assigns the variable \"" +
+          *llvm::min_element(shared) +
+          "\", which this one reads, but compiled signatures cannot share a variable; "
+          "convert them as one signature, or with the variable as an input and an output");
+  }
+}
+
 void ModelImporter::declareVariables(const Survey &survey) {
   for (int64_t subgraph : survey.initializers) {
     call(subgraph, {});
@@ -278,6 +297,7 @@ ImportResult ModelImporter::import() {
 
   Survey survey(file, scope.subgraph, outputs);
   reportUnsupported(survey);
+  reportSharedVariables(scope.subgraph, survey);
   if (!model.hasFaults())
     addInputs(scope, namePorts(scope.subgraph, listOf(entry.inputs()),
                                listOf(signature ? signature->inputs() : nullptr)));

@@ -42,6 +42,7 @@ private:
   std::optional<TensorFormat> getFormat(int64_t subgraph, int64_t tensor);
 
   void reportUnsupported(const Survey &survey);
+  void reportSharedVariables(int64_t entry, const Survey &survey);
   void declareVariables(const Survey &survey);
 
   /// The signature that the user chose, or else that of the first subgraph; null if there is none.

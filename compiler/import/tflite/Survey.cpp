@@ -58,6 +58,8 @@ Survey::Survey(const File &file, int64_t entry, ArrayRef<int64_t> outputs) {
           handles[op->outputs()->Get(0)] = getHandleName(*op);
         if (code == BuiltinOperator::ASSIGN_VARIABLE && sizeOf(op->inputs()) > 0 && !runsOnce)
           assigned.insert(handles.lookup(op->inputs()->Get(0)));
+        if (code == BuiltinOperator::READ_VARIABLE && sizeOf(op->inputs()) > 0 && !runsOnce)
+          read.insert(handles.lookup(op->inputs()->Get(0)));
       }
     }
   };

@@ -25,8 +25,8 @@ struct Survey {
   std::vector<Site> operators;
   /// The subgraphs that run once, before the first call.
   SmallVector<int64_t> initializers;
-  /// The resource variables that a call may assign. The empty name stands for any.
-  llvm::StringSet<> assigned;
+  /// The resource variables that a call may assign, and read. The empty name stands for any.
+  llvm::StringSet<> assigned, read;
 };
 
 } // namespace tenon::tflite

@@ -10,7 +10,7 @@ function describeTotals(module, { source, steps, isProfiled, totalCost }) {
   const { size, lower_bound: bound, assumed_extent: extent } = source.arena;
   const assuming = extent ? `, dimensions at ${extent}` : "";
   const flops = sum(steps, (step) => (isProfiled ? (step.measured?.flops ?? 0) : step.flops));
-  const hasLoops = steps.some((step) => step.scope);
+  const dependsOnData = steps.some((step) => /\b(while|then|else)\b/.test(step.scope));
   return definitions([
     isProfiled && [
       "Time",
@@ -22,7 +22,7 @@ function describeTotals(module, { source, steps, isProfiled, totalCost }) {
       formatFlops(flops),
       isProfiled
         ? `${(flops / (totalCost || 1) / 1000).toFixed(1)} GFLOP/s`
-        : `${hasLoops ? "each step once" : "in one call"}${assuming}`,
+        : `${dependsOnData ? "with every branch taken" : "in one call"}${assuming}`,
     ],
     ["Steps", `${steps.length}`, `distinct kernels: ${source.kernel_count}`],
     ["Weights", formatBytes(module.weight_bytes)],

@@ -23,13 +23,16 @@ function listSteps(source, tensors, profile) {
   const measurements = new Map(profile.map((measured) => [measured.step, measured]));
   return source.steps.map((described, number) => {
     const measured = measurements.get(number);
+    const flops = described.flops * described.launches;
     const step = {
       ...described,
+      flops,
+      bytes: described.bytes * described.launches,
       number,
       measured,
       name: described.name || described.kernel,
       kind: findKind(described),
-      cost: profile.length ? (measured?.median_us ?? 0) : described.flops,
+      cost: profile.length ? (measured?.median_us ?? 0) : flops,
       reads: described.reads.map((position) => tensors[position]),
       writes: described.writes.map((position) => tensors[position]),
       text: [described.kernel, described.shape, ...described.ops, ...described.nodes].join("\n"),

@@ -204,18 +204,26 @@ private:
       size_t depthAxis = shape.size() - 1 - operand.getOperandNumber();
       return box.with(depthAxis, 0, shape[depthAxis]);
     }
+    auto toPatches = [&](auto transform) {
+      for (auto [axis, tile, window] : llvm::enumerate(transform.getTile(), transform.getWindow()))
+        box = box.with(axis + 1, box.starts[axis + 1] * tile,
+                       box.shape[axis + 1] * tile + window - 1);
+      return box.with(shape.size() - 1, 0, shape.back());
+    };
     if (auto transform = dyn_cast<WinogradOutputOp>(op)) {
+      if (operand == transform.getFilterMutable())
+        return {Shape(shape.size(), 0), Shape(shape)};
       for (auto [axis, tile] : llvm::enumerate(transform.getTile()))
         box = box.with(axis + 1, floorDiv(box.starts[axis + 1], tile),
                        ceilDiv(box.shape[axis + 1], tile));
+      if (operand != transform.getInputMutable())
+        return toPatches(transform);
       box.starts.insert(box.starts.begin(), 0);
       box.shape.insert(box.shape.begin(), shape[0]);
     } else if (auto transform = dyn_cast<WinogradInputOp>(op)) {
       box.starts.erase(box.starts.begin());
       box.shape.erase(box.shape.begin());
-      for (auto [axis, tile, window] : llvm::enumerate(transform.getTile(), transform.getWindow()))
-        box = box.with(axis + 1, box.starts[axis + 1] * tile,
-                       box.shape[axis + 1] * tile + window - 1);
+      return toPatches(transform);
     }
     return box;
   }

@@ -6,9 +6,9 @@
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Storage.h"
 #include "compiler/dialect/WinogradMatrices.h"
-#include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/Sensitivity.h"
 #include "compiler/transforms/Views.h"
 
 namespace tenon {
@@ -83,6 +83,43 @@ std::optional<Tile> chooseTile(ConvOp conv, ArrayRef<int64_t> shape) {
       std::tie(best, bestCycles) = std::pair(tile, cycles);
   }
   return best;
+}
+
+/// Whether a direct sum has a property that the method would lose. Weights of one sign keep the
+/// sign of their input, weights on a coarse grid sum whole numbers exactly, and an infinite weight
+/// would spread to all the others.
+bool needsDirectSums(const HostTensor &filter) {
+  constexpr float gridSteps = 4096;
+  ArrayRef weights(filter.getData<float>(), filter.getElementCount());
+  size_t columns = filter.getShape().back();
+  std::vector<uint8_t> signs(columns);
+  float largest = 0;
+  for (auto [position, weight] : llvm::enumerate(weights)) {
+    if (!std::isfinite(weight))
+      return true;
+    signs[position % columns] |= weight > 0 ? 1 : weight < 0 ? 2 : 0;
+    largest = std::max(largest, std::abs(weight));
+  }
+  double unit = std::exp2(std::floor(std::log2(double(largest) / gridSteps)));
+  return llvm::any_of(signs, [](uint8_t found) { return found == 1 || found == 2; }) ||
+         largest == 0 ||
+         llvm::all_of(weights, [&](float weight) { return std::fmod(weight, unit) == 0; });
+}
+
+/// What the square of each channel of the stacked input counts for in a pixel's energy: that of its
+/// largest weight, as a share of the largest of all.
+HostTensor weighChannels(const HostTensor &filter, ArrayRef<int64_t> strides) {
+  int64_t columns = filter.getShape().back(), channels = filter.getShape()[strides.size()];
+  std::vector<float> largest(channels);
+  for (int64_t position : llvm::seq(filter.getElementCount())) {
+    float &entry = largest[position / columns % channels];
+    entry = std::max(entry, std::abs(filter.getData<float>()[position]));
+  }
+  HostTensor shares(ElementType::F32, channels * countElements(strides));
+  double most = *llvm::max_element(largest);
+  for (int64_t channel : llvm::seq(shares.getElementCount()))
+    shares.set(channel, std::pow(largest[channel % channels] / most, 2));
+  return shares;
 }
 
 /// The weights for one tap and channel of `filter`; null where its phase has no such tap.
@@ -181,21 +218,30 @@ Value stackPhases(GraphBuilder &graph, Value input, ArrayRef<int64_t> strides, S
   return graph.reshape(graph.transpose(graph.reshape(input, split), order), shape);
 }
 
-void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Value transformed) {
+/// The constants that stand for a filter.
+struct Weights {
+  Value transformed, direct, channelShares;
+};
+
+void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile,
+             const Weights &weights) {
+  Value transformed = weights.transformed;
   mlir::OpBuilder builder(conv);
   GraphBuilder graph(builder, conv.getLoc());
   Shape padded(shapeOf(conv));
   padded.back() = shapeOf(transformed)[1];
   Shape planes = padded;
-  for (auto [axis, results, weights] : llvm::enumerate(tile, window)) {
+  for (auto [axis, results, taps] : llvm::enumerate(tile, window)) {
     planes[axis + 1] = ceilDiv(planes[axis + 1], results);
-    padded[axis + 1] = planes[axis + 1] * results + weights - 1;
+    padded[axis + 1] = planes[axis + 1] * results + taps - 1;
   }
   planes.insert(planes.begin(), shapeOf(transformed)[0]);
   Value input = stackPhases(graph, conv.getInput(), conv.getStrides(), padded);
   // The transform walks along channels.
   if (input.getDefiningOp<View>())
     input = CopyOp::create(builder, conv.getLoc(), input.getType(), input);
+  Value energy =
+      graph.reduce(Function::Add, graph.mul(graph.mul(input, weights.channelShares), input), -1);
   auto patches = WinogradInputOp::create(builder, conv.getLoc(), conv.getType().withShape(planes),
                                          input, window, tile);
   Value products = graph.matmul(
@@ -208,8 +254,8 @@ void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Valu
   std::rotate(storage.order.begin(), storage.order.begin() + 1, storage.order.end() - 1);
   storage.attach(patches);
   storage.attach(products.getDefiningOp());
-  auto result =
-      WinogradOutputOp::create(builder, conv.getLoc(), conv.getType(), products, window, tile);
+  auto result = WinogradOutputOp::create(builder, conv.getLoc(), conv.getType(), products, input,
+                                         energy, weights.direct, window, tile, conv.getStrides());
   for (Operation *transform : {patches.getOperation(), result.getOperation()})
     transform->setAttr(tiledAttribute, builder.getUnitAttr());
   conv.replaceAllUsesWith(result.getResult());
@@ -218,7 +264,14 @@ void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile, Valu
 struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
   void runOnOperation() override {
     for (FuncOp function : getOperation().getOps<FuncOp>()) {
-      function.walk([&](ConvOp conv) { consider(conv); });
+      Sensitivity sensitivity;
+      SmallVector<ConvOp> convs;
+      function.walk([&](ConvOp conv) {
+        if (!sensitivity.meets(conv, Sensitivity::Step | Sensitivity::Pole))
+          convs.push_back(conv);
+      });
+      for (ConvOp conv : convs)
+        consider(conv);
       eraseDeadOps(function.front());
     }
     transformedFilters.clear();
@@ -234,24 +287,25 @@ struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
         *llvm::max_element(conv.getStrides()) > maxWinogradPatch)
       return;
     std::optional<Tile> tile = chooseTile(conv, *shape);
-    if (!tile)
+    // A window shorter than its stride has no whole pixel by which to measure its energy.
+    if (!tile ||
+        !std::ranges::equal(ArrayRef(*shape).drop_back(2), conv.getStrides(), std::greater_equal()))
       return;
-    Value &transformed = transformedFilters[{weights, conv.getStridesAttr()}][*tile];
-    if (!transformed) {
-      std::optional<HostTensor> filter = llvm::expectedToOptional(evaluateViews(weights));
-      // The transform would spread an infinite weight to all the others.
-      if (!filter || !llvm::all_of(ArrayRef(filter->getData<float>(), filter->getElementCount()),
-                                   [](float weight) { return std::isfinite(weight); }))
+    Weights &known = transformedFilters[{weights, conv.getStridesAttr()}][*tile];
+    if (!known.transformed) {
+      std::optional<HostTensor> filter = readWeight(weights);
+      if (!filter || needsDirectSums(*filter))
         return;
       mlir::OpBuilder builder(weights.getDefiningOp());
-      transformed = createConstant(builder, conv.getLoc(),
-                                   transformWeights(*filter, conv.getStrides(), *tile));
+      GraphBuilder graph(builder, conv.getLoc());
+      known = {graph.constant(transformWeights(*filter, conv.getStrides(), *tile)),
+               graph.constant(*filter), graph.constant(weighChannels(*filter, conv.getStrides()))};
     }
-    rewrite(conv, Filter(*shape, conv.getStrides()).window, *tile, transformed);
+    rewrite(conv, Filter(*shape, conv.getStrides()).window, *tile, known);
   }
 
   /// By the filter, the strides and the tile.
-  llvm::DenseMap<std::pair<Value, mlir::Attribute>, std::map<Tile, Value>> transformedFilters;
+  llvm::DenseMap<std::pair<Value, mlir::Attribute>, std::map<Tile, Weights>> transformedFilters;
 };
 
 } // namespace

@@ -106,7 +106,8 @@ bool canCut(Operation *op, ArrayRef<Demand> demands) {
   for (const Demand &demand : demands) {
     const Kernel &kernel = *demand.kernel;
     auto cuts = findCuts(op, demand);
-    if (!cuts || (!cuts->empty() && (kernel.isPlain || kernel.hasReduction)))
+    // A tile has indices of its own, for which the side of a seam may not be provable again.
+    if (!cuts || kernel.isPlain || (!cuts->empty() && kernel.hasReduction))
       return false;
     size_t &count = pieces.try_emplace(demand.kernel, kernel.pieceCount).first->second;
     count *= countNewPieces(kernel, *cuts);

@@ -1,5 +1,5 @@
-// The checker of memory plans. It reads only the IR, and shares none of the planner's reasoning.
-// Lying above is transitive, so at each step it is enough to prove it of live neighbours.
+// The checker of memory plans. It reads only the IR, and finds for itself when each buffer is live.
+// Lying above is transitive, so at each moment it is enough to prove it of live neighbours.
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/memory/Arena.h"
 
@@ -15,6 +15,77 @@ namespace tenon {
 
 namespace {
 
+/// Time has a tick for each op, in the order of the text, and one for the end of each.
+struct Span {
+  int64_t first = INT64_MAX, last = -1;
+
+  void cover(const Span &other) {
+    first = std::min(first, other.first);
+    last = std::max(last, other.last);
+  }
+  bool contains(const Span &other) const { return first <= other.first && other.last <= last; }
+};
+
+/// When each buffer holds something that is still to be read.
+class Liveness {
+public:
+  Liveness(FuncOp function, const mlir::SymbolTable &kernels) : kernels(kernels) {
+    visit(function.front());
+  }
+
+  /// Empty if nothing touches the buffer.
+  Span find(Value buffer) const {
+    auto found = accesses.find(buffer);
+    if (found == accesses.end())
+      return {};
+    Span touched;
+    for (const Access &access : found->second)
+      touched.cover({access.time, access.time});
+    // The next iteration of a loop needs what this one neither makes itself nor finishes with.
+    Span live = touched;
+    bool startsWithRead = !found->second.front().writes;
+    for (const Access &access : found->second)
+      for (auto loop = access.op->getParentOfType<LoopOp>(); loop;
+           loop = loop->getParentOfType<LoopOp>())
+        if (const Span &whole = loops.at(loop); startsWithRead || !whole.contains(touched))
+          live.cover(whole);
+    return live;
+  }
+
+private:
+  struct Access {
+    Operation *op;
+    int64_t time;
+    bool writes;
+  };
+
+  void visit(mlir::Block &block) {
+    for (Operation &op : block) {
+      int64_t start = now++;
+      size_t reads = op.getNumOperands();
+      if (auto launch = dyn_cast<LaunchOp>(op))
+        reads = kernels.lookup<FuncOp>(launch.getKernel()).getNumArguments();
+      if (!isa<BufferOp>(op))
+        for (auto [position, operand] : llvm::enumerate(op.getOperands()))
+          accesses[operand].push_back({&op, start, position >= reads});
+      for (mlir::Region &region : op.getRegions())
+        visit(region.front());
+      if (isa<LoopOp>(op)) {
+        loops[&op] = {start, now};
+        // The condition is read again after each iteration.
+        for (Value condition : op.getOperands())
+          accesses[condition].push_back({&op, now, false});
+      }
+      ++now;
+    }
+  }
+
+  const mlir::SymbolTable &kernels;
+  llvm::DenseMap<Value, SmallVector<Access, 2>> accesses;
+  llvm::DenseMap<Operation *, Span> loops;
+  int64_t now = 0;
+};
+
 class Checker {
 public:
   explicit Checker(FuncOp function) : arena(function) {
@@ -23,26 +94,25 @@ public:
         rests.insert({lifetime.buffer, below});
   }
 
-  LogicalResult run() {
-    for (Lifetime &lifetime : arena.buffers)
+  LogicalResult run(const Liveness &liveness) {
+    // Births come before the deaths of the same tick.
+    std::map<std::pair<int64_t, bool>, SmallVector<unsigned>> events;
+    for (auto [position, lifetime] : llvm::enumerate(arena.buffers)) {
       if (std::optional<uint64_t> offset = lifetime.buffer.getOffset();
           !offset || *offset % TENON_WORKSPACE_ALIGNMENT != 0)
         return lifetime.buffer.emitOpError("has no aligned offset in the arena");
-
-    std::multimap<int32_t, unsigned> byDeath;
-    for (ArrayRef<unsigned> unborn = arena.byBirth; !unborn.empty();) {
-      int32_t step = arena.buffers[unborn[0]].first;
-      for (; !byDeath.empty() && byDeath.begin()->first < step; byDeath.erase(byDeath.begin()))
-        live.erase(getHeight(byDeath.begin()->second));
-      ArrayRef<unsigned> born =
-          unborn.take_while([&](unsigned each) { return arena.buffers[each].first == step; });
-      for (unsigned position : born) {
-        live.insert(getHeight(position));
-        byDeath.emplace(arena.buffers[position].last, position);
+      if (Span span = liveness.find(lifetime.buffer); span.first <= span.last) {
+        events[{span.first, false}].push_back(position);
+        events[{span.last, true}].push_back(position);
       }
-      if (!llvm::all_of(born, [&](unsigned each) { return succeeded(checkNeighbours(each)); }))
+    }
+    for (const auto &[moment, positions] : events) {
+      bool areDead = moment.second;
+      for (unsigned position : positions)
+        areDead ? void(live.erase(getHeight(position))) : void(live.insert(getHeight(position)));
+      if (!areDead &&
+          !llvm::all_of(positions, [&](unsigned each) { return succeeded(checkNeighbours(each)); }))
         return failure();
-      unborn = unborn.drop_front(born.size());
     }
     return success();
   }
@@ -53,6 +123,7 @@ private:
     int64_t offset;
     bool hasBytes;
     unsigned position;
+
     auto operator<=>(const Height &) const = default;
   };
 
@@ -86,6 +157,7 @@ private:
     return below.contains(lower);
   }
 
+  /// Only for the order of the heights, which is a guess that `liesAbove` then proves.
   Arena arena;
   /// Each buffer with each of those that it says it is above.
   llvm::DenseSet<std::pair<Value, Value>> rests;
@@ -94,8 +166,9 @@ private:
 
 struct CheckMemoryPlanPass : impl::CheckMemoryPlanBase<CheckMemoryPlanPass> {
   void runOnOperation() override {
+    mlir::SymbolTable kernels(getOperation());
     for (FuncOp function : getOperation().getOps<FuncOp>())
-      if (function.isPublic() && failed(Checker(function).run()))
+      if (function.isPublic() && failed(Checker(function).run({function, kernels})))
         return signalPassFailure();
     markAllAnalysesPreserved();
   }

@@ -130,10 +130,9 @@ Value dropRepeat(MapOp map, GraphBuilder &) {
   if (!inner)
     return {};
   bool isIdempotent = llvm::is_contained({Abs, Sign, Floor, Ceil, Round, Trunc}, function);
-  // An attribute may tell their gradients apart.
   bool isSameBound = (function == Min || function == Max) &&
                      inner.getInputs()[1] == map.getInputs()[1] &&
-                     inner->getAttrDictionary() == map->getAttrDictionary();
+                     inner.getBound() == map.getBound();
   return isIdempotent || isSameBound ? Value(inner) : Value();
 }
 

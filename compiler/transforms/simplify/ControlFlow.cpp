@@ -160,17 +160,6 @@ bool hoistInvariants(LoopOp loop) {
 
 } // namespace
 
-Expr withCounterRanges(Expr expr, Operation *op) {
-  // Coordinates of tensors have the ids below these.
-  unsigned id = maxInternalRank;
-  for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>()) {
-    Expr counter = Expr::index(id, loop.hasCount() ? loop.getTripCount() : loop.getIteration() + 1);
-    id = std::min(id + 1, Expr::maxIndices - 1);
-    expr = expr.substitute(loop.getCounter(), counter);
-  }
-  return expr;
-}
-
 bool simplifyControlFlow(FuncOp function) {
   bool hasChanged = false;
   // Inner ops come first, so that what leaves an inner loop can leave the outer one too.

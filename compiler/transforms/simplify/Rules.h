@@ -2,9 +2,11 @@
 // a value to replace it, or builds nothing and returns null.
 #pragma once
 
+#include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/Sensitivity.h"
 
 namespace tenon::simplify {
 
@@ -26,7 +28,7 @@ public:
   }
 
   /// Rewrites until no rule applies, then merges equal ops.
-  void apply(FuncOp function) const;
+  void apply(FuncOp function, mlir::RewriterBase::Listener *listener = nullptr) const;
 
 private:
   std::vector<Rule> rules;
@@ -44,7 +46,7 @@ void addGatherRules(Rules &rules);
 void addRecoveryRules(Rules &rules);
 
 // Rules that prepare for fusion. They would hide decompositions from recovery, so they come last.
-void addScalingRules(Rules &rules);
+void addScalingRules(Rules &rules, Sensitivity &sensitivity);
 void addEpilogueRules(Rules &rules);
 
 /// Replaces arithmetic on shapes by constants and tenon.dims.
@@ -56,10 +58,10 @@ void narrowCrowdedConcats(FuncOp function);
 /// Simplifies ifs and loops, and tells whether that changed anything.
 bool simplifyControlFlow(FuncOp function);
 
-/// `expr` with the counters of the loops around `op` as loop indices, whose ranges the prover
-/// knows.
-Expr withCounterRanges(Expr expr, Operation *op);
-/// Such an expression may be the start of a slice, but not an extent or a requirement.
+inline Expr withCounterRanges(const Expr &expr, Operation *op) {
+  return tenon::withCounterRanges(expr, op->getBlock());
+}
+/// An expression with a counter may be the start of a slice, but not an extent or a requirement.
 inline bool dependsOnIteration(const Expr &expr, Operation *op) {
   return withCounterRanges(expr, op) != expr;
 }

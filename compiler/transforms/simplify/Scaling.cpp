@@ -3,7 +3,7 @@
 // These are the rules that change rounding. Dividing by way of a rounded reciprocal is off by at
 // most 1.5 ULP; merged constants and scaled weights round once in a new place instead of the old.
 // So the rules leave alone f16 and bf16, constants extreme enough to overflow or to absorb their
-// operand, and results that go on to be rounded or compared, where the last bit can matter.
+// operand, and results whose last bit can matter; see Sensitivity.h.
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/simplify/Rules.h"
@@ -19,25 +19,10 @@ constexpr double maxScale = 0x1p24;
 /// Models round to an integer by adding and subtracting 2^23 or so, which must not cancel.
 constexpr double maxShift = 0x1p12;
 
-bool isDiscontinuous(MapOp map) {
-  return !isFloat(elementTypeOf(map)) ||
-         llvm::is_contained({Floor, Ceil, Round, Trunc, Sign, Rem, Mod}, map.getFunction());
-}
-
-/// Looks a short way ahead, through maps and views, for a use that magnifies the last bit.
-bool mayRoundDifferently(Value value) {
-  if (elementTypeOf(value) != ElementType::F32 && elementTypeOf(value) != ElementType::F64)
-    return false;
-  constexpr size_t lookahead = 32;
-  SmallVector<Value> reached{value};
-  for (size_t next = 0; next < reached.size(); ++next)
-    for (Operation *user : reached[next].getUsers()) {
-      if (auto map = dyn_cast<MapOp>(user); map && isDiscontinuous(map))
-        return false;
-      if (isa<MapOp, View>(user) && reached.size() < lookahead)
-        reached.push_back(user->getResult(0));
-    }
-  return true;
+bool mayRoundDifferently(Value value, Sensitivity &sensitivity,
+                         unsigned hazards = Sensitivity::Step) {
+  return (elementTypeOf(value) == ElementType::F32 || elementTypeOf(value) == ElementType::F64) &&
+         !sensitivity.meets(value, hazards);
 }
 
 /// Whether `value` is a constant, perhaps broadcast, whose magnitudes are all in a range.
@@ -69,12 +54,13 @@ Step matchStep(Value value, Function function) {
 }
 
 /// Two steps in a row that can be combined into a constant no larger than one of theirs.
-std::optional<std::pair<Step, Step>> matchSteps(MapOp map, Function first, Function second) {
+std::optional<std::pair<Step, Step>> matchSteps(MapOp map, Function first, Function second,
+                                                Sensitivity &sensitivity) {
   if (map.getFunction() != second || !matchMap(map.getInputs()[0], first) ||
       !map.getInputs()[0].hasOneUse())
     return std::nullopt;
   Step outer = matchStep(map, second), inner = matchStep(map.getInputs()[0], first);
-  if (!outer || !inner || !(isInteger(elementTypeOf(map)) || mayRoundDifferently(map)))
+  if (!outer || !inner || !(isInteger(elementTypeOf(map)) || mayRoundDifferently(map, sensitivity)))
     return std::nullopt;
   auto covers = [](Value a, Value b) {
     return llvm::all_of_zip(shapeOf(peelBroadcast(a)), shapeOf(peelBroadcast(b)),
@@ -119,7 +105,7 @@ Value subtractByAdding(MapOp map, GraphBuilder &graph) {
   return step ? graph.add(x, graph.map(Neg, {step.constant})) : Value();
 }
 
-Value divideByMultiplying(MapOp map, GraphBuilder &graph) {
+Value divideByMultiplying(MapOp map, GraphBuilder &graph, Sensitivity &sensitivity) {
   if (map.getFunction() != Div || !isFloat(elementTypeOf(map)))
     return {};
   Value x = map.getInputs()[0], divisor = map.getInputs()[1];
@@ -130,10 +116,15 @@ Value divideByMultiplying(MapOp map, GraphBuilder &graph) {
   bool isExact =
       number && std::abs(std::frexp(*number, &exponent)) == 0.5 && std::abs(exponent) < 14;
   Step shift = matchStep(x, Add);
-  bool pays = (number && elementTypeOf(map) == ElementType::F32) ||
-              canScaleWeights(shift ? shift.x : x, divisor);
-  return isExact || (pays && mayRoundDifferently(map)) ? graph.mul(x, graph.div(1, divisor))
-                                                       : Value();
+  // Weights round the result anew in any case, but a plain quotient is often exact, as a mean of
+  // equal values is.
+  bool isAllowed =
+      isExact ||
+      (canScaleWeights(shift ? shift.x : x, divisor)
+           ? mayRoundDifferently(map, sensitivity)
+           : number && elementTypeOf(map) == ElementType::F32 &&
+                 mayRoundDifferently(map, sensitivity, Sensitivity::Step | Sensitivity::Exposure));
+  return isAllowed ? graph.mul(x, graph.div(1, divisor)) : Value();
 }
 
 /// Exact, but for the rounding of pow itself. The two differ at -0 and -infinity.
@@ -146,10 +137,10 @@ Value powerAsSquareRoot(MapOp map, GraphBuilder &graph) {
 }
 
 /// (x + a) + b is x + (a + b), and likewise for products.
-Value mergeSteps(MapOp map, GraphBuilder &graph) {
+Value mergeSteps(MapOp map, GraphBuilder &graph, Sensitivity &sensitivity) {
   Function function = map.getFunction();
-  auto steps =
-      function == Add || function == Mul ? matchSteps(map, function, function) : std::nullopt;
+  auto steps = function == Add || function == Mul ? matchSteps(map, function, function, sensitivity)
+                                                  : std::nullopt;
   if (!steps)
     return {};
   auto [inner, outer] = *steps;
@@ -162,19 +153,19 @@ Value mergeSteps(MapOp map, GraphBuilder &graph) {
 }
 
 /// (x + a) * b is x * b + a * b.
-Value scaleBeforeShifting(MapOp map, GraphBuilder &graph) {
-  auto steps = matchSteps(map, Add, Mul);
+Value scaleBeforeShifting(MapOp map, GraphBuilder &graph, Sensitivity &sensitivity) {
+  auto steps = matchSteps(map, Add, Mul, sensitivity);
   if (!steps || !absorbsScale(steps->first.x, steps->second.constant))
     return {};
   auto [shift, scale] = *steps;
   return graph.add(graph.mul(shift.x, scale.constant), graph.mul(shift.constant, scale.constant));
 }
 
-Value scaleWeights(MapOp map, GraphBuilder &graph) {
+Value scaleWeights(MapOp map, GraphBuilder &graph, Sensitivity &sensitivity) {
   if (map.getFunction() != Mul || !canScaleWeights(map.getInputs()[0], map.getInputs()[1]))
     return {};
   Step scale = matchStep(map, Mul);
-  if (!scale || !mayRoundDifferently(map))
+  if (!scale || !mayRoundDifferently(map, sensitivity))
     return {};
   Operation *contraction = scale.x.getDefiningOp();
   Value weights = graph.mul(contraction->getOperand(1), peelBroadcast(scale.constant));
@@ -184,22 +175,29 @@ Value scaleWeights(MapOp map, GraphBuilder &graph) {
 }
 
 /// Attention scales its keys. Those of a cache would all be scaled anew in every call.
-Value scaleQueries(MatMulOp matmul, GraphBuilder &graph) {
+Value scaleQueries(MatMulOp matmul, GraphBuilder &graph, Sensitivity &sensitivity) {
   MapOp scaled = matchMap(matmul.getRhs(), Mul);
   if (!scaled || !stripViews(scaled.getInputs()[0]).getDefiningOp<AppendOp>())
     return {};
   std::optional<double> scale = matchNumber(scaled.getInputs()[1]);
   if (!scale || !isConstantWithin(scaled.getInputs()[1], 1 / maxScale, maxScale) ||
-      !mayRoundDifferently(matmul))
+      !mayRoundDifferently(matmul, sensitivity))
     return {};
   return graph.matmul(graph.mul(matmul.getLhs(), *scale), scaled.getInputs()[0]);
 }
 
 } // namespace
 
-void addScalingRules(Rules &rules) {
-  rules.add(subtractByAdding, divideByMultiplying, powerAsSquareRoot, mergeSteps,
-            scaleBeforeShifting, scaleWeights, scaleQueries);
+void addScalingRules(Rules &rules, Sensitivity &sensitivity) {
+  auto addInexact = [&]<typename Op>(Value (*rule)(Op, GraphBuilder &, Sensitivity &)) {
+    rules.add([rule, &sensitivity](Operation *op, GraphBuilder &graph) {
+      return isa<Op>(op) ? rule(cast<Op>(op), graph, sensitivity) : Value();
+    });
+  };
+  rules.add(subtractByAdding, powerAsSquareRoot);
+  for (auto *rule : {divideByMultiplying, mergeSteps, scaleBeforeShifting, scaleWeights})
+    addInexact(rule);
+  addInexact(scaleQueries);
 }
 
 } // namespace tenon::simplify

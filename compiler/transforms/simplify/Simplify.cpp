@@ -98,9 +98,10 @@ void simplifyFunction(FuncOp function) {
   addRecoveryRules(recovery);
   recovery.apply(function);
 
-  addScalingRules(rules);
+  Sensitivity sensitivity;
+  addScalingRules(rules, sensitivity);
   addEpilogueRules(rules);
-  rules.apply(function);
+  rules.apply(function, &sensitivity);
   if (simplifyControlFlow(function))
     mergeEqualOps(function);
   std::set<Expr, ExprOrder> checked;
@@ -109,14 +110,14 @@ void simplifyFunction(FuncOp function) {
 
 } // namespace
 
-void Rules::apply(FuncOp function) const {
+void Rules::apply(FuncOp function, mlir::RewriterBase::Listener *listener) const {
   mlir::RewritePatternSet patterns(function.getContext());
   patterns.add<RulePattern>(function.getContext(), rules);
   auto config = mlir::GreedyRewriteConfig().setUseTopDownTraversal().setRegionSimplificationLevel(
       mlir::GreedySimplifyRegionLevel::Disabled);
   // The graph is valid after every rewrite, so stopping short of a fixed point is no error. The
   // limit is far above need; it keeps two rules that undo each other from hanging the compiler.
-  config.setMaxNumRewrites(1000 + 64 * std::ssize(listOps(function)));
+  config.setListener(listener).setMaxNumRewrites(1000 + 64 * std::ssize(listOps(function)));
   (void)mlir::applyPatternsGreedily(function, std::move(patterns), config);
   mergeEqualOps(function);
 }

@@ -112,10 +112,17 @@ class Model(Runner):
 
         A parameter that is passed by name replaces the model's value. The function takes the
         gradient of each float or complex output, or only of the loss, with ones as the default.
-        It gives the gradients by name, and needs the inputs to be as they were.
+        It gives the gradients by name, for the inputs as they are now.
         """
         gradient = self._require_gradient()
-        arguments = self._bind(FORWARD, inputs, {**gradient.parameters, **named})
+        given = self._bind(FORWARD, inputs, {**gradient.parameters, **named})
+        # The backward pass reads the inputs again. The model's own parameters are read-only.
+        arguments = tuple(
+            value
+            if value is gradient.parameters.get(info.name)
+            else self._copy_input(FORWARD, position, value)
+            for position, (info, value) in enumerate(zip(gradient.inputs, given, strict=True))
+        )
         *outputs, saved = self._run(FORWARD, arguments)
         likes = [(outputs[source].shape, outputs[source].dtype) for source in gradient.sources]
 

@@ -1,6 +1,6 @@
 """A compiled model as a layer of a PyTorch network."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -26,6 +26,21 @@ def _scale_complex(tensor: torch.Tensor, factor: float) -> torch.Tensor:
     return tensor * factor if tensor.is_complex() and factor != 1 else tensor
 
 
+class _FirstDerivative(torch.autograd.Function):
+    """Ties a gradient to what it was computed from, so that it does not pass for a constant."""
+
+    @staticmethod
+    def forward(context: Any, gradient: torch.Tensor, *sources: torch.Tensor) -> torch.Tensor:
+        return gradient.clone()
+
+    @staticmethod
+    def backward(context: Any, *cotangents: torch.Tensor) -> NoReturn:
+        raise RuntimeError(
+            "a tenon.torch.Module has only first derivatives, so its gradient cannot be "
+            "differentiated, as a Hessian or a gradient penalty would; detach the gradient"
+        )
+
+
 class _Call(torch.autograd.Function):
     """The two passes of a model. `scale` turns its complex gradients into PyTorch's."""
 
@@ -39,7 +54,6 @@ class _Call(torch.autograd.Function):
         return tuple(outputs)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, *cotangents: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         gradient = context.model._require_gradient()
         *inputs, saved = context.saved_tensors
@@ -48,6 +62,8 @@ class _Call(torch.autograd.Function):
         gradients: list[torch.Tensor | None] = [None] * len(inputs)
         for target, array in zip(gradient.targets, found, strict=True):
             gradients[target] = _scale_complex(_to_tensor(array), context.scale)
+            if torch.is_grad_enabled():  # create_graph=True
+                gradients[target] = _FirstDerivative.apply(gradients[target], *inputs, *seeds)
         return None, None, *gradients
 
 

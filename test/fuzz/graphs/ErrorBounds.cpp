@@ -185,12 +185,21 @@ struct Rules {
     };
     auto reach = [](double x, double radius) { return x + radius; };
     auto slack = [](double, double radius) { return radius; };
-    HostTensor reached = measure(operands[0], reach), zeros(ElementType::F64, result.getShape());
-    // There an element's error follows the size of its whole patch; see docs/accuracy.md.
-    if (mayUseWinograd())
-      reached = spreadOverPatches(reached, cast<ConvOp>(op).getStrides());
-    HostTensor size =
-        evaluateAs(op, ElementType::F64, {reached, measure(operands[1], reach)}, dims);
+    HostTensor size = contract(reach, reach), zeros(ElementType::F64, result.getShape());
+    if (mayUseWinograd()) {
+      // An element's error follows the size of its whole patch, up to a multiple of its window's.
+      auto one = [](double, double) { return 1.0; };
+      HostTensor energy =
+          contract([](double x, double radius) { return std::pow(x + radius, 2); }, one);
+      HostTensor weights = contract(one, reach);
+      HostTensor patches =
+          spreadOverPatches(measure(operands[0], reach), cast<ConvOp>(op).getStrides());
+      size = evaluateAs(op, ElementType::F64, {patches, measure(operands[1], reach)}, dims);
+      size = tabulate(result.getShape(), [&](int64_t at) {
+        return std::fmin(size.getDouble(at),
+                         std::sqrt(maxPatchEnergy * energy.getDouble(at)) * weights.getDouble(at));
+      });
+    }
     HostTensor left = isExact(operands[0]) ? zeros : contract(slack, reach);
     HostTensor right = isExact(operands[1]) ? zeros : contract(reach, slack);
     auto depth = double(valueOf(product(getReductionExtents(op)), dims));

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from node_cases import find_node_cases
 from onnx import helper, numpy_helper
 from support import SOURCE, TOOL
 from tflite_cases import CASES
@@ -21,11 +22,11 @@ from tflite_support import Model
 
 GOLDEN = SOURCE / "test" / "models" / "golden"
 LIT = SOURCE / "test" / "lit"
-ONNX_DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 
 
 def onnx_test_models() -> Iterator[Path]:
-    return (path for path in sorted(ONNX_DATA.glob("*/*/model.onnx")) if path.stat().st_size < 4096)
+    paths = sorted(find_node_cases().glob("*/model.onnx"))
+    return (path for path in paths if path.stat().st_size < 4096)
 
 
 def with_constant_inputs(path: Path, wanted: Callable[[int, np.ndarray], bool]) -> bytes:

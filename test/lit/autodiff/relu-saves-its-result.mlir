@@ -7,7 +7,7 @@ func.func @main(%x: !m {tenon.name = "x"}, %w: !m {tenon.name = "w"}) -> !m {
   %zero = tenon.constant dense<0.0> : tensor<1x1xf32> -> !tenon.tensor<f32[1, 1]>
   %zeros = tenon.broadcast %zero : (!tenon.tensor<f32[1, 1]>) -> !m
   %a = tenon.matmul %x, %w : (!m, !m) -> !m
-  %r = tenon.map max(%a, %zeros) : (!m, !m) -> !m
+  %r = tenon.map max(%a, %zeros) {bound} : (!m, !m) -> !m
   %y = tenon.matmul %r, %w : (!m, !m) -> !m
   return %y : !m
 }

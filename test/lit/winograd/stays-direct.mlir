@@ -1,4 +1,5 @@
-// RUN: tenon-opt --tenon-apply-winograd %s | FileCheck %s --implicit-check-not=winograd
+// RUN: %python -c "import sys; print(open(sys.argv[1]).read().replace('WEIGHT' + 'S', '9a99993e333333bfcdcccc3d' * 12288))" %s > %t.mlir
+// RUN: tenon-opt --tenon-apply-winograd %t.mlir | FileCheck %s --implicit-check-not=winograd
 
 !x = !tenon.tensor<f32[1, 30, 30, 64]>
 !y = !tenon.tensor<f32[1, 28, 28, 64]>
@@ -22,7 +23,7 @@ func.func @infinite_weights(%x: !x) -> !y {
 
 // CHECK-LABEL: @bound_by_reading_weights
 func.func @bound_by_reading_weights(%x: !patch) -> !few {
-  %w = tenon.constant dense<0.5> : tensor<3x3x64x64xf32> -> !w
+  %w = tenon.constant dense<"0xWEIGHTS"> : tensor<3x3x64x64xf32> -> !w
   %y = tenon.conv %x, %w strides [1, 1] dilations [1, 1] groups 1 : (!patch, !w) -> !few
   return %y : !few
 }

@@ -1,28 +1,17 @@
-"""Compiled gradients against PyTorch's: of layers, of complex functions and of real networks.
-
-They are in the opt-in suite because PyTorch is a large download.
-"""
+"""Compiled gradients against PyTorch's: of layers, of complex functions and of real networks."""
 
 import warnings
 
 import numpy as np
 import onnx
 import pytest
+import torch
 from gradient_support import assert_gradients, run_gradients
 from pretrained import fetch, image_inputs, text_inputs
 from support import node, run_model, write_graph
 
-pytestmark = pytest.mark.pretrained
 
-
-@pytest.fixture(scope="module")
-def torch():
-    import torch
-
-    return torch
-
-
-def compare(torch, model, inputs, output, leaves, folder, *flags, tolerance=1e-4):
+def compare(model, inputs, output, leaves, folder, *flags, tolerance=1e-4):
     """Backpropagates one random cotangent from `output` to `leaves`, here and in `model`."""
     seed = torch.randn_like(output)
     gradients = torch.autograd.grad(output, list(leaves.values()), seed)
@@ -33,7 +22,7 @@ def compare(torch, model, inputs, output, leaves, folder, *flags, tolerance=1e-4
     assert_gradients(actual, expected, tolerance)
 
 
-def export(torch, function, x, folder, layer=None):
+def export(function, x, folder, layer=None):
     """`layer` has the weights that `function` uses. Their names start with "layer."."""
 
     class Model(torch.nn.Module):
@@ -50,7 +39,7 @@ def export(torch, function, x, folder, layer=None):
     return folder / "layer.onnx"
 
 
-def randomize(torch, layer):
+def randomize(layer):
     """The exporter merges weights that are equal, as fresh ones often are."""
     for weight in layer.parameters():
         torch.nn.init.uniform_(weight, -0.5, 0.5)
@@ -77,17 +66,17 @@ LAYERS = {
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_layer(name, torch, tmp_path):
+def test_layer(name, tmp_path):
     torch.manual_seed(0)
     shape, make = LAYERS[name]
-    layer, x = randomize(torch, make(torch.nn)), torch.randn(shape, requires_grad=True)
+    layer, x = randomize(make(torch.nn)), torch.randn(shape, requires_grad=True)
 
     def apply(x):
         return layer(x)[0] if name in ("lstm", "gru") else layer(x)
 
     leaves = {"x": x, **dict(layer.named_parameters("layer"))}
-    model = export(torch, apply, x, tmp_path, layer)
-    compare(torch, model, [x.detach().numpy()], apply(x), leaves, tmp_path)
+    model = export(apply, x, tmp_path, layer)
+    compare(model, [x.detach().numpy()], apply(x), leaves, tmp_path)
 
 
 TIES = {
@@ -104,12 +93,12 @@ ACTIVATIONS = ["CELU", "ELU", "Hardtanh", "LeakyReLU", "Mish", "ReLU6", "SELU", 
 
 
 @pytest.mark.parametrize("name", [*TIES, *ACTIVATIONS, "MaxPool2d"])
-def test_ties_and_zeros(name, torch, tmp_path):
+def test_ties_and_zeros(name, tmp_path):
     function = TIES.get(name) or getattr(torch.nn, name)(*[3, 2, 1] if name == "MaxPool2d" else [])
     torch.manual_seed(0)
     x = torch.randint(-2, 3, (2, 3, 6, 5)).float().requires_grad_()
-    model = export(torch, function, x, tmp_path)
-    compare(torch, model, [x.detach().numpy()], function(x), {"x": x}, tmp_path)
+    model = export(function, x, tmp_path)
+    compare(model, [x.detach().numpy()], function(x), {"x": x}, tmp_path)
 
 
 UNARY = ["abs", "conj", "cos", "cosh", "exp", "imag", "log", "real", "sin", "sqrt", "tan", "tanh"]
@@ -122,7 +111,7 @@ UNARY = ["abs", "conj", "cos", "cosh", "exp", "imag", "log", "real", "sin", "sqr
     + [(op, ["f32", "complex128"]) for op in ["concat", "mul", "sub"]]
     + [("complex", ["f32", "f32"])],
 )
-def test_complex(op, types, torch, tmp_path):
+def test_complex(op, types, tmp_path):
     torch.manual_seed(0)
     dtypes = {"f32": torch.float32, "complex64": torch.complex64, "complex128": torch.complex128}
     named = dict(zip("ab", types, strict=False))
@@ -133,13 +122,11 @@ def test_complex(op, types, torch, tmp_path):
     nodes = [node(op, list(named), "y", **attributes)]
     model = write_graph(tmp_path / "model.json", ports, nodes, ["y"])
     arrays = [operand.detach().numpy() for operand in operands]
-    compare(
-        torch, model, arrays, output.resolve_conj(), leaves, tmp_path, "--complex-grad", "torch"
-    )
+    compare(model, arrays, output.resolve_conj(), leaves, tmp_path, "--complex-grad", "torch")
 
 
 @pytest.mark.parametrize("loss", ["mse", "cross-entropy"])
-def test_loss(loss, torch, tmp_path):
+def test_loss(loss, tmp_path):
     torch.manual_seed(0)
     layer, x = torch.nn.Conv2d(4, 3, 1), torch.randn(IMAGE)
     if loss == "mse":
@@ -147,12 +134,12 @@ def test_loss(loss, torch, tmp_path):
     else:
         target, function = torch.randint(3, (2, 11, 10)), torch.nn.functional.cross_entropy
         target[0, 0] = -100
-    model, arrays = export(torch, layer, x, tmp_path, layer), [x.numpy(), target.numpy()]
+    model, arrays = export(layer, x, tmp_path, layer), [x.numpy(), target.numpy()]
     leaves = dict(layer.named_parameters("layer"))
-    compare(torch, model, arrays, function(layer(x), target), leaves, tmp_path, "--loss", loss)
+    compare(model, arrays, function(layer(x), target), leaves, tmp_path, "--loss", loss)
 
 
-def load_weights(torch, graph):
+def load_weights(graph):
     arrays = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}
     return {
         name: torch.tensor(array, requires_grad=True)
@@ -161,7 +148,8 @@ def load_weights(torch, graph):
     }
 
 
-def test_resnet18(torch, tmp_path):
+@pytest.mark.pretrained
+def test_resnet18(tmp_path):
     """The exporter has folded the batch norms, so PyTorch runs the file's own nodes.
 
     Of two million activations a few lie within rounding error of a kink. Falling on the other side
@@ -181,7 +169,7 @@ def test_resnet18(torch, tmp_path):
     path, inputs = fetch("resnet18"), image_inputs()
     graph = onnx.load(path).graph
     leaves = {"image": torch.tensor(inputs["image"], requires_grad=True)}
-    leaves |= load_weights(torch, graph)
+    leaves |= load_weights(graph)
     values = dict(leaves)
     names = [step.output[0] for step in graph.node if step.op_type == "Relu"]
     # The forward pass has its filters as parameters, and so computes them directly too.
@@ -196,15 +184,16 @@ def test_resnet18(torch, tmp_path):
             values[step.output[0]] = ours + (x - x.detach()) * (ours > 0)
         else:
             values[step.output[0]] = operators[step.op_type](attributes, *operands)
-    compare(torch, path, inputs, values["logits"], leaves, tmp_path, tolerance=1e-3)
+    compare(path, inputs, values["logits"], leaves, tmp_path, tolerance=1e-3)
 
 
-def test_minilm(torch, tmp_path):
+@pytest.mark.pretrained
+def test_minilm(tmp_path):
     functional = torch.nn.functional
     torch.manual_seed(0)
     path, inputs = fetch("minilm"), text_inputs(batch=2, length=48)
     graph = onnx.load(path).graph
-    leaves = load_weights(torch, graph)
+    leaves = load_weights(graph)
     weights = {n.name: leaves[name] for n in graph.node for name in n.input if name in leaves}
 
     def dense(x, name):
@@ -228,4 +217,4 @@ def test_minilm(torch, tmp_path):
         x = normalize(x + mixed, f"{layer}/attention/output")
         hidden = functional.gelu(dense(x, f"{layer}/intermediate/dense"))
         x = normalize(x + dense(hidden, f"{layer}/output/dense"), f"{layer}/output")
-    compare(torch, path, inputs, x, leaves, tmp_path, tolerance=1e-3)
+    compare(path, inputs, x, leaves, tmp_path, tolerance=1e-3)

@@ -92,11 +92,58 @@ def test_one_object_takes_every_size(channels, window, stride, width, tmp_path):
         assert_same(model(*map(guarded, inputs)), expected, BOUND)
 
 
-def test_direct_convolution_keeps_a_nan_to_its_own_windows(tmp_path):
-    layer = Layer(tmp_path, [1, 64, 16, 16], 64, [3, 3])
-    (x, skip), _ = layer.make_case([1, 64, 16, 16])
-    x[0, 5, 6, 6] = np.nan
-    (y,) = run_model(layer.path, [x, skip], tmp_path, "--no-winograd")
-    assert np.isnan(y[..., 5:8, 5:8]).all() and np.isnan(y).sum() == 64 * 9
+@pytest.mark.parametrize("outlier", [np.nan, np.inf, -np.inf, 1e8, 3e38])
+@pytest.mark.parametrize(("channels", "window", "stride"), [(64, 3, 1), (32, 5, 1), (3, 7, 2)])
+def test_an_outlier_touches_only_what_reads_it(outlier, channels, window, stride, tmp_path):
+    shape = [1, channels, 20 * stride, 24 * stride]
+    layer = Layer(tmp_path, shape, 64, [window] * 2, strides=[stride] * 2)
+    assert "winograd_output" in layer.layout()
+    (x, skip), (ordinary,) = layer.make_case(shape)
+    marks = np.zeros_like(x)
+    for place in [(0, 2, 6, 7), (0, 0, -1, -1), (0, 1, 0, 12)]:
+        x[place], marks[place] = outlier, 1
+    reads = convolve(marks, np.ones_like(layer.w), layer.pads, layer.strides) > 0
     (y,) = run_model(layer.path, [x, skip], tmp_path)
-    assert np.isnan(y[..., 5:8, 5:8]).all()
+    assert_same([y[~reads]], [ordinary[~reads]], BOUND)
+    if abs(outlier) != 3e38:
+        sums = convolve(x, layer.w, layer.pads, layer.strides) + layer.bias[:, None, None] + skip
+        np.testing.assert_allclose(y[reads], np.maximum(sums, 0)[reads], 1e-4, 1e3)
+
+
+def test_a_window_of_zeros_gives_zero(tmp_path):
+    layer = Layer(tmp_path, [1, 64, 24, 24], 64, [3, 3])
+    (x, skip), _ = layer.make_case([1, 64, 24, 24])
+    x[..., 5:14, 6:17] = 0
+    (y,) = run_model(layer.path, [x, 0 * skip], tmp_path)
+    assert (y[..., 6:13, 7:16] == np.maximum(layer.bias, 0)[:, None, None]).all()
+
+
+FILTERS = {
+    "ordinary": lambda w: w,
+    "one sign": np.abs,
+    "whole numbers": lambda w: np.round(4 * w),
+    "an infinity": lambda w: np.where(w == w.max(), np.inf, w),
+}
+
+
+@pytest.mark.parametrize(
+    ("weights", "rest", "fires"),
+    [
+        ("ordinary", "y = Sigmoid(c)", True),
+        ("ordinary", "y = LeakyRelu(c)", True),
+        ("ordinary", "y = Floor(c)", False),
+        ("ordinary", "y = Sign(c)", False),
+        ("ordinary", "y = Greater(c, x)", False),
+        ("ordinary", "y = Sqrt(c)", False),
+        ("ordinary", "y = Div(x, c)", False),
+        ("ordinary", "j = Concat<axis = 1>(x, c)  y = Cast<to = 6>(j)", False),
+        *((name, "y = Relu(c)", False) for name in list(FILTERS)[1:]),
+    ],
+)
+def test_the_filter_and_the_users_decide(weights, rest, fires, tmp_path):
+    model = parse(
+        f"(float[1, 64, 16, 16] x) => (y) {{ c = Conv<pads = [1, 1, 1, 1]>(x, w) {rest} }}"
+    )
+    w = FILTERS[weights](np.random.default_rng(0).standard_normal((64, 64, 3, 3), np.float32))
+    path = save(add_weights(model, {"w": w}), tmp_path)
+    assert ("winograd_output" in tenon("compile", path, "--emit", "layout").stdout) == fires

@@ -109,6 +109,72 @@ PITFALLS = {
         [f32([1000, -1000]), np.full(4, 60000, np.float16)],
         [f32([1000, 0]), f32([1000]), np.full(1, 60000, np.float16)],
     ),
+    "a window that leaves the axis in a loop": (
+        21,
+        """(float[5] x) => (y)
+          <int64 n = {4}, bool t = {1}, int64[1] two = {2}, int64[1] back = {-3}> {
+          y = Loop<body = b (int64 i, bool c) => (bool d, float s) {
+            step = Mul(i, two)  start = Add(step, back)  end = Add(start, two)
+            w = Slice(x, start, end)  s = ReduceSum<keepdims = 0>(w)  d = Identity(c) }>(n, t) }""",
+        [f32([1, 2, 4, 8, 16])],
+        [f32([12, 0, 6, 24])],
+    ),
+    "branches with extents of their own": (
+        17,
+        """(bool c, float[n] a, float[m] b) => (y) {
+          y = If<then_branch = t () => (p) { p = Relu(a) },
+                 else_branch = e () => (q) { q = Neg(b) }>(c) }""",
+        [np.array(False), f32([1, 2]), f32([3, 4, 5])],
+        [f32([-3, -4, -5])],
+    ),
+    "unpooling to an odd size": (
+        21,
+        """(float[1, 1, 3, 3] x) => (y) {
+          p, i = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)  s = Shape(x)
+          y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(p, i, s) }""",
+        [f32([[[[1, 2, 9], [4, 3, 9], [9, 9, 9]]]])],
+        [f32([[[[0, 0, 0], [4, 0, 0], [0, 0, 0]]]])],
+    ),
+    "a NaN in a transposed convolution": (
+        21,
+        "(float[1, 1, 3] x, float[1, 1, 3] w) => (y) { y = ConvTranspose<strides = [2]>(x, w) }",
+        [f32([[[1, NAN, 2]]]), f32([[[1, 2, 3]]])],
+        [f32([[[1, 2, NAN, NAN, NAN, 4, 6]]])],
+    ),
+    "Clip without bounds keeps to finite numbers": (
+        13,
+        "(float[2] x) => (y) { y = Clip(x) }",
+        [f32([INF, -INF])],
+        [f32([np.finfo("f").max, np.finfo("f").min])],
+    ),
+    "an odd exponent that f16 cannot hold": (
+        21,
+        "(float16[2] x, int64[2] n) => (y) { y = Pow(x, n) }",
+        [np.float16([-1, -1]), np.int64([4097, 2**40 + 1])],
+        [np.float16([-1, -1])],
+    ),
+    "the mean of large integers": (
+        13,
+        "(int32[4] x) => (y) { y = ReduceMean(x) }",
+        [i32([HIGHEST - 7] * 4)],
+        [i32([HIGHEST - 7])],
+    ),
+    "a computed 0 copies an extent": (
+        20,
+        """(float[2, 3, n] x) => (y) <int64[1] rest = {-1}> {
+          last = Shape<start = 2>(x)  shape = Concat<axis = 0>(rest, last)
+          y = Reshape(x, shape) }""",
+        [np.zeros((2, 3, 0), np.float32)],
+        [np.zeros((0, 3), np.float32)],
+    ),
+    "batch statistics in opset 9": (
+        9,
+        """(float[2, 1] x, float[1] one, float[1] zero) => (y, m) {
+          y, m, v, a, b = BatchNormalization<epsilon = 0.0, momentum = 0.5>
+            (x, one, zero, zero, one) }""",
+        [f32([[2], [6]]), f32([1]), f32([0])],
+        [f32([[-1], [1]]), f32([2])],
+    ),
 }
 
 

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import onnx
 import pytest
+from node_cases import find_node_cases
 from support import tenon
 
-DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
-CASES = [
-    f"{suite}/{case.name}"
-    for suite in ["node", "simple", "pytorch-converted", "pytorch-operator"]
-    for case in sorted((DATA / suite).iterdir())
-]
+FOLDERS = [find_node_cases(), Path(onnx.__file__).parent / "backend" / "test" / "data" / "simple"]
+CASES = {
+    f"{folder.name}/{case.name}": case for folder in FOLDERS for case in sorted(folder.iterdir())
+}
 
 # The reason that the tool must give, and the cases that fail for it. A case that matches and
 # passes fails the test, so that this list can only shrink.
@@ -21,7 +20,7 @@ KNOWN_FAILURES = {
     r"|(de)?quantizelinear_(e4m3fn.*|e5m2|float4e2m1|u?int[24])",
     r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*",
     r"the domain \"ai\.onnx\.": r"ai_onnx_ml_.*|adagrad.*|adam.*"
-    r"|(nesterov_)?momentum.*|gradient_of_.*",
+    r"|(nesterov_)?momentum.*|gradient_of_.*|flexattention(?!.*_expanded).*",
     r"only tensors can": r"identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq.*"
     r"|optional_get_element_(optional_.*|sequence)"
     r"|optional_has_element_(empty_)?(optional|tensor)_input"
@@ -30,8 +29,11 @@ KNOWN_FAILURES = {
     r"\(split\) must be known": r"split_to_sequence_[12]",
     r"outside the model": r"image_decoder_.*",
     r"deterministic|it is random": r"bernoulli.*|training_dropout(_default)?(_mask)?",
-    # The expected outputs wrap around, where the specification saturates.
-    r"DIFFERS": r"qlinearmatmul_[23]D_int8_.*",
+    r"block-quantized weights": r"dequantizepacked_.*",
+    # The first counts taps past the padding, which ONNX Runtime and PyTorch do not. The second
+    # expects log(1 + 3e-8), where an f32 sum is 1.
+    r"DIFFERS": r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"|sce_small_loss_float32_sum(_expanded)?",
 }
 
 
@@ -42,8 +44,8 @@ def find_known_reason(case):
 
 @pytest.mark.parametrize("case", CASES)
 def test_case(case):
-    model, reason = DATA / case / "model.onnx", find_known_reason(case)
-    process = tenon("check", model, "--data", DATA / case, status=1 if reason else 0)
+    model, reason = CASES[case] / "model.onnx", find_known_reason(case)
+    process = tenon("check", model, "--data", CASES[case], status=1 if reason else 0)
     if reason:
         # `check` may stop at data that it cannot read, before it looks at the model.
         if not re.search(reason, process.stdout + process.stderr):

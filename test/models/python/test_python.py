@@ -402,3 +402,18 @@ def test_the_stub_declares_what_the_extension_has():
     stub = (SOURCE / "runtime" / "python" / "tenon" / "_runtime.pyi").read_text()
     declared = re.findall(r"(?:def|class) (\w+)", stub) + re.findall(r"^([A-Z]+):", stub, re.M)
     assert {n for n in names if "__" not in n} == {n for n in declared if "__" not in n}
+
+
+def test_a_pullback_keeps_the_inputs_as_they_were():
+    model = tenon.compile(parse("g (float[3] x) => (float[3] y) { y = Mul (x, x) }"), grad="x")
+    x = np.float32([1, 2, 3])
+    _, pullback = model.vjp(x)
+    x[:] = 0
+    assert_array_equal(pullback(np.ones(3, np.float32))["x"], [2, 4, 6])
+
+
+def test_a_list_of_wide_arrays_does_not_wrap():
+    model = tenon.compile(parse("g (int32[1, 2] x) => (int32[1, 2] y) { y = Neg (x) }"))
+    assert_array_equal(model([np.int64([1, 2])]), [[-1, -2]])
+    with pytest.raises(OverflowError, match="does not fit"):
+        model([np.int64([1, 2**32 + 2])])

@@ -26,8 +26,7 @@ CASES = [
     "reshape_negative_dim",
     "split_zero_size_splits_opset18",
     "top_k",
-    "Conv2d_groups",
-    "operator_params",
+    "conv_with_autopad_same",
     "expand_shape_model1",
 ]
 

@@ -4,19 +4,16 @@ import importlib
 
 import numpy as np
 import pytest
+import torch
 from python_support import parse, tenon
 from support import node, write_graph
 
-pytestmark = pytest.mark.pretrained
+importlib.import_module("tenon.torch")
+
+SQUARE = parse("g (float[3] x) => (float[3] y) { y = Mul (x, x) }")
 
 
-@pytest.fixture(scope="module")
-def torch():
-    importlib.import_module("tenon.torch")
-    return importlib.import_module("torch")
-
-
-def test_tensors_pass_through_dlpack(torch):
+def test_tensors_pass_through_dlpack():
     graph = "g (bfloat16[n, m] x) => (bfloat16[n, m] y) { y = Neg (x) }"
     model = tenon.compile(parse(graph), grad="x")
     x, out = torch.randn(4, 3).bfloat16().T, torch.empty(3, 4, dtype=torch.bfloat16)
@@ -30,7 +27,7 @@ def test_tensors_pass_through_dlpack(torch):
     assert torch.equal(y, -x) and torch.equal(x.grad, x)
 
 
-def test_gradcheck(torch):
+def test_gradcheck():
     graph = """g (double[n, 3] x, int64[k] rows)
         => (double[k, 2] y, int64[k, 1] best, double[n, 2] h) {
         h = MatMul (x, w)
@@ -52,7 +49,7 @@ def test_gradcheck(torch):
 
 
 @pytest.mark.parametrize("scale", ["wirtinger", "torch"])
-def test_gradcheck_with_complex_values(torch, scale, tmp_path):
+def test_gradcheck_with_complex_values(scale, tmp_path):
     inputs = {"z": ("complex128", [3]), "r": ("f64", [3])}
     nodes = [node("mul", "z r", "p"), node("mul", "p z", "q"), node("abs", "q", "size")]
     graph = write_graph(tmp_path / "g.json", inputs, nodes, ["q", "size"])
@@ -67,7 +64,7 @@ def test_gradcheck_with_complex_values(torch, scale, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_it_trains_like_the_network_that_was_exported(torch, tmp_path):
+def test_it_trains_like_the_network_that_was_exported(tmp_path):
     nn, path = torch.nn, tmp_path / "net.onnx"
     torch.manual_seed(0)
     original = nn.Sequential(nn.Conv2d(2, 4, 3), nn.GELU(), nn.Flatten(), nn.Linear(36, 3))
@@ -84,3 +81,22 @@ def test_it_trains_like_the_network_that_was_exported(torch, tmp_path):
     compiled.load_state_dict(original.state_dict())
     with pytest.raises(ValueError, match='"x" requires a gradient'):
         compiled(x.requires_grad_())
+
+
+def test_a_gradient_does_not_pass_for_a_constant():
+    square, x = tenon.torch.Module(tenon.compile(SQUARE, grad="x")), torch.arange(3.0)
+    with pytest.raises(RuntimeError, match="only first derivatives"):
+        torch.autograd.functional.hessian(lambda x: square(x).sum(), x)
+    y = square(x.requires_grad_()).sum()
+    (slope,) = torch.autograd.grad(y, x, create_graph=True)
+    assert torch.equal(slope, 2 * x)
+    with pytest.raises(RuntimeError, match="only first derivatives"):
+        (y + slope.square().sum()).backward()
+
+
+def test_writing_a_saved_tensor_is_noticed():
+    saved, weight = torch.ones(3), torch.ones(3, requires_grad=True)
+    y = (saved * weight).sum()
+    tenon.compile(SQUARE)(torch.arange(3.0), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward()

@@ -19,6 +19,7 @@ import numpy as np
 import onnx
 from device_model import Device, DeviceError, DeviceModel, link_runtime
 from gpu_support import DEVICES, find_drivers
+from node_cases import find_node_cases
 from support import TOOL
 
 PASSED, UNSUPPORTED, REFUSED, FAILED = OUTCOMES = [
@@ -114,7 +115,7 @@ def main() -> None:
     parser.add_argument("--device", nargs="+", choices=DEVICES, default=DEVICES)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="run each Nth case")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    data = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+    data = find_node_cases()
     parser.add_argument("--data", type=Path, default=data, help="the folder of cases")
     options = parser.parse_args()
     find_drivers()

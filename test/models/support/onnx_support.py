@@ -42,11 +42,11 @@ def run(
     return run_model(save(model, folder), inputs, folder, *filter(None, [engine]))
 
 
-def open_session(model: onnx.ModelProto | Path) -> onnxruntime.InferenceSession:
+def open_session(model: onnx.ModelProto | Path, log_level: int = 3) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
+    options.log_severity_level = log_level
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     return onnxruntime.InferenceSession(source, options)
 

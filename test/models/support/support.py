@@ -109,3 +109,9 @@ def build_program(
         *compiler, *STRICT, *includes, source, "-xnone", *objects, RUNTIME, *flags, "-o", program
     )
     return program
+
+
+def list_seeds(count: int) -> range:
+    """The seeds of a random test. TENON_SEEDS=FIRST:END asks for others."""
+    first, end = os.environ.get("TENON_SEEDS", f"0:{count}").split(":")
+    return range(int(first), int(end))

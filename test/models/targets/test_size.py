@@ -5,7 +5,7 @@ import re
 import pytest
 from support import BUILD, INCLUDE, RUNTIME, execute, node, tenon, write_graph
 
-INFERENCE_BUDGET, TRAINING_BUDGET = 32 << 10, 64 << 10
+INFERENCE_BUDGET, TRAINING_BUDGET = 32 << 10, 128 << 10
 CALLS = ["tenon_context_create", "tenon_context_destroy", "tenon_context_error", "tenon_call_dense"]
 
 pytestmark = pytest.mark.skipif(

@@ -8,7 +8,7 @@ from gradient_support import run_gradients
 from support import SHARED_MODELS, inspect, run_model, tenon
 from test_tflite_operators import make
 from tflite_cases import normal, sparse
-from tflite_control_cases import loop, subgraph
+from tflite_control_cases import handle, loop, subgraph
 from tflite_support import (
     SAME,
     Model,
@@ -255,3 +255,14 @@ def test_a_fault_before_a_product_with_a_vector(tmp_path):
     x = g.input(np.ones(3), Quantized(np.int16, [0.1, 0.2]))
     g.show("BATCH_MATMUL", x, x)
     assert "3 channels on axis 0 but 2 scales" in refusal(model, tmp_path)
+
+
+def test_signatures_that_share_a_variable_are_refused(tmp_path):
+    model = Model()
+    reader, writer = model.main, model.graph()
+    x, value = reader.input(np.ones(2, np.float32)), writer.input(np.ones(2, np.float32))
+    stored = reader.op("READ_VARIABLE", handle(reader, "total"), to=np.float32)
+    model.sign("get", reader, {"x": x}, {"y": reader.show("ADD", x, stored)})
+    writer.multiple("ASSIGN_VARIABLE", [handle(writer, "total"), value], [])
+    model.sign("set", writer, {"x": value}, {"y": writer.show("NEG", value)})
+    assert 'the signature "set" assigns the variable' in refusal(model, tmp_path)

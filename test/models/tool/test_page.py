@@ -85,3 +85,12 @@ def test_a_browser_draws_every_step_with_its_name_as_text(model, tmp_path):
     assert (tags.count("script"), tags.count("img")) == (2, 0)
     assert set(HOSTILE) <= {text for tag, _, text in page.texts if tag == "bdi"}
     assert "Slowest steps" in {text for _, _, text in page.texts}
+
+
+def test_steps_count_the_compilers_own_loops(tmp_path):
+    proto = parse("""(float[4096, 64] x, float[64, 1024] v, float[1024, 64] w) => (y) {
+      a = MatMul(x, v)  b = Relu(a)  y = MatMul(b, w) }""")
+    steps = inspect(save(proto, tmp_path))["steps"]
+    assert max(step["launches"] for step in steps) > 1
+    total = sum(step["flops"] * step["launches"] for step in steps)
+    assert total == pytest.approx(4 * 4096 * 64 * 1024, rel=0.05)

@@ -80,34 +80,27 @@ TEST_CASE("complex functions on the real axis") {
 TEST_CASE("ties follow PyTorch") {
   GradientGraph g;
   Value x = g.given({3}, {-1, 0, 1});
-  auto asNode = [&](StringRef kind) { g.setLocation(getNodeLocation(&g.context, "node", kind)); };
   SECTION("maximum halves them") {
     Value y = g.given({3}, {0, 0, 0});
     CHECK(g.getGradients(g.map(Max, {x, y})) == Gradients{{0, 0.5, 1}, {1, 0.5, 0}});
   }
   SECTION("minimum halves them, against a constant too") {
-    asNode("Min");
     CHECK(g.getGradients(g.map(Min, {x, 0})) == Gradients{{1, 0.5, 0}});
   }
-  SECTION("relu drops them") { CHECK(g.getGradients(g.map(Max, {x, 0})) == Gradients{{0, 0, 1}}); }
+  SECTION("relu drops them") { CHECK(g.getGradients(g.bound(Max, x, 0)) == Gradients{{0, 0, 1}}); }
   SECTION("clamp drops them") {
-    asNode("Clip");
-    CHECK(g.getGradients(g.map(Min, {g.map(Max, {x, -1}), 1})) == Gradients{{0, 1, 0}});
+    CHECK(g.getGradients(g.bound(Min, g.bound(Max, x, -1), 1)) == Gradients{{0, 1, 0}});
   }
-  SECTION("equal ops of different nodes keep their own rules") {
-    Value relu = g.map(Max, {x, 0});
-    asNode("Max");
+  SECTION("ops that differ only in the rule keep their own") {
+    Value relu = g.bound(Max, x, 0);
     CHECK(g.getGradients(g.add(relu, g.mul(g.map(Max, {x, 0}), 2))) == Gradients{{0, 1, 3}});
   }
   SECTION("a relu drops what a maximum has halved") {
-    asNode("Max");
-    Value maximum = g.map(Max, {x, 0});
-    asNode("Relu");
-    CHECK(g.getGradients(g.map(Max, {maximum, 0})) == Gradients{{0, 0, 1}});
+    CHECK(g.getGradients(g.bound(Max, g.map(Max, {x, 0}), 0)) == Gradients{{0, 0, 1}});
   }
-  SECTION("a bound is constant whether or not it is folded") {
-    g.options.optimize = false;
-    CHECK(g.getGradients(g.map(Max, {x, g.cast(g.scalar(F32, 0), F64)})) == Gradients{{0, 0, 1}});
+  SECTION("the location has no say") {
+    g.setLocation(getNodeLocation(&g.context, "node", "Relu"));
+    CHECK(g.getGradients(g.map(Max, {x, 0})) == Gradients{{0, 0.5, 1}});
   }
   SECTION("abs is flat") { CHECK(g.getGradients(g.map(Abs, {x})) == Gradients{{-1, 0, 1}}); }
   SECTION("amax shares them") {

@@ -60,7 +60,7 @@ struct Trainee : TestTape {
   }
 };
 
-const fs::path golden = fs::path(TENON_GOLDEN_DIR) / "version_1.checkpoint";
+const fs::path golden = fs::path(TENON_GOLDEN_DIR) / "version_1_masters.checkpoint";
 
 } // namespace
 
@@ -79,13 +79,25 @@ TEST_CASE("Resuming from a checkpoint gives the same bits as not stopping") {
   CHECK(folder.fileCount() == 1);
 }
 
-TEST_CASE("The golden checkpoint still means the same") {
+TEST_CASE("The golden checkpoints still mean the same") {
   Trainee loaded, trained;
   int64_t position = 0;
-  loaded.expect(tenon_checkpoint_load(loaded, golden.c_str(), &position));
-  CHECK(position == 5'000'000'000);
   trained.train(0, 3);
-  CHECK(loaded.state() == trained.state());
+  SECTION("with master copies") {
+    loaded.expect(tenon_checkpoint_load(loaded, golden.c_str(), &position));
+    CHECK(loaded.state() == trained.state());
+  }
+  SECTION("without them") {
+    fs::path old = golden.parent_path() / "version_1.checkpoint";
+    loaded.train(20, 22);
+    loaded.expect(tenon_checkpoint_load(loaded, old.c_str(), &position));
+    for (Trainee *trainee : {&loaded, &trained})
+      trainee->train(3, 5);
+    CHECK(loaded.value(loaded.weight) == trained.value(trained.weight));
+    CHECK(elementsOf<uint16_t>(loaded.view(loaded.half)) ==
+          elementsOf<uint16_t>(trained.view(trained.half)));
+  }
+  CHECK(position == 5'000'000'000);
 }
 
 TEST_CASE("Loading makes earlier records stale") {

@@ -187,3 +187,22 @@ TEST_CASE("The loops of every instruction set give the same bits") {
   for (const runtime::Loops &loops : runtime::usableSingleLoops())
     CHECK((exercise(loops) == exercise(runtime::usableSingleLoops().back())));
 }
+
+TEST_CASE("Steps too small for a 16-bit parameter add up") {
+  const Brain start[] = {Brain(1.0F), Brain(-0.5F)}, slopes[] = {Brain(1.0F), Brain(-1.0F)};
+  int64_t extent = 2;
+  TestTape tape;
+  Variable parameter = tape.parameter("p", tenon_tensor_view(start, TENON_BF16, 1, &extent));
+  tape.addGradient(parameter, slopes);
+  tenon_adamw settings = TENON_ADAMW_INIT;
+  settings.learning_rate = 5e-5;
+  Reference references[] = {{1}, {-0.5}};
+  for (int count = 1; count <= 400; ++count) {
+    tape.expect(tape.step(settings));
+    for (int index : {0, 1})
+      references[index].step(settings, widen(slopes[index]), count);
+  }
+  std::vector<Brain> after = elementsOf<Brain>(tape.view(parameter));
+  for (int index : {0, 1})
+    CHECK(widen(after[index]) == widen(Brain(float(references[index].value))));
+}

@@ -41,8 +41,8 @@ Results importSelu(GraphBuilder &graph, Node &node) {
 Results importCelu(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   double alpha = node.getFloat("alpha", 1);
-  Value curve = graph.mul(graph.map(Expm1, {graph.div(x, alpha)}), alpha);
-  return graph.select(graph.map(Lt, {x, 0}), curve, x);
+  Value isLeft = graph.map(Lt, {x, 0}), left = graph.select(isLeft, x, 0);
+  return graph.select(isLeft, graph.mul(graph.map(Expm1, {graph.div(left, alpha)}), alpha), x);
 }
 
 Results importGelu(GraphBuilder &graph, Node &node) {
@@ -61,6 +61,13 @@ Results importMish(GraphBuilder &graph, Node &node) {
 Results importSwish(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   return graph.mul(x, graph.map(Sigmoid, {graph.mul(x, node.getFloat("alpha", 1))}));
+}
+
+/// An activation of input 0 as the gate of input 1.
+template <Results (*activation)(GraphBuilder &, Node &)>
+Results importGated(GraphBuilder &graph, Node &node) {
+  Value gate = activation(graph, node)[0].tensor;
+  return graph.mul(gate, graph.conform(node.input(1), typeOf(node.input(0)), "input 1"));
 }
 
 Results importShrink(GraphBuilder &graph, Node &node) {
@@ -109,6 +116,7 @@ const Operator operators[] = {
     {"Dropout",         since(12), {1, 3}, importDropout,
      "Inference only. Known: `training_mode`."},
     {"Elu",             since(1),  1,      importElu},
+    {"GeGLU",           since(29), 2,      importGated<importGelu>},
     {"Gelu",            since(20), 1,      importGelu},
     {"HardSigmoid",     since(1),  1,      importHardSigmoid},
     {"HardSwish",       since(14), 1,      importPlain<hardSwish>},
@@ -123,6 +131,7 @@ const Operator operators[] = {
     {"Softmax",         since(1),  1,      importAlongAxis<softmax>},
     {"Softplus",        since(1),  1,      importPlain<softplus>},
     {"Softsign",        since(1),  1,      importPlain<softsign>},
+    {"SwiGLU",          since(28), 2,      importGated<importSwish>},
     {"Swish",           since(24), 1,      importSwish},
     {"ThresholdedRelu", since(10), 1,      importThresholdedRelu},
 };

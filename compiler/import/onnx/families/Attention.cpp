@@ -1,4 +1,5 @@
-// Scaled dot-product attention and rotary position embedding.
+// Scaled dot-product attention, linear attention and rotary position embedding.
+#include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -28,31 +29,39 @@ Value multiplyByGroup(GraphBuilder &graph, Value lhs, Value rhs) {
   return reshapeAxes(graph, graph.matmul(lhs, rhs), 1, 2, {heads, rows});
 }
 
-Value maskScores(GraphBuilder &graph, Node &node, Value scores) {
-  Expr keyCount = graph.extent(scores, 3);
-  Value keys = graph.iota(keyCount, 0);
-  auto keepIf = [&](Value condition) { scores = graph.select(condition, scores, -INFINITY); };
+/// What is added to the scores: minus infinity for each key that a query does not see. Null for
+/// none.
+Value getBias(GraphBuilder &graph, Node &node, Value scores) {
+  ElementType type = elementTypeOf(scores);
+  Expr queryCount = graph.extent(scores, 2), keyCount = graph.extent(scores, 3);
+  Value keys = graph.iota(keyCount, 0), bias;
+  auto keepIf = [&](Value condition) {
+    bias = graph.select(condition, bias ? bias : graph.scalar(type, 0), -INFINITY);
+  };
   if (node.hasInput(3)) {
     Value mask = node.input(3);
-    bool isBool = elementTypeOf(mask) == ElementType::Bool;
+    elementTypeOf(mask) == ElementType::Bool ? keepIf(mask)
+                                             : void(bias = graph.convert(mask, type));
     // From opset 24 on, the keys past the end of a short mask are hidden.
     if (node.getOpset() >= 24)
-      mask = padAxis(graph, mask, -1, 0, keyCount - graph.extent(mask, -1), isBool ? 0 : -INFINITY);
-    mask = graph.broadcast(mask, shapeOf(scores));
-    if (isBool)
-      keepIf(mask);
-    else
-      scores = graph.add(scores, graph.convert(mask, elementTypeOf(scores)));
+      bias = padAxis(graph, bias, -1, 0, keyCount - graph.extent(bias, -1), -INFINITY);
   }
-  if (node.getFlag("is_causal")) {
-    Value queries = positionsAlong(graph, graph.extent(scores, 2), 2, 4);
-    if (node.hasInput(4))
-      queries = graph.add(queries, graph.dim(graph.extent(node.input(4), 2)));
+  // The queries follow the past, or are the last of what a cache of fixed size holds.
+  Value queries = positionsAlong(graph, queryCount, 2, 4);
+  if (node.hasInput(4))
+    queries = graph.add(queries, graph.dim(graph.extent(node.input(4), 2)));
+  if (node.hasInput(6)) {
+    Value filled = alongAxis(graph, node.input(6, 1), 0, 4);
+    queries = graph.add(queries, graph.sub(filled, graph.dim(queryCount)));
+    keepIf(graph.map(Lt, {keys, filled}));
+  }
+  if (node.getFlag("is_causal"))
     keepIf(graph.map(Le, {keys, queries}));
-  }
-  if (node.hasInput(6))
-    keepIf(graph.map(Lt, {keys, alongAxis(graph, node.input(6, 1), 0, 4)}));
-  return scores;
+  if (int64_t left = node.getInt("left_window_size", -1); left >= 0)
+    keepIf(graph.map(Le, {graph.sub(queries, keys), graph.dim(left)}));
+  if (int64_t right = node.getInt("right_window_size", -1); right >= 0)
+    keepIf(graph.map(Le, {graph.sub(keys, queries), graph.dim(right)}));
+  return bias ? graph.broadcast(bias, shapeOf(scores)) : bias;
 }
 
 Results importAttention(GraphBuilder &graph, Node &node) {
@@ -72,22 +81,77 @@ Results importAttention(GraphBuilder &graph, Node &node) {
     scores = graph.mul(
         scores, graph.div(1, graph.map(Sqrt, {graph.convert(graph.dim(graph.extent(query, 3)),
                                                             elementTypeOf(scores))})));
-  Value masked = maskScores(graph, node, scores), capped = masked;
+  Value capped = scores;
   if (double cap = node.getFloat("softcap", 0); cap > 0)
-    capped = graph.mul(graph.map(Tanh, {graph.div(masked, cap)}), cap);
+    capped = graph.mul(graph.map(Tanh, {graph.div(scores, cap)}), cap);
+  Value bias = getBias(graph, node, scores), masked = bias ? graph.add(capped, bias) : capped;
   ElementType precision =
       promote(node.getElementType("softmax_precision", type), elementTypeOf(scores));
-  Value weights =
-      graph.convert(graph.softmax(graph.convert(capped, precision), -1), elementTypeOf(scores));
+  // A query that sees no key gives zeros.
+  Value isBlind = bias ? graph.map(Eq, {graph.reduce(Max, bias, -1), -INFINITY}) : Value();
+  auto unlessBlind = [&](Value x) { return isBlind ? graph.select(isBlind, 0, x) : x; };
+  Value weights = unlessBlind(graph.convert(
+      graph.softmax(graph.convert(unlessBlind(masked), precision), -1), elementTypeOf(scores)));
   Value result = graph.convert(multiplyByGroup(graph, weights, value), type);
   if (rankOf(node.input(0)) == 3)
     result = mergeAxes(graph, graph.moveAxis(result, 1, 2), 2, 2);
 
-  std::array stages{scores, masked, capped, weights};
+  std::array stages{scores, capped, masked, weights};
   int64_t stage = node.getInt("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages))
     return graph.fail("qk_matmul_output_mode is {0} but must be 0 to 3", stage);
   return {result, key, value, graph.convert(stages[stage], type)};
+}
+
+/// A recurrence over the tokens, whose state is a matrix for each head.
+Results importLinearAttention(GraphBuilder &graph, Node &node) {
+  node.ignore({"chunk_size"});
+  StringRef rule = node.getChoice("update_rule", {"gated_delta", "linear", "gated", "delta"});
+  int64_t queryHeads = node.getInt("q_num_heads"), keyHeads = node.getInt("kv_num_heads");
+  int64_t stateHeads = node.getInt("v_num_heads", 0) ? node.getInt("v_num_heads") : keyHeads;
+  int64_t heads = std::max(queryHeads, stateHeads);
+  if (std::min({queryHeads, keyHeads, stateHeads}) < 1 || heads % queryHeads ||
+      heads % stateHeads || stateHeads % keyHeads)
+    return graph.fail(
+        "the numbers of heads must be positive, and multiples of those that they share");
+  auto read = [&](size_t index, int64_t count) {
+    return splitHeads(graph, widen(graph, node.input(index, 3)), count);
+  };
+  Value query = repeat(graph, read(0, queryHeads), 2, heads / queryHeads);
+  Value key = repeat(graph, read(1, keyHeads), 2, stateHeads / keyHeads),
+        value = read(2, stateHeads);
+  Value decay = rule.contains("gated") ? graph.map(Exp, {read(4, stateHeads)}) : Value();
+  Value rate =
+      rule.contains("delta") ? graph.unsqueeze(widen(graph, node.input(5, 3)), -1) : Value();
+  Expr batch = graph.extent(query, 0), depth = graph.extent(key, 3);
+  Value start =
+      graph.splat(elementTypeOf(query), {batch, stateHeads, depth, graph.extent(value, 3)}, 0);
+  if (node.hasInput(3))
+    start = graph.conform(widen(graph, node.input(3)), typeOf(start), "past_state");
+  query = reshapeAxes(graph, query, 2, 1, {stateHeads, heads / stateHeads});
+  if (graph.hasFailed())
+    return query;
+  SmallVector<Value> results =
+      iterate(graph, graph.extent(query, 1), start, [&](const Expr &step, ValueRange carried) {
+        auto at = [&](Value sequence) { return pick(graph, sequence, 1, step); };
+        Value state = decay ? graph.mul(carried[0], graph.unsqueeze(at(decay), -1)) : carried[0];
+        Value news = graph.unsqueeze(at(value), 2), column = graph.unsqueeze(at(key), -1);
+        if (rate)
+          news = graph.mul(graph.sub(news, graph.reduce(Add, graph.mul(state, column), 2)),
+                           graph.unsqueeze(at(rate), -1));
+        state = graph.add(state, graph.mul(column, news));
+        return SmallVector<Value>{state, graph.matmul(at(query), state), state};
+      });
+  if (graph.hasFailed())
+    return query;
+  Value output = mergeAxes(graph, graph.moveAxis(results[1], 0, 1), 2, 3);
+  double scale = node.getFloat("scale", 0);
+  output = scale != 0 ? graph.mul(output, scale)
+                      : graph.div(output, graph.map(Sqrt, {graph.convert(graph.dim(depth),
+                                                                         elementTypeOf(output))}));
+  ElementType stateType = elementTypeOf(node.input(node.hasInput(3) ? 3 : 0));
+  return {graph.convert(output, elementTypeOf(node.input(0))), graph.convert(results[0], stateType),
+          graph.convert(graph.moveAxis(results[2], 0, 1), stateType)};
 }
 
 Results importRotaryEmbedding(GraphBuilder &graph, Node &node) {
@@ -121,6 +185,7 @@ Results importRotaryEmbedding(GraphBuilder &graph, Node &node) {
 const Operator operators[] = {
     {"Attention",       {23, 23},  {3, 6}, importAttention},
     {"Attention",       since(24), {3, 7}, importAttention},
+    {"LinearAttention", since(27), {3, 6}, importLinearAttention},
     {"RotaryEmbedding", since(23), {3, 4}, importRotaryEmbedding},
 };
 // clang-format on

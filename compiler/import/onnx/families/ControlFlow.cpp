@@ -1,4 +1,5 @@
 // Branches and loops whose bodies are graphs.
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -162,6 +163,11 @@ Results importLoop(GraphBuilder &graph, Node &node) {
         for (auto [position, before] : llvm::enumerate(carried.drop_front()))
           values[position + 1] = graph.conform(values[position + 1], typeOf(before),
                                                "carried value " + Twine(position));
+        // What is stacked has one shape, so a window that it came through must be whole.
+        for (Value &item : llvm::drop_begin(values, carried.size()))
+          item = graph.conform(
+              item, typeOf(item).withShape(node.getDataExtents().withWholeWindows(shapeOf(item))),
+              "a scan output");
         return values;
       });
   return bodies.finish(ArrayRef(results).drop_front());

@@ -48,6 +48,27 @@ Results importConvTranspose(GraphBuilder &graph, Node &node) {
                            convolveTransposed(graph, x, filter, *window, node.getInt("group", 1)));
 }
 
+Results importCausalConv(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0, 3), weights = node.input(1, 3);
+  int64_t dilation = node.getInt("dilation", 1);
+  bool hasSwish = node.getChoice("activation", {"none", "silu", "swish"}) != "none";
+  std::optional<int64_t> channels = graph.extent(weights, 0).getConstant();
+  if (!channels || dilation < 1 || dilation > INT32_MAX)
+    return graph.fail("it needs a constant number of channels, and a positive dilation");
+  Expr length = graph.extent(x, 2), history = (graph.extent(weights, 2) - 1) * dilation;
+  if (node.hasInput(3))
+    graph.unify(graph.extent(node.input(3, 3), 2), history,
+                "the state has {0} samples but needs {1}");
+  Value samples =
+      node.hasInput(3) ? graph.concat({node.input(3, 3), x}, 2) : padAxis(graph, x, 2, history, 0);
+  Value y = graph.conv(toChannelsLast(graph, widen(graph, samples)),
+                       graph.transpose(weights, {2, 1, 0}), 1, dilation, *channels);
+  y = finishConvolution(graph, node, y);
+  if (hasSwish)
+    y = graph.mul(y, graph.map(Function::Sigmoid, {y}));
+  return {graph.convert(y, elementTypeOf(x)), graph.sliceAxis(samples, 2, length, history)};
+}
+
 /// Each element of the block contributes one plane of columns, spread out and shifted.
 Results importCol2Im(GraphBuilder &graph, Node &node) {
   Value columns = node.input(0, 3);
@@ -78,10 +99,11 @@ Results importCol2Im(GraphBuilder &graph, Node &node) {
 
 // clang-format off
 const Operator operators[] = {
-    {"Col2Im",        since(18), 3,      importCol2Im,
+    {"CausalConvWithState", since(27), {2, 4}, importCausalConv},
+    {"Col2Im",              since(18), 3,      importCol2Im,
      "Known: `image_shape`. Constant: `block_shape`, with at most 1,024 elements in a block."},
-    {"Conv",          since(1),  {2, 3}, importConv},
-    {"ConvTranspose", since(1),  {2, 3}, importConvTranspose},
+    {"Conv",                since(1),  {2, 3}, importConv},
+    {"ConvTranspose",       since(1),  {2, 3}, importConvTranspose},
 };
 // clang-format on
 

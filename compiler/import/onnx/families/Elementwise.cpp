@@ -1,6 +1,8 @@
 // Arithmetic, comparisons, logic and casts.
 #include "compiler/import/onnx/Operators.h"
 
+#include <cfloat>
+
 namespace tenon::onnx {
 namespace {
 
@@ -62,7 +64,16 @@ Results importPow(GraphBuilder &graph, Node &node) {
   ElementType type = elementTypeOf(base);
   if (isInteger(type) && isFloat(elementTypeOf(exponent)))
     exponent = graph.convert(exponent, ElementType::F64); // f32 cannot hold every i32
-  return graph.convert(graph.map(Pow, {base, exponent}), type);
+  Value power = graph.map(Pow, {base, exponent});
+  // A float makes a large odd exponent even.
+  if (isFloat(type) && isInteger(elementTypeOf(exponent)) &&
+      getByteSize(elementTypeOf(exponent)) > 2) {
+    Value isOdd = graph.convert(graph.map(And, {exponent, 1}), ElementType::Bool);
+    Value isLarge = graph.map(Ge, {graph.map(Abs, {graph.convert(exponent, type)}), 0x1p24});
+    power =
+        graph.select(graph.map(And, {isOdd, isLarge}), graph.map(CopySign, {power, base}), power);
+  }
+  return graph.convert(power, type);
 }
 
 Results importMod(GraphBuilder &graph, Node &node) {
@@ -91,11 +102,16 @@ Results importWhere(GraphBuilder &graph, Node &node) {
 
 Results importClip(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  for (auto [index, name, function] : {std::tuple(1, "min", Max), {2, "max", Min}})
-    if (node.hasInput(index))
-      x = graph.map(function, {x, graph.convert(node.scalarInput(index), elementTypeOf(x))});
-    else if (node.hasAttribute(name))
-      x = graph.map(function, {x, node.getFloat(name)});
+  ElementType type = elementTypeOf(x);
+  // A limit that is left out is the largest finite number.
+  double largest = type == ElementType::F64 && node.getOpset() >= 11 ? DBL_MAX : FLT_MAX;
+  for (auto [index, name, extreme, sign] : {std::tuple(1, "min", Max, -1), {2, "max", Min, 1}})
+    if (node.hasInput(index)) {
+      Value limit = graph.convert(node.scalarInput(index), type);
+      x = node.isConstant(limit) ? graph.bound(extreme, x, limit) : graph.map(extreme, {x, limit});
+    } else if (node.hasAttribute(name) || isFloat(type)) {
+      x = graph.bound(extreme, x, node.hasAttribute(name) ? node.getFloat(name) : sign * largest);
+    }
   return x;
 }
 
@@ -158,6 +174,7 @@ const Operator operators[] = {
     {"Equal",          since(1),  2,          importBinary<Eq>},
     {"Erf",            since(9),  1,          importErf},
     {"Exp",            since(1),  1,          importUnary<Exp>},
+    {"Expm1",          since(29), 1,          importUnary<Expm1>},
     {"Floor",          since(1),  1,          importRounding<Floor>},
     {"Greater",        since(1),  2,          importBinary<Gt>},
     {"GreaterOrEqual", since(12), 2,          importBinary<Ge>},
@@ -166,6 +183,7 @@ const Operator operators[] = {
     {"Less",           since(1),  2,          importBinary<Lt>},
     {"LessOrEqual",    since(12), 2,          importBinary<Le>},
     {"Log",            since(1),  1,          importUnary<Log>},
+    {"Log1p",          since(29), 1,          importUnary<Log1p>},
     {"Max",            since(1),  atLeast(1), importVariadic<Max>},
     {"Mean",           since(1),  atLeast(1), importMean},
     {"Min",            since(1),  atLeast(1), importVariadic<Min>},

@@ -58,11 +58,34 @@ Results importGatherND(GraphBuilder &graph, Node &node) {
 /// Writes input 2 into input 0.
 Value scatterUpdates(GraphBuilder &graph, Node &node, const Addresses &at) {
   Value data = node.input(0);
-  auto reduction = node.getEnum<std::optional<Function>>(
-      "reduction",
-      {{"none", std::nullopt}, {"add", Add}, {"mul", Mul}, {"max", Max}, {"min", Min}});
+  auto reduction = node.getEnum<std::optional<Function>>("reduction", {{"none", std::nullopt},
+                                                                       {"add", Add},
+                                                                       {"mul", Mul},
+                                                                       {"max", Max},
+                                                                       {"min", Min},
+                                                                       {"mean", Add}});
   Value updates = graph.conform(node.input(2), typeOf(data).withShape(at.shape), "input 2");
-  return graph.scatter(reduction, data, updates, at.coordinates, at.axes);
+  if (node.getString("reduction", "") != "mean")
+    return graph.scatter(reduction, data, updates, at.coordinates, at.axes);
+  // The old element counts too. Dividing first keeps the sum from overflowing.
+  ElementType type = elementTypeOf(data);
+  ElementType wide = !isInteger(type) ? getComputeType(type)
+                     : isSigned(type) ? ElementType::I64
+                                      : ElementType::U64;
+  auto add = [&](Value base, Value terms) {
+    return graph.scatter(Add, base, terms, at.coordinates, at.axes);
+  };
+  Value counts = add(graph.splat(wide, shapeOf(data), 1), graph.splat(wide, at.shape, 1));
+  Value shares = graph.gather(counts, at.coordinates, at.axes, at.shape);
+  auto sumOf = [&](Function part) {
+    return add(graph.map(part, {data, counts}), graph.map(part, {updates, shares}));
+  };
+  Value mean = sumOf(Div);
+  if (isInteger(type)) {
+    Value rests = sumOf(Rem);
+    mean = graph.add(mean, graph.div(graph.sub(rests, graph.map(Mod, {rests, counts})), counts));
+  }
+  return graph.convert(mean, type);
 }
 
 Results importScatterElements(GraphBuilder &graph, Node &node) {

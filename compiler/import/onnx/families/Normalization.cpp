@@ -31,14 +31,30 @@ Moments computeMoments(GraphBuilder &graph, Value x, Axes axes) {
   return {average, mean(graph, graph.mul(deviation, deviation), axes)};
 }
 
+/// `value`, computed from copies of its weights that training leaves alone.
+Value asStatistic(GraphBuilder &graph, Value value) {
+  Operation *op = value.getDefiningOp();
+  auto map = llvm::dyn_cast_if_present<MapOp>(op);
+  if (!llvm::isa_and_present<ConstantOp, ReshapeOp>(op) && !(map && map.getFunction() == Cast))
+    return value;
+  auto operands = llvm::map_to_vector(op->getOperands(),
+                                      [&](Value operand) { return asStatistic(graph, operand); });
+  Operation *copy = graph.getOpBuilder().clone(*op);
+  copy->setOperands(operands);
+  if (auto constant = dyn_cast<ConstantOp>(copy))
+    constant.setStatistic(constant.getWeight().has_value());
+  return copy->getResult(0);
+}
+
 Results importBatchNormalization(GraphBuilder &graph, Node &node) {
   node.ignore({"is_test", "spatial"}); // the parameters' shapes tell as much
   Value x = node.input(0);
   auto parameter = [&](size_t index) { return perChannel(graph, node.input(index), x); };
   double momentum = node.getFloat("momentum", 0.9F);
-  Moments moments{parameter(3), parameter(4)};
+  Moments moments{asStatistic(graph, parameter(3)), asStatistic(graph, parameter(4))};
   Results results(1);
-  if (node.getFlag("training_mode")) {
+  // Before opset 14, having more outputs is what says so.
+  if (node.getOpset() < 14 ? node.getOutputCount() > 1 : node.getFlag("training_mode")) {
     SmallVector<int64_t> axes = axisRange(2, rankOf(x));
     axes.push_back(0);
     auto track = [&](size_t index, Value &statistic, Value measured) {
@@ -51,6 +67,7 @@ Results importBatchNormalization(GraphBuilder &graph, Node &node) {
     Moments batch = computeMoments(graph, widen(graph, x), axes);
     track(3, moments.mean, batch.mean);
     track(4, moments.variance, batch.variance);
+    results.push_back(graph.convert(flatten(graph, batch.mean), elementTypeOf(x)));
   }
   Value scale = parameter(1), bias = parameter(2);
   scale = graph.div(scale, graph.map(Sqrt, {graph.add(moments.variance, getEpsilon(node))}));
@@ -110,8 +127,9 @@ Results importRMSNormalization(GraphBuilder &graph, Node &node) {
 
 Results importMeanVarianceNormalization(GraphBuilder &graph, Node &node) {
   Value x = widen(graph, node.input(0));
-  Moments moments = computeMoments(graph, x, node.getInts("axes", {0, 2, 3}));
-  Value deviation = graph.add(graph.map(Sqrt, {moments.variance}), 1e-9);
+  Moments moments =
+      computeMoments(graph, x, node.getAxesInOrder(node.getInts("axes", {0, 2, 3}), rankOf(x)));
+  Value deviation = graph.add(graph.map(Sqrt, {moments.variance}), node.getFloat("epsilon", 1e-9F));
   return graph.convert(graph.div(graph.sub(x, moments.mean), deviation),
                        elementTypeOf(node.input(0)));
 }
@@ -121,8 +139,8 @@ Results importLpNormalization(GraphBuilder &graph, Node &node) {
   int64_t axis = node.getAxis(rankOf(x), -1);
   Value norm = pNorm(graph, x, node.getInt("p", 2),
                      [&](Value powers) { return graph.reduce(Add, powers, axis); });
-  Value isZero = graph.map(Eq, {norm, 0});
-  return graph.convert(graph.select(isZero, 0, graph.div(x, norm)), elementTypeOf(node.input(0)));
+  Value divisor = graph.select(graph.map(Eq, {norm, 0}), INFINITY, norm);
+  return graph.convert(graph.div(x, divisor), elementTypeOf(node.input(0)));
 }
 
 Results importLRN(GraphBuilder &graph, Node &node) {
@@ -136,7 +154,7 @@ Results importLRN(GraphBuilder &graph, Node &node) {
 // clang-format off
 const Operator operators[] = {
     {"BatchNormalization",        since(6),  5,      importBatchNormalization,
-     "Training needs opset 14."},
+     "No `saved_var`, which runtimes do not agree on."},
     {"GroupNormalization",        since(18), 3,      importGroupNormalization},
     {"InstanceNormalization",     since(1),  3,      importInstanceNormalization},
     {"LRN",                       since(1),  1,      importLRN},

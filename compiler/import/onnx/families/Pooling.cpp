@@ -63,16 +63,12 @@ Results importMaxUnpool(GraphBuilder &graph, Node &node) {
   for (auto [axis, extent] : llvm::enumerate(llvm::drop_begin(shape, 2)))
     extent = (extent - 1) * window->strides[axis] + window->sizes[axis] - window->low[axis] -
              window->high[axis];
+  if (node.hasInput(2))
+    shape = node.knownExprs(2, "output_shape", std::ssize(shape));
   graph.require(shape, "the padding is larger than the result");
   Value zeros = graph.splat(elementTypeOf(x), product(shape), 0), updates = flatten(graph, x);
-  Value result = graph.reshape(
-      graph.scatter(std::nullopt, zeros, updates, flatten(graph, indices), -1), shape);
-  if (!node.hasInput(2))
-    return result;
-  Shape wanted = node.knownExprs(2, "output_shape", std::ssize(shape));
-  for (auto [axis, have, want] : llvm::enumerate(shape, wanted))
-    result = padAxis(graph, result, int64_t(axis), 0, want - have);
-  return result;
+  return graph.reshape(graph.scatter(std::nullopt, zeros, updates, flatten(graph, indices), -1),
+                       shape);
 }
 
 Results importAveragePool(GraphBuilder &graph, Node &node) {
@@ -115,7 +111,7 @@ const Operator operators[] = {
     {"MaxPool",           since(1), 1,      importMaxPool,
      "With `Indices`, at most 1,024 elements in a window."},
     {"MaxUnpool",         since(9), {2, 3}, importMaxUnpool,
-     "Known: `output_shape`, which pads the result and does not change what the indices mean."},
+     "Known: `output_shape`."},
 };
 // clang-format on
 

@@ -59,7 +59,7 @@ Results importDynamicQuantize(GraphBuilder &graph, Node &node) {
     return graph.map(extreme, {reduceAll(graph, extreme, x), 0});
   };
   Value low = getBound(Min), range = graph.sub(getBound(Max), low);
-  Value scale = graph.div(range, 255); // if it is 0, the divisions below give NaN, and so 0
+  Value scale = graph.select(graph.map(Eq, {range, 0}), 1, graph.div(range, 255));
   Value zeroPoint = quantize(graph, graph.div(graph.map(Neg, {low}), scale), nullptr, U8);
   return {quantize(graph, graph.div(x, scale), zeroPoint, U8), scale, zeroPoint};
 }
@@ -106,15 +106,90 @@ Results importQLinearConv(GraphBuilder &graph, Node &node) {
   return toChannelsFirst(graph, requantize(graph, node, sums, -1));
 }
 
+/// How Pack and Unpack put codes into words: groups of digits make numbers, and those a stream of
+/// bits.
+struct Packing {
+  Packing(GraphBuilder &graph, Node &node) {
+    int64_t bits = node.getInt("bits", 0);
+    radix = bits > 0 && bits <= 8 ? 1 << bits : node.getInt("radix", 0);
+    digits = bits ? 1 : node.getInt("group_size", 0);
+    int64_t limit = 1;
+    bool isValid = radix >= 2 && radix <= 256 && digits >= 1;
+    for (int64_t digit = 0; isValid && digit < digits; ++digit) {
+      powers.push_back(limit);
+      isValid = !llvm::MulOverflow(limit, radix, limit);
+    }
+    width = isValid ? llvm::Log2_64_Ceil(limit) : 1;
+    if (!isValid)
+      graph.fail("it needs `bits` from 1 to 8, or a `radix` from 2 to 256 whose power `group_size` "
+                 "is below 2^63");
+  }
+
+  Value getPowers(GraphBuilder &graph) const { return graph.dims(toShape(powers), digits); }
+
+  int64_t radix, digits, width;
+  SmallVector<int64_t> powers;
+};
+
+/// The last axis as `count` runs of `length`, cut short or filled up with zeros.
+Value regroup(GraphBuilder &graph, Value x, const Expr &count, int64_t length) {
+  x = padAxis(graph, x, -1, 0, count * length - graph.extent(x, -1));
+  return reshapeAxes(graph, x, rankOf(x) - 1, 1, {count, length});
+}
+
+/// The low `from` bits of each element of the last axis, in a row, as `count` numbers of `to` bits.
+Value moveBits(GraphBuilder &graph, Value x, int64_t from, const Expr &count, int64_t to) {
+  Value bits =
+      graph.map(And, {graph.map(Shr, {graph.unsqueeze(x, -1), graph.iota(Expr(from), 0)}), 1});
+  bits = regroup(graph, mergeAxes(graph, bits, rankOf(bits) - 2, 2), count, to);
+  return graph.squeeze(graph.reduce(Add, graph.map(Shl, {bits, graph.iota(Expr(to), 0)}), -1), -1);
+}
+
+Results importPack(GraphBuilder &graph, Node &node) {
+  Packing packing(graph, node);
+  int64_t axis = node.getAxis(rankOf(node.input(0)), -1);
+  ElementType type = node.getElementType("output_type", U8);
+  if (graph.hasFailed())
+    return node.input(0);
+  Value codes = graph.moveAxis(graph.convert(node.input(0), I64), axis, -1);
+  Expr groups = ceilDiv(graph.extent(codes, -1), packing.digits);
+  codes = graph.mul(regroup(graph, codes, groups, packing.digits), packing.getPowers(graph));
+  int64_t wordBits = 8 * getByteSize(type);
+  Value words = moveBits(graph, graph.squeeze(graph.reduce(Add, codes, -1), -1), packing.width,
+                         ceilDiv(groups * packing.width, wordBits), wordBits);
+  return graph.moveAxis(graph.convert(words, type), -1, axis);
+}
+
+Results importUnpack(GraphBuilder &graph, Node &node) {
+  Packing packing(graph, node);
+  Value words = node.input(0);
+  int64_t axis = node.getAxis(rankOf(words), -1), wordBits = 8 * getByteSize(elementTypeOf(words));
+  Expr count = node.knownExpr(1, "count");
+  graph.require(count, "the count {0} is negative", count);
+  if (graph.hasFailed())
+    return words;
+  Expr groups = ceilDiv(count, packing.digits);
+  graph.unify(graph.extent(words, axis), ceilDiv(groups * packing.width, wordBits),
+              "there are {0} words, but the codes take {1}");
+  Value numbers = moveBits(graph, graph.moveAxis(graph.convert(words, I64), axis, -1), wordBits,
+                           groups, packing.width);
+  Value codes = graph.map(Rem, {graph.div(graph.unsqueeze(numbers, -1), packing.getPowers(graph)),
+                                double(packing.radix)});
+  codes = graph.sliceAxis(mergeAxes(graph, codes, rankOf(codes) - 2, 2), -1, 0, count);
+  return graph.moveAxis(graph.convert(codes, U8), -1, axis);
+}
+
 // clang-format off
 const Operator operators[] = {
     {"ConvInteger",           since(10), {2, 4}, importConvInteger},
     {"DequantizeLinear",      since(10), {2, 3}, importDequantize},
     {"DynamicQuantizeLinear", since(11), 1,      importDynamicQuantize},
     {"MatMulInteger",         since(10), {2, 4}, importMatMulInteger},
+    {"Pack",                  since(29), 1,      importPack},
     {"QLinearConv",           since(10), {8, 9}, importQLinearConv},
     {"QLinearMatMul",         since(10), 8,      importQLinearMatMul},
     {"QuantizeLinear",        since(10), {2, 3}, importQuantize},
+    {"Unpack",                since(29), 2,      importUnpack, "Known: `count`."},
 };
 // clang-format on
 

@@ -75,6 +75,18 @@ Results importCumulative(GraphBuilder &graph, Node &node) {
                     node.getFlag("reverse"));
 }
 
+Results importLogCumSumExp(GraphBuilder &graph, Node &node) {
+  auto addLogarithms = [&](Value a, Value b) {
+    Value larger = graph.map(Max, {a, b});
+    Value gap =
+        graph.select(graph.map(IsInf, {larger}), INFINITY, graph.map(Abs, {graph.sub(a, b)}));
+    return graph.add(larger, graph.map(Log1p, {graph.map(Exp, {graph.map(Neg, {gap})})}));
+  };
+  Value x = node.input(0);
+  return accumulate(graph, {addLogarithms, -INFINITY}, x, node.getAxis(rankOf(x), 0),
+                    /*exclusive=*/false);
+}
+
 Results importTopK(GraphBuilder &graph, Node &node) {
   node.ignore({"sorted"}); // they always are
   Value x = node.input(0);
@@ -96,6 +108,7 @@ const Operator operators[] = {
     {"ArgMin",          since(1),  1,      importArgExtreme<Min>},
     {"CumProd",         since(26), 2,      importCumulative<Mul>, "Constant: `axis`."},
     {"CumSum",          since(11), 2,      importCumulative<Add>, "Constant: `axis`."},
+    {"LogCumSumExp",    since(29), 1,      importLogCumSumExp},
     {"ReduceL1",        since(1),  {1, 2}, importReduce<sumOfMagnitudes>, constantAxes},
     {"ReduceL2",        since(1),  {1, 2}, importReduce<length>, constantAxes},
     {"ReduceLogSum",    since(1),  {1, 2}, importReduce<logOfSum>, constantAxes},

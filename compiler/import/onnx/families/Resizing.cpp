@@ -12,7 +12,7 @@ ResizeOptions readOptions(Node &node) {
   auto mode = node.getEnum<Interpolation>(
       "mode", {{"nearest", Nearest}, {"linear", Linear}, {"bilinear", Linear}, {"cubic", Cubic}});
   if (node.getOpset() < 11)
-    return {mode, Asymmetric, Down};
+    return {mode, Asymmetric, UpIfShrinking};
   return {mode,
           node.getEnum<ResizeOptions::Mapping>("coordinate_transformation_mode",
                                                {{"half_pixel", HalfPixel},
@@ -41,8 +41,7 @@ void applyScales(GraphBuilder &graph, Value x, ArrayRef<double> scales,
     if (!isUsable)
       graph.fail("the scale {0} of axis {1} is out of range", scale, target.axis);
     target.scale = Ratio::approximate(isUsable ? float(scale) : 1);
-    target.extent =
-        floorDiv(graph.extent(x, target.axis) * target.scale.numerator, target.scale.denominator);
+    target.extent = scaleExtent(graph.extent(x, target.axis), isUsable ? float(scale) : 1);
   }
 }
 
@@ -108,8 +107,7 @@ const Operator operators[] = {
     {"Resize",   {10, 10},  2,      importResize},
     {"Resize",   since(11), {3, 4}, importResize,
      "Known: `sizes`. Constant: `scales`, and the extents for antialiasing to given sizes or "
-     "keeping the aspect ratio. With `align_corners`, a scale that gives a fractional length "
-     "uses that length, as ONNX's test data does."},
+     "keeping the aspect ratio."},
     {"Upsample", {7, 8},    1,      importResize},
     {"Upsample", {9, 9},    2,      importResize, "Constant: `scales`."},
 };

@@ -106,7 +106,7 @@ Results importRoiAlign(GraphBuilder &graph, Node &node) {
     };
     Value start = corner(1 - axis), size = graph.sub(corner(3 - axis), start);
     if (!isHalfPixel)
-      size = graph.map(Max, {size, 1});
+      size = graph.bound(Max, size, 1);
     Expr bins = shape[1 + 2 * axis], length = graph.extent(x, 1 + axis);
     Value steps = reshapeAxes(graph, positionsAlong(graph, bins * samples, 1 + 2 * axis, 5), 0, 1,
                               {bins, samples});

@@ -27,7 +27,10 @@ Results importHannWindow(GraphBuilder &graph, Node &node) {
   return makeCosineWindow(graph, node, {0.5, -0.5});
 }
 Results importHammingWindow(GraphBuilder &graph, Node &node) {
-  return makeCosineWindow(graph, node, {25.0 / 46, -21.0 / 46});
+  if (node.getOpset() < 29)
+    return makeCosineWindow(graph, node, {25.0 / 46, -21.0 / 46});
+  return makeCosineWindow(graph, node,
+                          {node.getFloat("alpha", 0.54F), -node.getFloat("beta", 0.46F)});
 }
 Results importBlackmanWindow(GraphBuilder &graph, Node &node) {
   return makeCosineWindow(graph, node, {0.42, -0.5, 0.08});

@@ -88,8 +88,6 @@ Expr countRange(GraphBuilder &graph, Node &node) {
       return *count;
   double start = node.knownFloat(0, "start"), limit = node.knownFloat(1, "limit");
   double count = (limit - start) / delta;
-  if (elementTypeOf(node.input(0)) != F64)
-    count = float(count); // or 0 to 0.3 in steps of 0.1 would have four elements
   if (!(count < 0x1p56)) {
     graph.fail("the range from {0} to {1} has too many elements", start, limit);
     return 0;
@@ -98,12 +96,14 @@ Expr countRange(GraphBuilder &graph, Node &node) {
 }
 
 Results importRange(GraphBuilder &graph, Node &node) {
-  Value start = node.scalarInput(0), delta = node.scalarInput(2);
+  node.ignore({"stash_type"}); // steps never have less than f32's precision
+  Value start = widen(graph, node.scalarInput(0)), delta = widen(graph, node.scalarInput(2));
   node.scalarInput(1);
   Value steps = graph.convert(graph.iota(countRange(graph, node), 0), elementTypeOf(start));
   if (node.findExprs(delta) != Shape{1})
     steps = graph.mul(steps, delta);
-  return node.findExprs(start) == Shape{0} ? steps : graph.add(steps, start);
+  return graph.convert(node.findExprs(start) == Shape{0} ? steps : graph.add(steps, start),
+                       elementTypeOf(node.input(0)));
 }
 
 Results importEyeLike(GraphBuilder &graph, Node &node) {

@@ -9,14 +9,43 @@ namespace {
 
 Results importIdentity(GraphBuilder &graph, Node &node) { return {node.getItem(0)}; }
 
+/// Whether `extent` may be 0 where `other` is not.
+bool mayBeZeroAlone(const Expr &extent, const Expr &other) {
+  bool mayBe = false;
+  extent.walk([&](const Atom &atom) {
+    mayBe |= atom.kind == Atom::Symbol && extent.substitute(atom.name, 0) == 0 &&
+             other.substitute(atom.name, 0) != 0;
+  });
+  return mayBe;
+}
+
 Results importReshape(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   Shape shape = node.hasInput(1) ? node.knownExprs(1, "shape") : toShape(node.getInts("shape"));
-  if (!node.getFlag("allowzero"))
-    for (auto [axis, extent] : llvm::enumerate(shape))
-      if (extent == 0)
-        extent = graph.extent(x, int64_t(axis));
-  return reshapeInferring(graph, x, shape);
+  if (node.getFlag("allowzero"))
+    return reshapeInferring(graph, x, shape);
+  // An extent that is 0 only in some calls copies the input's there too. The result is empty either
+  // way, and unless it has an inferred extent it is either the same or none at all.
+  Shape exact = shape;
+  for (auto [axis, extent, copying] : llvm::enumerate(shape, exact)) {
+    if (extent == 0)
+      extent = copying = graph.extent(x, int64_t(axis));
+    else if (llvm::is_contained(shape, -1) && int64_t(axis) < rankOf(x) &&
+             mayBeZeroAlone(extent, shapeOf(x)[axis]))
+      copying += (1 - min(extent, 1)) * shapeOf(x)[axis];
+  }
+  Value result = reshapeInferring(graph, x, shape);
+  if (exact == shape)
+    return result;
+  if (node.givesModelOutput())
+    return reshapeInferring(graph, result, exact);
+  // Such extents would make every later index a division.
+  for (auto [axis, extent, copying] : llvm::enumerate(shape, exact))
+    if (extent != copying)
+      graph.require(extent - copying,
+                    "the shape has a computed 0 on axis " + Twine(axis) +
+                        ", which is supported only in an output or with allowzero");
+  return result;
 }
 
 Results importFlatten(GraphBuilder &graph, Node &node) {
@@ -97,11 +126,14 @@ Results importSlice(GraphBuilder &graph, Node &node) {
   for (auto [position, axis, start, end, step] :
        llvm::enumerate(axes, starts.known, ends.known, steps)) {
     // A shape cannot have the counter of a loop, but can have a size that is set from it.
-    bool isKnown = start && end && !dependsOnIteration(graph, *end - *start) &&
-                   (step > 0 || !dependsOnIteration(graph, *start));
-    x = isKnown ? sliceBetween(graph, x, axis, *start, *end, step)
-                : sliceBetweenValues(graph, x, axis, starts.getValue(graph, position),
-                                     ends.getValue(graph, position), step, start);
+    bool isFixed = start && end && !dependsOnIteration(graph, *end - *start);
+    if (isFixed && !dependsOnIteration(graph, *start))
+      x = sliceBetween(graph, x, axis, *start, *end, step);
+    else if (isFixed && step > 0 && step <= INT32_MAX && provablyNonNegative(*end - *start))
+      x = node.getDataExtents().sliceWindow(x, axis, *start, *end - *start, step);
+    else
+      x = sliceBetweenValues(graph, x, axis, starts.getValue(graph, position),
+                             ends.getValue(graph, position), step, start, EarlyStart::TakesFirst);
   }
   return x;
 }
@@ -112,7 +144,8 @@ Results importDepthToSpace(GraphBuilder &graph, Node &node) {
 }
 
 Results importSpaceToDepth(GraphBuilder &graph, Node &node) {
-  return spaceToDepth(graph, node.input(0, 4), 1, node.getInt("blocksize"));
+  return spaceToDepth(graph, node.input(0, 4), 1, node.getInt("blocksize"),
+                      node.getChoice("mode", {"DCR", "CRD"}) == "CRD");
 }
 
 // clang-format off
@@ -123,7 +156,7 @@ const Operator operators[] = {
     {"Identity",     since(1),  1,      importIdentity},
     {"Reshape",      {1, 4},    1,      importReshape},
     {"Reshape",      since(5),  2,      importReshape,
-     "Known: `shape`. Only a constant 0 copies an extent, and only a constant -1 is inferred."},
+     "Known: `shape`. Only a constant -1 is inferred."},
     {"Slice",        {1, 9},    1,      importSlice},
     {"Slice",        since(10), {3, 5}, importSlice,
      "Constant: `axes`, `steps`. Unless `starts` and `ends` are known, the extent depends on data."},

@@ -88,7 +88,7 @@ Results importLogSoftmax(GraphBuilder &graph, Node &node) {
 Results importL2Normalization(GraphBuilder &graph, Node &node) {
   constexpr double smallestNorm = 1e-6;
   Value x = node.real(0), norm = graph.map(Sqrt, {graph.reduce(Add, graph.mul(x, x), -1)});
-  return activate(graph, graph.div(x, graph.map(Max, {norm, smallestNorm})),
+  return activate(graph, graph.div(x, graph.bound(Max, norm, smallestNorm)),
                   node.options<stored::L2NormOptions>().fused_activation_function());
 }
 

@@ -38,6 +38,21 @@ struct Aligned {
   double scale;
 };
 
+/// Where all scales are powers of two, an int16 sum may ask for each operand to be shifted to the
+/// output's scale, and so rounded, on its own.
+template <typename Options>
+bool shiftsOperands(Node &node) {
+  if constexpr (requires { node.options<Options>().pot_scale_int16(); }) {
+    const auto *options = node.getStored().builtin_options_as<Options>();
+    return options && options->pot_scale_int16() && node.getOutputType() == I16 &&
+           llvm::all_of(std::array{node.getAffine(0), node.getAffine(1), node.getOutputAffine()},
+                        [](Affine affine) {
+                          return std::abs(std::remainder(std::log2(affine.scale), 1)) < 1e-3;
+                        });
+  }
+  return false;
+}
+
 template <Function function, typename Options>
 Results importArithmetic(GraphBuilder &graph, Node &node) {
   Activation activation = node.options<Options>().fused_activation_function();
@@ -50,6 +65,15 @@ Results importArithmetic(GraphBuilder &graph, Node &node) {
     return requantize(graph, graph.mul(left, centered(graph, node, 1)),
                       double(node.getAffine(0).scale) * node.getAffine(1).scale / outputScale,
                       range);
+  }
+  if (shiftsOperands<Options>(node)) {
+    auto shift = [&](size_t index) {
+      double factor = std::exp2(std::round(std::log2(node.getAffine(index).scale / outputScale)));
+      return quantize(graph, graph.mul(graph.convert(node.input(index), F32), factor), nullptr, I32,
+                      Ties::AwayFromZero);
+    };
+    Value left = shift(0);
+    return saturate(graph, graph.map(function, {left, shift(1)}), range);
   }
   Aligned aligned(graph, node, node.isEightBit() ? 20 : 15);
   return requantize(graph, graph.map(function, {aligned.operands[0], aligned.operands[1]}),
@@ -68,11 +92,12 @@ Results importSquaredDifference(GraphBuilder &graph, Node &node) {
                     getOutputRange(graph, node));
 }
 
-/// Quantized numbers are compared after rounding to 1/256.
+/// Quantized bytes are compared after rounding to 1/256, and int16 is ordered as it is stored.
 template <Function function>
 Results importComparison(GraphBuilder &graph, Node &node) {
   auto getOperand = [&](size_t index) {
-    if (!node.isQuantized(index))
+    if (!node.isQuantized(index) ||
+        (elementTypeOf(node.input(index)) == I16 && function != Eq && function != Ne))
       return node.input(index);
     return rescale(graph, graph.mul(centered(graph, node, index), 256),
                    node.getAffine(index).scale);

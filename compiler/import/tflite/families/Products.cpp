@@ -21,7 +21,12 @@ public:
   bool isInteger() const { return kind == Integer; }
 
   Value getInput() { return isInteger() ? centered(graph, node, input) : node.real(input); }
-  Value getWeights() { return kind == Float ? node.real(1) : centered(graph, node, 1); }
+  Value getWeights() {
+    // Early converters marked the signed weights of hybrid operators as UINT8.
+    if (kind == Hybrid && elementTypeOf(node.input(1)) == U8)
+      return graph.convert(graph.bitCast(node.input(1), I8), I32);
+    return kind == Float ? node.real(1) : centered(graph, node, 1);
+  }
   /// Takes a view of the input. A hybrid operator rounds each slice of the axes from `firstAxis` on
   /// to 8 bits.
   Value prepare(Value x, int64_t firstAxis, bool isAsymmetric) {
@@ -42,13 +47,23 @@ public:
   Value addBias(Value sums) {
     if (!node.hasInput(bias))
       return sums;
-    Value terms =
-        isInteger() ? graph.convert(node.indexInput(bias), I32) : realBias(graph, node, bias);
+    Value terms = node.input(bias);
+    if (isInteger()) {
+      terms = graph.convert(node.indexInput(bias), I32);
+    } else if (node.isQuantized(input) && node.isQuantized(1) &&
+               tenon::isInteger(elementTypeOf(terms))) {
+      // It has the scale of the sums, whatever the file says.
+      ArrayRef<float> scales = getWeightScales(sums);
+      terms = graph.mul(graph.mul(graph.convert(terms, F32), node.getAffine(input).scale),
+                        graph.constant(HostTensor::from(F32, std::ssize(scales), scales)));
+    } else {
+      terms = realBias(graph, node, bias);
+    }
     return graph.add(sums, graph.reshape(terms, {graph.extent(sums, -1)}));
   }
 
-  /// From the scale of the sums to that of the output, for each channel or for all. The kernels
-  /// that know only one scale multiply two of these in float.
+  /// From the scale of the sums to that of the output, for each channel or for all. A batched
+  /// product multiplies two of these in float.
   SmallVector<double> getScales(Value sums, bool multipliesInFloat) {
     float from = node.getAffine(input).scale, to = node.getOutputAffine().scale;
     return llvm::map_to_vector(getWeightScales(sums), [&](float weight) {
@@ -56,7 +71,7 @@ public:
     });
   }
 
-  Value finish(Value sums, Activation activation, bool multipliesInFloat) {
+  Value finish(Value sums, Activation activation, bool multipliesInFloat = false) {
     if (kind == Hybrid) {
       ArrayRef<float> scales = getWeightScales(sums);
       sums = graph.mul(graph.convert(sums, F32), sliceScales);
@@ -67,9 +82,6 @@ public:
       return activate(graph, sums, activation);
     return requantize(graph, sums, getScales(sums, multipliesInFloat),
                       getOutputRange(graph, node, activation));
-  }
-  Value finish(Value sums, Activation activation) {
-    return finish(sums, activation, node.getOutputType() == U8);
   }
 
 private:

@@ -1,4 +1,5 @@
 // Operators that show the same elements under another shape, in another order, or in part.
+#include "compiler/import/decompose/Activations.h"
 #include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/decompose/Movement.h"
@@ -97,6 +98,21 @@ Results importSlice(GraphBuilder &graph, Node &node) {
   return x;
 }
 
+/// Makes an `end` that is an offset count from where the slice starts once that is clamped.
+void addStart(GraphBuilder &graph, Bound &end, const Bound &start, const Expr &length,
+              int64_t step) {
+  Expr lowest = step < 0 ? -1 : 0;
+  Value isNegative = graph.map(Lt, {start.value, 0});
+  Value first = graph.select(isNegative, graph.add(start.value, graph.dim(length)), start.value);
+  end.value =
+      graph.add(end.value, clamp(graph, first, graph.dim(lowest), graph.dim(length + lowest)));
+  if (start.known && end.known)
+    *end.known +=
+        min(max(*start.known + length * min(max(-*start.known, 0), 1), lowest), length + lowest);
+  else
+    end.known.reset();
+}
+
 /// Each entry of the lists is one item of a NumPy subscript, and each mask has a bit for it.
 Results importStridedSlice(GraphBuilder &graph, Node &node) {
   const auto &options = node.options<stored::StridedSliceOptions>();
@@ -138,13 +154,12 @@ Results importStridedSlice(GraphBuilder &graph, Node &node) {
     }
     if (has(options.end_mask(), entry))
       set(end, step > 0 ? INT64_MAX : INT64_MIN);
-    else if (options.offset() && start.known && end.known)
-      set(end, *start.known + *end.known);
     else if (options.offset())
-      std::tie(end.value, end.known) = std::pair(graph.add(start.value, end.value), std::nullopt);
+      addStart(graph, end, start, graph.extent(x, axis), step);
     x = start.known && end.known
-            ? sliceBetween(graph, x, axis, *start.known, *end.known, step)
-            : sliceBetweenValues(graph, x, axis, start.value, end.value, step, start.known);
+            ? sliceBetween(graph, x, axis, *start.known, *end.known, step, EarlyStart::TakesNothing)
+            : sliceBetweenValues(graph, x, axis, start.value, end.value, step, start.known,
+                                 EarlyStart::TakesNothing);
     ++axis;
   }
   return x;
