@@ -59,21 +59,25 @@ foreach(library runtime grad)
     -Wall -Wextra -Wno-psabi)
 endforeach()
 
-# Time goes into compiled code and the few files named here, so the rest is built for size alone.
-# Nothing unwinds through the runtime, and tables for that would be a seventh of it.
+# Inference spends its time in compiled code and the few files named here, so the rest of it is built
+# for size alone.
 set(optimized $<CONFIG:Release,MinSizeRel>)
-foreach(target tenon_runtime tenon_grad)
-  target_compile_options(${target} PRIVATE
-    "$<${optimized}:$<IF:$<CXX_COMPILER_ID:GNU>,-Os,-Oz>;-fno-asynchronous-unwind-tables;-fno-unwind-tables>")
-endforeach()
+target_compile_options(tenon_runtime PRIVATE $<${optimized}:$<IF:$<CXX_COMPILER_ID:GNU>,-Os,-Oz>>)
+set_property(SOURCE core/Call.cpp core/Copy.cpp core/Shapes.cpp core/ThreadPool.cpp
+  APPEND PROPERTY COMPILE_OPTIONS $<${optimized}:-Os>)
+
+# Profilers and crash reporters walk the stack by unwind tables. Those for all of inference would be a
+# fifth of it, so it has them for what calls a model or a task. Firmware has none.
+set(no_tables -fno-asynchronous-unwind-tables -fno-unwind-tables)
+target_compile_options(tenon_runtime PRIVATE "$<${optimized}:${no_tables}>")
+if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
+  target_compile_options(tenon_grad PRIVATE ${no_tables})
+else()
+  set_property(SOURCE core/Call.cpp core/Copy.cpp core/Launch.cpp core/PlatformPosix.cpp
+    core/PlatformWindows.cpp core/Profile.cpp core/Submit.cpp core/ThreadPool.cpp
+    APPEND PROPERTY COMPILE_OPTIONS -fasynchronous-unwind-tables)
+endif()
 target_compile_options(tenon_grad PRIVATE -fno-math-errno -ffp-contract=off)
-set_source_files_properties(core/Call.cpp core/Copy.cpp core/Shapes.cpp core/ThreadPool.cpp
-  PROPERTIES COMPILE_OPTIONS $<${optimized}:-Os>)
-# A stub for each function of the C library would be a quarter of these two.
-set_source_files_properties(core/CpuQuota.cpp core/PlatformPosix.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<PLATFORM_ID:Linux>:-fno-plt>)
-set_source_files_properties(grad/Loops.cpp
-  PROPERTIES COMPILE_OPTIONS "$<${optimized}:$<IF:$<CXX_COMPILER_ID:GNU>,-O3,-O2>;-fno-unroll-loops>")
 
 find_package(Threads)
 if(Threads_FOUND)

@@ -15,6 +15,7 @@ tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   Split.cpp
   Sweep.cpp
   Targets.cpp
+  rules/Attention.cpp
   rules/Branches.cpp
   rules/Contractions.cpp
   rules/Elementwise.cpp
@@ -22,5 +23,5 @@ tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   rules/Loops.cpp
   rules/Movement.cpp
   rules/Pooling.cpp
-  rules/Reductions.cpp
+  rules/Aggregates.cpp
   rules/Rules.cpp)

@@ -8,6 +8,10 @@
 #include "compiler/autodiff/Split.h"
 #include "compiler/autodiff/Sweep.h"
 #include "compiler/autodiff/Targets.h"
+#include "compiler/autodiff/rules/Rules.h"
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
 
@@ -22,6 +26,7 @@ class Workshop {
 public:
   Workshop(ModuleOp model, FuncOp objective, bool optimize)
       : module(ModuleOp::create(model.getLoc())), objective(objective) {
+    module->getOperation()->setDiscardableAttrs(model->getDiscardableAttrDictionary());
     auto builder = mlir::OpBuilder::atBlockEnd(module->getBody());
     // Simplifying frees the weights that its module does not mention.
     model.walk([&](ConstantOp constant) { builder.clone(*constant); });
@@ -45,11 +50,15 @@ public:
     passes.enableVerifier(false);
     passes.addPass(createSimplify());
     if (choosesLayout) {
+      passes.addPass(createRecoverAttention());
       passes.addPass(createPropagateTransposes());
       passes.addPass(createSimplify());
     }
     return passes.run(*module);
   }
+
+  /// The gradient of attention gives sizes usual values of their own.
+  mlir::Attribute getTypical() { return module.get()->getAttr(typicalAttribute); }
 
 private:
   mlir::OwningOpRef<ModuleOp> module;
@@ -63,6 +72,24 @@ Value conjugateAndScale(GraphBuilder &graph, Value z, double scale) {
     return z;
   Value real = graph.mul(graph.map(Function::Real, {z}), scale);
   return graph.map(Function::Complex, {real, graph.mul(graph.map(Function::Imag, {z}), -scale)});
+}
+
+void writeGradient(FuncOp forward, const Gradient &gradient) {
+  mlir::Builder builder(forward);
+  forward->setAttr(gradientAttribute,
+                   builder.getAttr<GradientAttr>(builder.getDenseI32ArrayAttr(gradient.targets),
+                                                 builder.getDenseI32ArrayAttr(gradient.sources),
+                                                 gradient.hasLoss, gradient.usesTorchScale));
+  SmallVector<mlir::DictionaryAttr> arguments;
+  forward.getAllArgAttrs(arguments);
+  for (auto [attributes, parameter] :
+       llvm::zip(llvm::MutableArrayRef(arguments).take_back(gradient.parameters.size()),
+                 gradient.parameters)) {
+    mlir::NamedAttrList list(attributes);
+    list.set(initialAttribute, createElements(forward.getContext(), parameter));
+    attributes = list.getDictionary(forward.getContext());
+  }
+  forward.setAllArgAttrs(arguments);
 }
 
 /// Adds the cotangents to the arguments of `function`, and the gradients to its results.
@@ -99,7 +126,7 @@ llvm::Error derive(FuncOp function, const Gradient &gradient) {
 using namespace autodiff;
 
 llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &options) {
-  auto model = module.lookupSymbol<FuncOp>("main");
+  auto model = findFunction(module);
   if (!model || model.getNumResults() == 0)
     return makeError("there is no function @main with results to differentiate");
   Objective objective{
@@ -125,6 +152,22 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
   return objective;
 }
 
+Gradient readGradient(FuncOp forward) {
+  auto stored = forward->getAttrOfType<GradientAttr>(gradientAttribute);
+  Gradient gradient{{},
+                    stored.getTargets().asArrayRef(),
+                    stored.getSources().asArrayRef(),
+                    stored.getHasLoss(),
+                    stored.getTorchScale()};
+  for (unsigned position : llvm::seq(forward.getNumArguments()))
+    if (auto initial = forward.getArgAttrOfType<mlir::ElementsAttr>(position, initialAttribute)) {
+      auto port = forward.getArgAttrOfType<PortAttr>(position, portAttribute);
+      gradient.parameters.push_back(
+          getTensor(initial, port ? port.getType() : getSlotType(forward, position)));
+    }
+  return gradient;
+}
+
 llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &options) {
   llvm::Expected<Objective> objective = makeObjective(module, options);
   if (!objective)
@@ -134,11 +177,15 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
   Workshop workshop(module, function, options.optimize);
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
+  decomposeComposites(function);
   if (llvm::Error error = derive(function, objective->layout))
     return error;
   if (failed(workshop.simplify(/*choosesLayout=*/false)))
     return makeError("cannot simplify the gradient");
   split(function, inputCount, outputCount, module);
+  if (mlir::Attribute typical = workshop.getTypical())
+    module->setAttr(typicalAttribute, typical);
+  writeGradient(findFunction(module, Role::Forward), objective->layout);
   return std::move(objective->layout);
 }
 

@@ -19,10 +19,6 @@ struct GradientOptions {
   bool optimize = true;
 };
 
-/// Marks the results of @forward, and the arguments of @backward, that carry saved values. They
-/// come last, in the same order, and compiled code keeps them all in one opaque buffer.
-constexpr llvm::StringLiteral savedAttribute = "tenon.saved";
-
 /// Describes the two functions that `differentiate` adds:
 ///
 ///   @forward(inputs..., [loss target], parameters...) -> (outputs..., [loss], saved...)
@@ -50,6 +46,9 @@ struct Objective {
 };
 
 llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &options);
+
+/// What `differentiate` has written on a forward pass. The parameters' bytes are the module's.
+Gradient readGradient(FuncOp forward);
 
 /// Adds @forward and @backward to a module as imported, and leaves what @main computes as it is.
 llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &options);

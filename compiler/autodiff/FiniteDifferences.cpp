@@ -2,7 +2,7 @@
 #include "compiler/autodiff/FiniteDifferences.h"
 
 #include "compiler/dialect/Constants.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/reference/Evaluator.h"
 
 #include "llvm/Support/Format.h"
@@ -84,11 +84,11 @@ double estimateWork(FuncOp function) {
   function.walk([&](Operation *op) {
     double own = opOverhead;
     for (Value result : op->getResults())
-      own += double(typeOf(result).getElementCount().estimate(assumedExtent)) *
-             (isContraction(op) ? double(product(getReductionExtents(op)).estimate(assumedExtent))
+      own += double(typeOf(result).getElementCount().evaluateAt(assumedExtent)) *
+             (isContraction(op) ? double(product(getReductionExtents(op)).evaluateAt(assumedExtent))
                                 : 4);
     for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>())
-      own *= double(loop.getTripCount().estimate(assumedExtent));
+      own *= double(loop.getTripCount().evaluateAt(assumedExtent));
     work += own;
   });
   return work;

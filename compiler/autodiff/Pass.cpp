@@ -1,4 +1,4 @@
-// `differentiate` as a pass, for tenon-opt.
+// `differentiate` as a pass.
 #include "compiler/autodiff/Passes.h"
 
 namespace tenon {
@@ -12,8 +12,10 @@ struct DifferentiatePass : impl::DifferentiateBase<DifferentiatePass> {
   using Base::Base;
 
   void runOnOperation() override {
-    GradientOptions options{
-        .targets = {targets.begin(), targets.end()}, .loss = loss, .optimize = optimize};
+    GradientOptions options{.targets = {targets.begin(), targets.end()},
+                            .loss = loss,
+                            .usesTorchScale = usesTorchScale,
+                            .optimize = optimize};
     if (llvm::Error error = differentiate(getOperation(), options).takeError()) {
       mlir::emitError(getOperation().getLoc(), llvm::toString(std::move(error)));
       signalPassFailure();

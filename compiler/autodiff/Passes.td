@@ -1,4 +1,4 @@
-// `differentiate` as a pass, for tenon-opt.
+// `differentiate` as a pass.
 include "mlir/Pass/PassBase.td"
 
 def Differentiate : Pass<"tenon-differentiate", "::mlir::ModuleOp"> {
@@ -9,6 +9,7 @@ def Differentiate : Pass<"tenon-differentiate", "::mlir::ModuleOp"> {
       ::llvm::cl::values(clEnumValN(::tenon::Loss::MeanSquared, "mse", "mean squared error"),
                          clEnumValN(::tenon::Loss::CrossEntropy, "cross-entropy", "of logits"))
     }]>,
+    Option<"usesTorchScale", "torch-scale", "bool", "false", "Give complex gradients PyTorch's scale">,
     Option<"optimize", "optimize", "bool", "true", "Simplify before and after deriving">
   ];
 }

@@ -65,7 +65,8 @@ SmallVector<Value> joinSpans(GraphBuilder &graph, ArrayRef<Span> spans, int64_t 
   auto getEnd = [&](const Span &span) { return span.start + shapeOf(span.value)[axis]; };
   std::multimap<std::pair<int64_t, int64_t>, Span> sorted;
   for (const Span &span : spans)
-    sorted.insert({{span.start.estimate(), getEnd(span).estimate()}, span});
+    sorted.insert(
+        {{span.start.evaluateAt(genericExtent), getEnd(span).evaluateAt(genericExtent)}, span});
   SmallVector<SmallVector<Span>> rows;
   Span *previous = nullptr;
   for (const Span &span : llvm::make_second_range(sorted)) {

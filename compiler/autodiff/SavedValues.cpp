@@ -4,7 +4,8 @@
 
 #include "compiler/autodiff/MinimumCut.h"
 #include "compiler/autodiff/Replay.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/Reducing.h"
 
 namespace tenon::autodiff {
 namespace {
@@ -17,7 +18,7 @@ constexpr double storedByteCost = 2, extraByteCost = 3, extraKernelCost = 64;
 constexpr unsigned maxRecomputedStages = 2;
 
 bool isCheap(Operation *op) {
-  return !isReducing(op) && !isa<ScatterOp>(op) && op->getNumRegions() == 0;
+  return !isa<Reducing>(op) && !isa<ScatterOp, Composite>(op) && op->getNumRegions() == 0;
 }
 
 class Chooser {
@@ -40,7 +41,7 @@ public:
   }
 
 private:
-  struct Node {
+  struct Vertex {
     unsigned id, stages;
   };
 
@@ -65,7 +66,7 @@ private:
       return MinimumCut::infinite;
     double bytes = getByteSize(elementTypeOf(value));
     for (const Expr &extent : shapeOf(value))
-      bytes *= double(std::max<int64_t>(extent.estimate(), 1));
+      bytes *= double(std::max<int64_t>(estimate(extent, block.getParentOp()), 1));
     double cost = isStored(value) && !llvm::isa_and_present<SliceOp>(op)
                       ? bytes * storedByteCost
                       : bytes * extraByteCost + extraKernelCost;
@@ -106,7 +107,7 @@ private:
   llvm::DenseSet<Operation *> forward;
   llvm::DenseSet<Value> results;
   MinimumCut cut;
-  llvm::DenseMap<Value, Node> nodes;
+  llvm::DenseMap<Value, Vertex> nodes;
   SmallVector<Value> values;
 };
 

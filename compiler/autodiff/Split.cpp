@@ -45,10 +45,11 @@ private:
   }
 
   /// Opens a function whose arguments stand for `arguments`.
-  FuncOp begin(StringRef name, ValueRange arguments, mlir::IRMapping &known) {
+  FuncOp begin(Role role, ValueRange arguments, mlir::IRMapping &known) {
     builder.setInsertionPointToEnd(module.getBody());
-    auto function =
-        FuncOp::create(builder, joint.getLoc(), name, builder.getFunctionType(arguments, {}));
+    auto function = FuncOp::create(builder, joint.getLoc(), stringifyRole(role),
+                                   builder.getFunctionType(arguments, {}));
+    function->setAttr(roleAttribute, builder.getAttr<RoleAttr>(role));
     builder.setInsertionPointToEnd(function.addEntryBlock());
     known.map(arguments, function.getArguments());
     for (RequireOp require : joint.getOps<RequireOp>())
@@ -95,7 +96,7 @@ private:
 
   void buildForward() {
     mlir::IRMapping known;
-    FuncOp forward = begin("forward", inputs, known);
+    FuncOp forward = begin(Role::Forward, inputs, known);
     SmallVector<Value> results(outputs);
     llvm::append_range(results, saved);
     for (Operation *op : scheduleForward(results))
@@ -110,7 +111,7 @@ private:
     mlir::IRMapping known;
     SmallVector<Value> arguments(block.getArguments());
     llvm::append_range(arguments, saved);
-    FuncOp backward = begin("backward", arguments, known);
+    FuncOp backward = begin(Role::Backward, arguments, known);
     for (Operation *op : backwardOps)
       replay(builder, block, op->getResults(), known);
     finish(backward, gradients, known);

@@ -21,6 +21,10 @@ void Sweep::run(mlir::Block &block) {
   for (Operation &op : block)
     if (llvm::any_of(op.getResults(), [&](Value result) { return wants(result); }))
       ops.push_back(&op);
+  run(ops);
+}
+
+void Sweep::run(ArrayRef<Operation *> ops) {
   auto isReached = [&](Value result) { return adjoints.contains(result); };
   for (Operation *op : llvm::reverse(ops)) {
     if (graph.hasFailed())

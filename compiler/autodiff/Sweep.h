@@ -39,6 +39,12 @@ public:
   /// Applies the rules of the ops that `block` has now, last first, at the builder's position.
   void run(mlir::Block &block);
 
+  /// Makes what is computed from `targets` vary too, for a rule that builds ops and sweeps over
+  /// them.
+  void vary(ValueRange targets) { context.varied.insert_range(findVaried(targets)); }
+  /// Like `run`, for `ops` alone.
+  void run(ArrayRef<Operation *> ops);
+
   /// Whether any requested gradient needs the adjoint of `value`.
   bool wants(Value value) const;
   /// Adds to an adjoint. The contribution is built only if it is wanted, and may be null for zero.

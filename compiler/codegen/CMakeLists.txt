@@ -1,5 +1,3 @@
-tenon_library(tenon_target SOURCES Target.cpp TargetFeatures.cpp TargetMachine.cpp)
-
 tenon_library(tenon_scalar PCH lowering SOURCES
   ScalarFunctions.cpp
   math/ControlFlow.cpp
@@ -15,26 +13,22 @@ tenon_library(tenon_scalar PCH lowering SOURCES
 
 tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   Kernels.cpp
-  cpu/DotInstructions.cpp
   cpu/IndexedEmitter.cpp
   cpu/LoopBuilder.cpp
   cpu/LoopCost.cpp
   cpu/LoopKernel.cpp
   cpu/LoopSchedule.cpp
+  cpu/MicroKernels.cpp
   cpu/Nest.cpp
   cpu/NodeEmitter.cpp
-  cpu/Products.cpp
   cpu/ReduceEmitter.cpp
-  cpu/ShortSumEmitter.cpp
   cpu/StoreEmitter.cpp
-  cpu/TileGrid.cpp
   cpu/TiledKernel.cpp
-  cpu/Tiling.cpp
   cpu/VectorMemory.cpp
   cpu/Vectorizer.cpp
-  cpu/WeightPrefetcher.cpp
   cpu/WinogradKernel.cpp
   program/Lowering.cpp
+  program/Printing.cpp
   program/Program.cpp)
 
 set(generated)
@@ -48,20 +42,45 @@ tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   ${generated}
   gpu/Accesses.cpp
   gpu/Kernel.cpp
-  gpu/Matrices.cpp
   gpu/Nests.cpp
   gpu/OpenCl.cpp
   gpu/Phases.cpp
   gpu/Printer.cpp
-  gpu/Reductions.cpp
+  gpu/Rows.cpp
   gpu/Scatter.cpp
   gpu/Scope.cpp
   gpu/ShaderBuilder.cpp
   gpu/ShaderOps.cpp
   gpu/Shaders.cpp
   gpu/Tiles.cpp
-  gpu/Tiling.cpp
   gpu/Wgsl.cpp
   gpu/WgslDoubles.cpp
   gpu/WgslLibrary.cpp
   gpu/WgslMemory.cpp)
+
+tenon_library(tenon_backend PCH lowering SOURCES llvm/Backend.cpp llvm/Translation.cpp LINK tenon_target)
+
+# Link this to include "schemas/module_generated.h".
+set(generated)
+tenon_flatbuffer(generated module --gen-object-api)
+add_library(tenon_metadata INTERFACE ${generated})
+
+set(generated)
+tenon_tablegen(generated Passes.td Passes.h.inc -gen-pass-decls -name Codegen)
+tenon_library(tenon_host PCH lowering LINK tenon_autodiff tenon_backend tenon_gpu tenon_metadata SOURCES
+  ${generated}
+  Passes.cpp
+  host/Abi.cpp
+  host/Calls.cpp
+  host/Dispatches.cpp
+  host/HostBuilder.cpp
+  host/Recording.cpp
+  host/Steps.cpp
+  model/InPlace.cpp
+  model/Interface.cpp
+  model/Metadata.cpp
+  model/Model.cpp
+  model/WeightsFile.cpp
+  model/Work.cpp)
+set_source_files_properties(model/Metadata.cpp PROPERTIES
+  COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

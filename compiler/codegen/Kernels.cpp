@@ -3,7 +3,7 @@
 
 #include "compiler/codegen/cpu/Emitters.h"
 #include "compiler/codegen/program/Lowering.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -24,13 +24,12 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
 
   LoopBuilder loops(builder, kernel, dims, target);
-  auto tiled = llvm::find_if(kernel.front(), [](Operation &op) { return isTiled(&op); });
-  if (tiled == kernel.front().end())
+  if (Operation *tiled = findTiled(kernel); !tiled)
     emitLoopKernel(loops, kernel, target);
-  else if (isWinogradTransform(&*tiled))
-    emitWinogradKernel(loops, kernel, &*tiled, target);
+  else if (auto contraction = dyn_cast<ContractOp>(tiled))
+    emitTiledKernel(loops, contraction, target);
   else
-    emitTiledKernel(loops, kernel, &*tiled, target);
+    emitWinogradKernel(loops, kernel, tiled, target);
   LLVM::ReturnOp::create(builder, ValueRange());
 }
 
@@ -49,10 +48,10 @@ Expr estimateCycles(FuncOp kernel) {
       operations += count * getInfo(map.getFunction()).cost;
     else if (auto scatter = dyn_cast<ScatterOp>(op))
       operations += scatter.getUpdates().getType().getElementCount() * 16;
-    else if (isNormalization(&op) || isa<GatherOp>(op) || isWinogradTransform(&op))
+    else if (isa<Normalization>(&op) || isa<GatherOp>(op) || isWinogradTransform(&op))
       operations += count * (isa<SoftmaxOp>(op) ? 24 : 8);
-    else if (isReducing(&op))
-      operations += count * product(getReductionExtents(&op)) * (isTiled(&op) ? 1 : memoryCost);
+    else if (isa<Reducing>(&op))
+      operations += count * product(getReductionExtents(&op)) * (isa<Tiled>(&op) ? 1 : memoryCost);
   }
   return floorDiv(operations, operationsPerCycle);
 }

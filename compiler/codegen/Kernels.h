@@ -1,8 +1,8 @@
 // Code generation: a kernel of graph ops becomes loops over vectors for one CPU.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/dialect/Ops.h"
+#include "compiler/target/Target.h"
 
 namespace tenon {
 

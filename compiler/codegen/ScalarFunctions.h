@@ -2,8 +2,8 @@
 // been expanded into real ones by the time these are used.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/dialect/Ops.h"
+#include "compiler/target/Target.h"
 
 #include "mlir/IR/Builders.h"
 

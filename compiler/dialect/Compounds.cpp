@@ -3,6 +3,13 @@
 
 namespace tenon {
 
+void decompose(Composite op) {
+  mlir::OpBuilder builder(op);
+  GraphBuilder graph(builder, op.getLoc());
+  op->getResult(0).replaceAllUsesWith(op.decompose(graph, op->getOperands()));
+  op->erase();
+}
+
 Value reduceAll(GraphBuilder &graph, Function function, Value input) {
   return graph.reshape(graph.reduce(function, input, axisRange(0, rankOf(input))), {});
 }

@@ -18,6 +18,9 @@ inline Value widen(GraphBuilder &graph, Value input) {
 /// Reduces all the elements to a scalar.
 Value reduceAll(GraphBuilder &graph, Function function, Value input);
 
+/// Replaces `op` by the ops that define it.
+void decompose(Composite op);
+
 //===--- Lists ---===//
 
 /// The axes from `first` up to, but not including, `end`.

@@ -34,9 +34,16 @@ mlir::RankedTensorType getStorageType(TensorType type) {
       getExtents(type), getStorageType(mlir::Builder(type.getContext()), type.getElementType()));
 }
 
-ConstantOp createConstant(mlir::OpBuilder &builder, Location location, const HostTensor &tensor) {
-  auto type =
-      TensorType::get(builder.getContext(), tensor.getElementType(), toShape(tensor.getShape()));
+bool holds(mlir::ElementsAttr value, TensorType type) {
+  if (!getStaticShape(type.getShape()) || value.getType() != getStorageType(type))
+    return false;
+  auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(value);
+  return resource ? type.getByteCount() == std::ssize(resource.getData())
+                  : isa<mlir::DenseElementsAttr>(value);
+}
+
+mlir::ElementsAttr createElements(mlir::MLIRContext *context, const HostTensor &tensor) {
+  auto type = TensorType::get(context, tensor.getElementType(), toShape(tensor.getShape()));
   mlir::ElementsAttr value;
   if (tensor.getElementCount() <= maxInlineElements) {
     value = mlir::DenseElementsAttr::getFromRawBuffer(getStorageType(type), tensor.getBytes());
@@ -46,21 +53,28 @@ ConstantOp createConstant(mlir::OpBuilder &builder, Location location, const Hos
         tensor.getBytes(), getByteSize(getRealType(tensor.getElementType())),
         [tensor](void *, size_t, size_t) {}, /*dataIsMutable=*/false);
     // Names must differ; the blob manager's own search for a free one is quadratic.
-    auto &blobs = mlir::DenseResourceElementsHandle::getManagerInterface(builder.getContext());
+    auto &blobs = mlir::DenseResourceElementsHandle::getManagerInterface(context);
     size_t count = 0;
     blobs.getBlobManager().getBlobMap([&](const auto &map) { count = map.size(); });
     value = mlir::DenseResourceElementsAttr::get(getStorageType(type), "w" + std::to_string(count),
                                                  std::move(blob));
   }
-  return ConstantOp::create(builder, location, type, value, mlir::StringAttr());
+  return value;
 }
 
-HostTensor getTensor(ConstantOp constant) {
-  ElementType type = constant.getType().getElementType();
-  SmallVector<int64_t> shape = getExtents(constant.getType());
-  if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
+ConstantOp createConstant(mlir::OpBuilder &builder, Location location, const HostTensor &tensor) {
+  auto type =
+      TensorType::get(builder.getContext(), tensor.getElementType(), toShape(tensor.getShape()));
+  return ConstantOp::create(builder, location, type, createElements(builder.getContext(), tensor),
+                            mlir::StringAttr());
+}
+
+HostTensor getTensor(mlir::ElementsAttr value, TensorType tensorType) {
+  ElementType type = tensorType.getElementType();
+  SmallVector<int64_t> shape = getExtents(tensorType);
+  if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(value))
     return {type, shape, resource.getData().data(), nullptr};
-  auto dense = cast<mlir::DenseElementsAttr>(constant.getValue());
+  auto dense = cast<mlir::DenseElementsAttr>(value);
   if (!dense.isSplat())
     return {type, shape, dense.getRawData().data(), nullptr};
   HostTensor tensor(type, shape);
@@ -86,9 +100,16 @@ std::optional<HostTensor> getSplat(Value value) {
 
 void releaseUnusedWeights(ModuleOp module) {
   llvm::DenseSet<StringRef> used;
-  module.walk([&](ConstantOp constant) {
-    if (auto resource = dyn_cast<mlir::DenseResourceElementsAttr>(constant.getValue()))
+  auto keep = [&](mlir::Attribute value) {
+    if (auto resource = llvm::dyn_cast_if_present<mlir::DenseResourceElementsAttr>(value))
       used.insert(resource.getRawHandle().getKey());
+  };
+  module.walk([&](Operation *op) {
+    if (auto constant = dyn_cast<ConstantOp>(op))
+      keep(constant.getValue());
+    else if (auto function = dyn_cast<FuncOp>(op))
+      for (unsigned position : llvm::seq(function.getNumArguments()))
+        keep(function.getArgAttr(position, initialAttribute));
   });
   auto &blobs =
       mlir::DenseResourceElementsHandle::getManagerInterface(module.getContext()).getBlobManager();

@@ -9,10 +9,17 @@ namespace tenon {
 /// The builtin tensor type of the attribute that holds a constant of `type`, which is static.
 mlir::RankedTensorType getStorageType(TensorType type);
 
+/// Whether `value` has the elements of a tensor of `type`.
+bool holds(mlir::ElementsAttr value, TensorType type);
+
 /// A large tensor's bytes are shared, not copied.
+mlir::ElementsAttr createElements(mlir::MLIRContext *context, const HostTensor &tensor);
 ConstantOp createConstant(mlir::OpBuilder &builder, Location location, const HostTensor &tensor);
 /// The bytes stay valid until `releaseUnusedWeights` finds no constant that has them.
-HostTensor getTensor(ConstantOp constant);
+HostTensor getTensor(mlir::ElementsAttr value, TensorType type);
+inline HostTensor getTensor(ConstantOp constant) {
+  return getTensor(constant.getValue(), constant.getType());
+}
 
 /// The constant that `value` is, or is a view of; else null. It looks through a few dozen views at
 /// most, so that asking of every value takes linear time.

@@ -7,6 +7,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "compiler/dialect/Dialect.cpp.inc"
+#include "compiler/dialect/Enums.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "compiler/dialect/Types.cpp.inc"
 #define GET_ATTRDEF_CLASSES
@@ -81,11 +82,30 @@ std::optional<T> parseName(AsmParser &parser, std::optional<T> (*lookup)(StringR
   return value;
 }
 
+/// Prints the long attributes once, above the module.
+struct Aliases : mlir::OpAsmDialectInterface {
+  using OpAsmDialectInterface::OpAsmDialectInterface;
+
+  AliasResult getAlias(mlir::Attribute attribute, llvm::raw_ostream &stream) const override {
+    if (auto kernel = dyn_cast<MicroKernelAttr>(attribute))
+      stream << stringifyInstruction(kernel.getInstruction());
+    else if (isa<CpuAttr, TargetAttr>(attribute))
+      stream << (isa<CpuAttr>(attribute) ? "cpu" : "target");
+    else
+      return AliasResult::NoAlias;
+    return AliasResult::FinalAlias;
+  }
+};
+
 } // namespace
 
 void TenonDialect::initialize() {
   addTypes<TensorType>();
-  addAttributes<ExprsAttr, FunctionAttr>();
+  addAttributes<
+#define GET_ATTRDEF_LIST
+#include "compiler/dialect/Attributes.cpp.inc"
+      >();
+  addInterfaces<Aliases>();
   addOperations<
 #define GET_OP_LIST
 #include "compiler/dialect/Ops.cpp.inc"

@@ -1,4 +1,4 @@
-// The tenon dialect, its tensor type and its attributes.
+// The tenon dialect, its tensor type, and the attributes that it puts on modules and functions.
 #ifndef TENON_DIALECT_TD
 #define TENON_DIALECT_TD
 
@@ -18,6 +18,42 @@ def Tenon_Dialect : Dialect {
   let dependentDialects = ["::mlir::func::FuncDialect"];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
+
+  // Each is written with "tenon." in front. Annotations.cpp verifies them, and refuses any other.
+  let discardableAttrs = (ins
+    // On the module: what it is compiled for, the last stage that it has been through, the usual
+    // value of each symbol, and the files beside the model that its weights came from.
+    "::tenon::TargetAttr":$target,
+    "::tenon::StageAttr":$stage,
+    "::mlir::DictionaryAttr":$typical,
+    "::mlir::ArrayAttr":$data_files,
+    // On a public function. One without a role is the model. `limits` has the dimensions that grow
+    // with its state, which count as sizes that have their values from the start. An `elementwise`
+    // model may be computed in place.
+    "::tenon::RoleAttr":$role,
+    "::tenon::GradientAttr":$gradient,
+    "::mlir::DictionaryAttr":$limits,
+    "::mlir::UnitAttr":$elementwise,
+    // On a function of the module @shaders.
+    "::tenon::ShaderAttr":$shader,
+    // On an argument or a result. `state` is the argument whose next value a result is; both are laid
+    // out with the strides of the argument's largest shape. `saved` values go from the forward pass
+    // to the backward one, last and in one order. `initial` is a parameter's value in the model.
+    // `strides` lay out a slot of a kernel.
+    "::mlir::StringAttr":$name,
+    "::tenon::PortAttr":$port,
+    "::mlir::IntegerAttr":$state,
+    "::mlir::UnitAttr":$saved,
+    "::mlir::ElementsAttr":$initial,
+    "::tenon::ExprsAttr":$strides);
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+
+  let extraClassDeclaration = [{
+    /// Whether passes say why they leave something undone; see `remark`.
+    bool givesRemarks = false;
+  }];
 }
 
 def Tenon_Tensor : TypeDef<Tenon_Dialect, "Tensor"> {

@@ -252,7 +252,7 @@ Expr Expr::substitute(llvm::StringRef symbol, const Expr &value) const {
   });
 }
 
-int64_t Expr::estimate(int64_t value) const {
+int64_t Expr::evaluateAt(int64_t value) const {
   return substitute([&](const Atom &atom) { return Expr(atom.kind == Atom::Symbol ? value : 0); })
       .constant;
 }

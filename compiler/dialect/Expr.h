@@ -70,8 +70,8 @@ public:
   /// Replaces the symbols and indices for which `lookup` has a value, and simplifies.
   Expr substitute(llvm::function_ref<std::optional<Expr>(const Atom &)> lookup) const;
   Expr substitute(llvm::StringRef symbol, const Expr &value) const;
-  /// The value when every symbol is `value`: what cost models assume about a dynamic size.
-  int64_t estimate(int64_t value = 64) const;
+  /// The value when every symbol is `value`. Cost models ask an Estimator instead.
+  int64_t evaluateAt(int64_t value) const;
 
   std::string str() const;
 
@@ -92,6 +92,9 @@ private:
   int64_t constant = 0;
   std::shared_ptr<const std::vector<Term>> terms;
 };
+
+/// A value for symbols at which expressions tend to have the order that they have for large ones.
+constexpr int64_t genericExtent = 64;
 
 /// What a polynomial cannot be broken down into.
 struct Atom {

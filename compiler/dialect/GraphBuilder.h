@@ -45,6 +45,9 @@ public:
   /// The value of `count`, which has one integer element, as a new symbol named after `hint`. A
   /// call fails unless it is from 0 to `limit`. A constant gives its number instead.
   Expr size(Value count, const Expr &limit, StringRef hint);
+  /// A `size` in a region, for which the sizes of other regions with that hint and limit have the
+  /// same symbol, so that they can share kernels.
+  Expr localSize(Value count, const Expr &limit, StringRef hint);
 
   /// `axis` counted from the front. It may be negative; if it does not exist, fails and gives 0.
   int64_t normalizeAxis(int64_t axis, int64_t rank);

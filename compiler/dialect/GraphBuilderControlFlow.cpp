@@ -161,7 +161,20 @@ Expr GraphBuilder::size(Value count, const Expr &limit, StringRef hint) {
     return max(number, 0);
   }
   std::string symbol = pickSizeName(builder.getInsertionBlock(), hint);
-  SizeOp::create(builder, location, symbol, count, limit);
+  SizeOp::create(builder, location, symbol, count, ExprsAttr(), limit);
+  return Expr::symbol(symbol);
+}
+
+Expr GraphBuilder::localSize(Value count, const Expr &limit, StringRef hint) {
+  mlir::Block *block = builder.getInsertionBlock();
+  llvm::StringSet<> taken = getOuterSymbols(block);
+  getFunction(block).walk([&](SizeOp other) {
+    if (other.getLimit()[0] != limit || other->getParentRegion()->isAncestor(block->getParent()))
+      taken.insert(other.getSymbol());
+  });
+  std::string symbol = addFreeNumber(hint, 0, taken);
+  SizeOp::create(builder, location, symbol, reshape(convert(count, ElementType::I64), {}),
+                 ExprsAttr(), limit);
   return Expr::symbol(symbol);
 }
 

@@ -18,7 +18,8 @@ Shape reshapeIndex(ShapeRef index, ShapeRef from, ShapeRef to) {
     size_t fromBegin = fromEnd, toBegin = toEnd - 1;
     Expr fromSize = 1, toSize = to[toBegin];
     while (fromSize != toSize && (fromBegin > 0 || toBegin > 0)) {
-      if (fromBegin > 0 && (toBegin == 0 || fromSize.estimate() <= toSize.estimate()))
+      if (fromBegin > 0 &&
+          (toBegin == 0 || fromSize.evaluateAt(genericExtent) <= toSize.evaluateAt(genericExtent)))
         fromSize *= from[--fromBegin];
       else
         toSize *= to[--toBegin];

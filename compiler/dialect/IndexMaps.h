@@ -11,12 +11,6 @@ Shape makeIndices(ShapeRef shape, unsigned firstId = 0);
 /// The coordinates in shape `to` of the element that is at `index` in shape `from`.
 Shape reshapeIndex(ShapeRef index, ShapeRef from, ShapeRef to);
 
-/// Element `index` of a tensor.
-struct Element {
-  Value tensor;
-  Shape index;
-};
-
 /// Follows views back to the tensor that the element really belongs to.
 Element resolveViews(Element element);
 /// The tensor under a chain of views.

@@ -58,4 +58,9 @@ std::string blameNode(Location location, const Twine &message) {
   return (node + (node.empty() ? "" : ": ") + message).str();
 }
 
+void remark(Operation *op, const Twine &reason) {
+  if (op->getContext()->getLoadedDialect<TenonDialect>()->givesRemarks)
+    mlir::emitRemark(op->getLoc(), reason);
+}
+
 } // namespace tenon

@@ -1,6 +1,7 @@
 // The verifiers of the graph ops, which defer to the shape rules.
 #include "compiler/dialect/Ops.h"
 
+#include "compiler/dialect/Attention.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/ShapeRules.h"
 
@@ -8,6 +9,31 @@
 #include "tenon/abi.h"
 
 #include "compiler/dialect/Interfaces.cpp.inc"
+static void printChanges(mlir::OpAsmPrinter &printer, mlir::Operation *, mlir::ArrayAttr changes,
+                         mlir::DenseI64ArrayAttr positions) {
+  printer << '[';
+  llvm::interleaveComma(llvm::zip(changes, positions.asArrayRef()), printer, [&](auto change) {
+    auto [function, position] = change;
+    printer << tenon::getInfo(llvm::cast<tenon::FunctionAttr>(function).getValue()).name << ' '
+            << position;
+  });
+  printer << ']';
+}
+
+static mlir::ParseResult parseChanges(mlir::OpAsmParser &parser, mlir::ArrayAttr &changes,
+                                      mlir::DenseI64ArrayAttr &positions) {
+  llvm::SmallVector<mlir::Attribute> functions;
+  llvm::SmallVector<int64_t> numbers;
+  if (parser.parseCommaSeparatedList(mlir::AsmParser::Delimiter::Square, [&] {
+        return llvm::failure(!functions.emplace_back(tenon::FunctionAttr::parse(parser, {})) ||
+                             parser.parseInteger(numbers.emplace_back()));
+      }))
+    return llvm::failure();
+  changes = parser.getBuilder().getArrayAttr(functions);
+  positions = parser.getBuilder().getDenseI64ArrayAttr(numbers);
+  return llvm::success();
+}
+
 #define GET_OP_CLASSES
 #include "compiler/dialect/Ops.cpp.inc"
 
@@ -25,7 +51,7 @@ static LogicalResult verifyResult(Operation *op, TypeOrError expected) {
 LogicalResult ConstantOp::verify() {
   if (!isa<mlir::DenseElementsAttr, mlir::DenseResourceElementsAttr>(getValue()))
     return emitOpError("needs a dense or dense_resource value");
-  if (!getStaticShape(getType().getShape()) || getValue().getType() != getStorageType(getType()))
+  if (!holds(getValue(), getType()))
     return emitOpError() << "has a value that does not hold " << getType().str();
   return verifyResult(*this, getType());
 }
@@ -101,16 +127,6 @@ LogicalResult NormalizeOp::verify() {
   return verifyResult(*this, inferNormalization(getInput().getType(), getAxes()));
 }
 
-/// The type that an operand of a contraction is converted to.
-static TensorType getFactorType(Operation *contraction, unsigned position) {
-  using enum ElementType;
-  TensorType type = typeOf(contraction->getOperand(position));
-  ElementType own = type.getElementType(), sum = elementTypeOf(contraction->getResult(0));
-  bool isNarrow = (sum == I32 && (own == I8 || own == U8 || own == I16)) ||
-                  (sum == F32 && (own == I8 || own == BF16));
-  return isNarrow ? type.withElementType(sum) : type;
-}
-
 LogicalResult MatMulOp::verify() {
   return verifyResult(*this, inferMatMul(getFactorType(*this, 0), getFactorType(*this, 1)));
 }
@@ -118,6 +134,14 @@ LogicalResult MatMulOp::verify() {
 LogicalResult ConvOp::verify() {
   return verifyResult(*this, inferConv(getFactorType(*this, 0), getFactorType(*this, 1),
                                        getStrides(), getDilations(), int64_t(getGroups())));
+}
+
+LogicalResult AttentionOp::verify() {
+  if (getChanges().size() != getPositions().size() || (getFirst() && getFirst()->size() != 1) ||
+      (getLast() && getLast()->size() != 1))
+    return emitOpError(
+        "needs a position for each change, and one expression for each end of its window");
+  return verifyResult(*this, Attention::of(*this).inferType());
 }
 
 LogicalResult IfOp::verifyRegions() {
@@ -161,7 +185,9 @@ LogicalResult LoopOp::verifyRegions() {
 }
 
 LogicalResult SizeOp::verify() {
-  if (getValue().getType() != TensorType::get(getContext(), ElementType::I64, {}))
+  if (getValue() ? bool(getFormula()) : !getFormula() || getFormula()->size() != 1)
+    return emitOpError("needs a value or one formula");
+  if (getValue() && getValue().getType() != TensorType::get(getContext(), ElementType::I64, {}))
     return emitOpError() << "needs a scalar i64, not " << getValue().getType().str();
   if (getLimit().size() != 1)
     return emitOpError("needs one limit");

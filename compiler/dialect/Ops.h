@@ -34,13 +34,23 @@ using mlir::func::FuncOp;
 inline llvm::hash_code hash_value(const Shape &shape) { // NOLINT(readability-identifier-naming)
   return llvm::hash_combine_range(shape);
 }
+
+class GraphBuilder;
+
+/// Element `index` of a tensor.
+struct Element {
+  Value tensor;
+  Shape index;
+};
 } // namespace tenon
 
-#include "compiler/dialect/Dialect.h.inc"
+#include "compiler/dialect/Enums.h.inc"
 #define GET_TYPEDEF_CLASSES
 #include "compiler/dialect/Types.h.inc"
 #define GET_ATTRDEF_CLASSES
 #include "compiler/dialect/Attributes.h.inc"
+
+#include "compiler/dialect/Dialect.h.inc"
 
 #include "compiler/dialect/Interfaces.h.inc"
 #define GET_OP_CLASSES
@@ -48,9 +58,25 @@ inline llvm::hash_code hash_value(const Shape &shape) { // NOLINT(readability-id
 
 namespace tenon {
 
-/// The attribute that names an argument or a result of a model's function.
-constexpr llvm::StringLiteral nameAttribute = "tenon.name";
-/// That name, or else one like "input_0" or "output_0".
+// The attributes that Dialect.td declares.
+constexpr llvm::StringLiteral targetAttribute = TenonDialect::TargetAttrHelper::getNameStr(),
+                              stageAttribute = TenonDialect::StageAttrHelper::getNameStr(),
+                              typicalAttribute = TenonDialect::TypicalAttrHelper::getNameStr(),
+                              dataFilesAttribute = TenonDialect::DataFilesAttrHelper::getNameStr(),
+                              roleAttribute = TenonDialect::RoleAttrHelper::getNameStr(),
+                              gradientAttribute = TenonDialect::GradientAttrHelper::getNameStr(),
+                              limitsAttribute = TenonDialect::LimitsAttrHelper::getNameStr(),
+                              elementwiseAttribute =
+                                  TenonDialect::ElementwiseAttrHelper::getNameStr(),
+                              shaderAttribute = TenonDialect::ShaderAttrHelper::getNameStr(),
+                              nameAttribute = TenonDialect::NameAttrHelper::getNameStr(),
+                              portAttribute = TenonDialect::PortAttrHelper::getNameStr(),
+                              stateAttribute = TenonDialect::StateAttrHelper::getNameStr(),
+                              savedAttribute = TenonDialect::SavedAttrHelper::getNameStr(),
+                              initialAttribute = TenonDialect::InitialAttrHelper::getNameStr(),
+                              stridesAttribute = TenonDialect::StridesAttrHelper::getNameStr();
+
+/// The name of a port, or else one like "input_0" or "output_0".
 std::string getArgumentName(FuncOp function, unsigned position);
 std::string getResultName(FuncOp function, unsigned position);
 
@@ -73,5 +99,8 @@ StringRef getNodeKind(Location location);
 std::string describeNode(Location location);
 /// `message` behind that and a colon.
 std::string blameNode(Location location, const Twine &message);
+
+/// For --remarks: says why an optimization did not apply to `op`.
+void remark(Operation *op, const Twine &reason);
 
 } // namespace tenon

@@ -1,14 +1,8 @@
 // The ops that graphs are made of. reference/ defines their results.
-include "compiler/dialect/Dialect.td"
+include "compiler/dialect/Attributes.td"
+include "compiler/dialect/Interfaces.td"
 include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
-
-def Tenon_View : OpInterface<"View"> {
-  let cppNamespace = "::tenon";
-  let description = [{ An op that only re-addresses its one operand: an index map. }];
-  let methods = [InterfaceMethod<"The coordinates in the operand of the result's element `index`.",
-                                 "::tenon::Shape", "getSourceIndex", (ins "::tenon::ShapeRef":$index)>];
-}
 
 class Tenon_Op<string mnemonic, list<Trait> traits = []>
     : Op<Tenon_Dialect, mnemonic, !listconcat([Pure], traits)> {
@@ -21,6 +15,9 @@ class Tenon_ViewOp<string mnemonic>
     : Tenon_Op<mnemonic, [DeclareOpInterfaceMethods<Tenon_View>]> {
   let hasFolder = 1;
 }
+
+class Tenon_ReducingOp<string mnemonic, list<Trait> traits = [], list<string> methods = []>
+    : Tenon_Op<mnemonic, !listconcat([DeclareOpInterfaceMethods<Tenon_Reducing, methods>], traits)>;
 
 //===--- Sources ---===//
 
@@ -154,14 +151,14 @@ def Tenon_ScatterOp : Tenon_Op<"scatter"> {
 
 //===--- Reductions ---===//
 
-def Tenon_ReduceOp : Tenon_Op<"reduce"> {
+def Tenon_ReduceOp : Tenon_ReducingOp<"reduce", [], ["getCombiner"]> {
   let summary = "Combines elements with add, mul, min or max; the ascending `axes` keep extent 1";
   let arguments = (ins Tenon_Function:$function, Tenon_Tensor:$input, DenseI64ArrayAttr:$axes);
   let assemblyFormat = "`` $function $input `axes` $axes" # signature;
   let hasFolder = 1;
 }
 
-def Tenon_PoolOp : Tenon_Op<"pool"> {
+def Tenon_PoolOp : Tenon_ReducingOp<"pool", [], ["getCombiner"]> {
   let summary = "Combines the elements of a sliding window with add, mul, min or max";
   let description = [{
     result[i] combines input[i * strides + w * dilations] for all w below `window`. Each list covers
@@ -173,13 +170,13 @@ def Tenon_PoolOp : Tenon_Op<"pool"> {
       "`` $function $input `window` $window `strides` $strides `dilations` $dilations" # signature;
 }
 
-def Tenon_SoftmaxOp : Tenon_Op<"softmax"> {
+def Tenon_SoftmaxOp : Tenon_ReducingOp<"softmax", [Tenon_Normalization]> {
   let summary = "exp(x - max) / sum(exp(x - max)) along an axis, or with `log` its logarithm";
   let arguments = (ins Tenon_Tensor:$input, I64Attr:$axis, UnitAttr:$log);
   let assemblyFormat = "(`log` $log^)? $input `axis` $axis" # signature;
 }
 
-def Tenon_NormalizeOp : Tenon_Op<"normalize"> {
+def Tenon_NormalizeOp : Tenon_ReducingOp<"normalize", [Tenon_Normalization]> {
   let summary = "d / sqrt(mean(d * d) + epsilon) over the ascending `axes`";
   let description = [{
     With `centered`, d is x - mean(x): the core of layer, instance and group normalization.
@@ -192,7 +189,7 @@ def Tenon_NormalizeOp : Tenon_Op<"normalize"> {
 
 //===--- Contractions ---===//
 
-def Tenon_MatMulOp : Tenon_Op<"matmul"> {
+def Tenon_MatMulOp : Tenon_ReducingOp<"matmul", [Tenon_Product]> {
   let summary = "[batch..., M, K] times [batch..., K, N], with equal batch extents";
   let description = [{
     After layout, the operands may have narrower types than the result, to which they are converted
@@ -202,7 +199,7 @@ def Tenon_MatMulOp : Tenon_Op<"matmul"> {
   let assemblyFormat = "$lhs `,` $rhs" # signature;
 }
 
-def Tenon_ConvOp : Tenon_Op<"conv"> {
+def Tenon_ConvOp : Tenon_ReducingOp<"conv", [DeclareOpInterfaceMethods<Tenon_Product, ["getGroupCount"]>]> {
   let summary = "Cross-correlation, channels last";
   let description = [{
     The input is [N, spatial..., C], the filter [window..., C / groups, F] and the result
@@ -214,6 +211,34 @@ def Tenon_ConvOp : Tenon_Op<"conv"> {
                        DenseI64ArrayAttr:$dilations, I64Attr:$groups);
   let assemblyFormat =
       "$input `,` $filter `strides` $strides `dilations` $dilations `groups` $groups" # signature;
+}
+
+def Tenon_AttentionOp : Tenon_Op<"attention", [DeclareOpInterfaceMethods<Tenon_Composite>]> {
+  let summary = "softmax(changes(query * keys^T)) * values";
+  let description = [{
+    The query is [batch..., heads, Q, D], the keys [batch..., groups, K, D] and the values
+    [batch..., groups, K, E]. Each run of heads / groups heads shares one group. f16 and bf16 have
+    scores of f32.
+
+    The scores, [batch..., heads, Q, K], go through each of `changes` in turn, as the operand that
+    `positions` names. The other operands are the next of `extras`, which have the scores' shape. That
+    covers scales, biases, masks and caps.
+
+    Query i sees the keys from i + `first` to i + `last`, and what the others hold need not be read.
+    A row that sees no key is NaN, unless `blind` is `zero`. With `nan_zero`, any row whose weights are
+    NaN is zeros.
+
+        %y = tenon.attention %q, %k, %v with %scale, %bias changes [mul 0, add 0] last [past]
+  }];
+  let arguments = (ins Tenon_Tensor:$query, Tenon_Tensor:$keys, Tenon_Tensor:$values,
+                       Variadic<Tenon_Tensor>:$extras,
+                       TypedArrayAttrBase<Tenon_Function, "functions">:$changes,
+                       DenseI64ArrayAttr:$positions, OptionalAttr<Tenon_Exprs>:$first,
+                       OptionalAttr<Tenon_Exprs>:$last, DefaultValuedAttr<Tenon_BlindAttr, "Blind::NaN">:$blind);
+  let assemblyFormat = [{
+    $query `,` $keys `,` $values (`with` $extras^)? `changes` custom<Changes>($changes, $positions)
+    (`first` $first^)? (`last` $last^)? (`blind` $blind^)?
+  }] # signature;
 }
 
 //===--- Control flow ---===//
@@ -284,14 +309,20 @@ def Tenon_SizeOp : Op<Tenon_Dialect, "size", [MemoryEffects<[MemWrite]>]> {
   let summary = "Gives a symbol the value of an i64 scalar: a size that depends on data";
   let description = [{
     The ops after it in its block, and in their regions, may use `symbol` like a dimension, but a
-    region may not yield a value whose shape has it. Nothing else in the function has that name. It
+    region may not yield a value whose shape has it. Nothing else that it can see has that name, and
+    sizes of one name have one limit. It
     is an error for the value to be negative or above `limit`, which is one expression without
-    counters. Memory is set aside for the limit; see Sizes.h.
+    counters. Memory is set aside for the limit; see Sizes.h. After fusion, a value that needs no
+    kernel is a `formula` instead.
 
         tenon.size "found" = %count limit [100*batch] : !tenon.tensor<i64[]>
   }];
-  let arguments = (ins StrAttr:$symbol, Tenon_Tensor:$value, Tenon_Exprs:$limit);
-  let assemblyFormat = "$symbol `=` $value `limit` $limit attr-dict `:` qualified(type($value))";
+  let arguments = (ins StrAttr:$symbol, Optional<Tenon_Tensor>:$value,
+                       OptionalAttr<Tenon_Exprs>:$formula, Tenon_Exprs:$limit);
+  let assemblyFormat = [{
+    $symbol `=` ($value^)? (`formula` $formula^)? `limit` $limit attr-dict
+    (`:` qualified(type($value))^)?
+  }];
   let hasVerifier = 1;
 }
 
@@ -300,10 +331,12 @@ def Tenon_RequireOp : Op<Tenon_Dialect, "require", [MemoryEffects<[MemWrite]>]> 
   let description = [{
     No expression of `conditions` may be negative. In the message, "{0}" to "{3}" stand for `values`.
     One that mentions sizes of its own block is checked as soon as the last of those has its value.
+    With `full`, it is that the states do not outgrow their limits.
 
         tenon.require [512 - seq] "the sequence has {0} tokens, but at most 512 fit" [seq]
   }];
-  let arguments = (ins Tenon_Exprs:$conditions, StrAttr:$message, Tenon_Exprs:$values);
+  let arguments = (ins Tenon_Exprs:$conditions, StrAttr:$message, Tenon_Exprs:$values,
+                       UnitAttr:$full);
   let assemblyFormat = "$conditions $message $values attr-dict";
   let hasVerifier = 1;
 }

@@ -1,7 +1,11 @@
 // Verifiers and accessors of the schedule ops.
 #include "compiler/dialect/ScheduleOps.h"
 
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/HostTensor.h"
+#include "compiler/dialect/IndexMaps.h"
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/dialect/WinogradMatrices.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -13,7 +17,95 @@ namespace tenon {
 LogicalResult LaunchOp::verify() {
   if (getOffsets().size() != getBuffers().size())
     return emitOpError("needs one offset for each buffer");
+  if (getParameters())
+    for (mlir::NamedAttribute parameter : getParametersAttr())
+      if (auto value = dyn_cast<ExprsAttr>(parameter.getValue());
+          !value || value.getValue().size() != 1)
+        return emitOpError("needs one expression for each parameter");
   return success();
+}
+
+/// Whether a slot is sure to reach outside its buffer, in the first or the last iteration of the
+/// loops around the launch.
+static bool overruns(LaunchOp launch, FuncOp kernel, unsigned slot) {
+  Value buffer = launch.getBuffers()[slot];
+  ShapeRef shape = getSlotType(kernel, slot).getShape();
+  // A state has more room than its type says.
+  if (launch.getParameters() ||
+      !llvm::all_of(shape, [](const Expr &extent) { return provablyLess(0, extent); }) ||
+      (isa<mlir::BlockArgument>(buffer) && !elementCountOf(buffer).isConstant()))
+    return false;
+  Expr offset = launch.getOffsets()[slot];
+  for (auto loop = launch->getParentOfType<LoopOp>(); loop;
+       loop = loop->getParentOfType<LoopOp>()) {
+    if (!loop.hasCount() || !provablyLess(0, loop.getTripCount()))
+      return false;
+    offset = offset.substitute(loop.getCounter(), loop.getTripCount() - 1);
+  }
+  Expr end = offset + 1;
+  for (auto [extent, stride] : llvm::zip(shape, getSlotStrides(kernel, slot)))
+    end += (extent - 1) * stride;
+  return provablyLess(offset, 0) || provablyLess(elementCountOf(buffer), end);
+}
+
+static LogicalResult verifyDispatches(LaunchOp launch, ModuleOp shaders) {
+  for (DispatchAttr dispatch : launch.getDispatchesAttr().getAsRange<DispatchAttr>()) {
+    ShaderAttr shader;
+    if (shaders && uint64_t(dispatch.getShader()) < shaders.getBody()->getOperations().size())
+      shader = std::next(shaders.begin(), dispatch.getShader())
+                   ->getAttrOfType<ShaderAttr>(shaderAttribute);
+    if (!shader || shader.getWritable().size() != dispatch.getBindings().size() ||
+        shader.getParameters() != std::ssize(dispatch.getParameters().getValue()) ||
+        dispatch.getGroups().getValue().size() != 1 ||
+        llvm::any_of(dispatch.getBindings().asArrayRef(),
+                     [&](int64_t operand) { return uint64_t(operand) >= launch.getNumOperands(); }))
+      return launch.emitOpError() << "has a dispatch that does not fit shader "
+                                  << dispatch.getShader();
+  }
+  return success();
+}
+
+LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
+  auto kernel = symbols.lookupNearestSymbolFrom<FuncOp>(*this, getKernelAttr());
+  if (!kernel || !kernel.isPrivate())
+    return emitOpError() << "names " << getKernelAttr() << ", which is not a kernel";
+  if (size_t slots = kernel.getNumArguments() + kernel.getNumResults();
+      slots != getBuffers().size())
+    return emitOpError() << "has " << getBuffers().size() << " buffers for " << slots << " slots";
+  for (auto [slot, buffer] : llvm::enumerate(getBuffers())) {
+    TensorType type = getSlotType(kernel, slot);
+    if (type.getElementType() != elementTypeOf(buffer))
+      return emitOpError() << "gives " << typeOf(buffer).str() << " for a slot of " << type.str();
+    if (overruns(*this, kernel, slot))
+      return emitOpError() << "puts a slot of " << type.str() << " at " << getOffsets()[slot].str()
+                           << ", which is outside " << typeOf(buffer).str();
+  }
+  if (!getDispatches())
+    return success();
+  auto name = mlir::StringAttr::get(getContext(), shaderModuleName);
+  return verifyDispatches(*this, symbols.lookupNearestSymbolFrom<ModuleOp>(*this, name));
+}
+
+/// `image` is [N, spatial..., C], and `planes` has the same tiles.
+static LogicalResult verifyTransform(Operation *op, ShapeRef image, ShapeRef planes, Axes window,
+                                     Axes tile) {
+  bool fits = window.size() == tile.size() && image.size() == tile.size() + 2 &&
+              planes.size() == image.size() + 1;
+  for (auto [results, taps] : llvm::zip(tile, window))
+    fits &= results > 0 && taps > 0 && taps <= 64 && hasWinogradMatrices(results, taps);
+  if (!fits || planes[0] != countElements(getPatchShape(tile, window)) || planes[1] != image[0] ||
+      planes.back() != image.back())
+    return op->emitOpError() << "cannot transform between " << toString(image) << " and "
+                             << toString(planes);
+  return success();
+}
+
+LogicalResult WinogradInputOp::verify() {
+  return verifyTransform(*this, shapeOf(getInput()), shapeOf(*this), getWindow(), getTile());
+}
+
+LogicalResult WinogradOutputOp::verify() {
+  return verifyTransform(*this, shapeOf(*this), shapeOf(getInput()), getWindow(), getTile());
 }
 
 LogicalResult AppendOp::verify() {
@@ -32,12 +124,15 @@ TensorType getSlotType(FuncOp kernel, unsigned slot) {
 }
 
 Shape getSlotStrides(FuncOp kernel, unsigned slot) {
-  unsigned inputs = kernel.getNumArguments();
-  auto strides = slot < inputs
-                     ? kernel.getArgAttrOfType<ExprsAttr>(slot, stridesAttribute)
-                     : kernel.getResultAttrOfType<ExprsAttr>(slot - inputs, stridesAttribute);
+  auto strides = getSlotAttribute<ExprsAttr>(kernel, slot, stridesAttribute);
   return strides ? Shape(strides.getValue())
                  : rowMajorStrides(getSlotType(kernel, slot).getShape());
+}
+
+Access getAccess(FuncOp kernel, const Element &element) {
+  Element source = resolveViews(element);
+  unsigned slot = cast<mlir::BlockArgument>(source.tensor).getArgNumber();
+  return {slot, dot(source.index, getSlotStrides(kernel, slot))};
 }
 
 } // namespace tenon

@@ -1,4 +1,4 @@
-// The ops of a scheduled model: buffers, and launches of kernels that read and write them.
+// The ops that layout and fusion make: contractions in tiles, buffers, and launches of kernels.
 #pragma once
 
 #include "compiler/dialect/Ops.h"
@@ -8,9 +8,6 @@
 
 namespace tenon {
 
-/// The attribute that lays out an argument or a result of a kernel; see tenon.launch.
-constexpr llvm::StringLiteral stridesAttribute = "tenon.strides";
-
 inline bool isWinogradTransform(Operation *op) {
   return isa<WinogradInputOp, WinogradOutputOp>(op);
 }
@@ -18,5 +15,20 @@ inline bool isWinogradTransform(Operation *op) {
 /// The type of a kernel's argument `slot`; its results follow its arguments.
 TensorType getSlotType(FuncOp kernel, unsigned slot);
 Shape getSlotStrides(FuncOp kernel, unsigned slot);
+
+/// An element in memory.
+struct Access {
+  unsigned slot;
+  Expr address;
+};
+
+/// Where an element of a kernel's argument, or of a view of one, is.
+Access getAccess(FuncOp kernel, const Element &element);
+
+/// The op whose emitter a kernel has; null for one of plain loops.
+inline Operation *findTiled(FuncOp kernel) {
+  auto ops = kernel.getOps<Tiled>();
+  return ops.empty() ? nullptr : (*ops.begin()).getOperation();
+}
 
 } // namespace tenon

@@ -1,5 +1,7 @@
-// The ops of a scheduled model: buffers, and launches of kernels that read and write them.
-include "compiler/dialect/Dialect.td"
+// The ops that layout and fusion make: contractions in tiles, buffers, and launches of kernels.
+include "compiler/dialect/Attributes.td"
+include "compiler/dialect/Interfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Tenon_BufferOp : Op<Tenon_Dialect, "buffer"> {
@@ -16,18 +18,25 @@ def Tenon_BufferOp : Op<Tenon_Dialect, "buffer"> {
   }];
 }
 
-def Tenon_LaunchOp : Op<Tenon_Dialect, "launch"> {
+def Tenon_LaunchOp : Op<Tenon_Dialect, "launch",
+    [AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel over parts of buffers";
   let description = [{
     A kernel is a private function of graph ops. Each argument and then each result has one of
     `buffers`, where it starts at its entry of `offsets`. It is laid out by its `tenon.strides`
     attribute, or else in row-major order. Offsets and strides count elements. The kernel sees the
     model's symbols, and the entries of `parameters` as further ones.
+
+    On a GPU, `dispatches` do the kernel's work, and may need `scratch` between them.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tenon_Tensor>:$buffers,
-                       Tenon_Exprs:$offsets, OptionalAttr<DictionaryAttr>:$parameters);
-  let assemblyFormat =
-      "$kernel `(` $buffers `)` `offsets` $offsets attr-dict `:` qualified(type($buffers))";
+                       Optional<Tenon_Tensor>:$scratch, Tenon_Exprs:$offsets,
+                       OptionalAttr<DictionaryAttr>:$parameters,
+                       OptionalAttr<TypedArrayAttrBase<Tenon_Dispatch, "dispatches">>:$dispatches);
+  let assemblyFormat = [{
+    $kernel `(` $buffers `)` (`scratch` `(` $scratch^ `:` qualified(type($scratch)) `)`)?
+    `offsets` $offsets attr-dict `:` qualified(type($buffers))
+  }];
   let hasVerifier = 1;
 }
 
@@ -56,18 +65,63 @@ def Tenon_CopyOp : Op<Tenon_Dialect, "copy", [Pure, AllTypesMatch<["input", "res
   let assemblyFormat = "$input attr-dict `:` qualified(type($result))";
 }
 
-// A convolution by Winograd's method is these two with a matmul between them; see
+def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
+    Pure, AttrSizedOperandSegments, Tenon_Tiled, DeclareOpInterfaceMethods<Tenon_Reducing>,
+    DeclareOpInterfaceMethods<Tenon_Product, ["getGroupCount"]>]> {
+  let summary = "A matmul or a convolution that is computed in tiles";
+  let description = [{
+    The left-hand side is [batch..., rows..., spatial..., groups * C], and the result is
+    [batch..., rows..., positions..., columns]. `depth` is [window..., C], where the window has
+    `strides` and `dilations`. As a matrix, the right-hand side is [batch..., window..., C, columns];
+    `encoding` says how it is stored. Both sides are converted to the result's type first.
+
+    An encoding with blocks has `scales`, [batch..., C / block, columns].
+
+    What would break the promise of an encoding's runs is taken out of the panels as *spilled steps*,
+    whose products belong to the sum too. `spilled` is then their weights, [steps, panel, lane_depth],
+    the step of depth that each belongs to, and each panel's first spilled step, and one more.
+
+    In a kernel, `schedule` has #tenon.tiles for each variant, or #tenon.workgroup for each size.
+  }];
+  let arguments = (ins Tenon_Tensor:$lhs, Tenon_Tensor:$rhs, Optional<Tenon_Tensor>:$scales,
+                       Variadic<Tenon_Tensor>:$spilled, Tenon_Exprs:$depth, Tenon_Encoding:$encoding,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$strides,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$dilations,
+                       DefaultValuedAttr<I64Attr, "1">:$groups, OptionalAttr<Tenon_Storage>:$storage,
+                       OptionalAttr<ArrayAttr>:$schedule);
+  let results = (outs Tenon_Tensor:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs (`scales` $scales^)? (`spilled` `(` $spilled^ `)`)? `depth` $depth `encoding`
+    $encoding attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// Stands for a matmul or a convolution, with its right-hand side still a matrix.
+    static ContractOp replace(Operation *product);
+
+    bool hasWindow() { return getDepth().size() > 1; }
+    size_t getBatchRank();
+    /// The position in `depth` of the axis that lanes divide: the last that is not 1.
+    size_t getLaneAxis();
+    /// `depth` in steps, each of which is as many elements as a lane holds.
+    Shape getLaneSteps();
+  }];
+}
+
+// A convolution by Winograd's method is these two with a contraction between them; see
 // WinogradMatrices.h. Both lists have an entry for each spatial axis, and there is a plane for each
 // element of a patch.
-def Tenon_WinogradInputOp : Op<Tenon_Dialect, "winograd_input", [Pure]> {
+def Tenon_WinogradInputOp : Op<Tenon_Dialect, "winograd_input", [Pure, Tenon_Tiled]> {
   let summary = "Transforms the patch of each tile: [N, spatial..., C] to [planes, N, tiles..., C]";
-  let arguments = (ins Tenon_Tensor:$input, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$tile);
+  let arguments = (ins Tenon_Tensor:$input, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$tile,
+                       OptionalAttr<Tenon_Storage>:$storage);
   let results = (outs Tenon_Tensor:$result);
+  let hasVerifier = 1;
   let assemblyFormat =
       "$input `window` $window `tile` $tile attr-dict `:` functional-type(operands, results)";
 }
 
-def Tenon_WinogradOutputOp : Op<Tenon_Dialect, "winograd_output", [Pure]> {
+def Tenon_WinogradOutputOp : Op<Tenon_Dialect, "winograd_output", [Pure, Tenon_Tiled]> {
   let summary = "Transforms products back: [planes, N, tiles..., F] to [N, positions..., F]";
   let description = [{
     The last tile on an axis may reach past the result.
@@ -81,6 +135,7 @@ def Tenon_WinogradOutputOp : Op<Tenon_Dialect, "winograd_output", [Pure]> {
                        Tenon_Tensor:$filter, DenseI64ArrayAttr:$window, DenseI64ArrayAttr:$tile,
                        DenseI64ArrayAttr:$strides);
   let results = (outs Tenon_Tensor:$result);
+  let hasVerifier = 1;
   let assemblyFormat = [{
     $input `or` $image `,` $energy `,` $filter `window` $window `tile` $tile `strides` $strides
     attr-dict `:` functional-type(operands, results)

@@ -289,6 +289,15 @@ TypeOrError inferNormalization(TensorType input, Axes axes) {
   return input;
 }
 
+TensorType getFactorType(Operation *product, unsigned position) {
+  using enum ElementType;
+  TensorType type = typeOf(product->getOperand(position));
+  ElementType own = type.getElementType(), sum = elementTypeOf(product->getResult(0));
+  bool isNarrow = (sum == I32 && (own == I8 || own == U8 || own == I16)) ||
+                  (sum == F32 && (own == I8 || own == F16 || own == BF16));
+  return isNarrow ? type.withElementType(sum) : type;
+}
+
 TypeOrError inferMatMul(TensorType lhs, TensorType rhs) {
   if (llvm::Error error = checkContractionTypes(lhs, rhs))
     return error;

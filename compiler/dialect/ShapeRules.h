@@ -45,6 +45,8 @@ TypeOrError inferPool(Function function, TensorType input, Axes window, Axes str
                       Axes dilations);
 /// The rule of softmax and normalize.
 TypeOrError inferNormalization(TensorType input, Axes axes);
+/// The type that operand `position` of a product is converted to.
+TensorType getFactorType(Operation *product, unsigned position);
 TypeOrError inferMatMul(TensorType lhs, TensorType rhs);
 TypeOrError inferConv(TensorType input, TensorType filter, Axes strides, Axes dilations,
                       int64_t groups);

@@ -34,7 +34,7 @@ Sizes::Sizes(Operation *scope) {
     Expr limit = getUpperBound(size.getLimit()[0]);
     double magnitude = getMagnitude(size.getLimit()[0]);
     limits[size.getSymbol()] = max(limit, 0);
-    magnitudes[size.getSymbol()] = magnitude < 0x1p62 ? double(limit.estimate(1)) : magnitude;
+    magnitudes[size.getSymbol()] = magnitude < 0x1p62 ? double(limit.evaluateAt(1)) : magnitude;
   });
 }
 
@@ -120,7 +120,7 @@ bool Sizes::canAddress(ShapeRef shape) const {
     return false;
   double count = 1;
   for (const Expr &extent : getLargestShape(shape))
-    count *= double(std::max<int64_t>(extent.estimate(1), 1));
+    count *= double(std::max<int64_t>(extent.evaluateAt(1), 1));
   return count <= most;
 }
 

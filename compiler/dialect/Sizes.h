@@ -7,16 +7,6 @@
 
 namespace tenon {
 
-/// On a function, a dictionary of the dimensions that grow with its state, and their limits. They
-/// count as sizes that have their values from the start.
-constexpr llvm::StringLiteral limitsAttribute = "tenon.limits";
-
-/// On a result of a function, the number of the argument whose next value it is. Both are laid out
-/// with the strides of the argument's largest shape.
-constexpr llvm::StringLiteral stateAttribute = "tenon.state";
-/// On the requirement that the states do not outgrow their limits.
-constexpr llvm::StringLiteral fullAttribute = "tenon.full";
-
 /// The argument whose next value is result `position`, or null if that is an ordinary output.
 mlir::BlockArgument getStateOf(FuncOp function, unsigned position);
 

@@ -12,13 +12,6 @@
 
 namespace tenon {
 
-/// Marks the matmul between the transforms, whose batches are planes: a transform touches the same
-/// row of all of them at once.
-constexpr llvm::StringLiteral planesAttribute = "tenon.planes";
-
-/// What cost models take a dynamic height or width to be.
-constexpr int64_t assumedImageExtent = 256;
-
 /// How many times the energy of a window that of its patch may be. Rounding errors follow the root
 /// of the patch's.
 constexpr double maxPatchEnergy = 4096;

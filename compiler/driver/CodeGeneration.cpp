@@ -4,10 +4,10 @@
 
 #include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/gpu/Shaders.h"
+#include "compiler/codegen/host/Abi.h"
+#include "compiler/codegen/llvm/Backend.h"
+#include "compiler/codegen/model/WeightsFile.h"
 #include "compiler/dialect/Constants.h"
-#include "compiler/emit/Abi.h"
-#include "compiler/emit/Backend.h"
-#include "compiler/emit/WeightsFile.h"
 
 #include "llvm/Support/Parallel.h"
 
@@ -22,7 +22,7 @@ constexpr size_t kernelsPerShard = 4, minKernelsToShard = 10, maxShards = 64;
 
 /// How many kernel variants become machine code.
 size_t countJobs(const Model &model) {
-  return model.shaders ? 0 : model.kernels.size() * model.targets.size();
+  return model.isOnGpu ? 0 : model.kernels.size() * model.targets.size();
 }
 
 struct Shard {
@@ -133,13 +133,13 @@ llvm::Expected<std::vector<ScratchFile>> generateObjects(const Model &model,
 
 llvm::Error printCode(const Model &model, CodeForm form, llvm::raw_ostream &stream) {
   if (form == CodeForm::Source) {
-    gpu::Sources sources = gpu::printSources(*model.shaders);
+    gpu::Sources sources = gpu::printSources(model.module);
     stream << sources.prelude << llvm::join(sources.kernels, "\n");
     return llvm::Error::success();
   }
-  if (form == CodeForm::Loops && model.shaders) {
-    for (const gpu::Shader &shader : model.shaders->shaders)
-      stream << shader.function.get() << '\n';
+  if (form == CodeForm::Loops && model.isOnGpu) {
+    for (FuncOp shader : gpu::getShaders(model.module))
+      stream << shader << '\n';
     return llvm::Error::success();
   }
   if (form == CodeForm::Loops) {

@@ -1,8 +1,8 @@
 // Generates the code of a scheduled model: in parallel, and the same on any number of cores.
 #pragma once
 
+#include "compiler/codegen/model/Model.h"
 #include "compiler/driver/Pipeline.h"
-#include "compiler/emit/Model.h"
 #include "compiler/emit/ScratchFile.h"
 
 namespace tenon {

@@ -1,10 +1,10 @@
 // Schedules a model, generates its objects, and packages them with its header and weights.
 #include "compiler/driver/Compile.h"
 
+#include "compiler/codegen/model/WeightsFile.h"
 #include "compiler/driver/CodeGeneration.h"
 #include "compiler/emit/Header.h"
 #include "compiler/emit/Link.h"
-#include "compiler/emit/WeightsFile.h"
 
 #include "llvm/ADT/StringSwitch.h"
 #include "llvm/Support/Path.h"
@@ -49,7 +49,9 @@ struct Compiled {
 
 llvm::Expected<Compiled> compile(ModuleOp module, const PipelineOptions &options, OutputKind kind) {
   if (kind == OutputKind::SharedLibrary)
-    if (llvm::Error error = checkLoadsElf(options.triple))
+    if (llvm::Error error =
+            checkLoadsElf(getStage(module) >= Stage::Layout ? getTarget(module).getTriple()
+                                                            : options.target.triple))
       return error;
   llvm::Expected<Model> model = schedule(module, options);
   if (!model)

@@ -1,143 +1,132 @@
-// The order of the passes, and the stages that one can stop after.
+// Takes a module through the stages, from its own to any other.
 #include "compiler/driver/Pipeline.h"
 
-#include "compiler/codegen/gpu/Shaders.h"
+#include "compiler/codegen/Passes.h"
+#include "compiler/codegen/gpu/ShaderOps.h"
+#include "compiler/codegen/llvm/Backend.h"
+#include "compiler/codegen/model/Metadata.h"
+#include "compiler/codegen/program/Printing.h"
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/CodeGeneration.h"
-#include "compiler/driver/Variants.h"
-#include "compiler/emit/Backend.h"
-#include "compiler/emit/InPlace.h"
-#include "compiler/emit/Metadata.h"
+#include "compiler/import/Suggest.h"
 #include "compiler/transforms/Passes.h"
-#include "compiler/transforms/gpu/Prepare.h"
 
 #include "mlir/Pass/PassManager.h"
 
 namespace tenon {
 namespace {
 
-enum Stage : uint8_t { Import, Simplify, Layout, Fuse, Plan, Loops, Source, LlvmIr, Assembly };
-constexpr StringRef stageNames[] = {"import", "simplify", "layout", "fuse", "plan",
-                                    "loops",  "source",   "llvm",   "asm"};
+/// Those of `Stage`, and then the forms of code.
+constexpr StringRef stageNames[] = {"import",  "simplify", "layout", "fuse", "schedule", "plan",
+                                    "program", "loops",    "source", "llvm", "asm"};
 
-/// Winograd's method multiplies the size of weights, for which a microcontroller has no room.
-bool isFirmware(const PipelineOptions &options) {
-  llvm::Triple triple(llvm::Triple::normalize(options.triple));
-  return triple.isArch32Bit() && triple.isOSUnknown() && !triple.isWasm();
+llvm::Error attachTarget(ModuleOp module, const PipelineOptions &options) {
+  if (getStage(module) >= Stage::Layout)
+    return llvm::Error::success();
+  llvm::Expected<TargetAttr> target = describeTarget(module.getContext(), options.target);
+  if (!target)
+    return target.takeError();
+  module->setAttr(targetAttribute, *target);
+  return chooseTypicalDims(module, options);
 }
 
-void addPasses(mlir::PassManager &passes, Stage stage, const PipelineOptions &options) {
-  bool optimize = options.optimize;
-  switch (stage) {
-  case Simplify:
-    passes.addPass(createExpandComplex());
-    if (optimize) {
-      passes.addPass(createRecoverIntegerOps());
-      passes.addPass(createSimplify());
-    }
-    break;
-  case Layout:
-    if (optimize) {
-      passes.addPass(createPropagateTransposes());
-      passes.addPass(createSimplify());
-    }
-    if (options.device != Device::Cpu) {
-      passes.addPass(createPrepareForGpu());
-      break;
-    }
-    passes.addPass(createNarrowContractions(chooseNarrowing(options)));
-    if (optimize && options.allowsWinograd && !isFirmware(options))
-      passes.addPass(createApplyWinograd());
-    passes.addPass(createPrepareContractions());
-    passes.addPass(createPackLanes());
-    if (optimize)
-      passes.addPass(options.bandBytes ? createSplitIntoBands({options.bandBytes})
-                                       : createSplitIntoBands());
-    break;
-  case Fuse:
-    passes.addPass(createFuse({.enabled = optimize}));
-    break;
-  case Plan:
-    passes.addPass(createPlanMemory());
-    passes.addPass(createCheckMemoryPlan());
-    break;
-  default:
-    break;
-  }
-}
-
-/// Runs the passes of every stage up to `last`.
-llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage last) {
-  std::string problems;
-  mlir::ScopedDiagnosticHandler handler(module.getContext(), [&](mlir::Diagnostic &diagnostic) {
-    problems +=
-        (problems.empty() ? "" : "\n") + blameNode(diagnostic.getLocation(), diagnostic.str());
+/// The passes free the weights that they have packed, so the copy has bytes of its own.
+mlir::OwningOpRef<ModuleOp> copySource(ModuleOp module, SmallVector<HostTensor> &weights) {
+  ModuleOp source = findSource(module);
+  if (!source)
+    return {};
+  mlir::OwningOpRef<ModuleOp> copy = source.clone();
+  copy->setName(sourceModuleName);
+  copy->walk([&](ConstantOp constant) {
+    HostTensor tensor = getTensor(constant);
+    weights.push_back(
+        HostTensor::from(tensor.getElementType(), tensor.getShape(), tensor.getBytes()));
   });
-  for (unsigned stage = Simplify; stage <= last; ++stage) {
-    if (options.progress)
-      options.progress(stageNames[stage], stage - 1, Plan);
-    mlir::PassManager passes(module.getContext());
+  return copy;
+}
+
+} // namespace
+
+ModuleOp findSource(ModuleOp module) {
+  return getStage(module) == Stage::Import ? module
+                                           : module.lookupSymbol<ModuleOp>(sourceModuleName);
+}
+
+llvm::Error chooseTypicalDims(ModuleOp module, const PipelineOptions &options) {
+  if (getStage(module) >= Stage::Layout)
+    return llvm::Error::success();
+  FuncOp model = findFunction(module);
+  llvm::SetVector<StringRef> dims;
+  for (Value input : model.getArguments())
+    for (const Expr &extent : shapeOf(input))
+      if (!extent.getSymbol().empty())
+        dims.insert(extent.getSymbol());
+  for (const auto &[name, value] : options.typicalDims) {
+    if (!dims.contains(name))
+      return makeError(
+          "--typical-dim names \"{0}\", which is not a dynamic dimension of the model{1}", name,
+          suggest(name, dims.getArrayRef(),
+                  dims.empty() ? "" : "; it has " + llvm::join(dims, ", ")));
+    setTypical(module, name, value);
+  }
+  guessTypicalDims(model);
+  return llvm::Error::success();
+}
+
+llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage last) {
+  if (auto source = module.lookupSymbol<ModuleOp>(sourceModuleName))
+    source.erase();
+  if (llvm::Error error = attachTarget(module, options))
+    return error;
+
+  mlir::MLIRContext *context = module.getContext();
+  context->getLoadedDialect<TenonDialect>()->givesRemarks = bool(options.remark);
+  std::string problems;
+  llvm::StringSet<> remarks;
+  mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
+    std::string text = blameNode(diagnostic.getLocation(), diagnostic.str());
+    if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Remark)
+      problems += (problems.empty() ? "" : "\n") + text;
+    else if (remarks.insert(text).second)
+      options.remark(text);
+  });
+  auto run = [&](auto addSome) {
+    mlir::PassManager passes(context);
     passes.enableVerifier(options.verify);
-    addPasses(passes, Stage(stage), options);
-    if (failed(passes.run(module)))
+    addSome(passes);
+    return succeeded(passes.run(module));
+  };
+
+  // A plan that comes from a file is proved again.
+  if (getStage(module) == Stage::Plan &&
+      !run([](auto &passes) { passes.addPass(createCheckMemoryPlan()); }))
+    return llvm::createStringError(problems);
+  while (getStage(module) < last) {
+    auto stage = Stage(unsigned(getStage(module)) + 1);
+    if (options.progress)
+      options.progress(stringifyStage(stage), unsigned(stage) - 1, unsigned(Stage::Plan));
+    if (!run([&](auto &passes) { addStage(passes, stage, options); }))
       return llvm::createStringError(problems);
   }
   return llvm::Error::success();
 }
 
-/// Adds @forward and @backward, if the options ask for them.
-llvm::Expected<std::optional<GradientInterface>> addGradient(ModuleOp module,
-                                                             const PipelineOptions &options) {
-  if (options.gradient.targets.empty())
-    return std::nullopt;
-  if (options.progress)
-    options.progress("autodiff", 0, 0);
-  GradientOptions gradient = options.gradient;
-  gradient.optimize = options.optimize;
-  llvm::Expected<Gradient> layout = differentiate(module, gradient);
-  if (!layout)
-    return layout.takeError();
-  return GradientInterface{getSignature(module.lookupSymbol<FuncOp>("forward")),
-                           getSignature(module.lookupSymbol<FuncOp>("backward")),
-                           std::move(*layout)};
+llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) {
+  if (llvm::Error error = transform(module, options, Stage::Plan))
+    return error;
+  return Model(module, options.name, options.hasWeightsFile);
 }
 
-} // namespace
-
-llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) {
-  llvm::Expected<std::vector<Target>> targets = getTargets(options.triple, options.cpus);
-  if (!targets)
-    return targets.takeError();
-  bool isGpu = options.device != Device::Cpu;
-  if (isGpu && options.usesBf16)
-    return llvm::createStringError("--precision bf16 is for CPUs; leave it out, or --device");
-  if (isGpu) {
-    *targets = {getBaselineTarget(targets->front().triple)};
-    targets->front().name = getName(options.device);
-    targets->front().requiredFeatures = {};
-  }
-  setDevice(module, options.device);
-
-  auto imported = module.lookupSymbol<FuncOp>("main");
-  Interface interface = getInterface(imported, options.name);
-  interface.hasWeightsFile = options.hasWeightsFile;
-  bool allowsInPlace = isElementwise(imported);
-  if (llvm::Error error = addGradient(module, options).moveInto(interface.gradient))
-    return error;
-  if (llvm::Error error = transform(module, options, Plan))
-    return error;
-  if (!isGpu)
-    *targets = llvm::cantFail(chooseVariants(module, options));
-  // Shaders may add to the arena, so they come first.
-  auto shaders = isGpu ? std::make_shared<gpu::ShaderPlan>(gpu::planShaders(module)) : nullptr;
-  Model model(module, std::move(interface), std::move(*targets), allowsInPlace);
-  model.shaders = std::move(shaders);
-  return model;
+void registerDialects(mlir::DialectRegistry &registry) {
+  registry.insert<mlir::func::FuncDialect, TenonDialect, gpu::ShaderDialect>();
+  registerBackend(registry);
 }
 
 std::unique_ptr<mlir::MLIRContext> createContext() {
   mlir::DialectRegistry registry;
-  registry.insert<TenonDialect>();
-  registerBackend(registry);
+  registerDialects(registry);
   auto context = std::make_unique<mlir::MLIRContext>(registry);
   context->loadAllAvailableDialects();
   return context;
@@ -154,22 +143,40 @@ llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,
 ArrayRef<StringRef> getStageNames() { return stageNames; }
 
 llvm::Error printStage(ModuleOp module, const PipelineOptions &options, StringRef name,
-                       llvm::raw_ostream &stream) {
-  auto stage = Stage(llvm::find(stageNames, name) - stageNames);
-  if (stage == Source && options.device == Device::Cpu)
-    return llvm::createStringError("only a GPU's kernels have a source; add --device, or use "
-                                   "--emit loops");
-  if (stage > Plan) {
+                       bool isWhole, llvm::raw_ostream &stream) {
+  std::optional<Stage> stage = symbolizeStage(name);
+  if (!stage) {
     llvm::Expected<Model> model = schedule(module, options);
-    return model ? printCode(*model, CodeForm(stage - Loops), stream) : model.takeError();
+    if (!model)
+      return model.takeError();
+    if (name == "source" && !model->isOnGpu)
+      return makeError("only a GPU's kernels have a source; add --device, or use --emit loops");
+    if (name != "program")
+      return printCode(
+          *model, CodeForm(llvm::find(stageNames, name) - llvm::find(stageNames, "loops")), stream);
+    for (FuncOp kernel : model->kernels)
+      printProgram(kernel, stream);
+    return llvm::Error::success();
   }
-  setDevice(module, options.device);
-  if (stage > Import)
-    if (llvm::Error error = addGradient(module, options).takeError())
+
+  if (*stage < getStage(module))
+    return makeError("the model is past the stage {0} already: it is at {1}", name,
+                     stringifyStage(getStage(module)));
+  if (*stage > Stage::Import) {
+    SmallVector<HostTensor> weights;
+    mlir::OwningOpRef<ModuleOp> source = isWhole ? copySource(module, weights) : nullptr;
+    if (llvm::Error error = transform(module, options, *stage))
       return error;
-  if (llvm::Error error = transform(module, options, stage))
-    return error;
-  module->print(stream, mlir::OpPrintingFlags().elideLargeResourceString(256));
+    if (source) {
+      const HostTensor *next = weights.begin();
+      source->walk([&](ConstantOp constant) {
+        constant.setValueAttr(createElements(module.getContext(), *next++));
+      });
+      module.push_back(source.release());
+    }
+  }
+  mlir::OpPrintingFlags flags;
+  module->print(stream, isWhole ? flags.enableDebugInfo() : flags.elideLargeResourceString(256));
   stream << '\n';
   return llvm::Error::success();
 }

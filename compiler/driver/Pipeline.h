@@ -1,42 +1,54 @@
 // The stages from an imported graph to a schedule of kernels.
 #pragma once
 
-#include "compiler/dialect/Device.h"
-#include "compiler/emit/Interface.h"
+#include "compiler/codegen/model/Interface.h"
+#include "compiler/dialect/Annotations.h"
+#include "compiler/target/Description.h"
 
 #include "llvm/Support/Error.h"
+
+#include "mlir/Pass/PassManager.h"
 
 namespace tenon {
 
 struct PipelineOptions {
   std::string name = "model"; ///< a C identifier: the prefix of the object's symbols
-  std::string triple;         ///< empty for the host
-  std::vector<std::string> cpus = {"portable"};
-  /// With a GPU, the triple is that of its host, and `cpus` do not matter.
-  Device device = Device::Cpu;
+  /// A module that has been laid out keeps its own.
+  TargetOptions target;
+  /// The usual values of dimensions. The others are guessed.
+  std::map<std::string, int64_t> typicalDims;
   bool optimize = true;
   /// Without it every convolution is a plain sum of products.
   bool allowsWinograd = true;
-  /// Weights, and what matmuls and convolutions multiply them by, are rounded to bf16.
-  bool usesBf16 = false;
   /// Gradients are compiled if this names any targets.
   GradientOptions gradient;
   /// Keeps the weights out of the object.
   bool hasWeightsFile = false;
   /// Verifies the IR after every pass.
   bool verify = false;
-  /// For tests: generates code for this vector width, whatever the CPU's own.
-  unsigned vectorBytes = 0;
-  /// For tests: uses the dot products of VNNI, bf16 or Arm, spelled out in plain instructions.
-  bool emulatesDots = false;
-  /// For tests: cuts bands of this size, which small models have too.
-  int64_t bandBytes = 0;
+  /// If set, told once of each optimization that did not apply.
+  std::function<void(StringRef remark)> remark;
   /// Told what is being worked on, from any thread but one at a time.
   std::function<void(StringRef activity, size_t done, size_t total)> progress;
 };
 
+/// The dialects that the pipeline uses.
+void registerDialects(mlir::DialectRegistry &registry);
+
 /// A context with every dialect that the pipeline uses. It holds one model.
 std::unique_ptr<mlir::MLIRContext> createContext();
+
+/// Gives each dimension of the model its usual value, unless it has been laid out already.
+llvm::Error chooseTypicalDims(ModuleOp module, const PipelineOptions &options);
+
+/// The passes of one stage, for a module that has its target.
+void addStage(mlir::OpPassManager &passes, Stage stage, const PipelineOptions &options);
+
+/// Runs the stages after the module's own, up to `last`.
+llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage last);
+
+/// The model as it was imported, if `module` is that or holds it; else null.
+ModuleOp findSource(ModuleOp module);
 
 struct Model;
 
@@ -49,8 +61,9 @@ llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,
 
 /// The stages that `printStage` can stop after, in order.
 ArrayRef<StringRef> getStageNames();
-/// Consumes `module`, and prints its form after `stage`.
+/// Consumes `module`, and prints its form after `stage`. With `isWhole`, one up to `plan` can be
+/// read again: it has its weights, the names of its nodes, and its source.
 llvm::Error printStage(ModuleOp module, const PipelineOptions &options, StringRef stage,
-                       llvm::raw_ostream &stream);
+                       bool isWhole, llvm::raw_ostream &stream);
 
 } // namespace tenon

@@ -1,7 +1,7 @@
 // The C header that declares a compiled model.
 #pragma once
 
-#include "compiler/emit/Interface.h"
+#include "compiler/codegen/model/Interface.h"
 
 namespace tenon {
 

@@ -14,7 +14,7 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   decompose/Movement.cpp
   decompose/Quantized.cpp
   decompose/Recurrence.cpp
-  decompose/Reductions.cpp
+  decompose/Statistics.cpp
   decompose/Resize.cpp
   decompose/Selection.cpp
   decompose/Suppression.cpp
@@ -24,5 +24,5 @@ add_subdirectory(graph)
 add_subdirectory(onnx)
 add_subdirectory(tflite)
 
-tenon_library(tenon_import SOURCES Import.cpp LINK tenon_graph_format tenon_import_onnx
+tenon_library(tenon_import SOURCES Import.cpp Staged.cpp LINK tenon_graph_format tenon_import_onnx
   tenon_import_tflite)

@@ -48,11 +48,9 @@ struct Evidence {
   }
 };
 
-constexpr StringRef exportToOnnx = "export the model to ONNX";
 constexpr StringRef convertTensorFlow = "convert it to TFLite, or to ONNX with tf2onnx";
 constexpr StringRef loadAndExport =
     "it has weights but no graph, so load it into its model and export that to ONNX";
-constexpr StringRef useOriginal = "give the model that it was made from";
 constexpr StringRef giveAsInput = "give the model first, and tensors with --input";
 constexpr StringRef saveArray = "save the tensor as a .npy file, with numpy.save()";
 constexpr StringRef plainText = "plain text";
@@ -72,10 +70,6 @@ constexpr FileKind kinds[] = {
     {"a Tenon graph", [](auto &file) { return file.hasAt(8, "TNGR"); }, isRight, giveAsInput},
     {"a training checkpoint", [](auto &file) { return file.hasAt(8, "TNCK"); },
      "give the model that was trained, and this file with --checkpoint"},
-    {"the weights file of a compiled model", [](auto &file) { return file.startsWith("TNWEIGHT"); },
-     useOriginal},
-    {"the header of a compiled model",
-     [](auto &file) { return file.startsWith("/* The model \""); }, useOriginal},
     {"compiled code", [](auto &file) { return file.startsWith("\177ELF", "!<arch>\n"); },
      "run, check, bench and inspect also take a NAME.so, but no other compiled file"},
     {"a NumPy array", [](auto &file) { return file.startsWith("\x93NUMPY"); }, giveAsInput,
@@ -86,36 +80,20 @@ constexpr FileKind kinds[] = {
               file.startsWith("\x80\x02\x8a\x0a");
      },
      "load it in PyTorch and export it with torch.onnx.export()"},
-    {"a Keras model", [](auto &file) { return file.isZipWith("model.weights.h5"); },
-     convertTensorFlow},
     {"a NumPy .npz archive", [](auto &file) { return file.isZipWith(".npy"); }, loadAndExport,
      "unzip it, and give the .npy files in it"},
     {"an archive or a compressed file",
      [](auto &file) {
-       return file.startsWith("PK\3\4", "\x1f\x8b", "BZh", "\3757zXZ", "\x28\xb5\x2f\xfd",
-                              "7z\xbc\xaf") ||
-              (file.hasAt(257, "ustar") && !file.isText());
+       return file.startsWith("PK\3\4", "\x1f\x8b") || (file.hasAt(257, "ustar") && !file.isText());
      },
      "unpack it first", "unpack it first"},
     {"a safetensors file", [](auto &file) { return file.isSafetensors(); }, loadAndExport},
     {"a GGUF file", [](auto &file) { return file.startsWith("GGUF"); }, loadAndExport},
     {"an HDF5 file, as Keras saves", [](auto &file) { return file.startsWith("\x89HDF"); },
      convertTensorFlow},
-    {"a file in ONNX Runtime's own format", [](auto &file) { return file.hasAt(4, "ORTM"); },
-     "give the .onnx file that it was made from"},
-    {"an ExecuTorch program", [](auto &file) { return file.hasAt(4, "ET12"); },
-     "export the PyTorch model with torch.onnx.export() instead"},
-    {"a Python pickle",
-     [](auto &file) { return file.startsWith("\x80\x02", "\x80\x03", "\x80\x04", "\x80\x05"); },
-     "load it in Python and export the model to ONNX"},
     {"an image or a sound",
-     [](auto &file) { return file.startsWith("\x89PNG", "\xff\xd8\xff", "GIF8", "RIFF", "fLaC"); },
-     giveAsInput, "decode and scale it as the model expects, and save that with numpy.save()"},
-    {"an OpenVINO model",
-     [](auto &file) { return file.startsWith("<?xml") && file.getStart().contains("<net "); },
-     useOriginal},
-    {"a Markdown code block", [](auto &file) { return file.getStart().starts_with("```"); },
-     "remove the lines of ``` around the graph"},
+     [](auto &file) { return file.startsWith("\x89PNG", "\xff\xd8\xff", "RIFF"); }, giveAsInput,
+     "decode and scale it as the model expects, and save that with numpy.save()"},
     // A comment is not JSON, but the reader of graphs says so best.
     {"JSON text",
      [](auto &file) { return file.isText() && file.getStart().find_first_of("{[/") == 0; },
@@ -125,14 +103,6 @@ constexpr FileKind kinds[] = {
     // Protocol buffers have no signature.
     {"a TensorFlow SavedModel", [](auto &file) { return file.name == "saved_model.pb"; },
      convertTensorFlow},
-    {"a TensorFlow graph",
-     [](auto &file) { return file.startsWith("\n") && file.getStart().contains("Placeholder"); },
-     convertTensorFlow},
-    {"a Core ML model", [](auto &file) { return file.name.ends_with(".mlmodel"); }, useOriginal},
-    {"a Caffe model", [](auto &file) { return file.name.ends_with(".caffemodel"); }, exportToOnnx},
-    {"a PaddlePaddle model", [](auto &file) { return file.name.ends_with(".pdmodel"); },
-     exportToOnnx},
-    {"a TensorRT engine", [](auto &file) { return file.name.ends_with(".engine"); }, useOriginal},
     {"the external data of a model",
      [](auto &file) {
        return file.name.ends_with(".onnx.data") || file.name.ends_with(".onnx_data");
@@ -157,8 +127,6 @@ std::string explainFolder(StringRef folder, FileRole role) {
     return "this is a folder; name a file in it";
   if (fs::exists(folder + "/saved_model.pb"))
     return ("this folder is a TensorFlow SavedModel; " + convertTensorFlow).str();
-  if (folder.rtrim('/').ends_with(".mlpackage"))
-    return ("this folder is a Core ML package; " + useOriginal).str();
   std::vector<std::string> models;
   std::error_code code;
   for (fs::directory_iterator entry(folder, code), end; !code && entry != end;

@@ -26,6 +26,8 @@ ImportResult importModel(StringRef path, mlir::MLIRContext &context, const Impor
     return makeError("{0}: --signature is for TFLite models, and this is not one", path);
   if (graph::isBinaryGraph(file->getBuffer()))
     return importStored(graph::readBinary(file));
+  if (path.ends_with(".mlir"))
+    return importStaged(*file, context, options);
   // Windows PowerShell saves text as UTF-16, and marks it so.
   ArrayRef<char> bytes(file->getBufferStart(), file->getBufferSize());
   if (std::string text;

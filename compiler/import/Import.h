@@ -49,7 +49,8 @@ private:
 /// each line starts with the file's path.
 using ImportResult = llvm::Expected<mlir::OwningOpRef<ModuleOp>>;
 
-/// Tells the format from the contents. `context` has the tenon dialect loaded.
+/// Tells the format from the contents, or MLIR from the extension. `context` has the tenon dialect
+/// loaded.
 ImportResult importModel(StringRef path, mlir::MLIRContext &context, const ImportOptions &options);
 
 /// The buffer's identifier is the file's path. Weights may share the buffer.
@@ -57,5 +58,9 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
                         const ImportOptions &options);
 ImportResult importTflite(const std::shared_ptr<llvm::MemoryBuffer> &file,
                           mlir::MLIRContext &context, const ImportOptions &options);
+
+/// `options` apply only to a module of the stage `import`.
+ImportResult importStaged(const llvm::MemoryBuffer &file, mlir::MLIRContext &context,
+                          const ImportOptions &options);
 
 } // namespace tenon

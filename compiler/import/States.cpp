@@ -70,7 +70,8 @@ private:
     for (auto [extent, nextExtent] : llvm::zip(now.getShape(), next.getShape())) {
       StringRef dim = extent.getSymbol();
       bool grows = nextExtent != extent && provablyLessEqual(extent, nextExtent);
-      if (dim.empty() && grows && extent != 0 && nextExtent.estimate(0) == extent.getConstantTerm())
+      if (dim.empty() && grows && extent != 0 &&
+          nextExtent.evaluateAt(0) == extent.getConstantTerm())
         return makeError("state \"{0}\" grows from {1} to {2}; leave that axis dynamic, and limit "
                          "it with --max-dim",
                          getName(input), extent, nextExtent);
@@ -104,8 +105,7 @@ private:
                                           "but may be at most {1}; reset or shorten the state",
                                           dim, limit);
       RequireOp::create(builder, function.getLoc(), limit - next, message,
-                        Shape{Expr::symbol(dim), next})
-          ->setAttr(fullAttribute, builder.getUnitAttr());
+                        Shape{Expr::symbol(dim), next}, /*full=*/true);
     }
     if (!attributes.empty())
       function->setAttr(limitsAttribute, builder.getDictionaryAttr(attributes));

@@ -4,10 +4,10 @@ tenon_library(tenon_reference LINK tenon_dialect SOURCES
   Evaluator.cpp
   KnownValues.cpp
   Movement.cpp
-  Reductions.cpp
+  Accumulation.cpp
   SymbolicNumbers.cpp
   Work.cpp)
 
 # These loops run over whole weights and networks, so they are worth vectorizing.
-set_source_files_properties(Elements.cpp Reductions.cpp
+set_source_files_properties(Elements.cpp Accumulation.cpp
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

@@ -2,6 +2,7 @@
 #include "compiler/reference/Evaluator.h"
 
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/reference/Kernels.h"
@@ -221,6 +222,19 @@ llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, 
   return state;
 }
 
+llvm::Expected<Results> runDecomposed(Composite op, ArrayRef<HostTensor> operands,
+                                      const DimValues &dims) {
+  mlir::OpBuilder builder(op.getContext());
+  mlir::OwningOpRef<FuncOp> function =
+      FuncOp::create(op.getLoc(), "", builder.getFunctionType(op->getOperandTypes(), {}));
+  builder.setInsertionPointToStart(function->addEntryBlock());
+  GraphBuilder graph(builder, builder.getUnknownLoc());
+  mlir::func::ReturnOp::create(builder, op.getLoc(), op.decompose(graph, function->getArguments()));
+  if (std::optional<std::string> error = graph.takeError())
+    return llvm::createStringError(*error);
+  return runBlock(function->front(), function->getArguments(), operands, dims);
+}
+
 } // namespace
 
 llvm::Error bindSize(SizeOp op, const HostTensor &value, DimValues &dims) {
@@ -249,6 +263,8 @@ llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostT
                     operands, dims);
   if (auto loop = dyn_cast<LoopOp>(op))
     return runLoop(loop, operands, dims);
+  if (auto composite = dyn_cast<Composite>(op))
+    return runDecomposed(composite, operands, dims);
   if (auto constant = dyn_cast<ConstantOp>(op))
     return Results{getTensor(constant)};
   if (isa<CopyOp>(op))

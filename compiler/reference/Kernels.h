@@ -34,7 +34,7 @@ bool isMovement(Operation *op);
 llvm::Error evaluateMovement(Operation *op, ArrayRef<HostTensor> operands, const DimValues &dims,
                              HostTensor &result);
 
-//===--- Reductions.cpp ---===//
+//===--- Accumulation.cpp ---===//
 
 /// The offsets of the elements that a reduction combines: each of `members` from each of `starts`.
 struct Groups {

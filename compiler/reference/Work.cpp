@@ -1,7 +1,7 @@
 // Counts in doubles, which cannot overflow.
 #include "compiler/reference/Work.h"
 
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 
 namespace tenon {
 namespace {
@@ -16,7 +16,9 @@ double getVolume(ShapeRef shape) {
 
 /// How many operand elements go into each element of the result.
 double getWorkPerElement(Operation *op) {
-  if (isa<MatMulOp, ConvOp, PoolOp, ReduceOp>(op))
+  if (isa<Composite>(op))
+    return INFINITY;
+  if (isa<Reducing>(op) && !isa<Normalization>(op))
     return getVolume(getReductionExtents(op));
   if (auto scatter = dyn_cast<ScatterOp>(op))
     return 1 + getVolume(shapeOf(scatter.getUpdates())) / getVolume(shapeOf(scatter));

@@ -1,6 +1,6 @@
 // `tenon bench`: how long a call takes, and each of its steps.
-#include "compiler/driver/MadeUpInputs.h"
-#include "compiler/driver/Timing.h"
+#include "compiler/harness/MadeUpInputs.h"
+#include "compiler/harness/Timing.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Page.h"
 #include "compiler/tools/ProfileReport.h"
@@ -68,8 +68,9 @@ llvm::Error benchCommand(const Options &options, OutputFiles &files) {
   llvm::Expected<Runner &> runner = session->getRunner();
   if (!runner)
     return runner.takeError();
-  llvm::Expected<Tensors> inputs =
-      makeUpInputs(session->getPorts(), session->getGivenInputs(), [&](const Tensors &attempt) {
+  llvm::Expected<Tensors> inputs = makeUpInputs(
+      session->getPorts(), session->getGivenInputs(), options.pipeline.typicalDims,
+      session->getTypicalDims(), [&](const Tensors &attempt) {
         return options.wantsGradients()
                    ? session->differentiate(attempt, session->getGivenCotangents()).takeError()
                    : session->run(attempt).takeError();

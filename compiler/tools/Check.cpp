@@ -1,9 +1,10 @@
 // `tenon check`: compiled code against the reference evaluator, or against test data.
 #include "compiler/autodiff/FiniteDifferences.h"
+#include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/ShapeRules.h"
-#include "compiler/driver/Compare.h"
-#include "compiler/driver/MadeUpInputs.h"
-#include "compiler/driver/TestData.h"
+#include "compiler/harness/Compare.h"
+#include "compiler/harness/MadeUpInputs.h"
+#include "compiler/harness/TestData.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Departure.h"
 #include "compiler/tools/Terminal.h"
@@ -86,7 +87,8 @@ private:
   void compareOutputs(Session &session, const Tensors &actual, const Tensors &expected,
                       StringRef place, const Options &options) {
     for (auto [name, have, want] : llvm::zip_equal(session.getOutputNames(), actual, expected))
-      record(place, "output", name, have, compareTensors(have, want, options.pipeline.usesBf16));
+      record(place, "output", name, have,
+             compareTensors(have, want, options.pipeline.target.usesBf16));
   }
 
   void record(StringRef place, StringRef kind, StringRef name, const HostTensor &tensor,
@@ -107,11 +109,15 @@ llvm::Error checkAgainstReference(const Options &options) {
   llvm::Expected<Session> session = Session::open(options, read);
   if (!session)
     return session.takeError();
+  // The evaluator is slow, and odd extents find more. So only a length that strides call for is
+  // usual.
+  DimBindings lengthened = session->getTypicalDims();
+  std::erase_if(lengthened,
+                [](const auto &dim) { return dim.second <= 2 * Estimator::defaultExtent; });
   Tensors expected;
-  llvm::Expected<Tensors> inputs =
-      makeUpInputs(session->getPorts(), session->getGivenInputs(), [&](const Tensors &attempt) {
-        return session->evaluate(attempt).moveInto(expected);
-      });
+  llvm::Expected<Tensors> inputs = makeUpInputs(
+      session->getPorts(), session->getGivenInputs(), options.pipeline.typicalDims, lengthened,
+      [&](const Tensors &attempt) { return session->evaluate(attempt).moveInto(expected); });
   if (!inputs)
     return inputs.takeError();
 

@@ -1,21 +1,21 @@
-// Parses arguments and prints help. LLVM's own parser would bring its thousands of flags along.
+// Has LLVM's option library parse the arguments and print help, and checks them as a whole.
 #include "compiler/tools/CommandLine.h"
 
-#include "compiler/codegen/Target.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compile.h"
 #include "compiler/emit/Identifiers.h"
 #include "compiler/import/Suggest.h"
+#include "compiler/target/Target.h"
 #include "compiler/tools/Flags.h"
 
 #include "llvm/Config/llvm-config.h"
+#include "llvm/Option/ArgList.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/StringSaver.h"
 
 namespace tenon {
 namespace {
-
-constexpr unsigned helpColumn = 26;
 
 std::string getUsage(const CommandInfo &command) {
   return ("tenon " + command.name + (command.operands.empty() ? "" : " ") + command.operands).str();
@@ -26,24 +26,16 @@ void printOverview(llvm::raw_ostream &stream) {
             "Usage: tenon COMMAND MODEL [FLAGS]\n\nCommands:\n";
   for (const CommandInfo &command : getCommands())
     stream << "  " << llvm::left_justify(command.name, 10) << command.summary << '\n';
-  stream << "\nA model is an ONNX file, a TFLite file or a Tenon graph (.tenon or .json).\n"
+  stream << "\nA model is an ONNX file, a TFLite file, a Tenon graph (.tenon or .json), or a .mlir "
+            "of --emit.\n"
             "`tenon COMMAND --help` lists a command's flags; `tenon --version` has the version.\n";
 }
 
 void printHelp(const CommandInfo &command, llvm::raw_ostream &stream) {
-  stream << command.summary << ".\n\nUsage: " << getUsage(command) << " [FLAGS]\n\n"
-         << command.details << '\n';
-  for (bool needsSource : {false, true}) {
-    StringRef title = needsSource ? "\nFlags for the model:\n" : "\nFlags:\n";
-    for (const Flag &flag : getFlags()) {
-      if (!flag.isFor(command.command) || flag.help.empty() || flag.needsSource != needsSource)
-        continue;
-      stream << std::exchange(title, "");
-      std::string heading = ("  " + flag.name + " " + flag.value).str();
-      for (StringRef line : llvm::split(flag.help, '\n'))
-        stream << llvm::left_justify(std::exchange(heading, ""), helpColumn) << line << '\n';
-    }
-  }
+  std::string usage = getUsage(command) + " [FLAGS]\n\n" + command.details.str();
+  flag::getTable().printHelp(stream, usage.c_str(), command.summary.str().c_str(),
+                             /*ShowHidden=*/false, /*ShowAllAliases=*/false,
+                             llvm::opt::Visibility(flag::getVisibility(command.command)));
   if (command.command == Command::Compile)
     stream << "\nStages: " << llvm::join(getStageNames(), ", ") << '\n';
 }
@@ -63,84 +55,83 @@ llvm::Expected<const CommandInfo &> findCommand(StringRef name) {
                    suggest(name, names, "; the commands are " + llvm::join(names, ", ")));
 }
 
-llvm::Expected<const Flag &> findFlag(const CommandInfo &command, StringRef name) {
+llvm::Error explainUnknown(const CommandInfo &command, StringRef argument) {
+  StringRef name = argument.split('=').first;
   if (StringRef advice = getAdvice(command.command, name); !advice.empty())
     return makeError("`tenon {0}` does not take {1}; {2}", command.name, name, advice);
-  SmallVector<StringRef> names;
-  for (const Flag &flag : getFlags()) {
-    if (flag.name == name && !flag.isFor(command.command))
-      return makeError("`tenon {0}` does not take {1}; see `tenon {0} --help`", command.name, name);
-    if (flag.name == name)
-      return flag;
-    if (flag.isFor(command.command) && !flag.help.empty())
-      names.push_back(flag.name);
-  }
+  llvm::opt::Visibility own(flag::getVisibility(command.command));
+  std::string nearest;
+  if (flag::getTable().findExact(name, nearest, own))
+    return makeError("{0} takes no value", name);
+  if (flag::getTable().findExact(name, nearest, llvm::opt::Visibility()))
+    return makeError("`tenon {0}` does not take {1}; see `tenon {0} --help`", command.name, name);
   if (llvm::sys::fs::exists(name))
     return makeError("unknown flag {0}; for the file of that name, write ./{0}", name);
-  return makeError("unknown flag {0}{1}", name,
-                   suggest(name, names, ("; see `tenon " + command.name + " --help`").str()));
+  if (flag::getTable().findNearest(name, nearest, own, /*MinimumLength=*/3) <= 2)
+    return makeError("unknown flag {0}; did you mean \"{1}\"?", name, nearest);
+  return makeError("unknown flag {0}; see `tenon {1} --help`", name, command.name);
 }
 
-llvm::Error applyFlag(const Flag &flag, StringRef value, Options &options) {
-  if (!flag.value.empty() && value.empty())
-    return makeError("{0} needs a value: {0} {1}", flag.name, flag.value);
-  if (llvm::Error error = flag.apply(options, value))
-    return makeError("{0} {1}: {2}", flag.name, value, llvm::toString(std::move(error)));
+llvm::Error askForValue(const llvm::opt::Option &option) {
+  return makeError("{0} needs a value: {0} {1}", option.getPrefixedName(), option.getMetaVar());
+}
+
+llvm::Error applyFlag(const llvm::opt::Option &option, StringRef value, Options &options) {
+  if (option.getKind() != llvm::opt::Option::FlagClass && value.empty())
+    return askForValue(option);
+  if (llvm::Error error = flag::apply(flag::Id(option.getID()), value, options))
+    return makeError("{0} {1}: {2}", option.getPrefixedName(), value,
+                     llvm::toString(std::move(error)));
+  for (auto [limit, first] : {std::pair(flag::BeforeCode, &options.flagBeforeCode),
+                              {flag::BeforeLayout, &options.flagBeforeLayout},
+                              {flag::BeforeSimplify, &options.flagBeforeSimplify}})
+    if (option.hasFlag(limit) && first->empty())
+      *first = option.getPrefixedName();
   return llvm::Error::success();
 }
 
-/// Takes a flag from the front of `arguments`, with its value, and applies it.
-llvm::Expected<const Flag &> parseFlag(const CommandInfo &command, ArrayRef<StringRef> &arguments,
-                                       Options &options) {
-  StringRef argument = arguments.consume_front();
-  auto [name, value] = argument.split('=');
-  llvm::Expected<const Flag &> flag = findFlag(command, name);
-  if (!flag)
-    return flag;
-  bool isJoined = name != argument, takesValue = !flag->value.empty();
-  if (isJoined && !takesValue)
-    return makeError("{0} takes no value", name);
-  if (takesValue && !isJoined && !arguments.empty() && !arguments.front().starts_with("--"))
-    value = arguments.consume_front();
-  if (llvm::Error error = applyFlag(*flag, value, options))
-    return error;
-  return flag;
-}
-
-/// `lastFlag` is the one that came before `operand`, if any.
-llvm::Error parseOperand(const CommandInfo &command, StringRef operand, const Flag *lastFlag,
-                         Options &options) {
+/// `last` is the flag that came before `operand`, if any.
+llvm::Error applyOperand(const CommandInfo &command, StringRef operand,
+                         const llvm::opt::Option *last, Options &options) {
   if (options.model.empty()) {
     options.model = operand;
     return llvm::Error::success();
   }
-  if (lastFlag && lastFlag->takesSeveral())
-    return applyFlag(*lastFlag, operand, options);
-  if (lastFlag && lastFlag->value.contains('=') && operand.contains('='))
+  StringRef placeholder = last ? last->getMetaVar() : "";
+  if (placeholder.ends_with(" ..."))
+    return applyFlag(*last, operand, options);
+  if (placeholder.contains('=') && operand.contains('='))
     return makeError("unexpected \"{0}\"; {1} takes one value, so repeat it for each", operand,
-                     lastFlag->name);
+                     last->getPrefixedName());
   return makeError("unexpected \"{0}\" after the model \"{1}\"; usage: {2}", operand, options.model,
                    getUsage(command));
 }
 
-/// Applies each flag and operand, and collects the flags that were used.
 llvm::Error parseArguments(const CommandInfo &command, ArrayRef<StringRef> arguments,
-                           Options &options, SmallVector<const Flag *> &used) {
-  for (bool acceptsFlags = true; !arguments.empty();) {
-    if (acceptsFlags && arguments.front() == "--") {
-      acceptsFlags = false;
-      arguments.consume_front();
-    } else if (acceptsFlags && arguments.front().starts_with("-")) {
-      llvm::Expected<const Flag &> flag = parseFlag(command, arguments, options);
-      if (!flag)
-        return flag.takeError();
-      used.push_back(&*flag);
-    } else if (llvm::Error error = parseOperand(command, arguments.consume_front(),
-                                                used.empty() ? nullptr : used.back(), options)) {
+                           Options &options) {
+  // They are those of the process, and so end in nulls.
+  auto words = llvm::map_to_vector(arguments, [](StringRef argument) { return argument.data(); });
+  unsigned missingAt = 0, missing = 0;
+  const llvm::opt::OptTable &table = flag::getTable();
+  llvm::opt::InputArgList list = table.ParseArgs(
+      words, missingAt, missing, llvm::opt::Visibility(flag::getVisibility(command.command)));
+  const llvm::opt::Option *last = nullptr;
+  for (const llvm::opt::Arg *argument : list) {
+    const llvm::opt::Option &option = argument->getOption();
+    StringRef value = argument->getNumValues() ? argument->getValue() : "";
+    if (option.matches(flag::OPT_UNKNOWN))
+      return explainUnknown(command, value);
+    bool isOperand = option.matches(flag::OPT_INPUT);
+    // A flag that follows another is no value of it.
+    if (!isOperand && !argument->getAlias() && value.starts_with("--"))
+      return askForValue(option);
+    if (llvm::Error error = isOperand ? applyOperand(command, value, last, options)
+                                      : applyFlag(*(last = &option), value, options))
       return error;
-    }
   }
-  return llvm::Error::success();
+  return missing ? makeError("{0} needs a value; see `tenon {1} --help`", arguments[missingAt],
+                             command.name)
+                 : llvm::Error::success();
 }
 
 /// What is wrong with these options as a whole, or nothing.
@@ -188,20 +179,19 @@ llvm::Expected<Options> parseOptions(const CommandInfo &command, ArrayRef<String
   Options options{.command = command.command};
   bool executes =
       llvm::is_contained({Command::Run, Command::Check, Command::Bench}, command.command);
-  options.pipeline.cpus = {executes ? "native" : "portable"};
-  SmallVector<const Flag *> used;
-  if (llvm::Error error = parseArguments(command, arguments, options, used))
+  options.pipeline.target.cpus = {executes ? "native" : "portable"};
+  if (llvm::Error error = parseArguments(command, arguments, options))
     return error;
 
   options.isCompiled =
       (executes || command.command == Command::Inspect) && isSharedLibrary(options.model);
   if (StringRef conflict = findConflict(options); !conflict.empty())
     return makeError("{0}; usage: {1}", conflict, getUsage(command));
-  for (const Flag *flag : used)
-    if (options.isCompiled && flag->needsSource)
-      return makeError("{0} needs the model itself, but {1} is compiled already", flag->name,
-                       options.model);
-  if (llvm::Error error = getTargets(options.pipeline.triple, options.pipeline.cpus).takeError())
+  if (options.isCompiled && !options.flagBeforeCode.empty())
+    return makeError("{0} needs the model itself, but {1} is compiled already",
+                     options.flagBeforeCode, options.model);
+  if (llvm::Error error =
+          getTargets(options.pipeline.target.triple, options.pipeline.target.cpus).takeError())
     return error;
 
   bool isNamedByOutput = command.command == Command::Compile && options.stage.empty();

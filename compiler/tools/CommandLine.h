@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/driver/Pipeline.h"
-#include "compiler/driver/Runner.h"
-#include "compiler/driver/TensorFile.h"
+#include "compiler/harness/Runner.h"
+#include "compiler/harness/TensorFile.h"
 #include "compiler/import/Import.h"
 
 namespace tenon {
@@ -32,6 +32,9 @@ struct Options {
   bool profile = false;
   bool json = false;
   bool reference = false;
+
+  /// The first flag given, if any, that it is too late for once a model is past that point.
+  std::string flagBeforeCode, flagBeforeLayout, flagBeforeSimplify;
 
   bool wantsGradients() const { return !pipeline.gradient.targets.empty(); }
 };

@@ -1,8 +1,9 @@
 // Compares a model node by node.
 #include "compiler/tools/Departure.h"
 
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Sizes.h"
-#include "compiler/driver/Compare.h"
+#include "compiler/harness/Compare.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -46,14 +47,16 @@ llvm::Expected<std::optional<std::string>> findDeparture(const Options &options,
   llvm::Expected<Session> session = Session::open(options, read);
   if (!session)
     return session.takeError();
-  std::vector<std::string> nodes = exposeNodes(session->getModule().lookupSymbol<FuncOp>("main"));
+  if (getStage(session->getModule()) != Stage::Import)
+    return std::nullopt;
+  std::vector<std::string> nodes = exposeNodes(findFunction(session->getModule()));
   Tensors expected, actual;
   if (llvm::Error error = session->evaluate(inputs).moveInto(expected))
     return error;
   if (llvm::Error error = session->run(inputs).moveInto(actual))
     return error;
   for (auto [node, have, want] : llvm::zip_equal(nodes, actual, expected))
-    if (Comparison comparison = compareTensors(have, want, options.pipeline.usesBf16);
+    if (Comparison comparison = compareTensors(have, want, options.pipeline.target.usesBf16);
         !comparison.matches)
       return llvm::formatv("{0}, {1}: {2}", node, describeType(have), comparison.summary).str();
   return std::nullopt;

@@ -64,6 +64,7 @@ void addFunction(json::OStream &stream, const auto &function) {
     stream.attribute("size", function.arena->size);
     stream.attribute("lower_bound", function.arena->lower_bound);
     stream.attribute("assumed_extent", function.arena->assumed_extent);
+    stream.attribute("typical_dims", json::Array(function.arena->typical_dims));
     stream.attribute("buffers", toArray(function.arena->buffers, describeBuffer));
   });
 }

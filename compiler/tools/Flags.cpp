@@ -1,9 +1,12 @@
-// Every command and flag of the tool; docs/cli.md is their manual.
+// Every command of the tool, and the values that its flags take; docs/cli.md is their manual.
 #include "compiler/tools/Flags.h"
 
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/emit/Identifiers.h"
 #include "compiler/import/Suggest.h"
+#include "compiler/tools/Terminal.h"
+
+#include "llvm/Option/Option.h"
 
 namespace tenon {
 namespace {
@@ -42,18 +45,6 @@ constexpr unsigned executing = bit(Command::Run) | bit(Command::Check) | bit(Com
 constexpr unsigned compiling = executing | bit(Command::Compile) | bit(Command::Inspect);
 constexpr unsigned importing = compiling | bit(Command::Convert);
 
-template <auto Member>
-Error store(Options &options, StringRef value) {
-  options.*Member = value;
-  return Error::success();
-}
-
-template <auto Member>
-Error enable(Options &options, StringRef) {
-  options.*Member = true;
-  return Error::success();
-}
-
 template <typename T>
 Error parseNumber(StringRef text, T &number, int64_t lowest, int64_t highest) {
   if (text.getAsInteger(10, number) || number < lowest || number > highest)
@@ -80,12 +71,12 @@ Error insertOnce(Map &map, StringRef name, typename Map::mapped_type value) {
   return Error::success();
 }
 
-Error applyDim(Options &options, StringRef value) {
+Error applyDim(std::map<std::string, int64_t> &dims, StringRef value, int64_t most) {
   auto [name, text] = value.rsplit('=');
   int64_t extent = 0;
-  if (name.empty() || text.getAsInteger(10, extent) || extent < 0)
+  if (name.empty() || text.getAsInteger(10, extent) || extent < 0 || extent > most)
     return makeError("expected a name and an extent, such as batch=1");
-  return insertOnce(options.import.dims, name, extent);
+  return insertOnce(dims, name, extent);
 }
 
 Error applyMaxDim(Options &options, StringRef value) {
@@ -128,18 +119,18 @@ Error applyConst(Options &options, StringRef value) {
 }
 
 Error applyCpu(Options &options, StringRef value) {
-  options.pipeline.cpus.clear();
+  options.pipeline.target.cpus.clear();
   for (StringRef cpu : llvm::split(value, ','))
-    if (options.pipeline.cpus.emplace_back(cpu.trim()).empty())
+    if (options.pipeline.target.cpus.emplace_back(cpu.trim()).empty())
       return makeError("expected portable, native or CPU names with commas between them");
   return Error::success();
 }
 
 Error applyDevice(Options &options, StringRef value) {
-  const auto *found = llvm::find(deviceNames, value);
-  if (found == std::end(deviceNames))
+  std::optional<Device> device = symbolizeDevice(value);
+  if (!device)
     return makeError("expected cpu, or opencl or webgpu for a GPU of any make");
-  options.pipeline.device = Device(found - deviceNames);
+  options.pipeline.target.device = *device;
   return Error::success();
 }
 
@@ -167,120 +158,21 @@ Error applyGrad(Options &options, StringRef value) {
 }
 
 Error applyVectorBytes(Options &options, StringRef value) {
-  unsigned &bytes = options.pipeline.vectorBytes;
+  unsigned &bytes = options.pipeline.target.vectorBytes;
   if (value.getAsInteger(10, bytes) || !llvm::is_contained({16U, 32U, 64U}, bytes))
     return makeError("expected 16, 32 or 64");
   return Error::success();
 }
 
-/// Makes a flag's action of one that cannot fail.
-template <auto Action>
-Error always(Options &options, StringRef value) {
-  Action(options, value);
+template <typename T, typename Given>
+Error set(T &field, const Given &value) {
+  field = T(value);
   return Error::success();
 }
 
-constexpr Flag flags[] = {
-    {"-o", "FILE", bit(Command::Compile) | bit(Command::Convert), "The file to write",
-     store<&Options::output>},
-    {"--input", "[NAME=]FILE ...", executing, "An input; unnamed ones go in the model's order",
-     always<[](Options &o, StringRef value) { o.inputs.emplace_back(value); }>},
-    {"--grad", "NAME,...", compiling,
-     "Also give the gradients of these inputs or weights\n"
-     "(names, globs, or @weights for every float weight)",
-     applyGrad},
-    {"--cotangent", "FILE ...", executing, "With --grad, the gradient of an output (default: ones)",
-     always<[](Options &o, StringRef value) { o.cotangents.emplace_back(value); }>},
-    {"--output-dir", "DIR", bit(Command::Run), "Where the outputs go; it is created",
-     store<&Options::outputFolder>},
-    {"--output-format", "npy|pb", bit(Command::Run), "The outputs' format (default: npy)",
-     [](Options &o, StringRef value) {
-       return choose(value, o.outputFormat, {"npy", TensorFormat::Npy}, {"pb", TensorFormat::Onnx});
-     }},
-    {"--data", "DIR", bit(Command::Check), "An ONNX test_data_set folder, or a folder of them",
-     store<&Options::dataFolder>},
-    {"--iterations", "N", bit(Command::Bench), "Samples to take (default: a second's worth)",
-     [](Options &o, StringRef value) { return parseNumber(value, o.iterations, 1, 100'000'000); }},
-    {"--profile", "", bit(Command::Bench), "Also give each step's time, GFLOP/s and GB/s",
-     enable<&Options::profile>},
-    {"--trace", "FILE", bit(Command::Bench), "Write the steps of one call as a Chrome trace",
-     store<&Options::trace>},
-    {"--html", "FILE", bit(Command::Bench) | bit(Command::Inspect),
-     "Write a page: the graph, its memory and any profile", store<&Options::page>},
-    {"--json", "", bit(Command::Bench) | bit(Command::Inspect) | bit(Command::Devices),
-     "Print JSON", enable<&Options::json>},
-    {"--threads", "N", executing, "Threads to use (default, or 0: one for each CPU)",
-     [](Options &o, StringRef value) { return parseNumber(value, o.run.threads, 0, 1024); }},
-    {"--variant", "NAME", executing, "Run this CPU variant instead of the best one",
-     always<[](Options &o, StringRef value) { o.run.variant = value; }>},
-    {"--gpu", "NAME", executing, "With --device, a position in `tenon devices` or a part of a name",
-     always<[](Options &o, StringRef value) { o.run.gpu = value; }>},
-    {"--name", "NAME", compiling, "The prefix of the symbols (default: from the file's name)",
-     applyName},
-    {"--emit", "STAGE", bit(Command::Compile), "Print the model after a stage, and stop",
-     applyEmit},
-    {"--depfile", "FILE", bit(Command::Compile), "List the files that were read, as a Make rule",
-     store<&Options::depfile>},
-    {"--reference", "", bit(Command::Run) | bit(Command::Check), "", enable<&Options::reference>,
-     true},
-
-    {"--target", "TRIPLE", compiling, "Compile for another system, such as aarch64-linux-gnu",
-     always<[](Options &o, StringRef value) { o.pipeline.triple = value; }>, true},
-    {"--device", "KIND", compiling, "cpu (default), or a GPU through opencl or webgpu", applyDevice,
-     true},
-    {"--cpu", "CPU,...", compiling,
-     "portable, native or LLVM's names; one variant each\n"
-     "(default: native to execute, and otherwise portable)",
-     applyCpu, true},
-    {"--weights", "embed|file", compiling, "In the code (default), or beside it in NAME.weights",
-     [](Options &o, StringRef value) {
-       return choose(value, o.pipeline.hasWeightsFile, {"embed", false}, {"file", true});
-     },
-     true},
-    {"--precision", "TYPE", compiling,
-     "f32 (default), or bf16 to round the factors of products with weights",
-     [](Options &o, StringRef value) {
-       return choose(value, o.pipeline.usesBf16, {"f32", false}, {"bf16", true});
-     },
-     true},
-    {"-O0", "", compiling, "No fusion or rewrites",
-     always<[](Options &o, StringRef) { o.pipeline.optimize = false; }>, true},
-    {"--no-winograd", "", compiling, "Compute convolutions directly: smaller weights, but slower",
-     always<[](Options &o, StringRef) { o.pipeline.allowsWinograd = false; }>, true},
-    {"--dim", "NAME=N", importing, "Fix a dynamic dimension", applyDim, true},
-    {"--shape", "NAME=AxBxC", importing, "Fix the shape of an input", applyShape, true},
-    {"--const", "NAME=FILE", importing, "Make an input a constant", applyConst, true},
-    {"--state", "IN=OUT", compiling,
-     "Keep this input in the context, with this output as its\n"
-     "next value; both names may have one *",
-     applyState, true},
-    {"--max-dim", "NAME=N", compiling, "The most that a dimension of a state may grow to",
-     applyMaxDim, true},
-    {"--output-tensor", "NAME", importing, "Compute this tensor instead of the model's outputs",
-     always<[](Options &o, StringRef value) { o.import.outputs.emplace_back(value); }>, true},
-    {"--signature", "NAME", importing, "Import this signature of a TFLite model",
-     always<[](Options &o, StringRef value) { o.import.signature = value; }>, true},
-    {"--checkpoint", "FILE", importing, "Take the weights from a training checkpoint",
-     store<&Options::checkpoint>, true},
-    {"--loss", "KIND", compiling, "Attach mse or cross-entropy to the first output",
-     [](Options &o, StringRef value) {
-       return choose(value, o.pipeline.gradient.loss, {"mse", Loss::MeanSquared},
-                     {"cross-entropy", Loss::CrossEntropy});
-     },
-     true},
-    {"--complex-grad", "SCALE", compiling,
-     "wirtinger (default) gives dL/dz-bar, and torch twice that",
-     [](Options &o, StringRef value) {
-       return choose(value, o.pipeline.gradient.usesTorchScale, {"wirtinger", false},
-                     {"torch", true});
-     },
-     true},
-    {"--verify-each", "", compiling, "",
-     always<[](Options &o, StringRef) { o.pipeline.verify = true; }>, true},
-    {"--emulate-dots", "", compiling, "",
-     always<[](Options &o, StringRef) { o.pipeline.emulatesDots = true; }>, true},
-    {"--vector-bytes", "N", compiling, "", applyVectorBytes, true},
-};
+Error append(std::vector<std::string> &list, StringRef value) {
+  return set(list.emplace_back(), value);
+}
 
 struct Advice {
   StringRef names; ///< with spaces between them
@@ -305,7 +197,99 @@ constexpr Advice advice[] = {
 } // namespace
 
 ArrayRef<CommandInfo> getCommands() { return commands; }
-ArrayRef<Flag> getFlags() { return flags; }
+
+namespace flag {
+
+using namespace llvm::opt;
+
+enum : uint8_t {
+  InCompile = getVisibility(Command::Compile),
+  InRun = getVisibility(Command::Run),
+  InCheck = getVisibility(Command::Check),
+  InBench = getVisibility(Command::Bench),
+  InInspect = getVisibility(Command::Inspect),
+  InConvert = getVisibility(Command::Convert),
+  InDevices = getVisibility(Command::Devices),
+};
+
+#define OPTTABLE_STR_TABLE_CODE
+#include "compiler/tools/Flags.inc"
+#undef OPTTABLE_STR_TABLE_CODE
+#define OPTTABLE_PREFIXES_TABLE_CODE
+#include "compiler/tools/Flags.inc"
+#undef OPTTABLE_PREFIXES_TABLE_CODE
+
+const OptTable &getTable() {
+  static constexpr OptTable::Info rows[] = {
+#define OPTION(...) LLVM_CONSTRUCT_OPT_INFO(__VA_ARGS__),
+#include "compiler/tools/Flags.inc"
+#undef OPTION
+  };
+  static const struct Table : GenericOptTable {
+    Table() : GenericOptTable(OptionStrTable, OptionPrefixesTable, rows) {
+      setDashDashParsing(true);
+    }
+  } table;
+  return table;
+}
+
+Error apply(Id id, StringRef value, Options &options) {
+  PipelineOptions &pipeline = options.pipeline;
+  // clang-format off
+  switch (id) {
+  case OPT_Output:         return set(options.output, value);
+  case OPT_Input:          return append(options.inputs, value);
+  case OPT_Grad:           return applyGrad(options, value);
+  case OPT_Cotangent:      return append(options.cotangents, value);
+  case OPT_OutputDir:      return set(options.outputFolder, value);
+  case OPT_OutputFormat:   return choose(value, options.outputFormat, {"npy", TensorFormat::Npy},
+                                         {"pb", TensorFormat::Onnx});
+  case OPT_Data:           return set(options.dataFolder, value);
+  case OPT_Iterations:     return parseNumber(value, options.iterations, 1, 100'000'000);
+  case OPT_Profile:        return set(options.profile, true);
+  case OPT_Trace:          return set(options.trace, value);
+  case OPT_Html:           return set(options.page, value);
+  case OPT_Json:           return set(options.json, true);
+  case OPT_Threads:        return parseNumber(value, options.run.threads, 0, 1024);
+  case OPT_Variant:        return set(options.run.variant, value);
+  case OPT_Gpu:            return set(options.run.gpu, value);
+  case OPT_Name:           return applyName(options, value);
+  case OPT_Emit:           return applyEmit(options, value);
+  case OPT_Depfile:        return set(options.depfile, value);
+  case OPT_TypicalDim:     return applyDim(pipeline.typicalDims, value, INT32_MAX);
+  case OPT_Target:         return set(pipeline.target.triple, value);
+  case OPT_Device:         return applyDevice(options, value);
+  case OPT_Cpu:            return applyCpu(options, value);
+  case OPT_Weights:        return choose(value, pipeline.hasWeightsFile, {"embed", false},
+                                         {"file", true});
+  case OPT_Precision:      return choose(value, pipeline.target.usesBf16, {"f32", false},
+                                         {"bf16", true});
+  case OPT_NoOptimization: return set(pipeline.optimize, false);
+  case OPT_NoWinograd:     return set(pipeline.allowsWinograd, false);
+  case OPT_Remarks:        return set(pipeline.remark, printRemark);
+  case OPT_Dim:            return applyDim(options.import.dims, value, INT64_MAX);
+  case OPT_Shape:          return applyShape(options, value);
+  case OPT_Const:          return applyConst(options, value);
+  case OPT_State:          return applyState(options, value);
+  case OPT_MaxDim:         return applyMaxDim(options, value);
+  case OPT_OutputTensor:   return append(options.import.outputs, value);
+  case OPT_Signature:      return set(options.import.signature, value);
+  case OPT_Checkpoint:     return set(options.checkpoint, value);
+  case OPT_Loss:           return choose(value, pipeline.gradient.loss, {"mse", Loss::MeanSquared},
+                                         {"cross-entropy", Loss::CrossEntropy});
+  case OPT_ComplexGrad:    return choose(value, pipeline.gradient.usesTorchScale,
+                                         {"wirtinger", false}, {"torch", true});
+  case OPT_Reference:      return set(options.reference, true);
+  case OPT_VerifyEach:     return set(pipeline.verify, true);
+  case OPT_EmulateDots:    return set(pipeline.target.emulatesDots, true);
+  case OPT_VectorBytes:    return applyVectorBytes(options, value);
+  case OPT_BandBytes:      return parseNumber(value, pipeline.target.bandBytes, 16, INT32_MAX);
+  default:                 llvm_unreachable("a flag of Flags.td has no case");
+  }
+  // clang-format on
+}
+
+} // namespace flag
 
 StringRef getAdvice(Command command, StringRef name) {
   for (const Advice &row : advice)

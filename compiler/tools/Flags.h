@@ -1,7 +1,9 @@
-// The tables of commands and flags, from which both parsing and --help are made.
+// The commands, and what each flag of Flags.td does.
 #pragma once
 
 #include "compiler/tools/CommandLine.h"
+
+#include "llvm/Option/OptTable.h"
 
 namespace tenon {
 
@@ -10,23 +12,28 @@ struct CommandInfo {
   StringRef name, operands, summary, details;
 };
 
-struct Flag {
-  StringRef name;
-  StringRef value;   ///< its placeholder in help; empty for a switch
-  unsigned commands; ///< a bit for each that takes it
-  StringRef help;    ///< empty for the flags that only tests use
-  /// An error says what a valid value is.
-  llvm::Error (*apply)(Options &options, StringRef value);
-  /// Whether it decides how a model is compiled, which is too late for a NAME.so.
-  bool needsSource = false;
+namespace flag {
 
-  bool isFor(Command command) const { return commands >> unsigned(command) & 1; }
-  /// Whether the operands that follow its value are further values.
-  bool takesSeveral() const { return value.ends_with(" ..."); }
+enum Id : uint8_t {
+  OPT_INVALID,
+#define OPTION(...) LLVM_MAKE_OPT_ID(__VA_ARGS__),
+#include "compiler/tools/Flags.inc"
+#undef OPTION
 };
 
+/// The bit of a command among those that take a flag. LLVM has the lowest.
+constexpr unsigned getVisibility(Command command) { return 2U << unsigned(command); }
+
+enum Limit : uint8_t { BeforeCode = 1 << 4, BeforeLayout = 1 << 5, BeforeSimplify = 1 << 6 };
+
+const llvm::opt::OptTable &getTable();
+
+/// An error says what a valid value is.
+llvm::Error apply(Id id, StringRef value, Options &options);
+
+} // namespace flag
+
 ArrayRef<CommandInfo> getCommands();
-ArrayRef<Flag> getFlags();
 
 /// The way to do what other tools use the flag `name` for; empty if that is not known.
 StringRef getAdvice(Command command, StringRef name);

@@ -19,11 +19,11 @@ llvm::Expected<Description> describeModel(const Session &session, const Options 
   return readDescription(*bytes, options.model);
 }
 
-std::string describeArena(const metadata::ArenaT &arena) {
+std::string describeArena(const metadata::ArenaT &arena, ArrayRef<std::string> dims) {
   std::string text = llvm::formatv("{0} (lower bound {1})", formatBytes(arena.size),
                                    formatBytes(arena.lower_bound));
-  if (arena.assumed_extent)
-    text += llvm::formatv(" when every dimension is {0}", arena.assumed_extent);
+  for (StringRef before = " at "; auto [dim, value] : llvm::zip(dims, arena.typical_dims))
+    text += llvm::formatv("{0}{1} = {2}", std::exchange(before, ", "), dim, value);
   return text;
 }
 
@@ -94,7 +94,7 @@ void printText(const metadata::ModuleT &module) {
       {"Target", module.triple + ": " + llvm::join(module.variants, ", ")},
       {"Dimensions", module.dims.empty() ? "all fixed" : llvm::join(module.dims, ", ")},
       {"Weights", formatBytes(module.weight_bytes)},
-      {"Arena", describeArena(*module.arena)}};
+      {"Arena", describeArena(*module.arena, module.dims)}};
   printTable(rows, 0);
   printTensors("Inputs", module.inputs);
   printTensors("Outputs", module.outputs);
@@ -102,7 +102,8 @@ void printText(const metadata::ModuleT &module) {
   printSteps(module.steps);
   for (const auto &function : module.gradient_functions) {
     llvm::outs() << '\n';
-    printTable({{"Function", function->name}, {"Arena", describeArena(*function->arena)}}, 0);
+    printTable(
+        {{"Function", function->name}, {"Arena", describeArena(*function->arena, module.dims)}}, 0);
     printTensors("Inputs", function->inputs);
     printTensors("Outputs", function->outputs);
     printSteps(function->steps);

@@ -1,7 +1,7 @@
 // A profile with the names of the module's steps: as tables, as JSON and as a Chrome trace.
 #pragma once
 
-#include "compiler/driver/Profile.h"
+#include "compiler/harness/Profile.h"
 #include "compiler/tools/Description.h"
 
 namespace tenon {

@@ -1,6 +1,6 @@
 // `tenon run`: tensor files in, tensor files out.
 #include "compiler/dialect/ShapeRules.h"
-#include "compiler/driver/Compare.h"
+#include "compiler/harness/Compare.h"
 #include "compiler/tools/Commands.h"
 #include "compiler/tools/Session.h"
 #include "compiler/tools/Terminal.h"

@@ -1,9 +1,12 @@
 // Opens a model, binding the inputs that must be constants, and executes it in either way.
 #include "compiler/tools/Session.h"
 
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Checkpoint.h"
 #include "compiler/reference/Evaluator.h"
+#include "compiler/tools/Description.h"
 #include "compiler/tools/Terminal.h"
 
 #include "llvm/Support/BuryPointer.h"
@@ -24,7 +27,7 @@ std::vector<std::string> getNames(ArrayRef<Port> ports) {
 std::vector<std::string> listSources(const Options &options, ModuleOp module) {
   std::vector<std::string> sources = {options.model};
   if (auto locations =
-          module ? module->getAttrOfType<mlir::ArrayAttr>("tenon.data_files") : nullptr)
+          module ? module->getAttrOfType<mlir::ArrayAttr>(dataFilesAttribute) : nullptr)
     for (StringRef location : locations.getAsValueRange<mlir::StringAttr>()) {
       llvm::SmallString<256> path(llvm::sys::path::parent_path(options.model));
       llvm::sys::path::append(path, location);
@@ -77,6 +80,10 @@ llvm::Error Session::load() {
       return makeError("{0}: the library has no gradient for \"{1}\"; compile it with --grad {1}",
                        options->model, pattern);
   }
+  if (std::optional<Description> described =
+          llvm::expectedToOptional(readDescription(library->getModule(), options->model)))
+    for (auto [dim, value] : llvm::zip((*described)->dims, (*described)->arena->typical_dims))
+      typicalDims[dim] = value;
   ports = library->getInputs(options->wantsGradients());
   outputNames = library->getOutputNames(options->wantsGradients());
   return llvm::Error::success();
@@ -121,20 +128,57 @@ llvm::Error Session::import(InputReader read) {
       return error;
     }
   }
+  if (llvm::Error error = checkStage())
+    return error;
   if (!options->checkpoint.empty())
     if (llvm::Error error = bakeCheckpoint(module, options->checkpoint, options->pipeline.name))
       return error;
   return describeModel();
 }
 
+llvm::Error Session::checkStage() const {
+  Stage stage = getStage(module);
+  StringRef late = stage >= Stage::Layout     ? options->flagBeforeLayout
+                   : stage >= Stage::Simplify ? StringRef(options->flagBeforeSimplify)
+                                              : "";
+  if (stage > Stage::Import && options->wantsGradients() && !findFunction(module, Role::Forward))
+    late = "--grad";
+  if (!late.empty())
+    return makeError("{0}: it is too late for {1} after the stage {2}; give it with --emit",
+                     options->model, late, stringifyStage(stage));
+  return llvm::Error::success();
+}
+
+llvm::Expected<ModuleOp> Session::getSource() const {
+  if (ModuleOp source = findSource(module); source && findFunction(source))
+    return source;
+  return makeError("{0}: this needs the model as it was imported, and the file has only the stage "
+                   "{1}; save it with `tenon compile --emit {1} -o NAME.mlir`",
+                   options->model, stringifyStage(getStage(module)));
+}
+
 llvm::Error Session::describeModel() {
-  if (options->wantsGradients())
+  if (llvm::Error error = chooseTypicalDims(module, options->pipeline))
+    return error;
+  for (const std::string &dim : getInterface(module, "").dims)
+    typicalDims[dim] = estimate(Expr::symbol(dim), module);
+  if (options->wantsGradients()) {
+    llvm::Expected<ModuleOp> source = getSource();
     if (llvm::Error error =
-            inModel(options->model, makeObjective(module, options->pipeline.gradient))
-                .moveInto(objective))
+            source ? inModel(options->model, makeObjective(*source, options->pipeline.gradient))
+                         .moveInto(objective)
+                   : source.takeError())
       return error;
-  Signature signature =
-      getSignature(objective ? *objective->function : module.lookupSymbol<FuncOp>("main"));
+    if (FuncOp forward = findFunction(module, Role::Forward)) {
+      Gradient stored = readGradient(forward);
+      if (stored.targets != objective->layout.targets ||
+          stored.sources != objective->layout.sources)
+        return makeError(
+            "{0}: it has other gradients; give the --grad and --loss that it was saved with",
+            options->model);
+    }
+  }
+  Signature signature = getSignature(objective ? *objective->function : findFunction(module));
   ports = signature.inputs;
   outputNames = getNames(signature.outputs);
   if (objective) {
@@ -159,8 +203,11 @@ llvm::Expected<Tensors> Session::evaluate(ArrayRef<HostTensor> inputs) {
   Tensors arguments(inputs);
   if (objective)
     llvm::append_range(arguments, objective->layout.parameters);
-  llvm::Expected<Tensors> outputs = tenon::evaluate(
-      objective ? *objective->function : module.lookupSymbol<FuncOp>("main"), arguments);
+  llvm::Expected<ModuleOp> source = getSource();
+  if (!source)
+    return source.takeError();
+  llvm::Expected<Tensors> outputs =
+      tenon::evaluate(objective ? *objective->function : findFunction(*source), arguments);
   clearProgress();
   // An output may share the bytes of a weight, which compiling frees.
   if (outputs)

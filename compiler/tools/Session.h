@@ -1,8 +1,8 @@
 // The model that a command works on: imported or loaded, with the inputs given for it.
 #pragma once
 
-#include "compiler/driver/GradientRunner.h"
-#include "compiler/driver/Inputs.h"
+#include "compiler/harness/GradientRunner.h"
+#include "compiler/harness/Inputs.h"
 #include "compiler/tools/CommandLine.h"
 
 namespace tenon {
@@ -18,6 +18,10 @@ public:
 
   /// Null for a NAME.so, and once the model is compiled.
   ModuleOp getModule() const { return module; }
+  /// The model as it was imported, which a later stage's file holds beside that stage.
+  llvm::Expected<ModuleOp> getSource() const;
+  /// The usual value of each dimension, as the user or the compiler has it.
+  const DimBindings &getTypicalDims() const { return typicalDims; }
   /// Null unless the model is a NAME.so, or has been compiled.
   const Library *getLibrary() const { return library ? &*library : nullptr; }
   /// The model's file, and the others that it was read from.
@@ -52,6 +56,7 @@ private:
   explicit Session(const Options &options) : options(&options) {}
   llvm::Error load();
   llvm::Error import(InputReader read);
+  llvm::Error checkStage() const;
   llvm::Error describeModel();
 
   const Options *options;
@@ -62,6 +67,7 @@ private:
   std::optional<Runner> runner;
   std::vector<Port> ports;
   std::vector<std::string> outputNames;
+  DimBindings typicalDims;
   GivenInputs given;
   bool specialized = false;
 

@@ -44,6 +44,10 @@ void printNote(const llvm::Twine &message) {
   printLines("note: ", llvm::HighlightColor::Remark, message);
 }
 
+void printRemark(llvm::StringRef message) {
+  printLines("remark: ", llvm::HighlightColor::Remark, message);
+}
+
 void showProgress(llvm::StringRef activity, size_t done, size_t total) {
   // A terminal that has colours can also erase a line.
   static const bool isTerminal = llvm::sys::Process::StandardErrHasColors();

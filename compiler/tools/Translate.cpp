@@ -1,4 +1,5 @@
 // `tenon compile` and `tenon convert`: the commands that turn a model into other files.
+#include "compiler/dialect/Annotations.h"
 #include "compiler/driver/Compile.h"
 #include "compiler/import/graph/Graph.h"
 #include "compiler/tools/Commands.h"
@@ -13,7 +14,8 @@ static llvm::Error emitStage(ModuleOp module, const Options &options, OutputFile
     // Progress would be written into the middle of the text.
     if (&stream == &llvm::outs())
       pipeline.progress = nullptr;
-    return printStage(module, pipeline, options.stage, stream);
+    return printStage(module, pipeline, options.stage,
+                      /*isWhole=*/options.output.ends_with(".mlir"), stream);
   });
 }
 
@@ -43,8 +45,10 @@ llvm::Error convertCommand(const Options &options, OutputFiles &files) {
   if (!session)
     return session.takeError();
   files.protect(session->getSources());
-  llvm::Expected<graph::Graph> stored =
-      graph::exportGraph(session->getModule().lookupSymbol<FuncOp>("main"));
+  llvm::Expected<ModuleOp> source = session->getSource();
+  if (!source)
+    return source.takeError();
+  llvm::Expected<graph::Graph> stored = graph::exportGraph(findFunction(*source));
   if (!stored)
     return llvm::createStringError(options.model + ": " + llvm::toString(stored.takeError()));
   return files.write(options.output, [&](llvm::raw_ostream &stream) {

@@ -1,20 +1,14 @@
 set(generated)
 tenon_tablegen(generated Passes.td Passes.h.inc -gen-pass-decls -name Tenon)
 
-tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
+tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target SOURCES
   ${generated}
+  Annotate.cpp
   ComplexArithmetic.cpp
-  Contractions.cpp
   EqualOps.cpp
   ExpandComplex.cpp
-  PropagateTransposes.cpp
   Rewriting.cpp
   Sensitivity.cpp
-  Views.cpp
-  cpu/Bands.cpp
-  cpu/CachedKeys.cpp
-  cpu/PrepareContractions.cpp
-  cpu/Winograd.cpp
   fusion/AwaitedSizes.cpp
   fusion/Demands.cpp
   fusion/Epilogues.cpp
@@ -22,8 +16,15 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   fusion/FusionPlan.cpp
   fusion/FusionRules.cpp
   fusion/Places.cpp
-  gpu/LargeWeights.cpp
-  gpu/Prepare.cpp
+  layout/AttentionBands.cpp
+  layout/Bands.cpp
+  layout/Contractions.cpp
+  layout/ExpandAttention.cpp
+  layout/GpuLayout.cpp
+  layout/LargeWeights.cpp
+  layout/PropagateTransposes.cpp
+  layout/Views.cpp
+  layout/Winograd.cpp
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp
   memory/Offsets.cpp
@@ -33,9 +34,11 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   narrow/LaneAlignment.cpp
   narrow/Moves.cpp
   narrow/NarrowContractions.cpp
-  narrow/PackLanes.cpp
   narrow/RecoverIntegerOps.cpp
   narrow/ShortSums.cpp
+  schedule/CpuTiles.cpp
+  schedule/GpuTiles.cpp
+  schedule/Schedule.cpp
   simplify/Algebra.cpp
   simplify/Broadcasts.cpp
   simplify/ConstantFolding.cpp
@@ -44,6 +47,8 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference SOURCES
   simplify/Epilogues.cpp
   simplify/Gathers.cpp
   simplify/Joins.cpp
+  simplify/RecoverAttention.cpp
   simplify/Recovery.cpp
   simplify/Scaling.cpp
-  simplify/Simplify.cpp)
+  simplify/Simplify.cpp
+  simplify/Windows.cpp)

@@ -1,6 +1,24 @@
 // The passes over the tenon dialect, in the order that the pipeline runs them.
 include "mlir/Pass/PassBase.td"
 
+def AttachTarget : Pass<"tenon-attach-target", "::mlir::ModuleOp"> {
+  let summary = "Describe the machine, as the flags of the same names do";
+  let options = [
+    Option<"triple", "target", "std::string", [{"x86_64-linux-gnu"}], "The triple">,
+    ListOption<"cpus", "cpu", "std::string", "A variant for each">,
+    Option<"device", "device", "std::string", [{"cpu"}], "cpu, opencl or webgpu">,
+    Option<"bandBytes", "band-bytes", "int64_t", "0", "What the intermediates of a band may take up">];
+}
+
+def MarkStage : Pass<"tenon-mark-stage", "::mlir::ModuleOp"> {
+  let summary = "Record the stage that the module has been through, whose promises are then verified";
+  let options = [Option<"stage", "stage", "std::string", "", "None while a stage is under way">];
+}
+
+def DeclareInterface : Pass<"tenon-declare-interface", "::mlir::ModuleOp"> {
+  let summary = "Record what callers see of each function, before passes change its ports";
+}
+
 def ExpandComplex : Pass<"tenon-expand-complex", "::mlir::ModuleOp"> {
   let summary = "Replace complex tensors by their real and imaginary parts";
   let description = [{
@@ -16,48 +34,55 @@ def Simplify : Pass<"tenon-simplify", "::mlir::ModuleOp"> {
   let summary = "Fold constants and shape arithmetic, and recover compound ops";
 }
 
+def RecoverAttention : Pass<"tenon-recover-attention", "::mlir::ModuleOp"> {
+  let summary = "Make a tenon.attention of each product, softmax and product in the model that spell one";
+}
+
 def PropagateTransposes : Pass<"tenon-propagate-transposes", "::mlir::ModuleOp"> {
   let summary = "Keep activations in the layout that convolutions produce, so transposes cancel";
+}
+
+def ExpandAttention : Pass<"tenon-expand-attention", "::mlir::ModuleOp"> {
+  let summary = "Compute attention band by band, over just the keys that each band sees";
+}
+
+def NarrowContractions : Pass<"tenon-narrow-contractions", "::mlir::ModuleOp"> {
+  let summary = "Give matmuls and convolutions the 8 or 16 bits that the target's micro-kernels take";
+  let options = [
+    Option<"integers", "integers", "bool", "true", "Multiply bytes that a model converts first">,
+    Option<"bf16", "bf16", "bool", "false", "Round f32 weights and what they multiply to bf16">];
 }
 
 def ApplyWinograd : Pass<"tenon-apply-winograd", "::mlir::ModuleOp"> {
   let summary = "Compute f32 convolutions with constant filters by Winograd's method where that pays";
 }
 
-def SplitIntoBands : Pass<"tenon-split-into-bands", "::mlir::ModuleOp"> {
-  let summary = "Run attention and Winograd's method band by band, so intermediates stay in the cache";
-  let options = [Option<"bandBytes", "band-bytes", "int64_t", "1 << 20",
-                        "What the intermediates of one band may take up">];
-}
-
-def NarrowContractions : Pass<"tenon-narrow-contractions", "::mlir::ModuleOp"> {
-  let summary = "Give matmuls and convolutions operands of 8 or 16 bits";
-  let options = [
-    Option<"integers", "integers", "bool", "true", "Multiply bytes that a model converts first">,
-    Option<"unsignedDots", "unsigned-dots", "bool", "false", "A CPU has dot products of u8 and i8">,
-    Option<"signedDots", "signed-dots", "bool", "false", "A CPU has dot products of i8">,
-    Option<"pairs", "pairs", "bool", "false", "A CPU has dot products of i16">,
-    Option<"shortSums", "short-sums", "bool", "false", "A CPU gains from sums in 16 bits">,
-    Option<"bf16", "bf16", "bool", "false", "Round f32 weights and what they multiply to bf16">,
-    Option<"bf16Dots", "bf16-dots", "bool", "false", "A CPU has dot products of bf16">];
-}
-
-def PackLanes : Pass<"tenon-pack-lanes", "::mlir::ModuleOp"> {
-  let summary = "Interleave the right-hand sides of contractions that use dot products";
-}
-
-def PrepareContractions : Pass<"tenon-prepare-contractions", "::mlir::ModuleOp"> {
-  let summary = "Give each matmul and convolution operands that its register tiles can stream";
+def LayOutForCpu : Pass<"tenon-lay-out-for-cpu", "::mlir::ModuleOp"> {
+  let summary = "Make contractions of the products that suit register tiles, and encode their operands";
   let description = [{
     Constant right-hand sides are packed into panels. Other operands are copied only where their
     views are not plain strides.
   }];
 }
 
+def LayOutForGpu : Pass<"tenon-lay-out-for-gpu", "::mlir::ModuleOp"> {
+  let summary = "Refuse what a GPU lacks, split large weights, and make contractions";
+  let options = [Option<"bindingBytes", "binding-bytes", "int64_t", "0",
+                        "In place of the largest tensor that the target binds">];
+}
+
+def SplitIntoBands : Pass<"tenon-split-into-bands", "::mlir::ModuleOp"> {
+  let summary = "Run chains of contractions band by band, so that intermediates stay in the cache";
+}
+
 def Fuse : Pass<"tenon-fuse", "::mlir::ModuleOp"> {
   let summary = "Group ops into kernels, and give their results places in buffers";
   let options = [Option<"enabled", "enabled", "bool", "true",
                         "Without it, every op but a view or a scalar is a kernel of its own">];
+}
+
+def Schedule : Pass<"tenon-schedule", "::mlir::ModuleOp"> {
+  let summary = "Write each contraction's tiles and blocks, and drop the variants that none gains from";
 }
 
 def PlanMemory : Pass<"tenon-plan-memory", "::mlir::ModuleOp"> {

@@ -64,6 +64,21 @@ Value peelBroadcast(Value value) {
   return broadcast.getInput();
 }
 
+int64_t countRepeats(Value value, int64_t axis) {
+  constexpr int64_t mostRepeats = 1024;
+  int64_t extent = shapeOf(value)[axis].getConstant().value_or(0);
+  unsigned repeatId = rankOf(value);
+  for (int64_t count = std::min(extent, mostRepeats); count > 1; --count) {
+    if (extent % count != 0)
+      continue;
+    Shape index = makeIndices(shapeOf(value));
+    index[axis] = Expr::index(axis, extent / count) * count + Expr::index(repeatId, count);
+    if (!(getIndexMask(resolveViews({value, index}).index) >> repeatId & 1))
+      return count;
+  }
+  return 1;
+}
+
 Value transposeUnderBroadcast(GraphBuilder &graph, Value value, Axes permutation) {
   return graph.broadcast(graph.transpose(peelBroadcast(value), permutation),
                          permute(shapeOf(value), permutation));
@@ -80,7 +95,8 @@ std::optional<SmallVector<AxisGroup>> groupReshapedAxes(ShapeRef from, ShapeRef 
     toEnd += toEnd < toRank && to[toEnd] == 1;
     Expr fromSize = 1, toSize = 1;
     while (fromSize != toSize || (fromEnd == fromBegin && toEnd == toBegin)) {
-      if (fromEnd < fromRank && (toEnd == toRank || fromSize.estimate() <= toSize.estimate()))
+      if (fromEnd < fromRank && (toEnd == toRank || fromSize.evaluateAt(genericExtent) <=
+                                                        toSize.evaluateAt(genericExtent)))
         fromSize *= from[fromEnd++];
       else if (toEnd < toRank)
         toSize *= to[toEnd++];

@@ -26,6 +26,9 @@ std::optional<double> matchNumber(Value value);
 /// The input of a broadcast whose repeated axes are known at compile time; else `value` itself.
 Value peelBroadcast(Value value);
 
+/// The largest n for which the views of `value` repeat each element n times in a row along `axis`.
+int64_t countRepeats(Value value, int64_t axis);
+
 /// Transposes under a broadcast rather than over it, where a constant can absorb it.
 Value transposeUnderBroadcast(GraphBuilder &graph, Value value, Axes permutation);
 

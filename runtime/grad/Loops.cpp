@@ -14,8 +14,7 @@
 
 // The arrays never overlap. Saying so spares the checks for it, and the second copy of each loop.
 #ifdef __clang__
-#pragma clang diagnostic ignored "-Wpass-failed" // The f16 loops stay scalar, and small.
-#define TENON_INDEPENDENT _Pragma("clang loop vectorize(assume_safety) interleave_count(1)")
+#define TENON_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define TENON_INDEPENDENT _Pragma("GCC ivdep")
 #endif
@@ -24,7 +23,7 @@ namespace tenon::runtime {
 namespace {
 
 /// The same on every system, unlike pow().
-[[gnu::noinline]] double power(double base, int64_t exponent) {
+double power(double base, int64_t exponent) {
   double result = 1;
   for (; exponent; exponent /= 2, base *= base)
     if (exponent % 2)

@@ -11,7 +11,7 @@ namespace tenon::runtime {
 
 class Half {
 public:
-  [[gnu::noinline]] explicit Half(float value) {
+  explicit Half(float value) {
     uint32_t single = std::bit_cast<uint32_t>(value), magnitude = single & 0x7FFFFFFF;
     bits = single >> 16 & 0x8000;
     if (magnitude > 0x7F800000)
@@ -24,7 +24,7 @@ public:
       bits |= (magnitude - biasGap + 0xFFF + (magnitude >> 13 & 1)) >> 13;
   }
 
-  [[gnu::noinline]] explicit operator float() const {
+  explicit operator float() const {
     uint32_t magnitude = bits & 0x7FFF;
     float value =
         magnitude < 0x400

@@ -166,7 +166,7 @@ private:
     if (!matmul || matmul->getBlock() != body || rankOf(matmul) != 2)
       return false;
     // Stacking the operands must move less than updating the sum would.
-    auto getSize = [](Value value) { return typeOf(value).getElementCount().estimate(); };
+    auto getSize = [](Value value) { return elementCountOf(value).evaluateAt(genericExtent); };
     if (getSize(matmul.getLhs()) + getSize(matmul.getRhs()) > getSize(matmul))
       return false;
     product.lhs = stack(graph.transpose(matmul.getLhs(), {1, 0}));

@@ -11,8 +11,9 @@ static constexpr Rule withoutGradient[] = {
     // They have no results.
     noGradient<RequireOp>, noGradient<SizeOp>, noGradient<YieldOp>,
     // They belong to later stages.
-    noGradient<AppendOp>, noGradient<BufferOp>, noGradient<CopyOp>, noGradient<HoleOp>,
-    noGradient<LaunchOp>, noGradient<WinogradInputOp>, noGradient<WinogradOutputOp>};
+    noGradient<AppendOp>, noGradient<BufferOp>, noGradient<ContractOp>, noGradient<CopyOp>,
+    noGradient<HoleOp>, noGradient<LaunchOp>, noGradient<WinogradInputOp>,
+    noGradient<WinogradOutputOp>};
 
 WindowSource::WindowSource(Value input, const Sweep &sweep) : value(input), origin(rankOf(input)) {
   if (auto pad = input.getDefiningOp<PadOp>(); pad && !sweep.wants(pad.getFill())) {
@@ -23,8 +24,8 @@ WindowSource::WindowSource(Value input, const Sweep &sweep) : value(input), orig
 
 const Rule *findRule(mlir::OperationName op) {
   for (ArrayRef<Rule> family :
-       {elementwiseRules, movementRules, contractionRules, reductionRules, poolingRules,
-        indexingRules, branchRules, loopRules, ArrayRef(withoutGradient)})
+       {attentionRules, elementwiseRules, movementRules, contractionRules, reductionRules,
+        poolingRules, indexingRules, branchRules, loopRules, ArrayRef(withoutGradient)})
     for (const Rule &row : family)
       if (row.op == op.getStringRef())
         return &row;

@@ -23,11 +23,15 @@ constexpr Rule rule{Op::getOperationName(), [](Operation *op, Sweep &sweep) {
 template <typename Op>
 constexpr Rule noGradient{Op::getOperationName(), nullptr};
 
-extern const ArrayRef<Rule> branchRules, contractionRules, elementwiseRules, indexingRules,
-    loopRules, movementRules, poolingRules, reductionRules;
+extern const ArrayRef<Rule> attentionRules, branchRules, contractionRules, elementwiseRules,
+    indexingRules, loopRules, movementRules, poolingRules, reductionRules;
 
 /// Null if the op has no row.
 const Rule *findRule(mlir::OperationName op);
+
+/// Replaces the composite ops that have no rule by their parts, and so too attention whose scores
+/// are few enough to save.
+void decomposeComposites(FuncOp function);
 
 enum class Derivative : uint8_t {
   Undeclared,

@@ -1,8 +1,9 @@
 // The kinds of CPU kernel. Each emits the body of a tenon_kernel function.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/codegen/cpu/LoopBuilder.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/target/Target.h"
 
 namespace tenon {
 
@@ -10,8 +11,7 @@ namespace tenon {
 void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target);
 
 /// A matmul or convolution in register tiles, and its epilogue.
-void emitTiledKernel(LoopBuilder &loops, FuncOp kernel, Operation *contraction,
-                     const Target &target);
+void emitTiledKernel(LoopBuilder &loops, ContractOp contraction, const Target &target);
 
 /// One of the transforms around the matmul of Winograd's method, and its epilogue.
 void emitWinogradKernel(LoopBuilder &loops, FuncOp kernel, Operation *transform,

@@ -28,11 +28,11 @@ void NodeEmitter::reportBadIndex(Value indices, Value isBad, const Expr &extent)
   loops.branch(anyBad, report, [] { return Values(); });
 }
 
-Value NodeEmitter::emitIndexed(const Node &node) {
+Value NodeEmitter::emitIndexed(const ScalarOp &node) {
   uint64_t indexMask = 0;
-  for (const Node *operand : ArrayRef(node.operands).take_front(node.loops.size()))
+  for (const ScalarOp *operand : ArrayRef(node.operands).take_front(node.loops.size()))
     indexMask |= operand->mask;
-  Lanes lanes = loops.getLanes(indexMask);
+  LaneSpan lanes = loops.getLanes(indexMask);
   unsigned count = loops.getLanes(node.mask).count;
 
   Values given, coordinates, faults;
@@ -73,7 +73,7 @@ Value NodeEmitter::emitIndexed(const Node &node) {
     return Values{update};
   };
   auto read = [&] {
-    if (node.kind == Node::Scatter)
+    if (node.kind == ScalarOp::Scatter)
       return write();
     Value value;
     if (lanes.count == 1) {

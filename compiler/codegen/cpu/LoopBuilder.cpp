@@ -58,7 +58,7 @@ Value LoopBuilder::hoist(size_t level, llvm::function_ref<Value()> body) {
   return result;
 }
 
-Value LoopBuilder::getOrEmit(const Node *node, llvm::function_ref<Value()> emitNode) {
+Value LoopBuilder::getOrEmit(const ScalarOp *node, llvm::function_ref<Value()> emitNode) {
   size_t level = scopes.size() - 1;
   while (level > 0 && !(scopes[level]->bound & node->mask) && !scopes[level]->isBarrier)
     --level;
@@ -68,7 +68,7 @@ Value LoopBuilder::getOrEmit(const Node *node, llvm::function_ref<Value()> emitN
   return scopes[level]->nodes[node] = value;
 }
 
-Lanes LoopBuilder::getLanes(uint64_t mask) const {
+LaneSpan LoopBuilder::getLanes(uint64_t mask) const {
   for (const auto &scope : llvm::reverse(scopes))
     if (scope->bound & mask && scope->lanes.count > 1)
       return scope->lanes;
@@ -336,7 +336,7 @@ LoopBuilder::Values LoopBuilder::sumInBlocks(ArrayRef<Loop> loops, int64_t step,
   return emitLevels(emitLevels, planSums(loops, step, blockSteps), zeros);
 }
 
-void LoopBuilder::bind(unsigned id, Value value, Body body, Lanes lanes) {
+void LoopBuilder::bind(unsigned id, Value value, Body body, LaneSpan lanes) {
   lanes.id = id;
   enter({.bound = maskOf(id), .index = value, .lanes = std::move(lanes)}, body);
 }

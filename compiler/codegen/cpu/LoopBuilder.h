@@ -2,9 +2,9 @@
 // is asked for is placed in the outermost loop where it is defined, and emitted once.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/codegen/cpu/KernelFrame.h"
 #include "compiler/codegen/program/Program.h"
+#include "compiler/target/Target.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -13,7 +13,7 @@
 namespace tenon {
 
 /// The iterations of a loop that one vector covers: the loop's index is the first of them.
-struct Lanes {
+struct LaneSpan {
   unsigned id = 0;
   unsigned count = 1;
   /// If set, only the lanes whose index is below `limit` exist. The first always does, and
@@ -68,7 +68,7 @@ public:
   Values sumInBlocks(ArrayRef<Loop> loops, int64_t step, int64_t blockSteps, ValueRange zeros,
                      llvm::function_ref<Values(ValueRange)> body, unsigned lanes = 1);
   /// Runs `body` once, with an index bound to a value.
-  void bind(unsigned id, Value value, Body body, Lanes lanes = {});
+  void bind(unsigned id, Value value, Body body, LaneSpan lanes = {});
   /// Runs `body` for the iterations from `begin` up to `limit`, in one vector. Unless their
   /// number is static, it is below `count`, a power of two.
   void bindPartial(unsigned id, const Expr &begin, const Expr &limit, unsigned count, Body body);
@@ -82,9 +82,9 @@ public:
   //===--- Hoisting ---===//
 
   /// The lanes of the vector loop that is among the indices of `mask`; one lane if none is.
-  Lanes getLanes(uint64_t mask) const;
+  LaneSpan getLanes(uint64_t mask) const;
   /// The value of `node`, which `emitNode` computes in the right scope the first time.
-  Value getOrEmit(const Node *node, llvm::function_ref<Value()> emitNode);
+  Value getOrEmit(const ScalarOp *node, llvm::function_ref<Value()> emitNode);
 
 private:
   struct Scope {
@@ -93,11 +93,11 @@ private:
     bool isBarrier = false;
     uint64_t bound = 0;
     Value index;
-    Lanes lanes;
+    LaneSpan lanes;
     llvm::StringMap<Value> captures;
     std::map<Expr, Value, ExprOrder> exprs, reciprocals;
     std::map<unsigned, std::map<Expr, Value, ExprOrder>> pointers;
-    llvm::DenseMap<const Node *, Value> nodes = llvm::DenseMap<const Node *, Value>();
+    llvm::DenseMap<const ScalarOp *, Value> nodes = llvm::DenseMap<const ScalarOp *, Value>();
   };
 
   size_t getLevel(uint64_t mask) const;

@@ -9,7 +9,7 @@ double getAccessCost(const Expr &address, unsigned id, unsigned lanes, bool isSt
   std::optional<Expr> stride = address.getStride(id);
   if (!stride)
     return 6.0 * lanes;
-  int64_t step = stride->estimate();
+  int64_t step = stride->getConstant().value_or(INT32_MAX);
   if (step == 0 || step == 1)
     return 1;
   if (step == -1)
@@ -21,7 +21,8 @@ double getAccessCost(const Expr &address, unsigned id, unsigned lanes, bool isSt
 
 class CostModel {
 public:
-  CostModel(const Nest &nest, const Target &target) : nest(nest), target(target) {}
+  CostModel(const Nest &nest, const Target &target, Estimator estimate)
+      : nest(nest), target(target), estimate(estimate) {}
 
   double getTotal() {
     for (const Store &store : nest.stores)
@@ -47,7 +48,7 @@ private:
   double countIterations(uint64_t mask) const {
     double count = 1, result = 1;
     for (const Loop &loop : nest.loops) {
-      auto extent = double(loop.extent.estimate());
+      auto extent = double(estimate(loop.extent));
       count *= loop.id == nest.vectorLoop ? std::ceil(extent / nest.lanes) : extent;
       if (mask & maskOf(loop.id))
         result = count;
@@ -56,7 +57,7 @@ private:
   }
 
   /// `reduction` is the innermost one around `node`.
-  void visit(const Node *node, const Node *reduction) {
+  void visit(const ScalarOp *node, const ScalarOp *reduction) {
     if (!seen.insert(node).second)
       return;
     if (node->mask >> firstReductionId == 0)
@@ -66,48 +67,49 @@ private:
     unsigned lanes = nest.lanes;
     if (reduction) {
       for (const Loop &loop : reduction->loops)
-        count *= double(loop.extent.estimate());
+        count *= double(estimate(loop.extent));
       if (!id || !(reduction->mask & maskOf(*id))) {
         id = reduction->loops.back().id;
         lanes = getNaturalLanes(collectNodes(reduction), *id, target);
-        auto extent = double(std::max<int64_t>(reduction->loops.back().extent.estimate(), 1));
+        auto extent = double(std::max<int64_t>(estimate(reduction->loops.back().extent), 1));
         count *= std::ceil(extent / lanes) / extent;
       }
     }
     total += count * getCost(*node, id, lanes);
-    bool hasLoops = node->kind == Node::Reduce && !node->loops.empty();
-    for (const Node *operand : node->operands)
+    bool hasLoops = node->kind == ScalarOp::Reduce && !node->loops.empty();
+    for (const ScalarOp *operand : node->operands)
       visit(operand, hasLoops ? node : reduction);
   }
 
-  static double getCost(const Node &node, std::optional<unsigned> id, unsigned lanes) {
-    auto varies = [&](const Node *other) { return id && other->mask & maskOf(*id); };
-    if (node.kind == Node::Map)
+  static double getCost(const ScalarOp &node, std::optional<unsigned> id, unsigned lanes) {
+    auto varies = [&](const ScalarOp *other) { return id && other->mask & maskOf(*id); };
+    if (node.kind == ScalarOp::Map)
       return getInfo(node.function).cost;
-    if (node.kind == Node::Reduce)
+    if (node.kind == ScalarOp::Reduce)
       return double(node.operands.size()) + (node.loops.empty() || varies(&node) ? 0 : 12);
-    if (node.kind == Node::Gather && llvm::any_of(node.operands, varies))
+    if (node.kind == ScalarOp::Gather && llvm::any_of(node.operands, varies))
       return 4.0 * lanes;
-    if (node.kind == Node::Constant)
+    if (node.kind == ScalarOp::Constant)
       return 0;
-    return varies(&node) ? getAccessCost(node.expr, *id, lanes, node.kind == Node::Keep) : 1;
+    return varies(&node) ? getAccessCost(node.expr, *id, lanes, node.kind == ScalarOp::Keep) : 1;
   }
 
   const Nest &nest;
   const Target &target;
-  llvm::DenseSet<const Node *> seen;
+  Estimator estimate;
+  llvm::DenseSet<const ScalarOp *> seen;
   double total = 0;
 };
 
 } // namespace
 
-double estimateCost(const Nest &nest, const Target &target) {
-  return CostModel(nest, target).getTotal();
+double estimateCost(const Nest &nest, const Target &target, Estimator estimate) {
+  return CostModel(nest, target, estimate).getTotal();
 }
 
-unsigned getNaturalLanes(ArrayRef<const Node *> nodes, unsigned id, const Target &target) {
+unsigned getNaturalLanes(ArrayRef<const ScalarOp *> nodes, unsigned id, const Target &target) {
   unsigned widest = 0, narrowest = 8;
-  for (const Node *node : nodes) {
+  for (const ScalarOp *node : nodes) {
     unsigned size = getByteSize(getComputeType(node->type));
     if (node->mask & maskOf(id))
       widest = std::max(widest, size);
@@ -124,14 +126,14 @@ unsigned chooseUnroll(const Nest &nest) {
     return 1;
   double cost = 0;
   bool hasChain = false;
-  for (const Node *node : collectNodes(nest.stores)) {
+  for (const ScalarOp *node : collectNodes(nest.stores)) {
     if (!(node->mask & maskOf(*nest.vectorLoop)))
       continue;
     if (node->accessesMemory() &&
         getAccessCost(node->expr, *nest.vectorLoop, nest.lanes, false) > 2)
       return 1;
-    hasChain |= node->kind == Node::Reduce;
-    cost += node->kind == Node::Map ? getInfo(node->function).cost : 1;
+    hasChain |= node->kind == ScalarOp::Reduce;
+    cost += node->kind == ScalarOp::Map ? getInfo(node->function).cost : 1;
   }
   // A plain sum down columns takes longer runs of each row.
   if (hasChain && cost <= 1)

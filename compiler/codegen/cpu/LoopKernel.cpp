@@ -13,9 +13,6 @@ namespace {
 /// The index over the rows of a share; no nest is inside a gather, so its id is free.
 constexpr unsigned rowId = Expr::maxIndices - 1;
 
-/// A result this large outgrows any cache, so reading its lines before writing them is a waste.
-constexpr int64_t minStreamedBytes = 48 << 20;
-
 /// Whether a nest is bound by memory, and writes whole vectors in order.
 bool canStream(const Nest &nest) {
   if (!nest.inner.empty())
@@ -24,13 +21,13 @@ bool canStream(const Nest &nest) {
     return false;
   // Rows that end inside a cache line would mix the two kinds of store in it, which is very slow.
   const Expr &row = nest.loops.back().extent;
-  if (nest.loops.size() > 1 && row.estimate() < 1024 && !exactDiv(row, 16))
+  if (nest.loops.size() > 1 && row.getConstant().value_or(0) < 1024 && !exactDiv(row, 16))
     return false;
   unsigned cost = 0;
-  for (const Node *node : collectNodes(nest.stores)) {
-    if (node->kind == Node::Reduce || node->kind == Node::Gather)
+  for (const ScalarOp *node : collectNodes(nest.stores)) {
+    if (node->kind == ScalarOp::Reduce || node->kind == ScalarOp::Gather)
       return false;
-    cost += node->kind == Node::Map ? getInfo(node->function).cost : 0;
+    cost += node->kind == ScalarOp::Map ? getInfo(node->function).cost : 0;
   }
   return cost <= 16;
 }
@@ -119,10 +116,12 @@ void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target) {
     for (const Nest &nest : nests)
       emitter.emitShare(nest);
   };
-  Expr excess = -minStreamedBytes;
+  // Reading the lines of a result that outgrows every cache, only to write them, is a waste.
+  Expr excess = -target.caches.getLast();
   for (Value result : getResults(kernel))
     excess += typeOf(result).getElementCount() * getByteSize(elementTypeOf(result));
-  if (!target.triple.isX86() || !kernel.getOps<HoleOp>().empty() || !llvm::all_of(nests, canStream))
+  if (!target.triple.isX86() || target.caches.getLast() == 0 || !kernel.getOps<HoleOp>().empty() ||
+      !llvm::all_of(nests, canStream))
     return emitNests(false);
   loops.when(-excess - 1, [&] { emitNests(false); });
   loops.when(excess, [&] {

@@ -17,8 +17,8 @@ constexpr int64_t cacheBlockBytes = 4096;
 
 class Scheduler {
 public:
-  Scheduler(Program &program, const Target &target)
-      : program(program), vectorizer(program, target) {}
+  Scheduler(Program &program, const Target &target, Estimator estimate)
+      : program(program), vectorizer(program, target, estimate), estimate(estimate) {}
 
   std::vector<Nest> run(FuncOp kernel) {
     std::vector<Piece> pieces;
@@ -29,8 +29,11 @@ public:
     size_t rank = pieces[0].begin.size(), shared = countSharedAxes(pieces);
     int64_t row = 0;
     for (Value result : getResults(kernel))
-      row = std::max(row, product(shapeOf(result).drop_front(shared)).estimate());
-    if (shared == rank || row > maxSharedRow || countIterations(getLoops(pieces[0], 0, shared)) < 4)
+      row = std::max(row, estimate(product(shapeOf(result).drop_front(shared))));
+    // A batch that is usually 1 is worth sharing when it is not.
+    Expr rows = product(shapeOf(getResults(kernel)[0]).take_front(shared));
+    if (shared == rank || row > maxSharedRow ||
+        (rows.isConstant() && countIterations(getLoops(pieces[0], 0, shared)) < 4))
       shared = 0;
 
     // Pieces of several results that have the same loops are one nest, and share their work.
@@ -126,14 +129,14 @@ private:
     }
     if (nest.loops.size() < 2 || getReductionMask({.stores = stores}))
       return;
-    for (const Node *node : collectNodes(stores))
-      if (node->kind == Node::Load && !(node->mask & maskOf(nest.loops[0].id)) &&
+    for (const ScalarOp *node : collectNodes(stores))
+      if (node->kind == ScalarOp::Load && !(node->mask & maskOf(nest.loops[0].id)) &&
           llvm::all_of(llvm::drop_begin(nest.loops),
                        [&](const Loop &loop) { return node->mask & maskOf(loop.id); }))
         elementBytes = std::max<int64_t>(elementBytes, getByteSize(node->type));
     int64_t stepBytes = countIterations(ArrayRef(nest.loops).drop_front(2)) * row * elementBytes;
     if (stepBytes == 0 || stepBytes > cacheBlockBytes ||
-        stepBytes * nest.loops[1].extent.estimate() < 8 * cacheBlockBytes)
+        stepBytes * estimate(nest.loops[1].extent) < 8 * cacheBlockBytes)
       return;
     bool isVector = nest.vectorLoop == nest.loops[1].id;
     if (!splitLoop(program, nest, 1,
@@ -144,11 +147,11 @@ private:
     std::swap(nest.loops[0], nest.loops[1]);
   }
 
-  static int64_t countIterations(ArrayRef<Loop> loops) {
+  int64_t countIterations(ArrayRef<Loop> loops) const {
     Expr count = 1;
     for (const Loop &loop : loops)
       count *= loop.extent;
-    return count.estimate();
+    return estimate(count);
   }
 
   static void parallelize(Nest &nest) {
@@ -160,7 +163,7 @@ private:
           !(eligible & maskOf(loop.id)))
         break;
       ++nest.parallelDepth;
-      iterations *= loop.extent.estimate(1);
+      iterations *= loop.extent.evaluateAt(1);
       if (loop.id == nest.vectorLoop)
         break;
     }
@@ -168,6 +171,7 @@ private:
 
   Program &program;
   Vectorizer vectorizer;
+  Estimator estimate;
 };
 
 /// Updates can meet only if they agree on the axes that they share with the result. So those axes
@@ -181,8 +185,9 @@ Nest scheduleScatter(Program &program, FuncOp kernel, ScatterOp scatter, const T
       (llvm::is_contained(scatter.getAxes(), int64_t(axis)) ? shared : ordered)
           .push_back({unsigned(axis), extent});
   if (!shared.empty() && nest.scatter->expr.getStride(shared.back().id) == Expr(1) &&
-      llvm::none_of(ArrayRef(nest.scatter->operands).drop_back(),
-                    [&](const Node *index) { return index->mask & maskOf(shared.back().id); })) {
+      llvm::none_of(ArrayRef(nest.scatter->operands).drop_back(), [&](const ScalarOp *index) {
+        return index->mask & maskOf(shared.back().id);
+      })) {
     ordered.push_back(shared.pop_back_val());
     nest.vectorLoop = ordered.back().id;
     nest.lanes = getNaturalLanes(collectNodes(nest.scatter), ordered.back().id, target);
@@ -198,7 +203,7 @@ Nest scheduleScatter(Program &program, FuncOp kernel, ScatterOp scatter, const T
 std::vector<Nest> scheduleLoops(Program &program, FuncOp kernel, const Target &target) {
   if (auto scatter = getResults(kernel)[0].getDefiningOp<ScatterOp>())
     return {scheduleScatter(program, kernel, scatter, target)};
-  return Scheduler(program, target).run(kernel);
+  return Scheduler(program, target, Estimator(kernel)).run(kernel);
 }
 
 } // namespace tenon

@@ -2,9 +2,9 @@
 // which one runs across the lanes of vectors.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/codegen/cpu/Nest.h"
 #include "compiler/codegen/program/Program.h"
+#include "compiler/target/Target.h"
 
 namespace tenon {
 

@@ -14,8 +14,8 @@ static uint64_t getLoopMask(const Nest &nest) {
 
 std::optional<uint64_t> getReductionMask(const Nest &nest) {
   std::optional<uint64_t> mask;
-  for (const Node *node : collectNodes(nest.stores))
-    if (node->kind == Node::Reduce)
+  for (const ScalarOp *node : collectNodes(nest.stores))
+    if (node->kind == ScalarOp::Reduce)
       mask = mask.value_or(0) | node->mask;
   return mask;
 }

@@ -8,8 +8,8 @@ namespace tenon {
 /// Accesses whose lanes are up to this many elements apart are whole vectors and shuffles.
 constexpr int64_t maxShuffledStride = 8;
 
-inline bool isUnrolledReduction(const Node *node) {
-  return node->kind == Node::Reduce && node->loops.empty() && node->operands.size() > 1;
+inline bool isUnrolledReduction(const ScalarOp *node) {
+  return node->kind == ScalarOp::Reduce && node->loops.empty() && node->operands.size() > 1;
 }
 
 struct Nest {
@@ -17,7 +17,7 @@ struct Nest {
   SmallVector<Loop> loops;
   /// What each iteration does: these stores, this scatter, or these nests in turn.
   SmallVector<Store> stores;
-  const Node *scatter = nullptr;
+  const ScalarOp *scatter = nullptr;
   std::vector<Nest> inner;
 
   /// The id of the loop that takes `lanes * unroll` iterations at a time.

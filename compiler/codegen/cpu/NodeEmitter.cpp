@@ -35,42 +35,42 @@ void NodeEmitter::vectorLoop(const Loop &loop, const Expr &begin, const Expr &en
   });
 }
 
-Value NodeEmitter::emit(const Node *node) {
+Value NodeEmitter::emit(const ScalarOp *node) {
   return loops.getOrEmit(node, [&] { return emitUncached(*node); });
 }
 
-Value NodeEmitter::emit(const Node *node, unsigned count) {
-  if (node->kind == Node::Constant)
+Value NodeEmitter::emit(const ScalarOp *node, unsigned count) {
+  if (node->kind == ScalarOp::Constant)
     return emitConstant(node->type, node->bits, count);
   return memory.splat(emit(node), count);
 }
 
-Value NodeEmitter::emitUncached(const Node &node) {
+Value NodeEmitter::emitUncached(const ScalarOp &node) {
   unsigned count = loops.getLanes(node.mask).count;
   switch (node.kind) {
-  case Node::Constant:
+  case ScalarOp::Constant:
     return emitConstant(node.type, node.bits, 1);
-  case Node::Index:
+  case ScalarOp::Index:
     return emitIndex(node);
-  case Node::Load:
+  case ScalarOp::Load:
     return emitLoad(node);
-  case Node::Gather:
-  case Node::Scatter:
+  case ScalarOp::Gather:
+  case ScalarOp::Scatter:
     return emitIndexed(node);
-  case Node::Reduce:
+  case ScalarOp::Reduce:
     return emitReduce(node);
-  case Node::Map: {
+  case ScalarOp::Map: {
     Values operands = llvm::map_to_vector(
-        node.operands, [&](const Node *operand) { return emit(operand, count); });
+        node.operands, [&](const ScalarOp *operand) { return emit(operand, count); });
     return emitFunction(builder, target, node.function, operands, node.operands.back()->type,
                         node.type);
   }
-  case Node::Keep: {
+  case ScalarOp::Keep: {
     Value value = emit(node.operands[0], count);
     memory.store(node.slot, node.expr, value);
     return value;
   }
-  case Node::Accumulator:
+  case ScalarOp::Accumulator:
     break;
   }
   llvm_unreachable("the tile emitter defines accumulators before they are used");
@@ -82,8 +82,8 @@ Value NodeEmitter::emitConstant(ElementType type, uint64_t bits, unsigned count)
       builder, mlir::DenseElementsAttr::get(mlir::VectorType::get(count, value.getType()), value));
 }
 
-Value NodeEmitter::emitIndex(const Node &node) {
-  Lanes lanes = loops.getLanes(node.mask);
+Value NodeEmitter::emitIndex(const ScalarOp &node) {
+  LaneSpan lanes = loops.getLanes(node.mask);
   std::optional<Expr> stride = lanes.count > 1 ? node.expr.getStride(lanes.id) : std::nullopt;
   if (!stride || !stride->isConstant())
     return memory.assemble(lanes.count, [&](unsigned lane) {
@@ -97,18 +97,18 @@ Value NodeEmitter::emitIndex(const Node &node) {
       builder, first, arith::ConstantOp::create(builder, builder.getI64VectorAttr(offsets)));
 }
 
-Value NodeEmitter::emitLoad(const Node &node) {
-  for (const Node *earlier : node.operands)
+Value NodeEmitter::emitLoad(const ScalarOp &node) {
+  for (const ScalarOp *earlier : node.operands)
     emit(earlier);
   // Loads of the fields of one record, such as x and y, share their wide loads.
-  Lanes lanes = loops.getLanes(node.mask);
+  LaneSpan lanes = loops.getLanes(node.mask);
   int64_t stride = node.expr.getStride(lanes.id).value_or(0).getConstant().value_or(0);
   int64_t before = 0, after = 0;
   if (lanes.count > 1 && stride > 1 && stride <= maxShuffledStride) {
-    auto getRecord = [&](const Node &load) {
+    auto getRecord = [&](const ScalarOp &load) {
       return llvm::divideFloorSigned(load.expr.getConstantTerm(), stride);
     };
-    for (const Node *other : loads)
+    for (const ScalarOp *other : loads)
       if (std::optional<int64_t> distance = (other->expr - node.expr).getConstant();
           distance && other->slot == node.slot && getRecord(*other) == getRecord(node)) {
         before = std::max(before, -*distance);

@@ -10,7 +10,7 @@ public:
   NodeEmitter(LoopBuilder &loops, const Target &target)
       : memory(loops, target), loops(loops), builder(loops.builder), target(target) {}
 
-  Value emit(const Node *node);
+  Value emit(const ScalarOp *node);
   /// Computes all the values, and then stores them.
   void emitStores(ArrayRef<Store> stores, bool areWindows = false);
   /// The neutral element of a reduction, in `count` lanes.
@@ -28,34 +28,34 @@ public:
 
 private:
   /// The node's value in `count` lanes.
-  Value emit(const Node *node, unsigned count);
+  Value emit(const ScalarOp *node, unsigned count);
   /// The values of the fields of a record, such as r, g and b, interleaved as in memory.
-  Value emitRecords(ArrayRef<const Node *> fields, const Lanes &lanes);
-  Value emitUncached(const Node &node);
+  Value emitRecords(ArrayRef<const ScalarOp *> fields, const LaneSpan &lanes);
+  Value emitUncached(const ScalarOp &node);
   Value emitConstant(ElementType type, uint64_t bits, unsigned count);
-  Value emitIndex(const Node &node);
-  Value emitLoad(const Node &node);
+  Value emitIndex(const ScalarOp &node);
+  Value emitLoad(const ScalarOp &node);
   /// A gather or a scatter.
-  Value emitIndexed(const Node &node);
+  Value emitIndexed(const ScalarOp &node);
   void reportBadIndex(Value indices, Value isBad, const Expr &extent);
 
   /// If each store has an unrolled reduction, computes them side by side, term by term: what they
   /// share is then soon done with.
   void emitWindows(ArrayRef<Store> stores);
-  Value emitReduce(const Node &node);
-  Value emitHorizontalReduce(const Node &node);
+  Value emitReduce(const ScalarOp &node);
+  Value emitHorizontalReduce(const ScalarOp &node);
   /// Combines one step's terms into `accumulator`, or starts from the first if that is null.
-  Value accumulate(const Node &node, Value accumulator, unsigned count);
-  Value addTerm(const Node &node, const Node *term, Value accumulator, unsigned count);
-  Value combine(const Node &node, Value a, Value b);
+  Value accumulate(const ScalarOp &node, Value accumulator, unsigned count);
+  Value addTerm(const ScalarOp &node, const ScalarOp *term, Value accumulator, unsigned count);
+  Value combine(const ScalarOp &node, Value a, Value b);
   /// Combines the lanes of `vector` until `count` remain.
-  Value narrow(const Node &node, Value vector, int64_t count);
+  Value narrow(const ScalarOp &node, Value vector, int64_t count);
 
   LoopBuilder &loops;
   mlir::ImplicitLocOpBuilder &builder;
   const Target &target;
   /// The loads of the stores being emitted.
-  SmallVector<const Node *> loads;
+  SmallVector<const ScalarOp *> loads;
 };
 
 } // namespace tenon

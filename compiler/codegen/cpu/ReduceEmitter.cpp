@@ -15,7 +15,7 @@ using Values = LoopBuilder::Values;
 /// The additions in a row that a lane makes.
 static constexpr int64_t sumBlockSteps = 128;
 
-static bool isFloatSum(const Node &node) {
+static bool isFloatSum(const ScalarOp &node) {
   return node.function == Function::Add && isFloat(node.type);
 }
 
@@ -30,31 +30,34 @@ Value NodeEmitter::multiplyAdd(ElementType type, Value a, Value b, Value sum) {
   return emitFunction(builder, target, Function::Add, {sum, product}, type, type);
 }
 
-Value NodeEmitter::combine(const Node &node, Value a, Value b) {
+Value NodeEmitter::combine(const ScalarOp &node, Value a, Value b) {
   return emitFunction(builder, target, node.function, {a, b}, node.type, node.type);
 }
 
-Value NodeEmitter::addTerm(const Node &node, const Node *term, Value accumulator, unsigned count) {
+Value NodeEmitter::addTerm(const ScalarOp &node, const ScalarOp *term, Value accumulator,
+                           unsigned count) {
   if (!accumulator)
     return emit(term, count);
-  if (node.function != Function::Add || term->kind != Node::Map || term->function != Function::Mul)
+  if (node.function != Function::Add || term->kind != ScalarOp::Map ||
+      term->function != Function::Mul)
     return combine(node, accumulator, emit(term, count));
   Value factor = emit(term->operands[0], count);
   return multiplyAdd(node.type, factor, emit(term->operands[1], count), accumulator);
 }
 
-Value NodeEmitter::accumulate(const Node &node, Value accumulator, unsigned count) {
-  for (const Node *term : node.operands)
+Value NodeEmitter::accumulate(const ScalarOp &node, Value accumulator, unsigned count) {
+  for (const ScalarOp *term : node.operands)
     accumulator = addTerm(node, term, accumulator, count);
   return accumulator;
 }
 
 void NodeEmitter::emitWindows(ArrayRef<Store> stores) {
-  SmallVector<const Node *> windows = collectNodes(stores);
+  SmallVector<const ScalarOp *> windows = collectNodes(stores);
   uint64_t mask = stores[0].address.getIndexMask();
-  llvm::erase_if(
-      windows, [&](const Node *node) { return !isUnrolledReduction(node) || node->mask != mask; });
-  if (windows.size() != stores.size() || llvm::any_of(windows, [&](const Node *window) {
+  llvm::erase_if(windows, [&](const ScalarOp *node) {
+    return !isUnrolledReduction(node) || node->mask != mask;
+  });
+  if (windows.size() != stores.size() || llvm::any_of(windows, [&](const ScalarOp *window) {
         return window->operands.size() != windows[0]->operands.size();
       }))
     return;
@@ -66,7 +69,7 @@ void NodeEmitter::emitWindows(ArrayRef<Store> stores) {
     loops.getOrEmit(window, [value = sum] { return value; });
 }
 
-Value NodeEmitter::emitReduce(const Node &node) {
+Value NodeEmitter::emitReduce(const ScalarOp &node) {
   unsigned count = loops.getLanes(node.mask).count;
   if (node.loops.empty())
     return node.operands.empty() ? getIdentity(node.function, node.type, count)
@@ -79,7 +82,7 @@ Value NodeEmitter::emitReduce(const Node &node) {
                            : loops.nest(node.loops, 1, identity, body))[0];
 }
 
-Value NodeEmitter::narrow(const Node &node, Value vector, int64_t count) {
+Value NodeEmitter::narrow(const ScalarOp &node, Value vector, int64_t count) {
   for (int64_t half = getLaneCount(vector) / 2; half >= count; half /= 2) {
     Value low = memory.extract(vector, 0, half);
     vector = combine(node, low, memory.extract(vector, half, half));
@@ -87,16 +90,16 @@ Value NodeEmitter::narrow(const Node &node, Value vector, int64_t count) {
   return vector;
 }
 
-Value NodeEmitter::emitHorizontalReduce(const Node &node) {
+Value NodeEmitter::emitHorizontalReduce(const ScalarOp &node) {
   const Loop &inner = node.loops.back();
-  SmallVector<const Node *> nodes = collectNodes(&node);
+  SmallVector<const ScalarOp *> nodes = collectNodes(&node);
   unsigned lanes = getNaturalLanes(nodes, inner.id, target);
 
   // Several accumulators hide the latency of combining, unless the terms do so themselves.
   unsigned cost = 0;
-  for (const Node *other : nodes)
+  for (const ScalarOp *other : nodes)
     if (other->mask & maskOf(inner.id))
-      cost += other->kind == Node::Map                     ? getInfo(other->function).cost
+      cost += other->kind == ScalarOp::Map                 ? getInfo(other->function).cost
               : other->expr.getStride(inner.id) == Expr(1) ? 1
                                                            : lanes;
   unsigned step = lanes * (cost <= 8 ? 4 : cost <= 32 ? 2 : 1);
@@ -121,7 +124,7 @@ Value NodeEmitter::emitHorizontalReduce(const Node &node) {
   };
   auto addRest = [&](Value sum) {
     loops.bindPartial(inner.id, wholeEnd, inner.extent, lanes, [&] {
-      Lanes rest = loops.getLanes(maskOf(inner.id));
+      LaneSpan rest = loops.getLanes(maskOf(inner.id));
       Value updated = accumulate(node, memory.extract(sum, 0, rest.count), rest.count);
       if (rest.mask) {
         sum = mlir::arith::SelectOp::create(builder, rest.mask, updated, sum);

@@ -1,19 +1,13 @@
-// The one emitter of matmuls and convolutions. Both are a product of matrices whose rows, columns
-// and depth are index maps, so a convolution needs no im2col buffer:
+// The one emitter of contractions on a CPU. It follows the #tenon.tiles of its variant:
 //
-//   for each batch, block of rows, tile of columns, tile of rows in the block:
+//   for each batch, block of rows, tile of columns, block of depth, tile of rows in the block:
 //     for each step of depth: accumulators += broadcast(lhs) * rhs
-//     store epilogue(accumulators)
+//     after the last block of depth, store epilogue(accumulators)
 #include "compiler/codegen/ScalarFunctions.h"
 #include "compiler/codegen/cpu/Emitters.h"
-#include "compiler/codegen/cpu/ShortSumEmitter.h"
-#include "compiler/codegen/cpu/WeightPrefetcher.h"
+#include "compiler/codegen/cpu/MicroKernels.h"
 #include "compiler/codegen/program/Lowering.h"
-#include "compiler/dialect/Reductions.h"
-#include "compiler/dialect/ScheduleOps.h"
-#include "compiler/dialect/WinogradMatrices.h"
 
-#include "compiler/codegen/cpu/TileGrid.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -21,123 +15,178 @@ namespace tenon {
 namespace {
 
 using Values = LoopBuilder::Values;
-using Column = TileGrid::Column;
-using enum TileGrid::LoopId;
 
-/// Above this cost for each vector, the epilogue is a loop over the rows of a tile.
-constexpr unsigned maxUnrolledEpilogueCost = 12;
+enum LoopId : uint8_t {
+  BatchId,
+  BlockId,
+  ColumnTileId,
+  RowTileId,
+  RowId,
+  FirstLaneId,
+  FirstDepthId = firstReductionId,
+  DepthBlockId = firstGatherId - 2,
+};
 
-/// Up to this many rows go one at a time, in tiles just wide enough to hide the latency of a sum.
-constexpr int64_t fewRows = 2;
-constexpr unsigned fewRowsVectors = 8;
-/// A smaller right-hand side takes too little time to deserve a second set of tiles.
-constexpr int64_t minFewRowsElements = 4096;
 /// The products that a float sum takes in a row.
 constexpr int64_t sumBlockDepth = 256;
-/// A smaller result stays in the first-level cache.
-constexpr int64_t minClaimedBytes = 32 << 10;
+constexpr int64_t streamAheadBytes = 512;
 
-bool hasCostlyEpilogue(FuncOp kernel) {
-  unsigned cost = 0;
-  for (MapOp map : kernel.getOps<MapOp>())
-    cost += getInfo(map.getFunction()).cost;
-  return cost > maxUnrolledEpilogueCost || !kernel.getOps<GatherOp>().empty();
-}
+/// The columns of one vector of a tile. It has an index over its lanes, from `FirstLaneId` on.
+struct Column {
+  Expr first;
+  /// Fewer than a whole vector's at the right edge, where they may also be dynamic.
+  Expr count;
+};
+
+/// The tiles of rows that stay in the cache together: `count` of them from `first` on.
+struct Block {
+  Expr first, count;
+};
+
+/// A run of tiles, counted in the order of the loops from the start of the enclosing iteration.
+struct Run {
+  Expr begin, end;
+};
 
 class TileEmitter {
 public:
-  /// With `hasFewRows`, the tiles are those of a matrix times a vector.
-  TileEmitter(LoopBuilder &loops, FuncOp kernel, Operation *contraction, const Target &target,
-              bool hasFewRows)
-      : loops(loops), builder(loops.builder), nodes(loops, target),
-        products(loops, nodes, contraction, target), kernel(kernel), contraction(contraction),
-        shape(shapeOf(contraction->getResult(0))), depthExtents(getReductionExtents(contraction)),
-        laneAxis(getLaneAxis(depthExtents)) {
-    depthExtents[laneAxis] = floorDiv(depthExtents[laneAxis], products.laneDepth);
-    measureMatrices();
-    if (hasFewRows) {
-      sizes.maxRows = 1;
-      sizes.maxVectors = std::min(sizes.maxVectors, fewRowsVectors);
-    }
-    tiling = chooseTiling(sizes, target);
-    if (std::optional<ShortSums> layout = ShortSums::find(contraction))
-      shortSums.emplace(loops, products, *layout, sizes, tiling, target);
-    rowTiles = ceilDiv(sizes.rows, tiling.rows);
-    claimsResults = target.triple.isArch64Bit() &&
-                    product(shape).estimate() * getByteSize(sizes.type) >= minClaimedBytes;
-    if (hasCostlyEpilogue(kernel))
-      spill = loops.allocate(int64_t(tiling.rows) * tiling.vectors * target.vectorBytes);
+  TileEmitter(LoopBuilder &loops, const Matrices &matrices, TilesAttr tiles, const Target &target)
+      : loops(loops), builder(loops.builder), matrices(matrices), contraction(matrices.contraction),
+        kernel(contraction->getParentOfType<FuncOp>()), tiles(tiles), target(target),
+        nodes(loops, target), products(loops, nodes, contraction, tiles.getKernel(), target),
+        type(elementTypeOf(contraction)), lanes(products.lanes),
+        depthExtents(contraction.getLaneSteps()),
+        rowTiles(ceilDiv(matrices.rows, tiles.getRows())) {
+    if (contraction.getEncoding().getRun())
+      shortSums.emplace(loops, products, matrices, tiles, target);
+    int64_t tileBytes = tiles.getRows() * tiles.getVectors() * target.vectorBytes;
+    if (tiles.getLoopedEpilogue())
+      spill = loops.allocate(tileBytes);
+    if (tiles.getDepthBlock())
+      partialSums = loops.allocate(tiles.getBlockTiles() * tileBytes);
   }
 
   /// Runs unless `condition` is negative.
   void emit(const Expr &condition) {
-    auto beginColumns = [&](ArrayRef<Column> columns) {
-      if (shortSums)
-        shortSums->beginColumns(getColumnStarts(columns));
-    };
-    auto emitOne = std::bind_front(&TileEmitter::emitTile, this);
-    TileGrid grid(loops, sizes, tiling, contraction->hasAttr(planesAttribute),
-                  {beginColumns, emitOne});
-    loops.when({product(shape) - 1, condition}, [&] { grid.emitShare(); }, /*isBarrier=*/true);
-  }
-
-  const Expr &getRows() const { return sizes.rows; }
-
-  /// As in decoding a token, or streaming with a dynamic batch. Images have more rows.
-  bool mayHaveFewRows() const {
-    return !sizes.rows.isConstant() && sizes.rows.estimate(1) <= fewRows && tiling.rows > fewRows &&
-           (isa<MatMulOp>(contraction) || shape.size() <= 3) &&
-           (sizes.batches * sizes.depth * sizes.columns).estimate() >= minFewRowsElements;
+    loops.when(
+        {elementCountOf(contraction) - 1, condition}, [&] { emitShare(); }, /*isBarrier=*/true);
   }
 
 private:
-  void measureMatrices() {
-    // Axes along which the right-hand side stays the same are all rows of one matrix.
-    uint64_t varying = getFactors(makeIndices(shape))[1].address.getIndexMask();
-    for (auto [axis, extent] : llvm::enumerate(shape.drop_back())) {
-      isBatchAxis.push_back(varying & maskOf(axis));
-      (isBatchAxis.back() ? batchExtents : rowExtents).push_back(extent);
-    }
-    int64_t groups = getGroupCount(contraction);
-    batchExtents.push_back(groups);
-    sizes = {.batches = product(batchExtents),
-             .rows = product(rowExtents),
-             .columns = floorDiv(shape.back(), groups),
-             .depth = product(depthExtents),
-             .rowFootprint = depthExtents.back(),
-             .type = elementTypeOf(contraction->getResult(0))};
-    if (auto conv = dyn_cast<ConvOp>(contraction))
-      sizes.rowFootprint =
-          min(sizes.rowFootprint * product(toShape(conv.getStrides())), sizes.depth);
-    products.describe(sizes);
+  //===--- Which tiles a thread's share has, and in what order ---===//
+
+  Expr getTileWidth() const { return tiles.getVectors() * lanes; }
+
+  Expr capture(const Expr &value) {
+    return value.isConstant() ? value : loops.capture(loops.emit(value));
   }
 
+  /// The part of `run` in step `step` of a loop whose steps have `length` tiles.
+  Run getPart(const Run &run, const Expr &step, const Expr &length) {
+    Expr begin = capture(max(run.begin - step * length, 0));
+    return {begin, capture(max(min(run.end - step * length, length), 0))};
+  }
+
+  /// Runs `body` for each of the `count` steps of a loop that `run` touches.
+  void forEachPart(unsigned id, const Expr &count, const Expr &length, const Run &run,
+                   llvm::function_ref<void(const Run &)> body) {
+    if (count == 1)
+      return body(run);
+    loops.loop(id, floorDiv(run.begin, length), ceilDiv(run.end, length),
+               [&] { body(getPart(run, Expr::index(id, count), length)); });
+  }
+
+  /// A share is a run of tiles in the order of the loops. Threads thus divide the blocks of rows
+  /// first, as the kernels before and after do, and each finds its rows in its own cache.
+  void emitShare() {
+    Expr batches = matrices.batches;
+    Expr columnTiles = ceilDiv(matrices.columns, getTileWidth());
+    // Blocks are of even size, so that the last does not stream the columns for a few rows.
+    Expr wanted = floorDiv(rowTiles, tiles.getLeastBlockTiles());
+    wanted = provablyLessEqual(wanted, 1)
+                 ? 1
+                 : min(wanted, ceilDiv(loops.getShareCount(), tiles.getPlanes() ? 1 : batches));
+    Expr blocks = capture(max(max(ceilDiv(rowTiles, tiles.getBlockTiles()), wanted), 1));
+    Expr size = capture(ceilDiv(rowTiles, blocks)), first = Expr::index(BlockId, blocks) * size;
+    auto emitBlocks = [&](const Run &run, const Expr &planes) {
+      forEachPart(BlockId, blocks, size * planes * columnTiles, run, [&](const Run &inBlock) {
+        Expr count = blocks == 1 ? size : capture(max(min(size, rowTiles - first), 0));
+        forEachPart(BatchId, planes, count * columnTiles, inBlock,
+                    [&](const Run &inPlane) { emitBlock(inPlane, {first, count}); });
+      });
+    };
+    auto [begin, end] = loops.getShare(batches * rowTiles * columnTiles);
+    if (tiles.getPlanes())
+      return emitBlocks({begin, end}, batches);
+    forEachPart(BatchId, batches, rowTiles * columnTiles, {begin, end},
+                [&](const Run &inBatch) { emitBlocks(inBatch, 1); });
+  }
+
+  void emitBlock(const Run &run, const Block &block) {
+    const Expr &count = block.count;
+    auto emitColumns = [&](const Expr &first, const Expr &length, const Run &rows) {
+      SmallVector<Column> columns;
+      int64_t limit = length.getConstant().value_or(lanes);
+      for (int64_t offset = 0; offset < limit; offset += lanes)
+        columns.push_back({first + offset, min(length - offset, lanes)});
+      bindLanes(columns, 0, [&] {
+        if (shortSums)
+          shortSums->beginColumns(getColumnStarts(columns));
+        auto emitRows = [&] {
+          loops.loop(RowTileId, block.first + rows.begin, block.first + rows.end,
+                     [&] { emitTile(columns, block); });
+        };
+        partialSums ? loops.loop(DepthBlockId, 0, countDepthBlocks(), emitRows) : emitRows();
+      });
+    };
+    Expr width = getTileWidth(), wholeTiles = floorDiv(matrices.columns, width);
+    if (wholeTiles != 0)
+      forEachPart(ColumnTileId, wholeTiles, count, {run.begin, min(run.end, wholeTiles * count)},
+                  [&](const Run &rows) {
+                    emitColumns(Expr::index(ColumnTileId, wholeTiles) * width, width, rows);
+                  });
+
+    Expr edge = wholeTiles * width, rest = matrices.columns - edge;
+    loops.when({rest - 1, run.end - wholeTiles * count - 1}, [&] {
+      Run rows = getPart(run, wholeTiles, count);
+      if (rest.isConstant())
+        return emitColumns(edge, rest, rows);
+      Expr vectors = floorDiv(rest, lanes), last = rest - vectors * lanes;
+      Expr offset = Expr::index(ColumnTileId, vectors) * lanes;
+      loops.loop(ColumnTileId, 0, vectors, [&] { emitColumns(edge + offset, lanes, rows); });
+      loops.when(last - 1, [&] { emitColumns(matrices.columns - last, last, rows); });
+    });
+  }
+
+  /// Gives each vector of a tile an index over its lanes.
+  void bindLanes(ArrayRef<Column> columns, unsigned position, LoopBuilder::Body body) {
+    if (position == columns.size())
+      return body();
+    loops.bindPartial(FirstLaneId + position, 0, columns[position].count, lanes,
+                      [&] { bindLanes(columns, position + 1, body); });
+  }
+
+  //===--- Where its elements are ---===//
+
   unsigned getLaneCount(const Column &column) const {
-    return column.count.getConstant().value_or(tiling.lanes);
+    return column.count.getConstant().value_or(lanes);
   }
 
   /// The coordinates in the result of one vector. Rows past the last repeat it, which costs less
   /// than code for short tiles would.
   Shape getIndex(const Expr &rowInTile, ArrayRef<Column> columns, unsigned vector) const {
-    Expr row = min(Expr::index(RowTileId, rowTiles) * tiling.rows + rowInTile, sizes.rows - 1);
-    Expr batches = product(batchExtents);
-    Shape rowIndex = reshapeIndex(row, sizes.rows, rowExtents);
-    Shape batchIndex = reshapeIndex(Expr::index(BatchId, batches), batches, batchExtents), index;
-    ShapeRef nextRow = rowIndex, nextBatch = batchIndex;
-    for (bool isBatch : isBatchAxis)
-      index.push_back((isBatch ? nextBatch : nextRow).consume_front());
-    index.push_back(batchIndex.back() * sizes.columns + columns[vector].first +
-                    Expr::index(FirstLaneId + vector, getLaneCount(columns[vector])));
-    return index;
+    return matrices.getIndex(
+        Expr::index(BatchId, matrices.batches),
+        min(Expr::index(RowTileId, rowTiles) * tiles.getRows() + rowInTile, matrices.rows - 1),
+        columns[vector].first + Expr::index(FirstLaneId + vector, getLaneCount(columns[vector])));
   }
 
   /// The factors at element `inLane` of a step of depth.
   std::array<Access, 2> getFactors(ShapeRef index, int64_t inLane = 0) {
-    Lowering lowering(program, kernel);
     Shape step = makeIndices(depthExtents, FirstDepthId);
-    step[laneAxis] = step[laneAxis] * products.laneDepth + inLane;
-    auto terms = getReductionTerms(contraction, index, step);
-    return {lowering.getAccess(terms[0]), lowering.getAccess(terms[1])};
+    Expr &along = step[contraction.getLaneAxis()];
+    along = along * products.laneDepth + inLane;
+    return matrices.getFactors(index, step);
   }
 
   /// Where the right-hand side of each vector begins.
@@ -157,7 +206,7 @@ private:
   Factors getTileFactors(ArrayRef<Column> columns) {
     Factors factors;
     // The left-hand side depends on a column only through its group, which the first one shows.
-    for (int64_t row : llvm::seq(tiling.rows))
+    for (int64_t row : llvm::seq(tiles.getRows()))
       for (int64_t inLane : llvm::seq(products.laneDepth))
         factors.lhs.push_back(getFactors(getIndex(row, Column{0, 1}, 0), inLane)[0]);
     for (unsigned vector : llvm::seq(columns.size()))
@@ -175,43 +224,178 @@ private:
     return factors;
   }
 
-  void emitTile(ArrayRef<Column> columns, const TileGrid::Block &block) {
+  /// The same factors over `count` steps of the outermost loop, from `first` on.
+  static Factors narrow(Factors factors, const Expr &first, const Expr &count) {
+    if (factors.depth.empty())
+      return factors;
+    Loop &loop = factors.depth.front();
+    loop.extent = count;
+    for (Access &access : llvm::concat<Access>(factors.lhs, factors.rhs))
+      access.address = substitute(access.address, {{loop.id, loop.getIndex() + first}});
+    return factors;
+  }
+
+  //===--- One tile ---===//
+
+  void emitTile(ArrayRef<Column> columns, const Block &block) {
     Factors factors = getTileFactors(columns);
-    SmallVector<Access> vectors = factors.rhs;
-    for (auto [vector, access] : llvm::enumerate(vectors))
-      access.address = substitute(access.address, {{FirstLaneId + vector, 0}});
-    prefetcher.beginTile(vectors, factors.depth,
-                         {getColumnStarts(Column{0, 1})[0], columns[0].first,
-                          Expr::index(RowTileId, rowTiles) - block.first, block.count});
-
-    if (claimsResults)
+    if (partialSums)
+      return emitDepthBlock(factors, columns, block);
+    choosePrefetches(factors, columns, block);
+    if (tiles.getClaims())
       claimResults(columns);
+    Values sums = shortSums && shortSums->hasRuns()
+                      ? shortSums->emitRuns(factors, [&] { prefetch(); })
+                  : contraction.getScales() ? emitScaledBlocks(factors, columns, block)
+                                            : emitDepth(factors);
+    emitEpilogue(columns, shortSums ? shortSums->addSpilledSteps(factors, sums) : sums);
+  }
 
-    // Narrow vectors at the edge accumulate at full width, and so share the broadcasts.
-    Values sums(tiling.rows * columns.size(),
-                nodes.getIdentity(Function::Add, sizes.type, tiling.lanes));
-    sums = shortSums && shortSums->hasRuns()
-               ? shortSums->emitRuns(factors, [&] { prefetcher.emit(); })
-               : emitDepth(factors, sums);
-    if (shortSums)
-      sums = shortSums->addSpilledSteps(factors, sums);
-    for (auto [position, sum] : llvm::enumerate(sums))
-      sum = nodes.memory.extract(sum, 0, getLaneCount(columns[position % columns.size()]));
-    if (spill)
-      emitLoopedEpilogue(columns, sums);
-    else
-      for (int64_t row : llvm::seq(tiling.rows))
-        emitEpilogueRow(columns, row, ArrayRef(sums).slice(row * columns.size(), columns.size()));
+  /// Narrow vectors at the edge accumulate at full width, and so share the broadcasts.
+  Values getZeros(const Factors &factors) {
+    return Values(tiles.getRows() * factors.rhs.size(),
+                  nodes.getIdentity(Function::Add, type, lanes));
+  }
+
+  Values emitDepth(const Factors &factors) {
+    Values zeros = getZeros(factors);
+    if (factors.depth.empty())
+      return products.emitStep(factors, Substitution(), zeros);
+    const Loop &inner = factors.depth.back();
+    int64_t unroll = exactDiv(inner.extent, 2) ? 2 : 1;
+    auto emitSteps = [&](ValueRange carried) {
+      Values updated(carried);
+      prefetch();
+      for (int64_t step : llvm::seq(unroll))
+        updated = products.emitStep(factors, {{inner.id, inner.getIndex() + step}}, updated);
+      return updated;
+    };
+    return isFloat(type)
+               ? loops.sumInBlocks(factors.depth, unroll, sumBlockDepth / unroll, zeros, emitSteps)
+               : loops.nest(factors.depth, unroll, zeros, emitSteps);
+  }
+
+  Values emitScaledBlocks(const Factors &factors, ArrayRef<Column> columns, const Block &block) {
+    int64_t length = contraction.getEncoding().getBlock();
+    Loop blocks{DepthBlockId, floorDiv(matrices.depth, length)};
+    Expr number = Expr::keptIndex(blocks.id, blocks.extent);
+    return loops.sumInBlocks(blocks, 1, sumBlockDepth, getZeros(factors), [&](ValueRange totals) {
+      Factors part = narrow(factors, number * length, length);
+      choosePrefetches(part, columns, block, number * length);
+      Values sums = emitDepth(part);
+      for (auto [position, sum] : llvm::enumerate(sums)) {
+        Shape index = getIndex(0, columns, position % columns.size());
+        index.erase(index.begin() + contraction.getBatchRank(), index.end() - 1);
+        index.insert(index.end() - 1, number);
+        Value scale = products.loadSingle(getAccess(kernel, {contraction.getScales(), index}),
+                                          Substitution());
+        sum = nodes.multiplyAdd(type, sum, scale, totals[position]);
+      }
+      return sums;
+    });
+  }
+
+  Expr countDepthBlocks() const {
+    return max(ceilDiv(depthExtents.front(), tiles.getDepthBlock()), 1);
+  }
+
+  /// The sums of a block's tiles wait on the stack for the next block of depth.
+  void emitDepthBlock(const Factors &factors, ArrayRef<Column> columns, const Block &block) {
+    Expr number = Expr::keptIndex(DepthBlockId, countDepthBlocks()),
+         first = number * tiles.getDepthBlock();
+    int64_t unit = exactDiv(depthExtents.front(), 2) && tiles.getDepthBlock() % 2 == 0 ? 2 : 1;
+    Expr count =
+        exactDiv(depthExtents.front(), tiles.getDepthBlock())
+            ? tiles.getDepthBlock()
+            : capture(floorDiv(min(depthExtents.front() - first, tiles.getDepthBlock()), unit)) *
+                  unit;
+    Factors part = narrow(factors, first, count);
+    choosePrefetches(part, columns, block);
+    Values sums = emitDepth(part);
+    auto getCell = [&](size_t position) {
+      Expr tile = Expr::index(RowTileId, rowTiles) - block.first;
+      return loops.getCell(partialSums, sums[0].getType(),
+                           tile * tiles.getRows() * tiles.getVectors() + int64_t(position));
+    };
+    auto addEarlier = [&] {
+      Values totals;
+      for (auto [position, sum] : llvm::enumerate(sums))
+        totals.push_back(emitFunction(
+            builder, target, Function::Add,
+            {mlir::LLVM::LoadOp::create(builder, sum.getType(), getCell(position)), sum},
+            getComputeType(type), getComputeType(type)));
+      return totals;
+    };
+    Values totals =
+        loops.branch(loops.emitNonNegative(number - 1), addEarlier, [&] { return sums; });
+    loops.when(countDepthBlocks() - number - 2, [&] {
+      for (auto [position, total] : llvm::enumerate(totals))
+        mlir::LLVM::StoreOp::create(builder, total, getCell(position));
+    });
+    loops.when(
+        number + 1 - countDepthBlocks(), [&] { emitEpilogue(columns, totals); },
+        /*isBarrier=*/true);
+  }
+
+  //===--- Fetching ahead ---===//
+
+  /// Packed weights come from memory just once, and the first tile to use a panel would stall on
+  /// it. `factors` start `done` steps into the depth.
+  void choosePrefetches(const Factors &factors, ArrayRef<Column> columns, const Block &block,
+                        const Expr &done = 0) {
+    prefetches.clear();
+    if (tiles.getPrefetch() == Prefetch::Nothing || factors.depth.empty())
+      return;
+    int64_t size = getByteSize(elementTypeOf(contraction.getRhs())),
+            line = target.caches.getLine() / size;
+    int64_t panel = factors.rhs[0]
+                        .address.getStride(factors.depth.back().id)
+                        .value_or(0)
+                        .getConstant()
+                        .value_or(0);
+    if (panel <= 0 || panel > line)
+      return;
+    int64_t elements = lanes * products.laneDepth, width = tiles.getVectors() * elements;
+    if (tiles.getPrefetch() == Prefetch::Ahead) {
+      for (auto [vector, access] : llvm::enumerate(factors.rhs))
+        for (int64_t offset = 0; vector * elements % panel == 0 && offset < 2 * panel;
+             offset += line)
+          prefetches.push_back(
+              {access.slot, substitute(access.address, {{FirstLaneId + vector, 0}}) +
+                                streamAheadBytes / size + offset});
+      return;
+    }
+    // The tiles of a block between them fetch the next columns, a little at each step.
+    Expr progress;
+    for (const Loop &loop : factors.depth)
+      progress = progress * loop.extent + loop.getIndex();
+    progress += (Expr::index(RowTileId, rowTiles) - block.first) * matrices.depth + done;
+    // Panels follow each other, and a tile that ends inside one has touched all of it.
+    Access matrix = getColumnStarts(Column{0, 1})[0];
+    Expr next = matrix.address +
+                matrices.depth * (columns[0].first * products.laneDepth + width + width % panel) +
+                progress * ceilDiv(width, max(block.count, 1));
+    int64_t count = std::min(tiles.getBlockTiles(), rowTiles.getConstant().value_or(INT64_MAX));
+    for (int64_t offset = 0;
+         offset < llvm::divideCeilSigned(2 * width, std::max<int64_t>(count, 1)); offset += line)
+      prefetches.push_back({matrix.slot, next + offset});
+  }
+
+  /// Covers two steps of depth.
+  void prefetch() {
+    for (const Access &line : prefetches)
+      mlir::LLVM::Prefetch::create(builder, loops.getPointer(line.slot, line.address), /*rw=*/0,
+                                   /*hint=*/2, /*cache=*/1);
   }
 
   /// Asks for the lines that a tile will write, which another core may hold, while it computes.
   void claimResults(ArrayRef<Column> columns) {
     unsigned slot = kernel.getNumArguments();
     Shape strides = getSlotStrides(kernel, slot);
-    int64_t vectorBytes = int64_t(tiling.lanes) * getByteSize(loops.getElementType(slot));
-    for (int64_t row : llvm::seq(tiling.rows))
+    int64_t vectorBytes = int64_t(lanes) * getByteSize(loops.getElementType(slot));
+    for (int64_t row : llvm::seq(tiles.getRows()))
       for (unsigned vector : llvm::seq(columns.size()))
-        if (vector * vectorBytes % cacheLineBytes == 0) {
+        if (vector * vectorBytes % target.caches.getLine() == 0) {
           Expr address =
               substitute(dot(getIndex(row, columns, vector), strides), {{FirstLaneId + vector, 0}});
           mlir::LLVM::Prefetch::create(builder, loops.getPointer(slot, address), /*rw=*/1,
@@ -219,47 +403,40 @@ private:
         }
   }
 
-  Values emitDepth(const Factors &factors, ValueRange sums) {
-    if (factors.depth.empty())
-      return products.emitStep(factors, Substitution(), sums);
-    const Loop &inner = factors.depth.back();
-    int64_t unroll = exactDiv(inner.extent, 2) ? 2 : 1;
-    auto emitSteps = [&](ValueRange carried) {
-      Values updated(carried);
-      prefetcher.emit();
-      for (int64_t step : llvm::seq(unroll))
-        updated = products.emitStep(factors, {{inner.id, inner.getIndex() + step}}, updated);
-      return updated;
-    };
-    return isFloat(sizes.type)
-               ? loops.sumInBlocks(factors.depth, unroll, sumBlockDepth / unroll, sums, emitSteps)
-               : loops.nest(factors.depth, unroll, sums, emitSteps);
+  //===--- The epilogue ---===//
+
+  void emitEpilogue(ArrayRef<Column> columns, Values sums) {
+    for (auto [position, sum] : llvm::enumerate(sums))
+      sum = nodes.memory.extract(sum, 0, getLaneCount(columns[position % columns.size()]));
+    if (spill)
+      return emitLoopedEpilogue(columns, sums);
+    for (int64_t row : llvm::seq(tiles.getRows()))
+      emitEpilogueRow(columns, row, ArrayRef(sums).slice(row * columns.size(), columns.size()));
   }
 
   void emitEpilogueRow(ArrayRef<Column> columns, const Expr &row, ValueRange sums) {
     Lowering lowering(program, kernel);
     for (auto [vector, sum] : llvm::enumerate(sums)) {
-      const Node *node =
-          program.get({.kind = Node::Accumulator,
-                       .type = sizes.type,
+      const ScalarOp *node =
+          program.get({.kind = ScalarOp::Accumulator,
+                       .type = type,
                        .bits = accumulatorCount++,
                        .mask = maskOf(RowTileId) | maskOf(RowId) | maskOf(FirstLaneId + vector)});
       loops.getOrEmit(node, [&] { return sum; });
       Shape index = getIndex(row, columns, vector);
-      lowering.define({contraction->getResult(0), index}, node);
+      lowering.define({contraction, index}, node);
       nodes.emitStores(lowering.lowerResult(index));
     }
   }
 
   void emitLoopedEpilogue(ArrayRef<Column> columns, ValueRange sums) {
-    auto type =
-        mlir::VectorType::get(tiling.lanes, getRegisterType(builder.getContext(), sizes.type));
-    auto getCell = [&](const Expr &position) { return loops.getCell(spill, type, position); };
+    auto vectorType = mlir::VectorType::get(lanes, getRegisterType(builder.getContext(), type));
+    auto getCell = [&](const Expr &position) { return loops.getCell(spill, vectorType, position); };
     for (auto [position, sum] : llvm::enumerate(sums))
       mlir::LLVM::StoreOp::create(builder, sum, getCell(int64_t(position)));
-    Expr row = Expr::index(RowId, tiling.rows);
-    Expr remaining = sizes.rows - Expr::index(RowTileId, rowTiles) * tiling.rows;
-    loops.loop(RowId, 0, min(remaining, tiling.rows), [&] {
+    Expr row = Expr::index(RowId, tiles.getRows());
+    Expr remaining = matrices.rows - Expr::index(RowTileId, rowTiles) * tiles.getRows();
+    loops.loop(RowId, 0, min(remaining, tiles.getRows()), [&] {
       Values vectors;
       for (int64_t vector : llvm::seq(columns.size()))
         vectors.push_back(mlir::LLVM::LoadOp::create(
@@ -270,38 +447,37 @@ private:
 
   LoopBuilder &loops;
   mlir::ImplicitLocOpBuilder &builder;
+  const Matrices &matrices;
+  ContractOp contraction;
+  FuncOp kernel;
+  TilesAttr tiles;
+  const Target &target;
   NodeEmitter nodes;
   ProductEmitter products;
   std::optional<ShortSumEmitter> shortSums;
   Program program;
-  FuncOp kernel;
-  Operation *contraction;
-  ShapeRef shape;
-  /// In steps, each of which is as many elements of `laneAxis` as a lane holds.
+  /// Of the sums.
+  ElementType type;
+  int64_t lanes;
   Shape depthExtents;
-  size_t laneAxis;
-  Shape batchExtents, rowExtents;
-  SmallVector<bool> isBatchAxis;
-  MatrixSizes sizes;
-  Tiling tiling;
   Expr rowTiles;
-  /// Holds a tile's accumulators for a looped epilogue.
-  Value spill;
-  WeightPrefetcher prefetcher{loops, sizes, tiling, products.laneDepth};
-  bool claimsResults = false;
+  /// On the stack: a tile's sums for a looped epilogue, and a block's between blocks of depth.
+  Value spill, partialSums;
+  SmallVector<Access> prefetches;
   uint64_t accumulatorCount = 0;
 };
 
 } // namespace
 
-void emitTiledKernel(LoopBuilder &loops, FuncOp kernel, Operation *contraction,
-                     const Target &target) {
-  TileEmitter emitter(loops, kernel, contraction, target, /*hasFewRows=*/false);
-  if (!emitter.mayHaveFewRows())
-    return emitter.emit(0);
-  emitter.emit(emitter.getRows() - fewRows - 1);
-  TileEmitter(loops, kernel, contraction, target, /*hasFewRows=*/true)
-      .emit(fewRows - emitter.getRows());
+void emitTiledKernel(LoopBuilder &loops, ContractOp contraction, const Target &target) {
+  Matrices matrices(contraction);
+  TilesAttr many, few;
+  for (TilesAttr tiles : contraction.getScheduleAttr().getAsRange<TilesAttr>())
+    if (tiles.getVariant() == target.name)
+      (tiles.getUpToRows() ? few : many) = tiles;
+  TileEmitter(loops, matrices, many, target).emit(few ? matrices.rows - few.getUpToRows() - 1 : 0);
+  if (few)
+    TileEmitter(loops, matrices, few, target).emit(few.getUpToRows() - matrices.rows);
 }
 
 } // namespace tenon

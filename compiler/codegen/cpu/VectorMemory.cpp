@@ -3,7 +3,7 @@
 
 #include "compiler/codegen/ScalarFunctions.h"
 #include "compiler/codegen/cpu/LoopSchedule.h"
-#include "compiler/dialect/Device.h"
+#include "compiler/dialect/Annotations.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -79,7 +79,7 @@ Value VectorMemory::interleave(ValueRange vectors) {
   return vector::ShuffleOp::create(builder, all, all, order);
 }
 
-Expr VectorMemory::getLaneAddress(const Expr &address, const Lanes &lanes, unsigned lane) {
+Expr VectorMemory::getLaneAddress(const Expr &address, const LaneSpan &lanes, unsigned lane) {
   return address.substitute([&](const Atom &atom) -> std::optional<Expr> {
     if (atom.kind != Atom::Index || atom.id != lanes.id || lane == 0)
       return std::nullopt;
@@ -107,8 +107,8 @@ Value VectorMemory::loadContiguous(unsigned slot, const Expr &address, unsigned 
   // The hardware prefetcher stops at each page, and loses track where pieces are read out of order.
   constexpr int64_t prefetchBytes = 8192;
   int64_t size = getByteSize(element);
-  for (int64_t offset = 0; isStreaming && offset + cacheLineBytes <= count * size;
-       offset += cacheLineBytes)
+  for (int64_t offset = 0; isStreaming && offset + target.caches.getLine() <= count * size;
+       offset += target.caches.getLine())
     LLVM::Prefetch::create(builder,
                            loops.getPointer(slot, address + (prefetchBytes + offset) / size),
                            /*rw=*/0, /*hint=*/2, /*cache=*/1);
@@ -125,7 +125,7 @@ Value VectorMemory::loadRecords(unsigned slot, const Expr &address, ArrayRef<int
 
 Value VectorMemory::loadShuffled(unsigned slot, const Expr &address, ArrayRef<int64_t> offsets,
                                  int64_t before, int64_t after) {
-  Lanes lanes = loops.getLanes(address.getIndexMask());
+  LaneSpan lanes = loops.getLanes(address.getIndexMask());
   int64_t count = lanes.count, stride = address.getStride(lanes.id).value_or(0).getConstantTerm();
   // The last vector moves back so as to end on the last element that anybody wants.
   int64_t span = (count - 1) * stride + before + after + 1;
@@ -145,7 +145,7 @@ Value VectorMemory::loadShuffled(unsigned slot, const Expr &address, ArrayRef<in
 }
 
 Value VectorMemory::load(unsigned slot, const Expr &address, int64_t before, int64_t after) {
-  Lanes lanes = loops.getLanes(address.getIndexMask());
+  LaneSpan lanes = loops.getLanes(address.getIndexMask());
   auto loadEach = [&] {
     return assemble(lanes.count, [&](unsigned lane) {
       return loadScalar(slot, getLaneAddress(address, lanes, lane));
@@ -201,7 +201,7 @@ void VectorMemory::storeContiguous(unsigned slot, const Expr &address, Value vec
 
 /// Writes the lanes that exist by halves, quarters and so on, out of a copy on the stack.
 void VectorMemory::storeInSteps(unsigned slot, const Expr &address, Value vector,
-                                const Lanes &lanes) {
+                                const LaneSpan &lanes) {
   auto type = cast<mlir::VectorType>(vector.getType());
   unsigned size = getByteSize(loops.getElementType(slot));
   int64_t run = type.getNumElements() / lanes.count;
@@ -228,7 +228,7 @@ void VectorMemory::storeInSteps(unsigned slot, const Expr &address, Value vector
 }
 
 void VectorMemory::store(unsigned slot, const Expr &address, Value value, int64_t run) {
-  Lanes lanes = loops.getLanes(address.getIndexMask());
+  LaneSpan lanes = loops.getLanes(address.getIndexMask());
   Value all =
       emitToMemory(builder, target, splat(value, lanes.count * run), loops.getElementType(slot));
   if (lanes.count == 1 || address.getStride(lanes.id) == Expr(run)) {

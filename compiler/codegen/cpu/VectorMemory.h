@@ -3,8 +3,8 @@
 // that a load may read between the elements that it wants.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/codegen/cpu/LoopBuilder.h"
+#include "compiler/target/Target.h"
 
 namespace tenon {
 
@@ -26,7 +26,7 @@ public:
   Value interleave(ValueRange vectors);
 
   /// The address that one lane uses. Lanes that a mask leaves out repeat the last that exists.
-  static Expr getLaneAddress(const Expr &address, const Lanes &lanes, unsigned lane);
+  static Expr getLaneAddress(const Expr &address, const LaneSpan &lanes, unsigned lane);
   /// A vector of the scalars that `getScalar` gives for each lane.
   Value assemble(unsigned count, llvm::function_ref<Value(unsigned)> getScalar);
   /// One element, in its memory type.
@@ -47,7 +47,7 @@ private:
   Value loadShuffled(unsigned slot, const Expr &address, ArrayRef<int64_t> offsets, int64_t before,
                      int64_t after);
   void storeContiguous(unsigned slot, const Expr &address, Value vector, Value mask = {});
-  void storeInSteps(unsigned slot, const Expr &address, Value vector, const Lanes &lanes);
+  void storeInSteps(unsigned slot, const Expr &address, Value vector, const LaneSpan &lanes);
   Value reverse(Value vector);
   Value concatenate(ValueRange vectors);
 

@@ -32,10 +32,10 @@ bool canUnroll(const Nest &nest) {
   if (nest.loops.size() < 2 || !nest.loops.back().extent.isConstant())
     return false;
   int64_t extent = nest.loops.back().extent.getConstantTerm();
-  SmallVector<const Node *> nodes = collectNodes(nest.stores);
+  SmallVector<const ScalarOp *> nodes = collectNodes(nest.stores);
   return extent > 0 && extent <= maxShuffledStride / nest.countStores(nest.stores[0].slot) &&
          extent * nodes.size() <= maxUnrolledNodes &&
-         llvm::none_of(nodes, [](const Node *node) { return node->kind == Node::Keep; });
+         llvm::none_of(nodes, [](const ScalarOp *node) { return node->kind == ScalarOp::Keep; });
 }
 
 } // namespace
@@ -67,13 +67,13 @@ std::vector<Nest> Vectorizer::vectorizeInParts(Nest nest) {
 
 Nest Vectorizer::chooseVectorLoop(const Nest &nest) {
   Nest best = nest;
-  double bestCost = estimateCost(nest, target);
+  double bestCost = estimateCost(nest, target, estimate);
   auto tryLoops = [&](Nest candidate, double penalty) {
-    SmallVector<const Node *> nodes = collectNodes(candidate.stores);
+    SmallVector<const ScalarOp *> nodes = collectNodes(candidate.stores);
     for (const Loop &loop : llvm::reverse(candidate.loops)) {
       candidate.vectorLoop = loop.id;
       candidate.lanes = getNaturalLanes(nodes, loop.id, target);
-      if (double cost = estimateCost(candidate, target) * penalty; cost < bestCost)
+      if (double cost = estimateCost(candidate, target, estimate) * penalty; cost < bestCost)
         std::tie(best, bestCost) = std::pair(candidate, cost);
       penalty *= 1.05; // outer loops visit memory out of order
     }
@@ -105,7 +105,9 @@ Nest Vectorizer::jamRows(Nest nest) {
   if (!splitLoop(program, jammed, depth - 2, jammedRows, /*isRagged=*/true))
     return nest;
   std::swap(jammed.loops[depth - 1], jammed.loops[depth]);
-  return estimateCost(jammed, target) * 1.3 < estimateCost(nest, target) ? jammed : nest;
+  return estimateCost(jammed, target, estimate) * 1.3 < estimateCost(nest, target, estimate)
+             ? jammed
+             : nest;
 }
 
 /// A transposition moves in blocks only if they divide its rows, so the rest may have to be a
@@ -116,7 +118,7 @@ std::vector<Nest> Vectorizer::peelForBlocks(const Nest &nest) {
   const Loop &last = nest.loops.back();
   Expr whole = floorDiv(last.extent, maxShuffledStride) * maxShuffledStride;
   auto isStrided = [&](const Expr &address) {
-    return address.getStride(last.id).value_or(0).estimate() > maxShuffledStride;
+    return address.getStride(last.id).value_or(0).evaluateAt(genericExtent) > maxShuffledStride;
   };
   if (last.extent.getIndexMask() || whole == 0 || whole == last.extent ||
       llvm::none_of(collectExprs(nest.stores), isStrided))
@@ -131,10 +133,10 @@ std::vector<Nest> Vectorizer::peelForBlocks(const Nest &nest) {
 /// Neighbouring windows share most of their elements and all of their weights, so one iteration
 /// computes several. Those left over go into further nests, fewer at a time.
 std::vector<Nest> Vectorizer::jamWindows(const Nest &nest, int64_t limit) {
-  SmallVector<const Node *> nodes = collectNodes(nest.stores);
+  SmallVector<const ScalarOp *> nodes = collectNodes(nest.stores);
   if (nest.loops.size() < 2 || nest.vectorLoop != nest.loops.back().id || nest.stores.size() != 1 ||
       llvm::none_of(nodes, isUnrolledReduction) ||
-      llvm::any_of(nodes, [](const Node *node) { return !node->loops.empty(); }))
+      llvm::any_of(nodes, [](const ScalarOp *node) { return !node->loops.empty(); }))
     return {nest};
   size_t position = nest.loops.size() - 2;
   const Loop &loop = nest.loops[position];
@@ -159,11 +161,11 @@ std::vector<Nest> Vectorizer::jamWindows(const Nest &nest, int64_t limit) {
     llvm::append_range(
         jammed.stores,
         program.substitute(nest.stores, {{loop.id, outer.getIndex() * count + step}}));
-  auto estimate = [&](Nest candidate, int64_t iterations) {
+  auto getCost = [&](Nest candidate, int64_t iterations) {
     candidate.loops[position].extent = iterations;
-    return estimateCost(candidate, target);
+    return estimateCost(candidate, target, estimate);
   };
-  if (estimate(jammed, 1) * 1.1 >= estimate(nest, count))
+  if (getCost(jammed, 1) * 1.1 >= getCost(nest, count))
     return {nest};
   std::vector<Nest> nests{jammed};
   if (Expr whole = outer.extent * count; whole != loop.extent) {

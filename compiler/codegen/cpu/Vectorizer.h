@@ -1,14 +1,16 @@
 // Gives a nest its vector loop. A cost model picks among the few ways to do that.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/codegen/cpu/Nest.h"
+#include "compiler/dialect/Estimator.h"
+#include "compiler/target/Target.h"
 
 namespace tenon {
 
 class Vectorizer {
 public:
-  Vectorizer(Program &program, const Target &target) : program(program), target(target) {}
+  Vectorizer(Program &program, const Target &target, Estimator estimate)
+      : program(program), target(target), estimate(estimate) {}
 
   /// `nest` has no inner nests.
   Nest vectorize(Nest nest);
@@ -23,6 +25,7 @@ private:
 
   Program &program;
   const Target &target;
+  Estimator estimate;
 };
 
 } // namespace tenon

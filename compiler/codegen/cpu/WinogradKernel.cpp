@@ -22,7 +22,7 @@ namespace {
 
 enum LoopId : uint8_t { TileId, ChannelId, ElementId };
 
-using Nodes = SmallVector<const Node *>;
+using Nodes = SmallVector<const ScalarOp *>;
 
 class TransformEmitter {
 public:
@@ -83,7 +83,7 @@ private:
   }
 
   /// Whether the patch's energy is finite, and close enough to that of each window in the result.
-  const Node *testEnergy() {
+  const ScalarOp *testEnergy() {
     using enum Function;
     auto output = cast<WinogradOutputOp>(transform);
     Nodes pixels;
@@ -97,11 +97,12 @@ private:
       // Only these pixels are read in all of their phases.
       int64_t taps =
           shapeOf(output.getFilter())[axis].getConstantTerm() / output.getStrides()[axis];
-      windows = mapLines(windows, axis, tile[axis], [&](ArrayRef<const Node *> line, size_t start) {
-        return fold(Add, line.slice(start, taps));
-      });
+      windows =
+          mapLines(windows, axis, tile[axis], [&](ArrayRef<const ScalarOp *> line, size_t start) {
+            return fold(Add, line.slice(start, taps));
+          });
     }
-    const Node *huge = program.constant(ElementType::F32, FLT_MAX / maxPatchEnergy);
+    const ScalarOp *huge = program.constant(ElementType::F32, FLT_MAX / maxPatchEnergy);
     for (auto [element, energy] : llvm::enumerate(windows))
       for (auto [coordinate, extent, results] :
            llvm::zip(getImageIndex(int64_t(element), tile), shapeOf(output), surround(tile, 1)))
@@ -110,8 +111,8 @@ private:
               Select,
               {program.map(Lt, {program.index(coordinate), program.index(extent)}), energy, huge});
     // A NaN is in the total as well, so the minimum need not keep it.
-    const Node *least = huge;
-    for (const Node *energy : windows)
+    const ScalarOp *least = huge;
+    for (const ScalarOp *energy : windows)
       least = program.map(Select, {program.map(Lt, {energy, least}), energy, least});
     return program.map(
         Le, {fold(Add, pixels),
@@ -119,7 +120,7 @@ private:
   }
 
   /// In pairs, which keeps the chain short.
-  const Node *fold(Function function, ArrayRef<const Node *> terms) {
+  const ScalarOp *fold(Function function, ArrayRef<const ScalarOp *> terms) {
     size_t half = terms.size() / 2;
     return half == 0 ? terms[0]
                      : program.map(function, {fold(function, terms.take_front(half)),
@@ -138,11 +139,11 @@ private:
     }
     pixel.back() = phase * extents.back() + tap.back();
     tap.push_back(channel);
-    Node sum{.kind = Node::Reduce,
-             .type = ElementType::F32,
-             .function = Function::Add,
-             .operands = {program.map(
-                 Function::Mul, {load(output.getImage(), pixel), load(output.getFilter(), tap)})}};
+    ScalarOp sum{.kind = ScalarOp::Reduce,
+                 .type = ElementType::F32,
+                 .function = Function::Add,
+                 .operands = {program.map(Function::Mul, {load(output.getImage(), pixel),
+                                                          load(output.getFilter(), tap)})}};
     for (auto [position, extent] : llvm::enumerate(extents))
       if (extent != 1)
         sum.loops.push_back({unsigned(firstReductionId + position), extent});
@@ -173,15 +174,15 @@ private:
     return index;
   }
 
-  const Node *load(Value operand, ShapeRef index) {
-    Access access = lowering.getAccess({operand, Shape(index)});
-    return program.get({.kind = Node::Load,
+  const ScalarOp *load(Value operand, ShapeRef index) {
+    Access access = getAccess(transform->getParentOfType<FuncOp>(), {operand, Shape(index)});
+    return program.get({.kind = ScalarOp::Load,
                         .type = ElementType::F32,
                         .slot = access.slot,
                         .expr = access.address});
   }
 
-  void store(ShapeRef index, const Node *value) {
+  void store(ShapeRef index, const ScalarOp *value) {
     Lowering epilogue = lowering;
     epilogue.define({transform->getResult(0), Shape(index)}, value);
     nodes.emitStores(epilogue.lowerResult(index));
@@ -189,8 +190,9 @@ private:
 
   /// Turns each line along `axis` of a box, which is as long as the patch from there on, into
   /// `count` values.
-  Nodes mapLines(const Nodes &values, size_t axis, size_t count,
-                 llvm::function_ref<const Node *(ArrayRef<const Node *>, size_t)> compute) const {
+  Nodes
+  mapLines(const Nodes &values, size_t axis, size_t count,
+           llvm::function_ref<const ScalarOp *(ArrayRef<const ScalarOp *>, size_t)> compute) const {
     size_t run = llvm::product_of(ArrayRef(patch).drop_front(axis + 1));
     size_t lines = values.size() / patch[axis];
     Nodes results(lines * count);
@@ -209,21 +211,22 @@ private:
     for (size_t axis : llvm::seq(patch.size())) {
       WinogradMatrices matrices(tile[axis], window[axis]);
       const WinogradMatrices::Matrix &matrix = isInput ? matrices.input : matrices.output;
-      values = mapLines(values, axis, matrix.size(), [&](ArrayRef<const Node *> line, size_t row) {
-        const Node *result = combineHalves(matrix[row], line);
-        if (axis + 1 < patch.size())
-          nodes.emit(result);
-        return result;
-      });
+      values =
+          mapLines(values, axis, matrix.size(), [&](ArrayRef<const ScalarOp *> line, size_t row) {
+            const ScalarOp *result = combineHalves(matrix[row], line);
+            if (axis + 1 < patch.size())
+              nodes.emit(result);
+            return result;
+          });
     }
     return values;
   }
 
-  using Terms = SmallVector<std::pair<double, const Node *>>;
+  using Terms = SmallVector<std::pair<double, const ScalarOp *>>;
 
   /// Points of opposite signs give rows that share their even and odd terms in the input matrix,
   /// and columns that are only ever added or subtracted in the output matrix.
-  const Node *combineHalves(ArrayRef<double> factors, ArrayRef<const Node *> values) {
+  const ScalarOp *combineHalves(ArrayRef<double> factors, ArrayRef<const ScalarOp *> values) {
     SmallVector<Terms> groups(factors.size());
     for (auto [position, factor, value] : llvm::enumerate(factors, values))
       if (factor != 0)
@@ -240,8 +243,8 @@ private:
     return combine(sums);
   }
 
-  const Node *combine(const Terms &terms) {
-    Node sum{.kind = Node::Reduce, .type = ElementType::F32, .function = Function::Add};
+  const ScalarOp *combine(const Terms &terms) {
+    ScalarOp sum{.kind = ScalarOp::Reduce, .type = ElementType::F32, .function = Function::Add};
     // A plain term starts the sum, so that each other one is a multiply-add.
     for (auto [factor, value] : terms)
       if (factor == 1)

@@ -49,8 +49,8 @@ SmallVector<VectorAccess> group(const Kernel &kernel, ArrayRef<Access> accesses,
 
 } // namespace
 
-SmallVector<VectorAccess> groupReads(const Kernel &kernel, ArrayRef<const Node *> reads) {
-  auto getAccess = [](const Node *read) { return Access{read->slot, read->expr}; };
+SmallVector<VectorAccess> groupReads(const Kernel &kernel, ArrayRef<const ScalarOp *> reads) {
+  auto getAccess = [](const ScalarOp *read) { return Access{read->slot, read->expr}; };
   return group(kernel, llvm::map_to_vector(reads, getAccess), /*mustBeFull=*/false);
 }
 
@@ -59,9 +59,9 @@ SmallVector<VectorAccess> groupStores(const Kernel &kernel, ArrayRef<Store> stor
   return group(kernel, llvm::map_to_vector(stores, getAccess), /*mustBeFull=*/true);
 }
 
-size_t countLoads(const Kernel &kernel, ArrayRef<const Node *> roots) {
-  SmallVector<const Node *> loads = collectNodes(roots);
-  llvm::erase_if(loads, [](const Node *node) { return node->kind != Node::Load; });
+size_t countLoads(const Kernel &kernel, ArrayRef<const ScalarOp *> roots) {
+  SmallVector<const ScalarOp *> loads = collectNodes(roots);
+  llvm::erase_if(loads, [](const ScalarOp *node) { return node->kind != ScalarOp::Load; });
   return groupReads(kernel, loads).size();
 }
 

@@ -15,9 +15,9 @@ struct VectorAccess {
 };
 
 /// A vector may read more than its members, since tensors are padded to whole vectors.
-SmallVector<VectorAccess> groupReads(const Kernel &kernel, ArrayRef<const Node *> reads);
+SmallVector<VectorAccess> groupReads(const Kernel &kernel, ArrayRef<const ScalarOp *> reads);
 SmallVector<VectorAccess> groupStores(const Kernel &kernel, ArrayRef<Store> stores);
 /// How many accesses the loads that `roots` need come to.
-size_t countLoads(const Kernel &kernel, ArrayRef<const Node *> roots);
+size_t countLoads(const Kernel &kernel, ArrayRef<const ScalarOp *> roots);
 
 } // namespace tenon::gpu

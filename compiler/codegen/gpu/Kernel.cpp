@@ -1,7 +1,7 @@
 // What all kinds of task ask of a kernel's memory and of loops.
 #include "compiler/codegen/gpu/Kernel.h"
 
-#include "compiler/transforms/memory/Arena.h"
+#include "compiler/dialect/Estimator.h"
 
 namespace tenon::gpu {
 
@@ -33,17 +33,17 @@ Expr getPosition(ArrayRef<Loop> loops) {
   return position;
 }
 
-int64_t estimate(const Expr &size) {
-  return std::clamp<int64_t>(size.estimate(assumedExtent), 1, int64_t(1) << 40);
+int64_t Kernel::estimate(const Expr &size) const {
+  return std::clamp<int64_t>(Estimator(function)(size), 1, int64_t(1) << 40);
 }
 
-SmallVector<const Node *> getValues(ArrayRef<Store> stores) {
+SmallVector<const ScalarOp *> getValues(ArrayRef<Store> stores) {
   return llvm::to_vector(llvm::map_range(stores, std::mem_fn(&Store::value)));
 }
 
-SmallVector<unsigned> getSlots(ArrayRef<const Node *> roots) {
+SmallVector<unsigned> getSlots(ArrayRef<const ScalarOp *> roots) {
   SmallVector<unsigned> slots;
-  for (const Node *node : collectNodes(roots))
+  for (const ScalarOp *node : collectNodes(roots))
     if (node->accessesMemory())
       slots.push_back(node->slot);
   return slots;

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "compiler/codegen/program/Program.h"
-#include "compiler/dialect/Device.h"
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/ScheduleOps.h"
 
 #include <functional>
 
@@ -12,9 +13,6 @@ namespace tenon::gpu {
 constexpr int64_t groupThreads = 256;
 /// The widest access, and the alignment that the offsets of slots are analysed for.
 constexpr int64_t vectorBytes = 16;
-/// Roughly what keeps a large GPU busy. Smaller ones lose little to plans that assume it.
-constexpr int64_t processorCount = 132, residentThreads = processorCount * 1024;
-
 /// A thread adds up to this many floats in a row, and more in blocks of a quarter of that.
 constexpr int64_t maxPlainSum = 2048;
 
@@ -60,6 +58,7 @@ struct Phase {
 struct Kernel {
   FuncOp function;
   Device device;
+  GpuAttr gpu;
   /// The last is the scratch, which only this kernel's own phases share.
   SmallVector<Memory> memories;
   /// The arguments, the results, and then whatever tasks add.
@@ -74,6 +73,10 @@ struct Kernel {
   Program program;
   std::vector<Phase> phases;
 
+  /// What cost models take a size to be.
+  int64_t estimate(const Expr &size) const;
+  /// Roughly what keeps the GPU busy.
+  int64_t getResidentThreads() const { return gpu.getProcessors() * gpu.getThreads(); }
   int64_t getScratch() const { return std::ssize(memories) - 1; }
   /// A new slot in the scratch.
   unsigned addScratch(ElementType type, const Expr &count);
@@ -90,10 +93,8 @@ struct Nest {
 Expr countIterations(ArrayRef<Loop> loops);
 /// The number of the current iteration.
 Expr getPosition(ArrayRef<Loop> loops);
-/// What cost models take a size to be.
-int64_t estimate(const Expr &size);
-SmallVector<const Node *> getValues(ArrayRef<Store> stores);
-SmallVector<unsigned> getSlots(ArrayRef<const Node *> roots);
+SmallVector<const ScalarOp *> getValues(ArrayRef<Store> stores);
+SmallVector<unsigned> getSlots(ArrayRef<const ScalarOp *> roots);
 SmallVector<unsigned> getSlots(ArrayRef<Store> stores);
 /// Makes `loop` take `factor` iterations at a time, leaving out any rest, and gives the
 /// substitution for each of them.
@@ -110,15 +111,15 @@ void addBorders(Kernel &kernel, Phase &phase, FuncOp pad, unsigned slot);
 /// A task with a thread for each iteration, or for a few.
 Task getElementwiseTask(Kernel &kernel, const Nest &nest, int64_t threads = groupThreads);
 
-//===--- Reductions.cpp, Scatter.cpp and Tiles.cpp ---===//
+//===--- Rows.cpp, Scatter.cpp and Tiles.cpp ---===//
 
 /// Whether the node is a reduction that has loops.
-inline bool isLongReduction(const Node *node) {
-  return node->kind == Node::Reduce && !node->loops.empty();
+inline bool isLongReduction(const ScalarOp *node) {
+  return node->kind == ScalarOp::Reduce && !node->loops.empty();
 }
 /// The task of a nest with such reductions. Any work that must come first is added as phases.
 Task getReductionTask(Kernel &kernel, Nest nest);
 void addScatter(Kernel &kernel, ScatterOp scatter);
-void addTiles(Kernel &kernel, Operation *contraction);
+void addTiles(Kernel &kernel, ContractOp contraction);
 
 } // namespace tenon::gpu

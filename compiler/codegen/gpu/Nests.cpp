@@ -30,8 +30,8 @@ int64_t getNaturalWidth(const Kernel &kernel, const Nest &nest) {
   int64_t widest = 1;
   for (const Store &store : nest.stores)
     widest = std::max<int64_t>(widest, getByteSize(kernel.slots[store.slot].type));
-  for (const Node *node : collectNodes(nest.stores))
-    if (node->kind == Node::Load && node->mask & maskOf(nest.loops.back().id))
+  for (const ScalarOp *node : collectNodes(nest.stores))
+    if (node->kind == ScalarOp::Load && node->mask & maskOf(nest.loops.back().id))
       widest = std::max<int64_t>(widest, getByteSize(node->type));
   return std::max<int64_t>(vectorBytes / widest, 4);
 }
@@ -102,7 +102,7 @@ std::vector<Nest> mergePieces(Kernel &kernel, ArrayRef<Piece> pieces) {
 
 /// The number of iterations of the outer loops that all nests have, if the rest are short. Such
 /// nests write to the same cache lines, which must happen before those are evicted.
-std::optional<Expr> countSharedRows(ArrayRef<Nest> nests) {
+std::optional<Expr> countSharedRows(const Kernel &kernel, ArrayRef<Nest> nests) {
   ArrayRef<Loop> shared = nests[0].loops;
   for (const Nest &nest : nests)
     shared = shared.take_front(std::ranges::mismatch(shared, nest.loops).in1 - shared.begin());
@@ -110,7 +110,7 @@ std::optional<Expr> countSharedRows(ArrayRef<Nest> nests) {
   if (nests.size() < 2 || provablyLessEqual(rows, rowsPerRound) ||
       llvm::any_of(nests, [&](const Nest &nest) {
         return hasLongReduction(nest) ||
-               estimate(countIterations(ArrayRef(nest.loops).drop_front(shared.size()))) >
+               kernel.estimate(countIterations(ArrayRef(nest.loops).drop_front(shared.size()))) >
                    maxInterleavedRow;
       }))
     return std::nullopt;
@@ -127,7 +127,7 @@ void addElementwise(Kernel &kernel, Phase &phase, Nest nest, Phase *rests = null
     blockTransposition(kernel, nest);
   // In WGSL, one narrow store to a tensor would make all of a shader's stores to it as narrow.
   bool isApart = rests && kernel.device == Device::WebGpu &&
-                 estimate(countIterations(nest.loops)) >= residentThreads;
+                 kernel.estimate(countIterations(nest.loops)) >= kernel.getResidentThreads();
   phase.tasks.push_back(getElementwiseTask(kernel, nest, threads));
   if (rest)
     (isApart ? *rests : phase).tasks.push_back(getElementwiseTask(kernel, *rest, threads));
@@ -157,7 +157,8 @@ Task getElementwiseTask(Kernel &kernel, const Nest &nest, int64_t threads) {
   for (const Store &store : nest.stores)
     bytes += getByteSize(kernel.slots[store.slot].type);
   while (repeats < maxRepeats && bytes * repeats < vectorBytes &&
-         (!count.isConstant() || estimate(count) >= 4 * repeats * residentThreads) &&
+         (!count.isConstant() ||
+          kernel.estimate(count) >= 4 * repeats * kernel.getResidentThreads()) &&
          collectNodes(nest.stores).size() * repeats * 2 <= maxNestNodes)
     repeats *= 2;
   int64_t perGroup = threads * repeats;
@@ -177,7 +178,7 @@ void addNests(Kernel &kernel) {
   std::vector<Nest> nests = mergePieces(kernel, pieces);
   if (nests.empty())
     return;
-  std::optional<Expr> rows = countSharedRows(nests);
+  std::optional<Expr> rows = countSharedRows(kernel, nests);
   Phase phase{.rounds = rows ? ceilDiv(*rows, rowsPerRound) : 1}, rests;
   for (Nest &nest : nests) {
     if (hasLongReduction(nest))

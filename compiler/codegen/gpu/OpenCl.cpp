@@ -60,25 +60,25 @@ public:
   }
 
 private:
-  void printHead(const Shader &shader, ArrayRef<Access> accesses) override {
-    usesDoubles |= shader.usesDoubles;
-    isWritten.assign(shader.isMutable.size(), false);
+  void printHead(StringRef name, ShaderAttr shader, ArrayRef<Access> accesses) override {
+    usesDoubles |= shader.getDoubles();
+    isWritten.assign(shader.getWritable().size(), false);
     for (const Access &access : accesses)
       if (access.isStore && access.memory != sharedMemory)
         isWritten[access.memory] = true;
-    std::string index = getIntegerName(shader.indexBits, true);
-    line("kernel __attribute__((reqd_work_group_size({0}, 1, 1))) void {1}(", shader.threads,
-         shader.function.get().getName());
+    std::string index = getIntegerName(shader.getIndexBits(), true);
+    line("kernel __attribute__((reqd_work_group_size({0}, 1, 1))) void {1}(", shader.getThreads(),
+         name);
     for (auto [number, written] : llvm::enumerate(isWritten))
       line("    global {0}uchar *restrict b{1}, ulong b{1}_bytes,", written ? "" : "const ",
            number);
     std::string last = llvm::formatv("{0}{1} group_count, {1} tag",
-                                     shader.canFault ? "global int *fault, " : "", index);
-    for (size_t number : llvm::seq(shader.parameterCount))
+                                     shader.getCanFault() ? "global int *fault, " : "", index);
+    for (size_t number : llvm::seq(shader.getParameters()))
       last += llvm::formatv(", {0} p{1}", index, number).str();
     line("    {0}) {{", last);
-    if (shader.sharedBytes)
-      line("  local uint4 tile[{0}];", shader.sharedBytes / 16);
+    if (shader.getSharedBytes())
+      line("  local uint4 tile[{0}];", shader.getSharedBytes() / 16);
     line("  const u{0} group_number = get_group_id(0), thread_number = get_local_id(0);", index);
   }
 

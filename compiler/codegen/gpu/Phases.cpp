@@ -3,17 +3,15 @@
 
 #include "compiler/codegen/gpu/Scope.h"
 #include "compiler/codegen/program/Lowering.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 
 namespace tenon::gpu {
 namespace {
 
 void addPhases(Kernel &kernel, FuncOp pad) {
   unsigned padSlot = kernel.slots.size() - 1;
-  mlir::Block &body = kernel.function.front();
-  if (auto tiled = llvm::find_if(body, [](Operation &op) { return isTiled(&op); });
-      tiled != body.end())
-    addTiles(kernel, &*tiled);
+  if (auto contraction = llvm::dyn_cast_if_present<ContractOp>(findTiled(kernel.function)))
+    addTiles(kernel, contraction);
   else if (auto scatter = getResults(kernel.function)[0].getDefiningOp<ScatterOp>())
     addScatter(kernel, scatter);
   else
@@ -44,7 +42,8 @@ Task moveToScratch(Kernel &kernel, int64_t memory) {
   Nest nest{.loops = {vectors}};
   for (int64_t word : llvm::seq(words)) {
     Expr address = vectors.getIndex() * words + word;
-    Node load{.kind = Node::Load, .type = ElementType::U32, .slot = original, .expr = address};
+    ScalarOp load{
+        .kind = ScalarOp::Load, .type = ElementType::U32, .slot = original, .expr = address};
     nest.stores.push_back({copy, address, kernel.program.get(load)});
   }
   return getElementwiseTask(kernel, nest);
@@ -88,7 +87,7 @@ size_t countSharingTasks(const Kernel &kernel, ArrayRef<Task> tasks) {
 
 /// Nothing if the tasks have no work.
 std::optional<Step> buildStep(const Kernel &kernel, const Phase &phase, ArrayRef<Task> tasks,
-                              std::vector<Shader> &shaders) {
+                              std::vector<FuncOp> &shaders) {
   Shape shares;
   Expr perRound;
   for (const Task &task : tasks)
@@ -118,15 +117,15 @@ std::optional<Step> buildStep(const Kernel &kernel, const Phase &phase, ArrayRef
   if (kernel.indexGuard)
     builder.getParameter(*kernel.indexGuard);
 
-  Shader &shader = shaders.emplace_back(builder.finish(tasks[0].threads));
+  FuncOp shader = shaders.emplace_back(builder.finish(tasks[0].threads));
   size_t number = shaders.size() - 1;
-  shader.function->setName((FuncOp(kernel.function).getName() + "_" + Twine(number)).str());
+  shader.setName((FuncOp(kernel.function).getName() + "_" + Twine(number)).str());
   return Step{number, groups * phase.runs, builder.memories, builder.parameters};
 }
 
 } // namespace
 
-std::vector<Step> lowerKernel(Kernel &kernel, FuncOp pad, std::vector<Shader> &shaders) {
+std::vector<Step> lowerKernel(Kernel &kernel, FuncOp pad, std::vector<FuncOp> &shaders) {
   addPhases(kernel, pad);
   Phase copies;
   for (const Phase &phase : kernel.phases)

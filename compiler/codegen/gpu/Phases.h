@@ -16,6 +16,6 @@ struct Step {
 
 /// Adds to `shaders`, and gives their dispatches in order. `pad` is null, or a kernel that only
 /// fills in the borders of the last slot.
-std::vector<Step> lowerKernel(Kernel &kernel, FuncOp pad, std::vector<Shader> &shaders);
+std::vector<Step> lowerKernel(Kernel &kernel, FuncOp pad, std::vector<FuncOp> &shaders);
 
 } // namespace tenon::gpu

@@ -244,8 +244,7 @@ void Printer::printControlFlow(Operation *op) {
   line("}");
 }
 
-std::string Printer::print(const Shader &shader) {
-  FuncOp function = *shader.function;
+std::string Printer::print(FuncOp function) {
   SmallVector<Access> accesses;
   function.walk([&](Operation *op) {
     if (std::optional<Access> access = getAccess(op))
@@ -253,18 +252,18 @@ std::string Printer::print(const Shader &shader) {
   });
   names.clear();
   nameCount = 0;
-  printHead(shader, accesses);
+  printHead(function.getName(), getSignature(function), accesses);
   printBlock(function.front(), {});
   line("}");
   printTail();
   return std::exchange(text, "");
 }
 
-Sources printSources(const ShaderPlan &plan) {
+Sources printSources(ModuleOp module) {
   std::unique_ptr<Printer> printer =
-      plan.device == Device::OpenCl ? createOpenClPrinter() : createWgslPrinter();
+      getDevice(module) == Device::OpenCl ? createOpenClPrinter() : createWgslPrinter();
   Sources sources;
-  for (const Shader &shader : plan.shaders)
+  for (FuncOp shader : getShaders(module))
     sources.kernels.push_back(printer->print(shader));
   sources.prelude = printer->getPrelude();
   return sources;

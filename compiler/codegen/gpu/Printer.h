@@ -18,7 +18,7 @@ struct Spelling {
 class Printer {
 public:
   virtual ~Printer() = default;
-  std::string print(const Shader &shader);
+  std::string print(FuncOp function);
   /// What the shaders printed so far need before them.
   virtual std::string getPrelude() const { return ""; }
 
@@ -36,7 +36,7 @@ protected:
   };
 
   /// Everything up to the first statement of the body, and after the last.
-  virtual void printHead(const Shader &shader, ArrayRef<Access> accesses) = 0;
+  virtual void printHead(StringRef name, ShaderAttr shader, ArrayRef<Access> accesses) = 0;
   virtual void printTail() {}
   virtual void printAccess(const Access &access) = 0;
   /// "type name", in the language's way.

@@ -27,7 +27,7 @@ public:
   void run() {
     Expr count = countIterations(ordered);
     // A dynamic count may well be large.
-    if (update->function == Function::Cast && count.estimate(minVoters) >= minVoters &&
+    if (update->function == Function::Cast && count.evaluateAt(minVoters) >= minVoters &&
         count.getConstantTerm() <= maxNarrowCount)
       addVoting();
     else
@@ -36,7 +36,7 @@ public:
 
 private:
   /// For a scope that has bound the indices of `update`.
-  static void apply(Scope &scope, const Node &update) {
+  static void apply(Scope &scope, const ScalarOp &update) {
     const Slot &slot = scope.builder.kernel.slots[update.slot];
     Value value = scope.emit(update.operands.back())[0];
     if (update.function != Function::Cast)
@@ -53,8 +53,9 @@ private:
   /// only the updates that it owns.
   void addOwners() {
     Expr count = countIterations(ordered), destination = getPosition(update->loops);
-    int64_t owners = std::min({estimate(count), estimate(countIterations(update->loops)),
-                               residentThreads / estimate(countIterations(parallel))});
+    int64_t owners =
+        std::min({kernel.estimate(count), kernel.estimate(countIterations(update->loops)),
+                  kernel.getResidentThreads() / kernel.estimate(countIterations(parallel))});
     // An odd number, so that destinations a power of two apart have different owners.
     Loop owner{LaneId, owners < 3 ? 1 : (owners - 1) | 1};
     parallel.insert(parallel.begin(), owner);
@@ -116,7 +117,7 @@ private:
   }
 
   Kernel &kernel;
-  const Node *update;
+  const ScalarOp *update;
   SmallVector<Loop> parallel, ordered;
 };
 

@@ -82,16 +82,16 @@ Scope Scope::enter(ArrayRef<Loop> loops, const Expr &position) const {
 
 //===--- Values ---===//
 
-Values Scope::emit(ArrayRef<const Node *> roots) {
-  SmallVector<const Node *> order, loads;
-  auto visit = [&](auto &self, const Node *node) -> void {
+Values Scope::emit(ArrayRef<const ScalarOp *> roots) {
+  SmallVector<const ScalarOp *> order, loads;
+  auto visit = [&](auto &self, const ScalarOp *node) -> void {
     if (!values.try_emplace(node).second)
       return;
-    for (const Node *operand : node->operands)
+    for (const ScalarOp *operand : node->operands)
       self(self, operand);
-    (node->kind == Node::Load ? loads : order).push_back(node);
+    (node->kind == ScalarOp::Load ? loads : order).push_back(node);
   };
-  for (const Node *root : roots)
+  for (const ScalarOp *root : roots)
     visit(visit, root);
 
   for (const VectorAccess &vector : groupReads(builder.kernel, loads)) {
@@ -100,27 +100,27 @@ Values Scope::emit(ArrayRef<const Node *> roots) {
     for (auto [position, lane] : vector.members)
       define(loads[position], elements[lane]);
   }
-  for (const Node *node : order) {
-    if (node->kind != Node::Gather)
+  for (const ScalarOp *node : order) {
+    if (node->kind != ScalarOp::Gather)
       define(node, emitNode(*node));
     else if (!values.lookup(node))
-      emitGathers(llvm::filter_to_vector(order, [&](const Node *other) {
-        return other->kind == Node::Gather && other->operands == node->operands &&
+      emitGathers(llvm::filter_to_vector(order, [&](const ScalarOp *other) {
+        return other->kind == ScalarOp::Gather && other->operands == node->operands &&
                other->loops == node->loops;
       }));
   }
-  return llvm::map_to_vector(roots, [&](const Node *root) { return values.lookup(root); });
+  return llvm::map_to_vector(roots, [&](const ScalarOp *root) { return values.lookup(root); });
 }
 
-Value Scope::emitNode(const Node &node) {
+Value Scope::emitNode(const ScalarOp &node) {
   Values operands = llvm::map_to_vector(node.operands, [&](auto *x) { return values.lookup(x); });
-  if (node.kind == Node::Constant)
+  if (node.kind == ScalarOp::Constant)
     return builder.getConstant(node.type, node.bits);
-  if (node.kind == Node::Index)
+  if (node.kind == ScalarOp::Index)
     return emitWideIndex(node.expr);
-  if (node.kind == Node::Map)
+  if (node.kind == ScalarOp::Map)
     return builder.apply(node.function, operands, node.operands.back()->type, node.type);
-  assert(node.kind == Node::Reduce && node.loops.empty() && "tasks define all other nodes");
+  assert(node.kind == ScalarOp::Reduce && node.loops.empty() && "tasks define all other nodes");
   Value total = operands.empty() ? builder.getIdentity(node.function, node.type) : operands[0];
   for (Value term : ArrayRef(operands).drop_front(!operands.empty()))
     total = builder.apply(node.function, {total, term}, node.type);
@@ -144,7 +144,7 @@ Value Scope::emitWideIndex(const Expr &expr) {
   return builder.multiplyAdd(I64, factor, builder.getConstant(I64, word), sum);
 }
 
-Value Scope::bindIndices(const Node &node) {
+Value Scope::bindIndices(const ScalarOp &node) {
   Values given = emit(ArrayRef(node.operands).take_front(node.loops.size()));
   Value zero = builder.getConstant(I64, 0), allFit, culprit, culpritExtent;
   for (auto [value, operand, axis] : llvm::zip(given, node.operands, node.loops)) {
@@ -169,8 +169,8 @@ Value Scope::bindIndices(const Node &node) {
 }
 
 /// `gathers` have the same indices, as the elements of a row of an embedding do.
-void Scope::emitGathers(ArrayRef<const Node *> gathers) {
-  const Node &first = *gathers[0];
+void Scope::emitGathers(ArrayRef<const ScalarOp *> gathers) {
+  const ScalarOp &first = *gathers[0];
   // Every gather and scatter has the same ids for its coordinates.
   Scope inner = *this;
   Value allFit = inner.bindIndices(first);

@@ -37,11 +37,11 @@ public:
   //===--- Values ---===//
 
   /// Loads come first, as vectors where they can. Long reductions must have been defined.
-  Values emit(ArrayRef<const Node *> roots);
-  void define(const Node *node, Value value) { values[node] = value; }
+  Values emit(ArrayRef<const ScalarOp *> roots);
+  void define(const ScalarOp *node, Value value) { values[node] = value; }
   /// Checks the indices of a gather or scatter, and binds its loops: to 0 where they are out of
   /// range. Gives whether all are in range.
-  Value bindIndices(const Node &node);
+  Value bindIndices(const ScalarOp &node);
 
   //===--- Memory ---===//
 
@@ -53,12 +53,12 @@ public:
 
 private:
   Value emitAtom(const AtomRef &atom);
-  Value emitNode(const Node &node);
+  Value emitNode(const ScalarOp &node);
   Value emitWideIndex(const Expr &expr);
-  void emitGathers(ArrayRef<const Node *> gathers);
+  void emitGathers(ArrayRef<const ScalarOp *> gathers);
 
   std::array<Value, Expr::maxIndices> indices;
-  llvm::DenseMap<const Node *, Value> values;
+  llvm::DenseMap<const ScalarOp *, Value> values;
 };
 
 /// Does `stores` in each scope. All loads are under way before the first store has to wait.

@@ -30,14 +30,14 @@ ShaderBuilder::ShaderBuilder(const Kernel &kernel)
     : ImplicitLocOpBuilder(mlir::UnknownLoc::get(kernel.function->getContext()),
                            kernel.function->getContext()),
       kernel(kernel), indexType(getIntegerType(kernel.indexBits)), target(describe(kernel.device)),
-      shader{.indexBits = kernel.indexBits} {
-  shader.function = FuncOp::create(getLoc(), "shader", getFunctionType({}, {}));
-  setInsertionPointToStart(shader.function->addEntryBlock());
+      function(FuncOp::create(getLoc(), "shader", getFunctionType({}, {}))) {
+  setInsertionPointToStart(function.addEntryBlock());
   setInsertionPoint(mlir::func::ReturnOp::create(*this));
 }
 
-Shader ShaderBuilder::finish(int64_t threads) {
-  FuncOp function = *shader.function;
+FuncOp ShaderBuilder::finish(int64_t threads) {
+  SmallVector<bool> isWritable;
+  bool canFault = false, usesDoubles = false;
   mlir::IRRewriter rewriter(getContext());
   mlir::DominanceInfo dominance;
   mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
@@ -49,19 +49,21 @@ Shader ShaderBuilder::finish(int64_t threads) {
       return;
     if (!llvm::is_contained(memories, access.getMemory())) {
       memories.push_back(access.getMemory());
-      shader.isMutable.push_back(kernel.memories[access.getMemory()].isMutable);
+      isWritable.push_back(kernel.memories[access.getMemory()].isMutable);
     }
     access.setMemory(llvm::find(memories, access.getMemory()) - memories.begin());
   };
   function.walk([&](Operation *op) {
     llvm::TypeSwitch<Operation *>(op).Case<FetchOp, LoadOp, StoreOp, RaiseOp>(bind);
-    shader.canFault |= isa<FaultOp>(op);
-    shader.usesDoubles |=
+    canFault |= isa<FaultOp>(op);
+    usesDoubles |=
         kernel.device == Device::OpenCl && llvm::is_contained(op->getResultTypes(), getF64Type());
   });
-  shader.parameterCount = parameters.size();
-  shader.threads = threads;
-  return std::move(shader);
+  function->setAttr(shaderAttribute,
+                    getAttr<ShaderAttr>(getDenseBoolArrayAttr(isWritable), std::ssize(parameters),
+                                        threads, kernel.indexBits, sharedBytes, canFault,
+                                        usesDoubles));
+  return function;
 }
 
 //===--- Scalars ---===//
@@ -191,7 +193,7 @@ void ShaderBuilder::reportFault(Value index, Value extent) {
 
 Slot ShaderBuilder::share(ElementType type, int64_t count) {
   auto bytes = int64_t(llvm::alignTo(count * getByteSize(type), vectorBytes));
-  shader.sharedBytes = std::max(shader.sharedBytes, bytes);
+  sharedBytes = std::max(sharedBytes, bytes);
   return {type, sharedMemory, 0};
 }
 

@@ -1,9 +1,9 @@
 // Builds one shader: its parameters, control flow, memory accesses and scalar functions.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/codegen/gpu/Kernel.h"
 #include "compiler/codegen/gpu/Shaders.h"
+#include "compiler/target/Target.h"
 
 #include "mlir/IR/Builders.h"
 
@@ -15,7 +15,7 @@ class ShaderBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   explicit ShaderBuilder(const Kernel &kernel);
   /// Merges equal work and drops what is unused. `memories` are then those of the bindings.
-  Shader finish(int64_t threads);
+  FuncOp finish(int64_t threads);
 
   const Kernel &kernel;
   /// What the host computes for each parameter.
@@ -71,7 +71,8 @@ public:
 
 private:
   Target target;
-  Shader shader;
+  FuncOp function;
+  int64_t sharedBytes = 0;
 };
 
 } // namespace tenon::gpu

@@ -6,16 +6,13 @@
 #include "compiler/codegen/gpu/ShaderOps.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/Sizes.h"
-#include "compiler/transforms/gpu/Prepare.h"
+#include "compiler/transforms/layout/Views.h"
 #include "compiler/transforms/memory/Arena.h"
 
 #include "tenon/device_abi.h"
 
 namespace tenon::gpu {
 namespace {
-
-/// With two arguments each, these leave room for parameters in the 1024 bytes that OpenCL promises.
-constexpr size_t openClBindings = 32;
 
 /// What differs between the launches of a shader is symbols of these kinds. No dimension has an id.
 enum Placeholder : uint8_t { SlotOffset = 1, MemoryBytes, LargestCount };
@@ -67,44 +64,36 @@ struct Variant {
   Expr scratchBytes;
 };
 
-/// The scratch lies above the whole arena.
-Value addScratchBuffer(FuncOp function, const Expr &bytes) {
-  auto below = llvm::to_vector_of<Value>(getIntermediates(function));
-  mlir::OpBuilder builder(function.front().getTerminator());
-  return BufferOp::create(builder, function.getLoc(),
-                          TensorType::get(function.getContext(), ElementType::U8, Shape{bytes}),
-                          below, nullptr);
-}
-
 class Planner {
 public:
-  explicit Planner(ModuleOp module) : kernels(module) {
-    plan.device = getDevice(module);
-    module.getContext()->loadDialect<ShaderDialect>();
+  explicit Planner(ModuleOp module) : module(module), kernels(module), target(getTarget(module)) {}
+
+  void run() {
     for (FuncOp function : module.getOps<FuncOp>())
       if (function.isPublic())
         planFunction(function);
+    auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());
+    auto holder = ModuleOp::create(builder, module.getLoc(), shaderModuleName);
+    for (FuncOp shader : shaders)
+      holder.push_back(shader);
   }
-
-  ShaderPlan plan;
 
 private:
   void planFunction(FuncOp function) {
-    Expr scratchBytes;
     Sizes sizes(function);
     SmallVector<LaunchOp> launches;
     function.walk([&](LaunchOp launch) { launches.push_back(launch); });
+    auto builder = mlir::OpBuilder::atBlockBegin(&function.front());
     for (size_t next = 0; next < launches.size(); ++next) {
       LaunchOp launch = launches[next], pad = findBorders(launch);
-      scratchBytes = max(scratchBytes, sizes.getUpperBound(planLaunch(launch, pad)));
-      next += bool(pad);
+      if (Expr bytes = sizes.getUpperBound(planLaunch(launch, pad)); bytes != 0)
+        launch.getScratchMutable().assign(
+            BufferOp::create(builder, launch.getLoc(),
+                             TensorType::get(builder.getContext(), ElementType::U8, Shape{bytes}),
+                             ValueRange(), nullptr));
+      if (pad)
+        launches[++next].setDispatchesAttr(builder.getArrayAttr({}));
     }
-    if (scratchBytes == 0)
-      return;
-    Value scratch = addScratchBuffer(function, scratchBytes);
-    for (LaunchOp launch : launches)
-      for (Dispatch &dispatch : plan.dispatches[launch])
-        llvm::replace(dispatch.tensors, Value(), scratch);
   }
 
   /// The next launch, if it only fills in the borders around a result of this one. That is too
@@ -128,7 +117,7 @@ private:
     operands.add(launch);
     if (pad)
       operands.add(pad);
-    // Null stands for the scratch until its size is known.
+    // Null stands for the scratch.
     operands.tensors.emplace_back();
     mlir::DictionaryAttr given = launch.getParametersAttr();
     Expr largest;
@@ -160,22 +149,32 @@ private:
     const Variant &variant =
         getVariant(function, pad ? kernels.lookup<FuncOp>(pad.getKernel()) : nullptr, operands,
                    isWide ? 64 : 32, isDynamic);
-    for (const Step &step : variant.steps)
-      plan.dispatches[launch].push_back(
-          {step.shader, resolve(step.groups),
-           llvm::map_to_vector(step.memories, [&](int64_t m) { return operands.tensors[m]; }),
-           llvm::map_to_vector<4>(step.parameters, resolve)});
+    mlir::Builder builder(launch);
+    SmallVector<mlir::Attribute> dispatches;
+    for (const Step &step : variant.steps) {
+      // The scratch is not among the buffers, and so gets the position after them.
+      auto bindings = llvm::map_to_vector(step.memories, [&](int64_t memory) -> int64_t {
+        return llvm::find(launch.getBuffers(), operands.tensors[memory]) -
+               launch.getBuffers().begin();
+      });
+      dispatches.push_back(builder.getAttr<DispatchAttr>(
+          step.shader, builder.getAttr<ExprsAttr>(resolve(step.groups)),
+          builder.getDenseI64ArrayAttr(bindings),
+          builder.getAttr<ExprsAttr>(llvm::map_to_vector<4>(step.parameters, resolve))));
+    }
+    launch.setDispatchesAttr(builder.getArrayAttr(dispatches));
     return resolve(variant.scratchBytes);
   }
 
   const Variant &getVariant(FuncOp function, FuncOp pad, const Operands &operands,
                             unsigned indexBits, bool isDynamic) {
-    bool isWebGpu = plan.device == Device::WebGpu;
+    bool isWebGpu = target.getDevice() == Device::WebGpu;
     bool canFault = !function.getOps<GatherOp>().empty() || !function.getOps<ScatterOp>().empty();
     Kernel kernel{.function = function,
-                  .device = plan.device,
+                  .device = target.getDevice(),
+                  .gpu = target.getGpu(),
                   .slots = operands.slots,
-                  .maxBindings = isWebGpu ? TENON_WEBGPU_BINDINGS - canFault : openClBindings,
+                  .maxBindings = size_t(target.getGpu().getBindings() - (isWebGpu && canFault)),
                   .indexBits = indexBits};
     if (isDynamic && indexBits == 32)
       kernel.indexGuard = getPlaceholder(LargestCount);
@@ -186,7 +185,7 @@ private:
     for (Value tensor : ArrayRef(operands.tensors).drop_back()) {
       bool isMutable = isWebGpu && (tensor.getDefiningOp<BufferOp>() || getStateOwner(tensor));
       kernel.memories.push_back({isMutable, getPlaceholder(MemoryBytes, kernel.memories.size()),
-                                 estimate(getBoundBytes(tensor))});
+                                 kernel.estimate(getBoundBytes(tensor))});
       stream << isMutable;
     }
     kernel.memories.push_back({/*isMutable=*/true});
@@ -194,13 +193,16 @@ private:
       stream << ' ' << slot.memory << ':' << slot.offset;
     auto [known, isNew] = variants.try_emplace(key);
     if (isNew) {
-      known->second.steps = lowerKernel(kernel, pad, plan.shaders);
+      known->second.steps = lowerKernel(kernel, pad, shaders);
       known->second.scratchBytes = kernel.memories.back().bytes;
     }
     return known->second;
   }
 
+  ModuleOp module;
   mlir::SymbolTable kernels;
+  TargetAttr target;
+  std::vector<FuncOp> shaders;
   llvm::StringMap<Variant> variants;
 };
 
@@ -210,6 +212,11 @@ Expr getBoundBytes(Value tensor) {
   return max(countBoundElements(tensor), 0) * getByteSize(elementTypeOf(tensor));
 }
 
-ShaderPlan planShaders(ModuleOp module) { return std::move(Planner(module).plan); }
+SmallVector<FuncOp> getShaders(ModuleOp module) {
+  auto holder = module.lookupSymbol<ModuleOp>(shaderModuleName);
+  return holder ? llvm::to_vector(holder.getOps<FuncOp>()) : SmallVector<FuncOp>();
+}
+
+void planShaders(ModuleOp module) { Planner(module).run(); }
 
 } // namespace tenon::gpu

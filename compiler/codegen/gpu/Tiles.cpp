@@ -8,9 +8,10 @@
 //   store epilogue(sums)
 //
 // An operand is staged the way it lies in memory, so every access is to a whole vector.
-#include "compiler/codegen/gpu/Matrices.h"
 #include "compiler/codegen/gpu/Scope.h"
-#include "compiler/codegen/gpu/Tiling.h"
+#include "compiler/codegen/program/Lowering.h"
+#include "compiler/dialect/Contract.h"
+#include "compiler/dialect/IndexMaps.h"
 
 namespace tenon::gpu {
 namespace {
@@ -18,10 +19,53 @@ namespace {
 /// How many vectors of results wait for their epilogues' loads together.
 constexpr size_t epilogueBatch = 4;
 
+/// The ids of loop indices. Rows and columns come first, so they also number the operands.
+enum Axis : uint8_t { Row, Column, Batch, Depth = firstReductionId };
+constexpr Axis sides[] = {Row, Column};
+
+/// The nodes of the product that the loop index `Batch` picks.
+struct MatrixNodes : Matrices {
+  MatrixNodes(Kernel &kernel, ContractOp contraction)
+      : Matrices(contraction), owner(&kernel), type(getComputeType(elementTypeOf(contraction))),
+        extents{rows, columns}, runsAlongDepth(findRunsAlongDepth()) {}
+
+  /// An operand's element, where `outer` is its row or column.
+  const ScalarOp *getOperand(Axis side, const Expr &outer, const Expr &position) const {
+    Shape index =
+        getIndex(Expr::index(Batch, batches), side == Row ? outer : 0, side == Row ? 0 : outer);
+    Access access = getFactors(index, reshapeIndex(position, depth, contraction.getDepth()))[side];
+    const ScalarOp *load = owner->program.get({.kind = ScalarOp::Load,
+                                               .type = owner->slots[access.slot].type,
+                                               .slot = access.slot,
+                                               .expr = access.address});
+    return load->type == type ? load : owner->program.cast(load, type);
+  }
+
+  /// Stands for a sum that the emitter supplies.
+  const ScalarOp *getSum(uint64_t number) const {
+    return owner->program.get(
+        {.kind = ScalarOp::Accumulator, .type = elementTypeOf(contraction), .bits = number});
+  }
+
+  /// The store of what the kernel's epilogue makes of `sum`.
+  Store getResult(const Expr &row, const Expr &column, const ScalarOp *sum) const {
+    Lowering lowering(owner->program, owner->function);
+    Shape index = getIndex(Expr::index(Batch, batches), row, column);
+    lowering.define({contraction, index}, sum);
+    return lowering.lowerResult(index);
+  }
+
+  Kernel *owner;
+  /// Of the operands and the sums, in registers.
+  ElementType type;
+  std::array<Expr, 2> extents;
+  std::array<bool, 2> runsAlongDepth;
+};
+
 class TileEmitter {
 public:
-  TileEmitter(const Matrices &matrices, const Tiling &tiling, Scope &outer, const Expr &group,
-              const Expr &thread)
+  TileEmitter(const MatrixNodes &matrices, const WorkgroupShape &tiling, Scope &outer,
+              const Expr &group, const Expr &thread)
       : matrices(matrices), tiling(tiling), scope(outer), builder(outer.builder), thread(thread),
         type(matrices.type) {
     // Neighbouring workgroups have the same rows, and so find them in the cache.
@@ -123,7 +167,7 @@ private:
         Expr step =
             clamp(inner, Depth, stage * tiling.getDepth() + vector.step + (isDeep ? lane : 0),
                   matrices.depth, isDeep ? width : 1);
-        SmallVector<const Node *> nodes;
+        SmallVector<const ScalarOp *> nodes;
         for (int64_t next : llvm::seq(width))
           nodes.push_back(matrices.getOperand(vector.side, outer + (isDeep ? 0 : next),
                                               step + (isDeep ? next : 0)));
@@ -278,8 +322,8 @@ private:
     emitStores(scopes, stores);
   }
 
-  const Matrices &matrices;
-  const Tiling &tiling;
+  const MatrixNodes &matrices;
+  const WorkgroupShape &tiling;
   Scope scope;
   ShaderBuilder &builder;
   Expr thread;
@@ -292,42 +336,17 @@ private:
 /// 1 if `value` is not negative, and else 0.
 Expr isNonNegative(const Expr &value) { return min(max(value + 1, 0), 1); }
 
-/// A tiling, and 1 for the dimensions that it serves or else 0.
-struct Choice {
-  Tiling tiling;
-  Expr isChosen;
-};
-
-/// Dynamic shapes get a tiling for each of a few sizes, and the size of a call picks one.
-SmallVector<Choice> chooseTilings(const Matrices &matrices, Device device) {
-  Expr outputs = matrices.batches * matrices.extents[Row] * matrices.extents[Column];
-  SmallVector<Choice> choices;
-  for (int64_t previous = 0; int64_t extent : {1, 12, 128}) {
-    auto measure = [&](const Expr &size) { return std::max<int64_t>(size.estimate(extent), 1); };
-    Tiling tiling =
-        chooseTiling({measure(matrices.batches),
-                      {measure(matrices.extents[Row]), measure(matrices.extents[Column])},
-                      estimate(matrices.depth),
-                      getByteSize(matrices.type),
-                      matrices.runsAlongDepth},
-                     device);
-    if (choices.empty() || choices.back().tiling != tiling) {
-      auto threshold = int64_t(std::sqrt(double(previous) * double(measure(outputs))));
-      Expr isLarger = choices.empty() ? 1 : isNonNegative(outputs - threshold);
-      for (Choice &smaller : choices)
-        smaller.isChosen *= 1 - isLarger;
-      choices.push_back({tiling, isLarger});
-    }
-    previous = measure(outputs);
-  }
-  return choices;
-}
-
 } // namespace
 
-void addTiles(Kernel &kernel, Operation *contraction) {
-  Matrices matrices(kernel, contraction);
-  for (const auto &[tiling, isChosen] : chooseTilings(matrices, kernel.device)) {
+void addTiles(Kernel &kernel, ContractOp contraction) {
+  MatrixNodes matrices(kernel, contraction);
+  auto choices = llvm::to_vector(contraction.getScheduleAttr().getAsRange<WorkgroupAttr>());
+  Expr results = matrices.batches * matrices.rows * matrices.columns;
+  for (auto [number, choice] : llvm::enumerate(choices)) {
+    Expr isChosen = number == 0 ? 1 : isNonNegative(results - choice.getFrom());
+    for (WorkgroupAttr larger : ArrayRef(choices).drop_front(number + 1))
+      isChosen *= 1 - isNonNegative(results - larger.getFrom());
+    WorkgroupShape tiling = WorkgroupShape::of(choice);
     Task task{.groups = matrices.batches,
               .slots = llvm::to_vector(llvm::seq(unsigned(kernel.slots.size()))),
               .threads = tiling.getThreadCount()};

@@ -28,7 +28,7 @@ class WgslPrinter : public Printer {
     }
   };
 
-  void printHead(const Shader &shader, ArrayRef<Access> accesses) override;
+  void printHead(StringRef name, ShaderAttr shader, ArrayRef<Access> accesses) override;
   void printTail() override;
   void printAccess(const Access &access) override;
   /// An access to less than an element of its array.

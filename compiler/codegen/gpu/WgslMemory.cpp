@@ -11,7 +11,7 @@ namespace tenon::gpu {
 
 namespace arith = mlir::arith;
 
-void WgslPrinter::printHead(const Shader &shader, ArrayRef<Access> accesses) {
+void WgslPrinter::printHead(StringRef name, ShaderAttr shader, ArrayRef<Access> accesses) {
   arrays.clear();
   for (const Access &access : accesses) {
     Array &array = arrays[access.memory];
@@ -20,26 +20,25 @@ void WgslPrinter::printHead(const Shader &shader, ArrayRef<Access> accesses) {
       array.smallestStore = std::min(array.smallestStore, access.isRaise ? 0 : access.getBytes());
   }
   std::string fields;
-  for (size_t number : llvm::seq(shader.parameterCount))
+  for (size_t number : llvm::seq(shader.getParameters()))
     fields += llvm::formatv(", p{0}: i32", number).str();
   line("struct Parameters {{ group_count: i32, tag: i32{0} }", fields);
-  size_t count = shader.isMutable.size();
-  for (auto [number, isMutable] : llvm::enumerate(shader.isMutable))
+  size_t count = shader.getWritable().size();
+  for (auto [number, isMutable] : llvm::enumerate(shader.getWritable().asArrayRef()))
     line("@group(0) @binding({0}) var<storage, {1}> b{0}: array<{2}>;", number,
          isMutable ? "read_write" : "read", arrays[int64_t(number)].getType());
   line("@group(0) @binding({0}) var<uniform> parameters: Parameters;", count);
-  if (shader.canFault)
+  if (shader.getCanFault())
     line("@group(0) @binding({0}) var<storage, read_write> fault: array<atomic<i32>>;", count + 1);
-  if (const Array &tile = arrays[sharedMemory]; shader.sharedBytes)
+  if (const Array &tile = arrays[sharedMemory]; shader.getSharedBytes())
     line("var<workgroup> tile: array<{0}, {1}>;", tile.getType(),
-         shader.sharedBytes / wordBytes / tile.getWords());
-  line("@compute @workgroup_size({0})", shader.threads);
-  line("fn {0}(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,",
-       shader.function.get().getName());
+         shader.getSharedBytes() / wordBytes / tile.getWords());
+  line("@compute @workgroup_size({0})", shader.getThreads());
+  line("fn {0}(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u,", name);
   line("    @builtin(local_invocation_index) thread_number: u32) {{");
   line("  let group_number = id.y * grid.x + id.x;");
   line("  if (group_number >= u32(parameters.group_count)) {{ return; }");
-  for (size_t number : llvm::seq(shader.parameterCount))
+  for (size_t number : llvm::seq(shader.getParameters()))
     line("  let p{0} = parameters.p{0};", number);
 }
 

@@ -1,7 +1,7 @@
 // A vector value with operators, so that the code that emits a formula reads like the formula.
 #pragma once
 
-#include "compiler/codegen/Target.h"
+#include "compiler/target/Target.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/APFloat.h"

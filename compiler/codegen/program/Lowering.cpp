@@ -1,9 +1,9 @@
 // The scalar meaning of each op, and the cutting of a kernel into pieces.
 #include "compiler/codegen/program/Lowering.h"
 
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
-#include "compiler/dialect/Device.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -22,12 +22,6 @@ static bool isUnrolled(Operation *op) {
          *count <= (isa<PoolOp, ConvOp>(op) ? maxUnrolledWindow : maxUnrolledTerms);
 }
 
-Access Lowering::getAccess(const Element &element) {
-  Element source = resolveViews(element);
-  unsigned slot = cast<mlir::BlockArgument>(source.tensor).getArgNumber();
-  return {slot, dot(source.index, getSlotStrides(kernel, slot))};
-}
-
 Access Lowering::getResultAccess(ShapeRef index, unsigned result) {
   unsigned slot = kernel.getNumArguments() + result;
   return {slot, dot(index, getSlotStrides(kernel, slot))};
@@ -38,38 +32,38 @@ Store Lowering::lowerResult(ShapeRef index, unsigned result) {
   return {access.slot, access.address, lower({getResults(kernel)[result], Shape(index)})};
 }
 
-void Lowering::define(const Element &element, const Node *node) {
+void Lowering::define(const Element &element, const ScalarOp *node) {
   lowered[element.tensor].emplace_back(element.index, node);
 }
 
-const Node *Lowering::lower(Element element) {
+const ScalarOp *Lowering::lower(Element element) {
   element = resolveViews(std::move(element));
   for (auto &[index, node] : lowered[element.tensor])
     if (index == element.index)
       return node;
-  const Node *node = nullptr;
+  const ScalarOp *node = nullptr;
   ElementType type = elementTypeOf(element.tensor);
   if (missingCut) {
     node = program.constant(type, 0);
   } else if (Operation *op = element.tensor.getDefiningOp()) {
     node = lowerOp(op, element.index);
   } else {
-    Access access = getAccess(element);
+    Access access = getAccess(kernel, element);
     node = program.get(
-        {.kind = Node::Load, .type = type, .slot = access.slot, .expr = access.address});
+        {.kind = ScalarOp::Load, .type = type, .slot = access.slot, .expr = access.address});
   }
   define(element, node);
   return node;
 }
 
-const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
+const ScalarOp *Lowering::lowerOp(Operation *op, ShapeRef index) {
   ElementType type = elementTypeOf(op->getResult(0));
-  return llvm::TypeSwitch<Operation *, const Node *>(op)
+  return llvm::TypeSwitch<Operation *, const ScalarOp *>(op)
       .Case([&](HoleOp) { return nullptr; })
       .Case([&](ConstantOp constant) {
         HostTensor value = getTensor(constant);
         return isFloat(type) ? program.constant(type, value.getDouble(0))
-                             : program.get({.kind = Node::Constant,
+                             : program.get({.kind = ScalarOp::Constant,
                                             .type = type,
                                             .bits = uint64_t(value.getInteger(0))});
       })
@@ -79,12 +73,14 @@ const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
       .Case([&](IotaOp iota) { return program.index(index[iota.getAxis()]); })
       .Case([&](CopyOp copy) { return lower({copy.getInput(), Shape(index)}); })
       .Case([&](MapOp map) {
-        SmallVector<const Node *> operands;
+        SmallVector<const ScalarOp *> operands;
         for (Value input : map.getInputs())
           operands.push_back(lower({input, Shape(index)}));
         if (map.getFunction() == BitCast)
-          return program.get(
-              {.kind = Node::Map, .type = type, .function = BitCast, .operands = {operands[0]}});
+          return program.get({.kind = ScalarOp::Map,
+                              .type = type,
+                              .function = BitCast,
+                              .operands = {operands[0]}});
         return map.getFunction() == Cast ? program.cast(operands[0], type)
                                          : program.map(map.getFunction(), operands);
       })
@@ -92,27 +88,24 @@ const Node *Lowering::lowerOp(Operation *op, ShapeRef index) {
       .Case([&](GatherOp gather) { return lowerGather(gather, index); })
       .Case([&](SoftmaxOp softmax) { return lowerSoftmax(softmax, index); })
       .Case([&](NormalizeOp normalize) { return lowerNormalize(normalize, index); })
-      .Case<ReduceOp, PoolOp>([&](auto reduction) {
-        return reduce(reduction.getFunction(), op, index,
-                      [&](ArrayRef<Element> terms) { return lower(terms[0]); });
-      })
-      .Case<MatMulOp, ConvOp>([&](auto) {
-        return reduce(Add, op, index, [&](ArrayRef<Element> terms) {
+      .Case([&](Reducing reducing) {
+        return reduce(reducing.getCombiner(), op, index, [&](ArrayRef<Element> terms) {
           auto getFactor = [&](const Element &term) {
-            const Node *factor = lower(term);
+            const ScalarOp *factor = lower(term);
             return factor->type == type ? factor : program.cast(factor, type);
           };
-          return program.map(Mul, {getFactor(terms[0]), getFactor(terms[1])});
+          return terms.size() == 1 ? lower(terms[0])
+                                   : program.map(Mul, {getFactor(terms[0]), getFactor(terms[1])});
         });
       })
       .DefaultUnreachable("an op that fusion does not put in kernels");
 }
 
-const Node *Lowering::pick(ShapeRef values, const Expr &position) {
+const ScalarOp *Lowering::pick(ShapeRef values, const Expr &position) {
   if (values.size() <= 1)
     return program.index(values.empty() ? 0 : values[0]);
   auto half = int64_t(values.size() / 2);
-  const Node *isLow =
+  const ScalarOp *isLow =
       program.map(Lt, {program.index(position), program.constant(ElementType::I64, double(half))});
   return program.map(Select, {isLow, pick(values.take_front(half), position),
                               pick(values.drop_front(half), position - half)});
@@ -132,7 +125,7 @@ bool Lowering::isPast(const Expr &coordinate, const Expr &seam) {
   return false;
 }
 
-const Node *Lowering::lowerJoin(Operation *op, ShapeRef index) {
+const ScalarOp *Lowering::lowerJoin(Operation *op, ShapeRef index) {
   SmallVector<Seam> seams = getSeams(op);
   auto isPastThis = [&](const Seam &seam) { return isPast(index[seam.axis], seam.position); };
   size_t operand = 0;
@@ -149,8 +142,8 @@ const Node *Lowering::lowerJoin(Operation *op, ShapeRef index) {
   return lower({op->getOperand(operand), source});
 }
 
-Shape Lowering::lowerIndices(Node &node, ShapeRef shape, ValueRange indices, ArrayRef<int64_t> axes,
-                             ShapeRef index) {
+Shape Lowering::lowerIndices(ScalarOp &node, ShapeRef shape, ValueRange indices,
+                             ArrayRef<int64_t> axes, ShapeRef index) {
   Shape coordinates;
   for (auto [axis, extent] : llvm::zip(axes, shape)) {
     if (axis >= 0) {
@@ -165,20 +158,20 @@ Shape Lowering::lowerIndices(Node &node, ShapeRef shape, ValueRange indices, Arr
   return coordinates;
 }
 
-const Node *Lowering::lowerGather(GatherOp gather, ShapeRef index) {
-  Node node{.kind = Node::Gather, .type = gather.getType().getElementType()};
+const ScalarOp *Lowering::lowerGather(GatherOp gather, ShapeRef index) {
+  ScalarOp node{.kind = ScalarOp::Gather, .type = gather.getType().getElementType()};
   Value input = gather.getInput();
-  Access access = getAccess(
-      {input, lowerIndices(node, shapeOf(input), gather.getIndices(), gather.getAxes(), index)});
+  Access access = getAccess(kernel, {input, lowerIndices(node, shapeOf(input), gather.getIndices(),
+                                                         gather.getAxes(), index)});
   node.slot = access.slot;
   node.expr = access.address;
   return program.get(std::move(node));
 }
 
-const Node *Lowering::lowerUpdate(ScatterOp scatter, ShapeRef index) {
-  Node node{.kind = Node::Scatter,
-            .type = scatter.getType().getElementType(),
-            .function = scatter.getFunction().value_or(Cast)};
+const ScalarOp *Lowering::lowerUpdate(ScatterOp scatter, ShapeRef index) {
+  ScalarOp node{.kind = ScalarOp::Scatter,
+                .type = scatter.getType().getElementType(),
+                .function = scatter.getFunction().value_or(Cast)};
   Access access = getResultAccess(
       lowerIndices(node, shapeOf(scatter), scatter.getIndices(), scatter.getAxes(), index));
   node.slot = access.slot;
@@ -189,10 +182,11 @@ const Node *Lowering::lowerUpdate(ScatterOp scatter, ShapeRef index) {
   return program.get(std::move(node));
 }
 
-const Node *Lowering::reduce(Function function, Operation *op, ShapeRef index,
-                             llvm::function_ref<const Node *(ArrayRef<Element>)> getTerm) {
+const ScalarOp *Lowering::reduce(Function function, Operation *op, ShapeRef index,
+                                 llvm::function_ref<const ScalarOp *(ArrayRef<Element>)> getTerm) {
   Shape extents = getReductionExtents(op);
-  Node node{.kind = Node::Reduce, .type = elementTypeOf(op->getResult(0)), .function = function};
+  ScalarOp node{
+      .kind = ScalarOp::Reduce, .type = elementTypeOf(op->getResult(0)), .function = function};
   if (product(extents) == 0)
     return program.get(std::move(node));
   if (isUnrolled(op)) {
@@ -205,13 +199,14 @@ const Node *Lowering::reduce(Function function, Operation *op, ShapeRef index,
   for (auto [position, extent] : llvm::enumerate(extents))
     if (extent != 1)
       node.loops.push_back({unsigned(firstReductionId + position), extent});
-  const Node *term = getTerm(getReductionTerms(op, index, makeIndices(extents, firstReductionId)));
+  const ScalarOp *term =
+      getTerm(getReductionTerms(op, index, makeIndices(extents, firstReductionId)));
   node.operands = program.substitute(term, collapseLoops(node.loops, collectExprs(term)));
   return program.get(std::move(node));
 }
 
-const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
-  const Node *largest =
+const ScalarOp *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
+  const ScalarOp *largest =
       reduce(Max, softmax, index, [&](ArrayRef<Element> terms) { return lower(terms[0]); });
   auto shift = [&](const Element &x) { return program.map(Sub, {lower(x), largest}); };
 
@@ -223,7 +218,7 @@ const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
       result.getType() == softmax.getType() && index == ShapeRef(getDomainIndices(result));
   bool keeps = !softmax.getLog() && fillsResult && getComputeType(type) == type &&
                !isUnrolled(softmax) && !isOnGpu(kernel);
-  auto inResult = [&](Node::Kind kind, ShapeRef at, const Node *operand) {
+  auto inResult = [&](ScalarOp::Kind kind, ShapeRef at, const ScalarOp *operand) {
     Access access = getResultAccess(at);
     return program.get({.kind = kind,
                         .type = type,
@@ -231,33 +226,34 @@ const Node *Lowering::lowerSoftmax(SoftmaxOp softmax, ShapeRef index) {
                         .expr = access.address,
                         .operands = {operand}});
   };
-  const Node *sum = reduce(Add, softmax, index, [&](ArrayRef<Element> terms) {
-    const Node *exponential = program.map(Exp, shift(terms[0]));
-    return keeps ? inResult(Node::Keep, terms[0].index, exponential) : exponential;
+  const ScalarOp *sum = reduce(Add, softmax, index, [&](ArrayRef<Element> terms) {
+    const ScalarOp *exponential = program.map(Exp, shift(terms[0]));
+    return keeps ? inResult(ScalarOp::Keep, terms[0].index, exponential) : exponential;
   });
 
   Element self{softmax.getInput(), Shape(index)};
   if (softmax.getLog())
     return program.map(Sub, {shift(self), program.map(Log, sum)});
-  return program.map(Mul, {keeps ? inResult(Node::Load, index, sum) : program.map(Exp, shift(self)),
-                           program.map(Div, {program.constant(type, 1), sum})});
+  return program.map(Mul,
+                     {keeps ? inResult(ScalarOp::Load, index, sum) : program.map(Exp, shift(self)),
+                      program.map(Div, {program.constant(type, 1), sum})});
 }
 
-const Node *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
+const ScalarOp *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
   ElementType type = normalize.getType().getElementType();
-  const Node *count =
+  const ScalarOp *count =
       program.cast(program.index(product(getReductionExtents(normalize))), getComputeType(type));
-  auto getMean = [&](llvm::function_ref<const Node *(const Element &)> getTerm) {
-    const Node *sum =
+  auto getMean = [&](llvm::function_ref<const ScalarOp *(const Element &)> getTerm) {
+    const ScalarOp *sum =
         reduce(Add, normalize, index, [&](ArrayRef<Element> terms) { return getTerm(terms[0]); });
     return program.map(Div, {sum, count});
   };
   // Measured from the first element, the mean of equal ones is exact, and an offset costs no
   // digits.
-  const Node *mean = nullptr;
+  const ScalarOp *mean = nullptr;
   if (normalize.getCentered()) {
     Shape start(normalize.getAxes().size(), 0);
-    const Node *first = lower(getReductionTerms(normalize, index, start)[0]);
+    const ScalarOp *first = lower(getReductionTerms(normalize, index, start)[0]);
     mean = program.map(Add, {first, getMean([&](const Element &x) {
                                return program.map(Sub, {lower(x), first});
                              })});
@@ -265,10 +261,10 @@ const Node *Lowering::lowerNormalize(NormalizeOp normalize, ShapeRef index) {
   auto center = [&](const Element &x) {
     return mean ? program.map(Sub, {lower(x), mean}) : lower(x);
   };
-  const Node *variance =
+  const ScalarOp *variance =
       getMean([&](const Element &x) { return program.map(Mul, {center(x), center(x)}); });
-  const Node *epsilon = program.constant(type, normalize.getEpsilon().convertToDouble());
-  const Node *deviation = program.map(Sqrt, program.map(Add, {variance, epsilon}));
+  const ScalarOp *epsilon = program.constant(type, normalize.getEpsilon().convertToDouble());
+  const ScalarOp *deviation = program.map(Sqrt, program.map(Add, {variance, epsilon}));
   return program.map(Mul, {center({normalize.getInput(), Shape(index)}),
                            program.map(Div, {program.constant(type, 1), deviation})});
 }

@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/program/Program.h"
 #include "compiler/dialect/IndexMaps.h"
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Seams.h"
 
 namespace tenon {
@@ -16,12 +17,6 @@ struct Piece {
   Store store{};
 };
 
-/// An element in memory.
-struct Access {
-  unsigned slot;
-  Expr address;
-};
-
 class Lowering {
 public:
   /// `piece` may be null for a kernel with no seams to cut.
@@ -31,30 +26,27 @@ public:
   /// The store of element `index` of one of the kernel's results.
   Store lowerResult(ShapeRef index, unsigned result = 0);
   /// The effect of update `index`, for a kernel whose root is a scatter.
-  const Node *lowerUpdate(ScatterOp scatter, ShapeRef index);
+  const ScalarOp *lowerUpdate(ScatterOp scatter, ShapeRef index);
   /// Makes `node` the value of an element.
-  void define(const Element &element, const Node *node);
-  /// Where an element of an argument, or of a view of one, is.
-  Access getAccess(const Element &element);
-
+  void define(const Element &element, const ScalarOp *node);
   /// A cut that the piece needs first. If there is one, the lowered nodes mean nothing.
   std::optional<Cut> getMissingCut() const { return missingCut; }
 
 private:
-  const Node *lower(Element element);
-  const Node *lowerOp(Operation *op, ShapeRef index);
-  const Node *lowerJoin(Operation *op, ShapeRef index);
-  const Node *lowerGather(GatherOp gather, ShapeRef index);
+  const ScalarOp *lower(Element element);
+  const ScalarOp *lowerOp(Operation *op, ShapeRef index);
+  const ScalarOp *lowerJoin(Operation *op, ShapeRef index);
+  const ScalarOp *lowerGather(GatherOp gather, ShapeRef index);
   /// Adds the indices of a gather or scatter to `node`, and gives the coordinates that they pick.
-  Shape lowerIndices(Node &node, ShapeRef shape, ValueRange indices, ArrayRef<int64_t> axes,
+  Shape lowerIndices(ScalarOp &node, ShapeRef shape, ValueRange indices, ArrayRef<int64_t> axes,
                      ShapeRef index);
-  const Node *lowerSoftmax(SoftmaxOp softmax, ShapeRef index);
-  const Node *lowerNormalize(NormalizeOp normalize, ShapeRef index);
+  const ScalarOp *lowerSoftmax(SoftmaxOp softmax, ShapeRef index);
+  const ScalarOp *lowerNormalize(NormalizeOp normalize, ShapeRef index);
   /// Combines `getTerm` of the elements that each step of the reducing op reads.
-  const Node *reduce(Function function, Operation *op, ShapeRef index,
-                     llvm::function_ref<const Node *(ArrayRef<Element>)> getTerm);
+  const ScalarOp *reduce(Function function, Operation *op, ShapeRef index,
+                         llvm::function_ref<const ScalarOp *(ArrayRef<Element>)> getTerm);
   /// values[position]
-  const Node *pick(ShapeRef values, const Expr &position);
+  const ScalarOp *pick(ShapeRef values, const Expr &position);
   bool isPast(const Expr &coordinate, const Expr &seam);
   Access getResultAccess(ShapeRef index, unsigned result = 0);
 
@@ -62,7 +54,7 @@ private:
   FuncOp kernel;
   const Piece *piece;
   std::optional<Cut> missingCut;
-  llvm::DenseMap<Value, SmallVector<std::pair<Shape, const Node *>, 1>> lowered;
+  llvm::DenseMap<Value, SmallVector<std::pair<Shape, const ScalarOp *>, 1>> lowered;
 };
 
 inline ValueRange getResults(FuncOp kernel) {

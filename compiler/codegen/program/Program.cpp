@@ -3,7 +3,7 @@
 
 namespace tenon {
 
-static SmallVector<const Node *> getValues(ArrayRef<Store> stores) {
+static SmallVector<const ScalarOp *> getValues(ArrayRef<Store> stores) {
   return llvm::map_to_vector(stores, [](const Store &store) { return store.value; });
 }
 
@@ -16,58 +16,58 @@ Expr substitute(const Expr &expr, const Substitution &substitution) {
   });
 }
 
-size_t Program::Hash::operator()(const Node &node) const {
+size_t Program::Hash::operator()(const ScalarOp &node) const {
   return llvm::hash_combine(node.kind, node.type, node.function, node.slot, node.bits, node.expr,
                             llvm::hash_combine_range(node.operands));
 }
 
-const Node *Program::get(Node node) {
+const ScalarOp *Program::get(ScalarOp node) {
   node.mask |= node.expr.getIndexMask();
-  for (const Node *operand : node.operands)
+  for (const ScalarOp *operand : node.operands)
     node.mask |= operand->mask;
   for (const Loop &loop : node.loops)
     node.mask &= ~maskOf(loop.id);
   return &*nodes.insert(std::move(node)).first;
 }
 
-const Node *Program::constant(ElementType type, double value) {
-  return get({.kind = Node::Constant,
+const ScalarOp *Program::constant(ElementType type, double value) {
+  return get({.kind = ScalarOp::Constant,
               .type = type,
               .bits = isFloat(type) ? llvm::bit_cast<uint64_t>(value) : uint64_t(int64_t(value))});
 }
 
-const Node *Program::map(Function function, ArrayRef<const Node *> operands) {
+const ScalarOp *Program::map(Function function, ArrayRef<const ScalarOp *> operands) {
   bool isPredicate = getInfo(function).result == FunctionInfo::Bool;
-  return get({.kind = Node::Map,
+  return get({.kind = ScalarOp::Map,
               .type = isPredicate ? ElementType::Bool : operands.back()->type,
               .function = function,
-              .operands = SmallVector<const Node *, 2>(operands)});
+              .operands = SmallVector<const ScalarOp *, 2>(operands)});
 }
 
-const Node *Program::cast(const Node *operand, ElementType type) {
-  return get({.kind = Node::Map, .type = type, .operands = {operand}});
+const ScalarOp *Program::cast(const ScalarOp *operand, ElementType type) {
+  return get({.kind = ScalarOp::Map, .type = type, .operands = {operand}});
 }
 
-SmallVector<const Node *> Program::substitute(ArrayRef<const Node *> roots,
-                                              const Substitution &substitution) {
-  llvm::DenseMap<const Node *, const Node *> rewritten;
+SmallVector<const ScalarOp *> Program::substitute(ArrayRef<const ScalarOp *> roots,
+                                                  const Substitution &substitution) {
+  llvm::DenseMap<const ScalarOp *, const ScalarOp *> rewritten;
   uint64_t changed = 0;
   for (unsigned id : llvm::make_first_range(substitution))
     changed |= maskOf(id);
-  for (const Node *old : collectNodes(roots)) {
+  for (const ScalarOp *old : collectNodes(roots)) {
     // A reduction's own indices are not those of the same name around it.
     if (!(old->mask & changed)) {
       rewritten[old] = old;
       continue;
     }
-    Node node = *old;
+    ScalarOp node = *old;
     node.mask = 0;
     node.expr = tenon::substitute(node.expr, substitution);
-    for (const Node *&operand : node.operands)
+    for (const ScalarOp *&operand : node.operands)
       operand = rewritten.at(operand);
     rewritten[old] = get(std::move(node));
   }
-  return llvm::map_to_vector(roots, [&](const Node *root) { return rewritten.at(root); });
+  return llvm::map_to_vector(roots, [&](const ScalarOp *root) { return rewritten.at(root); });
 }
 
 SmallVector<Store> Program::substitute(ArrayRef<Store> stores, const Substitution &substitution) {
@@ -77,28 +77,28 @@ SmallVector<Store> Program::substitute(ArrayRef<Store> stores, const Substitutio
   return result;
 }
 
-SmallVector<const Node *> collectNodes(ArrayRef<const Node *> roots) {
-  SmallVector<const Node *> order;
-  llvm::DenseSet<const Node *> seen;
-  auto visit = [&](auto &self, const Node *node) -> void {
+SmallVector<const ScalarOp *> collectNodes(ArrayRef<const ScalarOp *> roots) {
+  SmallVector<const ScalarOp *> order;
+  llvm::DenseSet<const ScalarOp *> seen;
+  auto visit = [&](auto &self, const ScalarOp *node) -> void {
     if (!seen.insert(node).second)
       return;
-    for (const Node *operand : node->operands)
+    for (const ScalarOp *operand : node->operands)
       self(self, operand);
     order.push_back(node);
   };
-  for (const Node *root : roots)
+  for (const ScalarOp *root : roots)
     visit(visit, root);
   return order;
 }
 
-SmallVector<const Node *> collectNodes(ArrayRef<Store> stores) {
+SmallVector<const ScalarOp *> collectNodes(ArrayRef<Store> stores) {
   return collectNodes(getValues(stores));
 }
 
-Shape collectExprs(ArrayRef<const Node *> roots) {
+Shape collectExprs(ArrayRef<const ScalarOp *> roots) {
   Shape exprs;
-  for (const Node *node : collectNodes(roots))
+  for (const ScalarOp *node : collectNodes(roots))
     if (node->expr.getIndexMask())
       exprs.push_back(node->expr);
   return exprs;

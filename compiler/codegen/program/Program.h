@@ -21,7 +21,7 @@ struct Loop {
   bool operator==(const Loop &) const = default;
 };
 
-struct Node {
+struct ScalarOp {
   enum Kind : uint8_t {
     Constant,    ///< `bits`: an integer, or the bits of a double
     Index,       ///< the value of `expr`
@@ -40,7 +40,7 @@ struct Node {
   unsigned slot = 0;
   uint64_t bits = 0;
   Expr expr;
-  SmallVector<const Node *, 2> operands;
+  SmallVector<const ScalarOp *, 2> operands;
   SmallVector<Loop, 0> loops;
   /// The loop indices that the value depends on, but for those of `loops`.
   uint64_t mask = 0;
@@ -48,13 +48,13 @@ struct Node {
   bool accessesMemory() const {
     return kind == Load || kind == Gather || kind == Scatter || kind == Keep;
   }
-  bool operator==(const Node &) const = default;
+  bool operator==(const ScalarOp &) const = default;
 };
 
 struct Store {
   unsigned slot;
   Expr address;
-  const Node *value;
+  const ScalarOp *value;
 };
 
 /// New values for loop indices, by id.
@@ -65,30 +65,30 @@ Expr substitute(const Expr &expr, const Substitution &substitution);
 class Program {
 public:
   /// Adds to the node's mask what its parts depend on.
-  const Node *get(Node node);
-  const Node *constant(ElementType type, double value);
-  const Node *index(const Expr &value) {
-    return get({.kind = Node::Index, .type = ElementType::I64, .expr = value});
+  const ScalarOp *get(ScalarOp node);
+  const ScalarOp *constant(ElementType type, double value);
+  const ScalarOp *index(const Expr &value) {
+    return get({.kind = ScalarOp::Index, .type = ElementType::I64, .expr = value});
   }
-  const Node *map(Function function, ArrayRef<const Node *> operands);
-  const Node *cast(const Node *operand, ElementType type);
+  const ScalarOp *map(Function function, ArrayRef<const ScalarOp *> operands);
+  const ScalarOp *cast(const ScalarOp *operand, ElementType type);
 
-  SmallVector<const Node *> substitute(ArrayRef<const Node *> roots,
-                                       const Substitution &substitution);
+  SmallVector<const ScalarOp *> substitute(ArrayRef<const ScalarOp *> roots,
+                                           const Substitution &substitution);
   SmallVector<Store> substitute(ArrayRef<Store> stores, const Substitution &substitution);
 
 private:
   struct Hash {
-    size_t operator()(const Node &node) const;
+    size_t operator()(const ScalarOp &node) const;
   };
-  std::unordered_set<Node, Hash> nodes;
+  std::unordered_set<ScalarOp, Hash> nodes;
 };
 
 /// Every node that `roots` need, each after its operands.
-SmallVector<const Node *> collectNodes(ArrayRef<const Node *> roots);
-SmallVector<const Node *> collectNodes(ArrayRef<Store> stores);
+SmallVector<const ScalarOp *> collectNodes(ArrayRef<const ScalarOp *> roots);
+SmallVector<const ScalarOp *> collectNodes(ArrayRef<Store> stores);
 /// Every address and index value in them.
-Shape collectExprs(ArrayRef<const Node *> roots);
+Shape collectExprs(ArrayRef<const ScalarOp *> roots);
 Shape collectExprs(ArrayRef<Store> stores);
 
 /// Merges neighbours among `loops` that all of `exprs` step through as one longer loop, and gives

@@ -1,7 +1,7 @@
 // Prefix sums, sorting and elimination, each arranged to take few steps that do much at once.
 #include "compiler/import/decompose/Algorithms.h"
 
-#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Statistics.h"
 
 namespace tenon {
 namespace {

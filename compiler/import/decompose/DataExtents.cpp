@@ -140,7 +140,7 @@ Bounds DataExtents::findBounds(Value value, int depth) {
   }
   for (Bound *bound : {&result.low, &result.high})
     if (*bound && (dependsOnIteration(graph, **bound) ||
-                   llvm::AbsoluteValue((*bound)->estimate(1)) >= useless))
+                   llvm::AbsoluteValue((*bound)->evaluateAt(1)) >= useless))
       bound->reset();
   return bounds[value] = result;
 }

@@ -209,7 +209,8 @@ Value resize(GraphBuilder &graph, Value input, ArrayRef<ResizedAxis> axes,
   // What shrinks goes first, and of the rest the inner axes, whose gathers cost the most.
   SmallVector<ResizedAxis> order(axes);
   std::ranges::sort(order, std::less(), [](const ResizedAxis &target) {
-    return std::pair(target.scale.numerator.estimate() >= target.scale.denominator.estimate(),
+    return std::pair(target.scale.numerator.evaluateAt(genericExtent) >=
+                         target.scale.denominator.evaluateAt(genericExtent),
                      -target.axis);
   });
   for (const ResizedAxis &target : order) {

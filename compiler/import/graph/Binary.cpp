@@ -53,7 +53,7 @@ llvm::Error read(const stored::ConstantT &stored, Constant &constant, StringRef 
   return llvm::Error::success();
 }
 
-llvm::Error read(const stored::NodeT &stored, Node &node);
+llvm::Error read(const stored::NodeT &stored, GraphNode &node);
 
 template <typename Stored, typename T, typename... Context>
 llvm::Error readAll(StringRef kind, const std::vector<std::unique_ptr<Stored>> &stored,
@@ -95,7 +95,7 @@ llvm::Error read(const stored::AttributeT &stored, AttributeValue &value) {
   return llvm::Error::success();
 }
 
-llvm::Error read(const stored::NodeT &stored, Node &node) {
+llvm::Error read(const stored::NodeT &stored, GraphNode &node) {
   node = {stored.op, stored.inputs, stored.outputs, {}, stored.name, stored.origin};
   for (const auto &attribute : stored.attributes)
     if (llvm::Error error =
@@ -197,12 +197,12 @@ std::vector<std::string> printShape(ShapeRef shape) {
   return extents;
 }
 
-void store(const Node &node, stored::NodeT &stored);
+void store(const GraphNode &node, stored::NodeT &stored);
 
 void store(const Subgraph &nested, stored::ValueUnion &held) {
   stored::SubgraphT stored;
   stored.inputs = nested.inputs;
-  for (const Node &node : nested.nodes)
+  for (const GraphNode &node : nested.nodes)
     store(node, append(stored.nodes));
   stored.outputs = nested.outputs;
   held.Set(std::move(stored));
@@ -222,7 +222,7 @@ void store(const AttributeValue &value, stored::ValueUnion &held) {
       value);
 }
 
-void store(const Node &node, stored::NodeT &stored) {
+void store(const GraphNode &node, stored::NodeT &stored) {
   stored.op = node.op;
   stored.inputs = node.inputs;
   stored.outputs = node.outputs;
@@ -265,7 +265,7 @@ void writeBinary(const Graph &graph, llvm::raw_ostream &stream) {
                                 isStatistic};
     offset += llvm::alignTo(size, dataAlignment);
   }
-  for (const Node &node : graph.nodes)
+  for (const GraphNode &node : graph.nodes)
     store(node, append(stored.nodes));
   stored.outputs = graph.outputs;
 

@@ -93,14 +93,14 @@ private:
     return names[value];
   }
 
-  llvm::Error addAll(mlir::Block &block, std::vector<Node> &nodes) {
+  llvm::Error addAll(mlir::Block &block, std::vector<GraphNode> &nodes) {
     for (Operation &op : block.without_terminator())
       if (llvm::Error error = add(&op, nodes))
         return error;
     return llvm::Error::success();
   }
 
-  llvm::Error addRegions(Operation *op, const OpSpec &spec, Node &node) {
+  llvm::Error addRegions(Operation *op, const OpSpec &spec, GraphNode &node) {
     mlir::Region *region = op->getRegions().begin();
     for (const AttributeSpec &attribute : spec.attributes) {
       if (attribute.kind != AttributeKind::Subgraph)
@@ -122,8 +122,9 @@ private:
   }
 
   /// Constants go to the top of the graph, from any depth.
-  llvm::Error add(Operation *op, std::vector<Node> &nodes) {
-    Node node{.name = getNodeName(op->getLoc()).str(), .origin = getNodeKind(op->getLoc()).str()};
+  llvm::Error add(Operation *op, std::vector<GraphNode> &nodes) {
+    GraphNode node{.name = getNodeName(op->getLoc()).str(),
+                   .origin = getNodeKind(op->getLoc()).str()};
     for (Value operand : op->getOperands())
       node.inputs.push_back(names[operand]);
     for (Value result : op->getResults())

@@ -43,7 +43,7 @@ struct Constant {
   bool isWeight = true, isStatistic = false;
 };
 
-struct Node {
+struct GraphNode {
   std::string op;
   std::vector<std::string> inputs, outputs;
   Attributes attributes;
@@ -54,14 +54,14 @@ struct Node {
 /// A branch or the body of a loop. It sees the tensors around it, and its own are seen only inside.
 struct Subgraph {
   std::vector<std::string> inputs;
-  std::vector<Node> nodes;
+  std::vector<GraphNode> nodes;
   std::vector<std::string> outputs;
 };
 
 struct Graph {
   std::vector<Input> inputs;
   std::vector<Constant> constants;
-  std::vector<Node> nodes;
+  std::vector<GraphNode> nodes;
   std::vector<std::string> outputs;
   size_t fileSize = 0; ///< of what it was read from
   int64_t version = 1; ///< likewise

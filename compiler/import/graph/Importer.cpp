@@ -10,7 +10,7 @@
 namespace tenon::graph {
 namespace {
 
-llvm::Error checkNode(const Node &node, const OpSpec &spec) {
+llvm::Error checkNode(const GraphNode &node, const OpSpec &spec) {
   if (!spec.inputs.allows(node.inputs.size()))
     return makeError("it has {0} inputs, but {1} takes {2}", node.inputs.size(), spec.name,
                      spec.inputs.str());
@@ -144,7 +144,7 @@ private:
     if (!model.mayGoOn())
       return nullptr;
     bool comesLater = llvm::any_of(
-        siblings, [&](const Node &node) { return llvm::is_contained(node.outputs, name); });
+        siblings, [&](const GraphNode &node) { return llvm::is_contained(node.outputs, name); });
     if (comesLater)
       model.reportAtNode("\"" + name + "\" is used before it is defined; a node must come after " +
                          "those that it reads");
@@ -202,7 +202,7 @@ private:
   }
 
   /// Version 1 has no "bound", and decides by a rule instead.
-  bool isBoundInVersion1(const Node &node, ArrayRef<Value> inputs) {
+  bool isBoundInVersion1(const GraphNode &node, ArrayRef<Value> inputs) {
     constexpr StringRef halvingOrigins[] = {"Max", "Min", "Celu", "Mish", "Softplus"};
     return !llvm::is_contained(halvingOrigins, node.origin) &&
            llvm::any_of(inputs, [&](Value input) {
@@ -211,7 +211,7 @@ private:
   }
 
   /// The node's results, or none after a fault in it or before it.
-  Results build(const Node &node) {
+  Results build(const GraphNode &node) {
     llvm::Expected<const OpSpec &> spec = findOp(node.op);
     if (llvm::Error error = spec ? checkNode(node, *spec) : spec.takeError()) {
       model.reportAtNode(llvm::toString(std::move(error)));
@@ -248,14 +248,14 @@ private:
     return model.reportGraphError() ? Results() : results;
   }
 
-  void addNodes(ArrayRef<Node> nodes) {
+  void addNodes(ArrayRef<GraphNode> nodes) {
     llvm::SaveAndRestore scope(siblings, nodes);
     model.getBudget().countNodes(nodes.size());
     for (auto [position, node] : llvm::enumerate(nodes))
       addNode(node, position);
   }
 
-  void addNode(const Node &node, size_t position) {
+  void addNode(const GraphNode &node, size_t position) {
     model.locate(!node.name.empty()      ? node.name
                  : !node.outputs.empty() ? node.outputs[0]
                                          : "#" + std::to_string(position),
@@ -273,7 +273,7 @@ private:
   SmallVector<StringRef> defined; ///< the keys of `values`, innermost last
   llvm::StringMap<Expr> dims;
   SmallVector<Loop> loops;
-  ArrayRef<Node> siblings; ///< of the node that is being built
+  ArrayRef<GraphNode> siblings; ///< of the node that is being built
   size_t nestedFailures = 0;
   int64_t nesting = 0;
 };

@@ -1,6 +1,7 @@
-// JSON values as spans of their file. Unlike llvm::json, this keeps each value's line and each
-// number's digits, sees repeated keys, takes the NaN and Infinity that Python writes, and builds no
-// tree, which for a list of weights would be ten times the size of the tensor.
+// JSON values as spans of their file. This keeps each value's line and each number's digits, sees
+// repeated keys, takes the NaN and Infinity that Python writes, and builds no tree, which for a
+// list of weights would be ten times the size of the tensor. No packaged library does all of that:
+// graph files that open today would be refused, or rounded twice.
 #pragma once
 
 #include "llvm/ADT/STLFunctionalExtras.h"

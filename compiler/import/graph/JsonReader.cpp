@@ -117,14 +117,14 @@ private:
     llvm_unreachable("every kind is handled");
   }
 
-  Node readNode(Json value) {
+  GraphNode readNode(Json value) {
     Object object = getObject(value, "a node");
     std::optional<Json> op = require(object, "op");
-    Node node{.op = getText(op, "\"op\""),
-              .inputs = getNames(object, "inputs"),
-              .outputs = getNames(object, "outputs"),
-              .name = getText(object.find("name"), "\"name\""),
-              .origin = getText(object.find("origin"), "\"origin\"")};
+    GraphNode node{.op = getText(op, "\"op\""),
+                   .inputs = getNames(object, "inputs"),
+                   .outputs = getNames(object, "outputs"),
+                   .name = getText(object.find("name"), "\"name\""),
+                   .origin = getText(object.find("origin"), "\"origin\"")};
     if (!op || !op->isString())
       return node;
     llvm::Expected<const OpSpec &> spec = findOp(node.op);

@@ -31,7 +31,7 @@ std::string formatExtent(const Expr &extent) {
 
 std::string formatExtents(ShapeRef shape) { return formatList(shape, formatExtent); }
 
-void writeItem(const Node &node, llvm::raw_ostream &stream, unsigned indent = itemIndent);
+void writeItem(const GraphNode &node, llvm::raw_ostream &stream, unsigned indent = itemIndent);
 
 /// `indent` is that of the line on which the subgraph starts.
 std::string formatSubgraph(const Subgraph &nested, unsigned indent) {
@@ -40,7 +40,7 @@ std::string formatSubgraph(const Subgraph &nested, unsigned indent) {
   if (!nested.inputs.empty())
     stream << "\"inputs\": " << formatList(nested.inputs, quote) << ", ";
   stream << "\"nodes\": [\n";
-  for (const Node &node : nested.nodes) {
+  for (const GraphNode &node : nested.nodes) {
     writeItem(node, stream.indent(indent + 2) << '{', indent + 2);
     stream << (&node == &nested.nodes.back() ? "}\n" : "},\n");
   }
@@ -90,7 +90,7 @@ void writeItem(const Constant &constant, llvm::raw_ostream &stream) {
   stream << ']';
 }
 
-void writeItem(const Node &node, llvm::raw_ostream &stream, unsigned indent) {
+void writeItem(const GraphNode &node, llvm::raw_ostream &stream, unsigned indent) {
   stream << "\"op\": " << quote(node.op);
   if (!node.inputs.empty())
     stream << ", \"inputs\": " << formatList(node.inputs, quote);

@@ -1,6 +1,7 @@
 // Fills in defaults, and checks what the dialect takes for granted.
 #include "compiler/import/graph/OpBuilders.h"
 
+#include "compiler/dialect/Attention.h"
 #include "compiler/import/graph/SliceBounds.h"
 
 namespace tenon::graph {
@@ -87,6 +88,35 @@ Results buildConv(GraphBuilder &graph, const Operands &node) {
   Integers unit = ones(rankOf(node.inputs[0]) - 2);
   return {graph.conv(node.inputs[0], node.inputs[1], node.get("strides", unit),
                      node.get("dilations", unit), node.get<int64_t>("groups", 1))};
+}
+
+Results buildAttention(GraphBuilder &graph, const Operands &node) {
+  Attention attention{node.inputs[0], node.inputs[1], node.inputs[2]};
+  std::string text = node.get<std::string>("changes");
+  SmallVector<StringRef> names;
+  StringRef(text).split(names, ' ', -1, /*KeepEmpty=*/false);
+  auto positions = node.get("positions", Integers(names.size(), 0));
+  if (positions.size() != names.size())
+    return {graph.fail("there are {0} positions for {1} changes", positions.size(), names.size())};
+  ArrayRef<Value> others = ArrayRef(node.inputs).drop_front(3);
+  for (auto [name, position] : llvm::zip(names, positions)) {
+    std::optional<Function> function = parseFunction(name);
+    if (!function)
+      return {graph.fail("there is no function \"{0}\"", name)};
+    attention.changes.push_back(
+        {*function, position,
+         llvm::to_vector<2>(others.take_front(getInfo(*function).operandCount - 1))});
+    others = others.drop_front(attention.changes.back().others.size());
+  }
+  std::optional<Blind> blind = symbolizeBlind(node.get<std::string>("blind", "nan"));
+  if (!blind || !others.empty())
+    return {graph.fail(blind ? "it has more inputs than its changes take"
+                             : "\"blind\" must be nan, zero or nan_zero")};
+  attention.blind = *blind;
+  for (auto [end, name] : {std::pair(&attention.first, "first"), {&attention.last, "last"}})
+    if (node.find(name))
+      *end = node.get<Expr>(name);
+  return {attention.build(graph)};
 }
 
 Results buildIf(GraphBuilder &graph, const Operands &node) {

@@ -18,6 +18,7 @@ Results buildGather(GraphBuilder &graph, const Operands &node);
 Results buildScatter(GraphBuilder &graph, const Operands &node);
 Results buildPool(GraphBuilder &graph, const Operands &node);
 Results buildConv(GraphBuilder &graph, const Operands &node);
+Results buildAttention(GraphBuilder &graph, const Operands &node);
 Results buildIf(GraphBuilder &graph, const Operands &node);
 Results buildLoop(GraphBuilder &graph, const Operands &node, bool isConditional);
 Results buildSize(GraphBuilder &graph, const Operands &node);

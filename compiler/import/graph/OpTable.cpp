@@ -1,6 +1,7 @@
 // The rows of the graph format's ops. What a released row means never changes.
 #include "compiler/import/graph/OpTable.h"
 
+#include "compiler/dialect/Attention.h"
 #include "compiler/import/Suggest.h"
 #include "compiler/import/graph/OpBuilders.h"
 #include "compiler/import/graph/Spelling.h"
@@ -70,6 +71,20 @@ std::optional<Attributes> describeLoop(Operation *op, bool isConditional) {
 }
 
 std::string nameOf(Function function) { return getInfo(function).name.str(); }
+Attributes describeAttention(AttentionOp op) {
+  Attention attention = Attention::of(op);
+  auto names = llvm::map_to_vector(attention.changes,
+                                   [](const auto &change) { return nameOf(change.function); });
+  Attributes attributes{{"changes", llvm::join(names, " ")},
+                        {"positions", Integers(op.getPositions())},
+                        {"blind", stringifyBlind(attention.blind).str()}};
+  if (attention.first)
+    attributes.emplace_back("first", *attention.first);
+  if (attention.last)
+    attributes.emplace_back("last", *attention.last);
+  return attributes;
+}
+
 Shape resultShape(Operation *op) { return Shape(shapeOf(op->getResult(0))); }
 
 OpSpec makeFunctionRow(const FunctionInfo &info) {
@@ -225,6 +240,14 @@ std::vector<OpSpec> makeTable() {
        return {{"strides", Integers(op.getStrides())}, {"dilations", Integers(op.getDilations())},
                {"groups", int64_t(op.getGroups())}}; })},
 
+    {"attention", {3, true}, {1},
+     {{"changes", Kind::Text, "none"}, {"positions", Kind::Integers, "zeros"},
+      {"first", Kind::Extent, "no limit"}, {"last", Kind::Extent, "no limit"}, {"blind", Kind::Text, "nan"}},
+     "`softmax(changes(query * keys^T)) * values`, of `[batch..., heads, length, size]`; several query heads "
+     "may share a key head. The scores go through each function of `changes`, such as \"mul add\", as its "
+     "operand `positions[i]`, with the next inputs as the others. Query i sees keys `i + first` to `i + last`. "
+     "A row that sees none is `nan` or `zero`; with `nan_zero`, any row of NaN weights is zeros.",
+     buildAttention, from(describeAttention)},
     {"if", {1}, {0, true}, {{"then", Kind::Subgraph}, {"else", Kind::Subgraph}},
      "The outputs of `then` if the input's one element is not zero, and otherwise those of `else`.",
      buildIf,

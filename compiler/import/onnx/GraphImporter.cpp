@@ -1,6 +1,7 @@
 // Scopes, subgraphs and calls of functions; what each operator means is in the families' files.
 #include "compiler/import/onnx/GraphImporter.h"
 
+#include "compiler/dialect/Annotations.h"
 #include "compiler/import/FileKinds.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -352,7 +353,7 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
   ImportResult module = importer.import();
   if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
     llvm::sort(files);
-    (**module)->setAttr("tenon.data_files", mlir::Builder(&context).getStrArrayAttr(files));
+    (**module)->setAttr(dataFilesAttribute, mlir::Builder(&context).getStrArrayAttr(files));
   }
   return module;
 }

@@ -1,6 +1,7 @@
 // Walks an ONNX model's graphs and functions, and hands each node to its operator's importer.
 #pragma once
 
+#include "compiler/dialect/Annotations.h"
 #include "compiler/import/ModelBuilder.h"
 #include "compiler/import/onnx/NodeOrder.h"
 #include "compiler/import/onnx/Operators.h"

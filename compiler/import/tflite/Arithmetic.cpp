@@ -83,12 +83,12 @@ Value fromReal(GraphBuilder &graph, Value x, const TensorFormat &format) {
                   Ties::AwayFromZero);
 }
 
-Value centered(GraphBuilder &graph, Node &node, size_t index) {
+Value centered(GraphBuilder &graph, Invocation &node, size_t index) {
   Value q = node.input(index);
   return removeZeroPoint(graph, q, placeZeroPoints(graph, node.getQuantization(index), q));
 }
 
-QuantizedRange getOutputRange(Node &node, float low, float high) {
+QuantizedRange getOutputRange(Invocation &node, float low, float high) {
   ElementType type = node.getOutputType();
   auto [scale, zeroPoint] = node.getOutputAffine();
   unsigned bits = 8 * std::min(getByteSize(type), 4U);
@@ -100,7 +100,7 @@ QuantizedRange getOutputRange(Node &node, float low, float high) {
   return {type, zeroPoint, toInteger(low), toInteger(high)};
 }
 
-QuantizedRange getOutputRange(GraphBuilder &graph, Node &node, Activation activation) {
+QuantizedRange getOutputRange(GraphBuilder &graph, Invocation &node, Activation activation) {
   auto [low, high] = getBounds(graph, activation);
   return getOutputRange(node, low, high);
 }
@@ -128,7 +128,7 @@ DynamicQuantization::DynamicQuantization(GraphBuilder &graph, Value x, int64_t f
   integers = quantize(graph, shifted, nullptr, I8, Ties::AwayFromZero);
 }
 
-Value realBias(GraphBuilder &graph, Node &node, size_t index) {
+Value realBias(GraphBuilder &graph, Invocation &node, size_t index) {
   Value bias = node.input(index, 1);
   const Quantization &quantization = node.getQuantization(index);
   return quantization ? toReal(graph, bias, quantization) : bias;

@@ -3,7 +3,7 @@
 
 #include "compiler/import/decompose/Quantized.h"
 #include "compiler/import/decompose/Windows.h"
-#include "compiler/import/tflite/Node.h"
+#include "compiler/import/tflite/Invocation.h"
 
 namespace tenon::tflite {
 
@@ -21,12 +21,12 @@ Value toReal(GraphBuilder &graph, Value q, const Quantization &quantization);
 /// The nearest integers of a quantized format. Ties go away from zero.
 Value fromReal(GraphBuilder &graph, Value x, const TensorFormat &format);
 /// A quantized input without its zero point, in i32.
-Value centered(GraphBuilder &graph, Node &node, size_t index);
+Value centered(GraphBuilder &graph, Invocation &node, size_t index);
 
 /// The integers of the first output that stand for the numbers from `low` to `high`.
-QuantizedRange getOutputRange(Node &node, float low, float high);
+QuantizedRange getOutputRange(Invocation &node, float low, float high);
 /// Those that a fused activation leaves.
-QuantizedRange getOutputRange(GraphBuilder &graph, Node &node,
+QuantizedRange getOutputRange(GraphBuilder &graph, Invocation &node,
                               Activation activation = Activation::NONE);
 
 /// What a hybrid operator, which has float inputs and quantized weights, makes of an input: 8-bit
@@ -40,6 +40,6 @@ struct DynamicQuantization {
 };
 
 /// A bias as floats, though it may be stored as wide integers with a scale.
-Value realBias(GraphBuilder &graph, Node &node, size_t index);
+Value realBias(GraphBuilder &graph, Invocation &node, size_t index);
 
 } // namespace tenon::tflite

@@ -8,7 +8,7 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   FixedPoint.cpp
   LoopAnalysis.cpp
   ModelImporter.cpp
-  Node.cpp
+  Invocation.cpp
   Operators.cpp
   Survey.cpp
   Tensors.cpp
@@ -22,7 +22,7 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   families/Products.cpp
   families/Quantization.cpp
   families/Recurrent.cpp
-  families/Reductions.cpp
+  families/AlongAxes.cpp
   families/Selection.cpp
   families/Sources.cpp
   families/Views.cpp)

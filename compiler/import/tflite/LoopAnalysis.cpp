@@ -29,7 +29,7 @@ bool isWideInteger(ElementType type) { return isSigned(type) && getByteSize(type
 
 } // namespace
 
-LoopAnalysis::LoopAnalysis(Node &node, ArrayRef<int64_t> callees)
+LoopAnalysis::LoopAnalysis(Invocation &node, ArrayRef<int64_t> callees)
     : node(node), file(node.getImporter().getFile()), condition(file.getSubgraph(callees[0])),
       body(file.getSubgraph(callees[1])), inputs(listOf(body.inputs())),
       outputs(listOf(body.outputs())) {}

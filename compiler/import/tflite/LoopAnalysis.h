@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/import/tflite/File.h"
-#include "compiler/import/tflite/Node.h"
+#include "compiler/import/tflite/Invocation.h"
 
 namespace tenon::tflite {
 
@@ -11,7 +11,7 @@ namespace tenon::tflite {
 class LoopAnalysis {
 public:
   /// `callees` are the subgraphs of the condition and of the body.
-  LoopAnalysis(Node &node, ArrayRef<int64_t> callees);
+  LoopAnalysis(Invocation &node, ArrayRef<int64_t> callees);
 
   bool isInvariant(size_t index) const;
 
@@ -30,7 +30,7 @@ private:
   /// For how many iterations a tensor of the condition is true.
   std::optional<Expr> countWhileTrue(int64_t tensor, int depth);
 
-  Node &node;
+  Invocation &node;
   const File &file;
   const stored::SubGraph &condition, &body;
   SmallVector<int64_t> inputs, outputs;

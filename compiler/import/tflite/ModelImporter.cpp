@@ -192,9 +192,9 @@ Item ModelImporter::storeOutput(Item result, const TensorFormat &format, size_t 
 
 std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored::Operator &op) {
   bool isReady = true;
-  SmallVector<Node::Operand> inputs;
+  SmallVector<Invocation::Operand> inputs;
   for (int64_t tensor : listOf(op.inputs())) {
-    Node::Operand &operand = inputs.emplace_back();
+    Invocation::Operand &operand = inputs.emplace_back();
     if (tensor == noTensor)
       continue;
     operand.item = getItem(scope, tensor);
@@ -213,7 +213,7 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
     return std::nullopt;
 
   const Operator &row = *findOperator(file.getCode(op));
-  Node node(*this, op, inputs, outputs);
+  Invocation node(*this, op, inputs, outputs);
   Results results;
   if (inputs.size() <= row.maxInputs)
     results = row.import(graph, node);

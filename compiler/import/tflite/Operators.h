@@ -3,7 +3,7 @@
 #pragma once
 
 #include "compiler/import/OperatorTables.h"
-#include "compiler/import/tflite/Node.h"
+#include "compiler/import/tflite/Invocation.h"
 
 namespace tenon::tflite {
 
@@ -20,7 +20,7 @@ struct Operator {
   StringRef name;
   size_t maxInputs;
   Fidelity fidelity;
-  Results (*import)(GraphBuilder &graph, Node &node);
+  Results (*import)(GraphBuilder &graph, Invocation &node);
   /// What a user should know, in Markdown.
   StringRef limits;
 };

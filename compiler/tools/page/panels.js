@@ -7,8 +7,8 @@ const definitions = (pairs) =>
   });
 
 function describeTotals(module, { source, steps, isProfiled, totalCost }) {
-  const { size, lower_bound: bound, assumed_extent: extent } = source.arena;
-  const assuming = extent ? `, dimensions at ${extent}` : "";
+  const { size, lower_bound: bound, typical_dims: typical } = source.arena;
+  const assuming = typical.map((value, position) => `, ${module.dims[position]} = ${value}`).join("");
   const flops = sum(steps, (step) => (isProfiled ? (step.measured?.flops ?? 0) : step.flops));
   const dependsOnData = steps.some((step) => /\b(while|then|else)\b/.test(step.scope));
   return definitions([

@@ -4,17 +4,14 @@
 namespace tenon::fusion {
 
 AwaitedSizes::AwaitedSizes(FuncOp function) {
-  function.walk([&](SizeOp size) { sizes[size.getSymbol()] = size; });
+  function.walk([&](SizeOp size) { sizes[size.getSymbol()].push_back(size); });
 }
 
 void AwaitedSizes::add(Value buffer, ShapeRef exprs) {
   if (sizes.empty())
     return;
   for (const Expr &expr : exprs)
-    expr.walk([&](const Atom &atom) {
-      if (Operation *size = sizes.lookup(atom.name))
-        awaited[buffer].insert(size);
-    });
+    expr.walk([&](const Atom &atom) { awaited[buffer].insert_range(sizes.lookup(atom.name)); });
 }
 
 bool AwaitedSizes::allowOffer(Operation *producer, Operation *user, const Place &place) {

@@ -19,7 +19,7 @@ public:
   bool allowOffer(Operation *producer, Operation *user, const Place &place);
 
 private:
-  llvm::StringMap<Operation *> sizes;
+  llvm::StringMap<SmallVector<Operation *, 1>> sizes;
   llvm::DenseMap<Value, llvm::SmallPtrSet<Operation *, 2>> awaited;
 };
 

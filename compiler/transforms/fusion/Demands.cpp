@@ -1,7 +1,7 @@
 // How a demand for an element of an op becomes demands for elements of its operands.
 #include "compiler/transforms/fusion/Demands.h"
 
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/Seams.h"
 
 namespace tenon::fusion {
@@ -32,7 +32,7 @@ void demandPieces(WantsByValue &wants, Operation *op, const Demand &demand) {
   auto cuts = findCuts(op, demand).value_or(Cuts());
   kernel.pieceCount *= countNewPieces(kernel, cuts);
   kernel.cuts.push_back(cuts);
-  auto size = [](Value value) { return double(elementCountOf(value).estimate()); };
+  auto size = [](Value value) { return double(estimateElements(value)); };
   for (auto [operand, origin] : llvm::zip(op->getOperands(), getPieceOrigins(op))) {
     Demand piece = demand;
     for (auto [coordinate, start] : llvm::zip(piece.index, origin))
@@ -52,13 +52,13 @@ void demandTerms(WantsByValue &wants, Operation *op, const Demand &demand) {
   // The reduction's loops run inside only those loops that its result depends on.
   uint64_t outer = getIndexMask(demand.index);
   double share = demand.share;
-  if (isNormalization(op)) {
+  if (isa<Normalization>(op)) {
     addDemand(wants, op->getOperand(0), demand);
     outer = getIndexMask(getReductionTerms(op, demand.index, step)[0].index);
   }
   for (auto [id, extent] : llvm::enumerate(kernel.extents))
     if (!(outer >> id & 1) && product(extents) != 1)
-      share /= double(std::max<int64_t>(extent.estimate(), 1));
+      share /= double(std::max<int64_t>(estimate(extent, op), 1));
   llvm::append_range(kernel.extents, extents);
   for (Element &term : getReductionTerms(op, demand.index, step))
     addDemand(wants, term.tensor, {&kernel, term.index, share});
@@ -75,7 +75,7 @@ void demandOperands(WantsByValue &wants, Operation *op, const Demand &demand) {
                      {&kernel, view.getSourceIndex(demand.index), demand.share});
   if (isa<ConcatOp, PadOp>(op))
     return demandPieces(wants, op, demand);
-  if (isReducing(op) && !isTiled(op))
+  if (isa<Reducing>(op) && !isa<Tiled>(op))
     return demandTerms(wants, op, demand);
   for (mlir::OpOperand &operand : op->getOpOperands()) {
     if (isAddressed(operand))

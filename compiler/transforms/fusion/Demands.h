@@ -1,6 +1,7 @@
 // What the users of a value ask of it: elements for their kernels, or that it go to some place.
 #pragma once
 
+#include "compiler/dialect/Estimator.h"
 #include "compiler/transforms/fusion/FusionPlan.h"
 
 namespace tenon::fusion {
@@ -36,7 +37,7 @@ struct Demand {
     double count = share;
     for (const Expr &extent :
          ShapeRef(kernel->extents).take_front(llvm::bit_width(getIndexMask(index))))
-      count *= double(extent.estimate());
+      count *= double(estimate(extent, kernel->root));
     return count;
   }
 };

@@ -2,7 +2,7 @@
 // again in one value.
 #include "compiler/transforms/fusion/Epilogues.h"
 
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 
 #include <set>
 
@@ -16,7 +16,7 @@ llvm::DenseMap<Operation *, Operation *> findEpilogues(mlir::Block &block) {
   // Where two contractions meet in a sum, the later one takes it, so that the earlier one's
   // operands do not have to stay alive until then.
   for (Operation &contraction : llvm::reverse(block)) {
-    if (!isTiled(&contraction))
+    if (!isa<Tiled>(&contraction))
       continue;
     SmallVector<Operation *> members;
     size_t closedCount = 0;
@@ -30,6 +30,9 @@ llvm::DenseMap<Operation *, Operation *> findEpilogues(mlir::Block &block) {
         users.insert(block.findAncestorOpInBlock(*user));
     } while (!users.empty() && members.size() < maxEpilogueOps && isa<MapOp>(*users.begin()) &&
              !lastOps.contains(*users.begin()));
+    if (closedCount < members.size())
+      remark(members[closedCount], "map is not fused into the product before it: the product's "
+                                   "result has another use, and would have to be stored as well");
     for (Operation *member : ArrayRef(members).take_front(closedCount))
       lastOps[member] = members[closedCount - 1];
   }

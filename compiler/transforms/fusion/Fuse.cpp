@@ -1,6 +1,6 @@
 // The fusion pass: turns a fusion plan into kernel functions and the launches that call them.
 #include "compiler/dialect/Constants.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Passes.h"
@@ -33,7 +33,7 @@ void eraseGraph(mlir::Block &block, const FusionPlan &plan) {
           loop.getConditional() ? ValueRange(plan.places.at(loop.getResult(0)).buffer)
                                 : ValueRange(),
           loop.getConditional());
-    else if (auto size = dyn_cast<SizeOp>(op))
+    else if (auto size = dyn_cast<SizeOp>(op); size && size.getValue())
       size.getValueMutable().assign(plan.places.at(size.getValue()).buffer);
     for (mlir::Region &region : op.getRegions()) {
       region.front().getTerminator()->setOperands({});
@@ -108,8 +108,8 @@ public:
       offsets.push_back(place.layout.offset);
     }
     builder.setInsertionPoint(root);
-    LaunchOp::create(builder, locate(), name, buffers, offsets,
-                     parameters.empty() ? nullptr : builder.getDictionaryAttr(parameters));
+    LaunchOp::create(builder, locate(), name, buffers, Value(), offsets,
+                     parameters.empty() ? nullptr : builder.getDictionaryAttr(parameters), nullptr);
   }
 
 private:

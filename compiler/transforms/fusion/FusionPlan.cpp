@@ -4,7 +4,7 @@
 #include "compiler/transforms/fusion/FusionPlan.h"
 
 #include "compiler/dialect/Constants.h"
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Seams.h"
 #include "compiler/transforms/fusion/Epilogues.h"
@@ -49,7 +49,14 @@ private:
   }
 
   void visitSize(SizeOp size) {
-    placer.bindCopy(size.getValueMutable(), placer.allocate(size.getValue(), size));
+    // The caller can work such a value out itself, and so need not wait for a device.
+    if (auto dims = size.getValue().getDefiningOp<DimsOp>()) {
+      size.setFormulaAttr(dims.getValuesAttr());
+      size.getValueMutable().clear();
+      nextKernels.clear();
+      return;
+    }
+    placer.bindCopy(size->getOpOperand(0), placer.allocate(size.getValue(), size));
     nextKernels.clear();
   }
 
@@ -196,6 +203,9 @@ private:
       return true;
     if (isa<View>(op))
       return false;
+    if (wanted.needsMemory && isa<MapOp>(op) && !epilogues.contains(op) &&
+        llvm::any_of(op->getUsers(), llvm::IsaPred<Tiled, GatherOp>))
+      remark(op, "map is not fused into its users: one of them reads each element many times");
     if (wanted.needsMemory || isa<CopyOp, ScatterOp>(op) ||
         (isa<DimsOp>(op) && cast<DimsOp>(op).getValues().size() > 1))
       return true;
@@ -205,13 +215,31 @@ private:
       return true;
     if (Operation *last = epilogues.lookup(op))
       return op == last;
-    if (wanted.demands.size() > maxDemands || llvm::any_of(wanted.demands, isOversized))
-      return true;
+    StringRef obstacle = findObstacle(op, wanted);
+    if (!obstacle.empty())
+      remark(op, op->getName().stripDialect() + " is not fused into its users: " + obstacle);
+    return !obstacle.empty();
+  }
+
+  /// Why the kernels that want a value should not compute it themselves, or nothing.
+  StringRef findObstacle(Operation *op, const Wants &wanted) {
+    if (wanted.demands.size() > maxDemands)
+      return "too many kernels use it";
+    if (llvm::any_of(wanted.demands, isOversized))
+      return "their kernel is as large as one may be";
+    if (isa<ConcatOp, PadOp>(op) && wanted.offer && isJoinOfStored(op, epilogues))
+      return "its operands are written straight into it";
     if (isa<ConcatOp, PadOp>(op))
-      return (wanted.offer && isJoinOfStored(op, epilogues)) || !canCut(op, wanted.demands);
-    if (isReducing(op))
-      return wanted.demands.size() != 1 || !canNestReduction(op, wanted.demands[0]);
-    return !isWorthRecomputing(op, wanted);
+      return canCut(op, wanted.demands) ? "" : "their loops cannot be cut at its seams";
+    if (isa<Reducing>(op) && wanted.demands.size() != 1)
+      return "it has several, and each would repeat it";
+    if (isa<Reducing>(op))
+      return canNestReduction(op, wanted.demands[0])
+                 ? ""
+                 : "their kernel would repeat it, or has another reduction or tiles";
+    return isWorthRecomputing(op, wanted)
+               ? ""
+               : "computing it again for each costs more than storing it";
   }
 
   bool fuse;
@@ -235,7 +263,7 @@ FusionPlan planFusion(FuncOp function, bool fuse) {
 
 bool isAddressed(mlir::OpOperand &operand) {
   Operation *op = operand.getOwner();
-  return isTiled(op) || (isa<GatherOp, ScatterOp>(op) && operand.getOperandNumber() == 0);
+  return isa<Tiled>(op) || (isa<GatherOp, ScatterOp>(op) && operand.getOperandNumber() == 0);
 }
 
 } // namespace tenon

@@ -1,7 +1,7 @@
 // The cost rules of fusion.
 #include "compiler/transforms/fusion/FusionRules.h"
 
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 
 namespace tenon::fusion {
 
@@ -20,12 +20,12 @@ static int64_t getContiguousRun(ShapeRef shape, ShapeRef strides) {
       break;
     run *= extent;
   }
-  return run.estimate();
+  return run.evaluateAt(genericExtent);
 }
 
 bool isWorthWritingTo(ShapeRef shape, const Layout &layout) {
   return getContiguousRun(shape, layout.strides) >=
-         std::min(minPlacedRun, product(shape).estimate());
+         std::min(minPlacedRun, product(shape).evaluateAt(genericExtent));
 }
 
 bool isJoinOfStored(Operation *op, const llvm::DenseMap<Operation *, Operation *> &epilogues,
@@ -52,7 +52,7 @@ bool shareSource(Value a, Value b) {
   llvm::SetVector<Value> others = getSources(b);
   return llvm::any_of(getSources(a), [&](Value source) {
     return others.contains(source) && !source.getDefiningOp<BroadcastOp>() &&
-           elementCountOf(source).estimate() >= elementCountOf(a).estimate();
+           estimateElements(source) >= estimateElements(a);
   });
 }
 
@@ -64,7 +64,7 @@ bool isWorthRecomputing(Operation *op, const Wants &wanted) {
   double evaluations = 0;
   for (const Demand &demand : wanted.demands)
     evaluations += demand.countEvaluations();
-  auto size = double(elementCountOf(op->getResult(0)).estimate());
+  auto size = double(estimateElements(op->getResult(0)));
   if (evaluations <= size * 1.01)
     return true;
   auto map = dyn_cast<MapOp>(op);
@@ -88,9 +88,9 @@ bool isWorthRecomputing(Operation *op, const Wants &wanted) {
 
 bool canNestReduction(Operation *op, const Demand &demand) {
   if (demand.kernel->isPlain || demand.kernel->hasReduction || demand.kernel->pieceCount > 1 ||
-      demand.countEvaluations() > double(elementCountOf(op->getResult(0)).estimate()))
+      demand.countEvaluations() > double(estimateElements(op->getResult(0))))
     return false;
-  if (!isNormalization(op))
+  if (!isa<Normalization>(op))
     return true;
   SmallVector<int64_t> axes = getReducedAxes(op);
   uint64_t along = 0, across = 0;

@@ -20,11 +20,10 @@ static std::optional<Layout> getSourceLayout(Operation *view, const Layout &layo
 
 Place Placer::allocate(Value value, Operation *before) {
   builder.setInsertionPoint(before);
-  Storage storage = Storage::of(value);
-  TensorType type = sizes.getLargestType(storage.getBufferType(typeOf(value)));
+  TensorType type = sizes.getLargestType(getBufferType(value));
   Value buffer = BufferOp::create(builder, value.getLoc(), type, ValueRange(), nullptr);
   awaited.add(buffer, shapeOf(value));
-  return {buffer, {0, storage.getStrides(typeOf(value))}};
+  return {buffer, {0, getStorageStrides(value)}};
 }
 
 Place Placer::store(Value value, const std::optional<Offer> &offer) {

@@ -1,7 +1,8 @@
 // Liveness of buffers, by one sweep over the launches.
 #include "compiler/transforms/memory/Arena.h"
 
-#include "compiler/dialect/Device.h"
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Estimator.h"
 
 #include "tenon/device_abi.h"
 
@@ -44,7 +45,7 @@ static void findLifetimes(mlir::Block &block, const llvm::DenseMap<Value, unsign
     if (isa<LoopOp>(op)) {
       llvm::DenseSet<Value> seen;
       op.walk([&](LaunchOp launch) {
-        for (Value buffer : launch.getBuffers())
+        for (Value buffer : launch.getOperands())
           if (positions.contains(buffer) && seen.insert(buffer).second &&
               llvm::any_of(buffer.getUsers(), [&](Operation *user) {
                 return !isa<BufferOp>(user) && !op.isAncestor(user);
@@ -60,8 +61,7 @@ Arena::Arena(FuncOp function) {
   int64_t largest = (int64_t(1) << 60) / std::max<int64_t>(std::ssize(ops), 1);
   llvm::DenseMap<Value, unsigned> positions;
   for (BufferOp buffer : ops) {
-    int64_t bytes =
-        std::clamp<int64_t>(getAllocatedSize(buffer).estimate(assumedExtent), 0, largest);
+    int64_t bytes = std::clamp<int64_t>(estimate(getAllocatedSize(buffer), function), 0, largest);
     auto offset = int64_t(buffer.getOffset().value_or(0));
     for (Value below : buffer.getAbove()) {
       const Lifetime &other = buffers[positions.lookup(below)];

@@ -5,9 +5,6 @@
 
 namespace tenon {
 
-/// The value of every symbol that a plan for dynamic shapes is tuned for, and reported at.
-constexpr int64_t assumedExtent = 128;
-
 /// The bytes that a tensor takes up, which keep the next one aligned for the device of `user`.
 Expr getAllocatedSize(TensorType type, Operation *user = nullptr);
 inline Expr getAllocatedSize(BufferOp buffer) { return getAllocatedSize(buffer.getType(), buffer); }
@@ -24,7 +21,7 @@ struct Lifetime {
   BufferOp buffer;
   /// The launches, counted in order, that first and last touch it; -1 if none does.
   int32_t first, last;
-  /// At `assumedExtent`, and cut down to where the sum of all sizes cannot overflow.
+  /// At the usual dimensions, and cut down to where the sum of all sizes cannot overflow.
   int64_t size;
   /// Valid once the function is planned.
   int64_t offset;

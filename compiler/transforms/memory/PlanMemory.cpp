@@ -1,5 +1,5 @@
-// The arena planner. Of a packing for assumed dimensions it keeps only which buffer lies on which,
-// and that is valid for any dimensions. Where sizes are static, it comes to a number.
+// The arena planner. Of a packing for the usual dimensions it keeps only which buffer lies on
+// which, and that is valid for any dimensions. Where sizes are static, it comes to a number.
 #include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/memory/Packing.h"
@@ -24,7 +24,7 @@ LoopOp findLoopAround(BufferOp buffer) {
 
 /// Whether the dimensions tell how often `loop` runs, and for small ones it does not.
 bool isIdleWhenSmall(LoopOp loop) {
-  if (!loop.hasCount() || loop.getTripCount().estimate(1) > 0)
+  if (!loop.hasCount() || loop.getTripCount().evaluateAt(1) > 0)
     return false;
   for (LoopOp outer = loop; (outer = outer->getParentOfType<LoopOp>());)
     if (loop.getTripCount().mentions(outer.getCounter()))

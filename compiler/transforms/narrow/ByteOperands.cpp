@@ -1,9 +1,10 @@
 // Separates bytes from their zero points, and gives them the type that an instruction takes.
 #include "compiler/transforms/narrow/ByteOperands.h"
 
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/reference/KnownValues.h"
-#include "compiler/transforms/Contractions.h"
+#include "compiler/transforms/layout/Contractions.h"
+#include "compiler/transforms/layout/Views.h"
 #include "compiler/transforms/narrow/Moves.h"
 
 namespace tenon::narrow {

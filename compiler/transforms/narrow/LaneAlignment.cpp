@@ -1,8 +1,9 @@
 // Makes up whole lanes with more channels, or, where channels are few, with a wider window.
 #include "compiler/transforms/narrow/LaneAlignment.h"
 
-#include "compiler/dialect/NarrowProducts.h"
-#include "compiler/transforms/Contractions.h"
+#include "compiler/dialect/Reducing.h"
+#include "compiler/transforms/layout/Contractions.h"
+#include "compiler/transforms/layout/Views.h"
 
 #include "compiler/dialect/Compounds.h"
 #include <numeric>
@@ -73,7 +74,6 @@ bool canAlignToLanes(Operation *op, int64_t laneDepth) {
 void alignToLanes(GraphBuilder &graph, Operation *op, int64_t laneDepth) {
   mlir::OpBuilder &builder = graph.getOpBuilder();
   builder.setInsertionPoint(op);
-  op->setAttr(laneDepthAttribute, builder.getI64IntegerAttr(laneDepth));
   Expr depth = getReductionExtents(op).back();
   Expr missing = ceilDiv(depth, laneDepth) * laneDepth - depth;
   if (missing == 0 || (isa<ConvOp>(op) && tryWideningWindow(graph, cast<ConvOp>(op), laneDepth)))

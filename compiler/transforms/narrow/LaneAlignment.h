@@ -8,7 +8,7 @@ namespace tenon::narrow {
 /// Whether `alignToLanes` can do so for a contraction.
 bool canAlignToLanes(Operation *op, int64_t laneDepth);
 
-/// Gives a contraction operands whose lane axis `laneDepth` divides, and marks it so. The added
+/// Gives a contraction operands whose lane axis `laneDepth` divides. The added
 /// terms have a right-hand side of 0.
 void alignToLanes(GraphBuilder &graph, Operation *op, int64_t laneDepth);
 

@@ -4,12 +4,14 @@
 //   sum((a - za) * (b - zb)) = sum(a * b) - zb * sum(a) - za * (sum(b) - depth * zb)
 //
 // whose last term is a constant for constant weights. Integers wrap, so this is exact.
-#include "compiler/dialect/NarrowProducts.h"
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
-#include "compiler/transforms/Contractions.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/layout/Contractions.h"
+#include "compiler/transforms/layout/Views.h"
 #include "compiler/transforms/narrow/ByteOperands.h"
 #include "compiler/transforms/narrow/LaneAlignment.h"
 #include "compiler/transforms/narrow/Moves.h"
@@ -28,20 +30,17 @@ namespace {
 using enum Function;
 using enum ElementType;
 
-/// Spilled steps make the weights larger, and CPUs that have no use for them still have to do them.
-constexpr double maxSpilledAlone = 0.25, maxSpilledBesideDots = 0.125;
-
 class Narrower {
 public:
   Narrower(FuncOp function, const NarrowContractionsOptions &options)
-      : function(function), options(options), builder(function), graph(builder, function.getLoc()),
-        operands(graph) {}
+      : function(function), options(options), target(getTarget(function)), builder(function),
+        graph(builder, function.getLoc()), operands(graph) {}
 
   /// Tells whether anything changed.
   bool run() {
     bool hasChanged = false;
     for (Operation *op : listOps(function)) {
-      if (!isContraction(op) || hasNarrowOperands(op) || isEmptyContraction(op))
+      if (!isa<MatMulOp, ConvOp>(op) || hasNarrowOperands(op) || isEmptyContraction(op))
         continue;
       builder.setInsertionPoint(op);
       graph.setLocation(op->getLoc());
@@ -58,37 +57,40 @@ private:
   struct Form {
     std::optional<ElementType> type;
     int64_t laneDepth = 1;
-    std::optional<int64_t> run;
   };
 
   /// `rhs` is i8.
   Form chooseForm(Operation *op, Value rhs, bool isConstant) {
     if (!suitsTiles(op))
       return {};
-    if (canAlignToLanes(op, 4)) {
-      if (options.signedDots)
-        return {I8, 4};
-      std::optional<int64_t> run =
-          options.shortSums && isConstant ? findRun(op, rhs) : std::nullopt;
-      if (options.unsignedDots || run)
-        return {U8, 4, run};
-    }
+    if (canAlignToLanes(op, 4))
+      for (ElementType type : {I8, U8})
+        if (LaneSupport support(target, type, I8, I32, 4);
+            support.isNative || (support.wantsRuns && isConstant && hasRuns(op, rhs)))
+          return {type, 4};
     // Widened once by its producer, it need not be widened for each tile that reads it.
-    return options.pairs && canAlignToLanes(op, 2) ? Form{I16, 2} : Form{};
+    if (LaneSupport(target, I16, I8, I32, 2).isNative && canAlignToLanes(op, 2))
+      return {I16, 2};
+    remark(op,
+           canAlignToLanes(op, 2)
+               ? "its bytes are widened to 32 bits, since no CPU of the target has dot products "
+                 "for them"
+               : "its bytes are widened to 32 bits, since a group has an odd number of channels");
+    return {};
   }
 
   /// It depends on which weights meet in a lane, which a trial shows.
-  std::optional<int64_t> findRun(Operation *op, Value rhs) {
+  bool hasRuns(Operation *op, Value rhs) {
     mlir::OpBuilder::InsertionGuard guard(builder);
     Operation *trial = cloneWith(builder, op, {graph.cast(op->getOperand(0), U8), rhs},
                                  shapeOf(op->getResult(0)), I32);
     alignToLanes(graph, trial, 4);
     Shape extents = getReductionExtents(trial);
+    Expr laneAxis =
+        *llvm::find_if(llvm::reverse(extents), [](const Expr &extent) { return extent != 1; });
     std::optional<HostTensor> weights =
         llvm::expectedToOptional(evaluateViews(getSharedMatrix(trial, trial->getOperand(1))));
-    return weights ? chooseRun(*weights, extents[getLaneAxis(extents)].getConstantTerm() / 4,
-                               options.unsignedDots ? maxSpilledBesideDots : maxSpilledAlone)
-                   : std::nullopt;
+    return weights && chooseRun(*weights, laneAxis.getConstantTerm() / 4, /*isBesideDots=*/false);
   }
 
   bool narrowToBytes(Operation *op) {
@@ -102,8 +104,14 @@ private:
              weights->zeroPoint};
     else if (hasBytes)
       rhs = operands.find(op, 1, I8);
-    if (!rhs)
+    if (!rhs) {
+      if (type == I32)
+        remark(op, "it is not narrowed: its operands are not both bytes with a zero point for each "
+                   "row or column");
       return false;
+    }
+    if (!hasBytes)
+      remark(op, "only its weights are narrowed: its other operand is not quantized for each row");
 
     Form form = hasBytes ? chooseForm(op, rhs->tensor, !!weights) : Form();
     ByteOperand lhs = hasBytes ? *operands.find(op, 0, form.type) : ByteOperand{op->getOperand(0)};
@@ -132,8 +140,6 @@ private:
 
     if (form.laneDepth > 1)
       alignToLanes(graph, narrow, form.laneDepth);
-    if (form.run)
-      ShortSums{*form.run}.attach(narrow);
     return true;
   }
 
@@ -173,9 +179,12 @@ private:
     std::optional<HostTensor> weights = suitsTiles(op) && isWeight(matrix)
                                             ? KnownValues().getConstant(graph.cast(matrix, BF16))
                                             : std::nullopt;
-    if (!weights)
+    if (!weights) {
+      remark(op, "it is not narrowed to bf16: that takes a weight as the right-hand side, and "
+                 "several columns");
       return false;
-    bool hasPairs = options.bf16Dots && canAlignToLanes(op, 2);
+    }
+    bool hasPairs = LaneSupport(target, BF16, BF16, F32, 2).isNative && canAlignToLanes(op, 2);
     // Without an instruction for pairs, it is quicker to read rounded values that are f32 already.
     Moves moves(op->getOperand(0));
     auto round = [&](Value x) {
@@ -193,6 +202,7 @@ private:
 
   FuncOp function;
   const NarrowContractionsOptions &options;
+  TargetAttr target;
   mlir::OpBuilder builder;
   GraphBuilder graph;
   ByteOperands operands;
@@ -207,8 +217,11 @@ struct NarrowContractionsPass : impl::NarrowContractionsBase<NarrowContractionsP
   using Base::Base;
 
   void runOnOperation() override {
-    NarrowContractionsOptions options{integers,  unsignedDots, signedDots, pairs,
-                                      shortSums, bf16,         bf16Dots};
+    if (!requireTarget(getOperation()))
+      return signalPassFailure();
+    if (isOnGpu(getOperation()))
+      return;
+    NarrowContractionsOptions options{integers, bf16};
     bool hasChanged = false;
     for (FuncOp function : getOperation().getOps<FuncOp>())
       hasChanged |= narrow::Narrower(function, options).run();

@@ -7,6 +7,10 @@
 namespace tenon::narrow {
 namespace {
 
+constexpr int64_t laneBytes = 4, panelColumns = 16, panelStepBytes = panelColumns * laneBytes;
+/// Spilled steps make the weights larger, and CPUs that have no use for them still have to do them.
+constexpr double maxSpilledAlone = 0.25, maxSpilledBesideDots = 0.125;
+
 /// One step of a panel. Each two neighbours meet in one 16-bit sum.
 using Step = std::array<int8_t, panelStepBytes>;
 constexpr size_t pairCount = panelStepBytes / 2;
@@ -28,7 +32,7 @@ struct SpilledStep {
 };
 
 bool saturates(const Step &step, size_t pair) {
-  return std::abs(step[2 * pair] + step[2 * pair + 1]) > ShortSums::maxPairWeight;
+  return std::abs(step[2 * pair] + step[2 * pair + 1]) > EncodingAttr::maxPairWeight;
 }
 
 int getWeight(const Step &step, size_t pair) {
@@ -50,7 +54,7 @@ Step takeWeights(Step &step) {
 /// overflow it.
 std::optional<size_t> findWorstStep(ArrayRef<Step> run) {
   std::array<int, pairCount> excess;
-  excess.fill(-ShortSums::maxRunWeight);
+  excess.fill(-EncodingAttr::maxRunWeight);
   for (auto [position, step] : llvm::enumerate(run)) {
     bool isBad = false;
     for (size_t pair = 0; pair < pairCount; ++pair) {
@@ -79,7 +83,8 @@ void spillPanel(llvm::MutableArrayRef<Step> panel, int64_t run, std::vector<Spil
 
 } // namespace
 
-std::optional<int64_t> chooseRun(const HostTensor &weights, int64_t laneSteps, double maxSpilled) {
+std::optional<int64_t> chooseRun(const HostTensor &weights, int64_t laneSteps, bool isBesideDots) {
+  double maxSpilled = isBesideDots ? maxSpilledBesideDots : maxSpilledAlone;
   int64_t columns = weights.getShape().back();
   int64_t steps = weights.getElementCount() / columns / laneBytes;
   int64_t panels = llvm::divideCeilSigned(columns, panelColumns);
@@ -112,31 +117,29 @@ std::optional<int64_t> chooseRun(const HostTensor &weights, int64_t laneSteps, d
   return best;
 }
 
-HostTensor spillLargeWeights(const HostTensor &panels, ShortSums &sums) {
-  sums.panelBytes = panels.getElementCount();
-  std::vector<Step> steps(sums.panelBytes / panelStepBytes);
-  std::memcpy(steps.data(), panels.getData(), sums.panelBytes);
+SmallVector<HostTensor> spillLargeWeights(HostTensor &panels, int64_t run) {
+  llvm::MutableArrayRef steps(reinterpret_cast<Step *>(panels.getMutableData()),
+                              panels.getElementCount() / panelStepBytes);
   size_t length = panels.getShape().take_back(3)[0];
   std::vector<SpilledStep> spilled;
   std::vector<int32_t> starts{0};
   for (size_t first = 0; first < steps.size(); first += length) {
-    spillPanel(llvm::MutableArrayRef(steps).slice(first, length), sums.run, spilled);
+    spillPanel(steps.slice(first, length), run, spilled);
     starts.push_back(int32_t(spilled.size()));
   }
+  if (spilled.empty())
+    return {};
 
   // Layers of one shape then tend to get the same capacity, and so share a kernel.
-  sums.capacity = int64_t(llvm::alignTo(spilled.size(), steps.size() / 64 + 1));
-  size_t startBytes = spilled.empty() ? 0 : starts.size() * sizeof(int32_t);
-  HostTensor all(ElementType::I8, sums.getStartsOffset() + int64_t(startBytes));
-  char *bytes = all.getMutableData();
-  std::memcpy(bytes, steps.data(), sums.panelBytes);
+  auto capacity = int64_t(llvm::alignTo(spilled.size(), steps.size() / 64 + 1));
+  HostTensor weights(ElementType::I8, {capacity, panelColumns, laneBytes}),
+      positions(ElementType::I32, capacity);
   for (auto [number, step] : llvm::enumerate(spilled)) {
-    std::memcpy(bytes + sums.panelBytes + number * panelStepBytes, &step.weights, panelStepBytes);
-    std::memcpy(bytes + sums.getStepsOffset() + number * sizeof(int32_t), &step.position,
-                sizeof(int32_t));
+    llvm::copy(step.weights, weights.getMutableData<int8_t>() + number * panelStepBytes);
+    positions.getMutableData<int32_t>()[number] = step.position;
   }
-  std::memcpy(bytes + sums.getStartsOffset(), starts.data(), startBytes);
-  return all;
+  return {weights, positions,
+          HostTensor::from<int32_t>(ElementType::I32, std::ssize(starts), starts)};
 }
 
 } // namespace tenon::narrow

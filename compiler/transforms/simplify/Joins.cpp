@@ -43,10 +43,11 @@ void narrowForSlices(ConcatOp concat) {
   Shape seams{0};
   for (Value piece : concat.getInputs())
     seams.push_back(seams.back() + shapeOf(piece)[axis]);
-  auto estimates = llvm::map_to_vector(seams, [](const Expr &seam) { return seam.estimate(); });
+  auto estimates =
+      llvm::map_to_vector(seams, [](const Expr &seam) { return seam.evaluateAt(genericExtent); });
   auto findPiece = [&](const Expr &coordinate) {
     ArrayRef inner = ArrayRef(estimates).drop_front().drop_back();
-    return std::ranges::upper_bound(inner, coordinate.estimate()) - inner.begin();
+    return std::ranges::upper_bound(inner, coordinate.evaluateAt(genericExtent)) - inner.begin();
   };
   bool mayGo = llvm::all_of(concat->getUsers(), llvm::IsaPred<SliceOp>);
   for (Operation *user : llvm::to_vector(concat->getUsers())) {

@@ -70,7 +70,7 @@ inline bool dependsOnIteration(const Expr &expr, Operation *op) {
 
 inline bool isConstantView(Value value) { return !!getViewedConstant(value); }
 inline bool isContraction(Value value) {
-  return llvm::isa_and_present<MatMulOp, ConvOp>(value.getDefiningOp());
+  return llvm::isa_and_present<Product>(value.getDefiningOp());
 }
 
 /// The size of a value of static shape; nothing for another.

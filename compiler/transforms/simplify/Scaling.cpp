@@ -174,8 +174,8 @@ Value scaleWeights(MapOp map, GraphBuilder &graph, Sensitivity &sensitivity) {
       ->getResult(0);
 }
 
-/// Attention scales its keys. Those of a cache would all be scaled anew in every call.
-Value scaleQueries(MatMulOp matmul, GraphBuilder &graph, Sensitivity &sensitivity) {
+/// A state would be scaled anew in every call, and all of it, so the other factor takes its scale.
+Value spareState(MatMulOp matmul, GraphBuilder &graph, Sensitivity &sensitivity) {
   MapOp scaled = matchMap(matmul.getRhs(), Mul);
   if (!scaled || !stripViews(scaled.getInputs()[0]).getDefiningOp<AppendOp>())
     return {};
@@ -197,7 +197,7 @@ void addScalingRules(Rules &rules, Sensitivity &sensitivity) {
   rules.add(subtractByAdding, powerAsSquareRoot);
   for (auto *rule : {divideByMultiplying, mergeSteps, scaleBeforeShifting, scaleWeights})
     addInexact(rule);
-  addInexact(scaleQueries);
+  addInexact(spareState);
 }
 
 } // namespace tenon::simplify

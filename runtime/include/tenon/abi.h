@@ -1,6 +1,7 @@
 /* The contract between compiled objects and the runtime; programs use tenon.h instead.
- * compiler/emit/Abi.cpp builds the same layouts. Changing one takes a new TENON_ABI_VERSION, and
- * the runtime must go on running the earlier ones: see docs/compatibility.md. */
+ * compiler/codegen/host/Abi.cpp builds the same layouts. Changing one takes a new
+ * TENON_ABI_VERSION, and the runtime must go on running the earlier ones: see
+ * docs/compatibility.md. */
 #ifndef TENON_ABI_H
 #define TENON_ABI_H
 

@@ -25,9 +25,9 @@ add_executable(tenon-random-graphs
   families/Elementwise.cpp
   families/Layers.cpp
   families/Movement.cpp
-  families/Reductions.cpp
+  families/Combining.cpp
   families/States.cpp)
-target_link_libraries(tenon-random-graphs PRIVATE tenon_autodiff tenon_driver tenon_reference)
+target_link_libraries(tenon-random-graphs PRIVATE tenon_autodiff tenon_harness tenon_reference)
 target_precompile_headers(tenon-random-graphs REUSE_FROM tenon_pch_core)
 # The models that it loads find the runtime in it.
 target_link_options(tenon-random-graphs PRIVATE LINKER:--export-dynamic-symbol=tenon_*

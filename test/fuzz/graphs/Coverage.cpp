@@ -1,7 +1,8 @@
 // Reads coverage off a graph and its scheduled form, and compares it with the dialect.
 #include "test/fuzz/graphs/Coverage.h"
 
-#include "compiler/dialect/NarrowProducts.h"
+#include "compiler/dialect/Reducing.h"
+#include "compiler/dialect/ScheduleOps.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -46,8 +47,9 @@ int64_t countOps(ModuleOp module) {
 
 void noteContraction(Operation *op, Coverage &coverage) {
   ElementType type = elementTypeOf(op->getOperand(1));
-  if (isTiled(op)) {
-    coverage.note(isa<ConvOp>(op) ? Feature::TiledConv : Feature::TiledMatMul, type);
+  if (isa<Tiled>(op)) {
+    coverage.note(cast<ContractOp>(op).hasWindow() ? Feature::TiledConv : Feature::TiledMatMul,
+                  type);
     if (llvm::any_of(op->getUsers(), llvm::IsaPred<MapOp>))
       coverage.note(Feature::TiledEpilogue, type);
   } else if (getGroupCount(op) > 1 && shapeOf(op->getOperand(1)).take_back(2)[0] == 1) {
@@ -55,7 +57,8 @@ void noteContraction(Operation *op, Coverage &coverage) {
   }
   if (hasNarrowOperands(op))
     coverage.note(Feature::NarrowOperands, type);
-  if (getLaneDepth(op) > 1)
+  if (auto contraction = dyn_cast<ContractOp>(op);
+      contraction && contraction.getEncoding().getLaneDepth() > 1)
     coverage.note(Feature::DotProducts, elementTypeOf(op->getOperand(0)));
 }
 

@@ -146,7 +146,7 @@ Liberties findLiberties(ModuleOp compiled, const PipelineOptions &options) {
   Liberties liberties;
   compiled.walk([&](Operation *op) {
     liberties.usesWinograd |= isa<WinogradInputOp>(op);
-    liberties.usesBf16 |= options.usesBf16 && isa<MatMulOp, ConvOp>(op) &&
+    liberties.usesBf16 |= options.target.usesBf16 && isa<Product>(op) &&
                           elementTypeOf(op->getOperand(1)) == ElementType::BF16;
   });
   return liberties;
@@ -192,7 +192,7 @@ Verdict checkGraph(StringRef graph, PipelineOptions options, mlir::MLIRContext &
                    llvm::function_ref<void(const Twine &)> announce) {
   announce("the parser");
   // A model with state has no gradient.
-  bool hasStates = options.gradient.targets.empty() && options.device == Device::Cpu;
+  bool hasStates = options.gradient.targets.empty() && options.target.device == Device::Cpu;
   auto compiled = loadGraph(graph, context, hasStates);
   if (!compiled)
     return {Outcome::Invalid, llvm::toString(compiled.takeError())};

@@ -1,7 +1,7 @@
 // The rules that bound the error of each op but a map.
 #include "test/fuzz/graphs/ErrorBounds.h"
 
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/WinogradMatrices.h"
 #include "compiler/reference/Kernels.h"
 
@@ -108,7 +108,7 @@ struct Rules {
       return boundMap(map, operands, result, dims);
     if (isContraction(op))
       return boundContraction();
-    if (isNormalization(op))
+    if (isa<Normalization>(op))
       return boundNormalization();
     if (!op->hasAttr("function") && llvm::all_of(operands, isExact))
       return {ElementType::F64, result.getShape()};

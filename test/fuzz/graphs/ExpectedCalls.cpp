@@ -1,6 +1,8 @@
 // Evaluates a graph, and the graphs of its gradient, on the inputs of each run.
 #include "test/fuzz/graphs/ExpectedCalls.h"
 
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/Sizes.h"
 #include "test/fuzz/graphs/Slopes.h"
 
@@ -22,8 +24,7 @@ ExpectedCall expectModelCall(FuncOp function, const DimValues &dims, const Tenso
   ExpectedCall call{TENON_FUNCTION_MODEL, dims, inputs};
   for (RequireOp require : function.getOps<RequireOp>())
     if (isBroken(require, dims))
-      call.refusals.push_back(require->hasAttr(fullAttribute) ? TENON_STATE_FULL
-                                                              : TENON_SHAPE_MISMATCH);
+      call.refusals.push_back(require.getFull() ? TENON_STATE_FULL : TENON_SHAPE_MISMATCH);
   llvm::Error error = predict(function, makeExact(inputs), dims, liberties).moveInto(call.outputs);
   // An index out of range is an error only if something needs that element.
   call.outputs.mayFault |= !!error;
@@ -41,7 +42,7 @@ llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const E
   Tensors inputs = model.inputs;
   llvm::append_range(inputs, layout.parameters);
   llvm::Expected<Prediction> forward =
-      predict(module.lookupSymbol<FuncOp>("forward"), makeExact(inputs), model.dims, liberties);
+      predict(findFunction(module, Role::Forward), makeExact(inputs), model.dims, liberties);
   if (!forward || forward->mayFault)
     return forward.takeError();
   calls.push_back({TENON_FUNCTION_FORWARD, model.dims, inputs, model.outputs});
@@ -54,7 +55,7 @@ llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const E
   Values arguments = makeExact(inputs);
   llvm::append_range(arguments, ArrayRef(forward->values).drop_front(model.outputs.values.size()));
   calls.push_back({TENON_FUNCTION_BACKWARD, model.dims, inputs});
-  return predict(module.lookupSymbol<FuncOp>("backward"), arguments, model.dims, liberties)
+  return predict(findFunction(module, Role::Backward), arguments, model.dims, liberties)
       .moveInto(calls.back().outputs);
 }
 
@@ -62,8 +63,11 @@ llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const E
 
 llvm::Expected<std::vector<ExpectedCall>>
 listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties liberties) {
+  // Errors are bounded for plain ops.
+  auto decomposeAll = [&] { module.walk([](Composite op) { decompose(op); }); };
+  decomposeAll();
   std::vector<ExpectedCall> calls;
-  auto function = module.lookupSymbol<FuncOp>("main");
+  auto function = findFunction(module);
   for (const DimValues &dims : getRuns(module)) {
     Tensors inputs = makeInputs(function, dims, calls.size());
     if (calls.empty() && !gradient.targets.empty())
@@ -76,6 +80,7 @@ listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties li
   llvm::Expected<Gradient> layout = differentiate(module, gradient);
   if (!layout)
     return layout.takeError();
+  decomposeAll();
   for (const ExpectedCall &model : std::exchange(calls, {})) {
     calls.push_back(model);
     if (model.refusals.empty() && !model.outputs.mayFault)
@@ -86,7 +91,7 @@ listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties li
 }
 
 std::vector<std::string> findGradientTargets(ModuleOp module) {
-  auto function = module.lookupSymbol<FuncOp>("main");
+  auto function = findFunction(module);
   // The compiler refuses to differentiate a cast of bits from one float type to another.
   bool isRefused = false;
   function.walk([&](MapOp map) {

@@ -89,7 +89,7 @@ private:
   /// The `axes` and indices of a gather from `x`, and the shape of its result.
   std::tuple<SmallVector<int64_t>, SmallVector<Value>, Shape> pickIndexing(Value x);
 
-  //===--- families/Reductions.cpp ---===//
+  //===--- families/Combining.cpp ---===//
 
   Value reduce(Value x), pool(Value x), softmax(Value x), normalize(Value x);
   Function pickReduction(ElementType type);

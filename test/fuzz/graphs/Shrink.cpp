@@ -1,6 +1,7 @@
 // Tries edits that drop runs, outputs and ops, and keeps each one that leaves the failure.
 #include "test/fuzz/graphs/Shrink.h"
 
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Sizes.h"
 #include "test/fuzz/graphs/Runs.h"
 #include "test/fuzz/graphs/TestGraph.h"
@@ -46,7 +47,7 @@ void listOutputEdits(FuncOp function, std::vector<Edit> &edits) {
 /// Those that remove the most come first.
 std::vector<Edit> listEdits(ModuleOp module) {
   std::vector<Edit> edits;
-  auto function = module.lookupSymbol<FuncOp>("main");
+  auto function = findFunction(module);
   if (SmallVector<DimValues> runs = getRuns(module); runs.size() > 1)
     for (const DimValues &dims : runs)
       edits.emplace_back([=] { setRuns(module, dims); });

@@ -2,6 +2,7 @@
 #include "test/fuzz/graphs/Slopes.h"
 
 #include "compiler/autodiff/FiniteDifferences.h"
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/ShapeRules.h"
 
 namespace tenon::fuzz {
@@ -64,9 +65,9 @@ void makeGeneric(Tensors &inputs) {
 
 llvm::Expected<bool> checkSlopes(ModuleOp module, const GradientOptions &options,
                                  const ExpectedCall &forward, const ExpectedCall &backward) {
-  if (looksAtBits(module.lookupSymbol<FuncOp>("main")) || backward.outputs.mayFault ||
+  if (looksAtBits(findFunction(module)) || backward.outputs.mayFault ||
       !llvm::all_of(backward.outputs.values, isSharp) ||
-      !isSmoothAround(module.lookupSymbol<FuncOp>("forward"), forward))
+      !isSmoothAround(findFunction(module, Role::Forward), forward))
     return false;
   llvm::Expected<Objective> objective = makeObjective(module, options);
   if (!objective)

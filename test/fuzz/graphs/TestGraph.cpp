@@ -1,6 +1,7 @@
 // Edits, prints and parses test graphs.
 #include "test/fuzz/graphs/TestGraph.h"
 
+#include "compiler/dialect/Annotations.h"
 #include "compiler/import/States.h"
 #include "test/fuzz/graphs/Runs.h"
 
@@ -128,7 +129,7 @@ void setOutputs(FuncOp function, ValueRange outputs) {
 }
 
 std::string tidyAndPrint(ModuleOp module) {
-  auto function = module.lookupSymbol<FuncOp>("main");
+  auto function = findFunction(module);
   eraseUnusedOps(function);
   eraseUnusedInputs(function);
   eraseUnusedDims(module, function);

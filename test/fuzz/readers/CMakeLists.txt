@@ -25,7 +25,7 @@ tenon_fuzzer(tflite Tflite.cpp tenon_fuzz_models ${trees})
 tenon_fuzzer(graph Graph.cpp tenon_fuzz_models ${trees})
 tenon_fuzzer(tensor Tensor.cpp tenon_data_files)
 tenon_fuzzer(weights Weights.cpp Tenon::runtime)
-tenon_fuzzer(checkpoint Checkpoint.cpp tenon_data_files Tenon::grad ${trees})
+tenon_fuzzer(checkpoint Checkpoint.cpp tenon_checkpoint Tenon::grad ${trees})
 if(CMAKE_BUILD_TYPE STREQUAL Fuzz)
   target_sources(fuzz-checkpoint PRIVATE
     ../../unit/runtime/Modules.cpp ../../unit/tape/Fixture.cpp ../../unit/tape/Modules.cpp)

@@ -16,18 +16,21 @@ static mlir::MLIRContext &getContext() {
   return *context;
 }
 
-/// Those of driver/Pipeline.cpp for AVX2. Linking that would double the sanitized build.
+/// Those of driver/Stages.cpp for AVX2. Linking that would double the sanitized build.
 static void addPasses(mlir::PassManager &passes) {
+  passes.addPass(createAttachTarget({.cpus = {"avx2"}}));
   passes.addPass(createRecoverIntegerOps());
   passes.addPass(createSimplify());
+  passes.addPass(createRecoverAttention());
   passes.addPass(createPropagateTransposes());
   passes.addPass(createSimplify());
-  passes.addPass(createNarrowContractions({.pairs = true, .shortSums = true}));
+  passes.addPass(createExpandAttention());
+  passes.addPass(createNarrowContractions());
   passes.addPass(createApplyWinograd());
-  passes.addPass(createPrepareContractions());
-  passes.addPass(createPackLanes());
+  passes.addPass(createLayOutForCpu());
   passes.addPass(createSplitIntoBands());
   passes.addPass(createFuse());
+  passes.addPass(createSchedule());
   passes.addPass(createPlanMemory());
   passes.addPass(createCheckMemoryPlan());
 }

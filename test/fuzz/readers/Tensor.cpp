@@ -1,5 +1,5 @@
 // The target for tensor files, both .npy and .pb. What is read must survive being written again.
-#include "compiler/driver/TensorFile.h"
+#include "compiler/harness/TensorFile.h"
 #include "test/fuzz/readers/Harness.h"
 
 using namespace tenon;

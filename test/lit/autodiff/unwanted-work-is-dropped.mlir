@@ -14,7 +14,7 @@ func.func @main(%x: !m {tenon.name = "x"}) -> !m {
 // CHECK-LABEL: @main
 // CHECK: weight "last"
 // CHECK-LABEL: @forward
-// CHECK-SAME: {tenon.name = "x"}, %arg1: !tenon.tensor<f32[2, 2]> {tenon.name = "last"})
+// CHECK-SAME: {tenon.name = "x"}, %arg1: !tenon.tensor<f32[2, 2]> {tenon.initial = {{.*}}, tenon.name = "last"})
 // CHECK-LABEL: @backward
 // CHECK-NEXT: tenon.transpose %arg3
 // CHECK-NEXT: tenon.matmul

@@ -8,8 +8,8 @@
 !f32 = !tenon.tensor<f32[]>
 
 func.func @main(%x: !x, %v: !w, %w: !w) -> !padded {
-  %a = tenon.matmul %x, %v {tenon.tiled} : (!x, !w) -> !x
-  %b = tenon.matmul %x, %w {tenon.tiled} : (!x, !w) -> !x
+  %a = tenon.contract %x, %v depth [32] encoding <> : (!x, !w) -> !x
+  %b = tenon.contract %x, %w depth [32] encoding <> : (!x, !w) -> !x
   %c = tenon.concat %a, %b axis 1 : (!x, !x) -> !joined
   %zero = tenon.constant dense<0.0> : tensor<f32> -> !f32
   %y = tenon.pad %c, %zero low [1, 0] high [1, 0] : (!joined, !f32) -> !padded

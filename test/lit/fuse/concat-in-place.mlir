@@ -6,8 +6,8 @@
 !f32_32x64 = !tenon.tensor<f32[32, 64]>
 
 func.func @main(%x: !f32_32x32, %w: !f32_32x32) -> !f32_32x64 {
-  %a = tenon.matmul %x, %w {tenon.tiled} : (!f32_32x32, !f32_32x32) -> !f32_32x32
-  %b = tenon.matmul %w, %x {tenon.tiled} : (!f32_32x32, !f32_32x32) -> !f32_32x32
+  %a = tenon.contract %x, %w depth [32] encoding <> : (!f32_32x32, !f32_32x32) -> !f32_32x32
+  %b = tenon.contract %w, %x depth [32] encoding <> : (!f32_32x32, !f32_32x32) -> !f32_32x32
   %y = tenon.concat %a, %b axis 1 : (!f32_32x32, !f32_32x32) -> !f32_32x64
   return %y : !f32_32x64
 }

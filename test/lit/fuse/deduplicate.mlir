@@ -7,8 +7,8 @@
 func.func @main(%x: !f32_2x2) -> !f32_2x2 {
   %v = tenon.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32> -> !f32_2x2
   %w = tenon.constant dense<[[5.0, 6.0], [7.0, 8.0]]> : tensor<2x2xf32> -> !f32_2x2
-  %h = tenon.matmul %x, %v {tenon.tiled} : (!f32_2x2, !f32_2x2) -> !f32_2x2
-  %y = tenon.matmul %h, %w {tenon.tiled} : (!f32_2x2, !f32_2x2) -> !f32_2x2
+  %h = tenon.contract %x, %v depth [2] encoding <> : (!f32_2x2, !f32_2x2) -> !f32_2x2
+  %y = tenon.contract %h, %w depth [2] encoding <> : (!f32_2x2, !f32_2x2) -> !f32_2x2
   return %y : !f32_2x2
 }
 

@@ -5,7 +5,7 @@
 !f32_32x32 = !tenon.tensor<f32[32, 32]>
 
 func.func @main(%x: !f32_32x32, %w: !f32_32x32) -> !f32_32x32 {
-  %p = tenon.matmul %x, %w {tenon.tiled} : (!f32_32x32, !f32_32x32) -> !f32_32x32
+  %p = tenon.contract %x, %w depth [32] encoding <> : (!f32_32x32, !f32_32x32) -> !f32_32x32
   %a = tenon.map add(%p, %x) : (!f32_32x32, !f32_32x32) -> !f32_32x32
   %s = tenon.map sigmoid(%a) : (!f32_32x32) -> !f32_32x32
   %y = tenon.map mul(%a, %s) : (!f32_32x32, !f32_32x32) -> !f32_32x32
@@ -15,7 +15,7 @@ func.func @main(%x: !f32_32x32, %w: !f32_32x32) -> !f32_32x32 {
 // CHECK: tenon.buffer
 // CHECK: tenon.launch
 // CHECK-LABEL: func private @kernel0
-// CHECK-NEXT: tenon.matmul
+// CHECK-NEXT: tenon.contract
 // CHECK-NEXT: tenon.map add
 // CHECK-NEXT: tenon.map sigmoid
 // CHECK-NEXT: tenon.map mul

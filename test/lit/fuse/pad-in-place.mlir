@@ -7,7 +7,7 @@
 !f32_34x34 = !tenon.tensor<f32[34, 34]>
 
 func.func @main(%x: !f32_32x32, %fill: !f32) -> !f32_34x34 {
-  %a = tenon.matmul %x, %x {tenon.tiled} : (!f32_32x32, !f32_32x32) -> !f32_32x32
+  %a = tenon.contract %x, %x depth [32] encoding <> : (!f32_32x32, !f32_32x32) -> !f32_32x32
   %y = tenon.pad %a, %fill low [1, 1] high [1, 1] : (!f32_32x32, !f32) -> !f32_34x34
   return %y : !f32_34x34
 }

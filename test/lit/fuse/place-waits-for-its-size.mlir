@@ -7,9 +7,9 @@
 !joined = !tenon.tensor<f32[32, n + 64]>
 
 func.func @main(%x: !square, %w: !square, %count: !tenon.tensor<i64[]>) -> !joined {
-  %early = tenon.matmul %x, %w {tenon.tiled} : (!square, !square) -> !square
+  %early = tenon.contract %x, %w depth [32] encoding <> : (!square, !square) -> !square
   tenon.size "n" = %count limit [32] : !tenon.tensor<i64[]>
-  %late = tenon.matmul %w, %x {tenon.tiled} : (!square, !square) -> !square
+  %late = tenon.contract %w, %x depth [32] encoding <> : (!square, !square) -> !square
   %part = tenon.slice %x starts [0, 0] steps [1, 1] : (!square) -> !part
   %y = tenon.concat %early, %late, %part axis 1 : (!square, !square, !part) -> !joined
   return %y : !joined

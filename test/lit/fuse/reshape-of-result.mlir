@@ -6,7 +6,7 @@
 !f32_32x32 = !tenon.tensor<f32[32, 32]>
 
 func.func @main(%x: !f32_32x32) -> !f32_1024 {
-  %a = tenon.matmul %x, %x {tenon.tiled} : (!f32_32x32, !f32_32x32) -> !f32_32x32
+  %a = tenon.contract %x, %x depth [32] encoding <> : (!f32_32x32, !f32_32x32) -> !f32_32x32
   %y = tenon.reshape %a : (!f32_32x32) -> !f32_1024
   return %y : !f32_1024
 }

@@ -7,7 +7,7 @@
 
 func.func @main(%x: !f32_32x64, %w: !f32_32x32) -> !f32_32x32 {
   %s = tenon.slice %x starts [0, 32] steps [1, 1] : (!f32_32x64) -> !f32_32x32
-  %y = tenon.matmul %s, %w {tenon.tiled} : (!f32_32x32, !f32_32x32) -> !f32_32x32
+  %y = tenon.contract %s, %w depth [32] encoding <> : (!f32_32x32, !f32_32x32) -> !f32_32x32
   return %y : !f32_32x32
 }
 

@@ -3,9 +3,11 @@
 // would be a multiple of eight.
 
 !t = !tenon.tensor<f32[4, 5, 128]>
+!w = !tenon.tensor<f32[4, 128, 128]>
 
-func.func @main(%x: !t) -> !t {
-  %a = tenon.map exp(%x) {tenon.storage = {order = array<i64: 1, 0, 2>, skewed_axes = 2}} : (!t) -> !t
+func.func @main(%x: !t, %w: !w) -> !t {
+  %a = tenon.contract %x, %w depth [128] encoding <>
+      {storage = #tenon.storage<order = [1, 0, 2], skewed_axes = 2>} : (!t, !w) -> !t
   %b = tenon.map neg(%a) : (!t) -> !t
   return %b : !t
 }

@@ -6,7 +6,7 @@
 
 func.func @main(%x: !f32_32x32, %w: !f32_32x32) -> !f32_32x32 {
   %a = tenon.map neg(%x) : (!f32_32x32) -> !f32_32x32
-  %y = tenon.matmul %a, %w {tenon.tiled} : (!f32_32x32, !f32_32x32) -> !f32_32x32
+  %y = tenon.contract %a, %w depth [32] encoding <> : (!f32_32x32, !f32_32x32) -> !f32_32x32
   return %y : !f32_32x32
 }
 

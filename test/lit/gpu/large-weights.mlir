@@ -1,4 +1,4 @@
-// RUN: tenon-opt --tenon-prepare-for-gpu=binding-bytes=16 --split-input-file %s | FileCheck %s
+// RUN: tenon-opt --tenon-attach-target=device=opencl --tenon-lay-out-for-gpu=binding-bytes=16 --split-input-file %s | FileCheck %s
 
 !table = !tenon.tensor<i32[2, 3]>
 !ids = !tenon.tensor<i64[n, 3]>

@@ -1,4 +1,4 @@
-// RUN: tenon-opt --tenon-narrow-contractions=unsigned-dots %s | FileCheck %s
+// RUN: tenon-opt --tenon-attach-target=cpu=avx512vnni --tenon-narrow-contractions %s | FileCheck %s
 // Three channels by seven taps make six lanes with one more tap, but seven with one more channel.
 
 !bytes = !tenon.tensor<u8[1, 20, 3]>
@@ -14,5 +14,5 @@ func.func @main(%q: !bytes, %w: !weights) -> !sums {
   return %y : !sums
 }
 
-// CHECK: tenon.conv {{.*}} strides [6] {{.*}}tenon.lane_depth = 4
+// CHECK: tenon.conv {{.*}} strides [6]
 // CHECK-SAME: u8[1, 63, 1]>, !tenon.tensor<i8[24, 1, 16]

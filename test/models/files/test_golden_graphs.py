@@ -124,7 +124,21 @@ def test_version_1_functions_keep_their_meaning(tmp_path, form, converted, flags
             np.testing.assert_allclose(actual, computed[name], 1e-6, err_msg=name, strict=True)
 
 
-@pytest.mark.parametrize("name", ["version_1", "version_1_control_flow"])
+@pytest.mark.parametrize("flags", [[], ["--reference"]], ids=["compiled", "reference"])
+@pytest.mark.parametrize("form", ["json", "tenon"])
+def test_version_2_attention_keeps_its_meaning(tmp_path, form, flags):
+    random = np.random.default_rng(0)
+    q, k, v = (random.normal(size=shape).astype("f") for shape in [(4, 6, 2), (2, 6, 2), (2, 6, 3)])
+    expected = np.zeros((4, 6, 3))
+    for head, row in np.ndindex(4, 6):
+        seen = slice(max(row - 3, 0), row)
+        weights = np.exp(0.5 - np.tanh(0.5 * k[head // 2, seen] @ q[head, row]))
+        expected[head, row] = (weights / weights.sum()) @ v[head // 2, seen]
+    (actual,) = run_model(GOLDEN / f"version_2_attention.{form}", [q, k, v], tmp_path, *flags)
+    np.testing.assert_allclose(actual, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["version_1", "version_1_control_flow", "version_2_attention"])
 def test_converting_again_changes_nothing(tmp_path, name):
     first = convert(GOLDEN / f"{name}.tenon", tmp_path / "first.tenon")
     second = convert(convert(first, tmp_path / "text.json"), tmp_path / "second.tenon")

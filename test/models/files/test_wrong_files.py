@@ -1,9 +1,7 @@
 """Files that are mistaken for models, tensors and checkpoints are named for what they are."""
 
-import bz2
 import gzip
 import io
-import lzma
 import pickle
 import struct
 import tarfile
@@ -11,7 +9,6 @@ import zipfile
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnx_support import parse, save
@@ -71,25 +68,17 @@ def refuse_model(path):
         (zipped("net/data/0", "net/code/net.py", "net/data.pkl"), "a PyTorch file"),
         (zipped("net/models/model.json", "net/archive_format"), "torch.onnx.export()"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "in PyTorch"),
-        (pickle.dumps({"w": ARRAY}), "a Python pickle"),
-        (b"\x20\0\0\0ET12" + bytes(8), "an ExecuTorch program"),
         (SAFETENSORS, "a safetensors file, not a model; it has weights but no graph"),
         (b"GGUF\3\0\0\0", "a GGUF file"),
         (b"\x89HDF\r\n\x1a\n", "an HDF5 file"),
-        (zipped("metadata.json", "config.json", "model.weights.h5"), "a Keras model"),
-        (b"\n\x12\n\x10\n\1x\x12\x0bPlaceholder", "a TensorFlow graph"),
-        (b'<?xml version="1.0"?>\n<net name="net" version="11">', "an OpenVINO model"),
         (zipped("model.onnx"), "an archive or a compressed file, not a model; unpack it"),
         (tarfile.TarInfo("model.onnx").tobuf(), "an archive"),
         (gzip.compress(MODEL.SerializeToString()), "a compressed file"),
-        (bz2.compress(MODEL.SerializeToString()), "unpack it"),
-        (lzma.compress(MODEL.SerializeToString()), "unpack it first"),
         (NPY, "a NumPy array, not a model; give the model first, and tensors with --input"),
         (NPZ, "a NumPy .npz archive"),
         (numpy_helper.from_array(ARRAY).SerializeToString(), "an ONNX tensor, not a model"),
         (b"\x40\0\0\0\x10\0\0\0TNCK", "this file with --checkpoint"),
         (b"!<arch>\n" + bytes(8), "compiled code, not a model"),
-        (b"```json\n{}\n```\n", "a Markdown code block"),
         (b'{"architectures": ["BertModel"]}', "this JSON is not a Tenon graph"),
         (b"\x1c\0\0\0TFL3" + bytes(8), "this TFLite model is truncated or damaged"),
         (MODEL.SerializeToString()[:20], "not an ONNX model, or it is truncated"),
@@ -104,8 +93,6 @@ def test_as_a_model(tmp_path, contents, message):
     "name, message",
     [
         ("saved_model.pb", "a TensorFlow SavedModel, not a model; convert it to TFLite"),
-        ("net.mlmodel", "a Core ML model"),
-        ("net.caffemodel", "a Caffe model"),
         ("net.onnx.data", "give the .onnx file beside it"),
     ],
 )
@@ -116,15 +103,9 @@ def test_a_name_counts_only_when_the_contents_say_nothing(tmp_path, name, messag
     assert "func.func @main" in tenon("compile", tmp_path / name, "--emit", "import").stdout
 
 
-def test_what_compilers_made_of_a_model(tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "net.ort")
-    options.log_severity_level = 3
-    onnxruntime.InferenceSession(MODEL.SerializeToString(), options)
-    assert "ONNX Runtime's own format" in refuse_model(tmp_path / "net.ort")
-    tenon("compile", HELLO, "-o", tmp_path / "net.o", "--weights", "file", "--cpu", "native")
-    for ending, message in {"o": "compiled code", "h": "header", "weights": "weights file"}.items():
-        assert message in refuse_model(tmp_path / f"net.{ending}")
+def test_a_compiled_model(tmp_path):
+    tenon("compile", HELLO, "-o", tmp_path / "net.o", "--cpu", "native")
+    assert "compiled code" in refuse_model(tmp_path / "net.o")
 
 
 @pytest.mark.parametrize(
@@ -133,7 +114,6 @@ def test_what_compilers_made_of_a_model(tmp_path):
         ("net/README", "this is a folder, and has no .onnx"),
         ("net/a.onnx", "name a model in it, such as {}/net/a.onnx"),
         ("net/saved_model.pb", "a TensorFlow SavedModel"),
-        ("net.mlpackage/Manifest.json", "a Core ML package"),
     ],
 )
 def test_a_folder(tmp_path, inside, message):

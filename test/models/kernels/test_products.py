@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from loaded_model import LoadedModel, guarded, sample
 from onnx_support import add_weights, assert_same, parse, run_onnxruntime, save
-from support import inspect
+from support import inspect, tenon
 
 each_width = pytest.mark.parametrize("width", [16, 64])
 
@@ -68,3 +68,30 @@ def test_tied_embeddings_are_stored_once(transposed, tmp_path):
     assert stored < 1.1 * rows * columns * 4
     x = np.array([0, rows - 1, 17, -1, 31])
     assert_same(LoadedModel(path, tmp_path)(x), run_onnxruntime(model, {"x": x}))
+
+
+@each_width
+@pytest.mark.parametrize("depth", [9000, 20011])
+def test_a_deep_product_goes_in_blocks(depth, width, tmp_path):
+    model = with_weights(
+        f"""(float[rows,{depth}] x) => (float[rows,150] y) {{
+        p = MatMul(x, w)
+        y = Add(p, bias) }}""",
+        w=[depth, 150],
+        bias=[150],
+    )
+    schedule = tenon("compile", save(model, tmp_path), "--emit", "schedule").stdout
+    assert "depth_block" in schedule
+    check(model, [[rows, depth] for rows in (1, 7, 130)], tmp_path, width)
+
+
+@each_width
+@pytest.mark.parametrize("block", [16, 64])
+def test_weights_with_block_scales_stay_bytes(block, width, tmp_path):
+    model = parse(f"""(float[rows,256] x) => (float[rows,333] y) {{
+        w = DequantizeLinear<axis = 0, block_size = {block}>(bytes, scales)
+        y = MatMul(x, w) }}""")
+    scales = 2 ** (sample("f32", [256 // block, 333], 1) % 3)
+    add_weights(model, {"bytes": sample("i8", [256, 333], 0) % 7 - 3, "scales": scales})
+    assert inspect(save(model, tmp_path))["weight_bytes"] < 256 * 333 * 1.5
+    check(model, [[rows, 256] for rows in (1, 2, 29)], tmp_path, width)

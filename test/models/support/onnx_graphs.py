@@ -227,6 +227,7 @@ def quotient_made_whole(g: Graph, x: Tensor) -> Tensor:
 @maker
 def decision(g: Graph, x: Tensor) -> Tensor:
     require(x.exact)
+    require(not np.signbit(x.values[x.values == 0]).any())  # ONNX Runtime's Where loses that sign
     limit = x.values.flat[g.between(0, x.values.size - 1)]
     condition = g.op(g.pick("Less", "LessOrEqual", "Greater", "Equal"), x, limit, exact=True)
     return g.op("Where", condition, x, like(g, x), exact=True)

@@ -73,7 +73,9 @@ def decoder(repository: str) -> Wrapper:
     def decode(network: Any, *inputs: torch.Tensor) -> Sequence[torch.Tensor]:
         tokens, mask, positions, *past = inputs
         cache = DynamicCache(zip(past[::2], past[1::2], strict=True))
-        logits = network(tokens, cache, attention_mask=mask, position_ids=positions).logits
+        logits = network(
+            tokens, past_key_values=cache, attention_mask=mask, position_ids=positions
+        ).logits
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
     return Wrapper(AutoModelForCausalLM.from_pretrained(repository), decode)

@@ -6,7 +6,7 @@ import pytest
 from c_program import CProgram
 from onnx_support import save
 from small_networks import make_convolutional, write_every_function
-from support import execute, tenon
+from support import build_program, execute, node, tenon, write_graph
 from toolchains import WINDOWS, needs
 
 pytestmark = needs("llvm-nm-22", "llvm-readobj-22", "ld64.lld-22", "lld-link-22")
@@ -133,3 +133,36 @@ def test_programs_for_windows_link_with_mingw(tmp_path):
     CProgram(source, tmp_path, *flags, compiler=WINDOWS.compiler, libraries=libraries)
     imports = execute("llvm-readobj-22", "--coff-imports", tmp_path / "program.exe").stdout
     assert set(re.findall(r"Name: (\S+)", imports)) == {"KERNEL32.dll", "msvcrt.dll"}
+
+
+BACKTRACE = """
+#define _GNU_SOURCE
+#include "net.h"
+#include <execinfo.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static void report(int signal) {
+  void *frames[32];
+  backtrace_symbols_fd(frames, backtrace(frames, 32), 1);
+  _exit(signal != SIGSEGV);
+}
+
+int main(void) {
+  static float y[64 * 64];
+  float *unreadable = mmap(0, sizeof y, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  tenon_context *context;
+  signal(SIGSEGV, report);
+  return tenon_context_create(&net_module, 0, &context) || net_run(context, unreadable, y) || 2;
+}
+"""
+
+
+def test_a_crash_in_a_kernel_can_be_traced_to_the_caller(tmp_path):
+    graph = write_graph(
+        tmp_path / "net.json", {"x": ("f32", [64, 64])}, [node("matmul", "x x", "y")], ["y"]
+    )
+    tenon("compile", graph, "-o", tmp_path / "net.o")
+    program = build_program(BACKTRACE, [tmp_path / "net.o"], tmp_path, flags=["-rdynamic"])
+    assert "(main+" in execute(program).stdout

@@ -16,7 +16,12 @@ from python_support import tenon as package
 from support import BUILD, GOLDEN, INCLUDE, SOURCE, STRICT, TOOL, execute, tenon
 
 RELEASES = sorted(GOLDEN.glob("release_*"))
-each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+
+def each_release(part):
+    """Those that have this file or folder: a release brings clients only of what it adds."""
+    releases = [release for release in RELEASES if (release / part).exists()]
+    return pytest.mark.parametrize("release", releases, ids=lambda folder: folder.name)
 
 
 def run_programs(folder, weights):
@@ -27,7 +32,7 @@ def run_programs(folder, weights):
     execute(folder / "devices")
 
 
-@each_release
+@each_release("CMakeLists.txt")
 def test_a_project_builds_and_runs(release, tmp_path):
     source = shutil.copytree(release, tmp_path / "source")
     project = Project(source, f"-DCMAKE_PREFIX_PATH={install(tmp_path)}")
@@ -35,7 +40,7 @@ def test_a_project_builds_and_runs(release, tmp_path):
     run_programs(project.folder, project.folder / "lookup.weights")
 
 
-@each_release
+@each_release("compiled")
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the objects are for x86-64")
 def test_compiled_models_run_on_this_runtime(release, tmp_path):
     compiled = release / "compiled"
@@ -54,7 +59,7 @@ def test_compiled_models_run_on_this_runtime(release, tmp_path):
     assert "f32[2, 2]" in tenon("inspect", library).stdout
 
 
-@each_release
+@each_release("commands.sh")
 def test_a_shell_script_runs(release, tmp_path):
     find_drivers()
     np.save(tmp_path / "x.npy", np.ones((2, 3), np.float32))
@@ -62,7 +67,7 @@ def test_a_shell_script_runs(release, tmp_path):
     execute("sh", release / "commands.sh", cwd=tmp_path, env=with_path(TOOL.parent))
 
 
-@each_release
+@each_release("script.py")
 def test_a_python_script_runs(release, tmp_path):
     environment = {**with_path(TOOL.parent), "PYTHONPATH": os.fspath(PACKAGES)}
     execute(sys.executable, release / "script.py", tmp_path, env=environment)
@@ -73,7 +78,7 @@ def list_fields(schema):
     return {name: re.findall(r"(\w+):[\w[]", body) for name, body in tables}
 
 
-@each_release
+@each_release("schemas")
 @pytest.mark.parametrize("name", ["checkpoint.fbs", "graph.fbs", "module.fbs"])
 def test_a_schema_has_only_grown(release, name):
     earlier, current = release / "schemas" / name, SOURCE / "schemas" / name

@@ -1,1 +1,1 @@
-tenon_unit_test(tenon_driver_test PCH core LINK tenon_driver SOURCES CompareTest.cpp)
+tenon_unit_test(tenon_driver_test PCH core LINK tenon_harness SOURCES CompareTest.cpp)

@@ -1,5 +1,5 @@
 // What `tenon check` accepts, and how it describes the rest.
-#include "compiler/driver/Compare.h"
+#include "compiler/harness/Compare.h"
 
 #include "test/unit/Catch.h"
 

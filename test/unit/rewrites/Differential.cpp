@@ -80,7 +80,7 @@ void checkPassesKeepResults(ModuleOp module, bool withSpecials) {
     SmallVector<HostTensor> inputs;
     for (Value argument : function.getArguments()) {
       auto shape =
-          llvm::map_to_vector(shapeOf(argument), [&](auto &e) { return e.estimate(size); });
+          llvm::map_to_vector(shapeOf(argument), [&](auto &e) { return e.evaluateAt(size); });
       inputs.push_back(
           makeRandomTensor(elementTypeOf(argument), shape, random, withSpecials && size != 3));
     }

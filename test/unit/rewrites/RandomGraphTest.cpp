@@ -20,7 +20,7 @@ public:
                    : pick(12) == 0  ? addNested(x, pick(2))
                                     : addOp(x);
       if (!takeError() && rankOf(next) > 0 && rankOf(next) < 7 &&
-          typeOf(next).getElementCount().estimate(6) < 3000)
+          typeOf(next).getElementCount().evaluateAt(6) < 3000)
         made.push_back(next);
     }
     finish({made.back(), made[pick(std::ssize(made))]});

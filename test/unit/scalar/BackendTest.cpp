@@ -1,5 +1,5 @@
 // Checks the ops that the back end lowers, the objects that it writes and the errors that it gives.
-#include "compiler/emit/Backend.h"
+#include "compiler/codegen/llvm/Backend.h"
 #include "test/unit/Catch.h"
 #include "test/unit/scalar/Kernels.h"
 
@@ -82,7 +82,7 @@ TEST_CASE("an op that cannot be lowered is an error that names it") {
   CHECK(StringRef(llvm::toString(module.takeError())).contains("math.erf"));
 }
 
-TEST_CASE("an object is reproducible, with no unwind table and no executable stack") {
+TEST_CASE("an object is reproducible, with an unwind table and no executable stack") {
   Signature signature{Function::Pow, ElementType::F64};
   Target target = getTarget("x86_64-linux-gnu", "avx2");
   std::string bytes = compileKernels(signature, target);
@@ -93,7 +93,7 @@ TEST_CASE("an object is reproducible, with no unwind table and no executable sta
   for (const llvm::object::SectionRef &section : object->sections())
     sections.insert(cantFail(section.getName()));
   CHECK(sections.contains(".note.GNU-stack"));
-  CHECK_FALSE(sections.contains(".eh_frame"));
+  CHECK(sections.contains(".eh_frame"));
 }
 
 TEST_CASE("an included file goes into an object, and stays a directive in text") {

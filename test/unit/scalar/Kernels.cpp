@@ -2,7 +2,7 @@
 #include "test/unit/scalar/Kernels.h"
 
 #include "compiler/codegen/ScalarFunctions.h"
-#include "compiler/emit/Backend.h"
+#include "compiler/codegen/llvm/Backend.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

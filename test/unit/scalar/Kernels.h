@@ -1,8 +1,8 @@
 // Compiles loops that apply one elementwise function, and loads them into this process.
 #pragma once
 
-#include "compiler/codegen/Target.h"
 #include "compiler/dialect/Functions.h"
+#include "compiler/target/Target.h"
 
 namespace llvm::orc {
 class LLJIT;

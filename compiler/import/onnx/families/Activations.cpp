@@ -1,6 +1,6 @@
 // Activation functions, the softmax family and dropout.
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {

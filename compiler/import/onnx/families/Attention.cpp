@@ -1,4 +1,5 @@
 // Scaled dot-product attention, linear attention and rotary position embedding.
+#include "compiler/dialect/Attention.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -19,88 +20,106 @@ Value getHeads(GraphBuilder &graph, Node &node, size_t index, StringRef headCoun
   return graph.moveAxis(splitHeads(graph, node.input(index, 3), node.getInt(headCount)), 2, 1);
 }
 
-/// Several query heads may share a head of `rhs`. Their rows are stacked, so that it is read once.
-Value multiplyByGroup(GraphBuilder &graph, Value lhs, Value rhs) {
-  Expr heads = graph.extent(lhs, 1), rows = graph.extent(lhs, 2), groups = graph.extent(rhs, 1);
-  if (heads == groups)
-    return graph.matmul(lhs, rhs);
-  graph.unify(floorMod(heads, groups), 0, "the query heads must be a multiple of the key heads");
-  lhs = reshapeAxes(graph, lhs, 1, 2, {groups, floorDiv(heads, groups) * rows});
-  return reshapeAxes(graph, graph.matmul(lhs, rhs), 1, 2, {heads, rows});
-}
-
-/// What is added to the scores: minus infinity for each key that a query does not see. Null for
-/// none.
-Value getBias(GraphBuilder &graph, Node &node, Value scores) {
-  ElementType type = elementTypeOf(scores);
-  Expr queryCount = graph.extent(scores, 2), keyCount = graph.extent(scores, 3);
-  Value keys = graph.iota(keyCount, 0), bias;
+/// The mask, and the window unless only the data says where the queries stand in it.
+void addMasks(GraphBuilder &graph, Node &node, Attention &attention) {
+  Expr queryCount = graph.extent(attention.query, 2), keyCount = graph.extent(attention.keys, 2);
   auto keepIf = [&](Value condition) {
-    bias = graph.select(condition, bias ? bias : graph.scalar(type, 0), -INFINITY);
+    attention.changes.push_back(
+        {Add, 0, {graph.select(condition, graph.scalar(ElementType::F32, 0), -INFINITY)}});
+    attention.blind = Blind::Zero;
   };
   if (node.hasInput(3)) {
     Value mask = node.input(3);
-    elementTypeOf(mask) == ElementType::Bool ? keepIf(mask)
-                                             : void(bias = graph.convert(mask, type));
+    bool isBool = elementTypeOf(mask) == ElementType::Bool;
     // From opset 24 on, the keys past the end of a short mask are hidden.
     if (node.getOpset() >= 24)
-      bias = padAxis(graph, bias, -1, 0, keyCount - graph.extent(bias, -1), -INFINITY);
+      mask = padAxis(graph, mask, -1, 0, keyCount - graph.extent(mask, -1), isBool ? 0 : -INFINITY);
+    isBool ? keepIf(mask) : attention.changes.push_back({Add, 0, {mask}});
+    attention.blind = Blind::Zero;
   }
-  // The queries follow the past, or are the last of what a cache of fixed size holds.
-  Value queries = positionsAlong(graph, queryCount, 2, 4);
-  if (node.hasInput(4))
-    queries = graph.add(queries, graph.dim(graph.extent(node.input(4), 2)));
-  if (node.hasInput(6)) {
-    Value filled = alongAxis(graph, node.input(6, 1), 0, 4);
-    queries = graph.add(queries, graph.sub(filled, graph.dim(queryCount)));
-    keepIf(graph.map(Lt, {keys, filled}));
-  }
-  if (node.getFlag("is_causal"))
-    keepIf(graph.map(Le, {keys, queries}));
+
+  std::optional<Expr> first, last;
   if (int64_t left = node.getInt("left_window_size", -1); left >= 0)
-    keepIf(graph.map(Le, {graph.sub(queries, keys), graph.dim(left)}));
-  if (int64_t right = node.getInt("right_window_size", -1); right >= 0)
-    keepIf(graph.map(Le, {graph.sub(keys, queries), graph.dim(right)}));
-  return bias ? graph.broadcast(bias, shapeOf(scores)) : bias;
+    first = -std::min<int64_t>(left, INT32_MAX);
+  if (int64_t right = node.getInt("right_window_size", -1); node.getFlag("is_causal") || right >= 0)
+    last = node.getFlag("is_causal") ? 0 : std::min<int64_t>(right, INT32_MAX);
+  // The queries follow the past, or are the last of what a cache of fixed size holds.
+  Expr past = node.hasInput(4) ? graph.extent(node.input(4), 2) : 0;
+  if (!node.hasInput(6)) {
+    attention.first = first ? std::optional(*first + past) : std::nullopt;
+    attention.last = last ? std::optional(*last + past) : std::nullopt;
+    if (first && !provablyLessEqual(queryCount + *attention.first, keyCount))
+      attention.blind = Blind::Zero;
+    return;
+  }
+  Value filled = alongAxis(graph, node.input(6, 1), 0, 4), keys = graph.iota(keyCount, 0);
+  auto getEdges = [&](const Expr &end) {
+    return graph.add(graph.add(positionsAlong(graph, queryCount, 2, 4), filled),
+                     graph.dim(past - queryCount + end));
+  };
+  keepIf(graph.map(Lt, {keys, filled}));
+  if (first)
+    keepIf(graph.map(Ge, {keys, getEdges(*first)}));
+  if (last)
+    keepIf(graph.map(Le, {keys, getEdges(*last)}));
+}
+
+/// The scores after the first `changes`, or after all and the window if that is negative.
+Value getScores(GraphBuilder &graph, Attention attention, int64_t changes) {
+  if (changes >= 0)
+    attention = {attention.query, attention.keys, attention.values,
+                 llvm::to_vector(ArrayRef(attention.changes).take_front(changes))};
+  Value keys = repeat(graph, attention.keys, 1, attention.getGroupSize());
+  Value scores = graph.matmul(widen(graph, attention.query), graph.moveAxis(keys, 3, 2));
+  return attention.change(graph, scores, 0, 0,
+                          [&](Value other) { return graph.convert(other, elementTypeOf(scores)); });
 }
 
 Results importAttention(GraphBuilder &graph, Node &node) {
   node.ignore({"q_num_heads", "kv_num_heads"}); // inputs of rank 4 have their own
   ElementType type = elementTypeOf(node.input(0));
-  Value query = getHeads(graph, node, 0, "q_num_heads");
   auto withPast = [&](size_t index, size_t past) {
     Value heads = getHeads(graph, node, index, "kv_num_heads");
     return node.hasInput(past) ? graph.concat({node.input(past), heads}, 2) : heads;
   };
-  Value key = withPast(1, 4), value = withPast(2, 5);
+  Value query = getHeads(graph, node, 0, "q_num_heads"), key = withPast(1, 4),
+        value = withPast(2, 5);
+  ElementType common = promote(type, elementTypeOf(value)),
+              precision = node.getElementType("softmax_precision", type);
+  if (getComputeType(promote(precision, common)) != getComputeType(common))
+    common = promote(precision, common);
+  Expr batch = graph.unify(graph.extent(query, 0), graph.extent(key, 0),
+                           "the query has a batch of {0} but the keys {1}");
+  Expr size = graph.unify(graph.extent(query, 3), graph.extent(key, 3),
+                          "the query has heads of {0} but the keys {1}");
+  auto fit = [&](Value x, Value like, const Expr &width, StringRef what) {
+    Shape shape{batch, graph.extent(like, 1), graph.extent(like, 2), width};
+    return graph.convert(graph.conform(x, typeOf(x).withShape(shape), what), common);
+  };
+  Attention attention{fit(query, query, size, "the query"), fit(key, key, size, "the key"),
+                      fit(value, key, graph.extent(value, 3), "the value")};
 
-  Value scores = multiplyByGroup(graph, widen(graph, query), graph.moveAxis(key, 3, 2));
-  if (node.hasAttribute("scale"))
-    scores = graph.mul(scores, node.getFloat("scale"));
-  else
-    scores = graph.mul(
-        scores, graph.div(1, graph.map(Sqrt, {graph.convert(graph.dim(graph.extent(query, 3)),
-                                                            elementTypeOf(scores))})));
-  Value capped = scores;
+  auto getNumber = [&](double number) { return graph.scalar(getComputeType(common), number); };
+  Value scale =
+      node.hasAttribute("scale")
+          ? getNumber(node.getFloat("scale"))
+          : graph.div(1, graph.map(Sqrt, {graph.convert(graph.dim(size), getComputeType(common))}));
+  attention.changes.push_back({Mul, 0, {scale}});
   if (double cap = node.getFloat("softcap", 0); cap > 0)
-    capped = graph.mul(graph.map(Tanh, {graph.div(scores, cap)}), cap);
-  Value bias = getBias(graph, node, scores), masked = bias ? graph.add(capped, bias) : capped;
-  ElementType precision =
-      promote(node.getElementType("softmax_precision", type), elementTypeOf(scores));
-  // A query that sees no key gives zeros.
-  Value isBlind = bias ? graph.map(Eq, {graph.reduce(Max, bias, -1), -INFINITY}) : Value();
-  auto unlessBlind = [&](Value x) { return isBlind ? graph.select(isBlind, 0, x) : x; };
-  Value weights = unlessBlind(graph.convert(
-      graph.softmax(graph.convert(unlessBlind(masked), precision), -1), elementTypeOf(scores)));
-  Value result = graph.convert(multiplyByGroup(graph, weights, value), type);
+    attention.changes.append({{Mul, 0, {getNumber(1 / cap)}}, {Tanh}, {Mul, 0, {getNumber(cap)}}});
+  auto capped = int64_t(attention.changes.size());
+  addMasks(graph, node, attention);
+  Value result = graph.convert(attention.build(graph), type);
+  int64_t stage = node.getInt("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage > 3)
+    return graph.fail("qk_matmul_output_mode is {0} but must be 0 to 3", stage);
+  if (graph.hasFailed())
+    return result;
   if (rankOf(node.input(0)) == 3)
     result = mergeAxes(graph, graph.moveAxis(result, 1, 2), 2, 2);
-
-  std::array stages{scores, capped, masked, weights};
-  int64_t stage = node.getInt("qk_matmul_output_mode", 0);
-  if (stage < 0 || stage >= std::ssize(stages))
-    return graph.fail("qk_matmul_output_mode is {0} but must be 0 to 3", stage);
-  return {result, key, value, graph.convert(stages[stage], type)};
+  Value scores = getScores(graph, attention, stage == 0 ? 1 : stage == 1 ? capped : -1);
+  return {result, key, value,
+          graph.convert(stage == 3 ? attention.weigh(graph, scores) : scores, type)};
 }
 
 /// A recurrence over the tokens, whose state is a matrix for each head.

@@ -1,5 +1,5 @@
 // Operators that rescale a tensor by its own statistics or by stored ones.
-#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {

@@ -1,5 +1,5 @@
 // Pools over sliding windows and over whole planes.
-#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
 

@@ -1,7 +1,7 @@
 // Operators that combine, accumulate or rank the elements along some axes.
-#include "compiler/import/decompose/Reductions.h"
 #include "compiler/import/decompose/Algorithms.h"
 #include "compiler/import/decompose/DataExtents.h"
+#include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {

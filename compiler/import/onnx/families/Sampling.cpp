@@ -1,7 +1,7 @@
 // Operators that read an image at points that are data.
 #include "compiler/import/decompose/Activations.h"
 #include "compiler/import/decompose/Interpolation.h"
-#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
 

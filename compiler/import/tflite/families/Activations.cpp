@@ -1,6 +1,6 @@
 // Activation functions and normalizations.
 #include "compiler/import/decompose/Activations.h"
-#include "compiler/import/decompose/Reductions.h"
+#include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/FixedPoint.h"
 #include "compiler/import/tflite/Operators.h"
@@ -10,7 +10,7 @@ namespace {
 
 using enum Function;
 
-Value clampInput(GraphBuilder &graph, Node &node, float low, float high) {
+Value clampInput(GraphBuilder &graph, Invocation &node, float low, float high) {
   if (node.isQuantized(0))
     return requantize(graph, centered(graph, node, 0),
                       node.getAffine(0).scale / node.getOutputAffine().scale,
@@ -19,14 +19,16 @@ Value clampInput(GraphBuilder &graph, Node &node, float low, float high) {
 }
 
 template <int low, int high>
-Results importClamp(GraphBuilder &graph, Node &node) {
+Results importClamp(GraphBuilder &graph, Invocation &node) {
   return clampInput(graph, node, low, high);
 }
 
-Results importRelu(GraphBuilder &graph, Node &node) { return clampInput(graph, node, 0, INFINITY); }
+Results importRelu(GraphBuilder &graph, Invocation &node) {
+  return clampInput(graph, node, 0, INFINITY);
+}
 
 /// The input where it is not negative, and otherwise `below`, which has the scale `belowScale`.
-Value rectify(GraphBuilder &graph, Node &node, Value x, Value below, float belowScale) {
+Value rectify(GraphBuilder &graph, Invocation &node, Value x, Value below, float belowScale) {
   float outputScale = node.getOutputAffine().scale;
   Value scaled = graph.map(Select, {graph.map(Ge, {x, 0}),
                                     rescale(graph, x, node.getAffine(0).scale / outputScale),
@@ -34,7 +36,7 @@ Value rectify(GraphBuilder &graph, Node &node, Value x, Value below, float below
   return saturate(graph, scaled, getOutputRange(graph, node));
 }
 
-Results importLeakyRelu(GraphBuilder &graph, Node &node) {
+Results importLeakyRelu(GraphBuilder &graph, Invocation &node) {
   float slope = node.options<stored::LeakyReluOptions>().alpha();
   if (!node.isQuantized(0))
     return leakyRelu(graph, node.input(0), slope);
@@ -42,7 +44,7 @@ Results importLeakyRelu(GraphBuilder &graph, Node &node) {
   return rectify(graph, node, x, x, node.getAffine(0).scale * slope);
 }
 
-Results importPrelu(GraphBuilder &graph, Node &node) {
+Results importPrelu(GraphBuilder &graph, Invocation &node) {
   if (!node.isEightBit({0, 1})) {
     Value x = node.real(0);
     return leakyRelu(graph, x, node.real(1));
@@ -51,17 +53,19 @@ Results importPrelu(GraphBuilder &graph, Node &node) {
   return rectify(graph, node, x, below, node.getAffine(0).scale * node.getAffine(1).scale);
 }
 
-Results importElu(GraphBuilder &graph, Node &node) { return elu(graph, node.real(0), 1); }
-Results importTanh(GraphBuilder &graph, Node &node) { return graph.map(Tanh, {node.real(0)}); }
-Results importLogistic(GraphBuilder &graph, Node &node) {
+Results importElu(GraphBuilder &graph, Invocation &node) { return elu(graph, node.real(0), 1); }
+Results importTanh(GraphBuilder &graph, Invocation &node) {
+  return graph.map(Tanh, {node.real(0)});
+}
+Results importLogistic(GraphBuilder &graph, Invocation &node) {
   return graph.map(Sigmoid, {node.real(0)});
 }
 
-Results importGelu(GraphBuilder &graph, Node &node) {
+Results importGelu(GraphBuilder &graph, Invocation &node) {
   return gelu(graph, node.real(0), node.options<stored::GeluOptions>().approximate());
 }
 
-Results importHardSwish(GraphBuilder &graph, Node &node) {
+Results importHardSwish(GraphBuilder &graph, Invocation &node) {
   if (!node.isEightBit())
     return hardSwish(graph, node.real(0));
   Value steps = hardSwishInFixedPoint(graph, centered(graph, node, 0), node.getAffine(0).scale,
@@ -69,7 +73,7 @@ Results importHardSwish(GraphBuilder &graph, Node &node) {
   return saturate(graph, steps, getOutputRange(graph, node));
 }
 
-Results importSoftmax(GraphBuilder &graph, Node &node) {
+Results importSoftmax(GraphBuilder &graph, Invocation &node) {
   float beta = node.options<stored::SoftmaxOptions>().beta();
   if (node.isEightBit() && beta > 0) {
     // The kernel fills the output's range, whatever scale the file gives it.
@@ -81,18 +85,18 @@ Results importSoftmax(GraphBuilder &graph, Node &node) {
   return graph.softmax(beta == 1 ? node.real(0) : graph.mul(node.real(0), beta), -1);
 }
 
-Results importLogSoftmax(GraphBuilder &graph, Node &node) {
+Results importLogSoftmax(GraphBuilder &graph, Invocation &node) {
   return graph.softmax(node.real(0), -1, /*log=*/true);
 }
 
-Results importL2Normalization(GraphBuilder &graph, Node &node) {
+Results importL2Normalization(GraphBuilder &graph, Invocation &node) {
   constexpr double smallestNorm = 1e-6;
   Value x = node.real(0), norm = graph.map(Sqrt, {graph.reduce(Add, graph.mul(x, x), -1)});
   return activate(graph, graph.div(x, graph.bound(Max, norm, smallestNorm)),
                   node.options<stored::L2NormOptions>().fused_activation_function());
 }
 
-Results importLocalResponseNormalization(GraphBuilder &graph, Node &node) {
+Results importLocalResponseNormalization(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::LocalResponseNormalizationOptions>();
   return normalizeLocally(graph, node.real(0, 4), 3, 2 * int64_t(options.radius()) + 1,
                           options.bias(), options.alpha(), options.beta());

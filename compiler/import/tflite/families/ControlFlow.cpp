@@ -8,7 +8,7 @@ namespace {
 /// Imports a node's subgraphs, and carries the variables through the regions that they go in.
 class Bodies {
 public:
-  Bodies(GraphBuilder &graph, Node &node)
+  Bodies(GraphBuilder &graph, Invocation &node)
       : graph(graph), node(node), callees(File::getCallees(node.getStored())),
         variables(node.getImporter().getVariables()) {}
 
@@ -47,27 +47,27 @@ public:
   }
 
   GraphBuilder &graph;
-  Node &node;
+  Invocation &node;
   const SmallVector<int64_t> callees;
   Variables &variables;
   bool hasReportedFault = false;
 };
 
-Results getArguments(Node &node, size_t first) {
+Results getArguments(Invocation &node, size_t first) {
   Results items;
   for (size_t index = first; index < node.getInputCount(); ++index)
     items.push_back(node.getItem(index));
   return items;
 }
 
-Results importComposite(GraphBuilder &graph, Node &node) {
+Results importComposite(GraphBuilder &graph, Invocation &node) {
   Bodies bodies(graph, node);
   if (!bodies.check(1))
     return {};
   return bodies.finish(bodies.call(0, getArguments(node, 0), node.getOutputCount()));
 }
 
-Results importIf(GraphBuilder &graph, Node &node) {
+Results importIf(GraphBuilder &graph, Invocation &node) {
   Bodies bodies(graph, node);
   Value condition = graph.convert(node.scalarInput(0), ElementType::Bool);
   if (!bodies.check(2))
@@ -90,7 +90,7 @@ Results importIf(GraphBuilder &graph, Node &node) {
   return bodies.finish(Results(results.begin(), results.end()));
 }
 
-Results importWhile(GraphBuilder &graph, Node &node) {
+Results importWhile(GraphBuilder &graph, Invocation &node) {
   Bodies bodies(graph, node);
   Results items = getArguments(node, 0);
   if (!bodies.check(2))
@@ -142,15 +142,15 @@ Results importWhile(GraphBuilder &graph, Node &node) {
 }
 
 /// Its subgraph has been imported already, as the variables' initial values.
-Results importCallOnce(GraphBuilder &graph, Node &node) { return {}; }
+Results importCallOnce(GraphBuilder &graph, Invocation &node) { return {}; }
 
-Results importVarHandle(GraphBuilder &graph, Node &node) {
+Results importVarHandle(GraphBuilder &graph, Invocation &node) {
   return {Item::handle(getHandleName(node.getStored()))};
 }
 
-Results importReadVariable(GraphBuilder &graph, Node &node) { return node.input(0); }
+Results importReadVariable(GraphBuilder &graph, Invocation &node) { return node.input(0); }
 
-Results importAssignVariable(GraphBuilder &graph, Node &node) {
+Results importAssignVariable(GraphBuilder &graph, Invocation &node) {
   node.assign(0, node.input(1));
   return {};
 }

@@ -9,24 +9,24 @@ using enum Function;
 using enum ElementType;
 
 template <Function function>
-Results importUnary(GraphBuilder &graph, Node &node) {
+Results importUnary(GraphBuilder &graph, Invocation &node) {
   return graph.map(function, {node.real(0)});
 }
 
 template <Function function>
-Results importBinary(GraphBuilder &graph, Node &node) {
+Results importBinary(GraphBuilder &graph, Invocation &node) {
   return graph.map(function, {node.real(0), node.real(1)});
 }
 
 /// For operators whose operands and result must be quantized alike.
 template <Function function>
-Results importOnStored(GraphBuilder &graph, Node &node) {
+Results importOnStored(GraphBuilder &graph, Invocation &node) {
   return graph.map(function, {node.input(0), node.input(1)});
 }
 
 /// Two quantized operands, as multiples of one much finer scale.
 struct Aligned {
-  Aligned(GraphBuilder &graph, Node &node, int extraBits) {
+  Aligned(GraphBuilder &graph, Invocation &node, int extraBits) {
     double common = 2.0 * std::max(node.getAffine(0).scale, node.getAffine(1).scale);
     for (size_t index : {0, 1})
       operands[index] = rescale(graph, graph.mul(centered(graph, node, index), 1 << extraBits),
@@ -41,7 +41,7 @@ struct Aligned {
 /// Where all scales are powers of two, an int16 sum may ask for each operand to be shifted to the
 /// output's scale, and so rounded, on its own.
 template <typename Options>
-bool shiftsOperands(Node &node) {
+bool shiftsOperands(Invocation &node) {
   if constexpr (requires { node.options<Options>().pot_scale_int16(); }) {
     const auto *options = node.getStored().builtin_options_as<Options>();
     return options && options->pot_scale_int16() && node.getOutputType() == I16 &&
@@ -54,7 +54,7 @@ bool shiftsOperands(Node &node) {
 }
 
 template <Function function, typename Options>
-Results importArithmetic(GraphBuilder &graph, Node &node) {
+Results importArithmetic(GraphBuilder &graph, Invocation &node) {
   Activation activation = node.options<Options>().fused_activation_function();
   if (!node.isQuantized(0) || function == Div)
     return activate(graph, graph.map(function, {node.real(0), node.real(1)}), activation);
@@ -80,7 +80,7 @@ Results importArithmetic(GraphBuilder &graph, Node &node) {
                     aligned.scale / outputScale, range);
 }
 
-Results importSquaredDifference(GraphBuilder &graph, Node &node) {
+Results importSquaredDifference(GraphBuilder &graph, Invocation &node) {
   if (!node.isEightBit({0, 1})) {
     Value difference = graph.map(Sub, {node.real(0), node.real(1)});
     return graph.mul(difference, difference);
@@ -94,7 +94,7 @@ Results importSquaredDifference(GraphBuilder &graph, Node &node) {
 
 /// Quantized bytes are compared after rounding to 1/256, and int16 is ordered as it is stored.
 template <Function function>
-Results importComparison(GraphBuilder &graph, Node &node) {
+Results importComparison(GraphBuilder &graph, Invocation &node) {
   auto getOperand = [&](size_t index) {
     if (!node.isQuantized(index) ||
         (elementTypeOf(node.input(index)) == I16 && function != Eq && function != Ne))
@@ -105,7 +105,7 @@ Results importComparison(GraphBuilder &graph, Node &node) {
   return graph.map(function, {getOperand(0), getOperand(1)});
 }
 
-Results importAbs(GraphBuilder &graph, Node &node) {
+Results importAbs(GraphBuilder &graph, Invocation &node) {
   if (!node.isQuantized(0))
     return importUnary<Abs>(graph, node);
   return requantize(graph, graph.map(Abs, {centered(graph, node, 0)}),
@@ -113,23 +113,23 @@ Results importAbs(GraphBuilder &graph, Node &node) {
                     getOutputRange(graph, node));
 }
 
-Results importAddN(GraphBuilder &graph, Node &node) {
+Results importAddN(GraphBuilder &graph, Invocation &node) {
   Value sum = node.real(0);
   for (size_t index = 1; index < node.getInputCount(); ++index)
     sum = graph.add(sum, node.real(index));
   return sum;
 }
 
-Results importSquare(GraphBuilder &graph, Node &node) {
+Results importSquare(GraphBuilder &graph, Invocation &node) {
   Value x = node.real(0);
   return graph.mul(x, x);
 }
 
-Results importRsqrt(GraphBuilder &graph, Node &node) {
+Results importRsqrt(GraphBuilder &graph, Invocation &node) {
   return graph.div(1, graph.map(Sqrt, {node.real(0)}));
 }
 
-Results importFloorDiv(GraphBuilder &graph, Node &node) {
+Results importFloorDiv(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0), y = node.input(1);
   if (isFloat(elementTypeOf(x)))
     return graph.map(Floor, {graph.div(x, y)});
@@ -138,12 +138,12 @@ Results importFloorDiv(GraphBuilder &graph, Node &node) {
   return graph.sub(graph.div(x, y), isAbove);
 }
 
-Results importCast(GraphBuilder &graph, Node &node) {
+Results importCast(GraphBuilder &graph, Invocation &node) {
   return graph.cast(node.input(0), node.getOutputType());
 }
 
 /// The parts of a wider element lie along the last axis, lowest first.
-Results importBitcast(GraphBuilder &graph, Node &node) {
+Results importBitcast(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   ElementType type = node.getOutputType();
   int64_t from = getByteSize(elementTypeOf(x)), to = getByteSize(type);
@@ -163,12 +163,12 @@ Results importBitcast(GraphBuilder &graph, Node &node) {
   return graph.bitCast(graph.squeeze(graph.reduce(Add, graph.map(Shl, {x, shifts}), -1), -1), type);
 }
 
-Results importSelectV2(GraphBuilder &graph, Node &node) {
+Results importSelectV2(GraphBuilder &graph, Invocation &node) {
   return graph.map(Select, {node.input(0), node.input(1), node.input(2)});
 }
 
 /// A vector of conditions picks whole rows.
-Results importSelect(GraphBuilder &graph, Node &node) {
+Results importSelect(GraphBuilder &graph, Invocation &node) {
   Value condition = node.input(0), x = node.input(1);
   Shape shape(shapeOf(condition));
   if (shape.size() == 1 && rankOf(x) > 1)

@@ -10,7 +10,7 @@ namespace {
 using enum Function;
 using enum ElementType;
 
-Results importGather(GraphBuilder &graph, Node &node) {
+Results importGather(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::GatherOptions>();
   Value data = node.input(0), indices = node.indexInput(1);
   int64_t rank = rankOf(data), axis = graph.normalizeAxis(options.axis(), rank);
@@ -33,14 +33,14 @@ Results importGather(GraphBuilder &graph, Node &node) {
   return graph.gather(data, graph.reshape(indices, indexShape), axes, shape);
 }
 
-Results importGatherND(GraphBuilder &graph, Node &node) {
+Results importGatherND(GraphBuilder &graph, Invocation &node) {
   Value data = node.input(0);
   Addresses at = splitCoordinates(graph, data, node.indexInput(1), 0);
   return graph.gather(data, at.coordinates, at.axes, at.shape);
 }
 
 /// A quantized table stays so, and only the rows that are looked up become floats.
-Results importEmbeddingLookup(GraphBuilder &graph, Node &node) {
+Results importEmbeddingLookup(GraphBuilder &graph, Invocation &node) {
   Value indices = node.input(0, 1), table = node.input(1), rows = graph.take(table, indices, 0);
   if (!node.isQuantized(1) || !isFloat(node.getOutputType()))
     return rows;
@@ -56,7 +56,7 @@ Results importEmbeddingLookup(GraphBuilder &graph, Node &node) {
                     lookUp(HostTensor::from<int64_t>(I64, count, quantization.zeroPoints)));
 }
 
-Results importScatterND(GraphBuilder &graph, Node &node) {
+Results importScatterND(GraphBuilder &graph, Invocation &node) {
   Value updates = node.input(1);
   Value zeros = graph.splat(elementTypeOf(updates), node.knownShape(2), 0);
   Addresses at = splitCoordinates(graph, zeros, node.indexInput(0), 0);
@@ -64,7 +64,7 @@ Results importScatterND(GraphBuilder &graph, Node &node) {
   return graph.scatter(Add, zeros, updates, at.coordinates, at.axes);
 }
 
-Results importSparseToDense(GraphBuilder &graph, Node &node) {
+Results importSparseToDense(GraphBuilder &graph, Invocation &node) {
   Value indices = node.indexInput(0), fill = node.scalarInput(3);
   Value dense = graph.broadcast(fill, node.knownShape(1));
   if (rankOf(indices) < 2)
@@ -75,7 +75,7 @@ Results importSparseToDense(GraphBuilder &graph, Node &node) {
 }
 
 /// The starts are moved as far as it takes for the update to fit.
-Results importDynamicUpdateSlice(GraphBuilder &graph, Node &node) {
+Results importDynamicUpdateSlice(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0), update = node.input(1, rankOf(x));
   int64_t rank = rankOf(x);
   Value starts = graph.reshape(graph.convert(node.indexInput(2), I64), {rank});
@@ -94,7 +94,7 @@ Results importDynamicUpdateSlice(GraphBuilder &graph, Node &node) {
 }
 
 /// Rows with a negative number go to a spare segment, which is dropped.
-Value combineSegments(GraphBuilder &graph, Node &node, Function function, const Expr &count) {
+Value combineSegments(GraphBuilder &graph, Invocation &node, Function function, const Expr &count) {
   Value data = node.input(0), segments = graph.convert(node.indexInput(1), I64);
   graph.require(count, "there cannot be {0} segments", count);
   data = mergeAxes(graph, data, 0, rankOf(segments));
@@ -112,19 +112,19 @@ Value combineSegments(GraphBuilder &graph, Node &node, Function function, const 
 }
 
 template <Function function>
-Results importUnsortedSegments(GraphBuilder &graph, Node &node) {
+Results importUnsortedSegments(GraphBuilder &graph, Invocation &node) {
   return combineSegments(graph, node, function, node.knownExpr(2, "number of segments"));
 }
 
 /// The numbers ascend by at most 1, so there are no more segments than rows.
-Results importSegmentSum(GraphBuilder &graph, Node &node) {
+Results importSegmentSum(GraphBuilder &graph, Invocation &node) {
   Value segments = node.input(1, 1);
   Value count = graph.map(Max, {graph.add(graph.reduce(Max, segments, 0), 1), 0});
   return combineSegments(graph, node, Add,
                          graph.size(count, graph.extent(segments, 0), "segments"));
 }
 
-Results importReverseSequence(GraphBuilder &graph, Node &node) {
+Results importReverseSequence(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::ReverseSequenceOptions>();
   Value x = node.input(0);
   return reverseSequences(graph, x, node.input(1, 1), options.batch_dim(), options.seq_dim());
@@ -139,13 +139,13 @@ Value setDiagonal(GraphBuilder &graph, Value matrices, Value diagonals) {
   return graph.select(isOn, graph.unsqueeze(diagonals, -2), matrices);
 }
 
-Results importMatrixDiag(GraphBuilder &graph, Node &node) {
+Results importMatrixDiag(GraphBuilder &graph, Invocation &node) {
   Value diagonals = node.input(0);
   Expr size = graph.extent(diagonals, -1);
   return setDiagonal(graph, graph.splat(elementTypeOf(diagonals), {size, size}, 0), diagonals);
 }
 
-Results importMatrixSetDiag(GraphBuilder &graph, Node &node) {
+Results importMatrixSetDiag(GraphBuilder &graph, Invocation &node) {
   Value matrices = node.input(0);
   return setDiagonal(graph, matrices, node.input(1));
 }

@@ -7,7 +7,7 @@ namespace tenon::tflite {
 namespace {
 
 /// Each input as integers of the output's scale.
-SmallVector<Value> getPieces(GraphBuilder &graph, Node &node) {
+SmallVector<Value> getPieces(GraphBuilder &graph, Invocation &node) {
   SmallVector<Value> pieces;
   for (size_t index : llvm::seq(node.getInputCount())) {
     Value &piece = pieces.emplace_back(node.input(index));
@@ -24,7 +24,7 @@ SmallVector<Value> getPieces(GraphBuilder &graph, Node &node) {
   return pieces;
 }
 
-Results importConcatenation(GraphBuilder &graph, Node &node) {
+Results importConcatenation(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::ConcatenationOptions>();
   if (options.fused_activation_function() != Activation::NONE)
     return graph.fail("it cannot have a fused activation");
@@ -33,7 +33,7 @@ Results importConcatenation(GraphBuilder &graph, Node &node) {
   return joinsScalars ? stack(graph, pieces, 0) : graph.concat(pieces, options.axis());
 }
 
-Results importPack(GraphBuilder &graph, Node &node) {
+Results importPack(GraphBuilder &graph, Invocation &node) {
   return stack(graph, getPieces(graph, node), node.options<stored::PackOptions>().axis());
 }
 
@@ -42,7 +42,7 @@ Results splitInto(GraphBuilder &graph, Value x, int64_t axis, ShapeRef sizes) {
   return Results(parts.begin(), parts.end());
 }
 
-Results importUnpack(GraphBuilder &graph, Node &node) {
+Results importUnpack(GraphBuilder &graph, Invocation &node) {
   int64_t axis = node.options<stored::UnpackOptions>().axis();
   Results parts = splitInto(graph, node.input(0), axis, Shape(node.getOutputCount(), 1));
   for (Item &part : parts)
@@ -50,13 +50,13 @@ Results importUnpack(GraphBuilder &graph, Node &node) {
   return parts;
 }
 
-Results importSplit(GraphBuilder &graph, Node &node) {
+Results importSplit(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(1);
   int64_t axis = node.knownAxis(0, rankOf(x)), count = std::max<int64_t>(node.getOutputCount(), 1);
   return splitInto(graph, x, axis, Shape(count, floorDiv(graph.extent(x, axis), count)));
 }
 
-Results importSplitV(GraphBuilder &graph, Node &node) {
+Results importSplitV(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   Shape sizes = node.knownExprs(1, "sizes", int64_t(node.getOutputCount()));
   int64_t axis = node.knownAxis(2, rankOf(x));
@@ -65,13 +65,13 @@ Results importSplitV(GraphBuilder &graph, Node &node) {
   return splitInto(graph, x, axis, sizes);
 }
 
-Shape getPaddings(GraphBuilder &graph, Node &node) {
+Shape getPaddings(GraphBuilder &graph, Invocation &node) {
   Shape amounts = node.knownExprs(1, "paddings", 2 * rankOf(node.input(0)));
   graph.require(amounts, "the paddings " + toString(amounts) + " must not be negative");
   return amounts;
 }
 
-Results importPad(GraphBuilder &graph, Node &node) {
+Results importPad(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   Shape sides[2];
   for (auto [position, amount] : llvm::enumerate(getPaddings(graph, node)))
@@ -81,7 +81,7 @@ Results importPad(GraphBuilder &graph, Node &node) {
   return graph.pad(x, fill, sides[0], sides[1]);
 }
 
-Results importMirrorPad(GraphBuilder &graph, Node &node) {
+Results importMirrorPad(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   Shape amounts = getPaddings(graph, node);
   bool repeatsEdge =
@@ -92,7 +92,7 @@ Results importMirrorPad(GraphBuilder &graph, Node &node) {
   return x;
 }
 
-Results importDilate(GraphBuilder &graph, Node &node) {
+Results importDilate(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0), fill = node.scalarInput(2);
   for (auto [index, dilation] : llvm::enumerate(node.knownInts(1, "dilations", rankOf(x)))) {
     if (dilation < 1 || dilation > INT32_MAX)

@@ -12,7 +12,7 @@ using enum Function;
 using enum ElementType;
 
 /// `pool` is given the input as it is stored.
-Value poolWith(GraphBuilder &graph, Node &node,
+Value poolWith(GraphBuilder &graph, Invocation &node,
                llvm::function_ref<Value(Value, const Window &)> pool) {
   const auto &options = node.options<stored::Pool2DOptions>();
   Value x = node.input(0, 4);
@@ -36,13 +36,13 @@ Value divideRounding(GraphBuilder &graph, Value x, Value divisor) {
   return graph.div(graph.add(x, nudge), divisor);
 }
 
-Results importMaxPool(GraphBuilder &graph, Node &node) {
+Results importMaxPool(GraphBuilder &graph, Invocation &node) {
   return poolWith(graph, node, [&](Value x, const Window &window) {
     return poolWindows(graph, Max, x, window);
   });
 }
 
-Results importAveragePool(GraphBuilder &graph, Node &node) {
+Results importAveragePool(GraphBuilder &graph, Invocation &node) {
   return poolWith(graph, node, [&](Value x, const Window &window) {
     if (!node.isQuantized(0))
       return averagePool(graph, x, window, /*countPadding=*/false);
@@ -55,7 +55,7 @@ Results importAveragePool(GraphBuilder &graph, Node &node) {
   });
 }
 
-Results importL2Pool(GraphBuilder &graph, Node &node) {
+Results importL2Pool(GraphBuilder &graph, Invocation &node) {
   return poolWith(graph, node, [&](Value, const Window &window) {
     Value x = node.real(0);
     return graph.map(Sqrt, {averagePool(graph, graph.mul(x, x), window, /*countPadding=*/false)});
@@ -64,7 +64,7 @@ Results importL2Pool(GraphBuilder &graph, Node &node) {
 
 /// One axis of a resize. With aligned corners, the ratio is that of the spans between them.
 struct Scaling {
-  Scaling(GraphBuilder &graph, Node &node, int64_t axis, bool alignsCorners)
+  Scaling(GraphBuilder &graph, Invocation &node, int64_t axis, bool alignsCorners)
       : length(graph.extent(node.input(0, 4), axis)),
         extent(node.knownExprs(1, "size", 2)[axis - 1]) {
     graph.require({length - 1, extent - 1}, "cannot resize an axis from {0} to {1}",
@@ -78,7 +78,7 @@ struct Scaling {
 };
 
 /// Positions are worked out in f32 like LiteRT's, since its errors decide which element is nearest.
-Results importResizeNearest(GraphBuilder &graph, Node &node) {
+Results importResizeNearest(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::ResizeNearestNeighborOptions>();
   Value x = node.input(0, 4);
   for (int64_t axis : {2, 1}) {
@@ -103,7 +103,7 @@ Results importResizeNearest(GraphBuilder &graph, Node &node) {
 }
 
 /// Signed integers are interpolated at positions that have ten bits after the point.
-Value interpolateInFixedPoint(GraphBuilder &graph, Node &node, Value x) {
+Value interpolateInFixedPoint(GraphBuilder &graph, Invocation &node, Value x) {
   const auto &options = node.options<stored::ResizeBilinearOptions>();
   constexpr int64_t one = 1 << 10;
   ElementType type = elementTypeOf(x), wide = type == I8 ? I32 : I64;
@@ -127,7 +127,7 @@ Value interpolateInFixedPoint(GraphBuilder &graph, Node &node, Value x) {
   return graph.convert(divideRounding(graph, x, graph.scalar(wide, one * one)), type);
 }
 
-Results importResizeBilinear(GraphBuilder &graph, Node &node) {
+Results importResizeBilinear(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::ResizeBilinearOptions>();
   Value x = node.input(0, 4);
   if (options.align_corners() && options.half_pixel_centers())

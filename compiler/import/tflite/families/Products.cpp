@@ -12,7 +12,7 @@ using enum ElementType;
 class Product {
 public:
   /// The weights are input 1. These are the positions of the other two.
-  Product(GraphBuilder &graph, Node &node, size_t input = 0, size_t bias = 2)
+  Product(GraphBuilder &graph, Invocation &node, size_t input = 0, size_t bias = 2)
       : graph(graph), node(node), input(input), bias(bias),
         kind(node.isEightBit({input, 1})                       ? Integer
              : node.isQuantized(1) && !node.isQuantized(input) ? Hybrid
@@ -95,13 +95,13 @@ private:
   }
 
   GraphBuilder &graph;
-  Node &node;
+  Invocation &node;
   size_t input, bias;
   Kind kind;
   Value sliceScales; ///< of a hybrid operator's input
 };
 
-Results importFullyConnected(GraphBuilder &graph, Node &node) {
+Results importFullyConnected(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::FullyConnectedOptions>();
   if (options.weights_format() != 0)
     return graph.fail("shuffled weights are not supported; convert the model without shuffling");
@@ -125,7 +125,7 @@ Results importFullyConnected(GraphBuilder &graph, Node &node) {
   return saturate(graph, graph.convert(rounded, I32), range);
 }
 
-Results importBatchMatMul(GraphBuilder &graph, Node &node) {
+Results importBatchMatMul(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::BatchMatMulOptions>();
   auto orient = [&](Value x, bool isTransposed) {
     return isTransposed ? graph.moveAxis(x, -1, -2) : x;
@@ -154,7 +154,7 @@ SmallVector<int64_t> getWindowSizes(GraphBuilder &graph, Value filter, int64_t f
 bool hasPadding(const Window &window) { return window.high != Shape(window.getRank(), 0); }
 
 template <typename Options>
-Window readWindow(GraphBuilder &graph, Node &node, const Options &options) {
+Window readWindow(GraphBuilder &graph, Invocation &node, const Options &options) {
   ShapeRef extents = spatialShapeOf(node.input(0, 4));
   return makeWindow(graph, extents, options.padding(),
                     getWindowSizes(graph, node.input(1, 4), 1, 2),
@@ -163,7 +163,7 @@ Window readWindow(GraphBuilder &graph, Node &node, const Options &options) {
 }
 
 /// The filter is [F, height, width, C / groups].
-Results importConv2D(GraphBuilder &graph, Node &node) {
+Results importConv2D(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::Conv2DOptions>();
   Window window = readWindow(graph, node, options);
   if (graph.hasFailed())
@@ -180,7 +180,7 @@ Results importConv2D(GraphBuilder &graph, Node &node) {
 }
 
 /// The filter is [1, height, width, C * multiplier].
-Results importDepthwiseConv2D(GraphBuilder &graph, Node &node) {
+Results importDepthwiseConv2D(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::DepthwiseConv2DOptions>();
   Window window = readWindow(graph, node, options);
   if (graph.hasFailed())
@@ -194,7 +194,7 @@ Results importDepthwiseConv2D(GraphBuilder &graph, Node &node) {
   return product.finish(sums, options.fused_activation_function());
 }
 
-Window readWindow3D(GraphBuilder &graph, Node &node, ShapeRef extents) {
+Window readWindow3D(GraphBuilder &graph, Invocation &node, ShapeRef extents) {
   const auto &options = node.options<stored::Conv3DOptions>();
   return makeWindow(
       graph, extents, options.padding(), getWindowSizes(graph, node.input(1, 5), 0, 3),
@@ -203,7 +203,7 @@ Window readWindow3D(GraphBuilder &graph, Node &node, ShapeRef extents) {
 }
 
 /// The filter is [depth, height, width, C, F].
-Results importConv3D(GraphBuilder &graph, Node &node) {
+Results importConv3D(GraphBuilder &graph, Invocation &node) {
   Window window = readWindow3D(graph, node, spatialShapeOf(node.input(0, 5)));
   if (graph.hasFailed())
     return node.input(0);
@@ -214,7 +214,7 @@ Results importConv3D(GraphBuilder &graph, Node &node) {
 }
 
 /// The spatial extents that input 0 asks of a transposed convolution.
-Shape getTarget(GraphBuilder &graph, Node &node, int64_t rank) {
+Shape getTarget(GraphBuilder &graph, Invocation &node, int64_t rank) {
   Shape shape = node.knownExprs(0, "output shape", rank);
   graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
   return Shape(ShapeRef(shape).drop_front().drop_back());
@@ -222,7 +222,7 @@ Shape getTarget(GraphBuilder &graph, Node &node, int64_t rank) {
 
 /// `window` is that of the convolution from `target` to the input. `order` brings the filter to
 /// [C, F, window...].
-Value transposeConvolution(GraphBuilder &graph, Node &node, ShapeRef target, Window window,
+Value transposeConvolution(GraphBuilder &graph, Invocation &node, ShapeRef target, Window window,
                            Axes order, Activation activation) {
   Value input = node.input(2, std::ssize(target) + 2);
   if (graph.hasFailed())
@@ -237,7 +237,7 @@ Value transposeConvolution(GraphBuilder &graph, Node &node, ShapeRef target, Win
   return product.finish(sums, activation);
 }
 
-Results importTransposeConv(GraphBuilder &graph, Node &node) {
+Results importTransposeConv(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::TransposeConvOptions>();
   Shape target = getTarget(graph, node, 4);
   Window window =
@@ -247,7 +247,7 @@ Results importTransposeConv(GraphBuilder &graph, Node &node) {
                               options.fused_activation_function());
 }
 
-Results importConv3DTranspose(GraphBuilder &graph, Node &node) {
+Results importConv3DTranspose(GraphBuilder &graph, Invocation &node) {
   Shape target = getTarget(graph, node, 5);
   return transposeConvolution(graph, node, target, readWindow3D(graph, node, target),
                               {4, 3, 0, 1, 2},

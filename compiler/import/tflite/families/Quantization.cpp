@@ -8,7 +8,7 @@ namespace {
 
 using enum ElementType;
 
-Results importQuantize(GraphBuilder &graph, Node &node) {
+Results importQuantize(GraphBuilder &graph, Invocation &node) {
   if (!node.getOutputFormat().quantization)
     return graph.fail("its output has no scale");
   if (!node.getQuantization(0))
@@ -18,7 +18,7 @@ Results importQuantize(GraphBuilder &graph, Node &node) {
 }
 
 /// Widened f16 weights are weights themselves, so that they can be trained.
-Results importDequantize(GraphBuilder &graph, Node &node) {
+Results importDequantize(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   if (node.getQuantization(0))
     return graph.convert(toReal(graph, x, node.getQuantization(0)), node.getOutputType());
@@ -33,10 +33,10 @@ Results importDequantize(GraphBuilder &graph, Node &node) {
 }
 
 /// Sparse constants are made dense as they are read.
-Results importDensify(GraphBuilder &graph, Node &node) { return node.input(0); }
+Results importDensify(GraphBuilder &graph, Invocation &node) { return node.input(0); }
 
 /// The range is shifted until zero is one of its steps.
-Results importFakeQuant(GraphBuilder &graph, Node &node) {
+Results importFakeQuant(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::FakeQuantOptions>();
   if (options.num_bits() < 2 || options.num_bits() > 16 || !(options.min() < options.max()))
     return graph.fail("it needs 2 to 16 bits and a minimum below the maximum");

@@ -24,7 +24,7 @@ struct Direction {
 class Layer {
 public:
   template <typename Options>
-  Layer(GraphBuilder &graph, Node &node, const Options &options)
+  Layer(GraphBuilder &graph, Invocation &node, const Options &options)
       : graph(graph), node(node), activation(options.fused_activation_function()),
         isAsymmetric(options.asymmetric_quantize_inputs()) {
     if constexpr (requires { options.time_major(); })
@@ -82,7 +82,7 @@ private:
              llvm::function_ref<SmallVector<Value>(Value input, ValueRange states)> step);
 
   GraphBuilder &graph;
-  Node &node;
+  Invocation &node;
   Activation activation;
   bool isAsymmetric, isTimeMajor = true;
   float cellClip = 0, projectionClip = 0;
@@ -187,32 +187,32 @@ Value Layer::runLSTM(const Direction &direction, Value x, Value auxiliary) {
 }
 
 template <typename Options, int64_t rank>
-Results importRNN(GraphBuilder &graph, Node &node) {
+Results importRNN(GraphBuilder &graph, Invocation &node) {
   return Layer(graph, node, node.options<Options>()).runOneWay(&Layer::runSimple, {1, 4}, rank);
 }
 
-Results importBidirectionalRNN(GraphBuilder &graph, Node &node) {
+Results importBidirectionalRNN(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::BidirectionalSequenceRNNOptions>();
   return Layer(graph, node, options)
       .runBothWays(&Layer::runSimple, {1, 4, 10}, {5, 8, 11, true}, 9, node.hasInput(10),
                    options.merge_outputs());
 }
 
-Results importLSTM(GraphBuilder &graph, Node &node) {
+Results importLSTM(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::LSTMOptions>();
   if (options.kernel_type() != 0)
     return graph.fail("the basic kernel is not supported; convert the model again");
   return Layer(graph, node, options).runOneWay(&Layer::runLSTM, {1, 18}, 2);
 }
 
-Results importSequenceLSTM(GraphBuilder &graph, Node &node) {
+Results importSequenceLSTM(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::UnidirectionalSequenceLSTMOptions>();
   if (options.diagonal_recurrent_tensors())
     return graph.fail("diagonal recurrent weights are not supported");
   return Layer(graph, node, options).runOneWay(&Layer::runLSTM, {1, 18}, 3);
 }
 
-Results importBidirectionalLSTM(GraphBuilder &graph, Node &node) {
+Results importBidirectionalLSTM(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::BidirectionalSequenceLSTMOptions>();
   return Layer(graph, node, options)
       .runBothWays(&Layer::runLSTM, {1, 35, 40}, {18, 37, 44, true}, 39, node.hasInput(41),
@@ -221,7 +221,7 @@ Results importBidirectionalLSTM(GraphBuilder &graph, Node &node) {
 
 /// The state holds the last outputs of a bank of filters, oldest first. Each is filtered over time,
 /// and `rank` neighbours add up to one unit.
-Results importSVDF(GraphBuilder &graph, Node &node) {
+Results importSVDF(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::SVDFOptions>();
   if (options.rank() < 1)
     return graph.fail("the rank {0} is not positive", options.rank());

@@ -10,16 +10,18 @@ namespace {
 
 using enum ElementType;
 
-Results importWhere(GraphBuilder &graph, Node &node) { return findNonZero(graph, node.input(0)); }
+Results importWhere(GraphBuilder &graph, Invocation &node) {
+  return findNonZero(graph, node.input(0));
+}
 
-Results importUnique(GraphBuilder &graph, Node &node) {
+Results importUnique(GraphBuilder &graph, Invocation &node) {
   Distinct distinct = findDistinct(graph, node.input(0, 1), 0, /*sorted=*/false);
   return {distinct.values, graph.convert(distinct.inverse, node.getOutputType(1))};
 }
 
 /// The lists are filled up with zeros, and the last output says how much of them counts.
 template <bool givesScores>
-Results importSuppression(GraphBuilder &graph, Node &node) {
+Results importSuppression(GraphBuilder &graph, Invocation &node) {
   Value boxes = node.input(0, 2), scores = node.input(1, 1);
   Expr limit = node.knownExpr(2, "most boxes");
   graph.require(limit, "it cannot keep {0} boxes", limit);

@@ -7,33 +7,33 @@ namespace {
 
 using enum Function;
 
-Value toOutputType(GraphBuilder &graph, Node &node, ShapeRef extents) {
+Value toOutputType(GraphBuilder &graph, Invocation &node, ShapeRef extents) {
   return graph.convert(graph.dims(extents, std::ssize(extents)), node.getOutputType());
 }
 
-Results importShape(GraphBuilder &graph, Node &node) {
+Results importShape(GraphBuilder &graph, Invocation &node) {
   return toOutputType(graph, node, shapeOf(node.input(0)));
 }
 
-Results importRank(GraphBuilder &graph, Node &node) {
+Results importRank(GraphBuilder &graph, Invocation &node) {
   return graph.scalar(node.getOutputType(), double(rankOf(node.input(0))));
 }
 
-Results importBroadcastArgs(GraphBuilder &graph, Node &node) {
+Results importBroadcastArgs(GraphBuilder &graph, Invocation &node) {
   Shape first = node.knownExprs(0, "shape");
   return toOutputType(graph, node, graph.broadcastShapes(first, node.knownExprs(1, "shape")));
 }
 
-Results importFill(GraphBuilder &graph, Node &node) {
+Results importFill(GraphBuilder &graph, Invocation &node) {
   Shape shape = node.knownShape(0);
   return graph.broadcast(node.scalarInput(1), shape);
 }
 
-Results importZerosLike(GraphBuilder &graph, Node &node) {
+Results importZerosLike(GraphBuilder &graph, Invocation &node) {
   return graph.splat(node.getOutputType(), shapeOf(node.input(0)), 0);
 }
 
-Expr countRange(GraphBuilder &graph, Node &node) {
+Expr countRange(GraphBuilder &graph, Invocation &node) {
   double step = node.knownFloat(2, "step");
   if (step == 0)
     graph.fail("the step is 0");
@@ -52,13 +52,13 @@ Expr countRange(GraphBuilder &graph, Node &node) {
   return 0;
 }
 
-Results importRange(GraphBuilder &graph, Node &node) {
+Results importRange(GraphBuilder &graph, Invocation &node) {
   Value start = node.scalarInput(0);
   Value steps = graph.convert(graph.iota(countRange(graph, node), 0), elementTypeOf(start));
   return graph.add(graph.mul(steps, node.scalarInput(2)), start);
 }
 
-Results importOneHot(GraphBuilder &graph, Node &node) {
+Results importOneHot(GraphBuilder &graph, Invocation &node) {
   Value indices = node.indexInput(0);
   Value isHot = oneHot(graph, indices, node.knownExpr(1, "depth"),
                        node.options<stored::OneHotOptions>().axis());

@@ -11,24 +11,24 @@ namespace {
 using enum Function;
 
 /// Old files have the shape as an option, in which a lone 0 means a scalar.
-Results importReshape(GraphBuilder &graph, Node &node) {
+Results importReshape(GraphBuilder &graph, Invocation &node) {
   if (node.hasInput(1) && rankOf(node.input(1)) == 1)
     return reshapeInferring(graph, node.input(0), node.knownExprs(1, "shape"));
   Shape shape = toShape(listOf(node.options<stored::ReshapeOptions>().new_shape()));
   return reshapeInferring(graph, node.input(0), shape == Shape{0} ? Shape() : shape);
 }
 
-Results importSqueeze(GraphBuilder &graph, Node &node) {
+Results importSqueeze(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   SmallVector<int64_t> axes = listOf(node.options<stored::SqueezeOptions>().squeeze_dims());
   return axes.empty() ? squeezeAll(graph, x) : graph.squeeze(x, axes);
 }
 
-Results importExpandDims(GraphBuilder &graph, Node &node) {
+Results importExpandDims(GraphBuilder &graph, Invocation &node) {
   return graph.unsqueeze(node.input(0), node.knownInt(1, "axis"));
 }
 
-Results importTranspose(GraphBuilder &graph, Node &node) {
+Results importTranspose(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   SmallVector<int64_t> order = node.knownInts(1, "permutation");
   for (int64_t &axis : order)
@@ -36,18 +36,18 @@ Results importTranspose(GraphBuilder &graph, Node &node) {
   return graph.transpose(x, order);
 }
 
-Results importBroadcastTo(GraphBuilder &graph, Node &node) {
+Results importBroadcastTo(GraphBuilder &graph, Invocation &node) {
   return graph.broadcast(node.input(0), node.knownShape(1));
 }
 
-Results importTile(GraphBuilder &graph, Node &node) {
+Results importTile(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   for (auto [axis, count] : llvm::enumerate(node.knownExprs(1, "multiples", rankOf(x))))
     x = tile(graph, x, int64_t(axis), count);
   return x;
 }
 
-Results importReverse(GraphBuilder &graph, Node &node) {
+Results importReverse(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   for (int64_t axis : graph.normalizeAxes(node.knownInts(1, "axes"), rankOf(x)))
     x = reverse(graph, x, axis);
@@ -56,7 +56,7 @@ Results importReverse(GraphBuilder &graph, Node &node) {
 
 /// One element of a list of a slice's bounds.
 struct Bound {
-  Bound(GraphBuilder &graph, Node &node, size_t input, int64_t position) {
+  Bound(GraphBuilder &graph, Invocation &node, size_t input, int64_t position) {
     Value list = node.indexInput(input);
     value = graph.convert(pick(graph, list, 0, position), ElementType::I64);
     // What follows the counter of a loop cannot shape anything, and so counts as data.
@@ -68,13 +68,13 @@ struct Bound {
   std::optional<Expr> known;
 };
 
-void checkBounds(GraphBuilder &graph, Node &node, int64_t count) {
+void checkBounds(GraphBuilder &graph, Invocation &node, int64_t count) {
   for (size_t index : {1, 2})
     if (Value list = node.input(index, 1); shapeOf(list)[0] != count)
       graph.fail("input {0} is {1} but must have {2} elements", index, typeOf(list).str(), count);
 }
 
-Results importSlice(GraphBuilder &graph, Node &node) {
+Results importSlice(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   checkBounds(graph, node, rankOf(x));
   for (int64_t axis = 0; axis < rankOf(x) && !graph.hasFailed(); ++axis) {
@@ -114,7 +114,7 @@ void addStart(GraphBuilder &graph, Bound &end, const Bound &start, const Expr &l
 }
 
 /// Each entry of the lists is one item of a NumPy subscript, and each mask has a bit for it.
-Results importStridedSlice(GraphBuilder &graph, Node &node) {
+Results importStridedSlice(GraphBuilder &graph, Invocation &node) {
   const auto &options = node.options<stored::StridedSliceOptions>();
   Value x = node.input(0);
   SmallVector<int64_t> steps = node.knownInts(3, "strides");
@@ -165,12 +165,12 @@ Results importStridedSlice(GraphBuilder &graph, Node &node) {
   return x;
 }
 
-Results importSpaceToDepth(GraphBuilder &graph, Node &node) {
+Results importSpaceToDepth(GraphBuilder &graph, Invocation &node) {
   return spaceToDepth(graph, node.input(0, 4), 3,
                       node.options<stored::SpaceToDepthOptions>().block_size());
 }
 
-Results importDepthToSpace(GraphBuilder &graph, Node &node) {
+Results importDepthToSpace(GraphBuilder &graph, Invocation &node) {
   return depthToSpace(graph, node.input(0, 4), 3,
                       node.options<stored::DepthToSpaceOptions>().block_size());
 }
@@ -182,7 +182,7 @@ bool checkBlocks(GraphBuilder &graph, Value x, Axes blocks) {
   return !graph.hasFailed();
 }
 
-Results importSpaceToBatch(GraphBuilder &graph, Node &node) {
+Results importSpaceToBatch(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   SmallVector<int64_t> blocks = node.knownInts(1, "block shape");
   int64_t count = std::ssize(blocks);
@@ -200,7 +200,7 @@ Results importSpaceToBatch(GraphBuilder &graph, Node &node) {
   return mergeAxes(graph, x, 0, count + 1);
 }
 
-Results importBatchToSpace(GraphBuilder &graph, Node &node) {
+Results importBatchToSpace(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   SmallVector<int64_t> blocks = node.knownInts(1, "block shape");
   int64_t count = std::ssize(blocks);

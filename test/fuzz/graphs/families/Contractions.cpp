@@ -1,5 +1,5 @@
 // Matmuls and convolutions of any shape and type, and their operands that come from bytes.
-#include "compiler/dialect/Reductions.h"
+#include "compiler/dialect/Reducing.h"
 #include "test/fuzz/graphs/Generator.h"
 
 namespace tenon::fuzz {

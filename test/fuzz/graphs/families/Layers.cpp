@@ -1,5 +1,6 @@
 // The layers of real networks, in the shapes that their optimizations need and chance would not
 // find.
+#include "compiler/dialect/Attention.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Quantized.h"
 #include "compiler/import/decompose/Windows.h"
@@ -87,17 +88,35 @@ Value Generator::attention(Value) {
   Expr batch = random.percent(70) ? 1 : pickBetween(1, 2);
   Expr queries = hasCache ? pickBetween(1, 4) : pickBetween(2, random.pick({20, 130}));
   Expr length = hasCache ? queries : pickBetween(depth + 1, 48);
-  auto split = [&](const Expr &rows) {
+  bool isOp = random.percent(40);
+  auto split = [&](const Expr &rows, int64_t heads) {
     return random.percent(50) ? input(type, {batch, heads, rows, depth})
                               : graph.moveAxis(input(type, {batch, rows, heads, depth}), 2, 1);
   };
-  Value query = split(queries), keys = split(length), items = split(length);
+  int64_t groupSize = random.pick({1, 1, 2, 3});
+  Value query = split(queries, heads * groupSize), keys = split(length, heads),
+        items = split(length, heads);
   if (hasCache) {
     Expr past = addGrowingSymbol(length);
     keys = appendToState(keys, 2, past);
     items = appendToState(items, 2, past);
   }
-  keys = graph.moveAxis(keys, 2, 3);
+  if (isOp && !graph.hasFailed()) {
+    Attention whole{query, keys, items, {{Mul, 0, {graph.scalar(F32, 0.3)}}}};
+    if (random.percent(25))
+      whole.changes.push_back({Tanh});
+    if (random.percent(40))
+      whole.changes.push_back(
+          {Add, random.below(2), {operand(type, narrow(whole.getScoreShape()), 1)}});
+    if (random.percent(60))
+      whole.last = random.between(-2, 20);
+    if (random.percent(30))
+      whole.first = random.between(-40, 0);
+    whole.blind = random.pick({Blind::NaN, Blind::Zero, Blind::Zero});
+    return whole.build(graph);
+  }
+  keys = graph.moveAxis(repeat(graph, keys, 1, groupSize), 2, 3);
+  items = repeat(graph, items, 1, groupSize);
   Value scores = random.percent(50) ? graph.matmul(query, graph.mul(keys, 0.3))
                                     : graph.div(graph.matmul(query, keys), 3);
   if (graph.hasFailed())

@@ -1,0 +1,262 @@
+// Straight-line code for a call: no interpreter stands between the caller and the kernels.
+#include "compiler/codegen/host/Steps.h"
+
+#include "compiler/codegen/Kernels.h"
+#include "compiler/codegen/cpu/KernelFrame.h"
+#include "compiler/codegen/host/Dispatches.h"
+#include "compiler/codegen/host/Recording.h"
+#include "compiler/dialect/Sizes.h"
+
+#include "tenon/abi.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tenon {
+namespace {
+
+/// LLVM's time grows faster than the length of a function, so long schedules are cut up.
+constexpr size_t stepsPerFunction = 32;
+
+/// Builds a function that takes some of a block's steps, given the tenon_invocation and the values
+/// of the symbols.
+class StepEmitter {
+public:
+  StepEmitter(llvm::Module &module, const StepScope &scope)
+      : builder(module, scope.model, "steps", llvm::Type::getInt32Ty(module.getContext()),
+                SmallVector<llvm::Type *>(2, llvm::PointerType::get(module.getContext(), 0))),
+        module(module), scope(scope), model(scope.model), symbols(builder.getArgument(1)) {}
+
+  llvm::Function *emit(ArrayRef<Operation *> steps) {
+    unsigned slots = 0;
+    for (Operation *step : steps)
+      slots = std::max(slots, step->getNumOperands());
+    frame = builder.CreateAlloca(llvm::ArrayType::get(builder.getInt64Ty(), FirstSlotCell + slots));
+    builder.setDims(symbols, /*isChecked=*/false);
+    builder.CreateStore(symbols, getCell(DimsCell));
+    builder.CreateStore(builder.getInt64(0), getCell(FaultCell));
+    workspace = builder.loadField(Workspace);
+    for (Operation *step : steps)
+      llvm::TypeSwitch<Operation *>(step)
+          .Case([&](LaunchOp launch) { model.isOnGpu ? emitOnDevice(launch) : emitLaunch(launch); })
+          .Case([&](IfOp branch) { emitIf(branch); })
+          .Case([&](LoopOp loop) { emitLoop(loop); })
+          .Case([&](SizeOp size) { emitSize(size); })
+          .Case([&](RequireOp check) { builder.emitRequirement(check, builder.loadField(Fault)); });
+    builder.CreateRet(builder.getInt32(TENON_OK));
+    return builder.getFunction();
+  }
+
+private:
+  using enum InvocationField;
+
+  llvm::BasicBlock *createBlock() {
+    return llvm::BasicBlock::Create(builder.getContext(), "", builder.getFunction());
+  }
+
+  void emitIf(IfOp branch) {
+    llvm::Value *flag = readScalar(branch.getCondition(), builder.getInt8Ty());
+    llvm::BasicBlock *arms[] = {createBlock(), createBlock()}, *after = createBlock();
+    builder.CreateCondBr(builder.CreateIsNotNull(flag), arms[0], arms[1]);
+    for (auto [arm, region] : llvm::zip(arms, branch->getRegions())) {
+      builder.SetInsertPoint(arm);
+      emitSteps(builder, region.front(), symbols, scope);
+      builder.CreateBr(after);
+    }
+    builder.SetInsertPoint(after);
+  }
+
+  void emitSize(SizeOp size) {
+    llvm::Value *value = size.getValue() ? readScalar(size.getValue(), builder.getInt64Ty())
+                                         : builder.emit(size.getFormula()->front());
+    llvm::Value *limit = builder.emit(size.getLimit()[0]);
+    builder.exitIf(
+        builder.CreateOr(builder.CreateIsNeg(value), builder.CreateICmpSGT(value, limit)), [&] {
+          builder.returnFault(builder.loadField(Fault), TENON_SHAPE_MISMATCH, size.getLoc(),
+                              sizeFault, {value, limit});
+        });
+    builder.CreateStore(value, getSymbolCell(size.getSymbol()));
+  }
+
+  void emitLoop(LoopOp loop) {
+    llvm::Type *i64 = builder.getInt64Ty();
+    llvm::Value *count = builder.emit(loop.hasCount() ? loop.getTripCount() : INT64_MAX);
+    llvm::Value *counter = getSymbolCell(loop.getCounter());
+    llvm::BasicBlock *test = createBlock(), *body = createBlock(), *after = createBlock();
+    builder.CreateStore(builder.getInt64(0), counter);
+    builder.CreateBr(test);
+    builder.SetInsertPoint(test);
+    llvm::Value *iteration = builder.CreateLoad(i64, counter);
+    llvm::Value *continues = builder.CreateICmpSLT(iteration, count);
+    if (loop.getConditional())
+      continues = builder.CreateAnd(continues, builder.CreateIsNotNull(readScalar(
+                                                   loop.getInitial()[0], builder.getInt8Ty())));
+    builder.CreateCondBr(continues, body, after);
+    builder.SetInsertPoint(body);
+    emitSteps(builder, *loop.getBody(), symbols, scope);
+    builder.CreateStore(builder.CreateAdd(iteration, builder.getInt64(1)), counter);
+    builder.CreateBr(test);
+    builder.SetInsertPoint(after);
+  }
+
+  llvm::Value *getSymbolCell(StringRef name) {
+    return builder.CreateConstGEP1_64(builder.getInt64Ty(), symbols, model.getSymbolNumber(name));
+  }
+
+  llvm::Value *getCell(unsigned cell) {
+    return builder.CreateConstGEP1_64(builder.getInt64Ty(), frame, cell);
+  }
+
+  llvm::Value *getBase(Value buffer) {
+    llvm::Type *pointer = builder.getPtrTy();
+    if (auto port = scope.ports.find(buffer); port != scope.ports.end()) {
+      auto [position, offset] = port->second;
+      llvm::Value *base = builder.CreateLoad(
+          pointer, builder.CreateConstGEP1_64(pointer, builder.loadField(Buffers), position));
+      return builder.CreatePtrAdd(base, builder.emit(offset));
+    }
+    if (auto constant = buffer.getDefiningOp<ConstantOp>())
+      return builder.CreatePtrAdd(model.weightsHeader ? builder.loadField(LoadedWeights)
+                                                      : scope.globals.weights,
+                                  builder.getInt64(model.weights.getOffset(constant)));
+    return builder.CreatePtrAdd(workspace, builder.emitStart(buffer.getDefiningOp<BufferOp>()));
+  }
+
+  Binding getBinding(Value buffer) {
+    auto port = scope.ports.find(buffer);
+    return emitBinding(builder, model, buffer, port == scope.ports.end() ? nullptr : &port->second);
+  }
+
+  /// What a buffer starts with, whichever device holds it.
+  llvm::Value *readScalar(Value buffer, llvm::Type *type) {
+    if (model.isOnGpu)
+      return emitDeviceRead(builder, workspace, getBinding(buffer), type);
+    return builder.CreateLoad(type, getBase(buffer));
+  }
+
+  llvm::Value *getKernel(unsigned number) {
+    if (!scope.globals.kernelTable)
+      return module.getFunction(model.getKernelSymbol(number, 0));
+    llvm::Type *pointer = builder.getPtrTy();
+    llvm::Value *position = builder.CreateAdd(builder.loadField(Variant),
+                                              builder.getInt32(number * model.targets.size()));
+    return builder.CreateLoad(pointer,
+                              builder.CreateGEP(pointer, scope.globals.kernelTable, position));
+  }
+
+  void setParameters(LaunchOp launch) {
+    if (mlir::DictionaryAttr parameters = launch.getParametersAttr())
+      for (mlir::NamedAttribute parameter : parameters) {
+        llvm::Value *value = builder.emit(cast<ExprsAttr>(parameter.getValue()).getValue()[0]);
+        builder.CreateStore(value, getSymbolCell(parameter.getName()));
+      }
+  }
+
+  /// The workspace is then the runtime's tenon_dispatcher.
+  void emitOnDevice(LaunchOp launch) {
+    setParameters(launch);
+    emitDispatches(builder, model, launch, workspace,
+                   [&](Value buffer) { return getBinding(buffer); });
+    emitRecording(builder, model, launch, builder.loadField(Recorder), symbols);
+  }
+
+  void emitLaunch(LaunchOp launch) {
+    for (auto [slot, buffer, offset] : llvm::enumerate(launch.getBuffers(), launch.getOffsets())) {
+      llvm::Value *base = getBase(buffer);
+      llvm::Value *bytes = builder.emit(offset * getByteSize(elementTypeOf(buffer)));
+      builder.CreateStore(builder.CreatePtrAdd(base, bytes), getCell(FirstSlotCell + slot));
+    }
+    setParameters(launch);
+    callKernel(launch);
+    emitRecording(builder, model, launch, builder.loadField(Recorder), symbols);
+    if (canFault(model.getKernel(launch)))
+      returnIfFaulted(launch);
+  }
+
+  void callKernel(LaunchOp launch) {
+    Expr cycles = estimateCycles(model.getKernel(launch));
+    if (mlir::DictionaryAttr parameters = launch.getParametersAttr()) {
+      cycles = cycles.substitute(
+          [&](const Atom &atom) { return parameters.getAs<ExprsAttr>(atom.name).getValue()[0]; });
+    }
+    llvm::Value *kernel = getKernel(model.getKernelNumber(launch));
+    llvm::Type *pointer = builder.getPtrTy(), *i32 = builder.getInt32Ty();
+    // Where a second thread could not get its least share, the kernel is called directly.
+    if (provablyLess(cycles, int64_t(2) * TENON_MIN_THREAD_COST)) {
+      builder.CreateCall(llvm::FunctionType::get(builder.getVoidTy(), {pointer, i32, i32}, false),
+                         kernel, {frame, builder.getInt32(0), builder.getInt32(1)});
+    } else {
+      auto *type = llvm::FunctionType::get(
+          builder.getVoidTy(), {pointer, pointer, pointer, builder.getInt64Ty()}, false);
+      llvm::Value *cost = builder.emit(cycles);
+      builder.CreateCall(type, builder.loadField(Launch),
+                         {builder.getArgument(0), kernel, frame, cost});
+    }
+  }
+
+  void returnIfFaulted(LaunchOp launch) {
+    auto loadCell = [&](FrameCell cell) {
+      return builder.CreateLoad(builder.getInt64Ty(), getCell(cell));
+    };
+    builder.exitIf(builder.CreateIsNotNull(loadCell(FaultCell)), [&] {
+      SmallVector<llvm::Value *> values{loadCell(FaultIndexCell), loadCell(FaultExtentCell)};
+      builder.returnFault(builder.loadField(Fault), TENON_INDEX_OUT_OF_RANGE, launch.getLoc(),
+                          "index {0} is out of range for an axis of extent {1}", values);
+    });
+  }
+
+  HostBuilder builder;
+  llvm::Module &module;
+  const StepScope &scope;
+  const Model &model;
+  llvm::Value *symbols, *frame = nullptr, *workspace = nullptr;
+};
+
+} // namespace
+
+llvm::Constant *declareKernels(llvm::Module &module, const Model &model) {
+  if (model.isOnGpu)
+    return nullptr;
+  llvm::IRBuilder<> builder(module.getContext());
+  SmallVector<llvm::Constant *> entries;
+  for (unsigned kernel : llvm::seq(model.kernels.size()))
+    for (unsigned variant : llvm::seq(model.targets.size())) {
+      auto *function = cast<llvm::Function>(
+          module
+              .getOrInsertFunction(model.getKernelSymbol(kernel, variant), builder.getVoidTy(),
+                                   builder.getPtrTy(), builder.getInt32Ty(), builder.getInt32Ty())
+              .getCallee());
+      if (function->isDeclaration())
+        function->setVisibility(llvm::GlobalValue::HiddenVisibility);
+      entries.push_back(function);
+    }
+  if (model.targets.size() == 1)
+    return nullptr;
+  return createConstantData(
+      module,
+      llvm::ConstantArray::get(llvm::ArrayType::get(builder.getPtrTy(), entries.size()), entries));
+}
+
+void emitSteps(HostBuilder &caller, mlir::Block &block, llvm::Value *symbols,
+               const StepScope &scope) {
+  auto requirements = groupRequirements(block);
+  auto function = dyn_cast<FuncOp>(block.getParentOp());
+  Sizes sizes(function);
+  SmallVector<Operation *> steps;
+  // The other requirements of the function's own block have been checked by `measure`.
+  for (RequireOp requirement : requirements.lookup(nullptr))
+    if (!function || sizes.occurIn(requirement))
+      steps.push_back(requirement);
+  for (Operation &op : block) {
+    if (isa<LaunchOp, IfOp, LoopOp, SizeOp>(op))
+      steps.push_back(&op);
+    llvm::append_range(steps, requirements.lookup(&op));
+  }
+  for (size_t first = 0; first < steps.size(); first += stepsPerFunction) {
+    llvm::Function *part =
+        StepEmitter(*caller.getFunction()->getParent(), scope)
+            .emit(ArrayRef(steps).drop_front(first).take_front(stepsPerFunction));
+    llvm::Value *status = caller.CreateCall(part, {caller.getArgument(0), symbols});
+    caller.exitIf(caller.CreateIsNotNull(status), [&] { caller.CreateRet(status); });
+  }
+}
+
+} // namespace tenon

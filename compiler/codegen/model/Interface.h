@@ -1,0 +1,80 @@
+// What callers see of a compiled model. The descriptor and the header are both made from it.
+#pragma once
+
+#include "compiler/autodiff/Differentiate.h"
+
+namespace tenon {
+
+struct Port {
+  std::string name;
+  ElementType type;
+  /// What memory is set aside for: for an output with sizes, the largest that it can be.
+  Shape shape;
+  /// Of an output that has sizes; otherwise empty.
+  Shape realShape;
+  /// Whether it is a state, or the next value of one.
+  bool isState = false;
+
+  ShapeRef getRealShape() const { return realShape.empty() ? shape : realShape; }
+};
+
+/// A tensor that the context keeps between calls.
+struct State {
+  Port port, next;
+  /// For each axis, how far it may grow, or 0 if it does not.
+  SmallVector<int64_t> limits;
+  /// Known once the model is scheduled.
+  bool isInPlace = false;
+
+  Shape getLargestShape() const;
+};
+
+/// The ports of @forward or @backward, with all saved values as one last u8 vector named "saved".
+struct Signature {
+  std::vector<Port> inputs, outputs;
+};
+
+/// See autodiff/Differentiate.h.
+struct GradientInterface {
+  Signature forward, backward;
+  Gradient layout;
+};
+
+/// The most dimensions and tensors that a typed entry point has. Compilers take quadratic time over
+/// parameters, and C promises only 127.
+constexpr size_t maxTypedParameters = 1024;
+
+/// An object defines these symbols, where NAME is `name`:
+///
+///   const tenon_module NAME_module;
+///   tenon_status NAME_run(tenon_context *, int64_t dims..., const T *inputs..., T *outputs...);
+///   int64_t NAME_workspace_size(int64_t dims...);  only if there are dims; -1 if they are invalid
+///
+/// With gradients it also defines NAME_forward and NAME_backward. They are like NAME_run, with the
+/// ports of their signatures as buffers. One that would exceed `maxTypedParameters` is left out.
+struct Interface {
+  std::string name;              ///< a C identifier
+  std::vector<std::string> dims; ///< in the order that the inputs first use them
+  std::vector<Port> inputs, outputs;
+  /// In the model's function they follow the inputs, and their next values the outputs.
+  std::vector<State> states;
+  std::vector<std::string> stateDims;   ///< those that only states have
+  std::optional<int64_t> workspaceSize; ///< in bytes, when there are no dims
+  std::optional<GradientInterface> gradient;
+  bool hasWeightsFile = false;
+
+  /// Whether only the call itself can tell the shape of some output or state.
+  bool hasSizes() const;
+  /// The bytes that tenon_context_create_in() needs besides the workspace.
+  int64_t getContextSize() const;
+};
+
+/// All but the workspace size, from a module at any stage.
+Interface getInterface(ModuleOp module, StringRef name);
+
+/// The ports as callers see them.
+Signature getSignature(FuncOp function);
+/// Whether a function's argument `position`, or its result that follows them, is a saved value.
+bool isSaved(FuncOp function, unsigned position);
+
+} // namespace tenon

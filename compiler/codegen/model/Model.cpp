@@ -1,0 +1,132 @@
+// Gives each weight, port, kernel, step and symbol its place.
+#include "compiler/codegen/model/Model.h"
+
+#include "compiler/codegen/model/InPlace.h"
+#include "compiler/codegen/model/WeightsFile.h"
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Sizes.h"
+#include "compiler/target/Description.h"
+#include "compiler/transforms/memory/Arena.h"
+
+#include "tenon/device_abi.h"
+
+namespace tenon {
+
+Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters)
+    : minAlignment(isOnGpu(module) ? TENON_DEVICE_ALIGNMENT : 1) {
+  for (const HostTensor &parameter : parameters)
+    add(parameter);
+  for (FuncOp function : module.getOps<FuncOp>())
+    if (function.isPublic())
+      function.walk([&](ConstantOp constant) {
+        if (!offsets.contains(constant.getValue()))
+          offsets[constant.getValue()] = add(getTensor(constant));
+      });
+}
+
+int64_t Weights::add(const HostTensor &tensor) {
+  uint64_t bytes = tensor.getBytes().size();
+  uint64_t alignment = std::max(std::min<uint64_t>(llvm::bit_ceil(bytes), 64), minAlignment);
+  auto offset = int64_t(llvm::alignTo(size, alignment));
+  size = offset + int64_t(bytes);
+  tensors.emplace_back(tensor, offset);
+  return offset;
+}
+
+void Weights::write(llvm::raw_ostream &stream) const {
+  int64_t position = 0;
+  for (const auto &[tensor, offset] : tensors) {
+    stream.write_zeros(offset - position).write(tensor.getData(), tensor.getBytes().size());
+    position = offset + int64_t(tensor.getBytes().size());
+  }
+}
+
+PortPlaces Entry::getPortPlaces() const {
+  FuncOp source = function;
+  size_t states = llvm::count_if(llvm::seq(source.getNumResults()),
+                                 [&](unsigned result) { return getStateOf(source, result); });
+  PortPlaces places;
+  unsigned nextState = signature.inputs.size() + signature.outputs.size();
+  Expr savedSize;
+  auto add = [&](ValueRange values, unsigned firstSlot, unsigned next) {
+    for (auto [index, value] : llvm::enumerate(values.drop_back(states)))
+      if (isSaved(source, firstSlot + index)) {
+        places[value] = {next, savedSize};
+        savedSize += getAllocatedSize(typeOf(value), source);
+      } else {
+        places[value] = {next++, 0};
+      }
+    // A state that is its own next value keeps its first place.
+    for (Value state : values.take_back(states))
+      places.try_emplace(state, PortPlace{nextState++, 0});
+  };
+  add(source.getArguments(), 0, 0);
+  add(source.front().getTerminator()->getOperands(), source.getNumArguments(),
+      signature.inputs.size());
+  return places;
+}
+
+Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
+    : module(module), interface(getInterface(module, name)), symbols(interface.dims),
+      targets(getVariants(getTarget(module))), isOnGpu(tenon::isOnGpu(module)),
+      weights(module, interface.gradient ? ArrayRef(interface.gradient->layout.parameters)
+                                         : ArrayRef<HostTensor>()),
+      allowsInPlace(findFunction(module)->hasAttr(elementwiseAttribute) &&
+                    interface.states.empty()) {
+  interface.hasWeightsFile = hasWeightsFile;
+  entries.push_back({findFunction(module), {interface.inputs, interface.outputs}});
+  if (interface.gradient) {
+    auto forward = findFunction(module, Role::Forward);
+    entries.push_back({forward, interface.gradient->forward});
+    entries.push_back(
+        {findFunction(module, Role::Backward), interface.gradient->backward, forward});
+  }
+  for (FuncOp kernel : module.getOps<FuncOp>())
+    if (kernel.isPrivate()) {
+      kernelNumbers[kernel.getName()] = kernels.size();
+      kernels.push_back(kernel);
+    }
+  for (Entry &entry : entries) {
+    entry.offsets = findOffsets(entry.function);
+    entry.function.walk([&](LaunchOp launch) { stepNumbers.insert({launch, stepNumbers.size()}); });
+  }
+  for (auto [number, state] : llvm::enumerate(interface.states))
+    state.isInPlace = canUpdateInPlace(*this, number);
+  llvm::SetVector<StringRef> others(llvm::from_range, interface.stateDims);
+  module.walk([&](Operation *op) {
+    if (auto size = dyn_cast<SizeOp>(op))
+      others.insert(size.getSymbol());
+    if (auto loop = dyn_cast<LoopOp>(op))
+      others.insert(loop.getCounter());
+    if (auto launch = dyn_cast<LaunchOp>(op); launch && launch.getParametersAttr())
+      for (mlir::NamedAttribute parameter : launch.getParametersAttr())
+        others.insert(parameter.getName());
+  });
+  symbols.insert(symbols.end(), others.begin(), others.end());
+  if (interface.dims.empty())
+    interface.workspaceSize = Arena(entries[0].function).size;
+  if (interface.hasWeightsFile)
+    weightsHeader = describeWeights(weights);
+}
+
+int32_t Model::getInputDim(const Expr &extent) const {
+  if (StringRef symbol = extent.getSymbol(); !symbol.empty())
+    return getSymbolNumber(symbol);
+  return extent.isConstant() ? -1 : TENON_DERIVED_EXTENT;
+}
+
+std::string Model::getKernelSymbol(unsigned kernel, unsigned variant) const {
+  // The dots keep these apart from anything that another model or a C program can define.
+  return interface.name + ".kernel" + std::to_string(kernel) + "." + targets[variant].name;
+}
+
+std::vector<uint8_t> Model::getInPlaceRules() const {
+  // The table has an entry for each pair of an output and an input.
+  constexpr size_t maxRules = 1 << 16;
+  if (!allowsInPlace || interface.inputs.size() * interface.outputs.size() > maxRules)
+    return {};
+  return findInPlaceRules(*this);
+}
+
+} // namespace tenon

@@ -1,0 +1,91 @@
+// A scheduled model, with all that the parts of its object file share.
+#pragma once
+
+#include "compiler/codegen/model/Interface.h"
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/target/Target.h"
+#include "compiler/transforms/memory/Offsets.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace tenon {
+
+/// The constants that launches read, and the model's values of parameters, as one run of bytes.
+class Weights {
+public:
+  Weights(ModuleOp module, ArrayRef<HostTensor> parameters);
+
+  int64_t getSize() const { return size; }
+  int64_t getOffset(ConstantOp constant) const { return offsets.lookup(constant.getValue()); }
+  int64_t getParameterOffset(size_t parameter) const { return tensors[parameter].second; }
+  void write(llvm::raw_ostream &stream) const;
+
+private:
+  int64_t add(const HostTensor &tensor);
+
+  std::vector<std::pair<HostTensor, int64_t>> tensors;
+  llvm::DenseMap<mlir::Attribute, int64_t> offsets;
+  int64_t size = 0;
+  /// A GPU binds each tensor on its own.
+  uint64_t minAlignment = 1;
+};
+
+/// Where an argument or a result of a function is.
+struct PortPlace {
+  unsigned position; ///< in tenon_invocation.buffers
+  Expr offset;       ///< in bytes, which only saved values have
+};
+using PortPlaces = llvm::DenseMap<Value, PortPlace>;
+
+/// One tenon_function.
+struct Entry {
+  FuncOp function;
+  Signature signature;
+  /// The function whose requirements on the dimensions it has too, if any.
+  FuncOp prerequisite;
+  Offsets offsets = Offsets();
+
+  PortPlaces getPortPlaces() const;
+};
+
+struct Model {
+  /// `module` has been planned.
+  Model(ModuleOp module, StringRef name, bool hasWeightsFile);
+
+  int32_t getSymbolNumber(StringRef name) const {
+    return int32_t(llvm::find(symbols, name) - symbols.begin());
+  }
+  /// The index among the dimensions of an input's extent, as in tenon_function.input_dims.
+  int32_t getInputDim(const Expr &extent) const;
+  FuncOp getKernel(LaunchOp launch) const { return kernels[getKernelNumber(launch)]; }
+  unsigned getKernelNumber(LaunchOp launch) const {
+    return kernelNumbers.lookup(launch.getKernel());
+  }
+  /// As in tenon_step.index.
+  int32_t getStepNumber(LaunchOp launch) const { return stepNumbers.lookup(launch); }
+  std::string getKernelSymbol(unsigned kernel, unsigned variant) const;
+  /// The model's table of tenon_function.in_place; empty if all of it would be refusals.
+  std::vector<uint8_t> getInPlaceRules() const;
+
+  ModuleOp module;
+  /// In the order of the descriptor.
+  SmallVector<Entry> entries;
+  Interface interface;
+  /// The dimensions, then the counters of loops and the parameters of launches.
+  std::vector<std::string> symbols;
+  std::vector<Target> targets;
+  std::vector<FuncOp> kernels;
+  /// Shaders then run in place of the kernels, and the one target is the host.
+  bool isOnGpu;
+  Weights weights;
+  /// The tenon_weights_header of the file that holds the weights, unless the object does.
+  std::optional<std::array<uint64_t, 8>> weightsHeader;
+
+private:
+  llvm::StringMap<unsigned> kernelNumbers;
+  llvm::DenseMap<Operation *, int32_t> stepNumbers;
+  bool allowsInPlace;
+};
+
+} // namespace tenon

@@ -1,0 +1,74 @@
+// The table of micro-kernels. A new instruction is a row here, a line in Features.cpp that says
+// which CPUs have it, and a case in codegen/cpu/MicroKernels.cpp.
+#include "compiler/target/MicroKernels.h"
+
+namespace tenon {
+namespace {
+
+using enum ElementType;
+using enum Instruction;
+
+/// A whole number of vectors on every CPU, so that all variants share the panels.
+constexpr int64_t panelBytes = 64;
+
+struct Row {
+  Instruction instruction;
+  /// What a CPU must have for it. Every CPU has a multiply-add.
+  Instruction needs;
+  ElementType lhs, rhs, sums;
+  int64_t laneDepth;
+  /// One for the left-hand side, one for a product that is not added at once, and more for a mask
+  /// and for halves that wait their turn.
+  int64_t spare;
+};
+
+// clang-format off
+constexpr Row rows[] = {
+    {UnsignedDots, UnsignedDots, U8,   I8,   I32, 4, 1}, // VPDPBUSD
+    {SignedDots,   SignedDots,   I8,   I8,   I32, 4, 1}, // SDOT
+    {Bf16Dots,     Bf16Dots,     BF16, BF16, F32, 2, 1}, // VDPBF16PS, BFDOT
+    {BytePairs,    BytePairs,    U8,   I8,   I32, 4, 2}, // PMADDUBSW, of weights that cannot saturate
+    {Pairs,        Pairs,        I16,  I8,   I32, 2, 2}, // PMADDWD, which widens weights as it loads them
+    {SplitBytes,   Pairs,        U8,   I8,   I32, 4, 4}, // the even bytes, and then the odd ones
+    {SplitBf16,    MultiplyAdd,  BF16, BF16, F32, 2, 4}, // likewise
+    {MultiplyAdd,  MultiplyAdd,  F32,  F32,  F32, 1, 2},
+    {MultiplyAdd,  MultiplyAdd,  F64,  F64,  F64, 1, 2},
+    {MultiplyAdd,  MultiplyAdd,  I8,   I8,   I8,  1, 2},
+    {MultiplyAdd,  MultiplyAdd,  I16,  I16,  I16, 1, 2},
+    {MultiplyAdd,  MultiplyAdd,  I32,  I32,  I32, 1, 2},
+    {MultiplyAdd,  MultiplyAdd,  I64,  I64,  I64, 1, 2},
+};
+// clang-format on
+
+MicroKernelAttr describe(mlir::MLIRContext *context, const Row &row, const Target &target) {
+  int64_t size = getByteSize(row.sums), lanes = target.vectorBytes / size;
+  int64_t maxRows = 8, maxVectors = 12;
+  // Each lane is then a general register, and so is each row's address.
+  if (target.integerRegisters && !isFloat(row.sums)) {
+    constexpr int64_t forFactorsAndLoop = 8;
+    maxRows = std::max<int64_t>((target.integerRegisters - forFactorsAndLoop) / (lanes + 1), 1);
+    maxVectors = 1;
+  }
+  // The offsets of its runs take room on the stack for each vector.
+  if (row.instruction == BytePairs)
+    maxVectors = 2;
+  bool fusesProduct = row.needs == MultiplyAdd && isFloat(row.sums) && target.hasFma;
+  return MicroKernelAttr::get(
+      context, row.instruction, TensorType::get(context, row.lhs, Shape{1, row.laneDepth}),
+      TensorType::get(context, row.rhs, Shape{lanes, row.laneDepth}),
+      TensorType::get(context, row.sums, Shape{1, lanes}),
+      EncodingAttr::get(context, panelBytes / size, row.laneDepth, 0, row.instruction == BytePairs),
+      row.spare - fusesProduct, maxRows, maxVectors, row.instruction != row.needs);
+}
+
+} // namespace
+
+mlir::ArrayAttr listMicroKernels(mlir::MLIRContext *context, const Target &target) {
+  SmallVector<mlir::Attribute> kernels;
+  for (const Row &row : rows)
+    if (row.needs == MultiplyAdd || llvm::is_contained(target.instructions, row.needs))
+      kernels.push_back(describe(context, row, target));
+  return mlir::ArrayAttr::get(context, kernels);
+}
+
+} // namespace tenon

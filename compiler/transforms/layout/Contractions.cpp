@@ -1,0 +1,394 @@
+// Makes contractions of the products that run in a CPU's register tiles, and lays out their
+// operands: a tile streams rows of the right-hand side with unit stride, and steps through the
+// left-hand side linearly. All variants share one copy of the weights, so that serves the best of
+// their micro-kernels, and the others make do.
+#include "compiler/transforms/layout/Contractions.h"
+
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Compounds.h"
+#include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/Reducing.h"
+#include "compiler/dialect/ScheduleOps.h"
+#include "compiler/transforms/EqualOps.h"
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/layout/Views.h"
+#include "compiler/transforms/narrow/ShortSums.h"
+
+#include <map>
+
+namespace tenon {
+
+#define GEN_PASS_DEF_LAYOUTFORCPU
+#include "compiler/transforms/Passes.h.inc"
+
+namespace {
+
+/// Fewer columns in a group would leave most of each vector empty.
+constexpr int64_t minGroupColumns = 4;
+/// A computed operand is packed at run time if enough of the other operand reuses it, and it either
+/// outgrows the first-level cache or has steps so long that they fall into few of the cache's sets.
+constexpr int64_t minReuse = 32, minPackedStepBytes = 1 << 10;
+
+/// Copies `count` elements of `size` bytes to places that are `laneDepth` elements apart.
+void copyToLanes(const char *from, char *to, int64_t count, int64_t size, int64_t laneDepth) {
+  if (laneDepth == 1) {
+    std::copy_n(from, count * size, to);
+    return;
+  }
+  for (int64_t byte = 0; byte < size; ++byte)
+    for (int64_t element = 0; element < count; ++element)
+      to[element * laneDepth * size + byte] = from[element * size + byte];
+}
+
+/// Stores [batch..., depth..., groups * columns] as [batch, groups, panels, steps, width, lane
+/// depth]. The last panel is filled up with zeros.
+HostTensor packPanels(const HostTensor &weight, ArrayRef<int64_t> shape) {
+  auto [batch, groups, panels, steps, width] =
+      std::tuple(shape[0], shape[1], shape[2], shape[3], shape[4]);
+  int64_t laneDepth = llvm::product_of(shape.drop_front(5)), depth = steps * laneDepth;
+  int64_t size = getByteSize(weight.getElementType()), columns = weight.getShape().back() / groups;
+  HostTensor packed(weight.getElementType(), shape);
+  char *panel = packed.getMutableData();
+  for (int64_t matrix : llvm::seq(batch))
+    for (int64_t group : llvm::seq(groups))
+      for (int64_t first = 0; first < panels * width; first += width) {
+        for (int64_t row : llvm::seq(depth)) {
+          int64_t from = ((matrix * depth + row) * groups + group) * columns + first;
+          int64_t to = row / laneDepth * width * laneDepth + row % laneDepth;
+          copyToLanes(weight.getData() + from * size, panel + to * size,
+                      std::min(width, columns - first), size, laneDepth);
+        }
+        panel += depth * width * size;
+      }
+  return packed;
+}
+
+/// A window over planes of channels is better served by one pass that interleaves them. The
+/// gradient of a filter is different: there the batch plays the channels, and rows lie side by
+/// side.
+bool isChannelsFirst(Value input, ArrayRef<std::optional<Expr>> strides) {
+  return shapeOf(input).back() != 1 && strides.back() != Expr(1) && strides.front() != Expr(1);
+}
+
+/// A transposed operand is copied beside its view, so a view that no iteration changes leaves its
+/// loop.
+void hoistTransposes(FuncOp function) {
+  bool hasMoved = false;
+  for (Operation *op : listOps(function))
+    while (isa<TransposeOp>(op) && isa<LoopOp>(op->getParentOp()) &&
+           op->getOperand(0).getParentBlock() != op->getBlock() &&
+           llvm::any_of(op->getUsers(), llvm::IsaPred<Product>)) {
+      op->moveBefore(op->getParentOp());
+      hasMoved = true;
+    }
+  if (hasMoved)
+    mergeEqualOps(function);
+}
+
+/// What is asked of the layout of a matrix, [batch..., depth..., groups * columns].
+struct Request {
+  size_t batchRank;
+  int64_t groups, panel, laneDepth = 1, run = 0;
+
+  auto operator<=>(const Request &) const = default;
+};
+
+/// A matrix as it is stored: what #tenon.encoding describes.
+struct Encoded {
+  Value tensor;
+  int64_t panel = 0, run = 0;
+  SmallVector<Value, 3> spilled;
+};
+
+class Layouter {
+public:
+  Layouter(FuncOp function, TargetAttr target)
+      : function(function), target(target), builder(function), graph(builder, function.getLoc()),
+        estimate(function) {}
+
+  void run() {
+    eraseDeadOps(function.front());
+    cutLongViewChains(function);
+    hoistTransposes(function);
+    SmallVector<Operation *> products;
+    llvm::copy_if(listOps(function), std::back_inserter(products), [](Operation *op) {
+      return isa<ContractOp>(op) || (isa<Product>(op) && suitsTiles(op));
+    });
+    for (Operation *op : products)
+      layOut(isa<ContractOp>(op) ? cast<ContractOp>(op) : ContractOp::replace(op));
+    foldTransposedWeights(function, packedViews);
+    eraseDeadOps(function.front());
+    releaseUnusedWeights(function->getParentOfType<ModuleOp>());
+  }
+
+private:
+  void layOut(ContractOp op) {
+    graph.setLocation(op.getLoc());
+    Value rhs = op.getRhs(), matrix = getSharedMatrix(op, rhs);
+    Request request = chooseRequest(op, matrix);
+    layOutLhs(op, request);
+
+    ShapeRef batch = shapeOf(rhs).take_front(request.batchRank);
+    int64_t matrices = estimate(product(shapeOf(matrix).take_front(request.batchRank)));
+    int64_t reuse = estimate(product(shapeOf(op).drop_back())) / std::max<int64_t>(matrices, 1);
+    Encoded encoded = encodeOutsideLoops(matrix, request, reuse, op->getBlock());
+    Shape shape(batch);
+    llvm::append_range(shape, shapeOf(encoded.tensor).drop_front(batch.size()));
+    builder.setInsertionPoint(op);
+    op.getRhsMutable().set(graph.broadcast(encoded.tensor, shape));
+    op.getSpilledMutable().assign(encoded.spilled);
+    op.setEncodingAttr(EncodingAttr::get(op.getContext(), encoded.panel, request.laneDepth,
+                                         op.getEncoding().getBlock(), encoded.run));
+    if (encoded.panel && request.laneDepth == 1)
+      shareWithGathers(matrix, encoded, request);
+    releaseIfDead(rhs);
+  }
+
+  /// The packing of the best micro-kernel that the operands' types and depth allow.
+  Request chooseRequest(ContractOp op, Value matrix) {
+    ElementType lhs = elementTypeOf(op.getLhs()), rhs = elementTypeOf(matrix),
+                sums = elementTypeOf(op);
+    Request request{op.getBatchRank(), op.getGroupCount()};
+    const Expr &depth = op.getDepth()[op.getLaneAxis()];
+    for (int64_t laneDepth : {4, 2}) {
+      LaneSupport support(target, lhs, rhs, sums, laneDepth);
+      if (!exactDiv(depth, laneDepth))
+        continue;
+      if (std::optional<HostTensor> weights = support.wantsRuns ? readWeight(matrix) : std::nullopt)
+        request.run =
+            narrow::chooseRun(*weights, depth.getConstantTerm() / laneDepth, support.isNative)
+                .value_or(0);
+      if (support.isNative || request.run) {
+        request.laneDepth = laneDepth;
+        break;
+      }
+    }
+    for (CpuAttr cpu : target.getCpus())
+      if (MicroKernelAttr kernel =
+              findMicroKernel(cpu, lhs, rhs, sums, request.laneDepth, request.run))
+        request.panel = std::max(request.panel, kernel.getPacking().getPanel());
+    return request;
+  }
+
+  /// Rows may lie anywhere, but the loops over depth must not divide.
+  void layOutLhs(ContractOp op, const Request &request) {
+    Value lhs = op.getLhs();
+    SmallVector<std::optional<Expr>> strides = getStrides(lhs);
+    int64_t rank = rankOf(lhs), laneAxis = rank - 1;
+    while (laneAxis > 0 && shapeOf(lhs)[laneAxis] == 1)
+      --laneAxis;
+    // The elements of a lane are loaded as one.
+    if (request.laneDepth > 1 && strides[laneAxis] != Expr(1))
+      strides.back().reset();
+    if (op.hasWindow() ? llvm::is_contained(strides, std::nullopt) || isChannelsFirst(lhs, strides)
+                       : !strides.back())
+      return op.getLhsMutable().set(copyDensely(lhs));
+    // A transposed left-hand side, as in the gradient of a weight, is walked just like a right-hand
+    // side, and gains as much from panels.
+    if (op.hasWindow() || request.laneDepth > 1 || strides[rank - 2] != Expr(1) || isWeight(lhs))
+      return;
+    builder.setInsertionPoint(op);
+    Value matrix = graph.moveAxis(lhs, -1, -2);
+    Request transposed{size_t(rank - 2), 1, request.panel};
+    // Its elements are read one at a time, so the copy takes more reuse to pay for.
+    Encoded encoded = encode(matrix, transposed, estimate(shapeOf(op).back()) / 4);
+    builder.setInsertionPoint(op);
+    if (encoded.tensor != matrix)
+      op.getLhsMutable().set(graph.moveAxis(decode(encoded, transposed, shapeOf(matrix)), -1, -2));
+  }
+
+  /// A loop that takes parts of a matrix, as the bands of attention do, has them encoded once for
+  /// all.
+  Encoded encodeOutsideLoops(Value matrix, const Request &request, int64_t reuse,
+                             mlir::Block *block) {
+    auto slice = matrix.getDefiningOp<SliceOp>();
+    auto transpose = matrix.getDefiningOp<TransposeOp>();
+    if (transpose)
+      slice = transpose.getInput().getDefiningOp<SliceOp>();
+    if (!slice || slice.getInput().getParentBlock() == block || getViewedConstant(slice) ||
+        !isa<LoopOp>(block->getParentOp()) || request.laneDepth > 1 ||
+        request.batchRank + 2 != size_t(rankOf(matrix)) ||
+        llvm::any_of(slice.getSteps(), [](int64_t step) { return step != 1; }))
+      return encodeOnce(matrix, request, reuse);
+
+    Value whole = slice.getInput();
+    Shape starts(slice.getStarts()), shape(shapeOf(matrix));
+    if (transpose) {
+      builder.setInsertionPointAfterValue(whole);
+      whole = graph.transpose(whole, transpose.getPermutation());
+      starts = permute(starts, transpose.getPermutation());
+    }
+    std::optional<Expr> firstPanel = exactDiv(starts.back(), request.panel);
+    if (!firstPanel)
+      return encodeOnce(matrix, request, reuse);
+    Encoded encoded = encodeOnce(whole, request, reuse);
+    if (encoded.panel) {
+      Expr firstStep = starts[request.batchRank], steps = shape[request.batchRank];
+      Expr panels = ceilDiv(shape.back(), encoded.panel);
+      starts.truncate(request.batchRank);
+      shape.truncate(request.batchRank);
+      starts.append({0, *firstPanel, firstStep, 0, 0});
+      shape.append({1, panels, steps, encoded.panel, 1});
+    }
+    builder.setInsertionPointAfterValue(matrix);
+    encoded.tensor =
+        graph.slice(encoded.tensor, starts, SmallVector<int64_t>(shape.size(), 1), shape);
+    return encoded;
+  }
+
+  Encoded encodeOnce(Value matrix, const Request &request, int64_t reuse) {
+    Encoded &known = encodedMatrices[matrix][request];
+    if (!known.tensor)
+      known = encode(matrix, request, reuse);
+    return known;
+  }
+
+  /// Each element of `matrix` is used `reuse` times.
+  Encoded encode(Value matrix, const Request &request, int64_t reuse) {
+    auto [batchRank, groups, width, laneDepth, run] = request;
+    ShapeRef shape = shapeOf(matrix);
+    Expr batch = product(shape.take_front(batchRank)),
+         depth = product(shape.drop_front(batchRank).drop_back());
+    Expr columns = floorDiv(shape.back(), groups), panels = ceilDiv(columns, width),
+         steps = floorDiv(depth, laneDepth);
+    Shape inner{groups, panels, steps, width, laneDepth}, packed(shape.take_front(batchRank));
+    packed.append(inner);
+    inner.insert(inner.begin(), batch);
+    builder.setInsertionPointAfterValue(matrix);
+
+    if (std::optional<HostTensor> weight = readWeight(matrix)) {
+      HostTensor tensor = packPanels(*weight, *getStaticShape(inner));
+      Encoded encoded{{}, width, run};
+      for (const HostTensor &part :
+           run ? narrow::spillLargeWeights(tensor, run) : SmallVector<HostTensor>())
+        encoded.spilled.push_back(graph.constant(part));
+      encoded.tensor = graph.constant(tensor.reshape(*getStaticShape(packed)));
+      return encoded;
+    }
+
+    int64_t size = getByteSize(elementTypeOf(matrix)), near = target.getCaches().getFirst();
+    SmallVector<std::optional<Expr>> strides = getStrides(matrix);
+    bool canStream = strides.back() == Expr(1) &&
+                     !llvm::is_contained(ArrayRef(strides).drop_front(batchRank), std::nullopt);
+    const std::optional<Expr> &rowStride = strides[strides.size() - 2];
+    bool isFar = near > 0 && (estimate(depth * columns) * size >= near * 8 / 3 ||
+                              estimate(rowStride.value_or(0)) * size >= minPackedStepBytes);
+    bool isPacked = rowStride == Expr(width) && columns == width;
+    if (laneDepth == 1 &&
+        (columns != panels * width || (canStream && (!isFar || isPacked || reuse < minReuse))))
+      return {canStream ? matrix : copyDensely(matrix)};
+    // Whole panels let a micro-kernel read whole vectors at the edge.
+    Value padded = padAxis(graph, graph.reshape(matrix, {batch, depth, groups, columns}), 3, 0,
+                           panels * width - columns);
+    padded = graph.reshape(padded, {batch, steps, laneDepth, groups, panels, width});
+    Value copy = copyDensely(graph.transpose(padded, {0, 3, 4, 1, 5, 2}));
+    builder.setInsertionPointAfterValue(copy);
+    return {graph.reshape(copy, packed), width};
+  }
+
+  /// A view of the matrix, whose shape is `shape`, in its panels. Their lanes have one step.
+  Value decode(const Encoded &encoded, const Request &request, ShapeRef shape) {
+    if (!encoded.panel)
+      return encoded.tensor;
+    ShapeRef inner = shapeOf(encoded.tensor).take_back(5);
+    Expr batch = product(shape.take_front(request.batchRank));
+    Value view = graph.reshape(encoded.tensor, {batch, inner[0], inner[1], inner[2], inner[3]});
+    packedViews.insert(view = graph.transpose(view, {0, 3, 1, 2, 4}));
+    view = graph.reshape(view, {batch, inner[2], inner[0], inner[1] * inner[3]});
+    return graph.reshape(graph.sliceAxis(view, 3, 0, floorDiv(shape.back(), inner[0])), shape);
+  }
+
+  /// A table of embeddings that is also the last layer's weight is stored once, in panels.
+  void shareWithGathers(Value matrix, const Encoded &encoded, const Request &request) {
+    auto transpose = matrix.getDefiningOp<TransposeOp>();
+    auto table = (transpose ? transpose.getInput() : matrix).getDefiningOp<ConstantOp>();
+    if (!table)
+      return;
+    for (mlir::OpOperand &use : llvm::make_early_inc_range(table->getUses())) {
+      if (!isa<GatherOp>(use.getOwner()) || use.getOperandNumber() != 0)
+        continue;
+      encoded.tensor.getDefiningOp()->moveAfter(table);
+      builder.setInsertionPoint(use.getOwner());
+      Value view = decode(encoded, request, shapeOf(matrix));
+      use.set(transpose ? graph.transpose(view, invertPermutation(transpose.getPermutation()))
+                        : view);
+      packedViews.insert(use.get());
+    }
+  }
+
+  /// Frees a weight as soon as it is packed, so that the model is not in memory twice.
+  void releaseIfDead(Value value) {
+    while (value.use_empty() && llvm::isa_and_present<View, ConstantOp>(value.getDefiningOp())) {
+      Operation *op = value.getDefiningOp();
+      encodedMatrices.erase(value);
+      if (auto constant = dyn_cast<ConstantOp>(op)) {
+        deadBytes += int64_t(getTensor(constant).getBytes().size());
+        op->erase();
+        break;
+      }
+      value = op->getOperand(0);
+      op->erase();
+    }
+    if (deadBytes > 16 << 20) {
+      releaseUnusedWeights(function->getParentOfType<ModuleOp>());
+      deadBytes = 0;
+    }
+  }
+
+  FuncOp function;
+  TargetAttr target;
+  mlir::OpBuilder builder;
+  GraphBuilder graph;
+  Estimator estimate;
+  llvm::DenseMap<Value, std::map<Request, Encoded>> encodedMatrices;
+  llvm::DenseSet<Value> packedViews;
+  int64_t deadBytes = 0;
+};
+
+struct LayOutForCpuPass : impl::LayOutForCpuBase<LayOutForCpuPass> {
+  void runOnOperation() override {
+    TargetAttr target = requireTarget(getOperation());
+    if (!target)
+      return signalPassFailure();
+    if (target.getGpu())
+      return;
+    for (FuncOp function : getOperation().getOps<FuncOp>())
+      Layouter(function, target).run();
+  }
+};
+
+} // namespace
+
+bool suitsTiles(Operation *op) {
+  ShapeRef shape = shapeOf(op->getResult(0));
+  int64_t groups = getGroupCount(op),
+          columns = shape.back().getConstant().value_or(INT32_MAX) / groups;
+  if (columns < (groups > 1 ? minGroupColumns : 2) || product(getReductionExtents(op)) == 0 ||
+      product(shape) == 0)
+    return false;
+  // One row times a transposed matrix is a set of dot products over contiguous memory.
+  Value rhs = op->getOperand(1);
+  return !isa<MatMulOp>(op) || shape[shape.size() - 2] != 1 ||
+         stripViews(rhs).getDefiningOp<ConstantOp>() || getStrides(rhs).back() == Expr(1);
+}
+
+Value getSharedMatrix(Operation *op, Value rhs) {
+  auto broadcast = rhs.getDefiningOp<BroadcastOp>();
+  size_t batchRank = rankOf(rhs) - getReductionExtents(op).size() - 1;
+  return broadcast && shapeOf(broadcast.getInput()).drop_front(batchRank) ==
+                          shapeOf(rhs).drop_front(batchRank)
+             ? broadcast.getInput()
+             : rhs;
+}
+
+LaneSupport::LaneSupport(TargetAttr target, ElementType lhs, ElementType rhs, ElementType sums,
+                         int64_t laneDepth) {
+  for (CpuAttr cpu : target.getCpus())
+    if (MicroKernelAttr kernel = findMicroKernel(cpu, lhs, rhs, sums, laneDepth, /*hasRuns=*/true);
+        kernel && !kernel.getFallback())
+      (kernel.getPacking().getRun() ? wantsRuns : isNative) = true;
+}
+
+} // namespace tenon

@@ -1,0 +1,192 @@
+// Picks the register tile with the fewest estimated cycles, and the blocks that suit the caches.
+#include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/IndexMaps.h"
+#include "compiler/transforms/schedule/Schedules.h"
+
+namespace tenon {
+namespace {
+
+/// Of a multiply-add, in cycles.
+constexpr double latency = 4, loadsPerCycle = 2;
+/// With fewer rows in a block, the right-hand side comes from memory too often.
+constexpr int64_t minBlockRows = 64;
+/// With this many, prefetching hides the reading of any right-hand side.
+constexpr int64_t maxEvenRows = 48;
+constexpr double minStreamingRows = 4.5;
+/// Up to this many rows go one at a time, in tiles just wide enough to hide the latency of a sum.
+constexpr int64_t fewRows = 2, fewRowsVectors = 8;
+/// A smaller right-hand side takes too little time to deserve a second set of tiles.
+constexpr int64_t minFewRowsElements = 4096;
+/// Above this cost for each vector, the epilogue is a loop over the rows of a tile.
+constexpr unsigned maxUnrolledEpilogueCost = 12;
+/// The offsets of runs cost as much as one more row.
+constexpr int64_t minRowsForRuns = 8;
+
+struct Tile {
+  int64_t rows, vectors;
+};
+
+class Chooser {
+public:
+  Chooser(const Matrices &matrices, CpuAttr cpu, CachesAttr caches, MicroKernelAttr kernel)
+      : matrices(matrices), op(matrices.contraction), cpu(cpu), caches(caches), kernel(kernel),
+        estimate(op), lanes(kernel.getLanes()), laneDepth(op.getEncoding().getLaneDepth()),
+        lhsBytes(getByteSize(elementTypeOf(op.getLhs())) * laneDepth),
+        rhsBytes(getByteSize(elementTypeOf(op.getRhs())) * laneDepth),
+        rows(estimateOddly(matrices.rows)), columns(estimateOddly(matrices.columns)),
+        depth(std::max<int64_t>(estimate(matrices.depth), 1)) {}
+
+  SmallVector<mlir::Attribute> run() {
+    Tile tile = chooseTile(kernel.getMaxRows(), kernel.getMaxVectors());
+    // As in decoding a token, or streaming with a dynamic batch. Images have more rows.
+    bool mayHaveFewRows = !matrices.rows.isConstant() && matrices.rows.evaluateAt(1) <= fewRows &&
+                          tile.rows > fewRows && op.getDepth().size() <= 2 &&
+                          estimate(matrices.batches) * depth * columns >= minFewRowsElements;
+    if (!mayHaveFewRows)
+      return {describe(tile, 0)};
+    return {describe(tile, 0),
+            describe(chooseTile(1, std::min(kernel.getMaxVectors(), fewRowsVectors)), fewRows)};
+  }
+
+private:
+  /// One set of tiles must serve large calls too, and none is to be picked for dividing a guess.
+  int64_t estimateOddly(const Expr &extent) const {
+    constexpr int64_t ample = 211;
+    return extent.getConstant().value_or(std::max(estimate(extent), ample) | 1);
+  }
+
+  /// Cycles for one step of depth.
+  double getStepCycles(int64_t height, int64_t vectors) const {
+    if (vectors == 0)
+      return 0;
+    auto loads = double(height + vectors);
+    return std::max({double(height * vectors) / double(cpu.getMultipliers()), loads / loadsPerCycle,
+                     latency}) +
+           0.1 * loads;
+  }
+
+  double getCycles(Tile tile, bool isForFewRows) {
+    int64_t width = tile.vectors * lanes, wholeTiles = columns / width;
+    int64_t rest = llvm::divideCeilSigned(columns % width, lanes);
+    double cycles = double(wholeTiles) * getStepCycles(tile.rows, tile.vectors) +
+                    (matrices.columns.isConstant() ? getStepCycles(tile.rows, rest)
+                                                   : double(rest) * getStepCycles(tile.rows, 1));
+    // Of a dynamic number of rows, half of the last tile is wasted on average.
+    cycles *= matrices.rows.isConstant()
+                  ? double(llvm::divideCeilSigned(rows, tile.rows))
+                  : (double(rows) + double(tile.rows - 1) / 2) / double(tile.rows);
+    if (caches.getFirst() == 0)
+      return cycles;
+    // A right-hand side that streams from the second-level cache cannot keep up with short tiles.
+    if (isFloat(elementTypeOf(op)) && lhsBytes == rhsBytes && !isForFewRows &&
+        depth * width * rhsBytes > caches.getFirst())
+      cycles *= std::max(1.0, minStreamingRows / double(tile.rows));
+    // A tile that ends inside a cache line fetches that line of the right-hand side twice.
+    if (tile.vectors * cpu.getVectorBytes() % caches.getLine() != 0 && wholeTiles + (rest > 0) > 1)
+      cycles *= 1.06;
+    return cycles;
+  }
+
+  Tile chooseTile(int64_t maxRows, int64_t maxVectors) {
+    Tile best{1, 1};
+    double fewest = HUGE_VAL;
+    for (int64_t height : llvm::seq_inclusive<int64_t>(1, maxRows))
+      for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, maxVectors))
+        if (height * vectors + (height > 1 ? vectors : 1) + kernel.getSpare() <=
+            cpu.getVectorRegisters())
+          if (double cycles = getCycles({height, vectors}, maxRows == 1); cycles < fewest)
+            std::tie(best, fewest) = std::pair(Tile{height, vectors}, cycles);
+    return best;
+  }
+
+  int64_t countBlockTiles(Tile tile) {
+    int64_t near = caches.getFirst(), far = std::max(caches.getSecond(), near);
+    if (far == 0)
+      return INT32_MAX;
+    // Where windows overlap, a row has fewer steps of its own than the depth.
+    Expr footprint =
+        min(op.getLaneSteps().back() * product(toShape(op.getStrides())), matrices.depth);
+    int64_t rowBytes = std::max<int64_t>(estimate(footprint) * lhsBytes, 1);
+    bool rhsStaysNear = getMatrixBytes() <= near;
+    return llvm::divideCeilSigned(
+        rhsStaysNear ? near / 3 / rowBytes + 1 : std::max(far / rowBytes, minBlockRows), tile.rows);
+  }
+
+  int64_t getMatrixBytes() const { return depth * estimate(matrices.columns) * rhsBytes; }
+
+  /// Each block reads the right-hand side again, but threads that share a block pass its rows and
+  /// results between their caches, which costs several times as much.
+  int64_t countLeastBlockTiles(Tile tile) const {
+    auto steps = double(depth), width = double(estimate(matrices.columns));
+    double evenRows = std::min(steps * width / (steps + width) / 3, double(maxEvenRows));
+    return std::max<int64_t>(std::lround(evenRows / double(tile.rows)), 1);
+  }
+
+  /// The steps of a matmul that keep a tile's columns in the second-level cache, if all would be
+  /// far more.
+  int64_t chooseDepthBlock(Tile tile, int64_t expectedTiles) {
+    EncodingAttr encoding = op.getEncoding();
+    int64_t steps = caches.getSecond() / (tile.vectors * lanes * rhsBytes) / 256 * 256;
+    bool isWorthIt = !op.hasWindow() && !encoding.getBlock() && !encoding.getRun() &&
+                     expectedTiles > 1 && expectedTiles <= 64 && depth > 4 * steps;
+    return isWorthIt ? steps : 0;
+  }
+
+  /// Whether the batches lie between the rows, as the planes of Winograd's method do.
+  bool hasPlanes() {
+    return op.getBatchRank() > 0 && op.getStorage() && op.getStorage()->getOrder()[0] != 0;
+  }
+
+  bool hasCostlyEpilogue() {
+    auto function = op->getParentOfType<FuncOp>();
+    unsigned cost = 0;
+    for (MapOp map : function.getOps<MapOp>())
+      cost += getInfo(map.getFunction()).cost;
+    return cost > maxUnrolledEpilogueCost || !function.getOps<GatherOp>().empty();
+  }
+
+  TilesAttr describe(Tile tile, int64_t upToRows) {
+    int64_t blockTiles = countBlockTiles(tile);
+    int64_t expectedTiles =
+        upToRows ? 1 : std::min(blockTiles, llvm::divideCeilSigned(rows, tile.rows));
+    int64_t depthBlock = blockTiles <= 64 ? chooseDepthBlock(tile, expectedTiles) : 0;
+    // The tiles of a block between them fetch the next columns. One that is alone fetches ahead in
+    // its own.
+    bool isCached = caches.getSecond() == 0 ||
+                    getMatrixBytes() * estimate(matrices.batches) <= caches.getSecond();
+    Prefetch prefetch = isCached                          ? Prefetch::Nothing
+                        : expectedTiles < 2 || depthBlock ? Prefetch::Ahead
+                                                          : Prefetch::NextColumns;
+    bool sumsRuns =
+        kernel.getPacking().getRun() && op.getEncoding().getRun() > 1 && rows >= minRowsForRuns;
+    // A smaller result stays in the first-level cache, and without a second there is no other core.
+    bool claims = caches.getSecond() > 0 && estimate(byteCountOf(op)) >= caches.getFirst() * 4 / 3;
+    return TilesAttr::get(op.getContext(), cpu.getName(), upToRows, kernel, tile.rows, tile.vectors,
+                          blockTiles, countLeastBlockTiles(tile), depthBlock, prefetch, hasPlanes(),
+                          sumsRuns, claims, hasCostlyEpilogue());
+  }
+
+  const Matrices &matrices;
+  ContractOp op;
+  CpuAttr cpu;
+  CachesAttr caches;
+  MicroKernelAttr kernel;
+  Estimator estimate;
+  int64_t lanes, laneDepth;
+  /// Of one row, and of one column, for each step of depth.
+  int64_t lhsBytes, rhsBytes;
+  int64_t rows, columns, depth;
+};
+
+} // namespace
+
+SmallVector<mlir::Attribute> chooseTiles(const Matrices &matrices, CpuAttr cpu, CachesAttr caches) {
+  ContractOp op = matrices.contraction;
+  MicroKernelAttr kernel = findMicroKernel(
+      cpu, elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()), elementTypeOf(op),
+      op.getEncoding().getLaneDepth(), op.getEncoding().getRun());
+  return kernel ? Chooser(matrices, cpu, caches, kernel).run() : SmallVector<mlir::Attribute>();
+}
+
+} // namespace tenon

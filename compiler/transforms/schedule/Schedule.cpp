@@ -1,0 +1,69 @@
+// Writes the schedule of every contraction. Emitters obey it, and decide nothing of tiles
+// themselves.
+#include "compiler/dialect/Annotations.h"
+#include "compiler/transforms/Passes.h"
+#include "compiler/transforms/schedule/Schedules.h"
+
+namespace tenon {
+
+#define GEN_PASS_DEF_SCHEDULE
+#include "compiler/transforms/Passes.h.inc"
+
+namespace {
+
+bool gainsFrom(ContractOp op, CpuAttr cpu) {
+  EncodingAttr encoding = op.getEncoding();
+  MicroKernelAttr kernel =
+      findMicroKernel(cpu, elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()),
+                      elementTypeOf(op), encoding.getLaneDepth(), /*hasRuns=*/false);
+  return kernel && llvm::is_contained({Instruction::UnsignedDots, Instruction::Bf16Dots},
+                                      kernel.getInstruction());
+}
+
+TargetAttr dropIdleVariants(TargetAttr target, ArrayRef<ContractOp> contractions) {
+  SmallVector<mlir::Attribute> variants;
+  for (CpuAttr cpu : target.getCpus())
+    if (!cpu.getOptional() ||
+        llvm::any_of(contractions, [&](ContractOp op) { return gainsFrom(op, cpu); }))
+      variants.push_back(cpu);
+  return TargetAttr::get(target.getContext(), target.getDevice(), target.getTriple(),
+                         target.getCaches(), mlir::ArrayAttr::get(target.getContext(), variants),
+                         target.getGpu());
+}
+
+LogicalResult schedule(ContractOp op, TargetAttr target) {
+  Matrices matrices(op);
+  SmallVector<mlir::Attribute> choices;
+  for (CpuAttr cpu : target.getCpus()) {
+    SmallVector<mlir::Attribute> own = target.getGpu()
+                                           ? chooseWorkgroups(matrices, target.getGpu())
+                                           : chooseTiles(matrices, cpu, target.getCaches());
+    if (own.empty())
+      return op.emitOpError() << "has operands that no micro-kernel of \"" << cpu.getName()
+                              << "\" takes";
+    choices.append(own);
+  }
+  op.setScheduleAttr(mlir::ArrayAttr::get(op.getContext(), choices));
+  return success();
+}
+
+struct SchedulePass : impl::ScheduleBase<SchedulePass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    TargetAttr target = requireTarget(module);
+    if (!target)
+      return signalPassFailure();
+    SmallVector<ContractOp> contractions;
+    for (FuncOp kernel : module.getOps<FuncOp>())
+      if (kernel.isPrivate())
+        llvm::append_range(contractions, kernel.getOps<ContractOp>());
+    target = dropIdleVariants(target, contractions);
+    module->setAttr(targetAttribute, target);
+    for (ContractOp op : contractions)
+      if (failed(schedule(op, target)))
+        return signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace tenon

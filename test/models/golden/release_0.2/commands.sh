@@ -1,0 +1,8 @@
+#!/bin/sh
+# A script against what release 0.2 adds to the command line. Run it in an empty folder.
+set -eux
+affine=$(dirname "$0")/../release_0.1/affine.json
+
+tenon inspect "$affine" --typical-dim batch=16 --remarks --json | grep -q '"typical_dims" *:'
+tenon compile "$affine" --emit layout -o affine.mlir
+tenon check affine.mlir
