@@ -8,6 +8,7 @@ import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -28,28 +29,32 @@ def hash_file(path: str) -> str:
     return hashlib.sha256((BUILD / path).read_bytes()).hexdigest()
 
 
-def find_key(entry: dict[str, str], version: str) -> str:
-    """The same in every checkout."""
-    output = os.path.relpath(BUILD / entry["output"], BUILD)
+def find_stamp(entry: dict[str, str], version: str) -> Path | None:
+    """The same in every checkout. What a file includes is known only once it has been built."""
+    words = shlex.split(entry["command"])
+    output = words[words.index("-o") + 1]
     included = [line.strip() for line in ask("ninja", "-t", "deps", output).splitlines()[1:]]
+    if not any(included):
+        return None
     checks = [str(folder / ".clang-tidy") for folder in Path(entry["file"]).parents]
     # A precompiled header differs from build to build. What it was made from is listed too.
     inputs = [path for path in included if path and not path.endswith(".pch")]
     inputs += [entry["file"], *filter(os.path.exists, checks)]
     text = " ".join([version, entry["command"], *map(hash_file, inputs)])
-    return hashlib.sha256(text.replace(str(ROOT), "").encode()).hexdigest()
+    return PASSED / hashlib.sha256(text.replace(str(ROOT), "").encode()).hexdigest()
 
 
 def check(entry: dict[str, str], version: str) -> bool:
-    stamp = PASSED / find_key(entry, version)
-    if not stamp.exists():
-        command = [TIDY, "-p", str(BUILD), "--quiet", entry["file"]]
-        process = subprocess.run(command, capture_output=True, text=True, check=False)
-        if process.returncode:
-            print(process.stdout + process.stderr, flush=True)
-            return False
+    stamp = find_stamp(entry, version)
+    if stamp and stamp.exists():
+        return True
+    command = [TIDY, "-p", str(BUILD), "--quiet", entry["file"]]
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    if process.returncode:
+        print(process.stdout + process.stderr, flush=True)
+    elif stamp:
         stamp.touch()
-    return True
+    return process.returncode == 0
 
 
 def main() -> int:
