@@ -3,7 +3,17 @@
 import argparse
 import importlib
 
-SUITES = ["binding", "elementwise", "gpu", "networks", "quantized", "scale", "tflite", "training"]
+SUITES = [
+    "attention",
+    "binding",
+    "elementwise",
+    "gpu",
+    "networks",
+    "quantized",
+    "scale",
+    "tflite",
+    "training",
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
