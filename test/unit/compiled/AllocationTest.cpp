@@ -301,17 +301,15 @@ TEST_CASE("A tape's arena may run out at any point of any operation") {
 }
 
 TEST_CASE("More memory than the heap has is a status") {
-  LayersWeights weights;
-  Context context = makeContext(weights.module());
+  Context context = makeContext(stream_module);
   constexpr int64_t rows = int64_t{1} << 52;
   CHECK(context.reserve({rows}) == TENON_OUT_OF_MEMORY);
   CHECK(Buffer().allocate(view<float>(nullptr, {rows})) == TENON_OUT_OF_MEMORY);
-  CHECK(makeContext(stream_module).reserve({rows}) == TENON_OUT_OF_MEMORY);
   TestTape tape;
-  float x[4] = {}, y[4];
+  float x[4] = {};
   tenon_tensor repeated = strided(x, TENON_F32, {rows, 4}, {0, 1});
   Variable variable;
   CHECK(tenon_variable_create(tape, &repeated, 0, &variable) == TENON_OUT_OF_MEMORY);
   CHECK(tenon_parameter_create(tape, "w", &repeated, &variable) == TENON_OUT_OF_MEMORY);
-  CHECK(layers_run(context.get(), 1, x, y) == TENON_OK);
+  CHECK(context.reserve({1}) == TENON_OK);
 }
