@@ -50,6 +50,8 @@ private:
     auto function = FuncOp::create(builder, joint.getLoc(), stringifyRole(role),
                                    builder.getFunctionType(arguments, {}));
     function->setAttr(roleAttribute, builder.getAttr<RoleAttr>(role));
+    if (mlir::Attribute extents = joint->getAttr(extentsAttribute))
+      function->setAttr(extentsAttribute, extents);
     builder.setInsertionPointToEnd(function.addEntryBlock());
     known.map(arguments, function.getArguments());
     for (RequireOp require : joint.getOps<RequireOp>())

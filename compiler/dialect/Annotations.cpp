@@ -94,6 +94,11 @@ bool fitsFunction(FuncOp function, StringRef name, mlir::Attribute value) {
     return name == gradientAttribute && getRole(function) == Role::Forward &&
            areBelow(gradient.getTargets(), function.getNumArguments()) &&
            areBelow(gradient.getSources(), function.getNumResults());
+  if (auto extents = dyn_cast<mlir::ArrayAttr>(value))
+    return name == extentsAttribute && llvm::all_of(extents, [](mlir::Attribute entry) {
+             auto extent = dyn_cast<NamedExtentAttr>(entry);
+             return extent && extent.getFormula().getValue().size() == 1;
+           });
   if (auto role = dyn_cast<RoleAttr>(value))
     return name == roleAttribute && function.isPublic() &&
            (role.getValue() != Role::Forward || function->hasAttr(gradientAttribute));

@@ -50,8 +50,20 @@ def Tenon_Gradient : Tenon_Record<"Gradient", "gradient"> {
 
 def Tenon_Port : Tenon_Record<"Port", "port"> {
   let summary = "an input or output as callers see it, where passes go on to change its type";
-  let description = [{ `largest` is the shape that memory is set aside for, if it has sizes. }];
-  let parameters = (ins "::tenon::TensorType":$type, OptionalParameter<"::tenon::ExprsAttr">:$largest);
+  let description = [{
+    `largest` is the shape that memory is set aside for, if it has sizes. An output is `unbounded` on
+    the axes that have no largest extent. Those are then 0, since it lives in the context.
+  }];
+  let parameters = (ins "::tenon::TensorType":$type, OptionalParameter<"::tenon::ExprsAttr">:$largest,
+                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$unbounded);
+}
+
+def Tenon_NamedExtent : Tenon_Record<"NamedExtent", "extent"> {
+  let summary = "a symbol that stands for one expression, or for 0 where that is negative";
+  let parameters = (ins Text<>:$name, "::tenon::ExprsAttr":$formula);
+  let extraClassDeclaration = [{
+    Expr getValue() const { return max(getFormula().getValue()[0], 0); }
+  }];
 }
 
 def Tenon_Blind : Tenon_Enum<"Blind", [["NaN", "nan"], ["Zero", "zero"], ["NaNZero", "nan_zero"]]>;

@@ -35,6 +35,8 @@ tenon_library(tenon_dialect SOURCES
   GraphBuilderControlFlow.cpp
   HostTensor.cpp
   IndexMaps.cpp
+  LowerBounds.cpp
+  NamedExtents.cpp
   Names.cpp
   Ops.cpp
   Reducing.cpp

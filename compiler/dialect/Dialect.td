@@ -29,10 +29,11 @@ def Tenon_Dialect : Dialect {
     "::mlir::ArrayAttr":$data_files,
     // On a public function. One without a role is the model. `limits` has the dimensions that grow
     // with its state, which count as sizes that have their values from the start. An `elementwise`
-    // model may be computed in place.
+    // model may be computed in place. `extents` gives names to long formulas; see NamedExtents.h.
     "::tenon::RoleAttr":$role,
     "::tenon::GradientAttr":$gradient,
     "::mlir::DictionaryAttr":$limits,
+    "::mlir::ArrayAttr":$extents,
     "::mlir::UnitAttr":$elementwise,
     // On a function of the module @shaders.
     "::tenon::ShaderAttr":$shader,

@@ -2,6 +2,7 @@
 #include "compiler/dialect/Estimator.h"
 
 #include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/Reducing.h"
 
 #include <set>
@@ -48,6 +49,7 @@ public:
   void run() {
     if (values.empty())
       return;
+    updateNamedExtents();
     std::set<Expr, ExprOrder> positions;
     Operation *largest = nullptr;
     model.walk([&](Reducing op) {
@@ -66,12 +68,14 @@ public:
     if (largest)
       grow(product(shapeOf(largest->getResult(0)).drop_back()), batches, leastPositions);
 
+    if (!largest)
+      for (const std::string &batch : batches)
+        values[batch] = Estimator::defaultExtent;
+    updateNamedExtents();
     mlir::Builder builder(model);
     SmallVector<mlir::NamedAttribute> entries;
     for (const auto &[symbol, value] : values)
-      entries.emplace_back(symbol, builder.getI64IntegerAttr(!largest && batches.contains(symbol)
-                                                                 ? Estimator::defaultExtent
-                                                                 : value));
+      entries.emplace_back(symbol, builder.getI64IntegerAttr(value));
     getOutermost(model)->setAttr(typicalAttribute, builder.getDictionaryAttr(entries));
   }
 
@@ -82,6 +86,11 @@ private:
       return Expr(found == values.end() ? Estimator::defaultExtent : found->second);
     };
     return expr.substitute(lookup).getConstantTerm();
+  }
+
+  void updateNamedExtents() {
+    for (NamedExtentAttr extent : getNamedExtents(model))
+      values[extent.getName().str()] = evaluate(extent.getValue());
   }
 
   static std::set<std::string> findAmong(const Expr &expr, const std::set<std::string> &symbols) {

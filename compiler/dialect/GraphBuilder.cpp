@@ -99,12 +99,27 @@ void GraphBuilder::require(ShapeRef conditions, const Twine &message, ShapeRef v
     if (!provablyNonNegative(condition))
       open.push_back(condition);
   }
-  if (!open.empty())
-    RequireOp::create(builder, location, open, message.str(), values);
+  if (open.empty())
+    return;
+  auto requirement = RequireOp::create(builder, location, open, message.str(), values);
+  if (llvm::isa_and_present<FuncOp>(requirement->getParentOp()))
+    for (const Expr &condition : open)
+      lowerBounds.assume(condition);
 }
 
+void GraphBuilder::requireForRank(const Expr &condition, const Twine &message) {
+  if (provablyLess(condition, 0))
+    fail("{0}", message.str());
+  else if (!provablyNonNegative(condition))
+    RequireOp::create(builder, location, condition,
+                      (message + "; fix it with --dim or --shape").str(), {}, /*full=*/false,
+                      /*rank=*/true);
+}
+
+Expr GraphBuilder::shorten(const Expr &extent) const { return lowerBounds.shorten(extent); }
+
 Expr GraphBuilder::unify(const Expr &a, const Expr &b, const Twine &message) {
-  if (a != b)
+  if (a != b && shorten(a) != shorten(b))
     require({a - b, b - a}, message, {a, b});
   return b.countAtoms() < a.countAtoms() ? b : a;
 }
@@ -289,7 +304,7 @@ Value GraphBuilder::broadcast(Value input, ShapeRef shape) {
     std::string message = "cannot broadcast " + toString(shapeOf(input)) + " to " +
                           toString(shape) + ": axis " + std::to_string(axis) +
                           " is {0} but must be 1 or {1}";
-    if (provablyDifferent(have, 1) || want == 1 || isClampOf(have, want)) {
+    if (provablyDifferent(have, 1) || want == 1 || isClampOf(have, want) || shorten(have) == want) {
       unify(have, want, message);
       have = want;
     } else {
@@ -306,7 +321,9 @@ Shape GraphBuilder::broadcastShapes(ShapeRef a, ShapeRef b) {
   for (auto [x, y] : llvm::zip(llvm::reverse(shape), llvm::reverse(shorter))) {
     if (y == 1 || absorbs(x, y) || isClampOf(y, x))
       continue;
-    if (provablyDifferent(x, y) && provablyDifferent(x, 1) && provablyDifferent(y, 1))
+    if (Expr shortest = shorten(x); shortest == shorten(y))
+      x = shortest;
+    else if (provablyDifferent(x, y) && provablyDifferent(x, 1) && provablyDifferent(y, 1))
       fail("cannot broadcast {0} with {1}: the extents {2} and {3} must be equal, or one of them 1",
            toString(a), toString(b), x, y);
     else if (x == 1 || provablyDifferent(y, 1) || absorbs(y, x) || isClampOf(x, y))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/dialect/HostTensor.h"
+#include "compiler/dialect/LowerBounds.h"
 #include "compiler/dialect/ShapeRules.h"
 
 #include "mlir/IR/Builders.h"
@@ -35,8 +36,13 @@ public:
   /// Demands that no expression of `conditions` be negative: at compile time where that can be
   /// decided, and otherwise before each call. In `message`, "{0}" to "{3}" stand for `values`.
   void require(ShapeRef conditions, const Twine &message, ShapeRef values = {});
+  /// Demands what a tensor's rank rests on.
+  void requireForRank(const Expr &condition, const Twine &message);
   /// Demands `a == b`, which are "{0}" and "{1}" in `message`, and gives the simpler of the two.
   Expr unify(const Expr &a, const Expr &b, const Twine &message);
+  /// A shorter form of `extent`, if it has one for the dimensions that the function has required so
+  /// far.
+  Expr shorten(const Expr &extent) const;
   /// `input` under extents that are known to equal its own at run time.
   Value refine(Value input, ShapeRef shape);
   /// `value` under `type`, whose extents it must have at run time. `what` starts an error.
@@ -44,7 +50,9 @@ public:
 
   /// The value of `count`, which has one integer element, as a new symbol named after `hint`. A
   /// call fails unless it is from 0 to `limit`. A constant gives its number instead.
-  Expr size(Value count, const Expr &limit, StringRef hint);
+  Expr size(Value count, const std::optional<Expr> &limit, StringRef hint);
+  /// Whether control flow may make sizes that have no limit, so that a call allocates.
+  bool mayAllocate = false;
   /// A `size` in a region, for which the sizes of other regions with that hint and limit have the
   /// same symbol, so that they can share kernels.
   Expr localSize(Value count, const Expr &limit, StringRef hint);
@@ -155,8 +163,9 @@ public:
   loop(const Expr &count, ValueRange initial,
        llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body);
   /// A loop that ends before an iteration for which the first carried value, a scalar bool, is
-  /// false, or else after `count` iterations. Items need a count, and are stacked for the
-  /// iterations that ran. If the condition is plainly always true, this is `loop`.
+  /// false, or else after `count` iterations. Items are stacked for the iterations that ran;
+  /// without a count, the loop first runs once to find how many. If the condition is plainly always
+  /// true, this is `loop`.
   SmallVector<Value>
   loopWhile(const std::optional<Expr> &count, ValueRange initial,
             llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)> body);
@@ -181,6 +190,7 @@ private:
   mlir::OpBuilder &builder;
   Location location;
   std::optional<std::string> error;
+  LowerBounds lowerBounds;
 };
 
 } // namespace tenon

@@ -35,7 +35,11 @@ Value GraphBuilder::concat(ValueRange inputs, int64_t axis) {
     shape[axis] = shapeOf(input)[axis];
     pieces.push_back(refine(convert(input, type), shape));
   }
-  return create<ConcatOp>(inferConcat(pieces, axis), pieces, axis);
+  Value result = create<ConcatOp>(inferConcat(pieces, axis), pieces, axis);
+  if (hasFailed())
+    return result;
+  shape[axis] = shorten(shapeOf(result)[axis]);
+  return refine(result, shape);
 }
 
 SmallVector<Value> GraphBuilder::split(Value input, int64_t axis, ShapeRef sizes) {

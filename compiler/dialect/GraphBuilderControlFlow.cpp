@@ -1,6 +1,7 @@
 // GraphBuilder's ops with regions, and its sizes.
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/Sizes.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -47,7 +48,8 @@ std::string pickCounterName(mlir::Block *block) {
 }
 
 std::string pickSizeName(mlir::Block *block, StringRef hint) {
-  std::string stem = hint.str() + (hint.rtrim("0123456789") == counterStem ? "_" : "");
+  std::string stem = (hint.starts_with(namedExtentStem) ? "_" : "") + hint.str() +
+                     (hint.rtrim("0123456789") == counterStem ? "_" : "");
   llvm::StringSet<> taken = getOuterSymbols(block);
   if (FuncOp function = getFunction(block))
     function.walk([&](SizeOp size) { taken.insert(size.getSymbol()); });
@@ -78,7 +80,6 @@ std::optional<Parcel> planParcel(size_t position, Value first, Value second, con
     if (a != b || inner.occurIn(a))
       parcel.varyingAxes.push_back(axis);
   }
-  parcel.room = product(parcel.largest);
   return parcel.varyingAxes.empty() ? std::nullopt : std::optional(parcel);
 }
 
@@ -91,6 +92,26 @@ void pack(GraphBuilder &graph, const Parcel &parcel, SmallVector<Value> &values)
   values[parcel.position] = graph.refine(padded, parcel.room);
   for (size_t axis : parcel.varyingAxes)
     values.push_back(graph.dim(shapeOf(value)[axis]));
+}
+
+/// What `values` of the two branches of `draft` are, from a run of a copy of it.
+Value measureBranches(GraphBuilder &graph, IfOp draft, const std::array<Expr, 2> &values) {
+  mlir::OpBuilder &builder = graph.getOpBuilder();
+  SmallVector<Operation *> yields;
+  for (auto [region, value] : llvm::zip(draft->getRegions(), values)) {
+    builder.setInsertionPointToEnd(&region.front());
+    yields.push_back(YieldOp::create(builder, draft.getLoc(), graph.dim(value)));
+  }
+  builder.setInsertionPoint(draft);
+  auto copy = cast<IfOp>(cloneWithNewSizes(builder, draft));
+  auto op =
+      IfOp::create(builder, draft.getLoc(), yields[0]->getOperandTypes(), draft.getCondition());
+  op.getThenRegion().takeBody(copy.getThenRegion());
+  op.getElseRegion().takeBody(copy.getElseRegion());
+  copy.erase();
+  for (Operation *yield : yields)
+    yield->erase();
+  return op.getResult(0);
 }
 
 /// Builds the body of `draft`, and gives what it is to yield.
@@ -142,26 +163,46 @@ SmallVector<Value> finishLoop(GraphBuilder &graph, LoopOp draft, ValueRange yiel
   return op.getResults();
 }
 
+/// How often a loop without a count runs, from a run of a copy of it that stacks nothing.
+Value countTrips(GraphBuilder &graph, LoopOp draft, ValueRange carried) {
+  mlir::OpBuilder &builder = graph.getOpBuilder();
+  mlir::OpBuilder::InsertionGuard guard(builder);
+  SmallVector<Value> next(carried);
+  next.push_back(graph.dim(draft.getIteration() + 1));
+  auto yield = YieldOp::create(builder, draft.getLoc(), next);
+  builder.setInsertionPoint(draft);
+  Value none = graph.dim(0);
+  auto copy = cast<LoopOp>(cloneWithNewSizes(builder, draft));
+  yield.erase();
+  copy.getInitialMutable().append(none);
+  copy.getBody()->addArgument(none.getType(), draft.getLoc());
+  next = copy.getBody()->getTerminator()->getOperands();
+  copy.getBody()->getTerminator()->erase();
+  builder.setInsertionPointToEnd(copy.getBody());
+  return finishLoop(graph, copy, next).back();
+}
+
 } // namespace
 
-Expr GraphBuilder::size(Value count, const Expr &limit, StringRef hint) {
+Expr GraphBuilder::size(Value count, const std::optional<Expr> &limit, StringRef hint) {
   if (isFloat(elementTypeOf(count)) || isComplex(elementTypeOf(count)))
     fail("a size must be an integer, not {0}", getName(elementTypeOf(count)));
   count = reshape(convert(count, ElementType::I64), {});
   llvm::StringSet<> counters = getCountersAround(builder.getInsertionBlock());
-  limit.walk([&](const Atom &atom) {
+  Expr most = limit.value_or(SizeOp::maxUnbounded);
+  most.walk([&](const Atom &atom) {
     if (counters.contains(atom.name))
-      fail("the limit of a size depends on the iteration: {0}", limit);
+      fail("the limit of a size depends on the iteration: {0}", most);
   });
   if (hasFailed())
     return 0;
   if (std::optional<HostTensor> splat = getSplat(count)) {
     Expr number = splat->getInteger(0);
-    require({number, limit - number}, sizeFault, {number, limit});
+    require({number, most - number}, sizeFault, {number, most});
     return max(number, 0);
   }
   std::string symbol = pickSizeName(builder.getInsertionBlock(), hint);
-  SizeOp::create(builder, location, symbol, count, ExprsAttr(), limit);
+  SizeOp::create(builder, location, symbol, count, ExprsAttr(), limit ? Shape{most} : Shape());
   return Expr::symbol(symbol);
 }
 
@@ -169,7 +210,8 @@ Expr GraphBuilder::localSize(Value count, const Expr &limit, StringRef hint) {
   mlir::Block *block = builder.getInsertionBlock();
   llvm::StringSet<> taken = getOuterSymbols(block);
   getFunction(block).walk([&](SizeOp other) {
-    if (other.getLimit()[0] != limit || other->getParentRegion()->isAncestor(block->getParent()))
+    if (other.getLimit() != ShapeRef(limit) ||
+        other->getParentRegion()->isAncestor(block->getParent()))
       taken.insert(other.getSymbol());
   });
   std::string symbol = addFreeNumber(hint, 0, taken);
@@ -206,8 +248,17 @@ SmallVector<Value> GraphBuilder::ifElse(Value condition,
   if (ValueRange(first).getTypes() != ValueRange(second).getTypes() && !hasFailed()) {
     Sizes inner(draft);
     for (size_t position : llvm::seq(count))
-      if (auto parcel = planParcel(position, first[position], second[position], inner))
+      if (auto parcel = planParcel(position, first[position], second[position], inner)) {
+        // Nothing outside the branches bounds what they size without a limit.
+        for (auto [axis, extent] : llvm::enumerate(parcel->largest))
+          if (inner.occurIn(extent))
+            extent = size(
+                measureBranches(*this, draft,
+                                {shapeOf(first[position])[axis], shapeOf(second[position])[axis]}),
+                std::nullopt, "room");
+        parcel->room = product(parcel->largest);
         parcels.push_back(*parcel);
+      }
   }
   builder.setInsertionPointToEnd(&draft.getThenRegion().front());
   for (const Parcel &parcel : parcels)
@@ -261,7 +312,7 @@ SmallVector<Value> GraphBuilder::loopWhile(
                               count ? Shape{*count} : Shape(), initial, /*conditional=*/true);
   SmallVector<Value> yielded = buildBody(*this, draft, body);
   size_t carried = initial.size();
-  if (!count && yielded.size() > carried)
+  if (!count && yielded.size() > carried && !mayAllocate)
     fail("it stacks a value from each iteration, which takes a bound on their number; give it a "
          "trip count");
   if (hasFailed())
@@ -274,6 +325,15 @@ SmallVector<Value> GraphBuilder::loopWhile(
   }
   if (!draft.getConditional() || yielded.size() == carried)
     return finishLoop(*this, draft, yielded);
+
+  if (!count) {
+    Value trips = countTrips(*this, draft, ArrayRef(yielded).take_front(carried));
+    builder.setInsertionPoint(draft);
+    draft.setCountAttr(ExprsAttr::get(builder.getContext(), size(trips, std::nullopt, "trips")));
+    draft.setConditional(false);
+    builder.setInsertionPointToEnd(draft.getBody());
+    return finishLoop(*this, draft, yielded);
+  }
 
   // One more carried value counts the iterations that ran.
   draft.getInitialMutable().append(none);

@@ -189,8 +189,8 @@ LogicalResult SizeOp::verify() {
     return emitOpError("needs a value or one formula");
   if (getValue() && getValue().getType() != TensorType::get(getContext(), ElementType::I64, {}))
     return emitOpError() << "needs a scalar i64, not " << getValue().getType().str();
-  if (getLimit().size() != 1)
-    return emitOpError("needs one limit");
+  if (getLimit().size() > 1)
+    return emitOpError("needs one limit, or none");
   return success();
 }
 

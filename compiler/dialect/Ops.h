@@ -65,6 +65,7 @@ constexpr llvm::StringLiteral targetAttribute = TenonDialect::TargetAttrHelper::
                               dataFilesAttribute = TenonDialect::DataFilesAttrHelper::getNameStr(),
                               roleAttribute = TenonDialect::RoleAttrHelper::getNameStr(),
                               gradientAttribute = TenonDialect::GradientAttrHelper::getNameStr(),
+                              extentsAttribute = TenonDialect::ExtentsAttrHelper::getNameStr(),
                               limitsAttribute = TenonDialect::LimitsAttrHelper::getNameStr(),
                               elementwiseAttribute =
                                   TenonDialect::ElementwiseAttrHelper::getNameStr(),

@@ -310,10 +310,10 @@ def Tenon_SizeOp : Op<Tenon_Dialect, "size", [MemoryEffects<[MemWrite]>]> {
   let description = [{
     The ops after it in its block, and in their regions, may use `symbol` like a dimension, but a
     region may not yield a value whose shape has it. Nothing else that it can see has that name, and
-    sizes of one name have one limit. It
-    is an error for the value to be negative or above `limit`, which is one expression without
-    counters. Memory is set aside for the limit; see Sizes.h. After fusion, a value that needs no
-    kernel is a `formula` instead.
+    sizes of one name have one limit. It is an error for the value to be negative or above `limit`,
+    which is one expression without counters. Memory is set aside for the limit; see Sizes.h. With no
+    limit, the buffers that depend on the size get their memory once it has its value. After fusion,
+    a value that needs no kernel is a `formula` instead.
 
         tenon.size "found" = %count limit [100*batch] : !tenon.tensor<i64[]>
   }];
@@ -323,6 +323,13 @@ def Tenon_SizeOp : Op<Tenon_Dialect, "size", [MemoryEffects<[MemWrite]>]> {
     $symbol `=` ($value^)? (`formula` $formula^)? `limit` $limit attr-dict
     (`:` qualified(type($value))^)?
   }];
+  let extraClassDeclaration = [{
+    /// What a size without a limit may be, which leaves room to compute with it.
+    static constexpr int64_t maxUnbounded = int64_t(1) << 40;
+
+    bool isBounded() { return !getLimit().empty(); }
+    Expr getMost() { return isBounded() ? getLimit()[0] : maxUnbounded; }
+  }];
   let hasVerifier = 1;
 }
 
@@ -331,12 +338,13 @@ def Tenon_RequireOp : Op<Tenon_Dialect, "require", [MemoryEffects<[MemWrite]>]> 
   let description = [{
     No expression of `conditions` may be negative. In the message, "{0}" to "{3}" stand for `values`.
     One that mentions sizes of its own block is checked as soon as the last of those has its value.
-    With `full`, it is that the states do not outgrow their limits.
+    With `full`, it is that the states do not outgrow their limits. With `rank`, it is that a tensor has
+    the rank that it was imported with; other dimensions would give another model.
 
         tenon.require [512 - seq] "the sequence has {0} tokens, but at most 512 fit" [seq]
   }];
   let arguments = (ins Tenon_Exprs:$conditions, StrAttr:$message, Tenon_Exprs:$values,
-                       UnitAttr:$full);
+                       UnitAttr:$full, UnitAttr:$rank);
   let assemblyFormat = "$conditions $message $values attr-dict";
   let hasVerifier = 1;
 }

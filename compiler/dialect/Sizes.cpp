@@ -31,6 +31,11 @@ Sizes::Sizes(Operation *scope) {
       magnitudes[limit.getName()] = double(number);
     }
   scope->walk([&](SizeOp size) {
+    if (!size.isBounded()) {
+      limits[size.getSymbol()] = Expr::symbol(size.getSymbol());
+      unbounded.try_emplace(size.getSymbol(), unbounded.size(), size);
+      return;
+    }
     Expr limit = getUpperBound(size.getLimit()[0]);
     double magnitude = getMagnitude(size.getLimit()[0]);
     limits[size.getSymbol()] = max(limit, 0);
@@ -53,7 +58,7 @@ bool Sizes::occurIn(Operation *op) const {
 }
 
 Sizes::Interval Sizes::getInterval(const AtomRef &atom) const {
-  if (!occurIn(Expr(atom)))
+  if (!occurIn(Expr(atom)) || unbounded.contains(atom->name))
     return {Expr(atom), Expr(atom)};
   if (atom->kind == Atom::Symbol)
     return {0, limits.at(atom->name)};
@@ -97,6 +102,17 @@ Expr Sizes::getUpperBound(const Expr &extent) const {
 
 Shape Sizes::getLargestShape(ShapeRef shape) const {
   return llvm::map_to_vector<4>(shape, [&](const Expr &extent) { return getUpperBound(extent); });
+}
+
+SizeOp Sizes::findLastUnbounded(ShapeRef exprs) const {
+  std::pair<size_t, SizeOp> last;
+  if (!unbounded.empty())
+    walkSymbols(exprs, [&](StringRef name) {
+      if (auto found = unbounded.find(name);
+          found != unbounded.end() && found->second.first >= last.first)
+        last = found->second;
+    });
+  return last.second;
 }
 
 double Sizes::getMagnitude(const Expr &expr) const {
@@ -147,6 +163,38 @@ llvm::DenseMap<Operation *, SmallVector<RequireOp>> groupRequirements(mlir::Bloc
     groups[last].push_back(requirement);
   }
   return groups;
+}
+
+Operation *cloneWithNewSizes(mlir::OpBuilder &builder, Operation *op) {
+  llvm::StringSet<> taken;
+  auto function = op->getParentOfType<FuncOp>();
+  for (Value argument : function.getArguments())
+    walkSymbols(shapeOf(argument), [&](StringRef name) { taken.insert(name); });
+  function.walk([&](SizeOp size) { taken.insert(size.getSymbol()); });
+  Operation *copy = builder.clone(*op);
+  llvm::StringMap<std::string> names;
+  copy->walk([&](SizeOp size) {
+    auto [entry, isNew] = names.try_emplace(size.getSymbol(), size.getSymbol());
+    while (isNew && !taken.insert(entry->second).second)
+      entry->second += '_';
+    size.setSymbol(entry->second);
+  });
+  auto rename = [&](ShapeRef exprs) {
+    return llvm::map_to_vector<4>(exprs, [&](const Expr &expr) {
+      return expr.substitute([&](const Atom &atom) {
+        return names.contains(atom.name) ? std::optional(Expr::symbol(names[atom.name]))
+                                         : std::nullopt;
+      });
+    });
+  };
+  mlir::AttrTypeReplacer replacer;
+  replacer.addReplacement([&](TensorType type) { return type.withShape(rename(type.getShape())); });
+  replacer.addReplacement([&](ExprsAttr exprs) {
+    return ExprsAttr::get(exprs.getContext(), rename(exprs.getValue()));
+  });
+  replacer.recursivelyReplaceElementsIn(copy, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+  return copy;
 }
 
 bool eraseUnusedSizes(FuncOp function) {

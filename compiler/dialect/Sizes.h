@@ -1,4 +1,4 @@
-// Sizes: the symbols whose values are not known when memory is laid out. Each has a limit instead.
+// Sizes: the symbols whose values are not known when memory is laid out. Most have a limit instead.
 #pragma once
 
 #include "compiler/dialect/Ops.h"
@@ -26,12 +26,15 @@ public:
   /// Whether the limits are small enough to compute the size of a tensor without overflow.
   bool canAddress(ShapeRef shape) const;
 
-  /// An expression without these sizes that `extent` never exceeds, and that is not negative.
+  /// An expression that `extent` never exceeds, and that is not negative. Of these sizes it has
+  /// only those without a limit.
   Expr getUpperBound(const Expr &extent) const;
   Shape getLargestShape(ShapeRef shape) const;
   TensorType getLargestType(TensorType type) const {
     return empty() ? type : type.withShape(getLargestShape(type.getShape()));
   }
+  /// Of the sizes without a limit that `exprs` have, the last to get its value; or null.
+  SizeOp findLastUnbounded(ShapeRef exprs) const;
 
 private:
   struct Interval {
@@ -42,14 +45,19 @@ private:
   /// At least the absolute value of every part of `expr`, when each dimension is 1.
   double getMagnitude(const Expr &expr) const;
 
-  /// Themselves without these sizes.
+  /// Themselves upper bounds. A size without a limit is its own.
   llvm::StringMap<Expr> limits;
+  /// Those, with their positions in the order of the ops.
+  llvm::StringMap<std::pair<size_t, SizeOp>> unbounded;
   llvm::StringMap<double> magnitudes;
 };
 
 /// The requirements of `block`, in order, under the size after which each is checked; under null,
 /// those that are checked when the block starts.
 llvm::DenseMap<Operation *, SmallVector<RequireOp>> groupRequirements(mlir::Block &block);
+
+/// A copy of an op with regions, at the builder's position, whose sizes have new names.
+Operation *cloneWithNewSizes(mlir::OpBuilder &builder, Operation *op);
 
 /// Erases the sizes that nothing mentions, and tells whether there were any.
 bool eraseUnusedSizes(FuncOp function);

@@ -1,6 +1,7 @@
 // Writes NAME.h: the sizes of a model's tensors and its entry points.
 #include "compiler/emit/Header.h"
 
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/emit/ExtentsInC.h"
 #include "compiler/emit/Identifiers.h"
 
@@ -49,6 +50,8 @@ public:
     }
     if (interface.gradient)
       nameGradientPorts(*interface.gradient);
+    for (NamedExtentAttr extent : interface.namedExtents)
+      dimIdentifiers[extent.getName()] = identifiers.claim(extent.getName(), "extent");
   }
 
   void write() {
@@ -62,12 +65,14 @@ public:
 )",
                       interface.name)
            << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
-    if (llvm::any_of(llvm::concat<const Tensor>(tensors, forward),
+    if (!interface.namedExtents.empty() ||
+        llvm::any_of(llvm::concat<const Tensor>(tensors, forward),
                      [](const Tensor &tensor) { return callsExtentFunctions(tensor.port.shape); }))
       stream << getExtentFunctions();
     size_t inputs = 0, outputs = 0;
     for (const Tensor &tensor : tensors)
-      writeSizes(tensor, tensor.isInput ? inputs++ : outputs++);
+      tensor.port.isInContext() ? writeOutputInContext(tensor, outputs++)
+                                : writeSizes(tensor, tensor.isInput ? inputs++ : outputs++);
     for (size_t number : llvm::seq(interface.states.size()))
       writeState(number);
     writeWorkspaceSize();
@@ -84,8 +89,12 @@ public:
         " * tenon_context_error() explains." +
             std::string(interface.states.empty()
                             ? ""
-                            : " A call that succeeds advances the context's state."),
-        tensors);
+                            : " A call that succeeds advances the context's state.") +
+            (interface.allocates
+                 ? "\n * The context grows when a size that depends on data needs it to."
+                 : ""),
+        llvm::filter_to_vector(tensors,
+                               [](const Tensor &tensor) { return !tensor.port.isInContext(); }));
     if (interface.gradient)
       writeGradient(*interface.gradient);
     stream << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
@@ -141,7 +150,11 @@ private:
     writeSignature("static inline " + head, parameters);
     stream << " {\n";
     llvm::StringSet<> symbols;
-    for (const Expr &expr : used)
+    Shape all(used);
+    for (NamedExtentAttr extent : findNeededExtents(interface.namedExtents, used))
+      stream << formatv("  const int64_t {0} = {1};\n", dimIdentifiers.lookup(extent.getName()),
+                        toC(all.emplace_back(extent.getValue())));
+    for (const Expr &expr : all)
       expr.walk([&](const Atom &atom) {
         if (atom.kind == Atom::Symbol)
           symbols.insert(atom.name);
@@ -159,7 +172,7 @@ private:
       stream << formatv("#define {0}_INDEX {1}\n", macro, *index);
     stream << formatv("#define {0}_DTYPE TENON_{1}\n", macro, getName(port.type).upper())
            << formatv("#define {0}_RANK {1}\n", macro, port.shape.size());
-    if (!port.shape.empty() && getStaticShape(port.shape))
+    if (!port.shape.empty() && getStaticShape(port.shape) && !port.isInContext())
       stream << "#define " << macro << "_SHAPE {" << toC(port.shape) << "}\n";
     return macro;
   }
@@ -181,6 +194,17 @@ private:
     // Even for a fixed shape: a later release may find more shapes fixed, and must keep every name.
     if (!interface.dims.empty())
       writeSizeFunctions(interface.name + "_" + tensor.identifier, port.shape);
+    stream << '\n';
+  }
+
+  void writeOutputInContext(const Tensor &tensor, size_t index) {
+    const Port &port = tensor.port;
+    stream << formatv("/* Output {0}: {1}{2}. Nothing bounds its size, so it lives in the context\n"
+                      " * until the next call; see tenon_context_get_output(). */\n",
+                      quoteForComment(port.name),
+                      quoteForComment(getName(port.type).str() + toString(port.realShape)),
+                      describeStorage(port.type));
+    writeMacros(tensor.identifier, port, index);
     stream << '\n';
   }
 

@@ -14,7 +14,7 @@ tenon_tensor getView(const HostTensor &tensor) {
 }
 
 /// The rows of a state are dense, but may have gaps between them.
-HostTensor copyState(const tenon_tensor &view) {
+HostTensor copyView(const tenon_tensor &view) {
   HostTensor tensor(ElementType(view.dtype), ArrayRef(view.shape, view.rank));
   int64_t size = getByteSize(tensor.getElementType());
   int64_t length = view.rank ? view.shape[view.rank - 1] : 1;
@@ -103,6 +103,14 @@ llvm::Expected<Tensors> Runner::run(ArrayRef<HostTensor> inputs) {
 
   Tensors results;
   for (auto [index, room] : llvm::enumerate(ArrayRef(tensors).drop_front(inputs.size()))) {
+    const tenon_tensor_info *info = tenon_module_output(library.getModule(), int32_t(index));
+    if (llvm::is_contained(ArrayRef(info->shape, info->rank), TENON_UNBOUNDED)) {
+      tenon_tensor view;
+      if (llvm::Error error = check(tenon_context_get_output(context.get(), int32_t(index), &view)))
+        return error;
+      results.push_back(copyView(view));
+      continue;
+    }
     std::array<int64_t, TENON_MAX_RANK> extents{};
     if (llvm::Error error =
             check(tenon_context_output_shape(context.get(), int32_t(index), extents.data())))
@@ -117,7 +125,7 @@ llvm::Expected<Tensors> Runner::run(ArrayRef<HostTensor> inputs) {
     tenon_tensor view;
     if (llvm::Error error = check(tenon_context_get_state(context.get(), int32_t(index), &view)))
       return error;
-    results.push_back(copyState(view));
+    results.push_back(copyView(view));
   }
   return results;
 }

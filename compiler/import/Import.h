@@ -21,6 +21,11 @@ struct ImportOptions {
   /// The names of an input and of the output that is its next value. Both may have one `*`.
   std::vector<std::pair<std::string, std::string>> states;
   std::map<std::string, int64_t> maxDims; ///< limits for the dimensions that grow with a state
+  std::map<std::string, int64_t>
+      maxSizes; ///< limits for the extents of tensors that depend on data
+  /// Whether a size needs no bound. If it does, the importer asks for the inputs behind it as
+  /// constants.
+  bool mayAllocate = true;
   bool keepsState = true; ///< if not, a model's own variables start anew in each call
 };
 

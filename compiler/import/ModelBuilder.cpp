@@ -57,6 +57,7 @@ ModelBuilder::ModelBuilder(mlir::MLIRContext &context, StringRef path, const Imp
   builder.setInsertionPointToEnd(module->getBody());
   function = FuncOp::create(builder, module->getLoc(), "main", builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(function.addEntryBlock());
+  graph.mayAllocate = options.mayAllocate;
 }
 
 void ModelBuilder::locate(StringRef name, StringRef kind) {
@@ -172,6 +173,9 @@ SmallVector<Value> ModelBuilder::addInputs(ArrayRef<InputDeclaration> inputs) {
   for (const InputDeclaration &input : inputs)
     values.push_back(addInput(input, bindings, dimNames));
   checkOptionNames(inputs, dimNames);
+  for (StringRef name : dimNames.keys())
+    if (!options.maxDims.contains(name.str()))
+      nameableDims.insert(name);
   return values;
 }
 
@@ -193,6 +197,18 @@ Value ModelBuilder::addState(StringRef name, ElementType type, ShapeRef shape) {
   Value state =
       function.front().addArgument(tensor, getNodeLocation(builder.getContext(), name, "state"));
   return nextStates[state] = state;
+}
+
+Value ModelBuilder::nameLongExtents(Value value) {
+  return graph.refine(value, llvm::map_to_vector<4>(shapeOf(value), [&](const Expr &extent) {
+                        return nameIfLong(extent);
+                      }));
+}
+
+void ModelBuilder::discard(Operation *op) {
+  op->dropAllReferences();
+  op->remove();
+  discarded.emplace_back(op);
 }
 
 void ModelBuilder::report(const Twine &message) {
@@ -235,6 +251,8 @@ void ModelBuilder::reportUnknownValue(Value value, const Twine &role) {
              quoteAll(names) + "; pass";
   for (const std::string &name : names)
     message += " --const " + name + "=FILE";
+  if (!options.mayAllocate)
+    message += ", or if it only decides extents bound those with --max-size TENSOR=N";
   reportAtNode(message);
 }
 
@@ -264,6 +282,14 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
                            maxInterfaceRank));
     outputs.push_back(value.value_or(Value()));
   }
+  for (const auto &[name, limit] : options.maxSizes)
+    if (std::optional<Value> value = lookup(name); !value)
+      report("--max-size names \"" + name + "\", which is not a tensor of the model");
+    else if (*value && !hasFaults() && !limitSizes(graph, *value, name, limit))
+      report(llvm::formatv(
+          "--max-size names \"{0}\", which is {1}, and has no extent that depends on data", name,
+          typeOf(*value).str()));
+  reportGraphError();
   if (!mayGoOn() || hasFaults())
     return takeFaults();
   SmallVector<StatePair> states;
@@ -300,6 +326,7 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
       if (mlir::isOpTriviallyDead(op))
         op->erase();
   } while (eraseUnusedSizes(function));
+  namer.declare(function);
 
   mlir::ScopedDiagnosticHandler handler(builder.getContext(), [&](mlir::Diagnostic &diagnostic) {
     graph.setLocation(diagnostic.getLocation());

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/import/Budget.h"
 #include "compiler/import/Import.h"
 #include "compiler/import/decompose/DataExtents.h"
@@ -54,6 +55,15 @@ public:
   Value addState(StringRef name, ElementType type, ShapeRef shape);
   void setNextState(Value state, Value next) { nextStates[state] = next; }
 
+  /// `extent`, or a name for it if it is long.
+  Expr nameIfLong(const Expr &extent) { return namer.name(extent, nameableDims); }
+  /// A node's result, under such extents.
+  Value nameLongExtents(Value value);
+
+  /// Takes back an op whose results nothing uses. It lives on unseen, since what is known of values
+  /// is kept by their addresses.
+  void discard(Operation *op);
+
   /// Records a fault. Its line starts with the path.
   void report(const Twine &message);
   /// Records a fault of the node at the graph builder's location.
@@ -94,6 +104,10 @@ private:
   GraphBuilder graph;
   mlir::OwningOpRef<ModuleOp> module;
   FuncOp function;
+  std::vector<mlir::OwningOpRef<Operation *>> discarded;
+  ExtentNamer namer;
+  /// Those that a call knows before it starts, unlike those of states.
+  llvm::StringSet<> nameableDims;
   KnownValues knownValues;
   DataExtents dataExtents{graph, knownValues};
   std::vector<std::string> inputNames; ///< of the arguments

@@ -102,10 +102,52 @@ double NodeReader::knownFloat(size_t index, StringRef role) {
   return withCount(knownFloats(index, role), index, role, 1)[0];
 }
 
+bool NodeReader::needsUnboundedSizes(size_t index) {
+  Value list = input(index);
+  return graph.mayAllocate && isInteger(elementTypeOf(list)) && getStaticShape(shapeOf(list)) &&
+         provablyLessEqual(elementCountOf(list), 2 * maxInternalRank) && !isConstant(list) &&
+         !findExprs(list) && !getDataExtents().getExprs(list);
+}
+
 Shape NodeReader::knownShape(size_t index, StringRef role) {
-  Shape shape = knownExprs(index, role);
-  graph.require(shape, "the shape " + toString(shape) + " has a negative extent");
+  Shape shape = needsUnboundedSizes(index) ? getDataExtents().getUnboundedExprs(input(index))
+                                           : knownExprs(index, role);
+  graph.require(shape, "input " + Twine(index) + " (" + role + ") is " + toString(shape) +
+                           ", which has a negative extent");
   return shape;
+}
+
+Shape NodeReader::knownShape(size_t index, StringRef role, int64_t count) {
+  return withCount(knownShape(index, role), index, role, count);
+}
+
+Shape NodeReader::knownAmounts(size_t index, StringRef role) {
+  return needsUnboundedSizes(index)
+             ? getDataExtents().getUnboundedExprs(input(index), /*areSigned=*/true)
+             : knownExprs(index, role);
+}
+
+Shape NodeReader::knownNewShape(size_t index, Value x, bool copiesZeros) {
+  using enum Function;
+  if (!needsUnboundedSizes(index))
+    return knownExprs(index, "shape");
+  Value list = flatten(graph, graph.convert(input(index), ElementType::I64)), others = graph.dim(1);
+  SmallVector<std::optional<Expr>> known;
+  SmallVector<Value> entries;
+  for (int64_t axis : llvm::seq(elementCountOf(list).getConstantTerm())) {
+    known.push_back(findElement(list, axis));
+    Value entry = pick(graph, list, 0, axis);
+    if (copiesZeros && axis < rankOf(x))
+      entry = graph.select(graph.map(Eq, {entry, 0}), graph.dim(shapeOf(x)[axis]), entry);
+    others = graph.mul(others, graph.map(Abs, {entries.emplace_back(entry)}));
+  }
+  Value inferred = graph.div(graph.dim(elementCountOf(x)), others);
+  return llvm::map_to_vector<4>(llvm::zip(known, entries), [&](auto pair) {
+    auto [expr, entry] = pair;
+    return expr ? *expr
+                : graph.size(graph.select(graph.map(Eq, {entry, -1}), inferred, entry),
+                             std::nullopt, "extent");
+  });
 }
 
 std::optional<Expr> NodeReader::findElement(Value vector, int64_t position) {

@@ -21,13 +21,20 @@ public:
 
   //===--- Inputs that must be known at compile time; `role` names one in messages ---===//
 
-  /// These four also take data that has bounds, and make sizes of it.
+  /// These three also take data that has bounds, and make sizes of it.
   Shape knownExprs(size_t index, StringRef role);
   /// A list that must have `count` elements, and always does.
   Shape knownExprs(size_t index, StringRef role, int64_t count);
   Expr knownExpr(size_t index, StringRef role) { return knownExprs(index, role, 1)[0]; }
-  /// Extents, which must not be negative when the model is called.
+  /// Extents, which must not be negative when the model is called. Data needs no bounds.
   Shape knownShape(size_t index, StringRef role = "shape");
+  /// The same for `count` of them.
+  Shape knownShape(size_t index, StringRef role, int64_t count);
+  /// Amounts of padding, which may be negative. Data needs no bounds.
+  Shape knownAmounts(size_t index, StringRef role);
+  /// The shape of a reshape of `x`, in which data is resolved here: a -1 is inferred, and with
+  /// `copiesZeros` a 0 is the extent of `x`.
+  Shape knownNewShape(size_t index, Value x, bool copiesZeros);
 
   SmallVector<int64_t> knownInts(size_t index, StringRef role);
   SmallVector<int64_t> knownInts(size_t index, StringRef role, int64_t count);
@@ -67,6 +74,8 @@ private:
   };
 
   std::optional<HostTensor> findConstant(Value value);
+  /// Whether an input is a short list of integers that only sizes without bounds can stand for.
+  bool needsUnboundedSizes(size_t index);
   void failUnknown(size_t index, StringRef role);
   template <typename List>
   List withCount(List list, size_t index, StringRef role, int64_t count);

@@ -12,7 +12,8 @@ namespace tenon {
 
 static bool specializes(const ImportOptions &options) {
   return !options.dims.empty() || !options.shapes.empty() || !options.constants.empty() ||
-         !options.outputs.empty() || !options.states.empty() || !options.maxDims.empty();
+         !options.outputs.empty() || !options.states.empty() || !options.maxDims.empty() ||
+         !options.maxSizes.empty();
 }
 
 ImportResult importStaged(const llvm::MemoryBuffer &file, mlir::MLIRContext &context,

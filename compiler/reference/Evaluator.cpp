@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/GraphBuilder.h"
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/reference/Kernels.h"
@@ -116,6 +117,9 @@ llvm::Expected<DimValues> bindSymbols(FuncOp function, ArrayRef<HostTensor> inpu
     for (auto [expected, actual] : llvm::zip(shapeOf(argument), input.getShape()))
       if (StringRef symbol = expected.getSymbol(); !symbol.empty())
         dims.try_emplace(symbol, actual);
+  for (NamedExtentAttr extent : getNamedExtents(function))
+    if (std::optional<Numbers> value = llvm::expectedToOptional(resolve(extent.getValue(), dims)))
+      dims[extent.getName()] = value->front();
   for (auto [position, argument, input] : llvm::enumerate(function.getArguments(), inputs)) {
     TensorType type = typeOf(argument);
     std::optional<Numbers> shape = llvm::expectedToOptional(resolve(type.getShape(), dims));
@@ -238,7 +242,7 @@ llvm::Expected<Results> runDecomposed(Composite op, ArrayRef<HostTensor> operand
 } // namespace
 
 llvm::Error bindSize(SizeOp op, const HostTensor &value, DimValues &dims) {
-  llvm::Expected<Numbers> limit = resolve(op.getLimit(), dims);
+  llvm::Expected<Numbers> limit = resolve(op.getMost(), dims);
   if (!limit)
     return limit.takeError();
   int64_t size = value.getInteger(0);

@@ -27,6 +27,8 @@ json::Array describeShape(ArrayRef<std::string> extents) {
 json::Value describeTensor(const metadata::TensorT &tensor) {
   json::Object object{
       {"name", tensor.name}, {"type", tensor.element_type}, {"shape", describeShape(tensor.shape)}};
+  if (tensor.in_context)
+    object["in_context"] = true;
   if (!tensor.largest_shape.empty())
     object["largest_shape"] = describeShape(tensor.largest_shape);
   return object;

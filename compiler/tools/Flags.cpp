@@ -79,12 +79,12 @@ Error applyDim(std::map<std::string, int64_t> &dims, StringRef value, int64_t mo
   return insertOnce(dims, name, extent);
 }
 
-Error applyMaxDim(Options &options, StringRef value) {
+Error applyLimit(std::map<std::string, int64_t> &limits, StringRef value) {
   auto [name, text] = value.rsplit('=');
   int32_t extent = 0;
   if (name.empty() || text.getAsInteger(10, extent) || extent < 1)
     return makeError("expected a name and an extent from 1 to 2^31 - 1, such as past=1024");
-  return insertOnce(options.import.maxDims, name, extent);
+  return insertOnce(limits, name, extent);
 }
 
 Error applyState(Options &options, StringRef value) {
@@ -271,7 +271,8 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_Shape:          return applyShape(options, value);
   case OPT_Const:          return applyConst(options, value);
   case OPT_State:          return applyState(options, value);
-  case OPT_MaxDim:         return applyMaxDim(options, value);
+  case OPT_MaxDim:         return applyLimit(options.import.maxDims, value);
+  case OPT_MaxSize:        return applyLimit(options.import.maxSizes, value);
   case OPT_OutputTensor:   return append(options.import.outputs, value);
   case OPT_Signature:      return set(options.import.signature, value);
   case OPT_Checkpoint:     return set(options.checkpoint, value);

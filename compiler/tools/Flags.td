@@ -81,6 +81,8 @@ defm Shape : Valued<"shape", "NAME=AxBxC", importing, "Fix the shape of an input
 defm Const : Valued<"const", "NAME=FILE", importing, "Make an input a constant", source>;
 defm State : Valued<"state", "IN=OUT", compiling,
   "Keep this input in the context, with this output as its\nnext value; both names may have one *", source>;
+defm MaxSize : Valued<"max-size", "TENSOR=N", importing,
+  "Bound the extents of a tensor that depend on data,\nso that a call allocates nothing", source>;
 defm MaxDim : Valued<"max-dim", "NAME=N", compiling, "The most that a dimension of a state may grow to", source>;
 defm OutputTensor : Valued<"output-tensor", "NAME", importing, "Compute this tensor instead of the model's outputs", source>;
 defm Signature : Valued<"signature", "NAME", importing, "Import this signature of a TFLite model", source>;

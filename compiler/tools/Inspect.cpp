@@ -29,6 +29,8 @@ std::string describeArena(const metadata::ArenaT &arena, ArrayRef<std::string> d
 
 std::string describeTensor(const metadata::TensorT &tensor) {
   std::string text = tensor.element_type + "[" + llvm::join(tensor.shape, ", ") + "]";
+  if (tensor.in_context)
+    return text + ", in the context";
   return tensor.largest_shape.empty()
              ? text
              : text + ", at most [" + llvm::join(tensor.largest_shape, ", ") + "]";

@@ -59,7 +59,39 @@ llvm::Expected<Session> Session::open(const Options &options, InputReader read) 
   if (read && !session.specialized)
     if (llvm::Error error = session.replaceInputs(read))
       return error;
+  if (llvm::Error error = session.fixRanks())
+    return error;
   return session;
+}
+
+llvm::Error Session::fixRanks() {
+  while (module && getStage(module) == Stage::Import) {
+    DimBindings dims = llvm::expectedToOptional(checkInputs(ports, given)).value_or(DimBindings());
+    size_t known = rankDims.size();
+    for (RequireOp check : findFunction(module).getOps<RequireOp>()) {
+      hasRankChecks |= check.getRank();
+      for (const Expr &condition : check.getRank() ? check.getConditions() : ShapeRef()) {
+        DimBindings used;
+        Expr value = condition.substitute([&](const Atom &atom) {
+          auto found = dims.find(atom.name);
+          return found == dims.end() ? std::nullopt
+                                     : std::optional<Expr>(used.insert(*found).first->second);
+        });
+        if (provablyLess(value, 0))
+          rankDims.merge(used);
+      }
+    }
+    if (rankDims.size() == known)
+      break;
+    for (const auto &[name, value] : rankDims)
+      printNote("the dimension \"" + name + "\" decides a rank, so it is fixed at " +
+                std::to_string(value));
+    specialized = true;
+    module = nullptr;
+    if (llvm::Error error = import(nullptr))
+      return error;
+  }
+  return llvm::Error::success();
 }
 
 llvm::Error Session::load() {
@@ -91,7 +123,12 @@ llvm::Error Session::load() {
 
 llvm::Error Session::import(InputReader read) {
   ImportOptions specialization = options->import;
+  specialization.dims.insert(rankDims.begin(), rankDims.end());
+  specialization.constants = boundConstants;
   specialization.keepsState = !options->wantsGradients();
+  specialization.mayAllocate =
+      !options->wantsGradients() &&
+      (options->pipeline.target.device == Device::Cpu || !specialization.maxSizes.empty());
   for (const auto &[name, path] : options->constantFiles) {
     llvm::Expected<TensorFile> file = readTensorFile(path);
     if (double number = 0; !file && llvm::to_float(path, number))
@@ -112,7 +149,7 @@ llvm::Error Session::import(InputReader read) {
         return {std::move(needed)};
       printNote("input \"" + name + "\" must be known at compile time, so it is bound to " +
                 file.mapped().path);
-      specialization.constants[name] = file.mapped().tensor;
+      specialization.constants[name] = boundConstants[name] = file.mapped().tensor;
     }
     specialized = true;
     return llvm::Error::success();
@@ -181,6 +218,7 @@ llvm::Error Session::describeModel() {
   Signature signature = getSignature(objective ? *objective->function : findFunction(module));
   ports = signature.inputs;
   outputNames = getNames(signature.outputs);
+  gradientNames.clear();
   if (objective) {
     for (auto [position, target] : llvm::enumerate(objective->layout.targets)) {
       gradientPositions.insert(position);

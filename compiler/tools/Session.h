@@ -31,7 +31,7 @@ public:
   const GivenInputs &getGivenInputs() const { return given; }
 
   /// Whether inputs became constants, so that other inputs need another session.
-  bool isSpecialized() const { return specialized; }
+  bool isSpecialized() const { return specialized || hasRankChecks; }
   llvm::Error replaceInputs(InputReader read);
 
   /// Runs the reference evaluator, which compiling rules out from then on.
@@ -56,6 +56,9 @@ private:
   explicit Session(const Options &options) : options(&options) {}
   llvm::Error load();
   llvm::Error import(InputReader read);
+  /// Imports the model again with those dimensions of the given inputs that give a tensor another
+  /// rank.
+  llvm::Error fixRanks();
   llvm::Error checkStage() const;
   llvm::Error describeModel();
 
@@ -67,9 +70,10 @@ private:
   std::optional<Runner> runner;
   std::vector<Port> ports;
   std::vector<std::string> outputNames;
-  DimBindings typicalDims;
+  DimBindings typicalDims, rankDims;
   GivenInputs given;
-  bool specialized = false;
+  std::map<std::string, HostTensor> boundConstants;
+  bool specialized = false, hasRankChecks = false;
 
   std::optional<Objective> objective;
   std::unique_ptr<GradientRunner> gradientRunner;

@@ -63,13 +63,24 @@ void declarePorts(FuncOp function) {
   Sizes sizes(function);
   for (unsigned slot : llvm::seq(function.getNumArguments() + function.getNumResults())) {
     TensorType type = getSlotType(function, slot);
+    bool isState = bool(getSlotAttribute<mlir::IntegerAttr>(function, slot, stateAttribute));
     ExprsAttr largest;
-    if (slot >= function.getNumArguments() && sizes.occurIn(type.getShape()))
-      largest = ExprsAttr::get(type.getContext(), sizes.getLargestShape(type.getShape()));
-    if (largest || isComplex(type.getElementType()) ||
-        getSlotAttribute<mlir::IntegerAttr>(function, slot, stateAttribute))
+    SmallVector<int64_t> unbounded;
+    if (slot >= function.getNumArguments() && sizes.occurIn(type.getShape())) {
+      Shape shape = sizes.getLargestShape(type.getShape());
+      for (auto [axis, extent] : llvm::enumerate(shape))
+        if (sizes.occurIn(extent)) {
+          extent = 0;
+          unbounded.push_back(int64_t(axis));
+        }
+      largest = ExprsAttr::get(type.getContext(), shape);
+    }
+    auto axes = unbounded.empty() || isState
+                    ? nullptr
+                    : mlir::DenseI64ArrayAttr::get(type.getContext(), unbounded);
+    if (largest || isComplex(type.getElementType()) || isState)
       setSlotAttribute(function, slot, portAttribute,
-                       PortAttr::get(type.getContext(), type, largest));
+                       PortAttr::get(type.getContext(), type, largest, axes));
   }
 }
 

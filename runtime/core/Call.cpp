@@ -10,14 +10,18 @@ using namespace tenon::runtime;
 
 namespace {
 
-/// What compiled code is handed, followed by what `launch` needs to serve it.
+/// What compiled code is handed, followed by what it takes to serve it.
 struct Invocation {
   tenon_invocation visible;
-  const tenon_executor *executor;
+  tenon_context *context;
 };
 
 void launchKernel(tenon_invocation *invocation, tenon_kernel kernel, void *frame, int64_t cost) {
-  launch(*reinterpret_cast<Invocation *>(invocation)->executor, kernel, frame, cost);
+  launch(reinterpret_cast<Invocation *>(invocation)->context->executor, kernel, frame, cost);
+}
+
+void *reserve(tenon_invocation *invocation, int32_t number, int64_t size) {
+  return reinterpret_cast<Invocation *>(invocation)->context->reserveLateArena(number, size);
 }
 
 /// One call of a function that has just been measured. Place every operand, then run().
@@ -26,7 +30,9 @@ class Call {
 public:
   Call(tenon_context &context, const tenon_function &function)
       : context(context), function(function), operands(context.operands),
-        count(operandCount(function)) {}
+        count(operandCount(function)) {
+    context.completed = nullptr;
+  }
 
   [[gnu::always_inline]] tenon_status placeDense(int32_t index, void *data) {
     Operand &operand = operands[index];
@@ -60,6 +66,9 @@ public:
     if (tenon_status status =
             function.output_count <= fewOutputs ? checkEveryPair() : checkNeighbours())
       return status;
+    if (context.lateArenas)
+      if (tenon_status status = checkLateArenas())
+        return status;
     if (anyStaged)
       return runStaged();
     if (tenon_status status = needArena(context.hostWorkspaceSize()))
@@ -156,6 +165,20 @@ private:
     return TENON_OK;
   }
 
+  /// An unbounded output of the last call may be an input, but this call writes over it.
+  [[gnu::noinline]] tenon_status checkLateArenas() {
+    for (const LateArena *arena = context.lateArenas; arena; arena = arena->next)
+      for (int32_t index = 0; index < count; ++index) {
+        if (!operands[index].span.meets(arena->span()))
+          continue;
+        if (isOutput(index))
+          return context.fail(TENON_OVERLAP, "{0} lies in the context; give it memory of its own",
+                              {name(index)});
+        stage(index);
+      }
+    return TENON_OK;
+  }
+
   /// Grows with room to spare, so that a sequence that keeps getting longer seldom allocates.
   tenon_status needArena(int64_t size) {
     if (size <= context.arenaSize)
@@ -192,15 +215,14 @@ private:
   }
 
   tenon_status invoke() {
-    context.completed = nullptr;
     if (function.state_count)
       if (tenon_status status = bindStates(context))
         return status;
     tenon_fault fault = {};
     Invocation invocation = {{launchKernel, context.dims, context.buffers, context.arena, &fault,
                               context.variant, context.module->weights, context.profiler.begin(),
-                              context.resultExtents},
-                             &context.executor};
+                              context.resultExtents, reserve},
+                             &context};
     if (tenon_status status = context.device ? context.device->run(function, invocation.visible)
                                              : function.run(&invocation.visible))
       return context.device ? status : context.fail(status, fault);
@@ -248,7 +270,7 @@ tenon_status tenon_call_dense(tenon_context *context, const tenon_module *module
   if (tenon_status status = enterFunction(context, function))
     return status;
   // The context may have a copy of the descriptor, with weights from a file.
-  if (module != context->module && (!module || module->abi_version != TENON_ABI_VERSION ||
+  if (module != context->module && (!module || !TENON_RUNS_ABI(module->abi_version) ||
                                     module->functions != context->module->functions)) {
     const char *name = tenon_module_name(module);
     return context->fail(TENON_INVALID_ARGUMENT,

@@ -87,7 +87,7 @@ tenon_status tenon::runtime::createContext(const tenon_module *module,
   tenon_context_options settings = {};
   if (!module || !readOptions(options, settings))
     return TENON_INVALID_ARGUMENT;
-  if (module->abi_version != TENON_ABI_VERSION)
+  if (!TENON_RUNS_ABI(module->abi_version))
     return TENON_ABI_MISMATCH;
   if (module->weights_size && !module->weights)
     return TENON_NO_WEIGHTS;
@@ -137,6 +137,10 @@ void tenon_context_destroy(tenon_context *context) {
   if (context->device)
     context->device->destroy();
   destroyStates(*context);
+  while (LateArena *arena = context->lateArenas) {
+    context->lateArenas = arena->next;
+    context->release(arena);
+  }
   if (!context->borrowsArena)
     context->release(context->arena);
   context->release(context);
@@ -187,6 +191,23 @@ tenon_status tenon_context::growArena(int64_t size, int64_t roomySize) {
   arena = static_cast<char *>(larger);
   arenaSize = size;
   return TENON_OK;
+}
+
+// It grows with room to spare, so that sizes that creep upwards seldom allocate.
+void *tenon_context::reserveLateArena(int32_t number, int64_t size) {
+  LateArena **link = &lateArenas;
+  while (*link && (*link)->number != number)
+    link = &(*link)->next;
+  LateArena *old = *link;
+  if (old && size <= old->size)
+    return old + 1;
+  size = old ? std::max(size, old->size + old->size / 4) : size;
+  void *memory = size <= maxBytes - TENON_ALIGNMENT ? allocate(size + TENON_ALIGNMENT) : nullptr;
+  if (!memory)
+    return nullptr;
+  *link = new (memory) LateArena{old ? old->next : nullptr, size, number};
+  release(old);
+  return *link + 1;
 }
 
 int64_t tenon::runtime::withStaged(int64_t size, const Operand &operand) {

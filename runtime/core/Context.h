@@ -20,6 +20,18 @@ struct Operand {
   bool staged;                 ///< Whether compiled code gets a dense copy in the arena instead.
 };
 
+/// The memory for what follows a size without a bound. Its bytes come after this header.
+struct alignas(TENON_ALIGNMENT) LateArena {
+  LateArena *next;
+  int64_t size;
+  int32_t number;
+
+  Span span() const {
+    auto begin = reinterpret_cast<uintptr_t>(this + 1);
+    return {begin, begin + static_cast<uintptr_t>(size)};
+  }
+};
+
 /// What an optional feature keeps in a context. The context knows only how to end it, so that the
 /// feature is linked only if it is used.
 struct Extension {
@@ -39,6 +51,7 @@ struct tenon_context {
   /// The workspace, and after it the staged operands.
   char *arena;
   int64_t arenaSize;
+  tenon::runtime::LateArena *lateArenas;
 
   /// The last successful measurement, which calls with the same dims reuse.
   const tenon_function *measured;
@@ -80,6 +93,8 @@ struct tenon_context {
   /// Makes the arena at least `size` bytes, without keeping its content. If it has to grow, it
   /// grows to at least `roomySize`.
   tenon_status growArena(int64_t size, int64_t roomySize = 0);
+  /// See tenon_invocation.reserve.
+  void *reserveLateArena(int32_t number, int64_t size);
 };
 
 namespace tenon::runtime {

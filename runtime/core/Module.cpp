@@ -2,7 +2,7 @@
 #include "tenon/abi.h"
 
 static bool isReadable(const tenon_module *module) {
-  return module && module->abi_version == TENON_ABI_VERSION;
+  return module && TENON_RUNS_ABI(module->abi_version);
 }
 
 static bool isBelow(int32_t index, int32_t count) { return index >= 0 && index < count; }

@@ -61,3 +61,18 @@ tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, i
   std::copy_n(findRealExtents(*context) + countAxes(outputs, index), outputs[index].rank, shape);
   return TENON_OK;
 }
+
+tenon_status tenon_context_get_output(tenon_context *context, int32_t index, tenon_tensor *view) {
+  if (tenon_status status =
+          tenon_context_output_shape(context, index, view ? view->shape : nullptr))
+    return status;
+  const tenon_function &model = context->model();
+  int32_t position = model.input_count + index;
+  const tenon_tensor_info &info = model.tensors[position];
+  if (std::count(info.shape, info.shape + info.rank, TENON_UNBOUNDED) == 0)
+    return context->fail(TENON_INVALID_ARGUMENT,
+                         "{0} has a bound, and so is in the caller's buffer",
+                         {TensorName{&model, position}});
+  *view = tenon_tensor_view(context->buffers[position], info.dtype, info.rank, view->shape);
+  return TENON_OK;
+}

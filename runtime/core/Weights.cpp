@@ -37,7 +37,7 @@ tenon_status begin(tenon_weights *weights, const tenon_module *module, const voi
   weights->error = "";
   if (!module || !source)
     return fail(*weights, TENON_INVALID_ARGUMENT, "the module, the path or the data is null");
-  if (module->abi_version != TENON_ABI_VERSION)
+  if (!TENON_RUNS_ABI(module->abi_version))
     return fail(*weights, TENON_ABI_MISMATCH, tenon_status_message(TENON_ABI_MISMATCH));
   if (!module->weights_header)
     return fail(*weights, TENON_WEIGHTS_MISMATCH,

@@ -103,7 +103,7 @@ tenon_status tenon_model_create(tenon_tape *tape, const tenon_module *module, co
     return TENON_INVALID_ARGUMENT;
   if (!module || !model)
     return tape->failNull(module ? "model" : "module");
-  if (module->abi_version != TENON_ABI_VERSION)
+  if (!TENON_RUNS_ABI(module->abi_version))
     return tape->fail(TENON_ABI_MISMATCH, tenon_status_message(TENON_ABI_MISMATCH));
   if (tenon_status status = checkRanks(*tape, *module))
     return status;

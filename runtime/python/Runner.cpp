@@ -73,6 +73,13 @@ public:
   nb::tuple trim(const nb::tuple &outputs, const tenon_tensor *views) const {
     nb::list trimmed;
     for (int32_t output = 0; size_t(output) < outputs.size(); ++output) {
+      const tenon_tensor_info *info = tenon_module_output(&runner.library.getModule(), output);
+      if (std::count(info->shape, info->shape + info->rank, TENON_UNBOUNDED)) {
+        tenon_tensor view;
+        check(tenon_context_get_output(get(), output, &view));
+        trimmed.append(copyArray(view));
+        continue;
+      }
       const tenon_tensor &largest = views[output];
       int64_t shape[TENON_MAX_RANK];
       check(tenon_context_output_shape(get(), output, shape));

@@ -86,6 +86,8 @@ private:
     SmallVector<int64_t> extents;
     for (const Expr &extent : port.getRealShape())
       extents.push_back(extent.getConstant().value_or(-1));
+    for (int64_t axis : port.unboundedAxes)
+      extents[axis] = TENON_UNBOUNDED;
     return structure({string(port.name), integer(int64_t(port.type)),
                       integer(int64_t(extents.size())), numbers<int64_t>(extents),
                       string(getName(port.type).str() + toString(port.getRealShape()))});
@@ -176,7 +178,10 @@ private:
                      const Signature &signature) {
     llvm::Type *pointer = types.getPtrTy(), *status = types.getInt32Ty();
     size_t dimCount = interface.dims.size();
-    size_t bufferCount = signature.inputs.size() + signature.outputs.size();
+    auto ports = llvm::to_vector(
+        llvm::make_pointer_range(llvm::concat<const Port>(signature.inputs, signature.outputs)));
+    size_t bufferCount =
+        llvm::count_if(ports, [](const Port *port) { return !port->isInContext(); });
     if (dimCount + bufferCount > maxTypedParameters)
       return;
     SmallVector<llvm::Type *> parameters{pointer};
@@ -184,7 +189,11 @@ private:
     parameters.append(bufferCount, pointer);
     HostBuilder builder(module, model, name, status, parameters, /*isExported=*/true);
     llvm::Value *dims = spillArguments(builder, types.getInt64Ty(), 1, dimCount);
-    llvm::Value *buffers = spillArguments(builder, pointer, 1 + dimCount, bufferCount);
+    llvm::Value *buffers = builder.CreateAlloca(llvm::ArrayType::get(pointer, ports.size()));
+    for (size_t next = 1 + dimCount; auto [position, port] : llvm::enumerate(ports))
+      builder.CreateStore(port->isInContext() ? llvm::Constant::getNullValue(pointer)
+                                              : builder.getArgument(next++),
+                          builder.CreateConstGEP1_64(pointer, buffers, position));
     llvm::FunctionCallee call = module.getOrInsertFunction(
         "tenon_call_dense", status, pointer, pointer, types.getInt32Ty(), pointer, pointer);
     builder.CreateRet(builder.CreateCall(

@@ -50,10 +50,27 @@ void emitTasks(HostBuilder &caller, const Model &model, llvm::Value *symbols, Ar
   }
 }
 
-void addLevelTasks(std::vector<Task> &tasks, const Offsets &offsets) {
-  for (unsigned number : llvm::seq(offsets.levels.size()))
+void addNamedExtentTasks(std::vector<Task> &tasks, const Model &model) {
+  for (NamedExtentAttr extent : model.interface.namedExtents)
+    tasks.emplace_back([extent](HostBuilder &part) {
+      part.define(extent.getName(), part.emit(extent.getValue()));
+    });
+}
+
+void addLevelTasks(std::vector<Task> &tasks, const Offsets &offsets,
+                   const Offsets::Measures &arena) {
+  for (unsigned number : llvm::seq(arena.firstLevel, arena.endLevel))
     tasks.emplace_back(
         [number, &offsets](HostBuilder &b) { b.emitLevel(number, offsets.levels[number]); });
+}
+
+/// The arena's size may be used once these have passed.
+void addArenaTasks(std::vector<Task> &tasks, const Offsets &offsets,
+                   const Offsets::Measures &arena) {
+  for (const Expr &size : arena.dynamicSizes)
+    tasks.emplace_back([&size](HostBuilder &part) { part.emit(size); });
+  addLevelTasks(tasks, offsets, arena);
+  tasks.emplace_back([&arena](HostBuilder &part) { part.emit(arena.size); });
 }
 
 void addExtentTasks(std::vector<Task> &tasks, ShapeRef extents,
@@ -81,11 +98,12 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entr
       SmallVector<llvm::Type *>(ArgumentCount, llvm::PointerType::get(module.getContext(), 0)));
   const Offsets &offsets = entry.offsets;
   llvm::Value *symbols = builder.getArgument(Dims);
-  if (!offsets.levels.empty())
+  if (!offsets.levels.empty() || !model.interface.namedExtents.empty())
     symbols = extendSymbols(builder, symbols, model.interface.dims.size(),
                             model.symbols.size() + offsets.levels.size());
 
   std::vector<Task> tasks;
+  addNamedExtentTasks(tasks, model);
   FuncOp function = entry.function;
   Sizes sizes(function);
   for (FuncOp source : {entry.prerequisite, function})
@@ -96,11 +114,10 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entr
               [check](HostBuilder &part) { part.emitRequirement(check, part.getArgument(Fault)); });
   addExtentTasks(tasks, getMeasuredExtents(model, entry),
                  [](HostBuilder &part) { return part.getArgument(Extents); });
-  for (const Expr &size : offsets.dynamicSizes)
-    tasks.emplace_back([&size](HostBuilder &part) { part.emit(size); });
-  addLevelTasks(tasks, offsets);
+  const Offsets::Measures &workspace = offsets.arenas.at(nullptr);
+  addArenaTasks(tasks, offsets, workspace);
   tasks.emplace_back([&](HostBuilder &part) {
-    part.CreateStore(part.emit(offsets.size), part.getArgument(Size));
+    part.CreateStore(part.emit(workspace.size), part.getArgument(Size));
   });
   emitTasks(builder, model, symbols, tasks, [&](HostBuilder &part) {
     part.returnFault(part.getArgument(Fault), TENON_SHAPE_MISMATCH,
@@ -111,16 +128,58 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entr
   return builder.getFunction();
 }
 
+llvm::Function *emitReservation(llvm::Module &module, const Model &model,
+                                ArrayRef<RequireOp> requirements, Operation *size) {
+  llvm::Type *pointer = llvm::PointerType::get(module.getContext(), 0);
+  HostBuilder builder(module, model, "reserve", llvm::Type::getInt32Ty(module.getContext()),
+                      {pointer, pointer});
+  Operation *place = size ? size : requirements.front();
+  const Offsets &offsets = model.getEntry(place).offsets;
+  auto arena = size ? offsets.arenas.find(size) : offsets.arenas.end();
+  std::vector<Task> tasks;
+  for (RequireOp check : requirements)
+    tasks.emplace_back([check](HostBuilder &part) {
+      part.emitRequirement(check, part.loadField(InvocationField::Fault));
+    });
+  if (arena != offsets.arenas.end())
+    addArenaTasks(tasks, offsets, arena->second);
+  emitTasks(builder, model, builder.getArgument(1), tasks, [&](HostBuilder &part) {
+    part.returnFault(part.loadField(InvocationField::Fault), TENON_SHAPE_MISMATCH, place->getLoc(),
+                     "it gives a size so large that the size of a tensor overflows", {});
+  });
+  if (arena != offsets.arenas.end()) {
+    builder.setDims(builder.getArgument(1), /*isChecked=*/false);
+    llvm::Value *bytes = builder.emit(arena->second.size);
+    llvm::Value *memory = builder.CreateCall(
+        llvm::FunctionType::get(pointer, {pointer, builder.getInt32Ty(), builder.getInt64Ty()},
+                                false),
+        builder.loadField(InvocationField::Reserve),
+        {builder.getArgument(0), builder.getInt32(arena->second.number), bytes});
+    builder.exitIf(builder.CreateIsNull(memory), [&] {
+      builder.returnFault(
+          builder.loadField(InvocationField::Fault), TENON_OUT_OF_MEMORY, place->getLoc(),
+          "cannot allocate {0} bytes for its size of {1}; with --max-size a call allocates nothing",
+          {bytes, builder.emit(Expr::symbol(cast<SizeOp>(size).getSymbol()))});
+    });
+    builder.CreateStore(memory, builder.getArenaCell(offsets, arena->second.number));
+  }
+  builder.CreateRet(builder.getInt32(TENON_OK));
+  return builder.getFunction();
+}
+
 llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &entry,
                         const Globals &globals) {
   HostBuilder builder(module, model, "call", llvm::Type::getInt32Ty(module.getContext()),
                       llvm::PointerType::get(module.getContext(), 0));
   llvm::Value *symbols = builder.loadField(InvocationField::Dims);
   size_t dims = model.interface.dims.size() + model.interface.stateDims.size();
-  if (size_t count = model.symbols.size() + entry.offsets.levels.size(); count > dims)
+  if (size_t count =
+          model.symbols.size() + entry.offsets.levels.size() + entry.offsets.arenas.size() - 1;
+      count > dims)
     symbols = extendSymbols(builder, symbols, dims, count);
   std::vector<Task> before, after;
-  addLevelTasks(before, entry.offsets);
+  addNamedExtentTasks(before, model);
+  addLevelTasks(before, entry.offsets, entry.offsets.arenas.at(nullptr));
   emitTasks(builder, model, symbols, before);
   FuncOp function = entry.function;
   emitSteps(builder, function.front(), symbols, {model, globals, entry.getPortPlaces()});
@@ -132,6 +191,16 @@ llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &e
       llvm::append_range(extents, output.getRealShape());
     addExtentTasks(after, extents,
                    [](HostBuilder &part) { return part.loadField(InvocationField::Extents); });
+    for (auto [position, output] : llvm::enumerate(model.interface.outputs))
+      if (output.isInContext())
+        after.emplace_back([buffer = function.front().getTerminator()->getOperand(position),
+                            cell = model.interface.inputs.size() + position](HostBuilder &part) {
+          llvm::Value *address = part.emitAddress(buffer.getDefiningOp<BufferOp>(),
+                                                  part.loadField(InvocationField::Workspace));
+          part.CreateStore(address,
+                           part.CreateConstGEP1_64(part.getPtrTy(),
+                                                   part.loadField(InvocationField::Buffers), cell));
+        });
     emitTasks(builder, model, symbols, after);
   }
   builder.CreateRet(builder.getInt32(TENON_OK));

@@ -36,7 +36,7 @@ HostBuilder::HostBuilder(llvm::Module &module, const Model &model, const Twine &
 llvm::Value *HostBuilder::loadField(InvocationField field) {
   llvm::Type *pointer = getPtrTy();
   auto *type = llvm::StructType::get(pointer, pointer, pointer, pointer, pointer, getInt32Ty(),
-                                     pointer, pointer, pointer);
+                                     pointer, pointer, pointer, pointer);
   return CreateLoad(type->getElementType(unsigned(field)),
                     CreateStructGEP(type, getArgument(0), unsigned(field)));
 }
@@ -101,10 +101,24 @@ llvm::Value *HostBuilder::emitAtom(const Atom &atom) {
   return CreateXor(CreateUDiv(CreateXor(lhs, sign), divisor), sign);
 }
 
+void HostBuilder::define(StringRef symbol, llvm::Value *value) {
+  CreateStore(value, CreateConstGEP1_64(getInt64Ty(), dims, model.getSymbolNumber(symbol)));
+}
+
 llvm::Value *HostBuilder::emitStart(BufferOp buffer) {
-  const Entry *entry =
-      std::ranges::find(model.entries, buffer->getParentOfType<FuncOp>(), &Entry::function);
-  return emit(entry->offsets.starts.at(buffer));
+  return emit(model.getEntry(buffer).offsets.starts.at(buffer).bytes);
+}
+
+llvm::Value *HostBuilder::emitAddress(BufferOp buffer, llvm::Value *workspace) {
+  const Offsets &offsets = model.getEntry(buffer).offsets;
+  unsigned arena = offsets.starts.at(buffer).arena;
+  llvm::Value *base = arena ? CreateLoad(getPtrTy(), getArenaCell(offsets, arena)) : workspace;
+  return CreatePtrAdd(base, emitStart(buffer));
+}
+
+llvm::Value *HostBuilder::getArenaCell(const Offsets &offsets, unsigned number) {
+  return CreateConstGEP1_64(getInt64Ty(), dims,
+                            model.symbols.size() + offsets.levels.size() + number - 1);
 }
 
 void HostBuilder::emitLevel(unsigned number, ShapeRef candidates) {

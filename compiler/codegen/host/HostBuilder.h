@@ -25,7 +25,8 @@ enum class InvocationField : uint8_t {
   Variant,
   LoadedWeights,
   Recorder,
-  Extents
+  Extents,
+  Reserve
 };
 
 /// Builds one function. Values are reused, so each block must dominate those built after it, exits
@@ -44,8 +45,14 @@ public:
   /// `dims` points to the value of each symbol. With `isChecked`, arithmetic notes overflow.
   void setDims(llvm::Value *dims, bool isChecked);
   llvm::Value *emit(const Expr &expr);
-  /// Where a buffer starts in the arena, in bytes.
+  /// Gives a symbol its value, which must not have been asked for yet.
+  void define(StringRef symbol, llvm::Value *value);
+  /// Where a buffer starts in its arena, in bytes.
   llvm::Value *emitStart(BufferOp buffer);
+  /// Its address, in a function whose first argument is the tenon_invocation.
+  llvm::Value *emitAddress(BufferOp buffer, llvm::Value *workspace);
+  /// Where a call keeps the address of an arena other than the workspace. These follow the levels.
+  llvm::Value *getArenaCell(const Offsets &offsets, unsigned number);
   /// Works out one of `Offsets::levels`, whose values follow those of the symbols.
   void emitLevel(unsigned number, ShapeRef candidates);
   /// Whether any checked arithmetic has overflowed so far.

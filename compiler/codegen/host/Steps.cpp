@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/cpu/KernelFrame.h"
+#include "compiler/codegen/host/Calls.h"
 #include "compiler/codegen/host/Dispatches.h"
 #include "compiler/codegen/host/Recording.h"
 #include "compiler/dialect/Sizes.h"
@@ -16,6 +17,8 @@ namespace {
 /// LLVM's time grows faster than the length of a function, so long schedules are cut up.
 constexpr size_t stepsPerFunction = 32;
 
+using Requirements = llvm::DenseMap<Operation *, SmallVector<RequireOp>>;
+
 /// Builds a function that takes some of a block's steps, given the tenon_invocation and the values
 /// of the symbols.
 class StepEmitter {
@@ -25,7 +28,7 @@ public:
                 SmallVector<llvm::Type *>(2, llvm::PointerType::get(module.getContext(), 0))),
         module(module), scope(scope), model(scope.model), symbols(builder.getArgument(1)) {}
 
-  llvm::Function *emit(ArrayRef<Operation *> steps) {
+  llvm::Function *emit(ArrayRef<Operation *> steps, const Requirements &requirements) {
     unsigned slots = 0;
     for (Operation *step : steps)
       slots = std::max(slots, step->getNumOperands());
@@ -39,8 +42,8 @@ public:
           .Case([&](LaunchOp launch) { model.isOnGpu ? emitOnDevice(launch) : emitLaunch(launch); })
           .Case([&](IfOp branch) { emitIf(branch); })
           .Case([&](LoopOp loop) { emitLoop(loop); })
-          .Case([&](SizeOp size) { emitSize(size); })
-          .Case([&](RequireOp check) { builder.emitRequirement(check, builder.loadField(Fault)); });
+          .Case([&](SizeOp size) { emitSize(size, requirements.lookup(size)); })
+          .Case([&](RequireOp check) { emitRequirement(check); });
     builder.CreateRet(builder.getInt32(TENON_OK));
     return builder.getFunction();
   }
@@ -64,16 +67,31 @@ private:
     builder.SetInsertPoint(after);
   }
 
-  void emitSize(SizeOp size) {
+  void callOrReturn(llvm::Function *function) {
+    llvm::Value *status = builder.CreateCall(function, {builder.getArgument(0), symbols});
+    builder.exitIf(builder.CreateIsNotNull(status), [&] { builder.CreateRet(status); });
+  }
+
+  /// Nothing has shown that arithmetic on a size without a limit does not overflow.
+  void emitRequirement(RequireOp check) {
+    model.interface.allocates ? callOrReturn(emitReservation(module, model, check, nullptr))
+                              : builder.emitRequirement(check, builder.loadField(Fault));
+  }
+
+  void emitSize(SizeOp size, ArrayRef<RequireOp> requirements) {
     llvm::Value *value = size.getValue() ? readScalar(size.getValue(), builder.getInt64Ty())
                                          : builder.emit(size.getFormula()->front());
-    llvm::Value *limit = builder.emit(size.getLimit()[0]);
+    llvm::Value *limit = builder.emit(size.getMost());
     builder.exitIf(
         builder.CreateOr(builder.CreateIsNeg(value), builder.CreateICmpSGT(value, limit)), [&] {
           builder.returnFault(builder.loadField(Fault), TENON_SHAPE_MISMATCH, size.getLoc(),
                               sizeFault, {value, limit});
         });
     builder.CreateStore(value, getSymbolCell(size.getSymbol()));
+    if (!size.isBounded())
+      return callOrReturn(emitReservation(module, model, requirements, size));
+    for (RequireOp check : requirements)
+      emitRequirement(check);
   }
 
   void emitLoop(LoopOp loop) {
@@ -117,7 +135,7 @@ private:
       return builder.CreatePtrAdd(model.weightsHeader ? builder.loadField(LoadedWeights)
                                                       : scope.globals.weights,
                                   builder.getInt64(model.weights.getOffset(constant)));
-    return builder.CreatePtrAdd(workspace, builder.emitStart(buffer.getDefiningOp<BufferOp>()));
+    return builder.emitAddress(buffer.getDefiningOp<BufferOp>(), workspace);
   }
 
   Binding getBinding(Value buffer) {
@@ -245,15 +263,13 @@ void emitSteps(HostBuilder &caller, mlir::Block &block, llvm::Value *symbols,
   for (RequireOp requirement : requirements.lookup(nullptr))
     if (!function || sizes.occurIn(requirement))
       steps.push_back(requirement);
-  for (Operation &op : block) {
+  for (Operation &op : block)
     if (isa<LaunchOp, IfOp, LoopOp, SizeOp>(op))
       steps.push_back(&op);
-    llvm::append_range(steps, requirements.lookup(&op));
-  }
   for (size_t first = 0; first < steps.size(); first += stepsPerFunction) {
     llvm::Function *part =
         StepEmitter(*caller.getFunction()->getParent(), scope)
-            .emit(ArrayRef(steps).drop_front(first).take_front(stepsPerFunction));
+            .emit(ArrayRef(steps).drop_front(first).take_front(stepsPerFunction), requirements);
     llvm::Value *status = caller.CreateCall(part, {caller.getArgument(0), symbols});
     caller.exitIf(caller.CreateIsNotNull(status), [&] { caller.CreateRet(status); });
   }

@@ -2,6 +2,7 @@
 #include "compiler/codegen/model/Interface.h"
 
 #include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/memory/Arena.h"
 
@@ -34,6 +35,8 @@ Signature getSignature(FuncOp function) {
         (declared ? bool(declared.getLargest()) : sizes.occurIn(port.shape)))
       port.realShape = std::exchange(port.shape, declared ? Shape(declared.getLargest().getValue())
                                                           : sizes.getLargestShape(port.shape));
+    if (declared && declared.getUnbounded())
+      port.unboundedAxes.assign(declared.getUnbounded().asArrayRef());
   }
   for (auto [position, output] : llvm::enumerate(signature.outputs)) {
     if (mlir::BlockArgument state = getStateOf(function, position))
@@ -87,7 +90,7 @@ int64_t Interface::getContextSize() const {
 Interface getInterface(ModuleOp module, StringRef name) {
   FuncOp function = findFunction(module);
   auto [inputs, outputs] = getSignature(function);
-  Interface interface{.name = name.str()};
+  Interface interface{.name = name.str(), .namedExtents = getNamedExtents(function)};
   Sizes sizes(function);
   size_t stateCount = std::ranges::count(inputs, true, &Port::isState);
   interface.inputs = ArrayRef(inputs).drop_back(stateCount);

@@ -14,7 +14,11 @@ struct Port {
   Shape realShape;
   /// Whether it is a state, or the next value of one.
   bool isState = false;
+  /// The axes of an output that nothing bounds. It then lives in the context, and `shape` is 0
+  /// there.
+  SmallVector<int64_t> unboundedAxes;
 
+  bool isInContext() const { return !unboundedAxes.empty(); }
   ShapeRef getRealShape() const { return realShape.empty() ? shape : realShape; }
 };
 
@@ -50,18 +54,22 @@ constexpr size_t maxTypedParameters = 1024;
 ///   tenon_status NAME_run(tenon_context *, int64_t dims..., const T *inputs..., T *outputs...);
 ///   int64_t NAME_workspace_size(int64_t dims...);  only if there are dims; -1 if they are invalid
 ///
-/// With gradients it also defines NAME_forward and NAME_backward. They are like NAME_run, with the
-/// ports of their signatures as buffers. One that would exceed `maxTypedParameters` is left out.
+/// An output that lives in the context is no parameter. With gradients it also defines NAME_forward
+/// and NAME_backward. They are like NAME_run, with the ports of their signatures as buffers. One
+/// that would exceed `maxTypedParameters` is left out.
 struct Interface {
   std::string name;              ///< a C identifier
   std::vector<std::string> dims; ///< in the order that the inputs first use them
   std::vector<Port> inputs, outputs;
   /// In the model's function they follow the inputs, and their next values the outputs.
   std::vector<State> states;
-  std::vector<std::string> stateDims;   ///< those that only states have
+  std::vector<std::string> stateDims; ///< those that only states have
+  SmallVector<NamedExtentAttr> namedExtents;
   std::optional<int64_t> workspaceSize; ///< in bytes, when there are no dims
   std::optional<GradientInterface> gradient;
   bool hasWeightsFile = false;
+  /// Whether a call takes memory once it knows a size that has no limit.
+  bool allocates = false;
 
   /// Whether only the call itself can tell the shape of some output or state.
   bool hasSizes() const;

@@ -121,7 +121,17 @@ private:
 
   std::pair<List<metadata::Step>, Offset<metadata::Arena>> writeSchedule(const Entry &entry) {
     FuncOp function = entry.function;
-    Arena arena(function);
+    // Arenas that a call takes later are shown on top of the workspace.
+    Arena arena(function, {});
+    for (const auto &[size, ops] : divideIntoArenas(function)) {
+      Arena part(function, ops);
+      for (Lifetime lifetime : part.buffers) {
+        lifetime.offset += arena.size;
+        arena.buffers.push_back(lifetime);
+      }
+      arena.size += part.size;
+      arena.lowerBound += part.lowerBound;
+    }
     bufferNumbers = numberBuffers(entry, arena);
     SmallVector<LaunchOp> launches;
     function.walk([&](LaunchOp launch) { launches.push_back(launch); });
@@ -157,8 +167,8 @@ private:
     };
     auto name = string(port.name), type = string(getName(port.type).str());
     auto shape = extents(port.getRealShape());
-    auto largest = port.realShape.empty() ? 0 : extents(port.shape);
-    return metadata::CreateTensor(builder, name, type, shape, largest);
+    auto largest = port.realShape.empty() || port.isInContext() ? 0 : extents(port.shape);
+    return metadata::CreateTensor(builder, name, type, shape, largest, port.isInContext());
   }
 
   Offset<metadata::State> writeState(const State &state) {

@@ -54,6 +54,8 @@ PortPlaces Entry::getPortPlaces() const {
       if (isSaved(source, firstSlot + index)) {
         places[value] = {next, savedSize};
         savedSize += getAllocatedSize(typeOf(value), source);
+      } else if (offsets.starts.contains(value.getDefiningOp())) {
+        ++next; // It lives in an arena.
       } else {
         places[value] = {next++, 0};
       }
@@ -94,6 +96,8 @@ Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
   for (auto [number, state] : llvm::enumerate(interface.states))
     state.isInPlace = canUpdateInPlace(*this, number);
   llvm::SetVector<StringRef> others(llvm::from_range, interface.stateDims);
+  for (NamedExtentAttr extent : interface.namedExtents)
+    others.insert(extent.getName());
   module.walk([&](Operation *op) {
     if (auto size = dyn_cast<SizeOp>(op))
       others.insert(size.getSymbol());
@@ -104,8 +108,9 @@ Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
         others.insert(parameter.getName());
   });
   symbols.insert(symbols.end(), others.begin(), others.end());
-  if (interface.dims.empty())
-    interface.workspaceSize = Arena(entries[0].function).size;
+  if (FuncOp function = entries[0].function; interface.dims.empty())
+    interface.workspaceSize = Arena(function, divideIntoArenas(function)[nullptr]).size;
+  interface.allocates = entries[0].offsets.arenas.size() > 1;
   if (interface.hasWeightsFile)
     weightsHeader = describeWeights(weights);
 }

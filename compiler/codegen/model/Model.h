@@ -58,6 +58,9 @@ struct Model {
   }
   /// The index among the dimensions of an input's extent, as in tenon_function.input_dims.
   int32_t getInputDim(const Expr &extent) const;
+  const Entry &getEntry(Operation *step) const {
+    return *std::ranges::find(entries, step->getParentOfType<FuncOp>(), &Entry::function);
+  }
   FuncOp getKernel(LaunchOp launch) const { return kernels[getKernelNumber(launch)]; }
   unsigned getKernelNumber(LaunchOp launch) const {
     return kernelNumbers.lookup(launch.getKernel());

@@ -2,6 +2,7 @@
 // time, so a bound that overflow has made wrong gives an error status and nothing worse.
 #include "compiler/import/decompose/DataExtents.h"
 
+#include "compiler/dialect/Constants.h"
 #include "compiler/import/decompose/Activations.h"
 #include "compiler/import/decompose/Selection.h"
 
@@ -66,6 +67,22 @@ Element getEntry(Value list, int64_t position) {
 
 int64_t getPosition(const Element &element) {
   return dot(element.index, rowMajorStrides(shapeOf(element.tensor))).getConstantTerm();
+}
+
+/// A scalar as some element plus a constant.
+std::pair<Element, Expr> splitOffset(Value scalar) {
+  Element element = getEntry(scalar, 0);
+  Expr offset;
+  for (int depth = 0; depth < maxDepth; ++depth) {
+    auto sum = element.tensor.getDefiningOp<MapOp>();
+    std::optional<HostTensor> term =
+        sum && sum.getFunction() == Add ? getSplat(sum.getInputs()[1]) : std::nullopt;
+    if (!term || llvm::AbsoluteValue(term->getInteger(0)) >= useless)
+      break;
+    offset += term->getInteger(0);
+    element = findSource({sum.getInputs()[0], element.index});
+  }
+  return {element, offset};
 }
 
 } // namespace
@@ -154,7 +171,13 @@ std::optional<Expr> DataExtents::getKnownEntry(Value vector, int64_t position) {
   return getKnown(getEntry(vector, position));
 }
 
-Expr DataExtents::define(const Element &element, const Bounds &range) {
+std::optional<double> DataExtents::getKnownFloat(Value vector, int64_t position) {
+  Element entry = getEntry(vector, position);
+  std::optional<HostTensor> tensor = known.getConstant(entry.tensor);
+  return tensor ? std::optional(tensor->getDouble(getPosition(entry))) : std::nullopt;
+}
+
+Expr DataExtents::define(const Element &element, llvm::function_ref<Expr(Value)> makeSize) {
   auto [entry, isNew] = defined.try_emplace({element.tensor, getPosition(element)});
   if (!isNew)
     return entry->second;
@@ -163,9 +186,7 @@ Expr DataExtents::define(const Element &element, const Bounds &range) {
   graph.getOpBuilder().setInsertionPointAfterValue(element.tensor);
   Value flat = flatten(graph, element.tensor);
   Value number = graph.convert(pick(graph, flat, 0, getPosition(element)), ElementType::I64);
-  Expr low = min(*range.low, 0);
-  return entry->second = low + graph.size(graph.sub(number, graph.dim(low)),
-                                          max(*range.high - low, 0), "count");
+  return entry->second = makeSize(number);
 }
 
 std::optional<Shape> DataExtents::getExprs(Value list) {
@@ -180,8 +201,37 @@ std::optional<Shape> DataExtents::getExprs(Value list) {
       return std::nullopt;
   return llvm::map_to_vector<4>(entries, [&](const Element &entry) {
     std::optional<Expr> expr = getKnown(entry);
-    return expr ? *expr : define(entry, findBounds(entry.tensor));
+    return expr ? *expr : define(entry, [&](Value number) {
+      Bounds range = findBounds(entry.tensor);
+      Expr low = min(*range.low, 0);
+      return low +
+             graph.size(graph.sub(number, graph.dim(low)), max(*range.high - low, 0), "count");
+    });
   });
+}
+
+Shape DataExtents::getUnboundedExprs(Value list, bool areSigned) {
+  return llvm::map_to_vector<4>(
+      llvm::seq(elementCountOf(list).getConstantTerm()), [&](int64_t position) {
+        Element entry = getEntry(list, position);
+        if (std::optional<Expr> expr = getKnown(entry))
+          return *expr;
+        Bounds range = findBounds(entry.tensor);
+        Bound limit = range.high ? Bound(max(*range.high, 0)) : std::nullopt;
+        Value number = graph.convert(
+            pick(graph, flatten(graph, entry.tensor), 0, getPosition(entry)), ElementType::I64);
+        if (areSigned && !isNonNegative(range)) {
+          Expr above = graph.size(graph.map(Max, {number, 0}), limit, "count");
+          return above -
+                 graph.size(graph.map(Max, {graph.map(Neg, {number}), 0}), std::nullopt, "crop");
+        }
+        // Beside its value, a size would be checked even where the branch that uses it is not
+        // taken.
+        if (entry.tensor.getParentBlock() != graph.getOpBuilder().getBlock() &&
+            !defined.contains({entry.tensor, getPosition(entry)}))
+          return graph.size(number, limit, "count");
+        return define(entry, [&](Value own) { return graph.size(own, limit, "count"); });
+      });
 }
 
 Value DataExtents::findNonZeroOnce(Value input) {
@@ -214,6 +264,38 @@ Shape DataExtents::withWholeWindows(ShapeRef shape) const {
   });
 }
 
+bool limitSizes(GraphBuilder &graph, Value tensor, StringRef name, int64_t limit) {
+  llvm::StringMap<SizeOp> sizes;
+  graph.getOpBuilder().getBlock()->walk([&](SizeOp size) { sizes[size.getSymbol()] = size; });
+  bool hasSizes = false;
+  for (const Expr &extent : shapeOf(tensor)) {
+    llvm::SetVector<SizeOp> own;
+    extent.walk([&](const Atom &atom) {
+      if (SizeOp size = sizes.lookup(atom.name))
+        own.insert(size);
+    });
+    for (SizeOp size : own) {
+      // Extents grow with their sizes, and least where everything else is 1.
+      auto fits = [&](int64_t value) {
+        return extent.substitute(size.getSymbol(), value).evaluateAt(1) <= limit;
+      };
+      auto values = llvm::seq<int64_t>(useless + 1);
+      if (!fits(useless)) {
+        Expr most =
+            std::max<int64_t>(*std::partition_point(values.begin(), values.end(), fits) - 1, 0);
+        size.setLimitAttr(
+            ExprsAttr::get(size.getContext(), size.isBounded() ? min(size.getMost(), most) : most));
+      }
+    }
+    if (!own.empty())
+      graph.require(limit - extent,
+                    "\"" + name + "\" has an extent of {0}, but --max-size allows {1}",
+                    {extent, limit});
+    hasSizes |= !own.empty();
+  }
+  return hasSizes;
+}
+
 Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value start, Value end,
                          int64_t step, const std::optional<Expr> &knownStart, EarlyStart early) {
   if (step == 0)
@@ -227,8 +309,15 @@ Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value s
   Value first = locate(start, getLowestStart(step, early)), stop = locate(end, step < 0 ? -1 : 0);
   Value distance = graph.map(Max, {step > 0 ? graph.sub(stop, first) : graph.sub(first, stop), 0});
   auto stride = double(std::abs(step));
+  // As in x[i : i + 1].
+  Expr longest = length;
+  auto [startBase, startOffset] = splitOffset(start);
+  auto [endBase, endOffset] = splitOffset(end);
+  if (step > 0 && startBase.tensor == endBase.tensor && startBase.index == endBase.index &&
+      provablyLess(startOffset, endOffset))
+    longest = length.isConstant() ? min(length, endOffset - startOffset) : endOffset - startOffset;
   Expr count = graph.size(graph.div(graph.add(distance, stride - 1), stride),
-                          ceilDiv(length, std::abs(step)), "length");
+                          ceilDiv(longest, std::abs(step)), "length");
   bool isPlain = knownStart && step > 0 && provablyNonNegative(*knownStart) &&
                  !dependsOnIteration(graph, *knownStart);
   Expr offset =

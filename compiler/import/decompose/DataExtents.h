@@ -1,4 +1,4 @@
-// Extents that a model computes from data. Each can be a size if something bounds it.
+// Extents that a model computes from data. Each can be a size, with whatever bound the graph shows.
 #pragma once
 
 #include "compiler/dialect/Compounds.h"
@@ -23,9 +23,13 @@ public:
   /// The elements of a short list. Those that are data become sizes, each only once; this gives
   /// nothing if one of them has no bounds.
   std::optional<Shape> getExprs(Value list);
+  /// The same for a list that needs no bounds. A call fails for a negative entry
+  /// of data, unless `areSigned`.
+  Shape getUnboundedExprs(Value list, bool areSigned = false);
 
   /// Entry `position` of a vector, if it is known without looking at data.
   std::optional<Expr> getKnownEntry(Value vector, int64_t position);
+  std::optional<double> getKnownFloat(Value vector, int64_t position);
 
   /// `findNonZero`. Exporters search a mask anew for each tensor that they index with it; this
   /// gives all of those one size.
@@ -40,7 +44,8 @@ private:
   Bounds findBounds(Value value, int depth);
   Bounds findBoundsOfMap(MapOp map, int depth);
   std::optional<Expr> getKnown(const Element &element);
-  Expr define(const Element &element, const Bounds &bounds);
+  /// Makes a size of an element, or gives the one that it has.
+  Expr define(const Element &element, llvm::function_ref<Expr(Value number)> makeSize);
 
   GraphBuilder &graph;
   KnownValues &known;
@@ -49,6 +54,10 @@ private:
   llvm::DenseMap<Value, Value> nonZeros;
   llvm::StringMap<Expr> wholeWindows;
 };
+
+/// Lowers the limits of the sizes in the shape of `tensor`, so that no extent that has one exceeds
+/// `limit`. False if it has none.
+bool limitSizes(GraphBuilder &graph, Value tensor, StringRef name, int64_t limit);
 
 /// `sliceBetween`, for i64 scalars that may be data. `knownStart` is the start, if it is not.
 Value sliceBetweenValues(GraphBuilder &graph, Value input, int64_t axis, Value start, Value end,

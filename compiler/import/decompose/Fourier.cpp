@@ -1,5 +1,6 @@
 // Cooley and Tukey's algorithm with a large radix: a long transform is split in two until its
-// pieces are short enough for a matrix product to be the fastest way.
+// pieces are short enough for a matrix product to be the fastest way. A length that only the run
+// knows takes Bluestein's algorithm.
 #include "compiler/import/decompose/Fourier.h"
 
 #include <numbers>
@@ -39,15 +40,89 @@ ComplexParts viewBoth(ComplexParts parts, View view) {
   return {view(parts.real), parts.imaginary ? view(parts.imaginary) : Value()};
 }
 
+ComplexParts multiply(GraphBuilder &graph, ComplexParts a, ComplexParts b) {
+  return multiply(graph, a, b, [&](Value x, Value y) { return graph.mul(x, y); });
+}
+
+/// exp(-2 pi i * turns / period), of integers.
+ComplexParts rotate(GraphBuilder &graph, ElementType type, Value turns, Value period) {
+  Value fraction = graph.div(graph.convert(graph.map(Function::Mod, {turns, period}), type),
+                             graph.convert(period, type));
+  Value angle = graph.mul(fraction, -2 * std::numbers::pi);
+  return {graph.map(Function::Cos, {angle}), graph.map(Function::Sin, {angle})};
+}
+
+/// Stockham's radix-2 transform of the last axis, whose extent is 2 ^ `stages`.
+ComplexParts transformInStages(GraphBuilder &graph, ComplexParts signal, const Expr &stages) {
+  Expr length = graph.extent(signal.real, -1);
+  SmallVector<Value> result = graph.loop(
+      stages, {signal.real, signal.imaginary},
+      [&](const Expr &stage, ValueRange parts) -> SmallVector<Value> {
+        Value run = graph.map(Function::Shl, {1, graph.dim(stage)}), period = graph.mul(run, 2),
+              positions = graph.iota(length, 0);
+        Value first = graph.add(graph.mul(graph.div(positions, period), run),
+                                graph.map(Function::Mod, {positions, run}));
+        auto take = [&](Value from) {
+          return ComplexParts{graph.take(parts[0], from, -1), graph.take(parts[1], from, -1)};
+        };
+        ComplexParts even = take(first),
+                     odd = multiply(graph, take(graph.add(first, graph.dim(floorDiv(length, 2)))),
+                                    rotate(graph, elementTypeOf(parts[0]), positions, period));
+        return {graph.add(even.real, odd.real), graph.add(even.imaginary, odd.imaginary)};
+      });
+  return graph.hasFailed() ? signal : ComplexParts{result[0], result[1]};
+}
+
+/// With w[k] = exp(-pi i k^2 / n), the transform is w times the convolution of x * w with 1 / w.
+ComplexParts transformByChirps(GraphBuilder &graph, ComplexParts signal, const Expr &count,
+                               bool inverse) {
+  using enum Function;
+  constexpr int64_t maxStages = 32;
+  ElementType type = elementTypeOf(signal.real);
+  Expr length = graph.extent(signal.real, -1);
+  graph.require({length - 1, INT32_MAX - length}, "cannot transform {0} elements", length);
+  Value powers = graph.map(Shl, {1, graph.iota(Expr(maxStages), 0)});
+  Value exponent = reduceAll(
+      graph, Add,
+      graph.convert(graph.map(Lt, {powers, graph.dim(2 * length - 1)}), ElementType::I64));
+  Expr stages = graph.size(exponent, maxStages, "stages"),
+       room = graph.size(graph.map(Shl, {1, exponent}), 4 * length, "padded");
+  auto conjugate = [&](ComplexParts z) {
+    return ComplexParts{z.real, graph.map(Neg, {z.imaginary})};
+  };
+  auto chirp = [&](Value k) {
+    ComplexParts w = rotate(graph, type, graph.mul(k, k), graph.dim(2 * length));
+    return inverse ? conjugate(w) : w;
+  };
+  ComplexParts weighted =
+      viewBoth(multiply(graph, signal, chirp(graph.iota(length, 0))), [&](Value part) {
+        return graph.sliceAxis(padAxis(graph, part, rankOf(part) - 1, 0, max(room - length, 0)), -1,
+                               0, room);
+      });
+  Value positions = graph.iota(room, 0);
+  ComplexParts filter =
+      conjugate(chirp(graph.map(Min, {positions, graph.sub(graph.dim(room), positions)})));
+  ComplexParts spectrum = multiply(graph, transformInStages(graph, weighted, stages),
+                                   transformInStages(graph, filter, stages));
+  ComplexParts sums =
+      viewBoth(conjugate(transformInStages(graph, conjugate(spectrum), stages)), [&](Value part) {
+        return graph.div(graph.sliceAxis(part, -1, 0, count), graph.dim(room));
+      });
+  return multiply(graph, sums, chirp(graph.iota(count, 0)));
+}
+
 } // namespace
 
-ComplexParts fourierTransform(GraphBuilder &graph, ComplexParts signal, int64_t count,
+ComplexParts fourierTransform(GraphBuilder &graph, ComplexParts signal, const Expr &wanted,
                               bool inverse) {
+  if (!graph.extent(signal.real, -1).isConstant())
+    return transformByChirps(graph, signal, wanted, inverse);
+  int64_t count = wanted.getConstantTerm();
   ElementType type = elementTypeOf(signal.real);
   Shape shape(shapeOf(signal.real));
   int64_t length = graph.extent(signal.real, -1).getConstant().value_or(0);
   if (length < 1 || length > maxLength)
-    graph.fail("the length of the transform must be a constant from 1 to {0}", maxLength);
+    graph.fail("the length of the transform must be from 1 to {0}", maxLength);
   int64_t first = graph.hasFailed() ? 1 : int64_t(std::sqrt(length));
   while (length % first != 0)
     --first;
@@ -65,8 +140,7 @@ ComplexParts fourierTransform(GraphBuilder &graph, ComplexParts signal, int64_t 
     return swap(graph.reshape(part, {product(ShapeRef(shape).drop_back()), first, second}));
   });
   signal = fourierTransform(graph, signal, first, inverse);
-  signal = multiply(graph, signal, makeRoots(graph, type, second, first, length, inverse),
-                    [&](Value a, Value b) { return graph.mul(a, b); });
+  signal = multiply(graph, signal, makeRoots(graph, type, second, first, length, inverse));
   // Frequency k is number k / first of the second round.
   int64_t needed = llvm::divideCeilSigned(count, first);
   signal = fourierTransform(graph, viewBoth(signal, swap), needed, inverse);

@@ -5,9 +5,9 @@
 
 namespace tenon {
 
-/// The first `count` frequencies along the last axis, whose extent must be constant. A null
+/// The first `wanted` frequencies along the last axis. A null
 /// imaginary part of the signal is zero. The inverse transform is not scaled.
-ComplexParts fourierTransform(GraphBuilder &graph, ComplexParts signal, int64_t count,
+ComplexParts fourierTransform(GraphBuilder &graph, ComplexParts signal, const Expr &wanted,
                               bool inverse);
 
 } // namespace tenon

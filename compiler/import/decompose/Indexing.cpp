@@ -50,9 +50,9 @@ Value squeezeAll(GraphBuilder &graph, Value x) {
     if (extent == 1)
       axes.push_back(int64_t(axis));
     else
-      graph.require(max(extent - 2, -extent), "axis " + Twine(axis) +
-                                                  " is dynamic and must not be 1, since no axes "
-                                                  "are named; fix it with --dim or --shape");
+      graph.requireForRank(max(extent - 2, -extent),
+                           "axis " + Twine(axis) +
+                               " is dynamic and must not be 1, since no axes are named");
   }
   return graph.squeeze(x, axes);
 }

@@ -108,8 +108,8 @@ Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &s
   if (step < 0)
     first = min(first, length - 1);
   Expr distance = step > 0 ? min(stop, length) - first : first - max(stop, -1);
-  Expr count = max(ceilDiv(distance, std::abs(step)), 0);
-  return graph.sliceAxis(input, axis, count == 0 ? 0 : first, count,
+  Expr count = graph.shorten(max(ceilDiv(distance, std::abs(step)), 0));
+  return graph.sliceAxis(input, axis, count == 0 ? 0 : graph.shorten(first), count,
                          provablyLessEqual(count, 1) ? 1 : step);
 }
 

@@ -39,7 +39,7 @@ private:
     using enum ResizeOptions::Mapping;
     std::optional<Expr> count = exactDiv(target.scale.numerator, target.scale.denominator);
     if (!count || !count->isConstant() || target.extent != length * *count ||
-        options.mapping == Region)
+        options.mapping == Region || target.runTimeScale)
       return std::nullopt;
     bool isNearest = options.mode == Interpolation::Nearest;
     bool roundsDown =
@@ -60,6 +60,9 @@ private:
       Value shifted = graph.add(scaled, number(offset));
       return graph.div(shifted, number(max(divisor, 1)));
     };
+    if (target.runTimeScale && options.mapping != ResizeOptions::AlignCorners &&
+        options.mapping != ResizeOptions::Region)
+      return mapByRunTimeScale();
     switch (options.mapping) {
     case ResizeOptions::HalfPixel:
       return affine(2 * q, q - p, 2 * p);
@@ -84,6 +87,30 @@ private:
     return graph.mul(points, number(length - 1));
   }
 
+  /// Such a scale is meant for f32, in which 5 / float(5 / 3.0) is 3 again.
+  Value mapByRunTimeScale() {
+    using enum ResizeOptions::Mapping;
+    Value positions = graph.convert(graph.iota(target.extent, 0), F32), scale = target.runTimeScale;
+    Value points =
+        graph.div(options.mapping == Asymmetric ? positions : graph.add(positions, 0.5), scale);
+    if (options.mapping != Asymmetric && options.mapping != HalfPixelUnshifted)
+      points = graph.sub(points, 0.5);
+    points = graph.convert(points, F64);
+    if (options.mapping == HalfPixelSymmetric)
+      return graph.add(
+          points,
+          graph.mul(graph.sub(number(length), graph.div(number(target.extent), scale)), 0.5));
+    if (options.mapping == HalfPixelOrZero)
+      return graph.mul(points, number(min(target.extent - 1, 1)));
+    return points;
+  }
+
+  Value getScale() {
+    if (target.runTimeScale)
+      return graph.convert(target.runTimeScale, F64);
+    return graph.div(number(target.scale.numerator), number(max(target.scale.denominator, 1)));
+  }
+
   Value round(Value points) {
     switch (options.rounding) {
     case ResizeOptions::TiesDown:
@@ -91,6 +118,9 @@ private:
     case ResizeOptions::TiesUp:
       return graph.map(Floor, {graph.add(points, 0.5)});
     case ResizeOptions::UpIfShrinking:
+      if (target.runTimeScale)
+        return graph.select(graph.map(Lt, {getScale(), 1}), graph.map(Ceil, {points}),
+                            graph.map(Floor, {points}));
       return graph.map(target.scale.getConstant() < 1 ? Ceil : Floor, {points});
     default:
       return graph.map(options.rounding == ResizeOptions::Up ? Ceil : Floor, {points});
@@ -105,17 +135,28 @@ private:
   }
 
   Value interpolate(Value points) {
-    std::optional<double> scale = options.antialias ? target.scale.getConstant() : 1;
-    if (!scale)
-      return graph.fail("antialiasing needs a constant scale on axis {0}; fix dynamic dimensions "
-                        "with --dim or --shape",
-                        target.axis);
-    double narrowing = *scale > 0 ? std::min(*scale, 1.0) : 1;
-    auto radius = int64_t(std::ceil(double(getRadius(options.mode)) / narrowing));
+    // Antialiasing widens the kernel as much as the axis shrinks.
+    Expr radius = getRadius(options.mode);
+    Value narrowing = graph.scalar(F64, 1);
+    if (options.antialias) {
+      narrowing = graph.select(graph.map(Gt, {getScale(), 0}), graph.map(Min, {getScale(), 1}), 1);
+      // A scale that leaves an element is at least 1 / length.
+      Value widest = graph.map(Ceil, {graph.div(number(radius), narrowing)});
+      if (std::optional<double> scale = target.scale.getConstant(); target.runTimeScale)
+        radius =
+            graph.size(graph.map(Min, {graph.convert(widest, I64), graph.dim(radius * length)}),
+                       radius * length, "radius");
+      else if (scale)
+        radius = int64_t(
+            std::ceil(double(radius.getConstantTerm()) / (*scale > 0 ? std::min(*scale, 1.0) : 1)));
+      else
+        radius =
+            max(ceilDiv(radius * target.scale.denominator, max(target.scale.numerator, 1)), radius);
+    }
 
     // These have a row for each tap and a column for each position of the result.
     Value offsets = graph.convert(positionsAlong(graph, 2 * radius, 0, 2), F64);
-    offsets = graph.sub(offsets, double(radius - 1));
+    offsets = graph.sub(offsets, number(radius - 1));
     Value positions = graph.add(offsets, graph.map(Floor, {points}));
     Value distances = graph.mul(graph.sub(positions, points), narrowing);
     Value weights = weighByDistance(graph, options.mode, distances, options.sharpness);
@@ -129,7 +170,7 @@ private:
     return sumTaps(positions, weights, 2 * radius);
   }
 
-  Value sumTaps(Value positions, Value weights, int64_t count) {
+  Value sumTaps(Value positions, Value weights, const Expr &count) {
     auto weigh = [&](Value someWeights, Value somePositions) {
       Shape shape(shapeOf(someWeights));
       shape.append(rankOf(input) - 1 - target.axis, 1);
@@ -137,10 +178,10 @@ private:
       return graph.mul(elements, graph.reshape(someWeights, shape));
     };
     // A few taps make an elementwise sum, which fuses with what follows.
-    if (count > 4)
+    if (!count.isConstant() || count.getConstantTerm() > 4)
       return graph.squeeze(graph.reduce(Add, weigh(weights, positions), target.axis), target.axis);
     Value sum;
-    for (int64_t tap : llvm::seq(count)) {
+    for (int64_t tap : llvm::seq(count.getConstantTerm())) {
       Value rowWeights = pick(graph, weights, 0, tap);
       Value term = weigh(rowWeights, pick(graph, positions, 0, tap));
       sum = sum ? graph.add(sum, term) : term;

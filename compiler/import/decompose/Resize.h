@@ -42,7 +42,9 @@ struct ResizeOptions {
 struct ResizedAxis {
   int64_t axis;
   Expr extent;
-  Ratio scale;
+  Ratio scale{1, 1};
+  /// In place of `scale`: an f32 scalar that only the run knows.
+  Value runTimeScale;
   Value regionStart, regionEnd; ///< for Region: scalars, where the input spans 0 to 1
 };
 

@@ -1,5 +1,6 @@
 // Turns an imported function into a stored graph: a node for each op, and a name for each value.
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/import/graph/OpTable.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -22,6 +23,10 @@ public:
   llvm::Expected<Graph> run() {
     nameInterface();
     nameNodeResults();
+    for (NamedExtentAttr extent : getNamedExtents(function))
+      graph.nodes.push_back({.op = "extent",
+                             .attributes = {{"symbol", extent.getName().str()},
+                                            {"value", extent.getFormula().getValue()[0]}}});
     if (llvm::Error error = addAll(body, graph.nodes))
       return error;
     // One value may be several outputs, or an input or a weight as well.

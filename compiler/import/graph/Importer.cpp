@@ -180,7 +180,7 @@ private:
   }
 
   void defineSize(StringRef name, const Expr &value) {
-    if (name.empty() || findLoop(name) || !dims.try_emplace(name, value).second)
+    if (name.empty() || findLoop(name) || !dims.try_emplace(name, model.nameIfLong(value)).second)
       graph.fail("the symbol \"{0}\" is empty, or names a dimension, a size or a counter already",
                  name);
   }

@@ -141,7 +141,13 @@ Results buildLoop(GraphBuilder &graph, const Operands &node, bool isConditional)
 
 Results buildSize(GraphBuilder &graph, const Operands &node) {
   auto name = node.get<std::string>("symbol");
-  node.defineSize(name, graph.size(node.inputs[0], node.get<Expr>("limit"), name));
+  auto limit = node.find("limit") ? std::optional(node.get<Expr>("limit")) : std::nullopt;
+  node.defineSize(name, graph.size(node.inputs[0], limit, name));
+  return {};
+}
+
+Results buildExtent(GraphBuilder &graph, const Operands &node) {
+  node.defineSize(node.get<std::string>("symbol"), max(node.get<Expr>("value"), 0));
   return {};
 }
 

@@ -22,6 +22,7 @@ Results buildAttention(GraphBuilder &graph, const Operands &node);
 Results buildIf(GraphBuilder &graph, const Operands &node);
 Results buildLoop(GraphBuilder &graph, const Operands &node, bool isConditional);
 Results buildSize(GraphBuilder &graph, const Operands &node);
+Results buildExtent(GraphBuilder &graph, const Operands &node);
 Results buildRequire(GraphBuilder &graph, const Operands &node);
 
 } // namespace tenon::graph

@@ -264,12 +264,17 @@ std::vector<OpSpec> makeTable() {
      "bool, is false. It stacks only the iterations that ran, and only if it has a `count`.",
      [](G g, N n) { return buildLoop(g, n, /*isConditional=*/true); },
      [](Operation *op) { return describeLoop(op, /*isConditional=*/true); }},
-    {"size", {1}, {0}, {{"symbol", Kind::Text}, {"limit", Kind::Extent}},
+    {"size", {1}, {0}, {{"symbol", Kind::Text}, {"limit", Kind::Extent, "no limit"}},
      "Makes the input's one element an extent that the nodes after it know as `symbol`. A call "
-     "fails unless it is from 0 to `limit`.",
+     "fails unless it is from 0 to `limit`. Without one, a call may allocate.",
      buildSize,
      from([](SizeOp op) -> Attributes {
-       return {{"symbol", op.getSymbol().str()}, {"limit", op.getLimit()[0]}}; })},
+       Attributes attributes{{"symbol", op.getSymbol().str()}};
+       if (op.isBounded())
+         attributes.emplace_back("limit", op.getLimit()[0]);
+       return attributes; })},
+    {"extent", {0}, {0}, {{"symbol", Kind::Text}, {"value", Kind::Extent}},
+     "Lets the nodes after it write `symbol` for `value`, or for 0 where that is negative.", buildExtent},
     {"require", {0}, {0},
      {{"conditions", Kind::Extents, "", /*takesCounters=*/true}, {"message", Kind::Text},
       {"values", Kind::Extents, "none", /*takesCounters=*/true}},

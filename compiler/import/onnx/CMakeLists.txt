@@ -21,6 +21,7 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/Elementwise.cpp
   families/Indexing.cpp
   families/Joins.cpp
+  families/Loop.cpp
   families/Losses.cpp
   families/Ngrams.cpp
   families/Normalization.cpp

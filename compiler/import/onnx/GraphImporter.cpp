@@ -193,6 +193,9 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
       graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
                  scope.frame.opset, row->inputs.str());
     for (Item &result : results)
+      if (result.tensor && !graph.hasFailed())
+        result.tensor = model.nameLongExtents(result.tensor);
+    for (Item &result : results)
       if (half && result.tensor && elementTypeOf(result.tensor) == ElementType::F32) {
         Value wide = std::exchange(result.tensor, graph.cast(result.tensor, *half));
         unrounded[result.tensor] = wide;
@@ -214,6 +217,7 @@ void GraphImporter::importNodes(const NodeList &nodes, const GraphProto *source,
   model.getBudget().countNodes(std::max(nodes.size(), 1));
   NodeOrder order = orderNodes(nodes, outputs);
   scope.usedNames = std::move(order.usedNames);
+  scope.shapedNames = std::move(order.shapedNames);
   if (source)
     addInitializers(*source, scope);
   for (const NodeProto &node : nodes)

@@ -31,7 +31,8 @@ struct Scope {
   const Frame &frame;
   const Scope *parent = nullptr;
   llvm::DenseMap<StringRef, Item> items{};
-  llvm::DenseSet<StringRef> usedNames{};
+  /// See NodeOrder.
+  llvm::DenseSet<StringRef> usedNames{}, shapedNames{};
   /// Of the model, in the scope of its main graph.
   ArrayRef<StringRef> outputs{};
 };

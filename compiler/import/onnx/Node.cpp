@@ -52,7 +52,14 @@ SmallVector<Value> Node::uniformInputs(size_t first) {
 
 std::vector<Value> Node::sequenceInput(size_t index) {
   Item item = getItem(index);
-  if (item.kind != Item::Sequence)
+  if (item.kind == Item::Stacked)
+    graph.fail("input {0} is a sequence whose length is dynamic, which this operator does not take",
+               index);
+  else if (item.kind == Item::Appended)
+    graph.fail("input {0} is a sequence that a loop of dynamic length carries, which may only "
+               "append to it",
+               index);
+  else if (item.kind != Item::Sequence)
     graph.fail("input {0} must be a sequence", index);
   return item.elements;
 }
@@ -66,6 +73,11 @@ bool Node::isOutputUsed(size_t index) const {
 bool Node::givesModelOutput() const {
   return llvm::any_of(proto.output(),
                       [&](StringRef name) { return llvm::is_contained(scope.outputs, name); });
+}
+
+bool Node::isOnlyReshaped() const {
+  return llvm::none_of(proto.output(),
+                       [&](StringRef name) { return scope.shapedNames.contains(name); });
 }
 
 bool Node::hasAttribute(StringRef name) const {
@@ -173,6 +185,14 @@ Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
   hasInlined = true;
   return importer.inlineSubgraph(attribute->g(), scope, arguments);
 }
+
+bool Node::takesVector(StringRef name, int position) {
+  const AttributeProto *attribute = read(name, AttributeType::Graph, /*isRequired=*/true);
+  return attribute && position < attribute->g().input_size() &&
+         attribute->g().input(position).type().tensor_type().shape().dim_size() == 1;
+}
+
+void Node::discard(Operation *op) { model.discard(op); }
 
 bool Node::reportFaults() {
   // To skip an attribute silently would be to compute something else. Tools mark theirs with "_".

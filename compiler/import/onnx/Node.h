@@ -10,10 +10,11 @@ class GraphImporter;
 class NodeProto;
 struct Scope;
 
-/// What a name in a graph stands for. Sequences and optionals exist only at compile time: an
-/// optional is its contents, or else absent.
+/// What a name in a graph stands for. An optional is its contents, or else absent. A `Sequence`
+/// exists only at compile time. One of dynamic length is `Stacked`, or `Appended` in the loop that
+/// builds it.
 struct Item {
-  enum Kind : uint8_t { Absent, Tensor, Sequence, Failed };
+  enum Kind : uint8_t { Absent, Tensor, Sequence, Stacked, Appended, Failed };
 
   Item(Kind kind = Absent) : kind(kind) {}
   Item(Value tensor) : kind(tensor ? Tensor : Absent), tensor(tensor) {}
@@ -22,10 +23,21 @@ struct Item {
     item.elements = elements;
     return item;
   }
+  static Item stacked(Value stack) {
+    Item item(Stacked);
+    item.stack = stack;
+    return item;
+  }
 
   Kind kind;
   Value tensor;
+  /// Whether a Squeeze has yet to remove its axes of extent 1; see Node::isOnlyReshaped.
+  bool isUnsqueezed = false;
+  /// Of a `Sequence`; or what this iteration has `Appended`.
   std::vector<Value> elements;
+  /// The elements along a first axis. With `lengths`, each is padded on its own `raggedAxis`.
+  Value stack, lengths;
+  int64_t raggedAxis = 0;
 };
 
 /// The outputs of a node, in order. Those that nothing uses may be left out.
@@ -56,6 +68,8 @@ public:
   size_t getOutputCount() const;
   bool isOutputUsed(size_t index) const;
   bool givesModelOutput() const;
+  /// Whether its output goes only to reshapes, which seldom care for its rank.
+  bool isOnlyReshaped() const;
 
   //===--- Attributes; one without a default is required ---===//
 
@@ -92,6 +106,11 @@ public:
 
   /// Imports the graph in an attribute at this point, and gives its outputs.
   Results inlineSubgraph(StringRef name, ArrayRef<Item> arguments);
+
+  /// Whether the graph in an attribute declares an input as a vector.
+  bool takesVector(StringRef name, int position);
+  /// See ModelBuilder::discard.
+  void discard(Operation *op);
 
   bool hasInlinedSubgraph() const { return hasInlined; }
 

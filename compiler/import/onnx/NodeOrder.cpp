@@ -48,6 +48,7 @@ NodeOrder orderNodes(const NodeList &nodes, llvm::ArrayRef<StringRef> outputs) {
       if (!name.empty() && !producers.try_emplace(name, index).second)
         order.repeats.emplace_back(&nodes[index], name);
 
+  order.shapedNames.insert_range(outputs);
   for (std::vector<StringRef> pending = outputs; !pending.empty();) {
     StringRef name = pending.back();
     pending.pop_back();
@@ -59,6 +60,10 @@ NodeOrder orderNodes(const NodeList &nodes, llvm::ArrayRef<StringRef> outputs) {
     vertex.state = Needed;
     collectReads(nodes[producer->second], vertex.reads);
     llvm::append_range(pending, vertex.reads);
+    bool isReshape =
+        nodes[producer->second].op_type() == "Reshape" && nodes[producer->second].domain().empty();
+    order.shapedNames.insert_range(
+        llvm::ArrayRef(vertex.reads).drop_front(isReshape && !vertex.reads.empty()));
   }
 
   for (int root : llvm::seq(nodes.size())) {

@@ -16,6 +16,8 @@ struct NodeOrder {
   std::vector<const NodeProto *> nodes;
   /// The outputs, and all that `nodes` and their subgraphs read.
   llvm::DenseSet<llvm::StringRef> usedNames;
+  /// Those of them that are read other than as the data of a Reshape.
+  llvm::DenseSet<llvm::StringRef> shapedNames;
   /// The nodes that close a cycle, each with the name through which it depends on itself.
   std::vector<std::pair<const NodeProto *, llvm::StringRef>> cycles;
   /// The nodes that define a name for the second time, with that name.

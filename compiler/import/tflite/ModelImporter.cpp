@@ -221,6 +221,9 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
     graph.fail("it has {0} inputs but takes at most {1}", inputs.size(), row.maxInputs);
   if (results.size() != outputs.size())
     graph.fail("it has {0} outputs but must have {1}", outputs.size(), results.size());
+  for (Item &result : results)
+    if (result.tensor && !graph.hasFailed())
+      result.tensor = model.nameLongExtents(result.tensor);
   for (auto [index, pair] : llvm::enumerate(llvm::zip(results, outputs)))
     std::get<0>(pair) = storeOutput(std::get<0>(pair), std::get<1>(pair), index);
   return node.reportFaults() ? std::nullopt : std::optional(results);

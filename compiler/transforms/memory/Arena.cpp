@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/Sizes.h"
 
 #include "tenon/device_abi.h"
 
@@ -16,10 +17,19 @@ Expr getAllocatedSize(TensorType type, Operation *user) {
   return ceilDiv(bytes, TENON_WORKSPACE_ALIGNMENT) * TENON_WORKSPACE_ALIGNMENT;
 }
 
-SmallVector<BufferOp> getIntermediates(FuncOp function) {
-  llvm::DenseSet<Value> results(llvm::from_range, function.front().getTerminator()->getOperands());
-  return llvm::filter_to_vector(function.getOps<BufferOp>(),
-                                [&](BufferOp buffer) { return !results.contains(buffer); });
+Arenas divideIntoArenas(FuncOp function) {
+  llvm::DenseSet<Value> brought;
+  for (auto [position, result] : llvm::enumerate(function.front().getTerminator()->getOperands()))
+    if (auto port = function.getResultAttrOfType<PortAttr>(position, portAttribute);
+        !port || !port.getUnbounded())
+      brought.insert(result);
+  Sizes sizes(function);
+  Arenas arenas;
+  arenas[nullptr];
+  for (BufferOp buffer : function.getOps<BufferOp>())
+    if (!brought.contains(buffer))
+      arenas[sizes.findLastUnbounded(shapeOf(buffer))].push_back(buffer);
+  return arenas;
 }
 
 /// Numbers the launches of `block` from `step` on, and extends the lifetimes of what they touch.
@@ -35,7 +45,7 @@ static void findLifetimes(mlir::Block &block, const llvm::DenseMap<Value, unsign
       }
     };
     // A condition or a size is read before the next launch starts, so that needs no step.
-    if (isa<LaunchOp, IfOp, LoopOp, SizeOp>(op))
+    if (isa<LaunchOp, IfOp, LoopOp, SizeOp, mlir::func::ReturnOp>(op))
       for (Value buffer : op.getOperands())
         touch(buffer, step);
     step += isa<LaunchOp>(op);
@@ -56,8 +66,7 @@ static void findLifetimes(mlir::Block &block, const llvm::DenseMap<Value, unsign
   }
 }
 
-Arena::Arena(FuncOp function) {
-  SmallVector<BufferOp> ops = getIntermediates(function);
+Arena::Arena(FuncOp function, ArrayRef<BufferOp> ops) {
   int64_t largest = (int64_t(1) << 60) / std::max<int64_t>(std::ssize(ops), 1);
   llvm::DenseMap<Value, unsigned> positions;
   for (BufferOp buffer : ops) {

@@ -3,6 +3,8 @@
 
 #include "compiler/dialect/ScheduleOps.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace tenon {
 
 /// The bytes that a tensor takes up, which keep the next one aligned for the device of `user`.
@@ -14,8 +16,10 @@ inline bool isFixed(BufferOp buffer) {
   return buffer.getAbove().empty() && getAllocatedSize(buffer).isConstant();
 }
 
-/// The buffers of `function` that are not its results, in order.
-SmallVector<BufferOp> getIntermediates(FuncOp function);
+/// The buffers of `function` that its caller does not bring, in order, under the size without a
+/// limit that each waits for. The first arena is the workspace, whose buffers wait for none.
+using Arenas = llvm::MapVector<Operation *, SmallVector<BufferOp>>;
+Arenas divideIntoArenas(FuncOp function);
 
 struct Lifetime {
   BufferOp buffer;
@@ -28,7 +32,7 @@ struct Lifetime {
 };
 
 struct Arena {
-  explicit Arena(FuncOp function);
+  Arena(FuncOp function, ArrayRef<BufferOp> ops);
 
   /// In the order of their ops.
   std::vector<Lifetime> buffers;

@@ -88,7 +88,7 @@ private:
 
 class Checker {
 public:
-  explicit Checker(FuncOp function) : arena(function) {
+  Checker(FuncOp function, ArrayRef<BufferOp> buffers) : arena(function, buffers) {
     for (Lifetime &lifetime : arena.buffers)
       for (Value below : lifetime.buffer.getAbove())
         rests.insert({lifetime.buffer, below});
@@ -164,12 +164,31 @@ private:
   std::set<Height> live;
 };
 
+/// An arena that waits for a size has no memory before it, and none that another arena's buffers
+/// reach.
+LogicalResult checkApart(Operation *size, ArrayRef<BufferOp> buffers) {
+  llvm::DenseSet<Operation *> members(buffers.begin(), buffers.end());
+  for (BufferOp buffer : buffers)
+    for (Operation *user : buffer->getUsers()) {
+      Operation *step = size ? size->getBlock()->findAncestorOpInBlock(*user) : nullptr;
+      if (isa<BufferOp>(user) ? !members.contains(user)
+                              : size && !(step && size->isBeforeInBlock(step)))
+        return buffer.emitOpError("is used where its arena does not exist");
+    }
+  return success();
+}
+
 struct CheckMemoryPlanPass : impl::CheckMemoryPlanBase<CheckMemoryPlanPass> {
   void runOnOperation() override {
     mlir::SymbolTable kernels(getOperation());
-    for (FuncOp function : getOperation().getOps<FuncOp>())
-      if (function.isPublic() && failed(Checker(function).run({function, kernels})))
-        return signalPassFailure();
+    for (FuncOp function : getOperation().getOps<FuncOp>()) {
+      if (!function.isPublic())
+        continue;
+      Liveness liveness(function, kernels);
+      for (const auto &[size, buffers] : divideIntoArenas(function))
+        if (failed(checkApart(size, buffers)) || failed(Checker(function, buffers).run(liveness)))
+          return signalPassFailure();
+    }
     markAllAnalysesPreserved();
   }
 };

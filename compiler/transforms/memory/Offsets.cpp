@@ -21,13 +21,17 @@ bool isShort(const Expr &expr) {
 
 class Stacker {
 public:
-  Offsets run(FuncOp function) {
-    SmallVector<BufferOp> buffers = getIntermediates(function);
+  explicit Stacker(Offsets &offsets)
+      : offsets(offsets),
+        measures{unsigned(offsets.arenas.size()), 0, unsigned(offsets.levels.size())} {}
+
+  Offsets::Measures run(ArrayRef<BufferOp> buffers) {
     for (BufferOp buffer : buffers) {
       Shape candidates{int64_t(buffer.getOffset().value_or(0))};
       for (Value below : buffer.getAbove())
         addCandidate(candidates, ends.at(below));
-      Expr start = offsets.starts[buffer] = getGreatest(candidates);
+      Expr start = getGreatest(candidates);
+      offsets.starts[buffer] = {measures.number, start};
       Expr end = start + getSize(buffer);
       ends[buffer] = isShort(end) ? end : getLevel({end});
     }
@@ -35,8 +39,9 @@ public:
     for (BufferOp buffer : buffers)
       if (llvm::none_of(buffer->getUsers(), llvm::IsaPred<BufferOp>))
         addCandidate(candidates, ends.at(buffer));
-    offsets.size = getGreatest(candidates);
-    return std::move(offsets);
+    measures.size = getGreatest(candidates);
+    measures.endLevel = offsets.levels.size();
+    return std::move(measures);
   }
 
 private:
@@ -46,7 +51,7 @@ private:
       return known->second;
     Expr size = max(getAllocatedSize(buffer), 0);
     if (!size.isConstant())
-      offsets.dynamicSizes.push_back(size);
+      measures.dynamicSizes.push_back(size);
     return known->second = isShort(size) ? size : getLevel({size});
   }
 
@@ -77,7 +82,8 @@ private:
     size_t operator()(const Shape &shape) const { return hash_value(shape); }
   };
 
-  Offsets offsets;
+  Offsets &offsets;
+  Offsets::Measures measures;
   llvm::DenseMap<Value, Expr> ends;
   llvm::DenseMap<mlir::Type, Expr> sizes;
   std::unordered_map<Shape, unsigned, ShapeHash> levelNumbers;
@@ -85,7 +91,14 @@ private:
 
 } // namespace
 
-Offsets findOffsets(FuncOp function) { return Stacker().run(function); }
+Offsets findOffsets(FuncOp function) {
+  Offsets offsets;
+  for (const auto &[size, buffers] : divideIntoArenas(function)) {
+    Offsets::Measures measures = Stacker(offsets).run(buffers);
+    offsets.arenas[size] = std::move(measures);
+  }
+  return offsets;
+}
 
 std::optional<unsigned> getLevelNumber(const Atom &symbol) {
   return symbol.id > 0 ? std::optional(symbol.id - 1) : std::nullopt;

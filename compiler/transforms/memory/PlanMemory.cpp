@@ -36,10 +36,11 @@ bool isIdleWhenSmall(LoopOp loop) {
 /// keeps its type, since it may be a condition or a size.
 void shrinkBuffersOfIdleLoops(FuncOp function) {
   Sizes sizes(function);
-  for (BufferOp buffer : getIntermediates(function))
+  for (BufferOp buffer : function.getOps<BufferOp>())
     if (LoopOp loop = findLoopAround(buffer); loop && isIdleWhenSmall(loop) && rankOf(buffer) > 0) {
       Expr runs = sizes.getUpperBound(min(loop.getTripCount(), 1));
-      buffer.getResult().setType(buffer.getType().withShape({runs, elementCountOf(buffer)}));
+      if (!sizes.occurIn(runs))
+        buffer.getResult().setType(buffer.getType().withShape({runs, elementCountOf(buffer)}));
     }
 }
 
@@ -72,9 +73,7 @@ private:
   Tops tops{{0, std::nullopt}};
 };
 
-LogicalResult plan(FuncOp function) {
-  shrinkBuffersOfIdleLoops(function);
-  Arena arena(function);
+LogicalResult plan(FuncOp function, Arena arena) {
   for (const Lifetime &lifetime : arena.buffers)
     if (BufferOp buffer = lifetime.buffer; getAllocatedSize(buffer).getConstant() > lifetime.size)
       return mlir::emitError(buffer.getLoc())
@@ -110,9 +109,14 @@ LogicalResult plan(FuncOp function) {
 
 struct PlanMemoryPass : impl::PlanMemoryBase<PlanMemoryPass> {
   void runOnOperation() override {
-    for (FuncOp function : getOperation().getOps<FuncOp>())
-      if (function.isPublic() && failed(plan(function)))
-        return signalPassFailure();
+    for (FuncOp function : getOperation().getOps<FuncOp>()) {
+      if (!function.isPublic())
+        continue;
+      shrinkBuffersOfIdleLoops(function);
+      for (const auto &[size, buffers] : divideIntoArenas(function))
+        if (failed(plan(function, Arena(function, buffers))))
+          return signalPassFailure();
+    }
   }
 };
 

@@ -1,7 +1,6 @@
 /* The contract between compiled objects and the runtime; programs use tenon.h instead.
  * compiler/codegen/host/Abi.cpp builds the same layouts. Changing one takes a new
- * TENON_ABI_VERSION, and the runtime must go on running the earlier ones: see
- * docs/compatibility.md. */
+ * TENON_ABI_VERSION: see docs/compatibility.md. */
 #ifndef TENON_ABI_H
 #define TENON_ABI_H
 
@@ -11,7 +10,9 @@
 extern "C" {
 #endif
 
-#define TENON_ABI_VERSION 1
+/* Version 1 is the same, but never uses tenon_invocation.reserve. */
+#define TENON_ABI_VERSION 2
+#define TENON_RUNS_ABI(version) ((version) >= 1 && (version) <= TENON_ABI_VERSION)
 #define TENON_WORKSPACE_ALIGNMENT 64
 #define TENON_FAULT_VALUES 4
 #define TENON_DERIVED_EXTENT (-2)
@@ -49,8 +50,9 @@ struct tenon_invocation {
   void (*launch)(tenon_invocation *invocation, tenon_kernel kernel, void *frame, int64_t cost);
   const int64_t *dims; /* the caller's, and then the states' own */
   /* The inputs and then the outputs: dense, row-major, aligned to their scalars. After them come
-   * each state's value, and then the place for each one's next. */
-  void *const *buffers;
+   * each state's value, and then the place for each one's next. For an unbounded output, a call
+   * that succeeds writes here where it has left it. */
+  void **buffers;
   void *workspace;
   tenon_fault *fault;
   int32_t variant;
@@ -59,6 +61,9 @@ struct tenon_invocation {
   /* With `has_sizes`, a call that succeeds writes here the extents of each state's next value, and
    * then the real ones of each output. */
   int64_t *extents;
+  /* At least `size` bytes, aligned like the workspace, for the arena `number`, or null. What that
+   * arena held before is lost. It lasts until it is asked for again. */
+  void *(*reserve)(tenon_invocation *invocation, int32_t number, int64_t size);
 };
 
 /* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */

@@ -69,12 +69,15 @@ typedef struct tenon_module tenon_module;
 /* The mutable state of calls into one module. One thread uses it at a time. */
 typedef struct tenon_context tenon_context;
 
+/* An extent of an output that depends on data, and has no bound: see tenon_context_get_output(). */
+#define TENON_UNBOUNDED (-2)
+
 /* What a module declares about one input, output or state. */
 typedef struct tenon_tensor_info {
   const char *name;
   tenon_dtype dtype;
   int32_t rank;
-  const int64_t *shape; /* -1 where the extent is dynamic */
+  const int64_t *shape; /* -1 where the extent is dynamic, or TENON_UNBOUNDED */
   const char *text;     /* such as "f32[batch, 384]" */
 } tenon_tensor_info;
 
@@ -238,7 +241,8 @@ enum {
 };
 
 /* Allocates now, so that calls with these dims allocate nothing, forward and backward included.
- * Without this the context grows when a call needs it to. */
+ * Without this the context grows when a call needs it to, as it always does for an unbounded size.
+ */
 tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims, tenon_reserve what);
 
 /* ---- Calls ---- */
@@ -257,6 +261,11 @@ tenon_status tenon_call(tenon_context *context, const tenon_tensor *inputs, int3
  * depend on data, the functions above describe and take the largest shape that the output can have,
  * and a call writes its elements, in row-major order of the real shape, to the first of those. */
 tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, int64_t *shape);
+
+/* A dense view of an output with an extent that is TENON_UNBOUNDED, as the last call left it. Such
+ * an output lives in the context until the next call, to which it may be an input. The functions
+ * above describe and take an empty tensor in its place. */
+tenon_status tenon_context_get_output(tenon_context *context, int32_t index, tenon_tensor *view);
 
 /* ---- State ---- */
 

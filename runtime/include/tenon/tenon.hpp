@@ -213,6 +213,9 @@ public:
   [[nodiscard]] tenon_status outputShape(int32_t index, int64_t *shape) {
     return tenon_context_output_shape(get(), index, shape);
   }
+  [[nodiscard]] tenon_status getOutput(int32_t index, tenon_tensor &view) {
+    return tenon_context_get_output(get(), index, &view);
+  }
 
   [[nodiscard]] tenon_status resetStates() { return tenon_context_reset(get()); }
   [[nodiscard]] tenon_status getState(int32_t index, tenon_tensor &view) {

@@ -54,6 +54,7 @@ def compile(
     outputs: str | Sequence[str] = (),
     state: Mapping[str, str] | None = None,
     max_dims: Mapping[str, int] | None = None,
+    max_sizes: Mapping[str, int] | None = None,
     grad: str | Sequence[str] = (),
     loss: Literal["mse", "cross-entropy"] | None = None,
     device: Literal["cpu", "opencl", "webgpu"] = "cpu",
@@ -70,6 +71,7 @@ def compile(
         outputs: Tensors to compute instead of the model's outputs.
         state: Inputs that the model is to keep, and for each the output that is its next value.
         max_dims: How far each dimension of a state may grow.
+        max_sizes: Bounds for the extents of tensors that depend on data.
         grad: The inputs and weights to differentiate: names, globs or "@weights".
         loss: A loss to attach to the first output.
         device: Where the model runs. Its inputs and outputs are the CPU's arrays either way.
@@ -93,7 +95,8 @@ def compile(
             command.append(f"--device={device}")
         elif not library:
             command.append("--cpu=native")
-        for flag, pairs in [("--dim", dims), ("--state", state), ("--max-dim", max_dims)]:
+        limits = [("--max-dim", max_dims), ("--max-size", max_sizes)]
+        for flag, pairs in [("--dim", dims), ("--state", state), *limits]:
             command += [f"{flag}={name}={value}" for name, value in (pairs or {}).items()]
         for name, shape in (shapes or {}).items():
             command.append(f"--shape={name}={'x'.join(map(str, shape))}")

@@ -184,14 +184,6 @@ def test_extents_from_data_that_is_clamped_or_counted(tmp_path):
     compare(text, [(normal(n), np.int64(k)) for n in (1, 40) for k in (-3, 0, 99, 5)], tmp_path)
 
 
-def test_an_extent_without_a_bound_asks_for_a_constant(tmp_path):
-    model = parse("""(int64 n) => (int64[] y) <int64 zero = {0}, int64 one = {1}> {
-        y = Range(zero, n, one)
-    }""")
-    process = tenon("compile", save(model, tmp_path), "--emit", "import", status=1)
-    assert "--const n=FILE" in process.stderr
-
-
 def test_a_size_past_its_limit_and_a_requirement_on_one_are_statuses(tmp_path):
     model = parse("""(float[6] x, int64[1] k) => (float[] y) <int64[2] pairs = {-1, 2}> {
         top, order = TopK(x, k)

@@ -34,6 +34,7 @@ class Status(IntEnum):
     SHAPE_MISMATCH = 3
     OVERLAP = 4
     INDEX_OUT_OF_RANGE = 5
+    OUT_OF_MEMORY = 6
     UNSUPPORTED_CPU = 7
     DEVICE_ERROR = 20
     STATE_FULL = 21
@@ -135,6 +136,11 @@ class LoadedModel:
 
     def trim(self, index: int, output: np.ndarray) -> np.ndarray:
         """The part of an output's buffer that the last call filled, in its real shape."""
+        view = Tensor()
+        if self.library.tenon_context_get_output(self.context, index, byref(view)) == 0:
+            real = view.shape[: view.rank]
+            data = ctypes.string_at(view.data, math.prod(real) * output.itemsize)
+            return np.frombuffer(data, output.dtype).reshape(real)
         shape = (c_int64 * MAX_RANK)()
         self.check(self.library.tenon_context_output_shape(self.context, index, shape))
         extents = shape[: output.ndim]

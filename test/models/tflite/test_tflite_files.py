@@ -161,11 +161,11 @@ def test_custom_operators_are_listed_at_once_and_can_be_cut_off(tmp_path):
     }
 
 
-def test_an_input_that_decides_a_shape_is_asked_for(tmp_path):
+def test_an_input_may_decide_a_shape(tmp_path):
     model = Model()
     g = model.main
     g.show("RESHAPE", g.input(np.ones(6, np.float32)), g.input(np.int32([2, 3]), name="size"))
-    assert "pass --const size=FILE" in refusal(model, tmp_path)
+    tenon("compile", model.save(tmp_path), "-o", tmp_path / "model.o")
     assert run_model(model.save(tmp_path), g.feeds, tmp_path)[0].shape == (2, 3)
 
 

@@ -24,12 +24,11 @@ def each_release(part):
     return pytest.mark.parametrize("release", releases, ids=lambda folder: folder.name)
 
 
-def run_programs(folder, weights):
+def run_programs(release, folder, weights):
     find_drivers()
-    execute(folder / "inference", weights)
-    execute(folder / "owners", weights)
-    execute(folder / "training", folder / "trained.checkpoint")
-    execute(folder / "devices")
+    arguments = {"inference": [weights], "owners": [weights], "training": [folder / "trained"]}
+    for source in [*release.glob("*.c"), *release.glob("*.cpp")]:
+        execute(folder / source.stem, *arguments.get(source.stem, []))
 
 
 @each_release("CMakeLists.txt")
@@ -37,7 +36,7 @@ def test_a_project_builds_and_runs(release, tmp_path):
     source = shutil.copytree(release, tmp_path / "source")
     project = Project(source, f"-DCMAKE_PREFIX_PATH={install(tmp_path)}")
     project.build()
-    run_programs(project.folder, project.folder / "lookup.weights")
+    run_programs(release, project.folder, project.folder / "lookup.weights")
 
 
 @each_release("compiled")
@@ -50,7 +49,7 @@ def test_compiled_models_run_on_this_runtime(release, tmp_path):
         compiler = ["cc", "-std=c99"] if source.suffix == ".c" else ["c++", "-std=c++17"]
         files = [source, *compiled.glob("*.o"), *libraries, "-lm"]
         execute(*compiler, *options, *files, "-o", tmp_path / source.stem)
-    run_programs(tmp_path, compiled / "lookup.weights")
+    run_programs(release, tmp_path, compiled / "lookup.weights")
 
     library = tmp_path / "lookup.so"
     execute("cc", "-shared", compiled / "lookup.o", "-o", library)

@@ -18,7 +18,8 @@ namespace {
 struct Valid {
   LayersWeights weights;
   const tenon_module *module = &weights.module();
-  Context layers = makeContext(*module), stream = makeContext(stream_module);
+  Context layers = makeContext(*module), stream = makeContext(stream_module),
+          repeat = makeContext(repeat_module);
   tenon_context *context = layers.get();
   tenon_allocator heap = {};
   ContextOptions options;
@@ -50,6 +51,7 @@ struct Valid {
 
   Valid() {
     REQUIRE(tenon_weights_open(&opened, &layers_module, TENON_LAYERS_WEIGHTS) == TENON_OK);
+    REQUIRE(repeat_run(repeat.get(), &rows) == TENON_OK);
     REQUIRE(tenon_thread_pool_create(1, nullptr, &pool) == TENON_OK);
     REQUIRE(tenon_submit(context, &input, 1, &output, 1, &future) == TENON_OK);
     REQUIRE(tenon_future_wait(future, TENON_FOREVER) == TENON_OK);
@@ -71,7 +73,8 @@ struct Valid {
   }
 
   std::string messages() const {
-    return errorOf(layers) + errorOf(stream) + tape.error() + opened.error + newWeights.error;
+    return errorOf(layers) + errorOf(stream) + errorOf(repeat) + tape.error() + opened.error +
+           newWeights.error;
   }
 };
 
@@ -182,6 +185,7 @@ const std::map<std::string, void (*)(Probe &, Valid &)> calls = {
     CALL(tenon_context_measure_saved, v.context, &v.rows, &v.number),
     CALL(tenon_context_reserve, v.context, &v.rows, TENON_RESERVE_DENSE),
     CALL(tenon_context_output_shape, v.context, 0, v.shape),
+    CALL(tenon_context_get_output, v.repeat.get(), 0, &v.described),
     CALL(tenon_context_profile, v.context, Optional{ignoreStep}, Optional{&v}),
     CALL(tenon_context_reset, v.stream.get()),
     CALL(tenon_context_get_state, v.stream.get(), 0, &v.described),

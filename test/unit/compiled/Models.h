@@ -15,6 +15,7 @@
 #include "head.h"
 #include "layers.h"
 #include "pair.h"
+#include "repeat.h"
 #include "stream.h"
 
 #include <stdexcept>

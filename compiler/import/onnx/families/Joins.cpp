@@ -12,7 +12,7 @@ Results importConcat(GraphBuilder &graph, Node &node) {
 Results importSplit(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   int64_t axis = node.getAxis(rankOf(x), 0), count = int64_t(node.getOutputCount());
-  Shape sizes = node.hasInput(1) ? node.knownExprs(1, "split") : toShape(node.getInts("split"));
+  Shape sizes = node.hasInput(1) ? node.knownShape(1, "split") : toShape(node.getInts("split"));
   if (int64_t parts = node.getInt("num_outputs", sizes.empty() ? count : std::ssize(sizes));
       parts != count || (!sizes.empty() && std::ssize(sizes) != count))
     return graph.fail("it has {0} outputs for {1} parts", count,
@@ -34,7 +34,7 @@ Results importPad(GraphBuilder &graph, Node &node) {
                                                              {"reflect", Border::Reflect},
                                                              {"edge", Border::Edge},
                                                              {"wrap", Border::Wrap}});
-  Shape pads = node.hasInput(1) ? node.knownExprs(1, "pads") : toShape(node.getInts("pads"));
+  Shape pads = node.hasInput(1) ? node.knownAmounts(1, "pads") : toShape(node.getInts("pads"));
   SmallVector<int64_t> axes = node.getAxesInOrder(node.getIntsOrInput("axes", 3), rankOf(x));
   Value fill = node.hasInput(2) && typeOf(node.input(2)).getElementCount() != 0
                    ? node.input(2)
@@ -56,7 +56,7 @@ Results importPad(GraphBuilder &graph, Node &node) {
 
 Results importCenterCropPad(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  Shape shape = node.knownExprs(1, "shape");
+  Shape shape = node.knownShape(1);
   SmallVector<int64_t> axes = node.getAxesInOrder(node.getInts("axes"), rankOf(x));
   if (shape.size() != axes.size())
     return graph.fail("there are {0} extents for {1} axes", shape.size(), axes.size());

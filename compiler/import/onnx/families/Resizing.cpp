@@ -1,4 +1,5 @@
 // Resize, and Upsample before it.
+#include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Resize.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -32,16 +33,41 @@ ResizeOptions readOptions(Node &node) {
           node.getFloat("extrapolation_value", 0)};
 }
 
-void applyScales(GraphBuilder &graph, Value x, ArrayRef<double> scales,
-                 llvm::MutableArrayRef<ResizedAxis> axes) {
-  if (scales.size() != axes.size())
-    graph.fail("there are {0} scales for {1} axes", scales.size(), axes.size());
-  for (auto [scale, target] : llvm::zip(scales, axes)) {
-    bool isUsable = scale > 0x1p-24 && scale < 0x1p24;
-    if (!isUsable)
-      graph.fail("the scale {0} of axis {1} is out of range", scale, target.axis);
-    target.scale = Ratio::approximate(isUsable ? float(scale) : 1);
-    target.extent = scaleExtent(graph.extent(x, target.axis), isUsable ? float(scale) : 1);
+void applyScale(GraphBuilder &graph, Value x, double scale, ResizedAxis &target) {
+  bool isUsable = scale > 0x1p-24 && scale < 0x1p24;
+  if (!isUsable)
+    graph.fail("the scale {0} of axis {1} is out of range", scale, target.axis);
+  target.scale = Ratio::approximate(isUsable ? float(scale) : 1);
+  target.extent = scaleExtent(graph.extent(x, target.axis), isUsable ? float(scale) : 1);
+}
+
+void applyScales(GraphBuilder &graph, Node &node, llvm::MutableArrayRef<ResizedAxis> axes) {
+  Value x = node.input(0);
+  size_t index = node.getOpset() < 11 ? 1 : 2;
+  if (node.getOpset() < 9 || !graph.mayAllocate || node.isConstant(node.input(index))) {
+    SmallVector<double> scales =
+        node.getOpset() < 9 ? node.getFloats("scales") : node.knownFloats(index, "scales");
+    if (scales.size() != axes.size())
+      graph.fail("there are {0} scales for {1} axes", scales.size(), axes.size());
+    for (auto [scale, target] : llvm::zip(scales, axes))
+      applyScale(graph, x, scale, target);
+    return;
+  }
+  Value scales = graph.reshape(node.input(index), {std::ssize(axes)});
+  for (auto [position, target] : llvm::enumerate(axes)) {
+    if (graph.hasFailed())
+      return;
+    if (std::optional<double> scale =
+            node.getDataExtents().getKnownFloat(scales, int64_t(position))) {
+      applyScale(graph, x, *scale, target);
+      continue;
+    }
+    target.runTimeScale =
+        graph.convert(pick(graph, scales, 0, int64_t(position)), ElementType::F32);
+    Value extent = graph.mul(target.runTimeScale, graph.dim(graph.extent(x, target.axis)));
+    // A scale that is not positive is an error, which a negative size reports.
+    extent = graph.select(graph.map(Function::Gt, {target.runTimeScale, 0}), extent, -1);
+    target.extent = graph.size(graph.convert(extent, ElementType::I64), std::nullopt, "resized");
   }
 }
 
@@ -83,14 +109,13 @@ Results importResize(GraphBuilder &graph, Node &node) {
 
   // Opset 11 cannot leave an input out, and passes an empty one.
   if (node.hasInput(3) && typeOf(node.input(3)).getElementCount() != 0) {
-    applySizes(graph, x, node.knownExprs(3, "sizes"), axes);
+    applySizes(graph, x,
+               policy == "stretch" ? node.knownShape(3, "sizes") : node.knownExprs(3, "sizes"),
+               axes);
     if (policy != "stretch")
       keepAspectRatio(graph, axes, policy == "not_larger");
   } else {
-    applyScales(graph, x,
-                node.getOpset() < 9 ? node.getFloats("scales")
-                                    : node.knownFloats(node.getOpset() < 11 ? 1 : 2, "scales"),
-                axes);
+    applyScales(graph, node, axes);
   }
   if (options.mapping == ResizeOptions::Region) {
     Value region = graph.reshape(node.input(1), {2 * std::ssize(axes)});
@@ -106,10 +131,9 @@ Results importResize(GraphBuilder &graph, Node &node) {
 const Operator operators[] = {
     {"Resize",   {10, 10},  2,      importResize},
     {"Resize",   since(11), {3, 4}, importResize,
-     "Known: `sizes`. Constant: `scales`, and the extents for antialiasing to given sizes or "
-     "keeping the aspect ratio."},
+     "Constant: the extents for keeping the aspect ratio."},
     {"Upsample", {7, 8},    1,      importResize},
-    {"Upsample", {9, 9},    2,      importResize, "Constant: `scales`."},
+    {"Upsample", {9, 9},    2,      importResize},
 };
 // clang-format on
 

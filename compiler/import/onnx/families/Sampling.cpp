@@ -54,7 +54,7 @@ Results importGridSample(GraphBuilder &graph, Node &node) {
 
 Results importAffineGrid(GraphBuilder &graph, Node &node) {
   Value theta = widen(graph, node.input(0, 3));
-  Shape size = node.knownExprs(1, "size");
+  Shape size = node.knownShape(1, "size");
   bool alignsCorners = node.getFlag("align_corners");
   int64_t rank = std::ssize(size) - 2;
   if (rank != 2 && rank != 3)
@@ -78,35 +78,32 @@ Results importAffineGrid(GraphBuilder &graph, Node &node) {
   return graph.convert(grid, elementTypeOf(node.input(0)));
 }
 
-/// Works on [regions, rows, samples in a row, columns, samples in a column, C].
-Results importRoiAlign(GraphBuilder &graph, Node &node) {
-  Value x = toChannelsLast(graph, node.input(0, 4)), regions = toFloat(graph, node.input(1, 2));
-  int64_t samples = node.getInt("sampling_ratio", 0);
-  if (samples < 1)
-    return graph.fail("a number of samples that depends on data is not implemented; export the "
-                      "model with a positive sampling_ratio");
-  bool isMax = node.getChoice("mode", {"avg", "max"}) == "max";
-  bool isHalfPixel =
-      node.getOpset() >= 16 && node.getChoice("coordinate_transformation_mode",
-                                              {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  regions = graph.sub(graph.mul(regions, node.getFloat("spatial_scale", 1)), isHalfPixel ? 0.5 : 0);
-  Shape shape{graph.extent(regions, 0),
-              node.getInt("output_height", 1),
-              samples,
-              node.getInt("output_width", 1),
-              samples,
-              graph.extent(x, 3)};
+struct RegionAligner {
+  Value measure(Value regions, int64_t axis) const;
+  Value align(Value regions, Value images, const std::array<Expr, 2> &counts) const;
 
-  SmallVector<Value> coordinates{
-      alongAxis(graph, graph.convert(node.input(2, 1), ElementType::I64), 0, 6)};
+  GraphBuilder &graph;
+  Value x;
+  std::array<int64_t, 2> binCounts;
+  bool isMax, isHalfPixel;
+};
+
+Value RegionAligner::measure(Value regions, int64_t axis) const {
+  Value size =
+      graph.sub(graph.sliceAxis(regions, 1, 3 - axis, 1), graph.sliceAxis(regions, 1, 1 - axis, 1));
+  return isHalfPixel ? size : graph.bound(Max, size, 1);
+}
+
+/// Works on [regions, rows, samples in a row, columns, samples in a column, C].
+Value RegionAligner::align(Value regions, Value images, const std::array<Expr, 2> &counts) const {
+  Shape shape{graph.extent(regions, 0), binCounts[0], counts[0], binCounts[1], counts[1],
+              graph.extent(x, 3)};
+  SmallVector<Value> coordinates{alongAxis(graph, graph.convert(images, ElementType::I64), 0, 6)};
   Value isInside;
   for (int64_t axis : {0, 1}) {
-    auto corner = [&](int64_t index) {
-      return alongAxis(graph, graph.sliceAxis(regions, 1, index, 1), 0, 6);
-    };
-    Value start = corner(1 - axis), size = graph.sub(corner(3 - axis), start);
-    if (!isHalfPixel)
-      size = graph.bound(Max, size, 1);
+    Value start = alongAxis(graph, graph.sliceAxis(regions, 1, 1 - axis, 1), 0, 6);
+    Value size = alongAxis(graph, measure(regions, axis), 0, 6);
+    const Expr &samples = counts[axis];
     Expr bins = shape[1 + 2 * axis], length = graph.extent(x, 1 + axis);
     Value steps = reshapeAxes(graph, positionsAlong(graph, bins * samples, 1 + 2 * axis, 5), 0, 1,
                               {bins, samples});
@@ -121,9 +118,51 @@ Results importRoiAlign(GraphBuilder &graph, Node &node) {
   Value values = sample(graph, x, coordinates, {-1, -1, -1, 5}, shape,
                         {Interpolation::Linear, Sampling::Edge, isMax ? Max : Add});
   values = graph.select(isInside, values, 0);
-  values = graph.squeeze(isMax ? graph.reduce(Max, values, {2, 4}) : mean(graph, values, {2, 4}),
-                         {2, 4});
-  return toChannelsFirst(graph, graph.convert(values, elementTypeOf(x)));
+  return graph.squeeze(isMax ? graph.reduce(Max, values, {2, 4}) : mean(graph, values, {2, 4}),
+                       {2, 4});
+}
+
+Results importRoiAlign(GraphBuilder &graph, Node &node) {
+  RegionAligner aligner{graph,
+                        toChannelsLast(graph, node.input(0, 4)),
+                        {node.getInt("output_height", 1), node.getInt("output_width", 1)},
+                        node.getChoice("mode", {"avg", "max"}) == "max",
+                        node.getOpset() >= 16 &&
+                            node.getChoice("coordinate_transformation_mode",
+                                           {"half_pixel", "output_half_pixel"}) == "half_pixel"};
+  Value regions = graph.mul(toFloat(graph, node.input(1, 2)), node.getFloat("spatial_scale", 1));
+  regions = graph.sub(regions, aligner.isHalfPixel ? 0.5 : 0);
+  Value images = node.input(2, 1);
+  int64_t samples = node.getInt("sampling_ratio", 0);
+  if (samples < 1 && !graph.mayAllocate)
+    return graph.fail(
+        "a number of samples that depends on data needs a CPU, and has no gradient; export the "
+        "model with a positive sampling_ratio");
+  // Each region then has a sample for each pixel, and so takes a turn of its own.
+  auto alignOne = [&](const Expr &number, ValueRange) -> SmallVector<Value> {
+    Value region = graph.sliceAxis(regions, 0, number, 1),
+          hasSamples = graph.scalar(ElementType::Bool, 1);
+    std::array<Expr, 2> counts;
+    for (auto [axis, count] : llvm::enumerate(counts)) {
+      Value wanted = graph.map(Ceil, {graph.div(aligner.measure(region, int64_t(axis)),
+                                                double(aligner.binCounts[axis]))});
+      hasSamples = graph.map(And, {hasSamples, graph.map(Gt, {wanted, 0})});
+      count = max(graph.size(graph.convert(graph.map(Max, {wanted, 0}), ElementType::I64),
+                             std::nullopt, "samples"),
+                  1);
+    }
+    Value values = aligner.align(region, graph.sliceAxis(images, 0, number, 1), counts);
+    return {graph.squeeze(graph.select(hasSamples, values, 0), 0)};
+  };
+  Expr count = graph.extent(regions, 0);
+  if (samples < 1)
+    graph.unify(count, graph.extent(images, 0), "there are {0} regions but {1} batch indices");
+  SmallVector<Value> aligned =
+      samples > 0 ? SmallVector<Value>{aligner.align(regions, images, {samples, samples})}
+                  : graph.loop(count, {}, alignOne);
+  return graph.hasFailed()
+             ? regions
+             : toChannelsFirst(graph, graph.convert(aligned[0], elementTypeOf(aligner.x)));
 }
 
 /// Samples [N, positions, taps, offset groups, channels of a group], and convolves along the taps.
@@ -169,10 +208,10 @@ Results importDeformConv(GraphBuilder &graph, Node &node) {
 
 // clang-format off
 const Operator operators[] = {
-    {"AffineGrid", since(20), 2,      importAffineGrid, "Known: `size`."},
+    {"AffineGrid", since(20), 2,      importAffineGrid},
     {"DeformConv", since(19), {3, 5}, importDeformConv},
     {"GridSample", since(16), 2,      importGridSample},
-    {"RoiAlign",   since(10), 3,      importRoiAlign, "`sampling_ratio` is positive."},
+    {"RoiAlign",   since(10), 3,      importRoiAlign, "On a GPU or with `--grad`, `sampling_ratio` is positive."},
 };
 // clang-format on
 

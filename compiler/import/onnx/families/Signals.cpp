@@ -12,8 +12,7 @@ using enum ElementType;
 
 /// The sum of `coefficients[k] * cos(k * angle)`, as the angle goes once around.
 Value makeCosineWindow(GraphBuilder &graph, Node &node, ArrayRef<double> coefficients) {
-  Expr size = node.knownExpr(0, "size");
-  graph.require(size, "the size {0} is negative", size);
+  Expr size = node.knownShape(0, "size", 1)[0];
   Value angles = graph.mul(graph.convert(graph.iota(size, 0), F64), 2 * std::numbers::pi);
   angles = graph.div(angles, graph.dim(node.getFlag("periodic", true) ? size : size - 1));
   Value sum = graph.scalar(F64, coefficients[0]);
@@ -70,16 +69,17 @@ ComplexParts splitParts(GraphBuilder &graph, Value x) {
 }
 
 Value transformForward(GraphBuilder &graph, Value x, bool isOneSided) {
-  int64_t length = graph.extent(x, -2).getConstantTerm();
-  auto [real, imaginary] = fourierTransform(
-      graph, splitParts(graph, x), isOneSided ? length / 2 + 1 : length, /*inverse=*/false);
+  Expr length = graph.extent(x, -2);
+  auto [real, imaginary] =
+      fourierTransform(graph, splitParts(graph, x), isOneSided ? floorDiv(length, 2) + 1 : length,
+                       /*inverse=*/false);
   return stack(graph, {real, imaginary}, -1);
 }
 
 /// A one-sided spectrum is completed with its own mirror image, and gives a real signal.
-Value transformBackward(GraphBuilder &graph, Value x, int64_t length, bool isOneSided) {
+Value transformBackward(GraphBuilder &graph, Value x, const Expr &length, bool isOneSided) {
   ComplexParts parts = splitParts(graph, x);
-  if (int64_t missing = length - length / 2 - 1; isOneSided && missing > 0) {
+  if (Expr missing = max(length - floorDiv(length, 2) - 1, 0); isOneSided && missing != 0) {
     auto mirror = [&](Value part) { return graph.sliceAxis(part, -1, missing, missing, -1); };
     parts.real = graph.concat({parts.real, mirror(parts.real)}, -1);
     if (parts.imaginary)
@@ -88,7 +88,8 @@ Value transformBackward(GraphBuilder &graph, Value x, int64_t length, bool isOne
   }
   auto [real, imaginary] = fourierTransform(graph, parts, length, /*inverse=*/true);
   return graph.div(isOneSided ? stack(graph, real, -1) : stack(graph, {real, imaginary}, -1),
-                   double(length));
+                   length.isConstant() ? GraphBuilder::Operand(double(length.getConstantTerm()))
+                                       : graph.dim(length));
 }
 
 Results importDFT(GraphBuilder &graph, Node &node) {
@@ -99,14 +100,14 @@ Results importDFT(GraphBuilder &graph, Node &node) {
                  : node.hasInput(2)   ? node.knownInt(2, "axis")
                                       : -2;
   Expr given = graph.extent(x, axis);
-  Expr length = node.hasInput(1) ? node.knownInt(1, "dft_length")
+  Expr length = node.hasInput(1) ? node.knownShape(1, "dft_length", 1)[0]
                 : isHalfSpectrum ? 2 * given - 2
                                  : given;
   if (graph.normalizeAxis(axis, rankOf(x)) == rankOf(x) - 1)
     return graph.fail("the last axis holds the parts of a number, and cannot be transformed");
   x = graph.moveAxis(x, axis, -2);
   x = padAxis(graph, x, -2, 0, (isHalfSpectrum ? floorDiv(length, 2) + 1 : length) - given);
-  x = isInverse ? transformBackward(graph, x, length.getConstantTerm(), isOneSided)
+  x = isInverse ? transformBackward(graph, x, length, isOneSided)
                 : transformForward(graph, x, isOneSided);
   return graph.convert(graph.moveAxis(x, -2, axis), elementTypeOf(node.input(0)));
 }
@@ -131,16 +132,16 @@ Results importSTFT(GraphBuilder &graph, Node &node) {
 
 // clang-format off
 const Operator operators[] = {
-    {"BlackmanWindow",  since(17), 1,      importBlackmanWindow, "Known: `size`."},
+    {"BlackmanWindow",  since(17), 1,      importBlackmanWindow},
     {"DFT",             {17, 19},  {1, 2}, importDFT},
     {"DFT",             since(20), {1, 3}, importDFT,
-     "Constant: `axis`, and the length, whose prime factors are at most 4,096."},
-    {"HammingWindow",   since(17), 1,      importHammingWindow, "Known: `size`."},
-    {"HannWindow",      since(17), 1,      importHannWindow, "Known: `size`."},
+     "Constant: `axis`. The prime factors of a constant length are at most 4,096."},
+    {"HammingWindow",   since(17), 1,      importHammingWindow},
+    {"HannWindow",      since(17), 1,      importHannWindow},
     {"MelWeightMatrix", since(17), 5,      importMelWeightMatrix,
      "Known: `num_mel_bins`, `dft_length`."},
     {"STFT",            since(17), {2, 4}, importSTFT,
-     "Known: `frame_step`. Constant: the frame length, as for DFT."},
+     "Known: `frame_step`. Constant: `frame_length`."},
 };
 // clang-format on
 

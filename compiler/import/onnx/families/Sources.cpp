@@ -71,8 +71,25 @@ std::optional<Expr> countRangeOfData(GraphBuilder &graph, DataExtents &extents, 
                     max(ceilDiv(*high - *low, stride), 0), "length");
 }
 
-/// Whole numbers may depend on dimensions, or on data; fractions must be constants.
+/// For any values at all. Floats are counted in f64.
+Expr countUnboundedRange(GraphBuilder &graph, Node &node) {
+  using enum Function;
+  bool isWhole = isInteger(elementTypeOf(node.input(0)));
+  auto get = [&](size_t index) {
+    return graph.convert(node.scalarInput(index), isWhole ? I64 : F64);
+  };
+  Value distance = graph.sub(get(1), get(0)), delta = get(2);
+  Value count =
+      isWhole ? graph.div(graph.add(distance, graph.sub(delta, graph.map(Sign, {delta}))), delta)
+              : graph.convert(graph.map(Ceil, {graph.div(distance, delta)}), I64);
+  // A step of 0 is an error, which a negative size reports.
+  return graph.size(graph.select(graph.map(Eq, {delta, 0}), -1, graph.map(Max, {count, 0})),
+                    std::nullopt, "length");
+}
+
 Expr countRange(GraphBuilder &graph, Node &node) {
+  if (graph.mayAllocate && !node.isConstant(node.input(2)))
+    return countUnboundedRange(graph, node);
   double delta = node.knownFloat(2, "delta");
   if (delta == 0)
     graph.fail("delta is 0");
@@ -86,6 +103,8 @@ Expr countRange(GraphBuilder &graph, Node &node) {
     if (std::optional<Expr> count = countRangeOfData(graph, node.getDataExtents(), node.input(0),
                                                      node.input(1), int64_t(delta)))
       return *count;
+  if (graph.mayAllocate && !(node.isConstant(node.input(0)) && node.isConstant(node.input(1))))
+    return countUnboundedRange(graph, node);
   double start = node.knownFloat(0, "start"), limit = node.knownFloat(1, "limit");
   double count = (limit - start) / delta;
   if (!(count < 0x1p56)) {
@@ -116,7 +135,7 @@ Results importEyeLike(GraphBuilder &graph, Node &node) {
 Results importOneHot(GraphBuilder &graph, Node &node) {
   Value indices = graph.convert(node.input(0), I64), values = graph.reshape(node.input(2), {2});
   Expr depth = isInteger(elementTypeOf(node.input(1)))
-                   ? node.knownExpr(1, "depth")
+                   ? node.knownShape(1, "depth", 1)[0]
                    : int64_t(std::fmin(std::fmax(node.knownFloat(1, "depth"), -1), 0x1p60));
   if (node.getOpset() >= 11) {
     Value fromEnd = graph.add(indices, graph.dim(depth));
@@ -130,10 +149,10 @@ Results importOneHot(GraphBuilder &graph, Node &node) {
 // clang-format off
 const Operator operators[] = {
     {"Constant",        since(1),  0, importConstant},
-    {"ConstantOfShape", since(9),  1, importConstantOfShape, "Known: the shape."},
+    {"ConstantOfShape", since(9),  1, importConstantOfShape},
     {"EyeLike",         since(9),  1, importEyeLike},
-    {"OneHot",          since(9),  3, importOneHot, "Known: `depth`."},
-    {"Range",           since(11), 3, importRange, "Known: `start`, `limit`. Constant: `delta`."},
+    {"OneHot",          since(9),  3, importOneHot, "Constant: a `depth` that is a float."},
+    {"Range",           since(11), 3, importRange},
     {"Shape",           since(1),  1, importShape},
     {"Size",            since(1),  1, importSize},
 };

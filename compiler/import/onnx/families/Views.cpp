@@ -1,4 +1,5 @@
 // Operators that show the same elements under another shape, in another order, or in part.
+#include "compiler/dialect/Sizes.h"
 #include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/decompose/Indexing.h"
 #include "compiler/import/decompose/Movement.h"
@@ -21,7 +22,13 @@ bool mayBeZeroAlone(const Expr &extent, const Expr &other) {
 
 Results importReshape(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  Shape shape = node.hasInput(1) ? node.knownExprs(1, "shape") : toShape(node.getInts("shape"));
+  if (node.getItem(0).isUnsqueezed && !node.getFlag("allowzero"))
+    if (std::optional<Shape> given =
+            node.hasInput(1) ? node.findExprs(node.input(1)) : std::nullopt;
+        !given || llvm::is_contained(*given, 0))
+      x = squeezeAll(graph, x);
+  Shape shape = node.hasInput(1) ? node.knownNewShape(1, x, !node.getFlag("allowzero"))
+                                 : toShape(node.getInts("shape"));
   if (node.getFlag("allowzero"))
     return reshapeInferring(graph, x, shape);
   // An extent that is 0 only in some calls copies the input's there too. The result is empty either
@@ -60,6 +67,11 @@ Results importFlatten(GraphBuilder &graph, Node &node) {
 Results importSqueeze(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
   SmallVector<int64_t> axes = node.getIntsOrInput("axes", 1);
+  if (axes.empty() && !getStaticShape(shapeOf(x)) && node.isOnlyReshaped()) {
+    Item item(x);
+    item.isUnsqueezed = true;
+    return {item};
+  }
   return axes.empty() ? squeezeAll(graph, x) : graph.squeeze(x, axes);
 }
 
@@ -80,7 +92,7 @@ Results importExpand(GraphBuilder &graph, Node &node) {
 
 Results importTile(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  for (auto [axis, count] : llvm::enumerate(node.knownExprs(1, "repeats", rankOf(x))))
+  for (auto [axis, count] : llvm::enumerate(node.knownShape(1, "repeats", rankOf(x))))
     x = tile(graph, x, int64_t(axis), count);
   return x;
 }
@@ -99,6 +111,10 @@ SliceLimits getSliceLimits(GraphBuilder &graph, Node &node, size_t index, String
   if (node.getOpset() < 10)
     return {nullptr, llvm::to_vector_of<std::optional<Expr>>(toShape(node.getInts(name)))};
   Value list = node.input(index);
+  // A list that was itself sliced by data is taken to be as long as it can be.
+  if (auto function = list.getParentRegion()->getParentOfType<FuncOp>();
+      !elementCountOf(list).isConstant())
+    list = graph.reshape(list, Sizes(function).getUpperBound(elementCountOf(list)));
   std::optional<int64_t> count = elementCountOf(list).getConstant();
   if (!isInteger(elementTypeOf(list)) || !count || *count > maxInternalRank || node.findExprs(list))
     return {nullptr, llvm::to_vector_of<std::optional<Expr>>(node.knownExprs(index, name))};
@@ -151,20 +167,20 @@ Results importSpaceToDepth(GraphBuilder &graph, Node &node) {
 // clang-format off
 const Operator operators[] = {
     {"DepthToSpace", since(1),  1,      importDepthToSpace},
-    {"Expand",       since(8),  2,      importExpand, "Known: `shape`."},
+    {"Expand",       since(8),  2,      importExpand},
     {"Flatten",      since(1),  1,      importFlatten},
     {"Identity",     since(1),  1,      importIdentity},
     {"Reshape",      {1, 4},    1,      importReshape},
     {"Reshape",      since(5),  2,      importReshape,
-     "Known: `shape`. Only a constant -1 is inferred."},
+     "A -1 that is computed from dimensions is not inferred."},
     {"Slice",        {1, 9},    1,      importSlice},
     {"Slice",        since(10), {3, 5}, importSlice,
      "Constant: `axes`, `steps`. Unless `starts` and `ends` are known, the extent depends on data."},
     {"SpaceToDepth", since(1),  1,      importSpaceToDepth},
     {"Squeeze",      {1, 12},   1,      importSqueeze},
     {"Squeeze",      since(13), {1, 2}, importSqueeze,
-     "Constant: `axes`. Without them, a dynamic extent must not be 1."},
-    {"Tile",         since(6),  2,      importTile, "Known: `repeats`."},
+     "Constant: `axes`. Without them, a dynamic extent must not be 1, unless only a `Reshape` follows."},
+    {"Tile",         since(6),  2,      importTile},
     {"Transpose",    since(1),  1,      importTranspose},
     {"Unsqueeze",    {1, 12},   1,      importUnsqueeze},
     {"Unsqueeze",    since(13), 2,      importUnsqueeze, "Constant: `axes`."},

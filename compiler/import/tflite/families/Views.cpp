@@ -13,7 +13,7 @@ using enum Function;
 /// Old files have the shape as an option, in which a lone 0 means a scalar.
 Results importReshape(GraphBuilder &graph, Invocation &node) {
   if (node.hasInput(1) && rankOf(node.input(1)) == 1)
-    return reshapeInferring(graph, node.input(0), node.knownExprs(1, "shape"));
+    return reshapeInferring(graph, node.input(0), node.knownNewShape(1, node.input(0), false));
   Shape shape = toShape(listOf(node.options<stored::ReshapeOptions>().new_shape()));
   return reshapeInferring(graph, node.input(0), shape == Shape{0} ? Shape() : shape);
 }
@@ -42,7 +42,7 @@ Results importBroadcastTo(GraphBuilder &graph, Invocation &node) {
 
 Results importTile(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
-  for (auto [axis, count] : llvm::enumerate(node.knownExprs(1, "multiples", rankOf(x))))
+  for (auto [axis, count] : llvm::enumerate(node.knownShape(1, "multiples", rankOf(x))))
     x = tile(graph, x, int64_t(axis), count);
   return x;
 }

@@ -6,3 +6,4 @@ affine=$(dirname "$0")/../release_0.1/affine.json
 tenon inspect "$affine" --typical-dim batch=16 --remarks --json | grep -q '"typical_dims" *:'
 tenon compile "$affine" --emit layout -o affine.mlir
 tenon check affine.mlir
+tenon inspect "$(dirname "$0")/repeat.json" --max-size y=4 --json | grep -q '"largest_shape" *:'

@@ -1,0 +1,9 @@
+# A project against what release 0.2 adds to the C API.
+cmake_minimum_required(VERSION 3.25)
+project(Client C CXX)
+set(CMAKE_C_STANDARD 99)
+find_package(Tenon REQUIRED)
+
+tenon_add_model(repeat MODEL repeat.json)
+add_executable(unbounded unbounded.c)
+target_link_libraries(unbounded PRIVATE repeat Tenon::runtime)

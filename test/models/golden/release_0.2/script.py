@@ -1,0 +1,13 @@
+"""A program against what release 0.2 adds to the Python package."""
+
+from pathlib import Path
+
+import numpy as np
+import tenon
+
+REPEAT = Path(__file__).parent / "repeat.json"
+
+model = tenon.compile(REPEAT)
+first, second = model(np.int64(2)), model(np.int64(3))
+assert first.tolist() == [2, 2] and second.tolist() == [3, 3, 3]
+assert tenon.compile(REPEAT, max_sizes={"y": 4})(np.int64(1)).tolist() == [1]
