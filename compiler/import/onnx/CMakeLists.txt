@@ -37,3 +37,6 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/Signals.cpp
   families/Sources.cpp
   families/Views.cpp)
+
+add_subdirectory(microsoft)
+add_subdirectory(ml)

@@ -10,18 +10,6 @@ namespace tenon {
 namespace onnx {
 namespace {
 
-bool isDefaultDomain(StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
-
-int64_t findOpset(const google::protobuf::RepeatedPtrField<OperatorSetIdProto> &opsets,
-                  int64_t fallback) {
-  // Of several versions for one domain, the highest counts.
-  std::optional<int64_t> highest;
-  for (const OperatorSetIdProto &opset : opsets)
-    if (isDefaultDomain(opset.domain()))
-      highest = std::max(highest.value_or(INT64_MIN), opset.version());
-  return highest.value_or(fallback);
-}
-
 SmallVector<StringRef> getNames(const google::protobuf::RepeatedPtrField<ValueInfoProto> &values) {
   return llvm::map_to_vector(values, [](auto &value) { return StringRef(value.name()); });
 }
@@ -45,6 +33,15 @@ llvm::Expected<InputDeclaration> declare(const ValueInfoProto &input) {
 }
 
 } // namespace
+
+int64_t Frame::getOpset(StringRef domain) const {
+  // Of several versions for one domain, the highest counts.
+  std::optional<int64_t> highest;
+  for (const OperatorSetIdProto &opset : opsets)
+    if (normalizeDomain(opset.domain()) == normalizeDomain(domain))
+      highest = std::max(highest.value_or(INT64_MIN), opset.version());
+  return highest ? *highest : caller ? caller->getOpset(domain) : 1;
+}
 
 const Item *Scope::find(StringRef name) const {
   for (const Scope *scope = this; scope; scope = scope->parent)
@@ -124,15 +121,10 @@ const FunctionProto *GraphImporter::findFunction(const NodeProto &node) const {
 }
 
 const Operator *GraphImporter::findSupportedOperator(const NodeProto &node, const Frame &frame) {
-  if (!isDefaultDomain(node.domain())) {
-    model.reportAtNode("operators of the domain \"" + node.domain() +
-                       "\" are not supported; export the model with standard operators only");
-    return nullptr;
-  }
   const Operator *row = nullptr;
-  if (llvm::Error error = findOperator(node.op_type(), frame.opset).moveInto(row))
-    model.reportAtNode("not supported in opset " + Twine(frame.opset) + ": " +
-                       llvm::toString(std::move(error)));
+  if (llvm::Error error =
+          findOperator(node.domain(), node.op_type(), frame.getOpset(node.domain())).moveInto(row))
+    model.reportAtNode(llvm::toString(std::move(error)));
   return row;
 }
 
@@ -191,7 +183,7 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
       results = row->import(graph, view);
     else
       graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
-                 scope.frame.opset, row->inputs.str());
+                 view.getOpset(), row->inputs.str());
     for (Item &result : results)
       if (result.tensor && !graph.hasFailed())
         result.tensor = model.nameLongExtents(result.tensor);
@@ -292,7 +284,7 @@ std::optional<Results> GraphImporter::inlineCall(const NodeProto &call,
   if (model.reportGraphError())
     return std::nullopt;
 
-  Frame frame{findOpset(function.opset_import(), caller.opset), &caller, &function,
+  Frame frame{function.opset_import(), &caller, &function,
               getNodeName(graph.getLocation()).str() + "/"};
   for (const AttributeProto &attribute : function.attribute_proto())
     frame.attributes[attribute.name()] = &attribute;
@@ -308,11 +300,10 @@ std::optional<Results> GraphImporter::inlineCall(const NodeProto &call,
 }
 
 ImportResult GraphImporter::import() {
-  // Files from before opsets were recorded have the first.
-  Frame frame{findOpset(proto.opset_import(), 1)};
-  if (frame.opset > newestOpset) {
+  Frame frame{proto.opset_import()};
+  if (frame.getOpset("") > newestOpset) {
     model.report(llvm::formatv("the model uses opset {0}; export it with opset {1} or older",
-                               frame.opset, newestOpset));
+                               frame.getOpset(""), newestOpset));
     return model.takeFaults();
   }
   Scope scope{frame};

@@ -17,7 +17,11 @@ struct Frame {
                                              : attributes.lookup(attribute.ref_attr_name());
   }
 
-  int64_t opset; ///< of the default domain
+  /// A function that names no version of a domain has its caller's. Files from before opsets were
+  /// recorded have the first.
+  int64_t getOpset(StringRef domain) const;
+
+  const google::protobuf::RepeatedPtrField<OperatorSetIdProto> &opsets;
   const Frame *caller = nullptr;
   const FunctionProto *function = nullptr;
   std::string namePrefix; ///< for its nodes: the names of the calls that lead here

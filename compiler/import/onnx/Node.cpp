@@ -30,7 +30,7 @@ Node::Node(GraphImporter &importer, Scope &scope, const NodeProto &proto, ArrayR
       attributes.push_back({attribute.name(), value});
 }
 
-int64_t Node::getOpset() const { return scope.frame.opset; }
+int64_t Node::getOpset() const { return scope.frame.getOpset(proto.domain()); }
 
 Value Node::input(size_t index) {
   if (!hasInput(index))

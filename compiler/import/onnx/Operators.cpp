@@ -4,7 +4,7 @@
 namespace tenon::onnx {
 namespace {
 
-const Family *const families[] = {
+const Family *const defaultFamilies[] = {
 #define FAMILY(name) &name##Family,
 #include "compiler/import/onnx/Families.def"
 };
@@ -26,15 +26,23 @@ const Gap gaps[] = {
 
 using Rows = SmallVector<const Operator *, 1>;
 
-const llvm::StringMap<Rows> &getRowsByName() {
-  static const llvm::StringMap<Rows> index = [] {
-    llvm::StringMap<Rows> index;
+struct Domain {
+  Domain(StringRef name, ArrayRef<const Family *> families) : name(name), families(families) {
     for (const Family *family : families)
       for (const Operator &row : family->operators)
-        index[row.name].push_back(&row);
-    return index;
-  }();
-  return index;
+        rowsByName[row.name].push_back(&row);
+  }
+
+  StringRef name;
+  ArrayRef<const Family *> families;
+  llvm::StringMap<Rows> rowsByName;
+};
+
+ArrayRef<Domain> getDomains() {
+  static const Domain domains[] = {{"", defaultFamilies},
+                                   {"com.microsoft", getMicrosoftFamilies()},
+                                   {"ai.onnx.ml", getMlFamilies()}};
+  return domains;
 }
 
 /// An operator's rows are in order and leave no gaps.
@@ -50,17 +58,27 @@ std::string Interval::str() const {
                                                       : " to " + std::to_string(last));
 }
 
-llvm::Expected<const Operator *> findOperator(StringRef name, int64_t opset) {
-  if (auto found = getRowsByName().find(name); found != getRowsByName().end()) {
+llvm::Expected<const Operator *> findOperator(StringRef domainName, StringRef name, int64_t opset) {
+  const Domain *domain = llvm::find_if(getDomains(), [&](const Domain &candidate) {
+    return candidate.name == normalizeDomain(domainName);
+  });
+  if (domain == getDomains().end())
+    return makeError("operators of the domain \"{0}\" are not supported", domainName);
+  auto refuse = [&](const Twine &reason) {
+    return makeError("not supported in opset {0}: {1}", opset, reason.str());
+  };
+  if (auto found = domain->rowsByName.find(name); found != domain->rowsByName.end()) {
     for (const Operator *row : found->second)
       if (row->opsets.contains(opset))
         return row;
-    return makeError("it needs opset {0}", getOpsets(found->second).str());
+    return refuse("it needs opset " + getOpsets(found->second).str());
   }
   for (const Gap &gap : gaps)
     if (llvm::is_contained(gap.operators, name))
-      return makeError("{0}", gap.reason);
-  return makeError("ONNX has no such operator");
+      return refuse(gap.reason);
+  if (domain->name.empty())
+    return refuse("ONNX has no such operator");
+  return makeError("this operator of the domain \"{0}\" is not supported", domainName);
 }
 
 bool keepsPrecision(const Operator &row) {
@@ -72,12 +90,14 @@ bool keepsPrecision(const Operator &row) {
 }
 
 void printOperatorTables(llvm::raw_ostream &stream) {
-  for (const Family *family : families) {
-    printTableHeading(stream, family->title, {"Operator", "Opsets", "Limits"});
-    for (const Operator &row : family->operators)
-      if (Rows rows = getRowsByName().lookup(row.name); &row == rows.back())
-        printTableRow(stream, {row.name, getOpsets(rows).str(), row.limits});
-  }
+  for (const Domain &domain : getDomains())
+    for (const Family *family : domain.families) {
+      std::string prefix = domain.name.empty() ? "" : domain.name.str() + ": ";
+      printTableHeading(stream, prefix + family->title.str(), {"Operator", "Opsets", "Limits"});
+      for (const Operator &row : family->operators)
+        if (Rows rows = domain.rowsByName.lookup(row.name); &row == rows.back())
+          printTableRow(stream, {row.name, getOpsets(rows).str(), row.limits});
+    }
   printTableHeading(stream, "Not supported", {"Operators", "Reason"});
   for (const Gap &gap : gaps)
     printTableRow(stream, {llvm::join(gap.operators, ", "), gap.reason});

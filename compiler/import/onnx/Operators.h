@@ -40,8 +40,15 @@ using Family = OperatorFamily<Operator>;
 #define FAMILY(name) extern const Family name##Family;
 #include "compiler/import/onnx/Families.def"
 
-/// The row for an operator of the default domain, or why there is none.
-llvm::Expected<const Operator *> findOperator(StringRef name, int64_t opset);
+/// The families of ONNX Runtime's own domain, and of that for classical machine learning.
+ArrayRef<const Family *> getMicrosoftFamilies();
+ArrayRef<const Family *> getMlFamilies();
+
+/// The default domain has two names. Gives the empty one for both.
+inline StringRef normalizeDomain(StringRef domain) { return domain == "ai.onnx" ? "" : domain; }
+
+/// The row for an operator, or why there is none.
+llvm::Expected<const Operator *> findOperator(StringRef domain, StringRef name, int64_t opset);
 
 /// Whether an operator computes in f32 what it is given in f16 or bf16, and hands that on unrounded
 /// to others like it. A norm that a model spells out would otherwise overflow halfway.

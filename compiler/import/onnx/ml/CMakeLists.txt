@@ -1,0 +1,2 @@
+target_sources(tenon_import_onnx PRIVATE
+  Families.cpp)
