@@ -60,6 +60,17 @@ ModelBuilder::ModelBuilder(mlir::MLIRContext &context, StringRef path, const Imp
   graph.mayAllocate = options.mayAllocate;
 }
 
+void ModelBuilder::enforce(Operation *op, const reference::Premise &premise) {
+  mlir::OpBuilder after(op->getContext());
+  after.setInsertionPointAfter(op);
+  Shape open = premise.getConditions();
+  llvm::erase_if(open, [&](const Expr &condition) {
+    return provablyNonNegative(withCounterRanges(condition, op->getBlock()));
+  });
+  if (!open.empty())
+    RequireOp::create(after, op->getLoc(), open, premise.fault.str(), premise.value);
+}
+
 void ModelBuilder::locate(StringRef name, StringRef kind) {
   budget.countBytes(name.size() + kind.size());
   graph.setLocation(getNodeLocation(builder.getContext(), name, kind));

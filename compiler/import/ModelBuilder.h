@@ -89,6 +89,7 @@ public:
 private:
   using DimBindings = std::map<std::string, int64_t>;
 
+  void enforce(Operation *op, const reference::Premise &premise);
   /// The shape that --const or --shape gives an input.
   std::optional<ArrayRef<int64_t>> getGivenShape(const std::string &input) const;
   void checkOptionNames(ArrayRef<InputDeclaration> inputs, const llvm::StringSet<> &dimNames);
@@ -108,7 +109,7 @@ private:
   ExtentNamer namer;
   /// Those that a call knows before it starts, unlike those of states.
   llvm::StringSet<> nameableDims;
-  KnownValues knownValues;
+  KnownValues knownValues{std::bind_front(&ModelBuilder::enforce, this)};
   DataExtents dataExtents{graph, knownValues};
   std::vector<std::string> inputNames; ///< of the arguments
   std::vector<std::string> faults;

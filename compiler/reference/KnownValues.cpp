@@ -98,10 +98,18 @@ std::optional<Shape> KnownValues::getExprs(Value value) {
   if (isFloat(type) || isComplex(type) || !getStaticShape(shapeOf(value)))
     return std::nullopt;
   analyze(value);
+  if (std::optional<Elements> &symbolic = facts[value].elements)
+    enforcePremises(value.getDefiningOp(), *symbolic);
   std::optional<Elements> elements = getElements(value);
   if (!elements)
     return std::nullopt;
   return llvm::map_to_vector<4>(*elements, [](const SymbolicNumber &x) { return x.numerator; });
+}
+
+void KnownValues::enforcePremises(Operation *op, Elements &elements) {
+  for (SymbolicNumber &element : elements)
+    for (const Premise &premise : std::exchange(element.premises, {}))
+      enforce(op, premise);
 }
 
 bool KnownValues::canAfford(Operation *op) {
@@ -155,8 +163,10 @@ KnownValues::Facts KnownValues::deriveFacts(mlir::OpResult result) {
   std::optional<Elements> elements = deriveElements(op);
   if (!elements)
     return {};
-  if (std::optional<HostTensor> tensor = toTensor(*elements, typeOf(result)))
+  if (std::optional<HostTensor> tensor = toTensor(*elements, typeOf(result))) {
+    enforcePremises(op, *elements);
     return {.isConstant = true, .tensor = tensor};
+  }
   return {.elements = elements};
 }
 
@@ -250,13 +260,15 @@ std::optional<KnownValues::Elements> KnownValues::deriveElements(Operation *op) 
     if (map) {
       auto scalars =
           llvm::map_to_vector(operands, [&](const Elements &all) { return all[position]; });
-      value = applySymbolically(map.getFunction(), scalars, type, elementTypeOf(result));
+      value =
+          applySymbolically(map.getFunction(), scalars, type, elementTypeOf(result), bool(enforce));
     } else {
       const SymbolicNumber *start = &operands[0][groups.starts[position]];
       value = *start;
       for (int64_t member : llvm::drop_begin(groups.members))
         if (value)
-          value = applySymbolically(reduce.getFunction(), {*value, start[member]}, type, type);
+          value = applySymbolically(reduce.getFunction(), {*value, start[member]}, type, type,
+                                    bool(enforce));
     }
     if (!value)
       return std::nullopt;

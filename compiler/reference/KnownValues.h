@@ -13,6 +13,12 @@ namespace tenon {
 /// What would take more than Limits.h allows counts as unknown.
 class KnownValues {
 public:
+  /// Sees to it that a call fails unless a premise holds wherever an op's result is used.
+  using Enforcer = std::function<void(Operation *, const reference::Premise &)>;
+
+  /// Without `enforce`, a value is unknown if its expression has premises.
+  explicit KnownValues(Enforcer enforce = nullptr) : enforce(std::move(enforce)) {}
+
   /// The elements of a value that depends on no input and no symbol.
   std::optional<HostTensor> getConstant(Value value);
   /// The elements, in row-major order, of a small integer or bool value that depends on symbols at
@@ -38,7 +44,9 @@ private:
   std::optional<Elements> deriveElements(Operation *op);
   std::optional<Elements> moveElements(Operation *op, ArrayRef<int64_t> shape);
   std::optional<Elements> getElements(Value value);
+  void enforcePremises(Operation *op, Elements &elements);
 
+  Enforcer enforce;
   llvm::DenseMap<Value, Facts> facts;
   int64_t storedElements = 0; ///< of the constants that have been read
   double work = 0;

@@ -13,6 +13,7 @@ namespace {
 constexpr unsigned maxAtoms = 64;
 /// What multiplies or divides an extent in f32 takes no more than this from its 24 bits.
 constexpr int64_t maxFloatFactor = 1 << 10;
+constexpr size_t maxPremises = 32;
 
 uint64_t getLargestCoefficient(const Expr &expr) {
   uint64_t largest = 0;
@@ -70,9 +71,8 @@ std::optional<Expr> divide(Function function, const Expr &a, const Expr &b) {
   }
   if (!provablyNonNegative(b))
     return std::nullopt;
-  // As in a reshape with -1, an extent that divides exactly is taken not to be zero.
   if (std::optional<Expr> quotient = exactDiv(a, b))
-    return function == Function::Div ? *quotient : 0;
+    return function == Function::Div ? *quotient * min(b, 1) : 0;
   Expr result = function == Function::Mod   ? floorMod(a, b)
                 : function == Function::Div ? truncatingDiv(a, b)
                                             : a - truncatingDiv(a, b) * b;
@@ -194,7 +194,50 @@ bool isRepresentable(const SymbolicNumber &number, ElementType type) {
          getLargestCoefficient(number.numerator) <= maxFloatFactor;
 }
 
+/// k * n / n, which is k unless n is 0. A reshape that restates an extent so must get the same one.
+std::optional<SymbolicNumber> cancel(const Expr &a, const Expr &b) {
+  if (b.isConstant() || !provablyNonNegative(b) || !isModest(a, 64) || !isModest(b, 64))
+    return std::nullopt;
+  std::optional<Expr> quotient = exactDiv(a, b);
+  if (!quotient)
+    return std::nullopt;
+  return {{*quotient, 1, {{b, 1, std::nullopt, "an extent is computed by dividing by {0}"}}}};
+}
+
+/// What keeps `type` from wrapping `number` around or rounding it, if that could happen.
+std::optional<Premise> findPremiseOfType(const SymbolicNumber &number, ElementType type) {
+  const Expr &value = number.numerator;
+  if (type == ElementType::I32 || type == ElementType::U32) {
+    int64_t most = type == ElementType::I32 ? INT32_MAX : UINT32_MAX;
+    return {{value, -most, most, "an extent is computed in 32 bits, which cannot hold {0}"}};
+  }
+  if (type != ElementType::F32)
+    return std::nullopt;
+  // A power of two that divides every term goes into the exponent.
+  auto factors = uint64_t(value.getConstantTerm()) | maxFloatFactor;
+  for (const Term &term : value.getTerms())
+    factors |= uint64_t(term.coefficient);
+  int64_t most = int64_t(1) << 24;
+  if (llvm::isPowerOf2_64(number.denominator))
+    most <<= llvm::countr_zero(factors);
+  return {{value, -most, most, "an extent is computed in f32, which would round {0}"}};
+}
+
+bool canGrow(Function function) {
+  using enum Function;
+  return llvm::is_contained({Cast, Add, Sub, Mul, Div, Not}, function);
+}
+
 } // namespace
+
+Shape Premise::getConditions() const {
+  Shape conditions;
+  if (low)
+    conditions.push_back(value - *low);
+  if (high)
+    conditions.push_back(*high - value);
+  return conditions;
+}
 
 std::optional<SymbolicNumber> SymbolicNumber::fromFloat(double value) {
   for (int64_t denominator = 1; denominator <= maxFloatFactor; denominator *= 2) {
@@ -207,21 +250,38 @@ std::optional<SymbolicNumber> SymbolicNumber::fromFloat(double value) {
 
 std::optional<SymbolicNumber> applySymbolically(Function function,
                                                 llvm::ArrayRef<SymbolicNumber> operands,
-                                                ElementType type, ElementType resultType) {
+                                                ElementType type, ElementType resultType,
+                                                bool mayHavePremises) {
   const SymbolicNumber &x = operands.front(), &y = operands.back();
-  std::optional<SymbolicNumber> result;
   if (function == Function::BitCast)
     return std::nullopt;
+  std::optional<SymbolicNumber> result;
   if (function == Function::Cast)
     result = cast(x, resultType);
   else if (function == Function::Select)
     result = select(x.numerator, operands[1], y);
   else if (isFloat(type))
     result = applyToFloats(function, x, y);
-  else if (std::optional<Expr> value =
-               applyToIntegers(function, x.numerator, y.numerator, type == ElementType::Bool))
-    result = {*value};
-  return result && isRepresentable(*result, resultType) ? result : std::nullopt;
+  else if (function == Function::Div && mayHavePremises)
+    result = cancel(x.numerator, y.numerator);
+  if (!result && !isFloat(type) && function != Function::Select)
+    if (std::optional<Expr> value =
+            applyToIntegers(function, x.numerator, y.numerator, type == ElementType::Bool))
+      result = {*value};
+  if (!result || !isRepresentable(*result, resultType))
+    return std::nullopt;
+
+  std::vector<Premise> candidates = std::exchange(result->premises, {});
+  if (canGrow(function) && (function != Function::Div || isFloat(type)))
+    if (std::optional<Premise> premise = findPremiseOfType(*result, resultType))
+      candidates.push_back(*premise);
+  for (const SymbolicNumber &operand : operands)
+    llvm::append_range(candidates, operand.premises);
+  for (const Premise &premise : candidates)
+    if (!llvm::is_contained(result->premises, premise) &&
+        !llvm::all_of(premise.getConditions(), provablyNonNegative))
+      result->premises.push_back(premise);
+  return result->premises.size() <= (mayHavePremises ? maxPremises : 0) ? result : std::nullopt;
 }
 
 } // namespace tenon::reference

@@ -134,14 +134,6 @@ Value compressUniformConstant(ConstantOp constant, GraphBuilder &graph) {
   return graph.broadcast(graph.constant(element), shapeOf(constant));
 }
 
-/// Importers need k * n / n to be k, and so KnownValues takes such an n not to be 0. Here the
-/// quotient may be data, and x / 0 is 0.
-void respectZeroDivisors(Shape &quotients, const std::optional<Shape> &divisors) {
-  for (auto [quotient, divisor] : llvm::zip(quotients, divisors.value_or(Shape())))
-    if (provablyNonNegative(divisor))
-      quotient *= min(divisor, 1);
-}
-
 } // namespace
 
 void addConstantFolding(Rules &rules) {
@@ -162,9 +154,6 @@ void foldShapeArithmetic(FuncOp function) {
       std::optional<Shape> values = isSmall ? known.getExprs(result) : std::nullopt;
       if (!values)
         continue;
-      // The ops after this one are yet to be analyzed, and will see what replaces it.
-      if (MapOp division = matchMap(result, Function::Div))
-        respectZeroDivisors(*values, known.getExprs(division.getInputs()[1]));
       builder.setInsertionPoint(op);
       GraphBuilder graph(builder, op->getLoc());
       Value dims = graph.dims(*values, *getStaticShape(shapeOf(result)));

@@ -19,7 +19,10 @@ struct Graph : TestGraph {
 
   Expr n = Expr::symbol("n");
   Value x = input(F32, {n});
-  KnownValues known;
+  Shape premises;
+  KnownValues known{[this](Operation *, const reference::Premise &premise) {
+    llvm::append_range(premises, premise.getConditions());
+  }};
 };
 
 } // namespace
@@ -42,6 +45,26 @@ TEST_CASE_METHOD(Graph, "Sizes are followed through floats only where that is ex
   CHECK(exprs(cast(mul(div(real, 49), 49), I64)) == "unknown");
   CHECK(exprs(cast(cast(dim(n), F16), I64)) == "unknown");
   CHECK(exprs(cast(dim(n), I8)) == "unknown");
+}
+
+TEST_CASE_METHOD(Graph, "An expression that holds only for some sizes says for which") {
+  auto holdsAt = [&](int64_t size) {
+    return llvm::all_of(premises, [&](const Expr &room) { return room.evaluateAt(size) >= 0; });
+  };
+  auto check = [&](Value value, StringRef expected, int64_t good, int64_t bad) {
+    premises.clear();
+    CHECK(exprs(value) == expected);
+    CHECK(holdsAt(good));
+    CHECK_FALSE(holdsAt(bad));
+  };
+  Value doubled = cast(mul(cast(dim(n), F32), 2), I64), narrow = mul(cast(dim(n), I32), 3);
+  Value cancelled = div(dim(n * 5), dim(n));
+  CHECK_FALSE(KnownValues().getExprs(doubled));
+  CHECK_FALSE(KnownValues().getExprs(narrow));
+  CHECK(KnownValues().getExprs(cancelled) == Shape{min(n, 1) * 5});
+  check(doubled, "[2*n]", 1 << 24, (1 << 24) + 1);
+  check(narrow, "[3*n]", INT32_MAX / 3, INT32_MAX / 3 + 1);
+  check(cancelled, "[5]", 1, 0);
 }
 
 TEST_CASE_METHOD(Graph, "What is computed from the numbers in a shape is constant") {

@@ -86,8 +86,7 @@ Value Generator::activation(Value x) {
   }
 }
 
-/// Arithmetic on shapes, which the compiler does symbolically. The numbers stay small, since it
-/// assumes that they are exact in i32 and f32.
+/// Arithmetic on shapes, which the compiler does symbolically.
 Value Generator::arithmetic(Value x) {
   if (runs.size() == 1)
     return nullptr;
