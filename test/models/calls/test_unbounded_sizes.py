@@ -151,6 +151,30 @@ LOOPS = {
             longer = Concat<axis = 0>(h, new, new)
             size = ReduceL1<keepdims = 0>(new)
             go = Greater(size, limit) }>""",
+    "tensors that grow until they stop": """start = Greater(half, limit)
+        y, other = Loop(, start, x, x) <
+            body = b(int64 i, bool c, float[t] h, float[u] g) => (go, longer, twice) {
+            step = Cast<to = 1>(i)
+            new = ReduceMax(g)
+            moved = Add(new, step)
+            longer = Concat<axis = 0>(h, moved)
+            twice = Concat<axis = 0>(g, new, new)
+            far = Constant<value = float {3}>()
+            size = Mul(step, limit)
+            go = Less(size, far) }>""",
+    "tensor that doubles": """inverse = Reciprocal(limit)
+        root = Sqrt(inverse)
+        count = Cast<to = 7>(root)
+        y = Loop(count, , x) <body = b(int64 i, bool c, float[t] h) => (go, longer) {
+            new = Mul(h, half)
+            longer = Concat<axis = 0>(h, new)
+            go = Identity(c) }>""",
+    "tensor that data makes anew": """three = Constant<value = int64 {3}>()
+        y = Loop(three, , x) <body = b(int64 i, bool c, float[t] h) => (go, next) {
+            top = ReduceMax<keepdims = 0>(h)
+            end = Sum(top, top, half, limit)
+            next = Range(half, end, half)
+            go = Identity(c) }>""",
     "tensor that shrinks": """most = Size(x)
         y = Loop(most, yes, x) <body = b(int64 i, bool c, float[t] h) => (go, rest) {
             end = Constant<value = int64[1] {9999}>()

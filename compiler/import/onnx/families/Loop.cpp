@@ -68,6 +68,8 @@ struct Growth {
   std::optional<Expr> room;
   /// Whether it reaches just that if the loop does not end early.
   bool isExact = false;
+  /// Whether only running the loop can tell its room.
+  bool isOpen = false;
 };
 
 /// A sequence to which each iteration appends a tensor.
@@ -100,6 +102,8 @@ public:
         break;
       if (isRevised) {
         node.discard(results[0].getDefiningOp());
+        if (llvm::any_of(growths, lacksRoom))
+          searchRoom();
         continue;
       }
       // That loop has found the longest tensor of each list, and is good for nothing else.
@@ -111,6 +115,7 @@ public:
 
 private:
   static bool isUnmeasured(const List &list) { return list.raggedAxis && !list.room; }
+  static bool lacksRoom(const Growth &growth) { return growth.isOpen && !growth.room; }
   /// The condition, the tensors and their changing extents.
   size_t countCarried() const { return 1 + tensors.size() + growths.size(); }
 
@@ -122,6 +127,51 @@ private:
     if (count || !node.hasInput(0))
       return condition;
     return graph.map(And, {condition, graph.map(Lt, {graph.dim(iteration), node.scalarInput(0)})});
+  }
+
+  /// Runs the loop in ever more room, until that holds all that it carries. A run that is too tight
+  /// ends there, so together those cost a fraction of the last.
+  void searchRoom() {
+    constexpr int64_t leastRoom = 64, factor = 4;
+    auto open =
+        llvm::to_vector(llvm::make_pointer_range(llvm::make_filter_range(growths, lacksRoom)));
+    auto setRoom = [&](Value number) {
+      Expr room = graph.size(number, std::nullopt, "room");
+      for (Growth *growth : open)
+        growth->room = room;
+      return room;
+    };
+    Expr first;
+    for (const Growth *growth : open)
+      first = max(first, growth->first);
+    Value start = graph.dim(max(first * factor, leastRoom));
+    setRoom(graph.loopWhile(std::nullopt, {truth, start}, [&](const Expr &, ValueRange outer) {
+      Value room = graph.dim(setRoom(outer[1]));
+      SmallVector<Value> initial{getCondition(node.optionalInput(1), 0)};
+      pack(initial, tensors);
+      initial.push_back(graph.dim(first));
+      Value most =
+          graph
+              .loopWhile(count, initial,
+                         [&](const Expr &iteration, ValueRange carried) {
+                           isSearching = true;
+                           SmallVector<Value> values = buildBody(iteration, carried);
+                           isSearching = false;
+                           if (values.empty())
+                             return SmallVector<Value>(carried);
+                           Value longest = carried.back();
+                           for (auto [growth, extent] :
+                                llvm::zip(growths, llvm::drop_begin(values, 1 + tensors.size())))
+                             if (growth.isOpen)
+                               longest = graph.map(Max, {longest, extent});
+                           values[0] = graph.map(And, {values[0], graph.map(Le, {longest, room})});
+                           values.push_back(longest);
+                           return values;
+                         })
+              .back();
+      Value isTight = graph.map(Gt, {most, room});
+      return SmallVector<Value>{isTight, graph.select(isTight, graph.mul(most, factor), most)};
+    })[1]);
   }
 
   /// Appends `values` as they are carried: padded, and followed by their extents.
@@ -202,17 +252,21 @@ private:
       return {};
     SmallVector<Value> after(ArrayRef(given).slice(1, tensors.size()));
     Sizes inner(graph.getOpBuilder().getBlock()->getParentOp());
-    findGrowths(before, after, inner);
-    findRooms(extents, after, inner);
-    findRaggedAxes(appended, inner);
-    if (isRevised || graph.hasFailed())
-      return {};
+    if (!isSearching) {
+      findGrowths(before, after, inner);
+      findRooms(extents, after, inner);
+      findRaggedAxes(appended, inner);
+      if (isRevised || graph.hasFailed())
+        return {};
+    }
 
     SmallVector<Value> values{getCondition(given[0], iteration + 1)};
     pack(values, after);
     for (size_t position : llvm::seq(tensors.size()))
       values[position + 1] = graph.conform(values[position + 1], typeOf(carried[position + 1]),
                                            "carried value " + Twine(position));
+    if (isSearching)
+      return values;
     for (auto [list, item] : llvm::zip(lists, appended))
       if (isUnmeasured(list))
         values.push_back(graph.map(
@@ -236,7 +290,8 @@ private:
   bool changes(const Expr &now, const Expr &next, const Sizes &inner) {
     if (inner.occurIn(next))
       return node.getDataExtents().withWholeWindows(next)[0] != now &&
-             (provablyLessEqual(now, next) || provablyLessEqual(inner.getUpperBound(next), now));
+             (provablyLessEqual(now, next) || provablyLessEqual(inner.getUpperBound(next), now) ||
+              inner.findLastUnbounded(next));
     return now != next && (provablyLessEqual(now, next) || provablyLess(next, now) ||
                            (provablyLessEqual(next, now) &&
                             next.evaluateAt(genericExtent) < now.evaluateAt(genericExtent)));
@@ -273,12 +328,13 @@ private:
         growth.room = max(growth.first, most);
       else if (!inner.occurIn(step) && (count || step == 0))
         growth.room = growth.first + count.value_or(0) * step;
+      else if (graph.mayAllocate)
+        growth.isOpen = true;
       else
-        graph.fail("carried value {0} changes on axis {1}, from {2} to {3}; it may grow only by a "
-                   "known amount, "
-                   "in a loop with a trip count",
+        graph.fail("carried value {0} changes on axis {1}, from {2} to {3}; here it may grow only "
+                   "by a known amount, in a loop with a trip count",
                    position, axis, now, next);
-      growth.isExact = inner.occurIn(most) && next == now + step;
+      growth.isExact = !growth.isOpen && inner.occurIn(most) && next == now + step;
       isRevised = true;
     }
   }
@@ -342,6 +398,8 @@ private:
   SmallVector<Growth, 1> growths;
   /// Whether the body that was last built has shown that it must be built another way.
   bool isRevised = false;
+  /// Whether the body is being built for `searchRoom`, which needs only what it carries.
+  bool isSearching = false;
 };
 
 } // namespace
