@@ -20,6 +20,7 @@ tenon_library(tenon_dialect SOURCES
   Attention.cpp
   Attributes.cpp
   BackwardWindows.cpp
+  BranchExtents.cpp
   Compounds.cpp
   Constants.cpp
   Contract.cpp

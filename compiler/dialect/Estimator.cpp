@@ -4,6 +4,7 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/Reducing.h"
+#include "compiler/dialect/Twins.h"
 
 #include <set>
 
@@ -36,6 +37,15 @@ public:
         std::string symbol = extent.getSymbol().str();
         if (symbol.empty() || values.contains(symbol))
           continue;
+        if (StringRef origin =
+                findOrigin(symbol, [&](StringRef other) { return values.contains(other.str()); });
+            origin != symbol) {
+          values[symbol] = values[origin.str()];
+          for (auto *guessed : {&batches, &lengths})
+            if (guessed->contains(origin.str()))
+              guessed->insert(symbol);
+          continue;
+        }
         auto limit = limits ? limits.getAs<mlir::IntegerAttr>(symbol) : nullptr;
         bool isBatch = !limit && looksLikeBatch(symbol, axis, rankOf(input));
         values[symbol] = limit     ? std::min(limit.getInt() / 2, Estimator::defaultExtent)

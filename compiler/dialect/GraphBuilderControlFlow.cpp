@@ -1,4 +1,5 @@
 // GraphBuilder's ops with regions, and its sizes.
+#include "compiler/dialect/BranchExtents.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/NamedExtents.h"
@@ -61,8 +62,28 @@ bool isAlwaysTrue(Value condition) {
   return splat && splat->getInteger(0) != 0;
 }
 
-/// How a value whose shape depends on the branch leaves an if: as its elements in a vector that has
-/// room for either branch's, and a scalar for each extent that is not the same in both.
+/// Gives the values of two branches one shape, where the condition alone decides it. Each extent
+/// that is not the same in both becomes a size, which has its value before the if.
+void matchShapes(GraphBuilder &graph, IfOp draft, llvm::MutableArrayRef<Value> first,
+                 llvm::MutableArrayRef<Value> second, const Sizes &inner) {
+  mlir::OpBuilder &builder = graph.getOpBuilder();
+  BranchExtents extents(graph, draft);
+  for (auto [a, b] : llvm::zip(first, second)) {
+    if (a.getType() == b.getType() || elementTypeOf(a) != elementTypeOf(b) ||
+        rankOf(a) != rankOf(b) || inner.occurIn(shapeOf(a)) || inner.occurIn(shapeOf(b)))
+      continue;
+    Shape shape;
+    for (auto [ifTrue, ifFalse] : llvm::zip(shapeOf(a), shapeOf(b)))
+      shape.push_back(extents.choose(ifTrue, ifFalse));
+    for (auto [region, value] : llvm::zip(draft->getRegions(), std::array{&a, &b})) {
+      builder.setInsertionPointToEnd(&region.front());
+      *value = extents.restate(*value, shape);
+    }
+  }
+}
+
+/// How a value whose shape has the sizes of a branch leaves an if: as its elements in a vector that
+/// has room for either branch's, and a scalar for each extent that is not the same in both.
 struct Parcel {
   size_t position;
   Shape largest;
@@ -247,6 +268,7 @@ SmallVector<Value> GraphBuilder::ifElse(Value condition,
   SmallVector<Parcel> parcels;
   if (ValueRange(first).getTypes() != ValueRange(second).getTypes() && !hasFailed()) {
     Sizes inner(draft);
+    matchShapes(*this, draft, first, second, inner);
     for (size_t position : llvm::seq(count))
       if (auto parcel = planParcel(position, first[position], second[position], inner)) {
         // Nothing outside the branches bounds what they size without a limit.

@@ -112,7 +112,10 @@ LogicalResult AppendOp::verify() {
   TypeOrError joined = inferConcat(getOperands(), int64_t(getAxis()));
   if (!joined)
     return emitOpError(llvm::toString(joined.takeError()));
-  if (*joined != getType())
+  Shape shape(joined->getShape());
+  if (getType().getRank() == joined->getRank())
+    shape[getAxis()] = getType().getShape()[getAxis()];
+  if (joined->withShape(shape) != getType())
     return emitOpError() << "gives " << joined->str() << ", not " << getType().str();
   return success();
 }
@@ -133,6 +136,15 @@ Access getAccess(FuncOp kernel, const Element &element) {
   Element source = resolveViews(element);
   unsigned slot = cast<mlir::BlockArgument>(source.tensor).getArgNumber();
   return {slot, dot(source.index, getSlotStrides(kernel, slot))};
+}
+
+bool isCache(Value value) {
+  Value source = stripViews(value);
+  auto argument = dyn_cast<mlir::BlockArgument>(source);
+  if (!argument)
+    return bool(source.getDefiningOp<AppendOp>());
+  return isa<FuncOp>(argument.getOwner()->getParentOp()) && rankOf(source) > 2 &&
+         !getStaticShape(shapeOf(source).take_back(2));
 }
 
 } // namespace tenon

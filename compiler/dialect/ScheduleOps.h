@@ -12,6 +12,10 @@ inline bool isWinogradTransform(Operation *op) {
   return isa<WinogradInputOp, WinogradOutputOp>(op);
 }
 
+/// Whether `value` is a view of keys or values that earlier calls have made: a state that has just
+/// grown, or an argument of dynamic length. A pass over all of it costs as much as one query.
+bool isCache(Value value);
+
 /// The type of a kernel's argument `slot`; its results follow its arguments.
 TensorType getSlotType(FuncOp kernel, unsigned slot);
 Shape getSlotStrides(FuncOp kernel, unsigned slot);

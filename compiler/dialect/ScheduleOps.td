@@ -41,9 +41,11 @@ def Tenon_LaunchOp : Op<Tenon_Dialect, "launch",
 }
 
 def Tenon_AppendOp : Op<Tenon_Dialect, "append", [Pure]> {
-  let summary = "A concat whose result is the next value of a state, and so extends it in place";
+  let summary = "The next value of a state, made in its place";
   let description = [{
-    `state` is an argument of the function, and has room along `axis`. Only `items` are written.
+    `state` is an argument of the function, and has room along `axis`. The result ends with `items`,
+    and has the start of `state` before them: all of it for a concat, none where the state starts
+    anew. Only `items` are written.
   }];
   let arguments = (ins Tenon_Tensor:$state, Tenon_Tensor:$items, I64Attr:$axis);
   let results = (outs Tenon_Tensor:$result);

@@ -325,7 +325,7 @@ private:
 } // namespace
 
 void writeHeader(const Interface &interface, llvm::raw_ostream &stream) {
-  HeaderWriter(interface, stream).write();
+  HeaderWriter(interface.withoutTwins(), stream).write();
 }
 
 } // namespace tenon

@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/dialect/Twins.h"
 #include "compiler/driver/Compile.h"
 
 #include "tenon/abi.h"
@@ -127,6 +128,10 @@ std::vector<Port> Library::getInputs(bool forGradient) const {
       module->functions[forGradient ? TENON_FUNCTION_FORWARD : TENON_FUNCTION_MODEL];
   int32_t count = function.input_count - (forGradient ? module->gradient->parameter_count : 0);
   std::vector<Port> ports;
+  auto getDim = [&](int32_t dim) {
+    const char *name = function.dim_names[dim];
+    return Expr::symbol(dim < tenon_module_dim_count(module) ? name : nameTwin(name, dim));
+  };
   const int32_t *dims = function.input_dims;
   for (const tenon_tensor_info &input : ArrayRef(function.tensors, count)) {
     Shape shape;
@@ -134,7 +139,7 @@ std::vector<Port> Library::getInputs(bool forGradient) const {
       // A descriptor has no formula for a derived extent; only measuring a call tells it.
       shape.push_back(extent >= 0 ? extent
                       : *dims >= 0
-                          ? Expr::symbol(function.dim_names[*dims])
+                          ? getDim(*dims)
                           : Expr::symbol((input.name + ("_" + Twine(shape.size()))).str()));
       ++dims;
     }

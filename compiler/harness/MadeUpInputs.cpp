@@ -1,5 +1,6 @@
 // Guesses extents and values, from the likeliest to the safest.
 #include "compiler/harness/MadeUpInputs.h"
+#include "compiler/dialect/Twins.h"
 
 #include <random>
 
@@ -57,7 +58,8 @@ Tensors makeUpTensors(ArrayRef<Port> ports, const GivenInputs &given, DimBinding
   for (const Port &port : ports) {
     SmallVector<int64_t> shape;
     for (const Expr &extent : port.shape) {
-      StringRef symbol = extent.getSymbol();
+      StringRef symbol = findOrigin(extent.getSymbol(),
+                                    [&](StringRef origin) { return dims.contains(origin.str()); });
       bool isBatch =
           (shape.empty() && port.shape.size() > 1) || symbol.contains_insensitive("batch");
       int64_t size = port.isState ? guessHistory(history, ports, tensors)
@@ -92,6 +94,8 @@ llvm::Expected<Tensors> makeUpInputs(ArrayRef<Port> ports, const GivenInputs &gi
     }
 
   dims->insert(fixed.begin(), fixed.end());
+  for (const auto &[symbol, value] : DimBindings(*dims))
+    dims->emplace(findOrigin(symbol, [](StringRef) { return true; }), value);
   SmallVector<std::pair<DimBindings, ExtentGuess>> guesses;
   if (!preferred.empty())
     guesses.emplace_back(*dims, extentGuesses[0]).first.insert(preferred.begin(), preferred.end());

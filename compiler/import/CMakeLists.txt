@@ -1,6 +1,8 @@
 # What the importers of all formats share.
 tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
+  Appends.cpp
   FileKinds.cpp
+  LooseDims.cpp
   ModelBuilder.cpp
   NodeReader.cpp
   States.cpp

@@ -1,25 +1,30 @@
-// Matches the names of --state, works out which dimensions grow, and finds the appends.
+// Matches the names of --state, and works out which dimensions grow.
 #include "compiler/import/States.h"
 
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/IndexMaps.h"
-#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/import/Appends.h"
 #include "compiler/import/Suggest.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
+#include "llvm/Support/Regex.h"
 
 namespace tenon {
 namespace {
 
-/// What the `*` of `pattern` stands for in `name`, if they match.
-std::optional<StringRef> match(StringRef pattern, StringRef name) {
-  auto [prefix, suffix] = pattern.split('*');
-  if (!pattern.contains('*'))
-    return name == pattern ? std::optional(StringRef()) : std::nullopt;
-  return name.consume_front(prefix) && name.consume_back(suffix) ? std::optional(name)
-                                                                 : std::nullopt;
+/// `wanted` with each `*` replaced by what its counterpart in `pattern` stands for in `name`, if
+/// those match.
+std::optional<std::string> translate(StringRef name, StringRef pattern, StringRef wanted) {
+  auto pieces = llvm::map_range(llvm::split(pattern, '*'), llvm::Regex::escape);
+  SmallVector<StringRef> groups;
+  if (!llvm::Regex("^" + llvm::join(llvm::to_vector(pieces), "(.*)") + "$").match(name, &groups))
+    return std::nullopt;
+  std::string result;
+  for (size_t next = 1; char letter : wanted)
+    result += letter == '*' ? groups[next++] : StringRef(&letter, 1);
+  return result;
 }
 
 llvm::Error failName(StringRef name, StringRef role, ArrayRef<std::string> names) {
@@ -40,6 +45,8 @@ public:
       if (!llvm::is_contained(llvm::make_first_range(pairs), input.getArgNumber()))
         for (const Expr &extent : shapeOf(input))
           callerDims.insert(extent.getSymbol());
+    if (llvm::Error error = appendBehindIfs(function, pairs, limits))
+      return error;
     for (auto [input, output] : pairs)
       if (llvm::Error error = findGrowth(input, output))
         return error;
@@ -117,8 +124,8 @@ private:
     for (Expr &extent : shape)
       if (auto *grown = nextExtents.find(extent.getSymbol()); grown != nextExtents.end())
         extent = grown->second;
-    if (auto concat = next.getDefiningOp<ConcatOp>(); concat && shapeOf(next) == ShapeRef(shape))
-      next = makeAppend(state, concat);
+    if (shapeOf(next) == ShapeRef(shape))
+      next = makeAppend(state, next);
     results->setOperand(output,
                         graph.conform(next, typeOf(state).withShape(shape),
                                       "the next value of state \"" + getName(input) + "\""));
@@ -152,20 +159,6 @@ private:
                              builder.getI64IntegerAttr(inputCount - back));
   }
 
-  Value makeAppend(Value state, ConcatOp concat) {
-    if (concat.getInputs()[0] != state || isComplex(elementTypeOf(state)))
-      return concat;
-    mlir::OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPoint(concat);
-    GraphBuilder atNode(builder, concat.getLoc());
-    Value items = atNode.concat(concat.getInputs().drop_front(), int64_t(concat.getAxis()));
-    Value append = AppendOp::create(builder, concat.getLoc(), concat.getType(), state, items,
-                                    concat.getAxis());
-    concat.replaceAllUsesWith(append);
-    concat.erase();
-    return append;
-  }
-
   FuncOp function;
   ArrayRef<StatePair> pairs;
   const std::map<std::string, int64_t> &limits;
@@ -187,11 +180,10 @@ llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
   for (const auto &[inputPattern, outputPattern] : options.states) {
     size_t earlier = pairs.size();
     for (auto [input, name] : llvm::enumerate(inputs)) {
-      std::optional<StringRef> middle = match(inputPattern, name);
-      if (!middle)
+      std::optional<std::string> next = translate(name, inputPattern, outputPattern);
+      if (!next)
         continue;
-      auto [prefix, suffix] = StringRef(outputPattern).split('*');
-      std::string wanted = (prefix + *middle + suffix).str();
+      const std::string &wanted = *next;
       size_t output = llvm::find(outputs, wanted) - outputs.begin();
       if (output == outputs.size())
         return failName(wanted, "output", outputs);
@@ -204,6 +196,12 @@ llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
       return failName(inputPattern, "input", inputs);
   }
   return pairs;
+}
+
+bool isNamedAsState(StringRef input, const ImportOptions &options) {
+  return llvm::any_of(options.states, [&](const auto &patterns) {
+    return translate(input, patterns.first, patterns.second).has_value();
+  });
 }
 
 llvm::Error declareStates(FuncOp function, ArrayRef<StatePair> pairs,

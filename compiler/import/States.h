@@ -13,6 +13,8 @@ llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
                                                    ArrayRef<std::string> outputs,
                                                    const ImportOptions &options);
 
+bool isNamedAsState(StringRef input, const ImportOptions &options);
+
 /// Marks the pairs in a finished function, and moves them behind its other arguments and results.
 /// Each result takes its argument's shape but on the axes that grow, for which `options` must give
 /// limits.

@@ -160,6 +160,19 @@ void concat(ArrayRef<HostTensor> inputs, uint64_t axis, HostTensor &result) {
   }
 }
 
+llvm::Error append(const HostTensor &state, const HostTensor &items, uint64_t axis,
+                   HostTensor &result) {
+  Strided kept(state), place(result);
+  int64_t count = result.getShape()[axis] - items.getShape()[axis];
+  if (count < 0 || count > kept.shape[axis])
+    return makeError("it keeps {0} entries of a state that has {1}", count, kept.shape[axis]);
+  kept.shape[axis] = count;
+  copy(kept, place);
+  place.offset += count * place.strides[axis];
+  copy(Strided(items), place);
+  return llvm::Error::success();
+}
+
 llvm::Error pad(PadOp op, ArrayRef<HostTensor> operands, const DimValues &dims,
                 HostTensor &result) {
   llvm::Expected<Numbers> low = resolve(op.getLow(), dims);
@@ -263,11 +276,12 @@ llvm::Error evaluateMovement(Operation *op, ArrayRef<HostTensor> operands, const
     return gather(gatherOp.getAxes(), operands[0], operands.drop_front(), result);
   if (auto scatterOp = dyn_cast<ScatterOp>(op))
     return scatter(scatterOp.getAxes(), operands[0], operands[1], operands.drop_front(2), result);
-  if (isa<ConcatOp, AppendOp>(op)) {
-    concat(operands,
-           isa<ConcatOp>(op) ? cast<ConcatOp>(op).getAxis() : cast<AppendOp>(op).getAxis(), result);
+  if (auto concatOp = dyn_cast<ConcatOp>(op)) {
+    concat(operands, concatOp.getAxis(), result);
     return llvm::Error::success();
   }
+  if (auto appendOp = dyn_cast<AppendOp>(op))
+    return append(operands[0], operands[1], appendOp.getAxis(), result);
   Strided view(operands[0]);
   if (llvm::Error error = applyView(op, dims, view))
     return error;

@@ -89,10 +89,9 @@ Error applyLimit(std::map<std::string, int64_t> &limits, StringRef value) {
 
 Error applyState(Options &options, StringRef value) {
   auto [input, output] = value.split('=');
-  if (input.empty() || output.empty() || input.count('*') > 1 ||
-      input.count('*') != output.count('*'))
-    return makeError("expected an input and an output, such as h=next_h, or two names with one * "
-                     "each, such as 'past.*=present.*'");
+  if (input.empty() || output.empty() || input.count('*') != output.count('*'))
+    return makeError("expected an input and an output, such as h=next_h, or two names with as many "
+                     "* in each, such as 'past.*=present.*'");
   options.import.states.emplace_back(input, output);
   return Error::success();
 }

@@ -223,7 +223,7 @@ tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
   int64_t largest = 0;
   for (int32_t index = 0; index < context->module->function_count; ++index) {
     const tenon_function &function = context->module->functions[index];
-    if (tenon_status status = measure(*context, function, dims))
+    if (tenon_status status = measureForCaller(*context, function, dims))
       return status;
     if (context->device)
       if (tenon_status status = context->device->reserve(function))

@@ -1,5 +1,5 @@
 // Reads a module's descriptor for callers, who cannot depend on its layout.
-#include "tenon/abi.h"
+#include "runtime/core/Shapes.h"
 
 static bool isReadable(const tenon_module *module) {
   return module && TENON_RUNS_ABI(module->abi_version);
@@ -24,7 +24,7 @@ int32_t tenon_module_state_count(const tenon_module *module) {
 }
 
 int32_t tenon_module_dim_count(const tenon_module *module) {
-  return isReadable(module) ? module->functions->dim_count : 0;
+  return isReadable(module) ? tenon::runtime::countCallerDims(*module->functions) : 0;
 }
 
 int32_t tenon_module_variant_count(const tenon_module *module) {

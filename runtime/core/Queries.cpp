@@ -8,7 +8,7 @@ tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
                                    int32_t output_count) {
   if (!enter(context))
     return TENON_INVALID_ARGUMENT;
-  if (tenon_status status = measure(*context, context->model(), dims))
+  if (tenon_status status = measureForCaller(*context, context->model(), dims))
     return status;
   if (workspace_size)
     *workspace_size = context->workspaceSize;
@@ -26,7 +26,7 @@ tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *
                          "module \"{0}\" has no gradients; compile it with --grad",
                          {context->module->name});
   const tenon_function &forward = context->module->functions[TENON_FUNCTION_FORWARD];
-  if (tenon_status status = measure(*context, forward, dims))
+  if (tenon_status status = measureForCaller(*context, forward, dims))
     return status;
   *size = context->operands[operandCount(forward) - 1].size;
   return TENON_OK;

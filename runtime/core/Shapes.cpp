@@ -153,6 +153,21 @@ tenon_status measure(tenon_context &context, const tenon_function &function, con
   return same ? TENON_OK : measureAfresh(context, function, dims);
 }
 
+int32_t countCallerDims(const tenon_function &function) {
+  int32_t count = function.dim_count;
+  while (count > 0 && findOrigin(function, count - 1) != count - 1)
+    --count;
+  return count;
+}
+
+tenon_status measureForCaller(tenon_context &context, const tenon_function &function,
+                              const int64_t *dims) {
+  int32_t count = countCallerDims(function);
+  for (int32_t dim = 0; dims && dim < function.dim_count; ++dim)
+    context.boundDims[dim] = dims[dim < count ? dim : findOrigin(function, dim)];
+  return measure(context, function, dims ? context.boundDims : nullptr);
+}
+
 tenon_status bindInputs(tenon_context &context, const tenon_function &function,
                         const tenon_tensor *inputs, int32_t count) {
   if (tenon_status status = checkCount(context, "input", inputs, count, function.input_count))

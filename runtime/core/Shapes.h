@@ -12,6 +12,20 @@ int64_t countAxes(const tenon_tensor_info *tensors, int32_t count);
 /// Fills in the context's dims, extents, workspace size and operand sizes.
 tenon_status measure(tenon_context &context, const tenon_function &function, const int64_t *dims);
 
+/// The first dimension that has the name of `dim`: another one if that is a twin.
+inline int32_t findOrigin(const tenon_function &function, int32_t dim) {
+  int32_t origin = 0;
+  while (function.dim_names[origin] != function.dim_names[dim])
+    ++origin;
+  return origin;
+}
+
+/// The dimensions that are not twins.
+int32_t countCallerDims(const tenon_function &function);
+/// measure(), with only those.
+tenon_status measureForCaller(tenon_context &context, const tenon_function &function,
+                              const int64_t *dims);
+
 /// Checks the inputs' number, types and shapes, and measures the function with the dims they give.
 tenon_status bindInputs(tenon_context &context, const tenon_function &function,
                         const tenon_tensor *inputs, int32_t count);

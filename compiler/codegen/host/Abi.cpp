@@ -110,8 +110,11 @@ private:
     SmallVector<Constant *> tensors, dimNames;
     for (const Port &port : llvm::concat<const Port>(signature.inputs, signature.outputs))
       tensors.push_back(emitTensorInfo(port));
-    for (const std::string &name :
-         llvm::concat<const std::string>(interface.dims, interface.stateDims))
+    for (const std::string &name : interface.getCallerDims())
+      dimNames.push_back(string(name));
+    for (size_t origin : interface.origins)
+      dimNames.push_back(dimNames[origin]);
+    for (const std::string &name : interface.stateDims)
       dimNames.push_back(string(name));
     SmallVector<int32_t> inputDims;
     for (const Port &port : signature.inputs)
@@ -164,12 +167,14 @@ private:
 
   //===--- Entry points ---===//
 
-  /// An array on the stack that holds `count` of the function's arguments.
-  static llvm::Value *spillArguments(HostBuilder &builder, llvm::Type *type, size_t first,
-                                     size_t count) {
-    llvm::Value *values = builder.CreateAlloca(llvm::ArrayType::get(type, count));
-    for (size_t position : llvm::seq(count))
-      builder.CreateStore(builder.getArgument(first + position),
+  /// An array on the stack of all the dimensions, from the function's arguments at `first`.
+  llvm::Value *spillDims(HostBuilder &builder, size_t first) {
+    llvm::Type *type = types.getInt64Ty();
+    llvm::Value *values = builder.CreateAlloca(llvm::ArrayType::get(type, interface.dims.size()));
+    auto sources = llvm::to_vector(llvm::seq(interface.getCallerDims().size()));
+    sources.append(interface.origins);
+    for (auto [position, source] : llvm::enumerate(sources))
+      builder.CreateStore(builder.getArgument(first + source),
                           builder.CreateConstGEP1_64(type, values, position));
     return values;
   }
@@ -177,7 +182,7 @@ private:
   void emitTypedCall(StringRef name, Constant *descriptor, int64_t number,
                      const Signature &signature) {
     llvm::Type *pointer = types.getPtrTy(), *status = types.getInt32Ty();
-    size_t dimCount = interface.dims.size();
+    size_t dimCount = interface.getCallerDims().size();
     auto ports = llvm::to_vector(
         llvm::make_pointer_range(llvm::concat<const Port>(signature.inputs, signature.outputs)));
     size_t bufferCount =
@@ -188,7 +193,7 @@ private:
     parameters.append(dimCount, types.getInt64Ty());
     parameters.append(bufferCount, pointer);
     HostBuilder builder(module, model, name, status, parameters, /*isExported=*/true);
-    llvm::Value *dims = spillArguments(builder, types.getInt64Ty(), 1, dimCount);
+    llvm::Value *dims = spillDims(builder, 1);
     llvm::Value *buffers = builder.CreateAlloca(llvm::ArrayType::get(pointer, ports.size()));
     for (size_t next = 1 + dimCount; auto [position, port] : llvm::enumerate(ports))
       builder.CreateStore(port->isInContext() ? llvm::Constant::getNullValue(pointer)
@@ -202,7 +207,7 @@ private:
 
   void emitWorkspaceSize(llvm::Function *measure) {
     llvm::Type *i64 = types.getInt64Ty();
-    size_t dimCount = interface.dims.size(), extentCount = 0;
+    size_t dimCount = interface.getCallerDims().size(), extentCount = 0;
     for (const Port &output : interface.outputs)
       extentCount += output.shape.size();
     HostBuilder builder(module, model, "workspace_size", i64,
@@ -212,7 +217,7 @@ private:
     };
     llvm::Value *extents = allocate(extentCount), *size = allocate(1);
     llvm::Value *fault = allocate(1 + TENON_FAULT_VALUES);
-    llvm::Value *dims = spillArguments(builder, i64, 0, dimCount);
+    llvm::Value *dims = spillDims(builder, 0);
     auto refuse = [&] { builder.CreateRet(builder.getInt64(-1)); };
     for (size_t position : llvm::seq(dimCount))
       builder.exitIf(builder.CreateIsNeg(builder.getArgument(position)), refuse);

@@ -76,7 +76,7 @@ bool canUpdateInPlace(const Model &model, unsigned number) {
   mlir::Block &block = main.front();
   Value state = block.getArgument(model.interface.inputs.size() + number);
   Value next = block.getTerminator()->getOperand(model.interface.outputs.size() + number);
-  // An append writes only past the end of what the state holds.
+  // An append writes past the end of what the state holds, or else after all that can fail.
   if (state == next)
     return true;
   bool isOverwritten = false;

@@ -4,6 +4,7 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/dialect/Twins.h"
 #include "compiler/transforms/memory/Arena.h"
 
 #include "tenon/abi.h"
@@ -54,6 +55,38 @@ Shape State::getLargestShape() const {
     if (limit)
       extent = limit;
   return shape;
+}
+
+Interface Interface::withoutTwins() const {
+  Interface plain = *this;
+  if (origins.empty())
+    return plain;
+  llvm::StringMap<Expr> replacements;
+  for (auto [twin, origin] : llvm::zip(ArrayRef(dims).take_back(origins.size()), origins))
+    replacements[twin] = Expr::symbol(dims[origin]);
+  auto replace = [&](const Expr &extent) {
+    return extent.substitute([&](const Atom &atom) {
+      auto found = replacements.find(atom.name);
+      return found == replacements.end() ? std::nullopt : std::optional(found->second);
+    });
+  };
+  SmallVector<std::vector<Port> *> lists{&plain.inputs, &plain.outputs};
+  if (plain.gradient)
+    for (Signature *signature : {&plain.gradient->forward, &plain.gradient->backward})
+      lists.append({&signature->inputs, &signature->outputs});
+  for (std::vector<Port> *ports : lists)
+    for (Port &port : *ports)
+      for (Expr &extent : llvm::concat<Expr>(port.shape, port.realShape))
+        extent = replace(extent);
+  for (NamedExtentAttr &extent : plain.namedExtents)
+    extent = NamedExtentAttr::get(
+        extent.getContext(), extent.getName(),
+        ExprsAttr::get(extent.getContext(), replace(extent.getFormula().getValue()[0])));
+  // The context still has room for the twins.
+  plain.stateDims.insert(plain.stateDims.end(), dims.end() - std::ssize(origins), dims.end());
+  plain.dims = getCallerDims();
+  plain.origins.clear();
+  return plain;
 }
 
 bool Interface::hasSizes() const {
@@ -107,6 +140,19 @@ Interface getInterface(ModuleOp module, StringRef name) {
     for (const Expr &extent : port.shape)
       if (const Atom *atom = extent.getAtom(); atom && seen.insert(atom->name).second)
         (port.isState ? interface.stateDims : interface.dims).push_back(atom->name);
+  llvm::StringMap<size_t> positions;
+  std::vector<std::string> twins;
+  for (const std::string &dim : std::exchange(interface.dims, {})) {
+    StringRef origin = findOrigin(dim, [&](StringRef other) { return positions.contains(other); });
+    if (origin == dim) {
+      positions[dim] = interface.dims.size();
+      interface.dims.push_back(dim);
+    } else {
+      interface.origins.push_back(positions[origin]);
+      twins.push_back(dim);
+    }
+  }
+  llvm::append_range(interface.dims, twins);
   if (FuncOp forward = findFunction(module, Role::Forward))
     interface.gradient = {getSignature(forward), getSignature(findFunction(module, Role::Backward)),
                           readGradient(forward)};

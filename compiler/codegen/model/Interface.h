@@ -59,7 +59,9 @@ constexpr size_t maxTypedParameters = 1024;
 /// that would exceed `maxTypedParameters` is left out.
 struct Interface {
   std::string name;              ///< a C identifier
-  std::vector<std::string> dims; ///< in the order that the inputs first use them
+  std::vector<std::string> dims; ///< in the order that the inputs first use them, but twins last
+  /// For each of those, the position of its origin; see dialect/Twins.h.
+  SmallVector<size_t> origins;
   std::vector<Port> inputs, outputs;
   /// In the model's function they follow the inputs, and their next values the outputs.
   std::vector<State> states;
@@ -71,6 +73,10 @@ struct Interface {
   /// Whether a call takes memory once it knows a size that has no limit.
   bool allocates = false;
 
+  /// Those that a caller gives.
+  ArrayRef<std::string> getCallerDims() const { return ArrayRef(dims).drop_back(origins.size()); }
+  /// As a caller who gives those sees it, with each twin replaced by its origin.
+  Interface withoutTwins() const;
   /// Whether only the call itself can tell the shape of some output or state.
   bool hasSizes() const;
   /// The bytes that tenon_context_create_in() needs besides the workspace.

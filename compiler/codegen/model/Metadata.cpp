@@ -78,9 +78,10 @@ public:
     auto triple = string(model.targets[0].triple.str());
     auto variants =
         strings(llvm::map_range(model.targets, [](auto &target) { return target.name; }));
-    auto dims = strings(model.interface.dims);
-    auto inputs = tables(model.interface.inputs, &MetadataWriter::writeTensor);
-    auto outputs = tables(model.interface.outputs, &MetadataWriter::writeTensor);
+    Interface shown = model.interface.withoutTwins();
+    auto dims = strings(shown.dims);
+    auto inputs = tables(shown.inputs, &MetadataWriter::writeTensor);
+    auto outputs = tables(shown.outputs, &MetadataWriter::writeTensor);
     auto [steps, plan] = writeSchedule(model.entries[0]);
     std::vector<Offset<metadata::Function>> passes;
     for (const Entry &entry : llvm::drop_begin(model.entries))
@@ -137,8 +138,9 @@ private:
     function.walk([&](LaunchOp launch) { launches.push_back(launch); });
     auto steps = tables(launches, &MetadataWriter::writeStep);
     auto buffers = tables(arena.buffers, &MetadataWriter::writeBuffer);
-    auto typical = llvm::map_to_vector(
-        model.interface.dims, [&](StringRef dim) { return estimate(Expr::symbol(dim), function); });
+    auto typical = llvm::map_to_vector(model.interface.getCallerDims(), [&](StringRef dim) {
+      return estimate(Expr::symbol(dim), function);
+    });
     auto dims = builder.CreateVector(typical.data(), typical.size());
     int64_t shared = !typical.empty() && llvm::all_equal(typical) ? typical[0] : 0;
     return {steps,

@@ -51,9 +51,9 @@ const Item *Scope::find(StringRef name) const {
 }
 
 GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
-                             const ImportOptions &options)
-    : proto(proto), model(context, path, options), graph(model.getGraph()),
-      tensors(path.str(), model.getBudget()) {
+                             const ImportOptions &options, Trials &trials)
+    : proto(proto), looseDims(trials.looseDims), model(context, path, options),
+      graph(model.getGraph()), tensors(path.str(), model.getBudget(), trials.movedBytes) {
   for (const FunctionProto &function : proto.functions())
     if (!functions.insert({{function.domain(), function.name(), function.overload()}, &function})
              .second)
@@ -83,6 +83,9 @@ void GraphImporter::addInputs(Scope &scope) {
       model.report("input \"" + input.name() + "\": " + llvm::toString(declaration.takeError()));
     }
   }
+  if (!looseDims)
+    looseDims.emplace(declarations, options);
+  looseDims->rename(declarations);
   for (auto [name, value] : llvm::zip(names, model.addInputs(declarations)))
     if (value)
       scope.items[name] = value;
@@ -182,8 +185,8 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
     if (row->inputs.contains(std::ssize(inputs)))
       results = row->import(graph, view);
     else
-      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
-                 view.getOpset(), row->inputs.str());
+      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(), view.getOpset(),
+                 row->inputs.str());
     for (Item &result : results)
       if (result.tensor && !graph.hasFailed())
         result.tensor = model.nameLongExtents(result.tensor);
@@ -199,6 +202,24 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
   }
   surveySubgraphs(node, scope.frame);
   return std::nullopt;
+}
+
+void GraphImporter::uniteTwins(Scope &branch) {
+  auto names = llvm::to_vector(branch.usedNames);
+  llvm::sort(names);
+  llvm::erase_if(names, [&](StringRef name) {
+    const Item *item = branch.find(name);
+    return !item || !item->tensor;
+  });
+  auto reads =
+      llvm::map_to_vector(names, [&](StringRef name) { return branch.find(name)->tensor; });
+  looseDims->uniteInBranch(graph, reads);
+  model.reportGraphError();
+  for (auto [name, value] : llvm::zip(names, reads))
+    if (Item item = *branch.find(name); item.tensor != value) {
+      item.tensor = value;
+      branch.items[name] = item;
+    }
 }
 
 void GraphImporter::importNodes(const NodeList &nodes, const GraphProto *source,
@@ -225,6 +246,9 @@ void GraphImporter::importNodes(const NodeList &nodes, const GraphProto *source,
     model.reportAtNode("the graph has a cycle: its input \"" + name + "\" depends on its output");
     scope.items[name] = Item::Failed;
   }
+
+  if (source && isa<IfOp>(graph.getOpBuilder().getBlock()->getParentOp()))
+    uniteTwins(scope);
 
   for (const NodeProto *node : order.nodes) {
     std::optional<Results> results;
@@ -343,14 +367,17 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
         explainWrongKind(*file, FileRole::Model)
             .value_or(
                 "this is not an ONNX model, or it is truncated, damaged or nested too deeply"));
-  onnx::GraphImporter importer(proto, path, context, options);
-  importer.getModel().getBudget().addFile(file->getBufferSize());
-  ImportResult module = importer.import();
-  if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
-    llvm::sort(files);
-    (**module)->setAttr(dataFilesAttribute, mlir::Builder(&context).getStrArrayAttr(files));
-  }
-  return module;
+  onnx::Trials trials;
+  return importLoosely(context, trials.looseDims, [&] {
+    onnx::GraphImporter importer(proto, path, context, options, trials);
+    importer.getModel().getBudget().addFile(file->getBufferSize());
+    ImportResult module = importer.import();
+    if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
+      llvm::sort(files);
+      (**module)->setAttr(dataFilesAttribute, mlir::Builder(&context).getStrArrayAttr(files));
+    }
+    return module;
+  });
 }
 
 } // namespace tenon

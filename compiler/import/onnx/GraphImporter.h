@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/dialect/Annotations.h"
+#include "compiler/import/LooseDims.h"
 #include "compiler/import/ModelBuilder.h"
 #include "compiler/import/onnx/NodeOrder.h"
 #include "compiler/import/onnx/Operators.h"
@@ -41,11 +42,19 @@ struct Scope {
   ArrayRef<StringRef> outputs{};
 };
 
+/// What one import of a file leaves for the next. See LooseDims.h.
+struct Trials {
+  std::optional<LooseDims> looseDims;
+  std::shared_ptr<TensorReader::MovedBytes> movedBytes =
+      std::make_shared<TensorReader::MovedBytes>();
+};
+
 class GraphImporter {
 public:
   GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
-                const ImportOptions &options);
+                const ImportOptions &options, Trials &trials);
 
+  /// Fills in the trials' `looseDims` if that is empty.
   ImportResult import();
 
   /// Builds the graph's ops at the builder's insertion point, and gives its outputs.
@@ -57,6 +66,8 @@ public:
 private:
   void addInputs(Scope &scope);
   void addInitializers(const GraphProto &source, Scope &scope);
+  /// Gives a branch its own view of the values that it reads; see LooseDims.
+  void uniteTwins(Scope &branch);
   /// `source` is the graph that has the nodes, unless a function does.
   void importNodes(const NodeList &nodes, const GraphProto *source, ArrayRef<StringRef> outputs,
                    Scope &scope);
@@ -76,6 +87,7 @@ private:
   void locate(const NodeProto &node, const Frame &frame);
 
   const ModelProto &proto;
+  std::optional<LooseDims> &looseDims;
   ModelBuilder model;
   GraphBuilder &graph;
   TensorReader tensors;

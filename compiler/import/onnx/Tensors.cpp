@@ -157,8 +157,8 @@ llvm::Expected<HostTensor> TensorReader::read(const TensorProto &tensor) {
     return readExternal(tensor, type, shape, size);
 
   if (!tensor.raw_data().empty())
-    movedBytes[&tensor].reset(const_cast<TensorProto &>(tensor).release_raw_data());
-  if (std::shared_ptr<std::string> bytes = movedBytes.lookup(&tensor)) {
+    (*movedBytes)[&tensor].reset(const_cast<TensorProto &>(tensor).release_raw_data());
+  if (std::shared_ptr<std::string> bytes = movedBytes->lookup(&tensor)) {
     if (bytes->size() != size)
       return makeError("{0} needs {1} bytes but has {2}", describe(type, shape), size,
                        bytes->size());

@@ -25,14 +25,16 @@ class TensorProto;
 llvm::Expected<ElementType> decodeElementType(int64_t dataType);
 
 /// Reads the tensors of one file. It moves their raw bytes out of the messages rather than copying
-/// them, so a message may be read any number of times, but only ever by one reader.
+/// them, so a message may be read any number of times, but only by readers that share those.
 class TensorReader {
 public:
+  using MovedBytes = llvm::DenseMap<const TensorProto *, std::shared_ptr<std::string>>;
+
   /// Refuses external data.
   TensorReader() = default;
   /// External data must be in the folder of `modelPath` or below it.
-  TensorReader(std::string modelPath, Budget &budget)
-      : modelPath(std::move(modelPath)), budget(&budget) {}
+  TensorReader(std::string modelPath, Budget &budget, std::shared_ptr<MovedBytes> movedBytes)
+      : modelPath(std::move(modelPath)), budget(&budget), movedBytes(std::move(movedBytes)) {}
 
   llvm::Expected<HostTensor> read(const TensorProto &tensor);
   llvm::Expected<HostTensor> read(const SparseTensorProto &tensor);
@@ -47,7 +49,7 @@ private:
   std::optional<std::string> modelPath;
   Budget *budget = nullptr;
   llvm::StringMap<std::shared_ptr<llvm::MemoryBuffer>> files;
-  llvm::DenseMap<const TensorProto *, std::shared_ptr<std::string>> movedBytes;
+  std::shared_ptr<MovedBytes> movedBytes = std::make_shared<MovedBytes>();
 };
 
 } // namespace onnx

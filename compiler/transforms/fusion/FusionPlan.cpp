@@ -64,9 +64,14 @@ private:
   void visitAppend(AppendOp append) {
     Place place = plan.places.at(append.getState());
     plan.places[append] = place;
-    place.layout.offset =
-        shapeOf(append.getState())[append.getAxis()] * place.layout.strides[append.getAxis()];
-    placer.bind(append.getItemsMutable(), place);
+    size_t axis = append.getAxis();
+    Expr kept = shapeOf(append)[axis] - shapeOf(append.getItems())[axis];
+    place.layout.offset = kept * place.layout.strides[axis];
+    // What the state holds may be overwritten only here, once nothing before has failed.
+    if (kept == shapeOf(append.getState())[axis])
+      placer.bind(append.getItemsMutable(), place);
+    else
+      placer.bindCopy(append.getItemsMutable(), place);
     nextKernels.clear();
   }
 

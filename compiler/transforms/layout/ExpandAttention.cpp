@@ -152,12 +152,11 @@ Attention takeQueries(GraphBuilder &graph, Attention attention, const Expr &rows
   return attention;
 }
 
-/// One row takes dot products with a transposed state where that lies. More are worth a copy of it.
+/// One row takes dot products with a transposed cache where that lies. More are worth a copy of it.
 Value branchOnOneRow(GraphBuilder &graph, Operation *op, Value transposed,
                      llvm::function_ref<Value(const Expr &rows)> compute) {
   Expr rows = shapeOf(op->getResult(0)).take_back(2)[0];
-  if (isOnGpu(op) || !stripViews(transposed).getDefiningOp<AppendOp>() || rows == 1 ||
-      provablyDifferent(rows, 1))
+  if (isOnGpu(op) || !isCache(transposed) || rows == 1 || provablyDifferent(rows, 1))
     return {};
   auto branch = [&](const Expr &count) -> SmallVector<Value> {
     return {graph.broadcast(compute(count), shapeOf(op->getResult(0)))};

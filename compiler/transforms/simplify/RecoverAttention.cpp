@@ -226,7 +226,7 @@ private:
     if (!scale || std::abs(*scale) > 1 || std::abs(*scale) < 0x1p-10)
       return;
     Value unscaled = scaled.getInputs()[0];
-    if (!unscaled.getDefiningOp<View>() && !unscaled.getDefiningOp<AppendOp>())
+    if (!unscaled.getDefiningOp<View>() && !isCache(unscaled))
       return;
     attention.query = graph.mul(attention.query, *scale);
     attention.keys = transpose ? graph.transpose(unscaled, transpose.getPermutation()) : unscaled;

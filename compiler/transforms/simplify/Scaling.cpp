@@ -177,7 +177,7 @@ Value scaleWeights(MapOp map, GraphBuilder &graph, Sensitivity &sensitivity) {
 /// A state would be scaled anew in every call, and all of it, so the other factor takes its scale.
 Value spareState(MatMulOp matmul, GraphBuilder &graph, Sensitivity &sensitivity) {
   MapOp scaled = matchMap(matmul.getRhs(), Mul);
-  if (!scaled || !stripViews(scaled.getInputs()[0]).getDefiningOp<AppendOp>())
+  if (!scaled || !isCache(scaled.getInputs()[0]))
     return {};
   std::optional<double> scale = matchNumber(scaled.getInputs()[1]);
   if (!scale || !isConstantWithin(scaled.getInputs()[1], 1 / maxScale, maxScale) ||

@@ -106,6 +106,9 @@ typedef struct tenon_function {
   int32_t output_count;
   int32_t dim_count;
   const tenon_tensor_info *tensors; /* inputs, then outputs */
+  /* The last dimensions may be twins, each of which repeats the pointer of an earlier name. Inputs
+   * give a twin its own value; a caller's array of dimensions leaves it out, and it is the other's.
+   */
   const char *const *dim_names;
   /* For each axis of each input in turn: the index of its dimension, -1 where it is fixed, or
    * TENON_DERIVED_EXTENT where it follows from the dimensions. */

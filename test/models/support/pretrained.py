@@ -6,6 +6,7 @@
 import importlib.metadata
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -166,6 +167,18 @@ def download(repository: str, file: str, path: Path) -> None:
     shutil.copyfile(hf_hub_download(repository, file), path)
 
 
+def export_with_optimum(repository: str, file: str, path: Path) -> None:
+    """`./dev models` keeps Optimum, and the older packages that it needs, in a folder apart."""
+    options = ["--model", repository, "--task", "text2text-generation-with-past"]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(
+            [sys.executable, "-m", "optimum.exporters.onnx", *options, folder],
+            env=os.environ | {"PYTHONPATH": str(Path(sys.prefix) / "optimum")},
+            check=True,
+        )
+        shutil.copyfile(Path(folder) / file, path)
+
+
 def copy_silero(file: str, path: Path) -> None:
     """Its makers publish it in a Python package, which is slow to import."""
     package = importlib.metadata.distribution("silero-vad")
@@ -205,14 +218,14 @@ MODELS = {
 }
 
 
-def fetch(name: str) -> Path:
-    """The path of a model's ONNX file."""
+def fetch(name: str, write: Callable[[Path], None] | None = None) -> Path:
+    """The path of a model's ONNX file. One that is not among MODELS needs `write`."""
     path = cache_folder() / f"{name}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         # Tests run in parallel, and must never see half a model: its external data arrives first.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            MODELS[name].write(Path(folder) / path.name)
+            (write or MODELS[name].write)(Path(folder) / path.name)
             for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
                 file.replace(path.parent / file.name)
     return path

@@ -42,6 +42,23 @@ def torchvision_classifier(name: str) -> Wrapper:
     return Wrapper(network, lambda network, image: (network(image),))
 
 
+def region_detector(name: str) -> Wrapper:
+    """The architecture with seeded random weights, which keeps its five best boxes."""
+    import torchvision
+
+    torch.manual_seed(0)
+    network = torchvision.models.get_model(
+        name,
+        weights_backbone=None,
+        min_size=200,
+        max_size=300,
+        box_score_thresh=0.0,
+        box_detections_per_img=5,
+        rpn_post_nms_top_n_test=50,
+    )
+    return Wrapper(network, lambda network, image: tuple(network([image])[0].values()))
+
+
 def vision_transformer(repository: str) -> Wrapper:
     from transformers import ViTForImageClassification
 

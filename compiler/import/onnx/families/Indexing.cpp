@@ -30,8 +30,13 @@ std::optional<Value> takeBySlicing(GraphBuilder &graph, Node &node, Value data, 
       return std::nullopt;
   if (!step.isConstant() || step == 0)
     return std::nullopt;
-  graph.require({first, last, length - 1 - first, length - 1 - last},
-                "an index lies outside axis " + Twine(axis) + ", which has extent {0}", length);
+  Shape margins{first, last, length - 1 - first, length - 1 - last};
+  // A body that never runs may have a bad index, so there it is left to the run.
+  if (!isa<FuncOp>(graph.getOpBuilder().getBlock()->getParentOp()) &&
+      llvm::any_of(margins, [](const Expr &margin) { return provablyLess(margin, 0); }))
+    return std::nullopt;
+  graph.require(margins, "an index lies outside axis " + Twine(axis) + ", which has extent {0}",
+                length);
   Value slice = graph.sliceAxis(data, axis, first, std::ssize(*positions), step.getConstantTerm());
   return reshapeAxes(graph, slice, axis, 1, shapeOf(indices));
 }
