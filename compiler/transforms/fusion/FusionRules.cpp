@@ -60,7 +60,27 @@ bool isOversized(const Demand &demand) {
   return countAtoms(demand.index) > maxIndexAtoms || demand.kernel->opCount >= maxKernelOps;
 }
 
+/// A kernel that picks single elements of a value, as of a key, computes each only once, but has
+/// the code of all the maps behind the value again for each.
+static bool repeatsMuchCode(Operation *op, const Wants &wanted) {
+  constexpr size_t maxRepeatedOps = 48;
+  size_t picks = llvm::count_if(wanted.demands, [&](const Demand &demand) {
+    return demand.kernel == wanted.demands[0].kernel && getStaticShape(demand.index);
+  });
+  if (picks < 2)
+    return false;
+  llvm::SetVector<Operation *> behind;
+  behind.insert(op);
+  for (size_t next = 0; next < behind.size() && next <= maxRepeatedOps; ++next)
+    for (Value operand : behind[next]->getOperands())
+      if (auto map = stripViews(operand).getDefiningOp<MapOp>())
+        behind.insert(map);
+  return (picks - 1) * behind.size() > maxRepeatedOps;
+}
+
 bool isWorthRecomputing(Operation *op, const Wants &wanted) {
+  if (repeatsMuchCode(op, wanted))
+    return false;
   double evaluations = 0;
   for (const Demand &demand : wanted.demands)
     evaluations += demand.countEvaluations();
