@@ -22,6 +22,7 @@ add_library(tenon_runtime STATIC
   core/Profile.cpp
   core/Queries.cpp
   core/ReplacementFile.cpp
+  core/Seed.cpp
   core/Shapes.cpp
   core/State.cpp
   core/StateAccess.cpp

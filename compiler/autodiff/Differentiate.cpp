@@ -12,6 +12,7 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/ScheduleOps.h"
+#include "compiler/dialect/Seed.h"
 #include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
 
@@ -82,14 +83,28 @@ void writeGradient(FuncOp forward, const Gradient &gradient) {
                                                  gradient.hasLoss, gradient.usesTorchScale));
   SmallVector<mlir::DictionaryAttr> arguments;
   forward.getAllArgAttrs(arguments);
-  for (auto [attributes, parameter] :
-       llvm::zip(llvm::MutableArrayRef(arguments).take_back(gradient.parameters.size()),
-                 gradient.parameters)) {
+  for (auto [attributes, parameter] : llvm::zip(llvm::MutableArrayRef(arguments)
+                                                    .drop_back(findSeed(forward) ? 1 : 0)
+                                                    .take_back(gradient.parameters.size()),
+                                                gradient.parameters)) {
     mlir::NamedAttrList list(attributes);
     list.set(initialAttribute, createElements(forward.getContext(), parameter));
     attributes = list.getDictionary(forward.getContext());
   }
   forward.setAllArgAttrs(arguments);
+}
+
+/// Moves the seed behind the loss target and the parameters, so that the arguments have the
+/// positions that callers know them by.
+void moveSeedLast(FuncOp function, mlir::BlockArgument seed, Gradient &gradient) {
+  unsigned position = seed.getArgNumber();
+  mlir::DictionaryAttr attributes = function.getArgAttrDict(position);
+  std::ignore = function.insertArgument(function.getNumArguments(), seed.getType(), attributes,
+                                        seed.getLoc());
+  seed.replaceAllUsesWith(function.getArguments().back());
+  std::ignore = function.eraseArgument(position);
+  for (int32_t &target : gradient.targets)
+    target -= target > int32_t(position);
 }
 
 /// Adds the cotangents to the arguments of `function`, and the gradients to its results.
@@ -136,6 +151,7 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
   if (llvm::Error error = prepareForGradient(function))
     return error;
   Gradient &layout = objective.layout;
+  mlir::BlockArgument seed = findSeed(function);
   llvm::Expected<std::vector<Target>> targets = findTargets(function, options.targets);
   if (!targets)
     return targets.takeError();
@@ -143,6 +159,8 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
     if (llvm::Error error = attachLoss(function, options.loss))
       return error;
   liftWeights(function, *targets, layout);
+  if (seed)
+    moveSeedLast(function, seed, layout);
   ValueRange outputs = function.front().getTerminator()->getOperands();
   for (size_t position : llvm::seq(layout.hasLoss ? outputs.size() - 1 : 0, outputs.size()))
     if (isDifferentiable(elementTypeOf(outputs[position])))
@@ -174,6 +192,7 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
     return objective.takeError();
   FuncOp function = objective->function.release();
   size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
+  Value seed = findSeed(function);
   Workshop workshop(module, function, options.optimize);
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
@@ -182,7 +201,7 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
     return error;
   if (failed(workshop.simplify(/*choosesLayout=*/false)))
     return makeError("cannot simplify the gradient");
-  split(function, inputCount, outputCount, module);
+  split(function, inputCount, outputCount, seed, module);
   if (mlir::Attribute typical = workshop.getTypical())
     module->setAttr(typicalAttribute, typical);
   writeGradient(findFunction(module, Role::Forward), objective->layout);

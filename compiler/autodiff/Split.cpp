@@ -11,14 +11,16 @@ namespace {
 
 class Splitter {
 public:
-  Splitter(FuncOp joint, size_t inputCount, size_t outputCount, ModuleOp module)
-      : joint(joint), block(joint.front()), module(module), builder(module.getContext()),
-        inputs(block.getArguments().take_front(inputCount)),
+  Splitter(FuncOp joint, size_t inputCount, size_t outputCount, Value seed, ModuleOp module)
+      : joint(joint), block(joint.front()), seed(seed), module(module),
+        builder(module.getContext()), inputs(block.getArguments().take_front(inputCount)),
         outputs(block.getTerminator()->getOperands().take_front(outputCount)),
         gradients(block.getTerminator()->getOperands().drop_front(outputCount)) {}
 
   void run() {
     saved = chooseSavedValues(block, outputs, findNeeded().getArrayRef());
+    if (seed)
+      saved.push_back(seed);
     buildForward();
     buildBackward();
   }
@@ -112,19 +114,24 @@ private:
   void buildBackward() {
     mlir::IRMapping known;
     SmallVector<Value> arguments(block.getArguments());
+    auto attributes = getAttributes(joint.getAllArgAttrs(), 0, arguments.size(), saved.size());
+    if (seed) {
+      attributes.erase(attributes.begin() + cast<mlir::BlockArgument>(seed).getArgNumber());
+      llvm::erase(arguments, seed);
+    }
     llvm::append_range(arguments, saved);
     FuncOp backward = begin(Role::Backward, arguments, known);
     for (Operation *op : backwardOps)
       replay(builder, block, op->getResults(), known);
     finish(backward, gradients, known);
-    backward.setAllArgAttrs(
-        getAttributes(joint.getAllArgAttrs(), 0, block.getNumArguments(), saved.size()));
+    backward.setAllArgAttrs(attributes);
     backward.setAllResultAttrs(
         getAttributes(joint.getAllResultAttrs(), outputs.size(), gradients.size()));
   }
 
   FuncOp joint;
   mlir::Block &block;
+  Value seed;
   ModuleOp module;
   mlir::OpBuilder builder;
   ValueRange inputs, outputs, gradients;
@@ -134,8 +141,8 @@ private:
 
 } // namespace
 
-void split(FuncOp joint, size_t inputCount, size_t outputCount, ModuleOp module) {
-  Splitter(joint, inputCount, outputCount, module).run();
+void split(FuncOp joint, size_t inputCount, size_t outputCount, Value seed, ModuleOp module) {
+  Splitter(joint, inputCount, outputCount, seed, module).run();
 }
 
 } // namespace tenon::autodiff

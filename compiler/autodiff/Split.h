@@ -7,6 +7,7 @@ namespace tenon::autodiff {
 
 /// `joint` takes `inputCount` arguments and then the cotangents, and gives `outputCount` results
 /// and then the gradients. The two functions go to the end of `module`; see Differentiate.h.
-void split(FuncOp joint, size_t inputCount, size_t outputCount, ModuleOp module);
+/// `seed`, if not null, is an input that reaches @backward among the saved values instead.
+void split(FuncOp joint, size_t inputCount, size_t outputCount, Value seed, ModuleOp module);
 
 } // namespace tenon::autodiff

@@ -113,6 +113,7 @@ llvm::Expected<Derivatives> GradientRunner::run(ArrayRef<HostTensor> inputs,
           allocateOutputs(TENON_FUNCTION_BACKWARD, backward).moveInto(results.gradients))
     return error;
   backward.append(results.gradients);
+  runner.rewindSeed();
   if (llvm::Error error = repeat(1))
     return error;
   return results;

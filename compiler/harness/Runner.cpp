@@ -41,6 +41,7 @@ std::string listVariants(const tenon_module *module) {
 
 llvm::Expected<Runner> Runner::create(Library library, const RunOptions &options) {
   Runner runner(std::move(library));
+  runner.seed = options.seed;
   tenon_thread_pool *pool = nullptr;
   if (tenon_status status = tenon_thread_pool_create(options.threads, nullptr, &pool))
     return makeError("cannot start the threads: {0}; ask for fewer with --threads",
@@ -98,6 +99,7 @@ llvm::Expected<Tensors> Runner::run(ArrayRef<HostTensor> inputs) {
     return error;
   for (tenon_tensor &view : outputViews)
     view = getView(tensors.emplace_back(ElementType(view.dtype), ArrayRef(view.shape, view.rank)));
+  rewindSeed();
   if (llvm::Error error = repeat(1))
     return error;
 

@@ -3,12 +3,15 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   FileKinds.cpp
   ModelBuilder.cpp
   NodeReader.cpp
+  RandomKeys.cpp
   States.cpp
   decompose/Activations.cpp
   decompose/Algorithms.cpp
   decompose/DataExtents.cpp
+  decompose/Distributions.cpp
   decompose/Einsum.cpp
   decompose/Fourier.cpp
+  decompose/Generators.cpp
   decompose/Indexing.cpp
   decompose/Interpolation.cpp
   decompose/Movement.cpp

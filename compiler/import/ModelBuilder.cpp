@@ -2,6 +2,7 @@
 #include "compiler/import/ModelBuilder.h"
 
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Seed.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/import/NumPyNames.h"
 #include "compiler/import/States.h"
@@ -153,8 +154,11 @@ Value ModelBuilder::addInput(const InputDeclaration &input, const DimBindings &b
                     explainWrongType(given, "the input", input.type));
     return createConstant(builder, location, constant->second);
   }
+  if (TensorType wanted = getSeedType(builder.getContext()); input.name == seedName)
+    return type == wanted ? getOrAddSeed(graph)
+                          : reject(" stands for the context's seed, so it must be " + wanted.str());
   inputNames.push_back(input.name);
-  return function.front().addArgument(type, location);
+  return function.front().insertArgument(inputNames.size() - 1, type, location);
 }
 
 SmallVector<Value> ModelBuilder::addInputs(ArrayRef<InputDeclaration> inputs) {
@@ -194,8 +198,8 @@ Value ModelBuilder::addState(StringRef name, ElementType type, ShapeRef shape) {
     return graph.fail("state \"{0}\" is {1}, but needs a fixed shape of rank {2} at most", name,
                       tensor.str(), maxInterfaceRank);
   inputNames.push_back(name.str());
-  Value state =
-      function.front().addArgument(tensor, getNodeLocation(builder.getContext(), name, "state"));
+  Value state = function.front().insertArgument(
+      inputNames.size() - 1, tensor, getNodeLocation(builder.getContext(), name, "state"));
   return nextStates[state] = state;
 }
 
@@ -238,6 +242,8 @@ void ModelBuilder::reportUnknownValue(Value value, const Twine &role) {
   std::optional<std::set<unsigned>> arguments = findArgumentsBehind(value);
   if (!arguments)
     return reportAtNode(message + "is computed by a loop");
+  if (arguments->contains(inputNames.size()))
+    return reportAtNode(message + "depends on random numbers");
   std::vector<std::string> names;
   for (unsigned argument : *arguments) {
     neededArguments.insert(argument);
@@ -312,7 +318,9 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
       return builder.getDictionaryAttr({{nameAttribute, builder.getStringAttr(name)}});
     });
   };
-  function.setAllArgAttrs(nameAll(inputNames));
+  std::vector<std::string> argumentNames = inputNames;
+  argumentNames.resize(body.getNumArguments(), seedName.str());
+  function.setAllArgAttrs(nameAll(argumentNames));
   function.setAllResultAttrs(nameAll(outputNames));
   if (llvm::Error error = declareStates(function, states, options)) {
     report(llvm::toString(std::move(error)));

@@ -6,6 +6,7 @@
 #include "compiler/dialect/NamedExtents.h"
 #include "compiler/import/Budget.h"
 #include "compiler/import/Import.h"
+#include "compiler/import/RandomKeys.h"
 #include "compiler/import/decompose/DataExtents.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -37,6 +38,7 @@ public:
   const ImportOptions &getOptions() const { return options; }
   KnownValues &getKnownValues() { return knownValues; }
   DataExtents &getDataExtents() { return dataExtents; }
+  RandomKeys &getRandomKeys() { return randomKeys; }
   Budget &getBudget() { return budget; }
 
   /// Sets the place that new ops and faults belong to.
@@ -110,7 +112,8 @@ private:
   llvm::StringSet<> nameableDims;
   KnownValues knownValues;
   DataExtents dataExtents{graph, knownValues};
-  std::vector<std::string> inputNames; ///< of the arguments
+  RandomKeys randomKeys;
+  std::vector<std::string> inputNames; ///< of the arguments, but for a seed, which follows them
   std::vector<std::string> faults;
   llvm::MapVector<Value, Value> nextStates;
   /// The arguments whose values would cure `curableFaultCount` of the faults.

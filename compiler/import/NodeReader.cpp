@@ -75,6 +75,8 @@ bool NodeReader::isConstant(Value value) { return model.getKnownValues().isConst
 
 DataExtents &NodeReader::getDataExtents() { return model.getDataExtents(); }
 
+RandomKeys &NodeReader::getRandomKeys() { return model.getRandomKeys(); }
+
 SmallVector<int64_t> NodeReader::knownInts(size_t index, StringRef role) {
   if (std::optional<SmallVector<int64_t>> numbers = getStaticShape(knownExprs(index, role)))
     return *numbers;

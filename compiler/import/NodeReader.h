@@ -8,6 +8,7 @@ namespace tenon {
 
 class DataExtents;
 class ModelBuilder;
+class RandomKeys;
 
 /// Like GraphBuilder's methods, these never fail outright: they record the error in the graph
 /// builder and give a placeholder, which for a list of any length is the empty one.
@@ -54,6 +55,7 @@ public:
   /// One element of a vector of integers, which may be known though others are data.
   std::optional<Expr> findElement(Value vector, int64_t position);
   DataExtents &getDataExtents();
+  RandomKeys &getRandomKeys();
 
   /// Reports what went wrong since the node was made. True if anything did.
   bool reportFaults();

@@ -14,9 +14,6 @@ struct OperatorFamily {
   llvm::ArrayRef<Operator> operators;
 };
 
-constexpr llvm::StringLiteral whyNotRandom =
-    "compiled models are deterministic; pass random numbers as an input";
-
 inline void printTableRow(llvm::raw_ostream &stream, llvm::ArrayRef<llvm::StringRef> cells) {
   for (llvm::StringRef cell : cells)
     stream << "| " << cell << (cell.empty() ? "" : " ");

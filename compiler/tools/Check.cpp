@@ -44,7 +44,7 @@ public:
   llvm::Error compareGradients(Session &session, const Tensors &inputs, const Tensors &expected,
                                const Options &options) {
     const Objective &objective = session.getObjective();
-    Tensors sources, arguments = inputs;
+    Tensors sources;
     std::vector<std::string> names;
     for (int32_t source : objective.layout.sources) {
       sources.push_back(expected[source]);
@@ -58,7 +58,7 @@ public:
       return cotangents.takeError();
 
     showProgress("taking finite differences", 0, 0);
-    llvm::append_range(arguments, objective.layout.parameters);
+    Tensors arguments = session.completeArguments(*objective.function, inputs);
     llvm::Expected<FiniteDifferences> slopes =
         FiniteDifferences::measure(objective, arguments, *cotangents);
     if (!slopes)

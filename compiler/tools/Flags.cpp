@@ -134,6 +134,12 @@ Error applyDevice(Options &options, StringRef value) {
   return Error::success();
 }
 
+Error applySeed(Options &options, StringRef value) {
+  if (value.getAsInteger(10, options.run.seed))
+    return makeError("expected a whole number from 0 to 2^64 - 1");
+  return Error::success();
+}
+
 Error applyName(Options &options, StringRef value) {
   if (!isValidModelName(value))
     return makeError("expected a C identifier other than \"tenon\", such as {0}",
@@ -189,6 +195,7 @@ constexpr Advice advice[] = {
      "name the file with -o"},
     {"-j -t", executing, "use --threads"},
     {"--threads", bit(Command::Compile), "a program chooses its threads when it makes a context"},
+    {"--seed", bit(Command::Compile), "a program chooses it with tenon_context_set_seed"},
     {"--gpu", bit(Command::Compile), "use --device opencl or --device webgpu"},
     {"-march -mcpu", compiling, "use --cpu"},
     {"--model -m", importing, "give the model without a flag"},
@@ -251,6 +258,7 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_Html:           return set(options.page, value);
   case OPT_Json:           return set(options.json, true);
   case OPT_Threads:        return parseNumber(value, options.run.threads, 0, 1024);
+  case OPT_Seed:           return applySeed(options, value);
   case OPT_Variant:        return set(options.run.variant, value);
   case OPT_Gpu:            return set(options.run.gpu, value);
   case OPT_Name:           return applyName(options, value);

@@ -56,6 +56,7 @@ defm Trace : Valued<"trace", "FILE", [InBench], "Write the steps of one call as 
 defm Html : Valued<"html", "FILE", [InBench, InInspect], "Write a page: the graph, its memory and any profile">;
 def Json : Switch<"json", [InBench, InInspect, InDevices]>, HelpText<"Print JSON">;
 defm Threads : Valued<"threads", "N", executing, "Threads to use (default, or 0: one for each CPU)">;
+defm Seed : Valued<"seed", "N", executing, "The seed of the random numbers that the model draws (default: 0)">;
 defm Variant : Valued<"variant", "NAME", executing, "Run this CPU variant instead of the best one">;
 defm Gpu : Valued<"gpu", "NAME", executing, "With --device, a position in `tenon devices` or a part of a name">;
 defm Name : Valued<"name", "NAME", compiling, "The prefix of the symbols (default: from the file's name)">;

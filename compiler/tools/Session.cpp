@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/Seed.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Checkpoint.h"
 #include "compiler/reference/Evaluator.h"
@@ -236,16 +237,26 @@ llvm::Error Session::replaceInputs(InputReader read) {
   return read(getNames(ports)).moveInto(given);
 }
 
-llvm::Expected<Tensors> Session::evaluate(ArrayRef<HostTensor> inputs) {
-  showProgress("running the reference evaluator", 0, 0);
+Tensors Session::completeArguments(FuncOp function, ArrayRef<HostTensor> inputs) const {
   Tensors arguments(inputs);
   if (objective)
     llvm::append_range(arguments, objective->layout.parameters);
+  if (mlir::BlockArgument seed = findSeed(function)) {
+    uint32_t words[] = {llvm::Lo_32(options->run.seed), llvm::Hi_32(options->run.seed), 0, 0};
+    arguments.insert(arguments.begin() + seed.getArgNumber(),
+                     HostTensor::from<uint32_t>(ElementType::U32, std::ssize(words), words));
+  }
+  return arguments;
+}
+
+llvm::Expected<Tensors> Session::evaluate(ArrayRef<HostTensor> inputs) {
+  showProgress("running the reference evaluator", 0, 0);
   llvm::Expected<ModuleOp> source = getSource();
   if (!source)
     return source.takeError();
-  llvm::Expected<Tensors> outputs =
-      tenon::evaluate(objective ? *objective->function : findFunction(*source), arguments);
+  FuncOp function = objective ? *objective->function : findFunction(*source);
+  Tensors arguments = completeArguments(function, inputs);
+  llvm::Expected<Tensors> outputs = tenon::evaluate(function, arguments);
   clearProgress();
   // An output may share the bytes of a weight, which compiling frees.
   if (outputs)

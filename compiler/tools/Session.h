@@ -34,6 +34,9 @@ public:
   bool isSpecialized() const { return specialized || hasRankChecks; }
   llvm::Error replaceInputs(InputReader read);
 
+  /// `inputs`, with what the runtime would add to them for the evaluator's `function`: the
+  /// objective's parameters, and the seed.
+  Tensors completeArguments(FuncOp function, ArrayRef<HostTensor> inputs) const;
   /// Runs the reference evaluator, which compiling rules out from then on.
   llvm::Expected<Tensors> evaluate(ArrayRef<HostTensor> inputs);
   /// Compiles the model, the first time.

@@ -221,13 +221,14 @@ private:
     tenon_fault fault = {};
     Invocation invocation = {{launchKernel, context.dims, context.buffers, context.arena, &fault,
                               context.variant, context.module->weights, context.profiler.begin(),
-                              context.resultExtents, reserve},
+                              context.resultExtents, reserve, &context.seed},
                              &context};
     if (tenon_status status = context.device ? context.device->run(function, invocation.visible)
                                              : function.run(&invocation.visible))
       return context.device ? status : context.fail(status, fault);
     if (function.state_count)
       advanceStates(context);
+    context.seed.call += &function - context.module->functions != TENON_FUNCTION_BACKWARD;
     context.completed = &function;
     return TENON_OK;
   }

@@ -65,6 +65,7 @@ struct tenon_context {
   void **buffers;
   int32_t *operandOrder; ///< Room to sort the operands by address.
 
+  tenon_seed seed;
   tenon::runtime::State *states;
   /// The function whose call was the last to run and succeed, until another is measured.
   const tenon_function *completed;

@@ -30,6 +30,7 @@ tenon_status Tensors::reserve(const tenon_function &callee) {
 }
 
 tenon_status Tensors::bringIn(const tenon_function &callee) {
+  hasSeed = false;
   tenon_status status = enter(callee);
   status = status ? status : operands->bringIn(device, context, callee);
   return status ? status : states.bringIn(device, /*isForCall=*/true);
@@ -46,9 +47,22 @@ tenon_status Tensors::find(const tenon_binding &tensor, const char *node, Slice 
     return arena.find(tensor.offset, tensor.size, slice);
   if (tensor.region == TENON_REGION_WEIGHTS)
     return weights->find(tensor.offset, tensor.size, slice);
+  if (tensor.region == TENON_REGION_SEED)
+    return findSeed(slice);
   if (int64_t position = tensor.region - operandCount(*function); position >= 0)
     return states.find(position).find(tensor.offset, tensor.size, slice);
   return operands->find(tensor, slice);
+}
+
+/// It is copied when a kernel first wants it, so that other models pay nothing.
+tenon_status Tensors::findSeed(Slice &slice) {
+  tenon_status status = TENON_OK;
+  if (!hasSeed) {
+    status = seed.resize(device, sizeof(context.seed));
+    status = status ? status : seed.upload(&context.seed);
+    hasSeed = !status;
+  }
+  return status ? status : seed.find(0, sizeof(context.seed), slice);
 }
 
 /// Weights were checked when the context was made.

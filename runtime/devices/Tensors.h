@@ -36,6 +36,7 @@ public:
 private:
   tenon_status enter(const tenon_function &callee);
   tenon_status failTooLarge(const tenon_binding &tensor, const char *node) const;
+  tenon_status findSeed(Slice &slice);
   tenon_status findStandIn(size_t position, bool isWritable, Slice &slice);
   /// The state whose value `tensor` may overwrite, or -1.
   int64_t findOverwrittenState(const tenon_binding &tensor) const;
@@ -44,12 +45,13 @@ private:
   tenon_device &device;
   const tenon_context &context;
   Region *weights = nullptr;
-  Region arena;
+  Region arena, seed;
   Vector<Operands> operandSets; ///< For each function.
   Buffer emptyInput, emptyOutputs;
 
   const tenon_function *function = nullptr;
   Operands *operands = nullptr;
+  bool hasSeed = false; ///< Whether this call has copied it.
 };
 
 } // namespace tenon::runtime

@@ -78,6 +78,8 @@ tenon_status prepare(tenon_model &model, const char *scope) {
   if (tenon_status status = tenon_context_create(model.module, &tape.options, &model.context))
     return tape.fail(status, "cannot create a context for module \"{0}\": {1}",
                      {model.module->name, tenon_status_message(status)});
+  for (const tenon_model *earlier = model.previous; earlier; earlier = earlier->previous)
+    ++model.context->seed.seed;
   return bindParameters(model, scope);
 }
 
@@ -119,6 +121,20 @@ tenon_status tenon_model_create(tenon_tape *tape, const tenon_module *module, co
   }
   *model = created;
   return TENON_OK;
+}
+
+tenon_status tenon_model_set_seed(tenon_model *model, uint64_t seed, uint64_t call) {
+  if (!model || !enter(model->tape))
+    return TENON_INVALID_ARGUMENT;
+  return tenon_context_set_seed(model->context, seed, call);
+}
+
+tenon_status tenon_model_get_seed(tenon_model *model, uint64_t *seed, uint64_t *call) {
+  if (!model || !enter(model->tape))
+    return TENON_INVALID_ARGUMENT;
+  if (!seed || !call)
+    return model->tape->failNull(seed ? "call" : "seed");
+  return tenon_context_get_seed(model->context, seed, call);
 }
 
 tenon_status tenon_model_parameter(tenon_model *model, const char *name,

@@ -35,6 +35,8 @@ NB_MODULE(_runtime, module) {
       .def_prop_ro("variant", &Runner::getVariant, "The CPU variant that runs.")
       .def("reset", &Runner::resetStates, "Makes every state as it was at first.")
       .def("get_state", &Runner::getStates, "Gives a copy of every state, by name.")
+      .def("get_seed", &Runner::getSeed, "Gives the seed, and the number of the next call.")
+      .def("_set_seed", &Runner::setSeed, "seed"_a, "call"_a)
       .def("_set_state", &Runner::setStates, "values"_a)
       .def("_bind", &Runner::bind, "function"_a, "positional"_a, "named"_a)
       .def("_copy_input", &Runner::copyInput, "function"_a, "position"_a, "value"_a)

@@ -193,12 +193,18 @@ nb::tuple Runner::run(int32_t index, const nb::tuple &inputs, nb::handle out) {
                        allocateArray(results[output], isSaved).release().ptr());
     }
   }
-  tenon_status status = TENON_OK;
-  {
+  // The number is taken now, so that calls that overlap have different ones.
+  tenon_seed own = seed;
+  seed.call += index != TENON_FUNCTION_BACKWARD;
+  tenon_status status = tenon_context_set_seed(context.get(), own.seed, own.call);
+  if (!status) {
     nb::gil_scoped_release unlocked;
     status =
         tenon_call_function(context.get(), index, views.get(), inputCount, results, outputCount);
   }
+  if (status && index != TENON_FUNCTION_BACKWARD && seed.seed == own.seed &&
+      seed.call == own.call + 1)
+    seed = own;
   context.check(status);
   return function.has_sizes ? context.trim(outputs, results) : outputs;
 }

@@ -31,6 +31,9 @@ public:
   nb::dict getStates();
   void setStates(const nb::dict &values);
 
+  void setSeed(uint64_t value, uint64_t call) { seed = {value, call}; }
+  nb::tuple getSeed() const { return nb::make_tuple(seed.seed, seed.call); }
+
   const char *getVariant() const { return variant.c_str(); }
 
 private:
@@ -47,6 +50,8 @@ private:
   /// The contexts that no call is using. The GIL guards them.
   std::vector<Context> idle;
   size_t contextCount = 0;
+  /// Of the next call, whichever context it gets. The GIL guards it.
+  tenon_seed seed = {};
   /// A model with state has only one context, so its calls take turns.
   std::mutex turn;
 };

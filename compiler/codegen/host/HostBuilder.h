@@ -26,7 +26,8 @@ enum class InvocationField : uint8_t {
   LoadedWeights,
   Recorder,
   Extents,
-  Reserve
+  Reserve,
+  Seed
 };
 
 /// Builds one function. Values are reused, so each block must dominate those built after it, exits

@@ -8,7 +8,7 @@
 #include "compiler/codegen/host/Recording.h"
 #include "compiler/dialect/Sizes.h"
 
-#include "tenon/abi.h"
+#include "tenon/device_abi.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 namespace tenon {
@@ -127,6 +127,8 @@ private:
     llvm::Type *pointer = builder.getPtrTy();
     if (auto port = scope.ports.find(buffer); port != scope.ports.end()) {
       auto [position, offset] = port->second;
+      if (position == TENON_REGION_SEED)
+        return builder.loadField(Seed);
       llvm::Value *base = builder.CreateLoad(
           pointer, builder.CreateConstGEP1_64(pointer, builder.loadField(Buffers), position));
       return builder.CreatePtrAdd(base, builder.emit(offset));

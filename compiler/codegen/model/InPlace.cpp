@@ -63,7 +63,7 @@ std::vector<uint8_t> findInPlaceRules(const Model &model) {
   // with slices, as for complex numbers, or with unlike results might read it later.
   std::vector<uint8_t> rules;
   for (Value output : main.front().getTerminator()->getOperands())
-    for (Value input : main.getArguments()) {
+    for (Value input : main.getArguments().take_front(model.interface.inputs.size())) {
       size_t read = lastUse.lookup(input), written = firstUse.lookup(output);
       bool isSafe = read < written || (read == written && !multiPassSteps.contains(read));
       rules.push_back(isSafe ? TENON_IN_PLACE_DIRECT : TENON_IN_PLACE_STAGED);
@@ -74,7 +74,7 @@ std::vector<uint8_t> findInPlaceRules(const Model &model) {
 bool canUpdateInPlace(const Model &model, unsigned number) {
   FuncOp main = model.entries[0].function;
   mlir::Block &block = main.front();
-  Value state = block.getArgument(model.interface.inputs.size() + number);
+  Value state = block.getArguments().take_back(model.interface.states.size())[number];
   Value next = block.getTerminator()->getOperand(model.interface.outputs.size() + number);
   // An append writes only past the end of what the state holds.
   if (state == next)

@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/NamedExtents.h"
+#include "compiler/dialect/Seed.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/memory/Arena.h"
 
@@ -42,6 +43,8 @@ Signature getSignature(FuncOp function) {
     if (mlir::BlockArgument state = getStateOf(function, position))
       output.isState = signature.inputs[state.getArgNumber()].isState = true;
   }
+  if (mlir::BlockArgument seed = findSeed(function))
+    signature.inputs.erase(signature.inputs.begin() + seed.getArgNumber());
   if (Role role = getRole(function); role != Role::Model)
     (role == Role::Backward ? signature.inputs : signature.outputs)
         .push_back({"saved", ElementType::U8, {savedSize}});

@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/model/Work.h"
 #include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/Seed.h"
 #include "compiler/transforms/memory/Arena.h"
 
 #include "schemas/module_generated.h"
@@ -61,6 +62,7 @@ llvm::DenseMap<Value, int32_t> numberBuffers(const Entry &entry, const Arena &ar
   // Saved values all lie in the last input or output.
   for (auto [position, value] : llvm::enumerate(function.getArguments()))
     numbers[value] = std::min(int32_t(position), inputs - 1);
+  numbers.erase(findSeed(function));
   for (auto [position, value] : llvm::enumerate(function.front().getTerminator()->getOperands()))
     numbers[value] = std::min(inputs + int32_t(position), ports - 1);
   for (auto [position, lifetime] : llvm::enumerate(arena.buffers))

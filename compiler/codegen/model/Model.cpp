@@ -5,6 +5,7 @@
 #include "compiler/codegen/model/WeightsFile.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Seed.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/target/Description.h"
 #include "compiler/transforms/memory/Arena.h"
@@ -49,9 +50,12 @@ PortPlaces Entry::getPortPlaces() const {
   PortPlaces places;
   unsigned nextState = signature.inputs.size() + signature.outputs.size();
   Expr savedSize;
+  Value seed = findSeed(source);
   auto add = [&](ValueRange values, unsigned firstSlot, unsigned next) {
     for (auto [index, value] : llvm::enumerate(values.drop_back(states)))
-      if (isSaved(source, firstSlot + index)) {
+      if (value == seed) {
+        places[value] = {TENON_REGION_SEED, 0};
+      } else if (isSaved(source, firstSlot + index)) {
         places[value] = {next, savedSize};
         savedSize += getAllocatedSize(typeOf(value), source);
       } else if (offsets.starts.contains(value.getDefiningOp())) {

@@ -33,8 +33,8 @@ private:
 
 /// Where an argument or a result of a function is.
 struct PortPlace {
-  unsigned position; ///< in tenon_invocation.buffers
-  Expr offset;       ///< in bytes, which only saved values have
+  int64_t position; ///< in tenon_invocation.buffers, or TENON_REGION_SEED
+  Expr offset;      ///< in bytes, which only saved values have
 };
 using PortPlaces = llvm::DenseMap<Value, PortPlace>;
 

@@ -28,6 +28,7 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/Pooling.cpp
   families/Products.cpp
   families/Quantization.cpp
+  families/Random.cpp
   families/Recurrent.cpp
   families/Reductions.cpp
   families/Resizing.cpp

@@ -17,9 +17,6 @@ struct Gap {
 const Gap gaps[] = {
     {"regions whose sizes are data are not implemented", {"MaxRoiPool"}},
     {"block-quantized weights are not implemented", {"DequantizePacked"}},
-    {whyNotRandom,
-     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
-      "RandomUniformLike"}},
     {"text and encoded images must be processed outside the model",
      {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
 };

@@ -21,6 +21,7 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   families/Pooling.cpp
   families/Products.cpp
   families/Quantization.cpp
+  families/Random.cpp
   families/Recurrent.cpp
   families/AlongAxes.cpp
   families/Selection.cpp

@@ -18,7 +18,6 @@ const Gap gaps[] = {
     {"custom and Flex operators are not part of the format; convert the model with builtin "
      "operators only, or cut it before them with --output-tensor",
      {"CUSTOM"}},
-    {whyNotRandom, {"MULTINOMIAL", "RANDOM_", "STABLEHLO_RNG_"}},
     {"text and hash tables must be processed outside the model",
      {"HASHTABLE", "LSH_PROJECTION", "SKIP_GRAM"}},
     {"sparse operands are not implemented; use GATHER and SEGMENT_SUM",

@@ -19,6 +19,8 @@ struct Quantization {
 struct TensorFormat {
   ElementType type = ElementType::F32;
   Quantization quantization;
+  /// As the file has it. Only an operator that has no other way to know may rely on it.
+  SmallVector<int64_t> declaredShape;
 };
 
 /// Integers of fewer than 8 bits are read as bytes.

@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* Version 1 is the same, but never uses tenon_invocation.reserve. */
+/* Version 1 is the same, but never uses tenon_invocation.reserve or .seed. */
 #define TENON_ABI_VERSION 2
 #define TENON_RUNS_ABI(version) ((version) >= 1 && (version) <= TENON_ABI_VERSION)
 #define TENON_WORKSPACE_ALIGNMENT 64
@@ -42,6 +42,12 @@ struct tenon_recorder {
   void (*record)(tenon_recorder *recorder, int32_t step, int64_t flops, int64_t bytes);
 };
 
+/* What a call's random numbers are a function of. Kernels read it as u32[4]. */
+typedef struct tenon_seed {
+  uint64_t seed;
+  uint64_t call;
+} tenon_seed;
+
 /* One call in progress. Compiled code reaches the runtime through this alone. */
 typedef struct tenon_invocation tenon_invocation;
 struct tenon_invocation {
@@ -64,6 +70,7 @@ struct tenon_invocation {
   /* At least `size` bytes, aligned like the workspace, for the arena `number`, or null. What that
    * arena held before is lost. It lasts until it is asked for again. */
   void *(*reserve)(tenon_invocation *invocation, int32_t number, int64_t size);
+  const tenon_seed *seed;
 };
 
 /* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */

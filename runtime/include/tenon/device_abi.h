@@ -22,7 +22,7 @@ extern "C" {
 #define TENON_DEVICE_PADDING 16
 
 /* Regions from 0 up are the positions of tenon_invocation.buffers. */
-enum { TENON_REGION_ARENA = -1, TENON_REGION_WEIGHTS = -2 };
+enum { TENON_REGION_ARENA = -1, TENON_REGION_WEIGHTS = -2, TENON_REGION_SEED = -3 };
 
 /* One whole tensor, in bytes: an operand, a saved value, a constant or a buffer of the arena.
  * Every use of a tensor has the same three numbers, because they decide which of the device's

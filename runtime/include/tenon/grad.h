@@ -75,6 +75,11 @@ tenon_status tenon_model_call(tenon_model *model, const tenon_variable *inputs, 
 /* The parameter for the weight called `name`. */
 tenon_status tenon_model_parameter(tenon_model *model, const char *name, tenon_variable *parameter);
 
+/* As tenon_context_set_seed() and tenon_context_get_seed(). A model's seed starts as the number of
+ * models that its tape had before it, so that two of one module draw different numbers. */
+tenon_status tenon_model_set_seed(tenon_model *model, uint64_t seed, uint64_t call);
+tenon_status tenon_model_get_seed(tenon_model *model, uint64_t *seed, uint64_t *call);
+
 /* ---- Parameters ---- */
 
 /* Adds a parameter that belongs to no model, in the scope "". */

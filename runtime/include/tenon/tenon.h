@@ -284,6 +284,16 @@ tenon_status tenon_context_get_state(tenon_context *context, int32_t index, teno
 tenon_status tenon_context_set_state(tenon_context *context, int32_t index,
                                      const tenon_tensor *value);
 
+/* ---- Random numbers ---- */
+
+/* What a model draws is a function of its context's seed and of the number of the call. Both start
+ * at 0, and each call that succeeds adds 1 to the latter, unless it is of the backward function.
+ * tenon_context_reset() changes neither. */
+
+/* `call` is the number of the next call: 0 to start afresh. */
+tenon_status tenon_context_set_seed(tenon_context *context, uint64_t seed, uint64_t call);
+tenon_status tenon_context_get_seed(tenon_context *context, uint64_t *seed, uint64_t *call);
+
 /* ---- Asynchronous calls ---- */
 
 /* A call that was submitted. One thread uses it at a time. It may outlive its context. */

@@ -225,6 +225,13 @@ public:
     return tenon_context_set_state(get(), index, &value);
   }
 
+  [[nodiscard]] tenon_status setSeed(uint64_t seed, uint64_t call = 0) {
+    return tenon_context_set_seed(get(), seed, call);
+  }
+  [[nodiscard]] tenon_status getSeed(uint64_t &seed, uint64_t &call) {
+    return tenon_context_get_seed(get(), &seed, &call);
+  }
+
   const char *error() const { return tenon_context_error(get()); }
   const char *variant() const { return tenon_context_variant(get()); }
 

@@ -61,6 +61,7 @@ def compile(
     flags: Sequence[str] = (),
     library: PathLike | None = None,
     threads: int = 0,
+    seed: int = 0,
 ) -> Model:
     """Compiles a model file, or the bytes of one, and loads the result.
 
@@ -79,6 +80,7 @@ def compile(
         library: Keeps the code, as this NAME.so. It then runs on any CPU of this architecture,
             and is otherwise made for this machine's alone.
         threads: How many threads a call may use. 0 is one for each CPU.
+        seed: Of the random numbers that the model draws.
     """
     if isinstance(flags, str):
         raise TypeError('flags is a list of words, such as ["--cpu", "portable"]')
@@ -112,4 +114,4 @@ def compile(
             lines = process.stderr.replace(f"{folder}{os.sep}", "").splitlines()
             message = "\n".join(line.removeprefix("error: ") for line in lines)
             raise CompileError(message or f"the compiler ended with status {process.returncode}")
-        return load(code, threads=threads)
+        return load(code, threads=threads, seed=seed)

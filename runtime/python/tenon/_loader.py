@@ -73,6 +73,7 @@ def load(
     weights: PathLike | None = None,
     threads: int = 0,
     variant: str | None = None,
+    seed: int = 0,
 ) -> Model:
     """Loads a NAME.so that `tenon compile` wrote. This needs neither the compiler nor LLVM.
 
@@ -81,6 +82,7 @@ def load(
         weights: The file of `--weights file`. The default is NAME.weights beside the library.
         threads: How many threads a call may use. 0 is one for each CPU.
         variant: A CPU variant to run instead of the best one.
+        seed: Of the random numbers that the model draws.
     """
     path = Path(path)
     try:
@@ -99,4 +101,6 @@ def load(
             raise OSError(str(error).replace(spelled, str(path))) from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    return Model(library, threads, variant)
+    model = Model(library, threads, variant)
+    model.set_seed(seed)
+    return model

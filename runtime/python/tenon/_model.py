@@ -1,5 +1,6 @@
 """A compiled model as a Python object. Calling it is native code; the rest is here."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -82,9 +83,10 @@ class Model(Runner):
         return f"<tenon.Model {self.name}({inputs}) -> ({outputs})>"
 
     def __copy__(self) -> "Model":
-        """Shares the code and the weights, and has its own copy of the state."""
+        """Shares the code and the weights, and has its own copy of the state and the seed."""
         twin = Model(self._library, self._threads, self.variant)
         twin.set_state(self.get_state())
+        twin.set_seed(*self.get_seed())
         return twin
 
     def __deepcopy__(self, memo: object) -> "Model":
@@ -101,6 +103,13 @@ class Model(Runner):
         if unknown := [name for name in values if name not in names]:
             raise ValueError(f'there is no state "{unknown[0]}"; the model has {names or "none"}')
         self._set_state(dict(values))
+
+    def set_seed(self, seed: int, call: int = 0) -> None:
+        """Chooses the random numbers that the model draws. `call` is the next call's number."""
+        for name, value in ("seed", seed), ("call", call):
+            if not 0 <= operator.index(value) < 2**64:
+                raise ValueError(f"{name} is {value}, but must be from 0 to 2**64 - 1")
+        self._set_seed(int(seed), int(call))
 
     @property
     def parameters(self) -> Mapping[str, np.ndarray]:

@@ -31,6 +31,10 @@ class Runner:
     def get_state(self) -> dict[str, np.ndarray]:
         """Gives a copy of every state, by name."""
 
+    def get_seed(self) -> tuple[int, int]:
+        """Gives the seed, and the number of the next call."""
+
+    def _set_seed(self, seed: int, call: int) -> None: ...
     def _set_state(self, values: dict[str, object]) -> None: ...
     def _bind(
         self, function: int, positional: tuple[object, ...], named: dict[str, object]

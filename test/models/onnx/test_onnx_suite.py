@@ -28,7 +28,8 @@ KNOWN_FAILURES = {
     # These give sequences too, which shows only once `split` is bound.
     r"\(split\) must be known": r"split_to_sequence_[12]",
     r"outside the model": r"image_decoder_.*",
-    r"deterministic|it is random": r"bernoulli.*|training_dropout(_default)?(_mask)?",
+    # These expect the very numbers that NumPy drew. calls/test_random.py tests the distributions.
+    r"DIFFERS output": r"bernoulli.*|training_dropout(_default)?(_mask)?",
     r"block-quantized weights": r"dequantizepacked_.*",
     # The first counts taps past the padding, which ONNX Runtime and PyTorch do not. The second
     # expects log(1 + 3e-8), where an f32 sum is 1.

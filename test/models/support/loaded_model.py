@@ -4,7 +4,7 @@ import ctypes
 import math
 import mmap
 from collections.abc import Sequence
-from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
@@ -148,6 +148,10 @@ class LoadedModel:
 
     def reset(self) -> None:
         self.check(self.library.tenon_context_reset(self.context))
+
+    def set_seed(self, seed: int, call: int = 0) -> None:
+        numbers = c_uint64(seed), c_uint64(call)
+        self.check(self.library.tenon_context_set_seed(self.context, *numbers))
 
     def get_state(self, index: int) -> np.ndarray:
         """A view of the context's memory."""

@@ -47,6 +47,34 @@ def elementwise(g: Graph, random: Random) -> None:
 
 
 @case
+def random_numbers(g: Graph, random: Random) -> None:
+    """Only what does not depend on the draw. test_tflite_random.py has the distributions."""
+    g.show("FLOOR", g.op("RANDOM_UNIFORM", [3, 5], to=float32))
+    g.show("LESS", g.op("RANDOM_STANDARD_NORMAL", [2, 3], to=float32), 9.0, to=bool_)
+    g.show("MULTINOMIAL", g.input(200 * np.eye(3, dtype=float32)), 3, to=int32)
+
+
+@case
+def random_bits(g: Graph, random: Random) -> None:
+    for algorithm, length, kind, shape in [
+        ("THREEFRY", 2, np.uint32, [3, 7]),
+        ("THREEFRY", 2, int64, [9]),
+        ("PHILOX", 3, int32, [2, 11]),
+        ("DEFAULT", 2, np.uint64, [7]),
+    ]:
+        state = random.integers(0, 2**64, length, np.uint64)
+        state[1] = state[1] >> 32 << 32 | 2**32 - 2  # so that the counter carries
+        after, bits = g.multiple(
+            "STABLEHLO_RNG_BIT_GENERATOR",
+            [g.input(state)],
+            [np.uint64, kind],
+            algorithm=getattr(schema.RngAlgorithm, algorithm),
+        )
+        after.stored.shape, bits.stored.shape = [length], shape
+        g.output(after, bits)
+
+
+@case
 def integers_and_logic(g: Graph, random: Random) -> None:
     a = g.input(random.integers(-9, 9, (4, 7), int32))
     b = g.input(random.choice([-4, -3, -1, 1, 2, 5], 7).astype(int32))

@@ -25,6 +25,7 @@ OPTIONS = {
     "MAX_POOL_2D": "Pool2D",
     "DEPTHWISE_CONV_2D": "DepthwiseConv2D",
     "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
+    **dict.fromkeys(["MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"], "Random"),
     **dict.fromkeys(["MEAN", "SUM", "REDUCE_ALL", "REDUCE_ANY"], "Reducer"),
     **dict.fromkeys(["REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"], "Reducer"),
 }

@@ -48,6 +48,7 @@ struct Valid {
   tenon_tape *newTape = nullptr;
   size_t size = 0;
   double norm = 0;
+  uint64_t seed = 0;
 
   Valid() {
     REQUIRE(tenon_weights_open(&opened, &layers_module, TENON_LAYERS_WEIGHTS) == TENON_OK);
@@ -190,6 +191,8 @@ const std::map<std::string, void (*)(Probe &, Valid &)> calls = {
     CALL(tenon_context_reset, v.stream.get()),
     CALL(tenon_context_get_state, v.stream.get(), 0, &v.described),
     CALL(tenon_context_set_state, v.stream.get(), 0, &v.total),
+    CALL(tenon_context_set_seed, v.context, 1, 0),
+    CALL(tenon_context_get_seed, v.context, &v.seed, &v.seed),
     CALL(tenon_infer_outputs, v.context, &v.input, 1, &v.described, 1),
     CALL(tenon_infer_function, v.context, 0, &v.input, 1, &v.described, 1),
     CALL(tenon_call, v.context, &v.input, 1, &v.output, 1),
@@ -216,6 +219,8 @@ const std::map<std::string, void (*)(Probe &, Valid &)> calls = {
     CALL(tenon_model_create, v.tape, v.module, Optional{"scope"}, &v.newModel),
     CALL(tenon_model_call, v.model, &v.x, 1, &v.y, 1),
     CALL(tenon_model_parameter, v.model, "first", &v.y),
+    CALL(tenon_model_set_seed, v.model, 1, 0),
+    CALL(tenon_model_get_seed, v.model, &v.seed, &v.seed),
     CALL(tenon_parameter_create, v.tape, "new", &v.input, &v.y),
     CALL(tenon_parameter_assign, v.tape, v.parameter, &v.weight),
     CALL(tenon_concat, v.tape, v.pieces, 2, 0, &v.y),

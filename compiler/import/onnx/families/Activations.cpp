@@ -1,5 +1,7 @@
 // Activation functions, the softmax family and dropout.
 #include "compiler/import/decompose/Activations.h"
+#include "compiler/import/RandomKeys.h"
+#include "compiler/import/decompose/Distributions.h"
 #include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -99,12 +101,38 @@ Results importAlongAxis(GraphBuilder &graph, Node &node) {
                        shapeOf(x));
 }
 
+/// The share that a Dropout zeroes, or null if that is known to be none.
+Value findDropoutRatio(GraphBuilder &graph, Node &node) {
+  if (!node.hasInput(2))
+    return {};
+  Value trains = node.scalarInput(2), ratio;
+  std::optional<Shape> known = node.findExprs(trains);
+  if (graph.hasFailed() || known == Shape{0})
+    return {};
+  if (node.hasInput(1) && !node.isConstant(node.input(1))) {
+    ratio = node.scalarInput(1);
+  } else {
+    // As a number, it is no weight for --grad to train.
+    double number = node.hasInput(1) ? node.knownFloat(1, "ratio") : 0.5;
+    if (!(number >= 0 && number < 1))
+      graph.fail("ratio is {0} but must be at least 0 and less than 1", number);
+    if (number == 0)
+      return {};
+    ratio = graph.scalar(getComputeType(elementTypeOf(node.input(0))), number);
+  }
+  return known == Shape{1} ? ratio : graph.select(trains, ratio, 0);
+}
+
 Results importDropout(GraphBuilder &graph, Node &node) {
   node.ignore({"is_test", "ratio", "seed"});
-  if (node.hasInput(2) && node.knownInt(2, "training_mode") != 0 &&
-      (!node.hasInput(1) || node.knownFloat(1, "ratio") != 0))
-    return graph.fail("in training mode it is random; export the model for inference");
   Value x = node.input(0);
+  if (Value ratio = findDropoutRatio(graph, node)) {
+    SmallVector<int64_t> seed;
+    if (node.hasAttribute("seed"))
+      seed.push_back(node.getInt("seed"));
+    auto [y, mask] = dropOut(graph, node.getRandomKeys().make(graph, seed), x, ratio);
+    return {y, mask};
+  }
   return {x,
           graph.splat(node.getOpset() < 10 ? elementTypeOf(x) : ElementType::Bool, shapeOf(x), 1)};
 }
@@ -113,8 +141,7 @@ Results importDropout(GraphBuilder &graph, Node &node) {
 const Operator operators[] = {
     {"Celu",            since(12), 1,      importCelu},
     {"Dropout",         {1, 11},   1,      importDropout},
-    {"Dropout",         since(12), {1, 3}, importDropout,
-     "Inference only. Known: `training_mode`."},
+    {"Dropout",         since(12), {1, 3}, importDropout},
     {"Elu",             since(1),  1,      importElu},
     {"GeGLU",           since(29), 2,      importGated<importGelu>},
     {"Gelu",            since(20), 1,      importGelu},

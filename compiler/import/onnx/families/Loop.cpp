@@ -2,6 +2,7 @@
 // padded, beside its extent, and a sequence is stacked. What that takes shows only once the body
 // has been built, so it may be built again.
 #include "compiler/dialect/Sizes.h"
+#include "compiler/import/RandomKeys.h"
 #include "compiler/import/decompose/DataExtents.h"
 #include "compiler/import/onnx/families/Bodies.h"
 
@@ -93,8 +94,10 @@ public:
 
   Results run() {
     SmallVector<Value> results;
+    RandomKeys keys = node.getRandomKeys();
     while (!graph.hasFailed()) {
       isRevised = false;
+      node.getRandomKeys() = keys; // A run that measures must draw what the real one does.
       results = build();
       if (graph.hasFailed() || (!isRevised && llvm::none_of(lists, isUnmeasured)))
         break;

@@ -7,3 +7,4 @@ tenon inspect "$affine" --typical-dim batch=16 --remarks --json | grep -q '"typi
 tenon compile "$affine" --emit layout -o affine.mlir
 tenon check affine.mlir
 tenon inspect "$(dirname "$0")/repeat.json" --max-size y=4 --json | grep -q '"largest_shape" *:'
+tenon check "$(dirname "$0")/seeded.json" --seed 7

@@ -11,3 +11,8 @@ model = tenon.compile(REPEAT)
 first, second = model(np.int64(2)), model(np.int64(3))
 assert first.tolist() == [2, 2] and second.tolist() == [3, 3, 3]
 assert tenon.compile(REPEAT, max_sizes={"y": 4})(np.int64(1)).tolist() == [1]
+
+seeded = tenon.compile(REPEAT.with_name("seeded.json"), seed=7)
+assert seeded().tolist() == [7, 0, 0, 0] and seeded.get_seed() == (7, 1)
+seeded.set_seed(8, call=2)
+assert seeded().tolist() == [8, 0, 2, 0]
