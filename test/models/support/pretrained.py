@@ -205,14 +205,14 @@ MODELS = {
 }
 
 
-def fetch(name: str) -> Path:
-    """The path of a model's ONNX file."""
+def fetch(name: str, write: Callable[[Path], None] | None = None) -> Path:
+    """The path of a model's ONNX file. One that is not among MODELS needs `write`."""
     path = cache_folder() / f"{name}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         # Tests run in parallel, and must never see half a model: its external data arrives first.
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            MODELS[name].write(Path(folder) / path.name)
+            (write or MODELS[name].write)(Path(folder) / path.name)
             for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
                 file.replace(path.parent / file.name)
     return path
