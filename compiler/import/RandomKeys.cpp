@@ -42,6 +42,8 @@ Value RandomKeys::make(GraphBuilder &graph, ArrayRef<int64_t> ownSeed) {
   Value key = threefry(graph, graph.sliceAxis(seed, 0, 0, 2), counter)[0];
   for (mlir::Region *region = graph.getOpBuilder().getBlock()->getParent();
        auto loop = region->getParentOfType<LoopOp>(); region = loop->getParentRegion()) {
+    if (repeating.contains(loop))
+      continue;
     Value iteration = graph.convert(graph.dim(loop.getIteration()), ElementType::U32);
     key = threefry(graph, key, {iteration, makeWords(graph, {0, 1})})[0];
   }

@@ -16,8 +16,11 @@ public:
   /// call, and the iteration of each loop around it. A seed of the node's own stands in for its
   /// name.
   Value make(GraphBuilder &graph, ArrayRef<int64_t> ownSeed = {});
+  /// Makes every iteration of `loop` draw what its body would in the loop's place.
+  void repeatIn(Operation *loop) { repeating.insert(loop); }
 
 private:
+  llvm::SmallPtrSet<Operation *, 2> repeating;
   llvm::StringMap<int64_t> timesBuilt;
 };
 

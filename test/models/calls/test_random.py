@@ -308,6 +308,23 @@ def test_a_loop_that_is_first_measured_draws_the_same_twice(tmp_path):
         assert model(np.array(3))[0].size == sum(int(uniform(key, [1])[0] * 64) for key in keys)
 
 
+def test_so_does_a_loop_whose_room_is_searched(tmp_path):
+    model = load(
+        """(float[n] x, int64 count) => (float[] y) {
+        y = Loop<body = g (int64 i, bool go, float[t] before) => (bool on, float[] after) {
+            on = Identity(go)
+            u = RandomUniform<shape = [1], high = 200.0>()
+            length = Cast<to = 7>(u)
+            piece = ConstantOfShape(length)
+            after = Concat<axis = 0>(before, piece) }>(count, "", x) }""",
+        tmp_path,
+    )
+    for call in range(8):
+        keys = [make_key("0:u", call=call, iterations=[step]) for step in range(3)]
+        added = sum(int(uniform(key, [1])[0] * 200) for key in keys)
+        assert model(zeros(2), np.array(3))[0].size == 2 + added
+
+
 def test_a_node_with_a_seed_goes_by_that(tmp_path):
     model = parse(
         """(float[n] x) => (a, b, c, kept, same) <bool yes = {1}> {

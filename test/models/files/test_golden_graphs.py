@@ -138,6 +138,14 @@ def test_version_2_attention_keeps_its_meaning(tmp_path, form, flags):
     np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("flags", [[], ["--reference"]], ids=["compiled", "reference"])
+@pytest.mark.parametrize("form", ["json", "tenon"])
+def test_version_2_sizes_keep_their_meaning(tmp_path, form, flags):
+    for x in np.float32([3, 1, 4, 1, 5]), np.float32([9]):
+        (y,) = run_model(GOLDEN / f"version_2_sizes.{form}", [x, np.array(4)], tmp_path, *flags)
+        np.testing.assert_array_equal(y, np.tile(x[:-2], (4, 1)), strict=True)
+
+
 @pytest.mark.parametrize("name", ["version_1", "version_1_control_flow", "version_2_attention"])
 def test_converting_again_changes_nothing(tmp_path, name):
     first = convert(GOLDEN / f"{name}.tenon", tmp_path / "first.tenon")

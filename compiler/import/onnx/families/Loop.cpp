@@ -105,6 +105,7 @@ public:
         break;
       if (isRevised) {
         node.discard(results[0].getDefiningOp());
+        node.getRandomKeys() = keys;
         if (llvm::any_of(growths, lacksRoom))
           searchRoom();
         continue;
@@ -149,6 +150,7 @@ private:
       first = max(first, growth->first);
     Value start = graph.dim(max(first * factor, leastRoom));
     setRoom(graph.loopWhile(std::nullopt, {truth, start}, [&](const Expr &, ValueRange outer) {
+      node.getRandomKeys().repeatIn(graph.getOpBuilder().getBlock()->getParentOp());
       Value room = graph.dim(setRoom(outer[1]));
       SmallVector<Value> initial{getCondition(node.optionalInput(1), 0)};
       pack(initial, tensors);
