@@ -70,6 +70,16 @@ Window makeWindow(GraphBuilder &graph, ShapeRef extents, stored::Padding padding
   return window;
 }
 
+Value convolveTransposedTo(GraphBuilder &graph, Value x, Value filter, Window window,
+                           ShapeRef target) {
+  if (graph.hasFailed())
+    return x;
+  for (auto [axis, have, want] : llvm::enumerate(spatialShapeOf(x), target))
+    window.high[axis] =
+        (have - 1) * window.strides[axis] + window.getSpan(int64_t(axis)) - window.low[axis] - want;
+  return convolveTransposed(graph, x, filter, window, 1);
+}
+
 Value toReal(GraphBuilder &graph, Value q, const Quantization &quantization) {
   Value scales = placeScales(graph, quantization, q);
   if (getByteSize(elementTypeOf(q)) > 2)

@@ -16,6 +16,11 @@ Value activate(GraphBuilder &graph, Value x, Activation activation);
 Window makeWindow(GraphBuilder &graph, ShapeRef extents, stored::Padding padding, Axes sizes,
                   Axes strides, Axes dilations);
 
+/// The transposed convolution from `x` to the spatial extents `target`, where `window` is that of
+/// the convolution the other way. `filter` is [C, F, window...].
+Value convolveTransposedTo(GraphBuilder &graph, Value x, Value filter, Window window,
+                           ShapeRef target);
+
 /// The f32 numbers that a quantized tensor stands for.
 Value toReal(GraphBuilder &graph, Value q, const Quantization &quantization);
 /// The nearest integers of a quantized format. Ties go away from zero.

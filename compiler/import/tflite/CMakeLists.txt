@@ -4,6 +4,7 @@ tenon_flatbuffer(generated tflite)
 tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOURCES
   ${generated}
   Arithmetic.cpp
+  CustomOptions.cpp
   File.cpp
   FixedPoint.cpp
   LoopAnalysis.cpp
@@ -25,4 +26,12 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   families/AlongAxes.cpp
   families/Selection.cpp
   families/Sources.cpp
-  families/Views.cpp)
+  families/Views.cpp
+  custom/Audio.cpp
+  custom/Detection.cpp
+  custom/MediaPipe.cpp
+  custom/Quantizers.cpp)
+# FlexBuffers can parse a number from a string, which we never ask of it. With this setting that
+# needs only the library's headers, as the rest does.
+set_source_files_properties(CustomOptions.cpp PROPERTIES
+  COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

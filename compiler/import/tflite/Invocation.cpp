@@ -63,8 +63,12 @@ static const TensorFormat &getPlainFormat() {
   return format;
 }
 
+const TensorFormat &Invocation::getInputFormat(size_t index) const {
+  return hasInput(index) ? inputs[index].format : getPlainFormat();
+}
+
 const Quantization &Invocation::getQuantization(size_t index) const {
-  return (hasInput(index) ? inputs[index].format : getPlainFormat()).quantization;
+  return getInputFormat(index).quantization;
 }
 
 const TensorFormat &Invocation::getOutputFormat(size_t index) const {

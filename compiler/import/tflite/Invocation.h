@@ -69,6 +69,7 @@ public:
   /// The numbers that an input stands for: f32 if it is quantized.
   Value real(size_t index);
   Value real(size_t index, int64_t rank) { return withRank(real(index), index, rank); }
+  const TensorFormat &getInputFormat(size_t index) const;
   /// Sets the variable that an input is or names.
   void assign(size_t index, Value value);
 

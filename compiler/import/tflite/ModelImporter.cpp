@@ -62,10 +62,9 @@ void ModelImporter::reportUnsupported(const Survey &survey) {
   llvm::MapVector<StringRef, SmallVector<std::string>> namesByReason;
   llvm::StringSet<> seen;
   for (auto [subgraph, op] : survey.operators)
-    if (stored::BuiltinOperator code = file.getCode(*op);
-        !findOperator(code) && seen.insert(file.getName(*op)).second)
-      namesByReason[explainGap(code)].push_back(file.getName(*op) + " (at \"" +
-                                                getName(subgraph, *op) + "\")");
+    if (!findOperator(file, *op) && seen.insert(file.getName(*op)).second)
+      namesByReason[explainGap(file.getCode(*op))].push_back(file.getName(*op) + " (at \"" +
+                                                             getName(subgraph, *op) + "\")");
   for (auto &[reason, operators] : namesByReason)
     model.report("cannot import " + llvm::join(operators, ", ") + ": " + reason);
 }
@@ -212,7 +211,7 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
   if (!isReady)
     return std::nullopt;
 
-  const Operator &row = *findOperator(file.getCode(op));
+  const Operator &row = *findOperator(file, op);
   Invocation node(*this, op, inputs, outputs);
   Results results;
   if (inputs.size() <= row.maxInputs)
@@ -224,8 +223,10 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
   for (Item &result : results)
     if (result.tensor && !graph.hasFailed())
       result.tensor = model.nameLongExtents(result.tensor);
-  for (auto [index, pair] : llvm::enumerate(llvm::zip(results, outputs)))
-    std::get<0>(pair) = storeOutput(std::get<0>(pair), std::get<1>(pair), index);
+  // A custom operator decides its outputs' types, which converters could only guess.
+  if (file.getCode(op) != stored::BuiltinOperator::CUSTOM)
+    for (auto [index, pair] : llvm::enumerate(llvm::zip(results, outputs)))
+      std::get<0>(pair) = storeOutput(std::get<0>(pair), std::get<1>(pair), index);
   return node.reportFaults() ? std::nullopt : std::optional(results);
 }
 

@@ -15,8 +15,8 @@ struct Gap {
 };
 
 const Gap gaps[] = {
-    {"custom and Flex operators are not part of the format; convert the model with builtin "
-     "operators only, or cut it before them with --output-tensor",
+    {"Flex operators, and custom ones that LiteRT lacks, are not part of the format; convert the "
+     "model with builtin operators only, or cut it before them with --output-tensor",
      {"CUSTOM"}},
     {whyNotRandom, {"MULTINOMIAL", "RANDOM_", "STABLEHLO_RNG_"}},
     {"text and hash tables must be processed outside the model",
@@ -29,9 +29,7 @@ const Gap gaps[] = {
      {"CALL", "CONCAT_EMBEDDINGS", "DELEGATE", "PLACEHOLDER_"}},
 };
 
-} // namespace
-
-const Operator *findOperator(stored::BuiltinOperator code) {
+const Operator *findRow(StringRef name) {
   static const llvm::StringMap<const Operator *> rows = [] {
     llvm::StringMap<const Operator *> rows;
     for (const Family *family : families)
@@ -39,7 +37,21 @@ const Operator *findOperator(stored::BuiltinOperator code) {
         rows[row.name] = &row;
     return rows;
   }();
-  return rows.lookup(stored::EnumNameBuiltinOperator(code));
+  return rows.lookup(name);
+}
+
+} // namespace
+
+const Operator *findOperator(stored::BuiltinOperator code) {
+  return findRow(stored::EnumNameBuiltinOperator(code));
+}
+
+const Operator *findOperator(const File &file, const stored::Operator &op) {
+  if (stored::BuiltinOperator code = file.getCode(op); code != stored::BuiltinOperator::CUSTOM)
+    return findOperator(code);
+  // One that is named like a builtin, in capitals, is not that builtin.
+  std::string name = file.getName(op);
+  return llvm::any_of(name, llvm::isLower) ? findRow(name) : nullptr;
 }
 
 StringRef explainGap(stored::BuiltinOperator code) {

@@ -32,6 +32,8 @@ using Family = OperatorFamily<Operator>;
 
 /// The row of a builtin operator, or null.
 const Operator *findOperator(stored::BuiltinOperator code);
+/// The same for any operator of a file.
+const Operator *findOperator(const File &file, const stored::Operator &op);
 /// Why an operator has no row.
 StringRef explainGap(stored::BuiltinOperator code);
 

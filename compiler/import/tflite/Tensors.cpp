@@ -153,7 +153,7 @@ llvm::Expected<TensorFormat> readFormat(const stored::Tensor &tensor) {
     return makeError("its element type, {0}, is not supported",
                      name.empty() ? std::to_string(int(tensor.type())) : name);
   }
-  TensorFormat format{encoding->type};
+  TensorFormat format{encoding->type, {}, tensor.shape()};
   const stored::QuantizationParameters *given = tensor.quantization();
   if (!given || !isInteger(format.type))
     return format;

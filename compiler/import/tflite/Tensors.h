@@ -19,6 +19,9 @@ struct Quantization {
 struct TensorFormat {
   ElementType type = ElementType::F32;
   Quantization quantization;
+  /// As the file has it, which is often nothing, and right only for the stored shapes of the
+  /// inputs.
+  const flatbuffers::Vector<int32_t> *storedShape = nullptr;
 };
 
 /// Integers of fewer than 8 bits are read as bytes.

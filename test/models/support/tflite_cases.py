@@ -118,6 +118,7 @@ def moves(g: Graph, x: Tensor) -> None:
     tall = g.show("EXPAND_DIMS", g.op("EXPAND_DIMS", x, 0), -2)
     g.show("SQUEEZE", tall)
     g.show("SQUEEZE", tall, squeezeDims=[-2])
+    g.show("SQUEEZE", tall, squeezeDims=[-2, -2])
     g.show("TRANSPOSE", x, [2, 0, -1, 1])
     g.show("BROADCAST_TO", x, [2, 2, 6, 4, 8])
     g.show("TILE", x, [1, 2, 1, 3])

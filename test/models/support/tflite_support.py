@@ -1,5 +1,6 @@
 """Building small TFLite models, and running them with LiteRT."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -208,6 +209,9 @@ class Model:
 
 
 def open_litert(path: Path, kernels: OpResolverType = REFERENCE) -> Interpreter:
+    """MediaPipe's operators have no reference kernels, so a model with them goes to XNNPACK."""
+    if re.search(rb"Convolution2DTransposeBias|MaxPoolingWithArgmax2D", path.read_bytes()):
+        kernels = OpResolverType.AUTO
     return Interpreter(str(path), experimental_op_resolver_type=kernels)
 
 

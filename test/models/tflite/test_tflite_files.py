@@ -152,9 +152,9 @@ def test_custom_operators_are_listed_at_once_and_can_be_cut_off(tmp_path):
     x = g.op("NEG", g.input(np.ones(2, np.float32)))
     branch = subgraph(g, [x], lambda s, x: [s.op("FlexErf", x)])
     y = g.op("IF", True, x, to=x.type, thenSubgraphIndex=branch, elseSubgraphIndex=branch)
-    g.show("TFLite_Detection_PostProcess", g.op("Warp", g.op("Warp", y)))
+    g.show("Resampler", g.op("Warp", g.op("Warp", y)))
     (line,) = refusal(model, tmp_path).splitlines()
-    assert re.findall(r"(\w+) \(at ", line) == ["Warp", "TFLite_Detection_PostProcess", "FlexErf"]
+    assert re.findall(r"(\w+) \(at ", line) == ["Warp", "Resampler", "FlexErf"]
     assert "--output-tensor" in line
     assert find_shapes(model.save(tmp_path), "--output-tensor", x.stored.name)[1] == {
         x.stored.name: [2]

@@ -8,10 +8,12 @@ from loaded_model import LoadedModel
 from support import BUILD, execute, run_model
 from tflite_cases import CASES
 from tflite_control_cases import CONTROL_CASES
+from tflite_custom_cases import CUSTOM_CASES
 from tflite_quantized_cases import QUANTIZED_CASES
 from tflite_support import Model, assert_matches, invoke, open_litert, prepare, run_litert
 
-ALL_CASES = {name: (build, 0) for name, build in (CASES | CONTROL_CASES).items()} | QUANTIZED_CASES
+FLOAT_CASES = CASES | CONTROL_CASES | CUSTOM_CASES
+ALL_CASES = {name: (build, 0) for name, build in FLOAT_CASES.items()} | QUANTIZED_CASES
 
 
 def make(name):
@@ -45,7 +47,7 @@ def test_variables_last_from_call_to_call_until_a_reset(name, tmp_path):
 
 def test_every_row_of_the_tables_has_a_case():
     tables = execute(BUILD / "bin" / "tenon-operator-tables", "tflite").stdout
-    rows = dict(re.findall(r"^\| ([A-Z][A-Z\d_]+) \| (exact|one step|) ?\|", tables, re.M))
+    rows = dict(re.findall(r"^\| ([\w.]+) \| (exact|one step|) ?\|", tables, re.M))
 
     def used_by(names):
         return {operator for name in names for operator in make(name).operator_names}

@@ -227,13 +227,10 @@ Value transposeConvolution(GraphBuilder &graph, Invocation &node, ShapeRef targe
   Value input = node.input(2, std::ssize(target) + 2);
   if (graph.hasFailed())
     return input;
-  for (auto [axis, have, want] : llvm::enumerate(spatialShapeOf(input), target))
-    window.high[axis] =
-        (have - 1) * window.strides[axis] + window.getSpan(int64_t(axis)) - window.low[axis] - want;
   Product product(graph, node, /*input=*/2, /*bias=*/3);
   Value x = product.getImages(/*isPadded=*/true);
-  Value sums =
-      convolveTransposed(graph, x, graph.transpose(product.getWeights(), order), window, 1);
+  Value sums = convolveTransposedTo(graph, x, graph.transpose(product.getWeights(), order),
+                                    std::move(window), target);
   return product.finish(sums, activation);
 }
 

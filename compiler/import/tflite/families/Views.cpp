@@ -21,6 +21,11 @@ Results importReshape(GraphBuilder &graph, Invocation &node) {
 Results importSqueeze(GraphBuilder &graph, Invocation &node) {
   Value x = node.input(0);
   SmallVector<int64_t> axes = listOf(node.options<stored::SqueezeOptions>().squeeze_dims());
+  // LiteRT lets an axis be named twice.
+  for (int64_t &axis : axes)
+    axis = graph.normalizeAxis(axis, rankOf(x));
+  llvm::sort(axes);
+  axes.erase(llvm::unique(axes), axes.end());
   return axes.empty() ? squeezeAll(graph, x) : graph.squeeze(x, axes);
 }
 
