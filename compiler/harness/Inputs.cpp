@@ -38,6 +38,9 @@ bool fitsTransposed(ArrayRef<int64_t> shape, ShapeRef wanted) {
 }
 
 llvm::Error checkInput(const Port &port, const TensorFile &file, DimBindings &dims) {
+  if (file.list)
+    return makeError("{0}: this is an ONNX sequence or optional, but input \"{1}\" is a tensor",
+                     file.path, port.name);
   if (ElementType type = file.tensor.getElementType(); type != port.type)
     return makeError("{0}: {1}", file.path,
                      explainWrongType(type, "input \"" + port.name + '"', port.type));
@@ -90,7 +93,7 @@ llvm::Expected<GivenInputs> readInputs(ArrayRef<std::string> arguments,
 
   GivenInputs given;
   for (const auto &[name, path] : paths)
-    if (llvm::Error error = readTensorFile(path).moveInto(given[name]))
+    if (llvm::Error error = readValueFile(path).moveInto(given[name]))
       return error;
   return given;
 }

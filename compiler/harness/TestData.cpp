@@ -2,6 +2,7 @@
 #include "compiler/harness/TestData.h"
 
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/import/Import.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
@@ -23,7 +24,7 @@ std::optional<std::string> findFile(StringRef folder, StringRef kind, size_t pos
 
 llvm::Error readFiles(StringRef folder, StringRef kind, std::vector<TensorFile> &files) {
   while (std::optional<std::string> path = findFile(folder, kind, files.size()))
-    if (llvm::Error error = readTensorFile(*path).moveInto(files.emplace_back()))
+    if (llvm::Error error = readValueFile(*path).moveInto(files.emplace_back()))
       return error;
   return llvm::Error::success();
 }
@@ -53,8 +54,15 @@ llvm::Expected<DataSet> readDataSet(StringRef folder) {
   DataSet set;
   if (llvm::Error error = readFiles(folder, "input", set.inputs))
     return error;
-  if (llvm::Error error = readFiles(folder, "output", set.outputs))
+  std::vector<TensorFile> outputs;
+  if (llvm::Error error = readFiles(folder, "output", outputs))
     return error;
+  for (const TensorFile &file : outputs)
+    if (!file.list)
+      set.outputs.push_back(file);
+    else
+      for (auto [position, tensor] : llvm::enumerate(file.list->tensors))
+        set.outputs.push_back({file.path, getElementName(file.name, position), tensor});
   return set;
 }
 

@@ -6,6 +6,7 @@
 namespace tenon {
 
 struct DataSet {
+  /// A sequence is one of the inputs, but its tensors are an output each.
   std::vector<TensorFile> inputs, outputs;
 };
 

@@ -23,6 +23,11 @@ struct ImportOptions {
   std::map<std::string, int64_t> maxDims; ///< limits for the dimensions that grow with a state
   std::map<std::string, int64_t>
       maxSizes; ///< limits for the extents of tensors that depend on data
+  /// How many tensors an input has that is a sequence; nothing for an optional that is empty.
+  std::map<std::string, std::optional<int64_t>> lengths;
+  /// Whether to answer with a LengthsNeededError for those that `lengths` lacks. If not, such an
+  /// optional is present, and such a sequence is a fault.
+  bool asksForLengths = false;
   /// Whether a size needs no bound. If it does, the importer asks for the inputs behind it as
   /// constants.
   bool mayAllocate = true;
@@ -48,6 +53,36 @@ public:
 private:
   std::vector<std::string> inputs, allInputs;
   std::string text;
+};
+
+/// The input or output that stands for one tensor of a sequence.
+inline std::string getElementName(StringRef sequence, size_t position) {
+  return sequence.str() + "." + std::to_string(position);
+}
+
+/// These inputs are sequences or optionals. A caller that has their values can add them to
+/// `ImportOptions::lengths` and try again.
+class LengthsNeededError : public llvm::ErrorInfo<LengthsNeededError> {
+public:
+  static inline char ID = 0; // NOLINT(readability-identifier-naming)
+
+  struct Input {
+    std::string name;
+    bool isSequence, isOptional;
+  };
+
+  LengthsNeededError(std::vector<Input> inputs, std::vector<std::string> allInputs)
+      : inputs(std::move(inputs)), allInputs(std::move(allInputs)) {}
+
+  ArrayRef<Input> getInputs() const { return inputs; }
+  /// Those and every other input that is not a constant, in the model's order.
+  ArrayRef<std::string> getAllInputs() const { return allInputs; }
+  void log(llvm::raw_ostream &stream) const override { stream << "some inputs need lengths"; }
+  std::error_code convertToErrorCode() const override { return llvm::inconvertibleErrorCode(); }
+
+private:
+  std::vector<Input> inputs;
+  std::vector<std::string> allInputs;
 };
 
 /// A verified module with a function @main; see Dialect.td. An error has a line for each fault, and

@@ -81,7 +81,7 @@ std::optional<ArrayRef<int64_t>> ModelBuilder::getGivenShape(const std::string &
   return std::nullopt;
 }
 
-void ModelBuilder::checkOptionNames(ArrayRef<InputDeclaration> inputs,
+void ModelBuilder::checkOptionNames(ArrayRef<InputDeclaration> inputs, ArrayRef<std::string> lists,
                                     const llvm::StringSet<> &dimNames) {
   auto check = [&](StringRef flag, auto &given, StringRef kind, ArrayRef<std::string> names) {
     for (const std::string &name : llvm::make_first_range(given))
@@ -92,6 +92,7 @@ void ModelBuilder::checkOptionNames(ArrayRef<InputDeclaration> inputs,
   auto names = llvm::map_to_vector(inputs, [](auto &input) { return input.name; });
   check("--shape", options.shapes, "inputs", names);
   check("--const", options.constants, "inputs", names);
+  check("--length", options.lengths, "sequences and optionals", lists);
   names = llvm::map_to_vector(dimNames.keys(), [](StringRef name) { return name.str(); });
   llvm::sort(names);
   check("--dim", options.dims, "dynamic dimensions", names);
@@ -157,7 +158,8 @@ Value ModelBuilder::addInput(const InputDeclaration &input, const DimBindings &b
   return function.front().addArgument(type, location);
 }
 
-SmallVector<Value> ModelBuilder::addInputs(ArrayRef<InputDeclaration> inputs) {
+SmallVector<Value> ModelBuilder::addInputs(ArrayRef<InputDeclaration> inputs,
+                                           ArrayRef<std::string> lists) {
   DimBindings bindings = options.dims;
   llvm::StringSet<> names, dimNames;
   for (const InputDeclaration &input : inputs) {
@@ -172,7 +174,7 @@ SmallVector<Value> ModelBuilder::addInputs(ArrayRef<InputDeclaration> inputs) {
   SmallVector<Value> values;
   for (const InputDeclaration &input : inputs)
     values.push_back(addInput(input, bindings, dimNames));
-  checkOptionNames(inputs, dimNames);
+  checkOptionNames(inputs, lists, dimNames);
   for (StringRef name : dimNames.keys())
     if (!options.maxDims.contains(name.str()))
       nameableDims.insert(name);

@@ -46,7 +46,8 @@ public:
   bool mayGoOn();
 
   /// Call once. Gives each input's argument or constant, or null after reporting what is wrong.
-  SmallVector<Value> addInputs(ArrayRef<InputDeclaration> inputs);
+  /// `lists` are the model's inputs that --length may name.
+  SmallVector<Value> addInputs(ArrayRef<InputDeclaration> inputs, ArrayRef<std::string> lists = {});
   /// A constant that the model calls `name`.
   Value addWeight(StringRef name, const HostTensor &tensor);
 
@@ -91,7 +92,8 @@ private:
 
   /// The shape that --const or --shape gives an input.
   std::optional<ArrayRef<int64_t>> getGivenShape(const std::string &input) const;
-  void checkOptionNames(ArrayRef<InputDeclaration> inputs, const llvm::StringSet<> &dimNames);
+  void checkOptionNames(ArrayRef<InputDeclaration> inputs, ArrayRef<std::string> lists,
+                        const llvm::StringSet<> &dimNames);
   void bindGivenShape(const InputDeclaration &input, DimBindings &bindings);
   Value addInput(const InputDeclaration &input, const DimBindings &bindings,
                  llvm::StringSet<> &dimNames);

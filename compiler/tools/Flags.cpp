@@ -87,6 +87,15 @@ Error applyLimit(std::map<std::string, int64_t> &limits, StringRef value) {
   return insertOnce(limits, name, extent);
 }
 
+Error applyLength(Options &options, StringRef value) {
+  auto [name, text] = value.rsplit('=');
+  int32_t length = 0;
+  if (name.empty() || (text != "none" && (text.getAsInteger(10, length) || length < 0)))
+    return makeError("expected an input and a number of tensors or none, such as images=3");
+  return insertOnce(options.import.lengths, name,
+                    text == "none" ? std::nullopt : std::optional<int64_t>(length));
+}
+
 Error applyState(Options &options, StringRef value) {
   auto [input, output] = value.split('=');
   if (input.empty() || output.empty() || input.count('*') > 1 ||
@@ -269,6 +278,7 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_Remarks:        return set(pipeline.remark, printRemark);
   case OPT_Dim:            return applyDim(options.import.dims, value, INT64_MAX);
   case OPT_Shape:          return applyShape(options, value);
+  case OPT_Length:         return applyLength(options, value);
   case OPT_Const:          return applyConst(options, value);
   case OPT_State:          return applyState(options, value);
   case OPT_MaxDim:         return applyLimit(options.import.maxDims, value);

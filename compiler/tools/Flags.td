@@ -78,6 +78,8 @@ def NoWinograd : Switch<"no-winograd", compiling, target>,
 def Remarks : Switch<"remarks", compiling, late>, HelpText<"Say why something was not fused, narrowed or recovered">;
 defm Dim : Valued<"dim", "NAME=N", importing, "Fix a dynamic dimension", source>;
 defm Shape : Valued<"shape", "NAME=AxBxC", importing, "Fix the shape of an input", source>;
+defm Length : Valued<"length", "NAME=N", importing,
+  "Fix the length of an input that is a sequence;\nNAME=none leaves an optional one out", source>;
 defm Const : Valued<"const", "NAME=FILE", importing, "Make an input a constant", source>;
 defm State : Valued<"state", "IN=OUT", compiling,
   "Keep this input in the context, with this output as its\nnext value; both names may have one *", source>;

@@ -121,6 +121,35 @@ llvm::Error Session::load() {
   return llvm::Error::success();
 }
 
+llvm::Error Session::bindLengths(const LengthsNeededError &needed, InputReader read) {
+  specialized = true;
+  if (llvm::Error error = read(needed.getAllInputs()).moveInto(given))
+    return error;
+  for (const LengthsNeededError::Input &input : needed.getInputs()) {
+    auto entry = given.extract(input.name);
+    // Other commands make up what they are not given.
+    if (!entry && input.isOptional && options->command == Command::Run)
+      boundLengths[input.name] = std::nullopt;
+    if (!entry)
+      continue;
+    const TensorFile &file = entry.mapped();
+    if (input.isSequence && !file.list)
+      return makeError(
+          "{0}: this is a tensor, but input \"{1}\" is a sequence; pass --length {1}=N, "
+          "and --input {1}.0=FILE and so on",
+          file.path, input.name);
+    TensorList list = file.list.value_or(TensorList{{file.tensor}});
+    boundLengths[input.name] =
+        list.isNone && input.isOptional ? std::nullopt : std::optional(std::ssize(list.tensors));
+    for (auto [position, tensor] : llvm::enumerate(list.tensors)) {
+      std::string name = input.isSequence ? getElementName(input.name, position) : input.name;
+      given[name] = {file.path, name, tensor};
+      boundShapes[name] = llvm::to_vector(tensor.getShape());
+    }
+  }
+  return llvm::Error::success();
+}
+
 llvm::Error Session::import(InputReader read) {
   ImportOptions specialization = options->import;
   specialization.dims.insert(rankDims.begin(), rankDims.end());
@@ -155,13 +184,19 @@ llvm::Error Session::import(InputReader read) {
     return llvm::Error::success();
   };
 
+  auto bindLists = [&](const LengthsNeededError &needed) { return bindLengths(needed, read); };
+
   // Each round binds at least one more input, which may let the importer see the need for others.
   while (!module) {
+    specialization.asksForLengths = read && !specialized;
+    specialization.lengths.insert(boundLengths.begin(), boundLengths.end());
+    specialization.shapes.insert(boundShapes.begin(), boundShapes.end());
     std::unique_ptr<mlir::MLIRContext> context = createContext();
     if (ImportResult imported = importModel(options->model, *context, specialization)) {
       module = imported->release();
       llvm::BuryPointer(std::move(context));
-    } else if (llvm::Error error = llvm::handleErrors(imported.takeError(), bindConstants)) {
+    } else if (llvm::Error error =
+                   llvm::handleErrors(imported.takeError(), bindConstants, bindLists)) {
       return error;
     }
   }

@@ -56,6 +56,8 @@ private:
   explicit Session(const Options &options) : options(&options) {}
   llvm::Error load();
   llvm::Error import(InputReader read);
+  /// Takes the lengths of sequences and optionals from their files, whose tensors become inputs.
+  llvm::Error bindLengths(const LengthsNeededError &needed, InputReader read);
   /// Imports the model again with those dimensions of the given inputs that give a tensor another
   /// rank.
   llvm::Error fixRanks();
@@ -73,6 +75,8 @@ private:
   DimBindings typicalDims, rankDims;
   GivenInputs given;
   std::map<std::string, HostTensor> boundConstants;
+  decltype(ImportOptions::lengths) boundLengths;
+  decltype(ImportOptions::shapes) boundShapes;
   bool specialized = false, hasRankChecks = false;
 
   std::optional<Objective> objective;

@@ -9,9 +9,11 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   SOURCES
   ${generated}
   GraphImporter.cpp
+  Interface.cpp
   Node.cpp
   NodeOrder.cpp
   Operators.cpp
+  SmallTypes.cpp
   Tensors.cpp
   WindowAttributes.cpp
   families/Activations.cpp
@@ -19,12 +21,15 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/ControlFlow.cpp
   families/Convolution.cpp
   families/Elementwise.cpp
+  families/FlexAttention.cpp
   families/Indexing.cpp
   families/Joins.cpp
   families/Loop.cpp
   families/Losses.cpp
   families/Ngrams.cpp
   families/Normalization.cpp
+  families/Optimizers.cpp
+  families/PackedBlocks.cpp
   families/Pooling.cpp
   families/Products.cpp
   families/Quantization.cpp

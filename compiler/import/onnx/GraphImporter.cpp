@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Annotations.h"
 #include "compiler/import/FileKinds.h"
+#include "compiler/import/onnx/SmallTypes.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -12,24 +13,6 @@ namespace {
 
 SmallVector<StringRef> getNames(const google::protobuf::RepeatedPtrField<ValueInfoProto> &values) {
   return llvm::map_to_vector(values, [](auto &value) { return StringRef(value.name()); });
-}
-
-llvm::Expected<InputDeclaration> declare(const ValueInfoProto &input) {
-  if (!input.type().has_tensor_type())
-    return makeError("only tensors can be inputs, not sequences, maps or optionals");
-  const TypeProto::Tensor &tensor = input.type().tensor_type();
-  InputDeclaration declaration{input.name()};
-  if (llvm::Error error = decodeElementType(tensor.elem_type()).moveInto(declaration.type))
-    return error;
-  if (tensor.has_shape())
-    declaration.shape = llvm::map_to_vector(tensor.shape().dim(), [](auto &dim) {
-      if (dim.has_dim_value() && dim.dim_value() >= 0)
-        return InputDeclaration::Extent{dim.dim_value()};
-      // Converters write these for "unknown", and do not mean that all such extents are equal.
-      bool isPlaceholder = llvm::is_contained({"?", "-1", "None"}, dim.dim_param());
-      return InputDeclaration::Extent{std::nullopt, isPlaceholder ? "" : dim.dim_param()};
-    });
-  return declaration;
 }
 
 } // namespace
@@ -60,34 +43,6 @@ GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIR
       model.report("two functions are named \"" + function.name() + "\"");
 }
 
-void GraphImporter::addInputs(Scope &scope) {
-  // An input that has an initializer is a weight, unless the user says what it is to be.
-  llvm::DenseSet<StringRef> weights;
-  for (const TensorProto &initializer : proto.graph().initializer())
-    weights.insert(initializer.name());
-  for (const SparseTensorProto &initializer : proto.graph().sparse_initializer())
-    weights.insert(initializer.values().name());
-  const ImportOptions &options = model.getOptions();
-
-  SmallVector<InputDeclaration> declarations;
-  SmallVector<StringRef> names;
-  for (const ValueInfoProto &input : proto.graph().input()) {
-    if (weights.contains(input.name()) && !options.constants.contains(input.name()) &&
-        !options.shapes.contains(input.name()))
-      continue;
-    scope.items[input.name()] = Item::Failed;
-    if (llvm::Expected<InputDeclaration> declaration = declare(input)) {
-      declarations.push_back(std::move(*declaration));
-      names.push_back(input.name());
-    } else {
-      model.report("input \"" + input.name() + "\": " + llvm::toString(declaration.takeError()));
-    }
-  }
-  for (auto [name, value] : llvm::zip(names, model.addInputs(declarations)))
-    if (value)
-      scope.items[name] = value;
-}
-
 void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
   llvm::DenseSet<StringRef> seen;
   // A data file that is missing is the same fault for every weight in it.
@@ -99,7 +54,8 @@ void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
         !model.mayGoOn())
       return;
     if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
-      scope.items[name] = model.addWeight(name, *tensor);
+      scope.items[name] =
+          fromStored(graph, model.addWeight(name, *tensor), findSmallType(initializer));
     else if (auto [cause, isNew] = causes.insert(llvm::toString(tensor.takeError())); isNew)
       model.report("initializer \"" + name + "\": " + cause->getKey());
   };
@@ -182,8 +138,8 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
     if (row->inputs.contains(std::ssize(inputs)))
       results = row->import(graph, view);
     else
-      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
-                 view.getOpset(), row->inputs.str());
+      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(), view.getOpset(),
+                 row->inputs.str());
     for (Item &result : results)
       if (result.tensor && !graph.hasFailed())
         result.tensor = model.nameLongExtents(result.tensor);
@@ -192,6 +148,10 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
         Value wide = std::exchange(result.tensor, graph.cast(result.tensor, *half));
         unrounded[result.tensor] = wide;
       }
+    view.passOnSmallTypes(results);
+    if (movesElements(*row) && !inputs.empty())
+      for (Item &result : llvm::drop_end(results, row->name == "Dropout" && results.size() > 1))
+        result.small = inputs[row->name == "SequenceInsert" && inputs.size() > 1].small;
     if (!view.reportFaults())
       return results;
     if (view.hasInlinedSubgraph())
@@ -307,20 +267,9 @@ ImportResult GraphImporter::import() {
     return model.takeFaults();
   }
   Scope scope{frame};
-  addInputs(scope);
-  auto declared = llvm::to_vector_of<std::string>(getNames(proto.graph().output()));
-  auto outputs = llvm::to_vector_of<StringRef>(model.getOutputNames(declared));
-  scope.outputs = outputs;
-  importNodes(proto.graph().node(), &proto.graph(), outputs, scope);
-  return model.finish(declared, [&](StringRef name) -> std::optional<Value> {
-    const Item *item = scope.find(name);
-    if (!item)
-      return std::nullopt;
-    if (item->kind != Item::Tensor && item->kind != Item::Failed)
-      model.report("output \"" + name +
-                   "\": only tensors can be outputs, not sequences or optionals");
-    return item->tensor;
-  });
+  if (llvm::Error error = addInputs(scope))
+    return error;
+  return addOutputs(scope);
 }
 
 } // namespace onnx

@@ -55,7 +55,12 @@ public:
   TensorReader &getTensorReader() { return tensors; }
 
 private:
-  void addInputs(Scope &scope);
+  // These two are in Interface.cpp.
+  /// The only error is a LengthsNeededError; other faults are reported.
+  llvm::Error addInputs(Scope &scope);
+  /// Imports the nodes that the outputs need.
+  ImportResult addOutputs(Scope &scope);
+
   void addInitializers(const GraphProto &source, Scope &scope);
   /// `source` is the graph that has the nodes, unless a function does.
   void importNodes(const NodeList &nodes, const GraphProto *source, ArrayRef<StringRef> outputs,

@@ -2,6 +2,7 @@
 #include "compiler/import/onnx/Node.h"
 
 #include "compiler/import/onnx/GraphImporter.h"
+#include "compiler/import/onnx/SmallTypes.h"
 
 namespace tenon::onnx {
 
@@ -73,6 +74,10 @@ bool Node::isOutputUsed(size_t index) const {
 bool Node::givesModelOutput() const {
   return llvm::any_of(proto.output(),
                       [&](StringRef name) { return llvm::is_contained(scope.outputs, name); });
+}
+
+bool Node::isModelOutput(size_t index) const {
+  return index < getOutputCount() && llvm::is_contained(scope.outputs, proto.output(int(index)));
 }
 
 bool Node::isOnlyReshaped() const {
@@ -175,15 +180,44 @@ HostTensor Node::getTensor(StringRef name) {
   return tensor;
 }
 
+Item Node::getConstant(StringRef name) {
+  Value stored = graph.constant(getTensor(name));
+  const AttributeProto *attribute = read(name, AttributeType::Tensor, /*isRequired=*/true);
+  if (graph.hasFailed())
+    return stored;
+  return fromStored(graph, stored,
+                    attribute->has_sparse_tensor() ? findSmallType(attribute->sparse_tensor())
+                                                   : findSmallType(attribute->t()));
+}
+
 Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
   const AttributeProto *attribute = read(name, AttributeType::Graph, /*isRequired=*/true);
-  if (attribute && size_t(attribute->g().input_size()) != arguments.size())
+  // Before IR version 4, a graph had to list its initializers after its real inputs.
+  auto isWeight = [&](const ValueInfoProto &input) {
+    return llvm::any_of(attribute->g().initializer(),
+                        [&](const TensorProto &weight) { return weight.name() == input.name(); });
+  };
+  if (attribute &&
+      (size_t(attribute->g().input_size()) < arguments.size() ||
+       !llvm::all_of(llvm::drop_begin(attribute->g().input(), arguments.size()), isWeight)))
     graph.fail("the graph \"{0}\" has {1} inputs but must have {2}", name,
                attribute->g().input_size(), arguments.size());
   if (graph.hasFailed())
     return {};
   hasInlined = true;
-  return importer.inlineSubgraph(attribute->g(), scope, arguments);
+  // In every operator that has a subgraph, its last inputs and outputs stand for the node's last.
+  Results typed(arguments.begin(), arguments.end());
+  for (auto [argument, input] : llvm::zip(llvm::reverse(typed), llvm::reverse(inputs)))
+    if (!argument.small)
+      argument.small = input.small;
+  Results results = importer.inlineSubgraph(attribute->g(), scope, typed);
+  inlinedTypes = llvm::map_to_vector(results, [](const Item &item) { return item.small; });
+  return results;
+}
+
+void Node::passOnSmallTypes(Results &results) const {
+  for (auto [result, small] : llvm::zip(llvm::reverse(results), llvm::reverse(inlinedTypes)))
+    result.small = small;
 }
 
 bool Node::takesVector(StringRef name, int position) {

@@ -9,6 +9,7 @@ class AttributeProto;
 class GraphImporter;
 class NodeProto;
 struct Scope;
+struct SmallType;
 
 /// What a name in a graph stands for. An optional is its contents, or else absent. A `Sequence`
 /// exists only at compile time. One of dynamic length is `Stacked`, or `Appended` in the loop that
@@ -31,6 +32,8 @@ struct Item {
 
   Kind kind;
   Value tensor;
+  /// The type that the elements have in the model, if the dialect lacks it; see SmallTypes.h.
+  const SmallType *small = nullptr;
   /// Whether a Squeeze has yet to remove its axes of extent 1; see Node::isOnlyReshaped.
   bool isUnsqueezed = false;
   /// Of a `Sequence`; or what this iteration has `Appended`.
@@ -68,6 +71,7 @@ public:
   size_t getOutputCount() const;
   bool isOutputUsed(size_t index) const;
   bool givesModelOutput() const;
+  bool isModelOutput(size_t index) const;
   /// Whether its output goes only to reshapes, which seldom care for its rank.
   bool isOnlyReshaped() const;
 
@@ -97,6 +101,8 @@ public:
   ElementType getElementType(StringRef name, std::optional<ElementType> fallback = std::nullopt);
   /// A dense or sparse tensor.
   HostTensor getTensor(StringRef name);
+  /// The same as a constant, which may be of a small type.
+  Item getConstant(StringRef name);
   /// A list that was the attribute `name` before it became input `index` in some opset.
   SmallVector<int64_t> getIntsOrInput(StringRef name, size_t index) {
     return hasInput(index) ? knownInts(index, name) : getInts(name);
@@ -113,6 +119,8 @@ public:
   void discard(Operation *op);
 
   bool hasInlinedSubgraph() const { return hasInlined; }
+  /// Gives the results the small types of the outputs of the subgraph that was last inlined.
+  void passOnSmallTypes(Results &results) const;
 
   /// Also refuses the attributes that nothing has read.
   bool reportFaults();
@@ -133,6 +141,7 @@ private:
   ArrayRef<Item> inputs;
   SmallVector<Attribute> attributes;
   bool hasInlined = false;
+  SmallVector<const SmallType *> inlinedTypes;
 };
 
 } // namespace tenon::onnx

@@ -15,8 +15,6 @@ struct Gap {
 };
 
 const Gap gaps[] = {
-    {"regions whose sizes are data are not implemented", {"MaxRoiPool"}},
-    {"block-quantized weights are not implemented", {"DequantizePacked"}},
     {whyNotRandom,
      {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
       "RandomUniformLike"}},
@@ -39,7 +37,10 @@ struct Domain {
 };
 
 ArrayRef<Domain> getDomains() {
+  static const Family *const previews = &flexAttentionFamily, *const training = &optimizerFamily;
   static const Domain domains[] = {{"", defaultFamilies},
+                                   {"ai.onnx.preview", previews},
+                                   {"ai.onnx.preview.training", training},
                                    {"com.microsoft", getMicrosoftFamilies()},
                                    {"ai.onnx.ml", getMlFamilies()}};
   return domains;
@@ -81,12 +82,22 @@ llvm::Expected<const Operator *> findOperator(StringRef domainName, StringRef na
   return makeError("this operator of the domain \"{0}\" is not supported", domainName);
 }
 
-bool keepsPrecision(const Operator &row) {
-  auto hasRow = [&](const Family *family) {
+static bool belongsTo(const Operator &row, ArrayRef<const Family *> families) {
+  return llvm::any_of(families, [&](const Family *family) {
     return &row >= family->operators.begin() && &row < family->operators.end();
-  };
+  });
+}
+
+bool keepsPrecision(const Operator &row) {
   return !row.name.contains("Cast") &&
-         llvm::any_of(std::array{&elementwiseFamily, &activationFamily, &reductionFamily}, hasRow);
+         belongsTo(row, {&elementwiseFamily, &activationFamily, &reductionFamily});
+}
+
+bool movesElements(const Operator &row) {
+  if (llvm::is_contained({"OptionalHasElement", "SequenceLength", "SequenceMap"}, row.name))
+    return false;
+  return row.name == "Dropout" ||
+         belongsTo(row, {&viewFamily, &joinFamily, &indexingFamily, &sequenceFamily});
 }
 
 void printOperatorTables(llvm::raw_ostream &stream) {

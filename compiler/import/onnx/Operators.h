@@ -44,6 +44,9 @@ using Family = OperatorFamily<Operator>;
 ArrayRef<const Family *> getMicrosoftFamilies();
 ArrayRef<const Family *> getMlFamilies();
 
+/// Those of ONNX's two domains of previews.
+extern const Family flexAttentionFamily, optimizerFamily;
+
 /// The default domain has two names. Gives the empty one for both.
 inline StringRef normalizeDomain(StringRef domain) { return domain == "ai.onnx" ? "" : domain; }
 
@@ -53,6 +56,9 @@ llvm::Expected<const Operator *> findOperator(StringRef domain, StringRef name, 
 /// Whether an operator computes in f32 what it is given in f16 or bf16, and hands that on unrounded
 /// to others like it. A norm that a model spells out would otherwise overflow halfway.
 bool keepsPrecision(const Operator &row);
+
+/// Whether an operator only moves the elements of its first input, which so keep a small type.
+bool movesElements(const Operator &row);
 
 /// Writes the tables as Markdown.
 void printOperatorTables(llvm::raw_ostream &stream);

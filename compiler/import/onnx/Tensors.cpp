@@ -4,6 +4,7 @@
 #include "compiler/import/Budget.h"
 #include "compiler/import/FileKinds.h"
 #include "compiler/import/StoredShapes.h"
+#include "compiler/import/onnx/SmallTypes.h"
 #include "schemas/onnx.pb.h"
 
 #include "llvm/Support/FileSystem.h"
@@ -19,7 +20,7 @@ struct DataType {
 };
 
 using enum ElementType;
-/// In the order of ONNX's numbers.
+/// In the order of ONNX's numbers. The small types follow.
 const DataType dataTypes[] = {{"undefined"},
                               {"float", F32},
                               {"uint8", U8},
@@ -36,17 +37,7 @@ const DataType dataTypes[] = {{"undefined"},
                               {"uint64", U64},
                               {"complex64", Complex64},
                               {"complex128", Complex128},
-                              {"bfloat16", BF16},
-                              {"float8e4m3fn"},
-                              {"float8e4m3fnuz"},
-                              {"float8e5m2"},
-                              {"float8e5m2fnuz"},
-                              {"uint4"},
-                              {"int4"},
-                              {"float4e2m1"},
-                              {"float8e8m0"},
-                              {"uint2"},
-                              {"int2"}};
+                              {"bfloat16", BF16}};
 
 /// A bool must be exactly 0 or 1, and files have other values for true.
 HostTensor normalizeBools(HostTensor tensor) {
@@ -74,11 +65,21 @@ llvm::Expected<HostTensor> readList(const List &list, ElementType type, ArrayRef
 } // namespace
 
 llvm::Expected<ElementType> decodeElementType(int64_t dataType) {
+  if (const SmallType *small = findSmallType(dataType))
+    return makeError("the element type {0} is not supported here", small->name);
   if (dataType < 0 || dataType >= std::ssize(dataTypes))
     return makeError("there is no element type number {0}", dataType);
   if (!dataTypes[dataType].type)
     return makeError("the element type {0} is not supported", dataTypes[dataType].name);
   return *dataTypes[dataType].type;
+}
+
+const SmallType *findSmallType(const TensorProto &tensor) {
+  return findSmallType(tensor.data_type());
+}
+
+const SmallType *findSmallType(const SparseTensorProto &tensor) {
+  return findSmallType(tensor.values());
 }
 
 llvm::Expected<std::shared_ptr<llvm::MemoryBuffer>> TensorReader::mapFile(StringRef location) {
@@ -149,10 +150,44 @@ llvm::Expected<HostTensor> TensorReader::read(const TensorProto &tensor) {
   ElementType type{};
   uint64_t size = 0;
   SmallVector<int64_t> shape(tensor.dims().begin(), tensor.dims().end());
+  if (const SmallType *small = findSmallType(tensor))
+    return readSmall(tensor, *small, shape);
   if (llvm::Error error = decodeElementType(tensor.data_type()).moveInto(type))
     return error;
   if (llvm::Error error = checkShape(type, shape).moveInto(size))
     return error;
+  return readElements(tensor, type, shape, size);
+}
+
+llvm::Expected<HostTensor> TensorReader::readSmall(const TensorProto &tensor,
+                                                   const SmallType &small,
+                                                   ArrayRef<int64_t> shape) {
+  uint64_t count = 0;
+  if (llvm::Error error = checkShape(small.getStoredType(), shape).moveInto(count))
+    return error;
+  // The elements are a stream of bits, low ones first. Only a list of 6-bit ones is not packed.
+  uint64_t stride = small.bits == 6 && !tensor.int32_data().empty() ? 8 : small.bits;
+  uint64_t size = llvm::divideCeil(count * stride, 8);
+  HostTensor packed;
+  if (llvm::Error error = readElements(tensor, U8, int64_t(size), size).moveInto(packed))
+    return makeError("as the bytes of {0}{1}, {2}", small.name, toString(toShape(shape)),
+                     llvm::toString(std::move(error)));
+  if (small.bits == 8)
+    return packed.reshape(shape);
+  HostTensor elements(small.getStoredType(), shape);
+  const auto *bytes = packed.getData<uint8_t>();
+  for (uint64_t position : llvm::seq(count)) {
+    uint64_t first = position * stride, last = first + small.bits - 1;
+    unsigned field = ((bytes[first / 8] | bytes[last / 8] << 8) >> first % 8) &
+                     llvm::maskTrailingOnes<unsigned>(small.bits);
+    elements.getMutableData()[position] =
+        char(small.kind == SmallType::Signed ? llvm::SignExtend32(field, small.bits) : int(field));
+  }
+  return elements;
+}
+
+llvm::Expected<HostTensor> TensorReader::readElements(const TensorProto &tensor, ElementType type,
+                                                      ArrayRef<int64_t> shape, uint64_t size) {
   if (tensor.data_location() == 1)
     return readExternal(tensor, type, shape, size);
 
@@ -222,6 +257,30 @@ llvm::Expected<HostTensor> parseOnnxTensor(StringRef bytes, std::string *name) {
   if (name)
     *name = tensor.name();
   return onnx::TensorReader().read(tensor);
+}
+
+llvm::Expected<std::optional<TensorList>> parseOnnxList(StringRef bytes, std::string &name) {
+  constexpr int32_t ofTensors = 1, ofSequences = 3;
+  onnx::SequenceProto message;
+  if (bytes.size() > INT32_MAX || !message.ParseFromArray(bytes.data(), int(bytes.size())) ||
+      !message.has_elem_type() || !message.unknown_fields().empty())
+    return std::nullopt;
+  name = message.name();
+  bool isOptionalSequence = message.elem_type() == ofSequences;
+  const onnx::SequenceProto &list = isOptionalSequence && message.sequence_values_size() == 1
+                                        ? message.sequence_values(0)
+                                        : message;
+  if (!list.sequence_values().empty() || !list.unknown_fields().empty())
+    return makeError("a sequence may hold only tensors");
+  TensorList result;
+  result.isNone =
+      &list == &message && list.elem_type() != ofTensors && list.tensor_values().empty();
+  for (auto [position, tensor] : llvm::enumerate(list.tensor_values()))
+    if (llvm::Error error =
+            onnx::TensorReader().read(tensor).moveInto(result.tensors.emplace_back()))
+      return makeError("tensor {0} of the sequence: {1}", position,
+                       llvm::toString(std::move(error)));
+  return result;
 }
 
 std::string serializeOnnxTensor(const HostTensor &tensor, StringRef name) {

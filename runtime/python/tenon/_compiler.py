@@ -50,6 +50,7 @@ def compile(
     *,
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    lengths: Mapping[str, int | None] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
     outputs: str | Sequence[str] = (),
     state: Mapping[str, str] | None = None,
@@ -67,6 +68,7 @@ def compile(
     Args:
         dims: Fixes dynamic dimensions, such as {"batch": 1}.
         shapes: Fixes the shapes of inputs.
+        lengths: Fixes the lengths of inputs that are sequences. None leaves an optional one out.
         constants: Makes inputs constants.
         outputs: Tensors to compute instead of the model's outputs.
         state: Inputs that the model is to keep, and for each the output that is its next value.
@@ -100,6 +102,8 @@ def compile(
             command += [f"{flag}={name}={value}" for name, value in (pairs or {}).items()]
         for name, shape in (shapes or {}).items():
             command.append(f"--shape={name}={'x'.join(map(str, shape))}")
+        for name, length in (lengths or {}).items():
+            command.append(f"--length={name}={'none' if length is None else length}")
         command += save_constants(constants or {}, folder)
         command += [f"--output-tensor={name}" for name in as_list(outputs)]
         command += [f"--grad={name}" for name in as_list(grad)]

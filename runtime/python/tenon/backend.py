@@ -1,6 +1,7 @@
 """Tenon as a backend of the `onnx` package, which its conformance runner accepts."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,20 @@ class PreparedModel(base.BackendRep):
         weights |= {tensor.values.name for tensor in graph.sparse_initializer}
         weights |= set(options.get("constants", ()))
         self._input_names = [value.name for value in graph.input if value.name not in weights]
+        self._outputs = list(graph.output)
+        self._list_names = {
+            value.name
+            for value in graph.input
+            if value.type.WhichOneof("value") in ("sequence_type", "optional_type")
+        }
         self._constant_names: set[str] = set()
         self._fixes_shapes = False
         self._key: object = None
         self._model: Model | None = None
+        if self._list_names:
+            return
         try:
-            self._compile({})
+            self._compile({}, {})
         except CompileError as error:
             if not self._learn_from(error):
                 raise
@@ -55,32 +64,71 @@ class PreparedModel(base.BackendRep):
             return True
         return False
 
-    def _compile(self, given: Mapping[str, np.ndarray]) -> Model:
+    def _compile(self, given: Mapping[str, np.ndarray], lengths: Mapping[str, int | None]) -> Model:
         constants = {name: given[name] for name in sorted(self._constant_names)}
         shapes = {n: x.shape for n, x in given.items() if self._fixes_shapes and n not in constants}
-        key = shapes, [(name, x.dtype, x.shape, x.tobytes()) for name, x in constants.items()]
+        key = (
+            lengths,
+            shapes,
+            [(name, x.dtype, x.shape, x.tobytes()) for name, x in constants.items()],
+        )
         if self._model is None or key != self._key:
             options = dict(self._options)
             options["constants"] = {**options.get("constants", {}), **constants}
             options["shapes"] = {**shapes, **options.get("shapes", {})}
+            options["lengths"] = lengths
             self._model, self._key = compile(self._contents, **options), key
         return self._model
 
     def run(self, inputs: Inputs, **options: Any) -> tuple[Any, ...]:
         """Takes the inputs in order or by name. The outputs can be indexed in both ways too."""
-        given = name_inputs(inputs, self._input_names)
+        given: dict[str, np.ndarray] = {}
+        lengths: dict[str, int | None] = {}
+        for name, value in name_inputs(inputs, self._input_names).items():
+            if name in self._list_names and value is None:
+                lengths[name] = None
+            elif name in self._list_names and isinstance(value, list):
+                lengths[name] = len(value)
+                given |= {f"{name}.{k}": to_bytes(tensor) for k, tensor in enumerate(value)}
+            else:
+                given[name] = to_bytes(value)
         while True:
             try:
-                model = self._compile(given)
+                model = self._compile(given, lengths)
                 break
             except CompileError as error:
                 if not self._learn_from(error):
                     raise
         outputs = model._run(MODEL, tuple(given[info.name] for info in model.inputs))
-        return base.namedtupledict("Outputs", [info.name for info in model.outputs])(*outputs)
+        found = {info.name: array for info, array in zip(model.outputs, outputs, strict=True)}
+        if not self._options.get("outputs") and not self._options.get("state"):
+            found = {v.name: restore(v.name, v.type, found) for v in self._outputs}
+        return base.namedtupledict("Outputs", list(found))(*found.values())
 
 
-def name_inputs(inputs: Inputs, names: Sequence[str]) -> dict[str, np.ndarray]:
+def to_bytes(value: Any) -> np.ndarray:
+    """Compiled code takes an array of one of ONNX's small types as its bytes."""
+    array = np.asarray(value)
+    if array.dtype.name in ("int2", "int4"):
+        return array.view(np.int8)
+    return array.view(np.uint8) if array.itemsize == 1 and array.dtype.isbuiltin != 1 else array
+
+
+def restore(name: str, declared: onnx.TypeProto, found: Mapping[str, np.ndarray]) -> Any:
+    """An output as the model declares it, from the tensors that compiled code gives."""
+    if declared.HasField("optional_type"):
+        is_present = name in found or f"{name}.0" in found
+        return restore(name, declared.optional_type.elem_type, found) if is_present else None
+    if declared.HasField("sequence_type"):
+        names = takewhile(found.__contains__, (f"{name}.{k}" for k in count()))
+        return [restore(each, declared.sequence_type.elem_type, found) for each in names]
+    if declared.tensor_type.elem_type <= onnx.TensorProto.BFLOAT16:
+        return found[name]
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.tensor_type.elem_type)
+    return found[name].view(dtype) if "float" in dtype.name else found[name].astype(dtype)
+
+
+def name_inputs(inputs: Inputs, names: Sequence[str]) -> dict[str, Any]:
     if not isinstance(inputs, Mapping):
         values = [inputs] if isinstance(inputs, np.ndarray) else inputs
         if len(values) != len(names):
@@ -88,7 +136,7 @@ def name_inputs(inputs: Inputs, names: Sequence[str]) -> dict[str, np.ndarray]:
         inputs = dict(zip(names, values, strict=True))
     if set(inputs) != set(names):
         raise TypeError(f"the inputs {list(inputs)} are given, but the model takes {names}")
-    return {name: np.asarray(value) for name, value in inputs.items()}
+    return dict(inputs)
 
 
 class Backend(base.Backend):
@@ -118,7 +166,8 @@ class Backend(base.Backend):
         outputs_info: Any = None,
         **options: Any,
     ) -> tuple[Any, ...]:
-        given = name_inputs(inputs, [name for name in node.input if name])
+        named = name_inputs(inputs, [name for name in node.input if name])
+        given = {name: np.asarray(value) for name, value in named.items()}
         helper = onnx.helper
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx_support import assert_same, parse, run, run_onnxruntime, save, write_data_set
-from support import tenon
+from support import run_model, tenon
 
 IMAGE = ("N", 4, "H", "W")
 SIZES = [{"N": 1, "H": 5, "W": 6}, {"N": 2, "H": 8, "W": 7}, {"N": 3, "H": 7, "W": 13}]
@@ -298,3 +298,35 @@ def test_padding_longer_than_the_input(mode, tmp_path):
     )
     x = floats(1, 2, 3)
     assert_same(run(model, [x], tmp_path), [np.pad(x, (7, 5), mode)])
+
+
+@pytest.mark.parametrize("flags", [[], ["--reference"], ["--grad", "x"]], ids=" ".join)
+def test_regions_are_pooled_wherever_they_lie(flags, tmp_path):
+    model = parse(
+        """(float[N, 3, H, W] x, float[R, 5] regions) => (float[R, 3, 2, 3] y) {
+          y = MaxRoiPool<pooled_shape = [2, 3], spatial_scale = 0.5>(x, regions)
+        }"""
+    )
+    random = np.random.default_rng(0)
+    x = random.standard_normal((2, 3, 9, 14), dtype=np.float32)
+    # Some are inside out, some reach past the image, and some corners lie halfway between pixels.
+    regions = np.hstack([random.integers(0, 2, (40, 1)), random.integers(-8, 36, (40, 4))])
+    inputs = {"x": x, "regions": regions.astype(np.float32)}
+    actual = run_model(save(model, tmp_path), inputs, tmp_path, *flags)
+    assert_same(actual, run_onnxruntime(model, inputs))
+
+
+def test_padding_of_no_axes(tmp_path):
+    model = parse("(float[N] x) => (float[N] y) <int64[0] none = {}> { y = Pad(x, none, , none) }")
+    assert_same(run(model, [floats(1, 2)], tmp_path), [floats(1, 2)])
+
+
+def test_a_branch_may_list_its_weights_as_inputs(tmp_path):
+    model = parse(
+        """(float[N] x, bool c) => (float[N] y) {
+          y = If(c) <then_branch = a (float w) => (float[N] t) <float w = {2}> { t = Add(x, w) },
+                     else_branch = b () => (float[N] e) { e = Neg(x) }>
+        }""",
+        opset=8,
+    )
+    assert_same(run(model, [floats(1, 2), np.array(True)], tmp_path), [floats(3, 4)])

@@ -16,20 +16,12 @@ CASES = {
 # The reason that the tool must give, and the cases that fail for it. A case that matches and
 # passes fails the test, so that this list can only shrink.
 KNOWN_FAILURES = {
-    r"element type (float8|float4|u?int[24] )": r".*(FLOAT[48]|INT[24]).*"
-    r"|(de)?quantizelinear_(e4m3fn.*|e5m2|float4e2m1|u?int[24])",
     r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*",
-    r"the domain \"ai\.onnx\.": r"ai_onnx_ml_.*|adagrad.*|adam.*"
-    r"|(nesterov_)?momentum.*|gradient_of_.*|flexattention(?!.*_expanded).*",
-    r"only tensors can": r"identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq.*"
-    r"|optional_get_element_(optional_.*|sequence)"
-    r"|optional_has_element_(empty_)?(optional|tensor)_input"
-    r"|sequence_(insert|map)_.*|split_to_sequence_nokeepdims",
-    # These give sequences too, which shows only once `split` is bound.
-    r"\(split\) must be known": r"split_to_sequence_[12]",
     r"outside the model": r"image_decoder_.*",
+    r"the domain \"ai\.onnx\.ml": r"ai_onnx_ml_.*",
     r"deterministic|it is random": r"bernoulli.*|training_dropout(_default)?(_mask)?",
-    r"block-quantized weights": r"dequantizepacked_.*",
+    # An operator that asks for the gradient of the graph around it. That is what --grad is for.
+    r"\(Gradient\): this operator": r"gradient_of_.*",
     # The first counts taps past the padding, which ONNX Runtime and PyTorch do not. The second
     # expects log(1 + 3e-8), where an f32 sum is 1.
     r"DIFFERS": r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"

@@ -19,9 +19,13 @@ def test_schema_has_the_numbers_and_types_of_onnx(tmp_path):
     output = tmp_path / "descriptors"
     execute("protoc", f"-I{SOURCE}", f"-o{output}", SOURCE / "schemas" / "onnx.proto")
     (ours,) = descriptor_pb2.FileDescriptorSet.FromString(output.read_bytes()).file
-    theirs = descriptor_pb2.FileDescriptorProto.FromString(
-        onnx.ModelProto.DESCRIPTOR.file.serialized_pb
-    )
+    theirs = [
+        message
+        for known in (onnx.ModelProto, onnx.SequenceProto)
+        for message in descriptor_pb2.FileDescriptorProto.FromString(
+            known.DESCRIPTOR.file.serialized_pb
+        ).message_type
+    ]
 
     def describe(messages, prefix=""):
         for message in messages:
@@ -34,11 +38,12 @@ def test_schema_has_the_numbers_and_types_of_onnx(tmp_path):
 
     fields = set(describe(ours.message_type))
     assert fields
-    assert fields - set(describe(theirs.message_type)) == set()
+    assert fields - set(describe(theirs)) == set()
 
 
 def test_every_operator_is_supported_in_all_its_opsets_or_has_a_reason(tables):
     supported, unsupported = tables.split("### Not supported")
+    supported = re.split(r"^### [\w.]+: ", supported, flags=re.M)[0]  # other domains follow
     opsets = {
         name: range(int(first), int(last or first) + 1)
         for name, first, last in re.findall(r"^\| (\w+) \| (\d+)(?: to (\d+))? \|", supported, re.M)

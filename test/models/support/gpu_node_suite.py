@@ -15,11 +15,10 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
-import numpy as np
 import onnx
 from device_model import Device, DeviceError, DeviceModel, link_runtime
 from gpu_support import DEVICES, find_drivers
-from node_cases import find_node_cases
+from node_cases import as_bytes, find_difference, find_node_cases, list_tensors, read_values
 from support import TOOL
 
 PASSED, UNSUPPORTED, REFUSED, FAILED = OUTCOMES = [
@@ -28,13 +27,6 @@ PASSED, UNSUPPORTED, REFUSED, FAILED = OUTCOMES = [
     "refused for this device",
     "failed",
 ]
-
-
-def read_tensors(case: Path, kind: str) -> list[np.ndarray]:
-    folder = case / "test_data_set_0"
-    count = len(list(folder.glob(f"{kind}_*.pb")))
-    tensors = (onnx.load_tensor(folder / f"{kind}_{position}.pb") for position in range(count))
-    return [onnx.numpy_helper.to_array(tensor) for tensor in tensors]
 
 
 def run_tool(*arguments: object) -> str:
@@ -48,6 +40,14 @@ def compile_case(case: Path, backend: str, library: Path) -> tuple[str, list[int
     model = case / "model.onnx"
     names = [value.name for value in onnx.load(model).graph.input]
     flags = ["--device", backend, "--name", "model", "-o", str(library)]
+    for name, value in zip(names, read_values(case, "input"), strict=False):
+        if value is None:
+            flags.append(f"--length={name}=none")
+        elif isinstance(value, list):
+            flags.append(f"--length={name}={len(value)}")
+            flags += [
+                f"--shape={name}.{k}={'x'.join(map(str, x.shape))}" for k, x in enumerate(value)
+            ]
     left = list(range(len(names)))
     while True:
         complaint = run_tool("compile", model, *flags)
@@ -57,28 +57,6 @@ def compile_case(case: Path, backend: str, library: Path) -> tuple[str, list[int
         for position in wanted:
             flags += ["--const", f"{names[position]}={case}/test_data_set_0/input_{position}.pb"]
             left.remove(position)
-
-
-def find_difference(found: np.ndarray, expected: np.ndarray) -> str:
-    """With the tolerances of `tenon check`."""
-    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-        return f"it is {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}"
-    tolerances = {
-        "float16": (4e-3, 2e-3, 1e-7),
-        "bfloat16": (3e-2, 1.6e-2, 1e-7),
-        "float32": (1e-3, 1e-4, 1e-7),
-        "float64": (1e-7, 1e-10, 1e-15),
-    }
-    if found.dtype.name in tolerances:
-        of_element, of_largest, absolute = tolerances[found.dtype.name]
-        found, expected = found.astype(np.float64), expected.astype(np.float64)
-        absolute += of_largest * np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        is_close = np.isclose(found, expected, of_element, absolute, equal_nan=True)
-    else:
-        is_close = found == expected
-    if np.all(is_close):
-        return ""
-    return f"it has {found[~is_close].flat[0]} for {expected[~is_close].flat[0]}"
 
 
 open_device = cache(Device)
@@ -95,11 +73,12 @@ def run_case(case: Path, backend: str, runtime: Path, folder: Path) -> tuple[str
         try:
             model = DeviceModel(open_device(runtime, backend), library)
             try:
-                inputs = read_tensors(case, "input")
-                found = model(*(inputs[position] for position in left))
+                inputs = read_values(case, "input")
+                found = model(*map(as_bytes, list_tensors([inputs[position] for position in left])))
             finally:
                 model.close()
-            differences = map(find_difference, found, read_tensors(case, "output"))
+            expected = map(as_bytes, list_tensors(read_values(case, "output")))
+            differences = map(find_difference, found, expected)
             reason = "; ".join(filter(None, differences))
         except DeviceError as error:
             reason = str(error)

@@ -3,6 +3,7 @@
 import fcntl
 import shutil
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,3 +53,55 @@ def find_node_cases() -> Path:
             write_cases(draft)
             draft.rename(folder)
     return folder
+
+
+def read_values(case: Path, kind: str) -> list[Any]:
+    """The inputs or the outputs of the first data set: arrays, lists of arrays, and None."""
+    helper = onnx.numpy_helper
+    readers: dict[str, Any] = {
+        "tensor_type": (onnx.TensorProto, helper.to_array),
+        "sequence_type": (onnx.SequenceProto, helper.to_list),
+        "optional_type": (onnx.OptionalProto, helper.to_optional),
+    }
+    values = []
+    for position, port in enumerate(getattr(onnx.load(case / "model.onnx").graph, kind)):
+        if (path := case / "test_data_set_0" / f"{kind}_{position}.pb").exists():
+            message, convert = readers[port.type.WhichOneof("value")]
+            values.append(convert(message.FromString(path.read_bytes())))
+    return values
+
+
+def list_tensors(values: Sequence[Any]) -> list[np.ndarray]:
+    """As compiled code has them: those of a sequence one by one, and no empty optional."""
+    lists = (value if isinstance(value, list) else [value] for value in values if value is not None)
+    return [tensor for tensors in lists for tensor in tensors]
+
+
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """An array of a type of 8 bits or fewer, as compiled code has it. Any other stays as it is."""
+    name = array.dtype.name
+    if name in ("int2", "int4", "uint2", "uint4"):
+        return array.astype(name[:-1] + "8")
+    return array.view(np.uint8) if name.startswith("float") and array.itemsize == 1 else array
+
+
+def find_difference(found: np.ndarray, expected: np.ndarray) -> str:
+    """With the tolerances of `tenon check`."""
+    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
+        return f"it is {found.dtype}{found.shape}, not {expected.dtype}{expected.shape}"
+    tolerances = {
+        "float16": (4e-3, 2e-3, 1e-7),
+        "bfloat16": (3e-2, 1.6e-2, 1e-7),
+        "float32": (1e-3, 1e-4, 1e-7),
+        "float64": (1e-7, 1e-10, 1e-15),
+    }
+    if found.dtype.name in tolerances:
+        of_element, of_largest, absolute = tolerances[found.dtype.name]
+        found, expected = found.astype(np.float64), expected.astype(np.float64)
+        absolute += of_largest * np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        is_close = np.isclose(found, expected, of_element, absolute, equal_nan=True)
+    else:
+        is_close = found == expected
+    if np.all(is_close):
+        return ""
+    return f"it has {found[~is_close].flat[0]} for {expected[~is_close].flat[0]}"

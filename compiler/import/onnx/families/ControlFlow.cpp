@@ -15,6 +15,19 @@ void assumeCondition(GraphBuilder &graph, ArrayRef<Value> results) {
   }
 }
 
+/// The tensors of a branch's outputs, with those of its sequences in their places.
+SmallVector<Value> listTensors(GraphBuilder &graph, ArrayRef<Item> items) {
+  SmallVector<Value> tensors;
+  for (const Item &item : items)
+    if (item.tensor)
+      tensors.push_back(item.tensor);
+    else if (item.kind == Item::Sequence || item.kind == Item::Absent)
+      llvm::append_range(tensors, item.elements);
+    else
+      graph.fail("a sequence whose length is dynamic cannot leave a branch");
+  return tensors;
+}
+
 Results importIf(GraphBuilder &graph, Node &node) {
   node.ignore({"then_branch", "else_branch"});
   Value condition = node.scalarInput(0);
@@ -22,20 +35,29 @@ Results importIf(GraphBuilder &graph, Node &node) {
   if (known && known->front().isConstant())
     return node.inlineSubgraph(known->front() != 0 ? "then_branch" : "else_branch", {});
 
-  bool ranksDiffer = false;
+  bool ranksDiffer = false, lengthsDiffer = false;
   Bodies bodies(graph, node);
   SmallVector<Value> first;
+  Results items;
+  auto build = [&](StringRef name) { return bodies.buildItems(name, {}, node.getOutputCount()); };
   SmallVector<Value> results = graph.ifElse(
-      condition, [&] { return first = bodies.build("then_branch", {}, node.getOutputCount()); },
+      condition, [&] { return first = listTensors(graph, items = build("then_branch")); },
       [&] {
-        SmallVector<Value> second = bodies.build("else_branch", {}, first.size());
+        Results others = build("else_branch");
+        SmallVector<Value> second = listTensors(graph, others);
+        auto getForm = [](const Item &item) { return std::pair(item.kind, item.elements.size()); };
+        lengthsDiffer = !std::ranges::equal(items, others, {}, getForm, getForm);
         ranksDiffer = !std::ranges::equal(first, second, {}, rankOf, rankOf);
         if (!ranksDiffer)
           return second;
         return llvm::map_to_vector(
             first, [&](Value like) { return graph.splat(elementTypeOf(like), shapeOf(like), 0); });
       });
-  if (ranksDiffer && (!known || dependsOnIteration(graph, known->front()))) {
+  if (graph.hasFailed())
+    return bodies.finish(results);
+  if (lengthsDiffer) {
+    node.knownInt(0, "cond, which decides the length of a sequence or an optional");
+  } else if (ranksDiffer && (!known || dependsOnIteration(graph, known->front()))) {
     node.knownInt(0, "cond, which decides a rank");
   } else if (ranksDiffer) {
     // PyTorch squeezes a dynamic axis with an If whose branches differ in rank. Ranks are static,
@@ -45,7 +67,14 @@ Results importIf(GraphBuilder &graph, Node &node) {
         "its branches differ in rank, so only dimensions that take the first are supported");
     assumeCondition(graph, results);
   }
-  return bodies.finish(results);
+  const Value *next = results.begin();
+  for (Item &item : items) {
+    for (Value &element : item.elements)
+      element = *next++;
+    if (item.tensor)
+      item = *next++;
+  }
+  return bodies.finishItems(items);
 }
 
 /// `inputs` has the states and then the `scannedCount` tensors to scan.
@@ -115,7 +144,7 @@ const Operator operators[] = {
     {"If",   since(1), 1,          importIf,
      "Unless the condition is constant, the branches give tensors of the same ranks; if it is "
      "known and those differ, it must be true. An extent that is not the same in both depends "
-     "on data."},
+     "on data. Sequences have the same length in both."},
     {"Loop", since(1), atLeast(2), importLoop,
      "A carried tensor may grow by a known amount in each of at most `M` iterations. Unless `M` and `cond` "
      "are constant, a carried sequence gains one tensor at its end in each."},

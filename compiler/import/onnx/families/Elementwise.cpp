@@ -1,5 +1,6 @@
 // Arithmetic, comparisons, logic and casts.
 #include "compiler/import/onnx/Operators.h"
+#include "compiler/import/onnx/SmallTypes.h"
 
 #include <cfloat>
 
@@ -116,14 +117,34 @@ Results importClip(GraphBuilder &graph, Node &node) {
 }
 
 Results importCast(GraphBuilder &graph, Node &node) {
-  node.ignore({"saturate", "round_mode"}); // for float8 only
+  SmallRounding rounding{
+      node.getFlag("saturate", true),
+      node.getEnum<SmallRounding::Mode>("round_mode", {{"up", SmallRounding::Up},
+                                                       {"down", SmallRounding::Down},
+                                                       {"nearest", SmallRounding::Nearest}})};
+  if (const SmallType *small =
+          node.hasInput(1) ? node.getItem(1).small : findSmallType(node.getInt("to")))
+    return {castToSmall(graph, node.input(0), *small, rounding)};
   return graph.cast(node.input(0),
                     node.hasInput(1) ? elementTypeOf(node.input(1)) : node.getElementType("to"));
+}
+
+Results bitCastSmall(GraphBuilder &graph, Node &node, const SmallType *from, const SmallType *to) {
+  ElementType type = to ? ElementType::U8 : node.getElementType("to");
+  Value x = node.input(0);
+  if ((from ? from->bits : 8 * getByteSize(elementTypeOf(x))) !=
+      (to ? to->bits : 8 * getByteSize(type)))
+    return graph.fail("{0} and {1} differ in width", from ? from->name : getName(elementTypeOf(x)),
+                      to ? to->name : getName(type));
+  return {fromBytes(graph, graph.convert(toBytes(graph, x, from), type), to)};
 }
 
 /// A bool is a byte, and a complex64 is its two parts with the real one in the low half.
 Results importBitCast(GraphBuilder &graph, Node &node) {
   using enum ElementType;
+  if (const SmallType *from = node.getItem(0).small, *to = findSmallType(node.getInt("to"));
+      from || to)
+    return bitCastSmall(graph, node, from, to);
   Value x = node.input(0);
   ElementType from = elementTypeOf(x), to = node.getElementType("to");
   if (getByteSize(from) != getByteSize(to))

@@ -35,7 +35,9 @@ Results importPad(GraphBuilder &graph, Node &node) {
                                                              {"edge", Border::Edge},
                                                              {"wrap", Border::Wrap}});
   Shape pads = node.hasInput(1) ? node.knownAmounts(1, "pads") : toShape(node.getInts("pads"));
-  SmallVector<int64_t> axes = node.getAxesInOrder(node.getIntsOrInput("axes", 3), rankOf(x));
+  SmallVector<int64_t> axes = node.getIntsOrInput("axes", 3);
+  if (!axes.empty() || !pads.empty() || !node.hasInput(3))
+    axes = node.getAxesInOrder(axes, rankOf(x));
   Value fill = node.hasInput(2) && typeOf(node.input(2)).getElementCount() != 0
                    ? node.input(2)
                    : graph.scalar(elementTypeOf(x), node.getFloat("value", 0));

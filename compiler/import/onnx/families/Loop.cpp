@@ -357,8 +357,12 @@ Results importLoop(GraphBuilder &graph, Node &node) {
   auto isConstant = [&](size_t index) {
     return !node.hasInput(index) || node.isConstant(node.input(index));
   };
+  // A sequence that leaves the model needs a fixed length.
+  bool givesSequence = llvm::any_of(llvm::seq(carriedCount), [&](size_t index) {
+    return node.getItem(index + 2).kind == Item::Sequence && node.isModelOutput(index);
+  });
   if (carries([](Item::Kind kind) { return kind != Item::Tensor; }) &&
-      ((isConstant(0) && isConstant(1)) ||
+      ((isConstant(0) && isConstant(1)) || givesSequence ||
        carries([](Item::Kind kind) { return kind == Item::Absent; })))
     return unrollLoop(graph, node, scanCount);
   return LoopImporter(graph, node, scanCount).run();

@@ -2,6 +2,7 @@
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/decompose/Quantized.h"
 #include "compiler/import/onnx/Operators.h"
+#include "compiler/import/onnx/SmallTypes.h"
 #include "compiler/import/onnx/WindowAttributes.h"
 
 namespace tenon::onnx {
@@ -32,7 +33,7 @@ Value getParameter(GraphBuilder &graph, Node &node, size_t index) {
 }
 
 Results importQuantize(GraphBuilder &graph, Node &node) {
-  node.ignore({"saturate"}); // for float8 only
+  bool saturates = node.getFlag("saturate", true);
   ElementType precision = node.getElementType("precision", elementTypeOf(node.input(1)));
   Value scale = getParameter(graph, node, 1), zeroPoint = getParameter(graph, node, 2);
   if (graph.hasFailed())
@@ -41,8 +42,19 @@ Results importQuantize(GraphBuilder &graph, Node &node) {
   Value x = graph.convert(node.input(0), precision);
   x = graph.cast(graph.div(x, graph.broadcast(graph.convert(scale, precision), shapeOf(x))),
                  precision);
+  int64_t dataType = node.getInt("output_dtype", 0);
+  if (const SmallType *small = dataType ? findSmallType(dataType) : node.getItem(2).small)
+    return {quantizeToSmall(graph, x, zeroPoint, *small, saturates)};
   return quantize(graph, x, zeroPoint,
                   node.getElementType("output_dtype", zeroPoint ? elementTypeOf(zeroPoint) : U8));
+}
+
+/// Input `index` without a zero point, which may be null: in i32, or in f32 for a small float.
+Value center(GraphBuilder &graph, Node &node, size_t index, Value zeroPoint) {
+  Value x = node.input(index);
+  if (!node.getItem(index).small || isInteger(elementTypeOf(x)))
+    return removeZeroPoint(graph, x, zeroPoint);
+  return zeroPoint ? graph.sub(x, graph.broadcast(zeroPoint, shapeOf(x))) : x;
 }
 
 Results importDequantize(GraphBuilder &graph, Node &node) {
@@ -50,7 +62,8 @@ Results importDequantize(GraphBuilder &graph, Node &node) {
   Value scale = getParameter(graph, node, 1), zeroPoint = getParameter(graph, node, 2);
   if (graph.hasFailed())
     return scale;
-  return graph.convert(dequantize(graph, node.input(0), scale, zeroPoint), type);
+  Value x = center(graph, node, 0, zeroPoint);
+  return graph.convert(graph.mul(x, graph.broadcast(widen(graph, scale), shapeOf(x))), type);
 }
 
 Results importDynamicQuantize(GraphBuilder &graph, Node &node) {
@@ -66,13 +79,13 @@ Results importDynamicQuantize(GraphBuilder &graph, Node &node) {
 
 /// Input `index` without the zero point in input `zeroIndex`, which as a vector lies along `axis`.
 Value getCentered(GraphBuilder &graph, Node &node, size_t index, size_t zeroIndex, int64_t axis) {
-  Value x = node.input(index);
-  return removeZeroPoint(graph, x, place(graph, node.optionalInput(zeroIndex), x, axis));
+  return center(graph, node, index,
+                place(graph, node.optionalInput(zeroIndex), node.input(index), axis));
 }
 
 /// Applies the scales and the zero point of a QLinear operator. The first operand's scales lie
 /// along `axis` of the sums, and the second's along the last.
-Value requantize(GraphBuilder &graph, Node &node, Value sums, int64_t axis) {
+Item requantize(GraphBuilder &graph, Node &node, Value sums, int64_t axis) {
   auto getScale = [&](size_t index, int64_t along) {
     return widen(graph, place(graph, node.input(index), sums, along));
   };
@@ -80,6 +93,8 @@ Value requantize(GraphBuilder &graph, Node &node, Value sums, int64_t axis) {
   factor = graph.mul(factor, getScale(4, -1));
   factor = graph.div(factor, getScale(6, axis));
   Value zeroPoint = place(graph, node.input(7), sums, axis);
+  if (const SmallType *small = node.getItem(7).small)
+    return quantizeToSmall(graph, graph.mul(sums, factor), zeroPoint, *small, /*saturates=*/true);
   return quantize(graph, graph.mul(sums, factor), zeroPoint, elementTypeOf(zeroPoint));
 }
 
@@ -90,7 +105,7 @@ Results importMatMulInteger(GraphBuilder &graph, Node &node) {
 
 Results importQLinearMatMul(GraphBuilder &graph, Node &node) {
   Value a = getCentered(graph, node, 0, 2, -2);
-  return requantize(graph, node, graph.matmul(a, getCentered(graph, node, 3, 5, -1)), -2);
+  return {requantize(graph, node, graph.matmul(a, getCentered(graph, node, 3, 5, -1)), -2)};
 }
 
 Results importConvInteger(GraphBuilder &graph, Node &node) {
@@ -103,7 +118,7 @@ Results importQLinearConv(GraphBuilder &graph, Node &node) {
   Value sums = convolveAsNode(graph, node, x, getCentered(graph, node, 3, 5, 0));
   if (node.hasInput(8))
     sums = graph.add(sums, node.input(8, 1));
-  return toChannelsFirst(graph, requantize(graph, node, sums, -1));
+  return toChannelsFirst(graph, requantize(graph, node, sums, -1).tensor);
 }
 
 /// How Pack and Unpack put codes into words: groups of digits make numbers, and those a stream of

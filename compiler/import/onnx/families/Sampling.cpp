@@ -1,6 +1,7 @@
 // Operators that read an image at points that are data.
 #include "compiler/import/decompose/Activations.h"
 #include "compiler/import/decompose/Interpolation.h"
+#include "compiler/import/decompose/Quantized.h"
 #include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
@@ -165,6 +166,55 @@ Results importRoiAlign(GraphBuilder &graph, Node &node) {
              : toChannelsFirst(graph, graph.convert(aligned[0], elementTypeOf(aligner.x)));
 }
 
+/// Pools one axis of an [H, W, C] image into `count` bins, from the pixel `first` to `last`.
+Value poolBins(GraphBuilder &graph, Value image, int64_t axis, Value first, Value last,
+               int64_t count) {
+  Expr length = graph.extent(image, axis);
+  Value width = graph.bound(Max, graph.add(graph.sub(last, first), 1), 1);
+  width = graph.div(width, double(count));
+  Value bins = graph.convert(positionsAlong(graph, count, 0, 2), elementTypeOf(first));
+  auto findEdges = [&](Function round, Value numbers) {
+    Value edges = graph.add(graph.map(round, {graph.mul(numbers, width)}), first);
+    return clamp(graph, graph.convert(edges, ElementType::I64), 0, graph.dim(length));
+  };
+  Value starts = findEdges(Floor, bins), ends = findEdges(Ceil, graph.add(bins, 1));
+  // Where a size may not depend on data, each bin looks at as many pixels as any could have.
+  Expr steps = graph.mayAllocate
+                   ? graph.size(graph.bound(Max, reduceAll(graph, Max, graph.sub(ends, starts)), 0),
+                                length, "bin")
+                   : length;
+  Value pixels = graph.map(Min, {graph.add(starts, graph.iota(steps, 0)), graph.sub(ends, 1)});
+  Value maxima = graph.reduce(Max, graph.take(image, graph.bound(Max, pixels, 0), axis), axis + 1);
+  return graph.select(alongAxis(graph, graph.map(Lt, {starts, ends}), axis, 3),
+                      graph.squeeze(maxima, axis + 1), 0);
+}
+
+Results importMaxRoiPool(GraphBuilder &graph, Node &node) {
+  Value x = toChannelsLast(graph, node.input(0, 4)), regions = toFloat(graph, node.input(1, 2));
+  SmallVector<int64_t> counts = node.getInts("pooled_shape");
+  double scale = node.getFloat("spatial_scale", 1);
+  if (counts.size() != 2 || counts[0] < 1 || counts[1] < 1)
+    return graph.fail("pooled_shape must be two positive numbers");
+  graph.unify(graph.extent(regions, 1), 5, "a region has {0} numbers but must have {1}");
+  if (graph.hasFailed())
+    return x;
+  Value corners =
+      quantize(graph, graph.mul(regions, scale), nullptr, ElementType::I32, Ties::AwayFromZero);
+  corners = graph.convert(corners, ElementType::F32);
+  SmallVector<Value> pooled =
+      iterate(graph, graph.extent(regions, 0), {}, [&](const Expr &number, ValueRange) {
+        auto get = [&](Value table, int64_t column) {
+          return pick(graph, pick(graph, table, 0, number), 0, column);
+        };
+        Value image = graph.take(x, graph.convert(get(regions, 0), ElementType::I64), 0);
+        for (int64_t axis : {0, 1})
+          image = poolBins(graph, image, axis, get(corners, 2 - axis), get(corners, 4 - axis),
+                           counts[axis]);
+        return SmallVector<Value>{image};
+      });
+  return graph.hasFailed() ? x : toChannelsFirst(graph, pooled[0]);
+}
+
 /// Samples [N, positions, taps, offset groups, channels of a group], and convolves along the taps.
 Results importDeformConv(GraphBuilder &graph, Node &node) {
   Value x = toChannelsLast(graph, node.input(0)), filter = node.input(1);
@@ -211,6 +261,7 @@ const Operator operators[] = {
     {"AffineGrid", since(20), 2,      importAffineGrid},
     {"DeformConv", since(19), {3, 5}, importDeformConv},
     {"GridSample", since(16), 2,      importGridSample},
+    {"MaxRoiPool", since(1),  2,      importMaxRoiPool},
     {"RoiAlign",   since(10), 3,      importRoiAlign, "On a GPU or with `--grad`, `sampling_ratio` is positive."},
 };
 // clang-format on

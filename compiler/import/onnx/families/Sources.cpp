@@ -23,15 +23,14 @@ Results importConstant(GraphBuilder &graph, Node &node) {
   }
   if (node.hasAttribute("value_string") || node.hasAttribute("value_strings"))
     return graph.fail("the element type string is not supported");
-  return graph.constant(
-      node.getTensor(node.hasAttribute("sparse_value") ? "sparse_value" : "value"));
+  return {node.getConstant(node.hasAttribute("sparse_value") ? "sparse_value" : "value")};
 }
 
 Results importConstantOfShape(GraphBuilder &graph, Node &node) {
   Shape shape = node.knownShape(0);
-  Value value =
-      node.hasAttribute("value") ? graph.constant(node.getTensor("value")) : graph.scalar(F32, 0);
-  return graph.broadcast(graph.reshape(value, {}), shape);
+  Item fill = node.hasAttribute("value") ? node.getConstant("value") : graph.scalar(F32, 0);
+  fill.tensor = graph.broadcast(graph.reshape(fill.tensor, {}), shape);
+  return {fill};
 }
 
 Results importShape(GraphBuilder &graph, Node &node) {
