@@ -35,10 +35,24 @@ static void addPasses(mlir::PassManager &passes) {
   passes.addPass(createCheckMemoryPlan());
 }
 
+/// Gives the inputs that are sequences or optionals lengths that follow from `seed`.
+static ImportResult importWithLengths(StringRef path, mlir::MLIRContext &context, size_t seed) {
+  ImportOptions options;
+  options.asksForLengths = true;
+  auto retry = [&](const LengthsNeededError &needed) {
+    options.asksForLengths = false;
+    for (const LengthsNeededError::Input &input : needed.getInputs())
+      options.lengths[input.name] = int64_t(seed++ % (input.isSequence ? 4 : 2));
+  };
+  return llvm::handleExpected(
+      importModel(path, context, options), [&] { return importModel(path, context, options); },
+      retry);
+}
+
 void compileModel(StringRef contents) {
   const std::string &path = putInFile(contents);
   mlir::MLIRContext &context = getContext();
-  ImportResult module = importModel(path, context, {});
+  ImportResult module = importWithLengths(path, context, contents.size());
   if (!module)
     return expectExplained(module.takeError(), path);
   // A complex tensor gains an axis here, for which it may have no room.

@@ -4,6 +4,8 @@
 #include "schemas/onnx.pb.h"
 #include "llvm/ADT/STLExtras.h"
 
+#include <cmath>
+
 namespace tenon::fuzz {
 namespace {
 
@@ -11,8 +13,9 @@ using namespace onnx;
 using google::protobuf::RepeatedField;
 using google::protobuf::RepeatedPtrField;
 
-/// The bytes of an element, by ONNX's number for its type.
-constexpr int widths[] = {1, 4, 1, 1, 2, 2, 4, 8, 1, 1, 2, 8, 4, 8, 8, 16, 2};
+/// The bits of an element, by ONNX's number for its type.
+constexpr int widths[] = {8,   32, 8, 8, 16, 16, 32, 64, 8, 8, 16, 64, 32, 64, 64,
+                          128, 16, 8, 8, 8,  8,  4,  4,  4, 8, 2,  2,  6,  6};
 constexpr int floatType = 1, int64Type = 7;
 
 /// A node for each operator, with all the attributes that it has in any opset, and sample values.
@@ -30,6 +33,7 @@ void refill(TensorProto &tensor) {
   double size = widths[unsigned(tensor.data_type()) % std::size(widths)];
   for (int64_t extent : tensor.dims())
     size *= double(extent);
+  size = std::ceil(size / 8);
   if (!(size >= 0 && size <= 2048))
     return;
   std::string &bytes = *tensor.mutable_raw_data();
@@ -93,8 +97,14 @@ private:
     for (auto *ports : {graph.mutable_input(), graph.mutable_output()})
       for (ValueInfoProto &port : *ports)
         names.push_back(port.mutable_name());
-    for (ValueInfoProto &input : *graph.mutable_input())
-      inputs.push_back(input.mutable_type()->mutable_tensor_type());
+    for (ValueInfoProto &input : *graph.mutable_input()) {
+      TypeProto *type = input.mutable_type();
+      if (type->has_optional_type())
+        type = type->mutable_optional_type()->mutable_elem_type();
+      if (type->has_sequence_type())
+        type = type->mutable_sequence_type()->mutable_elem_type();
+      inputs.push_back(type->mutable_tensor_type());
+    }
     for (TensorProto &tensor : *graph.mutable_initializer()) {
       tensors.push_back(&tensor);
       names.push_back(tensor.mutable_name());
@@ -254,7 +264,7 @@ private:
 
   void changeOpset() {
     for (OperatorSetIdProto &opset : *model.mutable_opset_import())
-      opset.set_version(dice.below(27));
+      opset.set_version(dice.below(31));
   }
 
   void rewire() {

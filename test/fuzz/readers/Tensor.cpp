@@ -6,12 +6,14 @@ using namespace tenon;
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   const std::string &path = fuzz::putInFile({data, size});
-  llvm::Expected<TensorFile> file = readTensorFile(path);
+  llvm::Expected<TensorFile> file = readValueFile(path);
   if (!file) {
     fuzz::expectExplained(file.takeError(), path);
     return 0;
   }
-  const HostTensor &tensor = file->tensor;
+  if (file->list && file->list->tensors.empty())
+    return 0;
+  const HostTensor &tensor = file->list ? file->list->tensors.back() : file->tensor;
   for (TensorFormat format : {TensorFormat::Npy, TensorFormat::Onnx}) {
     std::string written;
     llvm::raw_string_ostream stream(written);

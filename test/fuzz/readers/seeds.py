@@ -17,6 +17,7 @@ from onnx import helper, numpy_helper
 from support import SOURCE, TOOL
 from tflite_cases import CASES
 from tflite_control_cases import CONTROL_CASES
+from tflite_custom_cases import CUSTOM_CASES
 from tflite_quantized_cases import QUANTIZED_CASES
 from tflite_support import Model
 
@@ -98,7 +99,7 @@ def tflite_part(whole: Model, output: int) -> bytes:
 
 def tflite_models() -> Iterator[bytes]:
     quantized = [build for build, _ in QUANTIZED_CASES.values()]
-    for build in [*CASES.values(), *CONTROL_CASES.values(), *quantized]:
+    for build in [*CASES.values(), *CONTROL_CASES.values(), *CUSTOM_CASES.values(), *quantized]:
         model = Model()
         build(model.main, np.random.default_rng(0))
         if len(model.stored.subgraphs) > 1:
@@ -144,6 +145,8 @@ def tensors() -> Iterator[bytes]:
             raw = numpy_helper.from_array(array, "x")
             yield raw.SerializeToString()
             yield helper.make_tensor("x", raw.data_type, shape, array.ravel()).SerializeToString()
+    for case in ["cast_INT4_to_FLOAT", "cast_UINT2_to_FLOAT", "identity_sequence", "identity_opt"]:
+        yield (find_node_cases() / f"test_{case}" / "test_data_set_0" / "input_0.pb").read_bytes()
 
 
 def golden(pattern: str) -> Callable[[], Iterator[bytes]]:
