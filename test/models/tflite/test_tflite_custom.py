@@ -12,9 +12,16 @@ from tflite_support import Model, assert_matches, run_litert, sample_inputs
 
 
 @pytest.mark.pretrained
-@pytest.mark.parametrize("name", ["selfie_segmentation", "ssd_traffic"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "downloads/selfie_segmentation",
+        "downloads/ssd_traffic",
+        "refused/tflite_squeeze_axis_twice/model",
+    ],
+)
 def test_real_model_matches_litert(name, tmp_path):
-    path = SHARED_MODELS.with_name("downloads") / f"{name}.tflite"
+    path = SHARED_MODELS.parent / f"{name}.tflite"
     if not path.exists():
         pytest.skip(f"there is no {path}")
     tenon("compile", path, "--cpu", "native", "-o", tmp_path / "model.so")
