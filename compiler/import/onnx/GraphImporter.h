@@ -64,7 +64,12 @@ public:
   TensorReader &getTensorReader() { return tensors; }
 
 private:
-  void addInputs(Scope &scope);
+  // These two are in Interface.cpp.
+  /// The only error is a LengthsNeededError; other faults are reported.
+  llvm::Error addInputs(Scope &scope);
+  /// Imports the nodes that the outputs need.
+  ImportResult addOutputs(Scope &scope);
+
   void addInitializers(const GraphProto &source, Scope &scope);
   /// Gives a branch its own view of the values that it reads; see LooseDims.
   void uniteTwins(Scope &branch);
