@@ -19,6 +19,7 @@ tenon_library(tenon_autodiff LINK tenon_transforms SOURCES
   rules/Branches.cpp
   rules/Contractions.cpp
   rules/Elementwise.cpp
+  rules/Externs.cpp
   rules/Indexing.cpp
   rules/Loops.cpp
   rules/Movement.cpp

@@ -2,6 +2,7 @@
 #include "compiler/autodiff/FiniteDifferences.h"
 
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/reference/Evaluator.h"
 
@@ -78,6 +79,36 @@ double widen(FuncOp function) {
   return tolerance;
 }
 
+/// A C function has only the types that it declares, so it gets casts around it. Gives the relative
+/// spacing of the coarsest of those floats, or 0.
+double restoreExterns(FuncOp wide, FuncOp original) {
+  SmallVector<ExternOp> calls, declarations;
+  wide.walk([&](ExternOp call) { calls.push_back(call); });
+  original.walk([&](ExternOp call) { declarations.push_back(call); });
+  double spacing = 0;
+  auto note = [&](ElementType type) {
+    spacing = std::max(spacing, type == ElementType::BF16  ? 0x1p-7
+                                : type == ElementType::F16 ? 0x1p-10
+                                : type == ElementType::F32 ? 0x1p-23
+                                                           : 0);
+    return type;
+  };
+  for (auto [call, declared] : llvm::zip_equal(calls, declarations)) {
+    mlir::OpBuilder builder(call);
+    GraphBuilder graph(builder, call.getLoc());
+    for (auto [operand, narrow] : llvm::zip_equal(call->getOpOperands(), declared.getOperands()))
+      operand.set(graph.convert(operand.get(), note(elementTypeOf(narrow))));
+    builder.setInsertionPointAfter(call);
+    for (auto [result, narrow] : llvm::zip_equal(call.getResults(), declared.getResults())) {
+      result.setType(narrow.getType());
+      Value widened = graph.convert(result, widen(note(elementTypeOf(narrow))));
+      if (widened != result)
+        result.replaceAllUsesExcept(widened, widened.getDefiningOp());
+    }
+  }
+  return spacing;
+}
+
 double estimateWork(FuncOp function) {
   constexpr int64_t assumedExtent = 16;
   double work = 0;
@@ -109,8 +140,9 @@ public:
   };
 
   Landscape(FuncOp function, const Gradient &layout, ArrayRef<HostTensor> narrowInputs,
-            ArrayRef<HostTensor> cotangents, double complexScale)
-      : function(function), layout(layout), cotangents(cotangents), complexScale(complexScale) {
+            ArrayRef<HostTensor> cotangents, double complexScale, double spacing)
+      : function(function), layout(layout), cotangents(cotangents), complexScale(complexScale),
+        spacing(spacing) {
     for (const HostTensor &input : narrowInputs)
       inputs.push_back(widen(input));
   }
@@ -132,6 +164,7 @@ public:
       return outputs.takeError();
 
     Rise rise;
+    double squares = 0;
     for (auto [source, cotangent] : llvm::zip_equal(layout.sources, cotangents)) {
       HostTensor weights = getReals(cotangent);
       double scale = isComplex(cotangent.getElementType()) ? complexScale : 1;
@@ -140,9 +173,12 @@ public:
         if (double after = (*outputs)[source].getData<double>()[at]; after != before) {
           rise.height += weight * (after - before);
           rise.noise += std::abs(weight) * (std::abs(before) + 1) * 16 * DBL_EPSILON;
+          squares += std::pow(weight * (std::abs(before) + 1), 2);
         }
       }
     }
+    if (spacing > 0)
+      rise.noise += 4 * spacing * std::sqrt(squares);
     return rise;
   }
 
@@ -159,6 +195,7 @@ private:
   const Gradient &layout;
   ArrayRef<HostTensor> cotangents;
   double complexScale;
+  double spacing; ///< see `restoreExterns`
   Tensors inputs, base;
 };
 
@@ -181,9 +218,10 @@ llvm::Expected<FiniteDifferences> FiniteDifferences::measure(const Objective &ob
   FiniteDifferences result;
   mlir::OwningOpRef function(objective.function.get().clone());
   result.tolerance = widen(*function);
+  double spacing = restoreExterns(*function, objective.function.get());
   double complexScale = objective.layout.usesTorchScale ? 1 : 2;
   const Gradient &layout = objective.layout;
-  Landscape landscape(*function, layout, inputs, cotangents, complexScale);
+  Landscape landscape(*function, layout, inputs, cotangents, complexScale, spacing);
   if (llvm::Error error = landscape.start())
     return error;
 
@@ -196,7 +234,8 @@ llvm::Expected<FiniteDifferences> FiniteDifferences::measure(const Objective &ob
     for (int64_t probe : llvm::seq(std::min(count, affordable)))
       positions.push_back(count > affordable ? int64_t(scramble(probe) % count) : probe);
 
-    double distance = step * std::max(getLargest(inputs[target]), 1.0);
+    double distance =
+        std::max(step, std::sqrt(spacing)) * std::max(getLargest(inputs[target]), 1.0);
     double unit = distance * (isComplex(inputs[target].getElementType()) ? complexScale : 1);
     std::vector<Slope> &slopes = result.slopes.emplace_back();
     for (int64_t position : positions) {

@@ -18,7 +18,7 @@ constexpr double storedByteCost = 2, extraByteCost = 3, extraKernelCost = 64;
 constexpr unsigned maxRecomputedStages = 2;
 
 bool isCheap(Operation *op) {
-  return !isa<Reducing>(op) && !isa<ScatterOp, Composite>(op) && op->getNumRegions() == 0;
+  return !isa<Reducing>(op) && !isa<ScatterOp, Composite, ExternOp>(op) && op->getNumRegions() == 0;
 }
 
 class Chooser {

@@ -73,6 +73,7 @@ tenon_library(tenon_host PCH lowering LINK tenon_autodiff tenon_backend tenon_gp
   host/Abi.cpp
   host/Calls.cpp
   host/Dispatches.cpp
+  host/Externs.cpp
   host/HostBuilder.cpp
   host/Recording.cpp
   host/Steps.cpp

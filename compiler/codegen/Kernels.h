@@ -17,7 +17,8 @@ Expr estimateCycles(FuncOp kernel);
 
 /// Whether the kernel can stop a call with a fault.
 inline bool canFault(FuncOp kernel) {
-  return !kernel.getOps<GatherOp>().empty() || !kernel.getOps<ScatterOp>().empty();
+  return !kernel.getOps<GatherOp>().empty() || !kernel.getOps<ScatterOp>().empty() ||
+         !kernel.getOps<ExternOp>().empty();
 }
 
 } // namespace tenon

@@ -7,6 +7,7 @@
 #include "compiler/codegen/llvm/Backend.h"
 #include "compiler/codegen/model/Model.h"
 #include "compiler/codegen/program/Printing.h"
+#include "compiler/dialect/Extern.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -59,7 +60,8 @@ struct EmitLoopsPass : impl::EmitLoopsBase<EmitLoopsPass> {
     mlir::OwningOpRef<ModuleOp> loops = ModuleOp::create(module.getLoc());
     for (auto [number, kernel] : llvm::enumerate(model.kernels))
       for (auto [variant, target] : llvm::enumerate(model.targets))
-        emitKernel(*loops, model.getKernelSymbol(number, variant), kernel, model.symbols, target);
+        if (!findExtern(kernel))
+          emitKernel(*loops, model.getKernelSymbol(number, variant), kernel, model.symbols, target);
     module.getRegion().takeBody(loops->getRegion());
     module->setDiscardableAttrs(ArrayRef<mlir::NamedAttribute>());
   }

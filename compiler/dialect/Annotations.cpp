@@ -37,6 +37,8 @@ StringRef findMisfit(Operation *op, bool isInKernel, Stage stage, TargetAttr tar
     return "is not of the tenon dialect";
   if (stage >= Stage::Layout && isa<Composite>(op))
     return "should have been expanded by layout";
+  if (stage >= Stage::Layout && isa<ExternOp>(op) && target.getGpu())
+    return "cannot run on a GPU";
   if (stage < Stage::Fuse)
     return isa<BufferOp, LaunchOp, HoleOp>(op) || isInKernel ? "comes only with fusion" : "";
   if (isInKernel &&

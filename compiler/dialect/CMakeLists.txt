@@ -28,6 +28,7 @@ tenon_library(tenon_dialect SOURCES
   Estimator.cpp
   Expr.cpp
   ExprBounds.cpp
+  Extern.cpp
   Folders.cpp
   Functions.cpp
   GraphBuilder.cpp

@@ -241,6 +241,35 @@ def Tenon_AttentionOp : Tenon_Op<"attention", [DeclareOpInterfaceMethods<Tenon_C
   }] # signature;
 }
 
+//===--- The user's own functions ---===//
+
+def Tenon_ExternOp : Op<Tenon_Dialect, "extern", [Pure]> {
+  let summary = "The results of a C function that the product links; see tenon/operator.h";
+  let description = [{
+    The last operands are the attributes of the model's node, one for each of `keys`, and the others
+    are its inputs. No tensor is complex, or has more than 8 axes. The results depend on the operands
+    alone, but the function may fail, and it is not there while the model is compiled.
+
+    `gradient` is a second function. Its inputs are this one's inputs, results and the results'
+    cotangents, and its results are the inputs' gradients. Where a tensor is not of floats, its
+    cotangent or gradient is an empty vector.
+
+        %y = tenon.extern "median"(%x, %window) keys ["window"] gradient "median_gradient" : (...) -> !f32_n
+  }];
+  let arguments = (ins StrAttr:$function, Variadic<Tenon_Tensor>:$arguments, StrArrayAttr:$keys,
+                       OptionalAttr<StrAttr>:$gradient);
+  let results = (outs Variadic<Tenon_Tensor>:$results);
+  let assemblyFormat = [{
+    $function `(` $arguments `)` `keys` $keys (`gradient` $gradient^)? attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    ValueRange getInputs() { return getArguments().drop_back(getKeys().size()); }
+    ValueRange getAttributeValues() { return getArguments().take_back(getKeys().size()); }
+  }];
+}
+
 //===--- Control flow ---===//
 
 // Regions use the values around them directly. A scheduled function keeps these ops around its

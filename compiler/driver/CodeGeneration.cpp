@@ -8,6 +8,7 @@
 #include "compiler/codegen/llvm/Backend.h"
 #include "compiler/codegen/model/WeightsFile.h"
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Extern.h"
 
 #include "llvm/Support/Parallel.h"
 
@@ -33,8 +34,9 @@ struct Shard {
   void forEachKernel(const Model &model, Visit visit) const {
     size_t variants = model.targets.size();
     for (size_t job = number; job < countJobs(model); job += count)
-      visit(model.kernels[job / variants], model.targets[job % variants],
-            model.getKernelSymbol(job / variants, job % variants));
+      if (!findExtern(model.kernels[job / variants]))
+        visit(model.kernels[job / variants], model.targets[job % variants],
+              model.getKernelSymbol(job / variants, job % variants));
   }
 };
 

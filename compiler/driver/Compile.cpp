@@ -32,9 +32,10 @@ struct Compiled {
   Model model;
   std::vector<ScratchFile> objects;
 
-  llvm::Error writeCode(OutputKind kind, StringRef fileName, llvm::raw_ostream &stream) const {
+  llvm::Error writeCode(OutputKind kind, StringRef fileName, ArrayRef<std::string> libraries,
+                        llvm::raw_ostream &stream) const {
     if (kind == OutputKind::SharedLibrary)
-      return linkSharedLibrary(objects, fileName, stream);
+      return linkSharedLibrary(objects, fileName, libraries, stream);
     if (kind == OutputKind::Archive)
       return createArchive(objects, model.interface.name + ".o", stream);
     return mergeObjects(objects, stream);
@@ -76,13 +77,16 @@ std::string getWeightsPath(StringRef path) { return withExtension(path, "weights
 
 llvm::Error compileToFiles(ModuleOp module, const PipelineOptions &options, OutputKind kind,
                            StringRef path, OutputFiles &files) {
+  if (kind != OutputKind::SharedLibrary && !options.libraries.empty())
+    return llvm::createStringError(
+        "--link is for a NAME.so; link the library into the program that takes " + path);
   if (llvm::Error error = files.check(path))
     return error;
   llvm::Expected<Compiled> compiled = compile(module, options, kind);
   if (!compiled)
     return compiled.takeError();
   auto writeCode = [&](llvm::raw_ostream &stream) {
-    return compiled->writeCode(kind, llvm::sys::path::filename(path), stream);
+    return compiled->writeCode(kind, llvm::sys::path::filename(path), options.libraries, stream);
   };
   if (llvm::Error error =
           files.write(path, writeCode, /*isExecutable=*/kind == OutputKind::SharedLibrary))
@@ -103,7 +107,8 @@ llvm::Expected<ScratchLibrary> compileToScratch(ModuleOp module, const PipelineO
   if (!compiled)
     return compiled.takeError();
   llvm::Expected<ScratchFile> code = ScratchFile::create([&](llvm::raw_ostream &stream) {
-    return compiled->writeCode(OutputKind::SharedLibrary, options.name + ".so", stream);
+    // The process has loaded the user's libraries.
+    return compiled->writeCode(OutputKind::SharedLibrary, options.name + ".so", {}, stream);
   });
   if (!code)
     return code.takeError();

@@ -22,12 +22,25 @@ namespace {
 constexpr StringRef stageNames[] = {"import",  "simplify", "layout", "fuse", "schedule", "plan",
                                     "program", "loops",    "source", "llvm", "asm"};
 
+llvm::Error refuseExterns(ModuleOp module) {
+  ExternOp last;
+  module.walk([&](ExternOp call) { last = call; });
+  if (!last)
+    return llvm::Error::success();
+  return llvm::createStringError(
+      blameNode(last.getLoc(), "a GPU cannot call the C function " + last.getFunction() +
+                                   "; define the operator by a graph, or leave out --device"));
+}
+
 llvm::Error attachTarget(ModuleOp module, const PipelineOptions &options) {
   if (getStage(module) >= Stage::Layout)
     return llvm::Error::success();
   llvm::Expected<TargetAttr> target = describeTarget(module.getContext(), options.target);
   if (!target)
     return target.takeError();
+  if (target->getGpu())
+    if (llvm::Error error = refuseExterns(module))
+      return error;
   module->setAttr(targetAttribute, *target);
   return chooseTypicalDims(module, options);
 }

@@ -24,6 +24,8 @@ struct PipelineOptions {
   GradientOptions gradient;
   /// Keeps the weights out of the object.
   bool hasWeightsFile = false;
+  /// The shared libraries that have the C functions of the user's own operators.
+  std::vector<std::string> libraries;
   /// Verifies the IR after every pass.
   bool verify = false;
   /// If set, told once of each optimization that did not apply.

@@ -60,10 +60,11 @@ public:
 #define TENON_MODEL_{0}_H
 
 #include <stdbool.h>
-#include <tenon/tenon.h>
+{1}#include <tenon/tenon.h>
 
 )",
-                      interface.name)
+                      interface.name,
+                      interface.externs.empty() ? "" : "#include <tenon/operator.h>\n")
            << "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n";
     if (!interface.namedExtents.empty() ||
         llvm::any_of(llvm::concat<const Tensor>(tensors, forward),
@@ -97,6 +98,7 @@ public:
                                [](const Tensor &tensor) { return !tensor.port.isInContext(); }));
     if (interface.gradient)
       writeGradient(*interface.gradient);
+    writeExterns();
     stream << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
   }
 
@@ -279,6 +281,14 @@ private:
         "Given the inputs and the saved values of a forward pass, turns the gradient d_Y\n"
         " * of each output Y into the gradient grad_X of each X. It overwrites those.",
         backward);
+  }
+
+  void writeExterns() {
+    for (const auto &[name, keys] : interface.externs)
+      stream << "/* The program defines this function, which the model calls."
+             << (keys.empty() ? ""
+                              : "\n * Its attributes, in order: " + llvm::join(keys, ", ") + ".")
+             << " */\ntenon_status " << name << "(tenon_operator_call *call);\n\n";
   }
 
   void writeEntryPoint(StringRef name, StringRef summary, ArrayRef<Tensor> buffers) {

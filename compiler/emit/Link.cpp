@@ -1,6 +1,7 @@
 // Finds and runs ld.lld, and writes archives.
 #include "compiler/emit/Link.h"
 
+#include "llvm/BinaryFormat/Magic.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Object/ArchiveWriter.h"
 #include "llvm/Support/FileSystem.h"
@@ -107,11 +108,26 @@ llvm::Error createArchive(llvm::ArrayRef<ScratchFile> objects, StringRef memberN
 }
 
 llvm::Error linkSharedLibrary(llvm::ArrayRef<ScratchFile> objects, StringRef soname,
-                              llvm::raw_ostream &stream) {
+                              llvm::ArrayRef<std::string> libraries, llvm::raw_ostream &stream) {
   // No -Bsymbolic: a program may get its own copy of the descriptor, which the library must use
   // too.
-  return runLinker({"-shared", "-z", "lazy", "--eh-frame-hdr", "-soname=" + soname.str()}, objects,
-                   stream);
+  std::vector<std::string> options = {"-shared", "-z", "lazy", "--eh-frame-hdr",
+                                      "-soname=" + soname.str()};
+  if (!libraries.empty())
+    options.emplace_back("-rpath=$ORIGIN");
+  for (const std::string &library : libraries) {
+    llvm::SmallString<256> path(library);
+    llvm::file_magic magic;
+    std::error_code code = llvm::sys::fs::make_absolute(path);
+    if (!code)
+      code = llvm::identify_magic(path, magic);
+    if (code || magic != llvm::file_magic::elf_shared_object)
+      return llvm::createStringError("--link needs a shared library: " + library + ": " +
+                                     (code ? code.message() : "it is another kind of file"));
+    options.push_back("-rpath=" + llvm::sys::path::parent_path(path).str());
+    options.emplace_back(path);
+  }
+  return runLinker(llvm::to_vector_of<StringRef>(options), objects, stream);
 }
 
 } // namespace tenon

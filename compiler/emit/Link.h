@@ -15,8 +15,9 @@ llvm::Error mergeObjects(llvm::ArrayRef<ScratchFile> objects, llvm::raw_ostream 
 llvm::Error createArchive(llvm::ArrayRef<ScratchFile> objects, llvm::StringRef memberName,
                           llvm::raw_ostream &stream);
 
-/// A shared library that binds lazily to the runtime and math library of whoever loads it.
+/// A shared library that binds lazily to the runtime and math library of whoever loads it. It
+/// brings `libraries` along, which are looked for beside it and where they are now.
 llvm::Error linkSharedLibrary(llvm::ArrayRef<ScratchFile> objects, llvm::StringRef soname,
-                              llvm::raw_ostream &stream);
+                              llvm::ArrayRef<std::string> libraries, llvm::raw_ostream &stream);
 
 } // namespace tenon

@@ -4,8 +4,10 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compile.h"
+#include "compiler/reference/Externs.h"
 
 #include "tenon/abi.h"
+#include "tenon/operator.h"
 #include "llvm/BinaryFormat/Magic.h"
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/FileSystem.h"
@@ -71,8 +73,12 @@ llvm::Expected<Library> Library::load(StringRef path, StringRef name, StringRef 
   // Without a slash, the loader would search its own folders.
   std::string located = (path.contains('/') ? "" : "./") + path.str();
   void *opened = dlopen(located.c_str(), RTLD_LAZY | RTLD_LOCAL);
-  if (!opened)
-    return makeError("cannot load the compiled model: {0}", dlerror());
+  if (!opened) {
+    StringRef cause = dlerror(), symbol = cause.rsplit(' ').second;
+    return symbol.starts_with(TENON_OPERATOR_PREFIX)
+               ? makeMissingExternError(symbol)
+               : makeError("cannot load the compiled model: {0}", cause);
+  }
   std::shared_ptr<void> handle(opened, dlclose);
   const auto *module =
       static_cast<const tenon_module *>(dlsym(opened, (name + descriptorSuffix).str().c_str()));
@@ -115,9 +121,12 @@ llvm::Expected<Library> Library::compile(ModuleOp module, const PipelineOptions 
     return files.takeError();
   llvm::Expected<Library> library =
       load(files->code.getPath(), options.name, files->weights.getPath());
-  if (!library)
-    return makeError("{0}; if the temporary folder is mounted noexec, set TMPDIR to another",
-                     llvm::toString(library.takeError()));
+  if (!library) {
+    std::string cause = llvm::toString(library.takeError());
+    if (!StringRef(cause).contains(TENON_OPERATOR_PREFIX))
+      cause += "; if the temporary folder is mounted noexec, set TMPDIR to another";
+    return llvm::createStringError(cause);
+  }
   library->files = std::make_shared<ScratchLibrary>(std::move(*files));
   return library;
 }

@@ -1,7 +1,8 @@
-tenon_library(tenon_reference LINK tenon_dialect SOURCES
+tenon_library(tenon_reference LINK tenon_dialect ${CMAKE_DL_LIBS} SOURCES
   Elements.cpp
   Elementwise.cpp
   Evaluator.cpp
+  Externs.cpp
   KnownValues.cpp
   Movement.cpp
   Accumulation.cpp

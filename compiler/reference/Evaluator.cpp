@@ -6,6 +6,7 @@
 #include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/reference/Externs.h"
 #include "compiler/reference/Kernels.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -269,6 +270,8 @@ llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostT
     return runLoop(loop, operands, dims);
   if (auto composite = dyn_cast<Composite>(op))
     return runDecomposed(composite, operands, dims);
+  if (auto call = dyn_cast<ExternOp>(op))
+    return evaluateExtern(call, operands, dims);
   if (auto constant = dyn_cast<ConstantOp>(op))
     return Results{getTensor(constant)};
   if (isa<CopyOp>(op))

@@ -141,6 +141,8 @@ KnownValues::Facts KnownValues::deriveFacts(mlir::OpResult result) {
       return {tensor.has_value(), tensor,
               Sizes(op).empty() ? facts[yielded].elements : std::nullopt};
     }
+  if (isa<ExternOp>(op))
+    return {};
   if (auto loop = dyn_cast<LoopOp>(op);
       loop && !(loop.hasCount() && provablyLessEqual(loop.getTripCount(), maxIterations)))
     return {};

@@ -16,7 +16,8 @@ double getVolume(ShapeRef shape) {
 
 /// How many operand elements go into each element of the result.
 double getWorkPerElement(Operation *op) {
-  if (isa<Composite>(op))
+  // This also keeps folding from calling a user's function, which only some commands have.
+  if (isa<Composite, ExternOp>(op))
     return INFINITY;
   if (isa<Reducing>(op) && !isa<Normalization>(op))
     return getVolume(getReductionExtents(op));

@@ -104,6 +104,9 @@ Effect getEffect(mlir::OpOperand &use) {
     return getEffect(map, use.getOperandNumber());
   if (isa<mlir::func::ReturnOp>(user))
     return {Exposure, 0};
+  // Nothing is known of what it does.
+  if (isa<ExternOp>(user))
+    return {Step | Pole | Exposure, 0};
   return isa<ReduceOp, PoolOp, View, ConcatOp, PadOp, GatherOp, ScatterOp, AppendOp, LoopOp,
              YieldOp>(user)
              ? Effect()

@@ -162,6 +162,11 @@ tenon_status tenon_context::fail(tenon_status status, const char *pattern,
 
 tenon_status tenon_context::fail(tenon_status status, const tenon_fault &fault) {
   static_assert(TENON_FAULT_VALUES == 4);
+  if (status == TENON_OPERATOR_FAILED) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const auto *reason = reinterpret_cast<const char *>(uintptr_t(fault.values[3]));
+    return fail(status, fault.message, {fault.values[0], fault.values[1], fault.values[2], reason});
+  }
   return fail(status, fault.message ? fault.message : tenon_status_message(status),
               {fault.values[0], fault.values[1], fault.values[2], fault.values[3]});
 }

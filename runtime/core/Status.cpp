@@ -48,6 +48,8 @@ const char *tenon_status_message(tenon_status status) {
     return "the device refused the work, or it exceeds the device's limits";
   case TENON_STATE_FULL:
     return "a state would grow past its limit";
+  case TENON_OPERATOR_FAILED:
+    return "a C function that the program defines for an operator has failed";
   default:
     return "unknown status";
   }

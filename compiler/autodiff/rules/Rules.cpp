@@ -23,9 +23,9 @@ WindowSource::WindowSource(Value input, const Sweep &sweep) : value(input), orig
 }
 
 const Rule *findRule(mlir::OperationName op) {
-  for (ArrayRef<Rule> family :
-       {attentionRules, elementwiseRules, movementRules, contractionRules, reductionRules,
-        poolingRules, indexingRules, branchRules, loopRules, ArrayRef(withoutGradient)})
+  for (ArrayRef<Rule> family : {attentionRules, elementwiseRules, movementRules, contractionRules,
+                                reductionRules, poolingRules, indexingRules, branchRules, loopRules,
+                                externRules, ArrayRef(withoutGradient)})
     for (const Rule &row : family)
       if (row.op == op.getStringRef())
         return &row;

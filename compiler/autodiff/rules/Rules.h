@@ -24,7 +24,7 @@ template <typename Op>
 constexpr Rule noGradient{Op::getOperationName(), nullptr};
 
 extern const ArrayRef<Rule> attentionRules, branchRules, contractionRules, elementwiseRules,
-    indexingRules, loopRules, movementRules, poolingRules, reductionRules;
+    externRules, indexingRules, loopRules, movementRules, poolingRules, reductionRules;
 
 /// Null if the op has no row.
 const Rule *findRule(mlir::OperationName op);

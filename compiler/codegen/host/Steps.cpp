@@ -5,7 +5,9 @@
 #include "compiler/codegen/cpu/KernelFrame.h"
 #include "compiler/codegen/host/Calls.h"
 #include "compiler/codegen/host/Dispatches.h"
+#include "compiler/codegen/host/Externs.h"
 #include "compiler/codegen/host/Recording.h"
+#include "compiler/dialect/Extern.h"
 #include "compiler/dialect/Sizes.h"
 
 #include "tenon/abi.h"
@@ -183,9 +185,10 @@ private:
       builder.CreateStore(builder.CreatePtrAdd(base, bytes), getCell(FirstSlotCell + slot));
     }
     setParameters(launch);
-    callKernel(launch);
+    bool isExtern = bool(findExtern(model.getKernel(launch)));
+    isExtern ? emitExternCall(builder, model, launch, frame) : callKernel(launch);
     emitRecording(builder, model, launch, builder.loadField(Recorder), symbols);
-    if (canFault(model.getKernel(launch)))
+    if (!isExtern && canFault(model.getKernel(launch)))
       returnIfFaulted(launch);
   }
 
@@ -237,6 +240,10 @@ llvm::Constant *declareKernels(llvm::Module &module, const Model &model) {
   SmallVector<llvm::Constant *> entries;
   for (unsigned kernel : llvm::seq(model.kernels.size()))
     for (unsigned variant : llvm::seq(model.targets.size())) {
+      if (findExtern(model.kernels[kernel])) {
+        entries.push_back(llvm::ConstantPointerNull::get(builder.getPtrTy()));
+        continue;
+      }
       auto *function = cast<llvm::Function>(
           module
               .getOrInsertFunction(model.getKernelSymbol(kernel, variant), builder.getVoidTy(),

@@ -110,6 +110,10 @@ Interface getInterface(ModuleOp module, StringRef name) {
   if (FuncOp forward = findFunction(module, Role::Forward))
     interface.gradient = {getSignature(forward), getSignature(findFunction(module, Role::Backward)),
                           readGradient(forward)};
+  module.walk([&](ExternOp call) {
+    auto keys = call.getKeys().getAsValueRange<mlir::StringAttr>();
+    interface.externs.try_emplace(call.getFunction().str(), keys.begin(), keys.end());
+  });
   return interface;
 }
 

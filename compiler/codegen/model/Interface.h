@@ -3,6 +3,8 @@
 
 #include "compiler/autodiff/Differentiate.h"
 
+#include <map>
+
 namespace tenon {
 
 struct Port {
@@ -67,6 +69,8 @@ struct Interface {
   SmallVector<NamedExtentAttr> namedExtents;
   std::optional<int64_t> workspaceSize; ///< in bytes, when there are no dims
   std::optional<GradientInterface> gradient;
+  /// The C functions that the program must define, each with the names of its attributes.
+  std::map<std::string, std::vector<std::string>> externs;
   bool hasWeightsFile = false;
   /// Whether a call takes memory once it knows a size that has no limit.
   bool allocates = false;

@@ -190,6 +190,8 @@ private:
         ops.insert(getInfo(map.getFunction()).name);
       else if (auto contraction = dyn_cast<ContractOp>(op))
         ops.insert(contraction.hasWindow() ? "conv" : "matmul");
+      else if (auto call = dyn_cast<ExternOp>(op))
+        ops.insert(call.getFunction());
       else if (!isa<View, ConstantOp, HoleOp>(op))
         ops.insert(op.getName().stripDialect());
     if (ops.empty())

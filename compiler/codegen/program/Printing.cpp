@@ -55,6 +55,10 @@ void printPiece(const Piece &piece, bool hasStore, llvm::raw_ostream &stream) {
 
 void printProgram(FuncOp kernel, llvm::raw_ostream &stream) {
   stream << kernel.getName() << ":\n";
+  if (auto call = dyn_cast<ExternOp>(kernel.front().front())) {
+    stream << "  calls " << call.getFunction() << '\n';
+    return;
+  }
   Program program;
   Lowering lowering(program, kernel);
   Value root = getResults(kernel)[0];

@@ -281,6 +281,8 @@ struct FusePass : impl::FuseBase<FusePass> {
       // Buffers go first: a concat's is written before the concat itself is reached.
       if (isa<BufferOp>(op))
         op->moveBefore(&block.front());
+      else if (auto call = dyn_cast<ExternOp>(op))
+        outlineExtern(plan, call);
       else if (hasWork(plan, op) && !companions.contains(op))
         outline(plan, op);
     }
@@ -292,7 +294,37 @@ struct FusePass : impl::FuseBase<FusePass> {
 
   void outline(const FusionPlan &plan, Operation *root) {
     KernelBuilder builder(plan, root);
-    FuncOp kernel = builder.getKernel();
+    builder.launch(addKernel(builder.getKernel()));
+  }
+
+  /// As a launch, a call of the user's function is planned, checked and profiled like any step.
+  void outlineExtern(const FusionPlan &plan, ExternOp call) {
+    mlir::OpBuilder builder(call);
+    auto kernel =
+        FuncOp::create(call.getLoc(), "kernel",
+                       builder.getFunctionType(call.getOperandTypes(), call.getResultTypes()));
+    kernel.setPrivate();
+    auto inside = mlir::OpBuilder::atBlockEnd(kernel.addEntryBlock());
+    Operation *copy = inside.clone(*call);
+    copy->setOperands(kernel.getArguments());
+    mlir::func::ReturnOp::create(inside, call.getLoc(), copy->getResults());
+
+    SmallVector<Value> buffers;
+    Shape offsets;
+    auto add = [&](const Place &place) {
+      buffers.push_back(place.buffer);
+      offsets.push_back(place.layout.offset);
+    };
+    for (mlir::OpOperand &operand : call->getOpOperands())
+      add(plan.externOperands.at(&operand));
+    for (Value result : call.getResults())
+      add(plan.places.at(result));
+    LaunchOp::create(builder, call.getLoc(), addKernel(kernel), buffers, Value(), offsets, nullptr,
+                     nullptr);
+  }
+
+  /// Gives the name of `kernel`, or of an equal one that the module has already.
+  StringRef addKernel(FuncOp kernel) {
     auto [known, isNew] = kernels.insert(kernel);
     if (isNew) {
       kernel.setName("kernel" + std::to_string(kernels.size() - 1));
@@ -300,7 +332,7 @@ struct FusePass : impl::FuseBase<FusePass> {
     } else {
       kernel.erase();
     }
-    builder.launch(cast<FuncOp>(*known).getName());
+    return cast<FuncOp>(*known).getName();
   }
 
   llvm::DenseSet<Operation *, KernelInfo> kernels;

@@ -42,6 +42,8 @@ private:
         visitSize(size);
       else if (auto append = dyn_cast<AppendOp>(op))
         visitAppend(append);
+      else if (auto call = dyn_cast<ExternOp>(op))
+        visitExtern(call);
       else if (!isa<ConstantOp, BufferOp, RequireOp>(op))
         visit(op);
     }
@@ -67,6 +69,14 @@ private:
     place.layout.offset =
         shapeOf(append.getState())[append.getAxis()] * place.layout.strides[append.getAxis()];
     placer.bind(append.getItemsMutable(), place);
+    nextKernels.clear();
+  }
+
+  void visitExtern(ExternOp call) {
+    for (Value result : call.getResults())
+      placer.store(result, wants[result].offer);
+    for (mlir::OpOperand &operand : call->getOpOperands())
+      plan.externOperands[&operand] = placer.bindDense(operand);
     nextKernels.clear();
   }
 

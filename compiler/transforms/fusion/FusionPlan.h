@@ -19,6 +19,8 @@ struct FusionPlan {
   llvm::DenseSet<mlir::OpOperand *> holes;
   /// For the root of a kernel, the earlier stored values that the kernel computes and stores too.
   llvm::DenseMap<Operation *, SmallVector<Value>> companions;
+  /// Where a tenon.extern finds each of its operands, which are all dense.
+  llvm::DenseMap<mlir::OpOperand *, Place> externOperands;
   /// The buffer of each result of the function.
   SmallVector<Value> outputs;
 };

@@ -18,6 +18,14 @@ static std::optional<Layout> getSourceLayout(Operation *view, const Layout &layo
   return Layout::fromAddress(layout.getAddress(reshapeIndex(makeIndices(from), from, to)), from);
 }
 
+static bool isDense(Value value, const Layout &layout) {
+  return llvm::all_of(llvm::zip(shapeOf(value), layout.strides, rowMajorStrides(shapeOf(value))),
+                      [](const auto &axis) {
+                        const auto &[extent, stride, denseStride] = axis;
+                        return extent == 1 || stride == denseStride;
+                      });
+}
+
 Place Placer::allocate(Value value, Operation *before) {
   builder.setInsertionPoint(before);
   TensorType type = sizes.getLargestType(getBufferType(value));
@@ -58,6 +66,8 @@ bool Placer::tryOffer(mlir::OpOperand &operand, const Offer &offer) {
   if (auto loop = dyn_cast<LoopOp>(producer);
       loop && loop.getConditional() && operand.get() == loop.getResult(0))
     return false;
+  if (isa<ExternOp>(producer) && !isDense(operand.get(), offer.place.layout))
+    return false;
   if (!awaited.allowOffer(producer, operand.getOwner(), offer.place))
     return false;
   wants[operand.get()].offer = offer;
@@ -74,6 +84,22 @@ void Placer::bindCopy(mlir::OpOperand &operand, const Place &place, bool leavesH
   builder.setInsertionPoint(user);
   operand.set(CopyOp::create(builder, user->getLoc(), operand.get().getType(), operand.get()));
   tryOffer(operand, {place, /*isBinding=*/true, leavesHole ? &operand : nullptr});
+}
+
+Place Placer::bindDense(mlir::OpOperand &operand) {
+  Value value = operand.get(), source = value;
+  while (auto reshape = source.getDefiningOp<ReshapeOp>())
+    source = reshape.getInput();
+  // States and carried values have places of their own, which may be strided.
+  if (source.getDefiningOp<ConstantOp>() ||
+      (isa<mlir::BlockArgument>(source) && !plan.places.contains(source)))
+    return {source, {0, rowMajorStrides(shapeOf(value))}};
+  if (std::optional<Offer> &offer = wants[value].offer;
+      offer && offer->isBinding && isDense(value, offer->place.layout))
+    return offer->place;
+  Place place = allocate(value, operand.getOwner());
+  bind(operand, place);
+  return place;
 }
 
 void Placer::propose(mlir::OpOperand &operand, const Place &place) {

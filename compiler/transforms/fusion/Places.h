@@ -25,6 +25,8 @@ public:
   void bind(mlir::OpOperand &operand, const Place &place, bool leavesHole = false);
   /// For a place that will be overwritten, and so cannot serve the value's other users.
   void bindCopy(mlir::OpOperand &operand, const Place &place, bool leavesHole = false);
+  /// Gives a place in which `operand` will be in row-major order.
+  Place bindDense(mlir::OpOperand &operand);
   /// Lets `operand` go to `place` if it is stored anyway, which saves its user a copy.
   void propose(mlir::OpOperand &operand, const Place &place);
   /// A reshape or transpose needs no kernel if its operand can be written to the same memory. Tells

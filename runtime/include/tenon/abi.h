@@ -30,7 +30,8 @@ extern "C" {
  * every `parts` of at least 1. */
 typedef void (*tenon_kernel)(void *frame, int32_t part, int32_t parts);
 
-/* Why compiled code stopped. "{0}" to "{3}" in the message stand for the values. */
+/* Why compiled code stopped. "{0}" to "{3}" in the message stand for the values. With
+ * TENON_OPERATOR_FAILED, the last value is the address of a text, for which "{3}" stands. */
 typedef struct tenon_fault {
   const char *message;
   int64_t values[TENON_FAULT_VALUES];

@@ -41,7 +41,8 @@ enum {
   TENON_NO_DEVICE = 18,
   TENON_DEVICE_LOST = 19,
   TENON_DEVICE_ERROR = 20,
-  TENON_STATE_FULL = 21
+  TENON_STATE_FULL = 21,
+  TENON_OPERATOR_FAILED = 22
 };
 
 typedef int32_t tenon_dtype;

@@ -133,7 +133,8 @@ std::vector<std::string> Coverage::findMissingFunctions() const {
 std::vector<std::string> Coverage::findMissingOps(mlir::MLIRContext &context) const {
   std::vector<std::string> missing(std::begin(featureNames), std::end(featureNames));
   for (mlir::RegisteredOperationName op : context.getRegisteredOperations())
-    if (isa<TenonDialect>(op.getDialect()))
+    // A tenon.extern needs a C function; test_own_operators.py has random graphs around one.
+    if (isa<TenonDialect>(op.getDialect()) && op.getStringRef() != ExternOp::getOperationName())
       missing.push_back(op.stripDialect().str());
   for (StringRef name : llvm::make_first_range(rows))
     llvm::erase_if(missing, [&](StringRef wanted) {

@@ -38,6 +38,7 @@ class Status(IntEnum):
     UNSUPPORTED_CPU = 7
     DEVICE_ERROR = 20
     STATE_FULL = 21
+    OPERATOR_FAILED = 22
 
 
 class Tensor(ctypes.Structure):

@@ -19,7 +19,7 @@ static tenon_status callMix(Context &context, int64_t rows, bool columnMajor = f
 
 TEST_CASE("Every status has its own message, and every type a size and name") {
   std::set<std::string> messages;
-  for (tenon_status status = -1; status <= TENON_STATE_FULL; ++status)
+  for (tenon_status status = -1; status <= TENON_OPERATOR_FAILED; ++status)
     CHECK(messages.insert(tenon_status_message(status)).second);
   CHECK(tenon_dtype_name(TENON_BF16) == "bf16"s);
   CHECK(tenon_dtype_size(TENON_BF16) == 2);
