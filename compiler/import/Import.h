@@ -18,6 +18,7 @@ struct ImportOptions {
   std::map<std::string, HostTensor> constants;        ///< inputs that become constants
   std::vector<std::string> outputs;                   ///< if any, they replace the model's outputs
   std::string signature;                              ///< of a TFLite model; empty for its first
+  std::vector<std::string> operators;                 ///< files that define the user's own
   /// The names of an input and of the output that is its next value. Both may have one `*`.
   std::vector<std::pair<std::string, std::string>> states;
   std::map<std::string, int64_t> maxDims; ///< limits for the dimensions that grow with a state

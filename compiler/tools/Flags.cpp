@@ -254,6 +254,7 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_Variant:        return set(options.run.variant, value);
   case OPT_Gpu:            return set(options.run.gpu, value);
   case OPT_Name:           return applyName(options, value);
+  case OPT_Link:           return append(pipeline.libraries, value);
   case OPT_Emit:           return applyEmit(options, value);
   case OPT_Depfile:        return set(options.depfile, value);
   case OPT_TypicalDim:     return applyDim(pipeline.typicalDims, value, INT32_MAX);
@@ -274,6 +275,7 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_MaxDim:         return applyLimit(options.import.maxDims, value);
   case OPT_MaxSize:        return applyLimit(options.import.maxSizes, value);
   case OPT_OutputTensor:   return append(options.import.outputs, value);
+  case OPT_Operators:      return append(options.import.operators, value);
   case OPT_Signature:      return set(options.import.signature, value);
   case OPT_Checkpoint:     return set(options.checkpoint, value);
   case OPT_Loss:           return choose(value, pipeline.gradient.loss, {"mse", Loss::MeanSquared},

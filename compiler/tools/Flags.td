@@ -59,6 +59,8 @@ defm Threads : Valued<"threads", "N", executing, "Threads to use (default, or 0:
 defm Variant : Valued<"variant", "NAME", executing, "Run this CPU variant instead of the best one">;
 defm Gpu : Valued<"gpu", "NAME", executing, "With --device, a position in `tenon devices` or a part of a name">;
 defm Name : Valued<"name", "NAME", compiling, "The prefix of the symbols (default: from the file's name)">;
+defm Link : Valued<"link", "FILE", compiling,
+  "A shared library with the C functions of your own operators">;
 defm Emit : Valued<"emit", "STAGE", [InCompile],
   "Print the model after a stage, and stop\n(-o NAME.mlir saves one up to plan, to go on from)">;
 defm Depfile : Valued<"depfile", "FILE", [InCompile], "List the files that were read, as a Make rule">;
@@ -85,6 +87,8 @@ defm MaxSize : Valued<"max-size", "TENSOR=N", importing,
   "Bound the extents of a tensor that depend on data,\nso that a call allocates nothing", source>;
 defm MaxDim : Valued<"max-dim", "NAME=N", compiling, "The most that a dimension of a state may grow to", source>;
 defm OutputTensor : Valued<"output-tensor", "NAME", importing, "Compute this tensor instead of the model's outputs", source>;
+defm Operators : Valued<"operators", "FILE", importing,
+  "Your own operators: ONNX functions, or JSON with graphs\nand declarations of C functions", source>;
 defm Signature : Valued<"signature", "NAME", importing, "Import this signature of a TFLite model", source>;
 defm Checkpoint : Valued<"checkpoint", "FILE", importing, "Take the weights from a training checkpoint", source>;
 defm Loss : Valued<"loss", "KIND", compiling, "Attach mse or cross-entropy to the first output", late>;

@@ -6,6 +6,7 @@
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Checkpoint.h"
 #include "compiler/reference/Evaluator.h"
+#include "compiler/reference/Externs.h"
 #include "compiler/tools/Description.h"
 #include "compiler/tools/Terminal.h"
 
@@ -34,6 +35,8 @@ std::vector<std::string> listSources(const Options &options, ModuleOp module) {
       sources.emplace_back(path);
     }
   llvm::append_range(sources, llvm::make_second_range(options.constantFiles));
+  llvm::append_range(sources, options.import.operators);
+  llvm::append_range(sources, options.pipeline.libraries);
   if (!options.checkpoint.empty())
     sources.push_back(options.checkpoint);
   return sources;
@@ -50,8 +53,17 @@ llvm::Expected<T> inModel(StringRef path, llvm::Expected<T> result) {
 
 llvm::Expected<Session> Session::open(const Options &options, InputReader read) {
   Session session(options);
+  // `compile` only links them, and they may be for another machine.
+  if (options.command != Command::Compile)
+    for (const std::string &path : options.pipeline.libraries)
+      if (llvm::Error error = loadExterns(path))
+        return error;
   if (llvm::Error error = options.isCompiled ? session.load() : session.import(read))
     return error;
+  // The evaluator would fail later, and the blame would go to the inputs that were made up.
+  if (options.command == Command::Check && session.module)
+    if (llvm::Error error = checkExternsAreLoaded(session.module))
+      return error;
   session.sources = listSources(options, session.module);
   for (const std::string &path : options.cotangents)
     if (llvm::Error error = readTensorFile(path).moveInto(session.cotangents.emplace_back()))

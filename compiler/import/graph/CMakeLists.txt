@@ -4,9 +4,11 @@ tenon_flatbuffer(generated graph --gen-object-api)
 tenon_library(tenon_graph_format LINK tenon_import_support SOURCES
   ${generated}
   Binary.cpp
+  Definition.cpp
   Exporter.cpp
   Importer.cpp
   Json.cpp
+  JsonDefinitions.cpp
   JsonNumbers.cpp
   JsonReader.cpp
   JsonValues.cpp

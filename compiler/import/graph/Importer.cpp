@@ -2,6 +2,7 @@
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/import/ModelBuilder.h"
 #include "compiler/import/Suggest.h"
+#include "compiler/import/graph/Definition.h"
 #include "compiler/import/graph/OpTable.h"
 #include "compiler/import/graph/Spelling.h"
 
@@ -36,9 +37,8 @@ llvm::Error checkNode(const GraphNode &node, const OpSpec &spec) {
 
 class Importer {
 public:
-  Importer(const Graph &source, StringRef path, mlir::MLIRContext &context,
-           const ImportOptions &options)
-      : source(source), model(context, path, options), graph(model.getGraph()) {}
+  Importer(const Graph &source, ModelBuilder &model)
+      : source(source), model(model), graph(model.getGraph()) {}
 
   ImportResult run() {
     model.getBudget().addFile(source.fileSize);
@@ -56,6 +56,23 @@ public:
     return model.finish(source.outputs, [&](StringRef name) {
       return values.contains(name) ? std::optional(values[name]) : std::nullopt;
     });
+  }
+
+  /// For the body of an operator, whose constants are part of its formula and not weights.
+  std::optional<Results> runInline(const Bindings &given) {
+    Location call = graph.getLocation();
+    namePrefix = getNodeName(call).str() + "/";
+    bindings = &given;
+    values = given.tensors;
+    dims = given.dims;
+    for (const Constant &constant : source.constants)
+      define(constant.name, graph.constant(constant.tensor));
+    addNodes(source.nodes);
+    graph.setLocation(call);
+    Results results;
+    for (const std::string &name : source.outputs)
+      results.push_back(findInput(name));
+    return llvm::is_contained(results, nullptr) ? std::nullopt : std::optional(results);
   }
 
 private:
@@ -210,10 +227,32 @@ private:
            });
   }
 
+  /// Replaces each "@name" by that attribute of the operator whose body this is.
+  llvm::Error fillInAttributes(GraphNode &node, const OpSpec &spec) const {
+    for (auto &[key, value] : node.attributes) {
+      auto *text = std::get_if<std::string>(&value);
+      if (!bindings || !text || !text->starts_with('@'))
+        continue;
+      auto given = bindings->attributes.find(text->substr(1));
+      if (given == bindings->attributes.end())
+        return makeError("\"{0}\" names no attribute of the operator", *text);
+      AttributeKind kind = llvm::cantFail(spec.findAttribute(key)).kind;
+      std::optional<AttributeValue> converted = convertAttribute(given->second, kind);
+      if (!converted)
+        return makeError("\"{0}\" must be {1}, which \"{2}\" is not", key, describeKind(kind),
+                         *text);
+      value = std::move(*converted);
+    }
+    return llvm::Error::success();
+  }
+
   /// The node's results, or none after a fault in it or before it.
-  Results build(const GraphNode &node) {
+  Results build(GraphNode node) {
     llvm::Expected<const OpSpec &> spec = findOp(node.op);
-    if (llvm::Error error = spec ? checkNode(node, *spec) : spec.takeError()) {
+    llvm::Error error = spec ? fillInAttributes(node, *spec) : spec.takeError();
+    if (!error)
+      error = checkNode(node, *spec);
+    if (error) {
       model.reportAtNode(llvm::toString(std::move(error)));
       return {};
     }
@@ -256,9 +295,9 @@ private:
   }
 
   void addNode(const GraphNode &node, size_t position) {
-    model.locate(!node.name.empty()      ? node.name
-                 : !node.outputs.empty() ? node.outputs[0]
-                                         : "#" + std::to_string(position),
+    model.locate(namePrefix + (!node.name.empty()      ? node.name
+                               : !node.outputs.empty() ? node.outputs[0]
+                                                       : "#" + std::to_string(position)),
                  node.origin.empty() ? node.op : node.origin);
     Results results = model.mayGoOn() ? build(node) : Results();
     results.resize(node.outputs.size());
@@ -267,8 +306,11 @@ private:
   }
 
   const Graph &source;
-  ModelBuilder model;
+  ModelBuilder &model;
   GraphBuilder &graph;
+  /// For the body of an operator: what it is given, and the name of the node that it stands for.
+  const Bindings *bindings = nullptr;
+  std::string namePrefix;
   llvm::StringMap<Value> values;
   SmallVector<StringRef> defined; ///< the keys of `values`, innermost last
   llvm::StringMap<Expr> dims;
@@ -282,7 +324,13 @@ private:
 
 ImportResult importGraph(const Graph &graph, StringRef path, mlir::MLIRContext &context,
                          const ImportOptions &options) {
-  return Importer(graph, path, context, options).run();
+  ModelBuilder model(context, path, options);
+  return Importer(graph, model).run();
+}
+
+std::optional<SmallVector<Value>> inlineBody(ModelBuilder &model, const Graph &body,
+                                             const Bindings &bindings) {
+  return Importer(body, model).runInline(bindings);
 }
 
 } // namespace tenon::graph

@@ -2,7 +2,9 @@
 #include "compiler/import/graph/OpBuilders.h"
 
 #include "compiler/dialect/Attention.h"
+#include "compiler/dialect/Extern.h"
 #include "compiler/import/graph/SliceBounds.h"
+#include "compiler/import/graph/Spelling.h"
 
 namespace tenon::graph {
 
@@ -117,6 +119,33 @@ Results buildAttention(GraphBuilder &graph, const Operands &node) {
     if (node.find(name))
       *end = node.get<Expr>(name);
   return {attention.build(graph)};
+}
+
+Results buildExtern(GraphBuilder &graph, const Operands &node) {
+  auto keys = node.get<std::string>("keys"), typeNames = node.get<std::string>("types");
+  auto ranks = node.get<Integers>("ranks");
+  auto allExtents = node.get<Shape>("extents");
+  Extern callee{node.get<std::string>("function"), node.get<std::string>("gradient")};
+  SmallVector<StringRef> names;
+  llvm::SplitString(keys, callee.keys);
+  llvm::SplitString(typeNames, names);
+  SmallVector<TensorType> types;
+  ShapeRef extents = allExtents;
+  for (auto [name, rank] : llvm::zip(names, ranks)) {
+    llvm::Expected<ElementType> type = findElementType(name);
+    if (!type)
+      return {graph.fail(type.takeError())};
+    if (uint64_t(rank) > extents.size())
+      break;
+    types.push_back(
+        TensorType::get(graph.getOpBuilder().getContext(), *type, extents.take_front(rank)));
+    extents = extents.drop_front(rank);
+  }
+  if (!llvm::all_equal({types.size(), names.size(), ranks.size()}) || !extents.empty())
+    graph.fail(
+        "\"types\" and \"ranks\" need an entry for each output, and \"extents\" one for each "
+        "of their axes");
+  return callExtern(graph, callee, node.inputs, types);
 }
 
 Results buildIf(GraphBuilder &graph, const Operands &node) {

@@ -19,6 +19,7 @@ Results buildScatter(GraphBuilder &graph, const Operands &node);
 Results buildPool(GraphBuilder &graph, const Operands &node);
 Results buildConv(GraphBuilder &graph, const Operands &node);
 Results buildAttention(GraphBuilder &graph, const Operands &node);
+Results buildExtern(GraphBuilder &graph, const Operands &node);
 Results buildIf(GraphBuilder &graph, const Operands &node);
 Results buildLoop(GraphBuilder &graph, const Operands &node, bool isConditional);
 Results buildSize(GraphBuilder &graph, const Operands &node);

@@ -85,6 +85,27 @@ Attributes describeAttention(AttentionOp op) {
   return attributes;
 }
 
+Attributes describeExtern(ExternOp op) {
+  SmallVector<StringRef> types;
+  Integers ranks;
+  Shape extents;
+  for (Value result : op.getResults()) {
+    types.push_back(getName(elementTypeOf(result)));
+    ranks.push_back(rankOf(result));
+    llvm::append_range(extents, shapeOf(result));
+  }
+  Attributes attributes{{"function", op.getFunction().str()},
+                        {"types", llvm::join(types, " ")},
+                        {"ranks", ranks},
+                        {"extents", extents}};
+  if (!op.getKeys().empty())
+    attributes.emplace_back(
+        "keys", llvm::join(llvm::to_vector(op.getKeys().getAsValueRange<mlir::StringAttr>()), " "));
+  if (op.getGradient())
+    attributes.emplace_back("gradient", op.getGradient()->str());
+  return attributes;
+}
+
 Shape resultShape(Operation *op) { return Shape(shapeOf(op->getResult(0))); }
 
 OpSpec makeFunctionRow(const FunctionInfo &info) {
@@ -248,6 +269,13 @@ std::vector<OpSpec> makeTable() {
      "operand `positions[i]`, with the next inputs as the others. Query i sees keys `i + first` to `i + last`. "
      "A row that sees none is `nan` or `zero`; with `nan_zero`, any row of NaN weights is zeros.",
      buildAttention, from(describeAttention)},
+    {"extern", {0, true}, {1, true},
+     {{"function", Kind::Text}, {"types", Kind::Text}, {"ranks", Kind::Integers},
+      {"extents", Kind::Extents}, {"keys", Kind::Text, "none"}, {"gradient", Kind::Text, "none"}},
+     "Calls a [C function](own-operators.md#a-c-function). Its outputs have the `types`, such as "
+     "\"f32 i64\", and the `ranks`, and share out `extents` in order. The last inputs are its "
+     "attributes, one for each word of `keys`.",
+     buildExtern, from(describeExtern)},
     {"if", {1}, {0, true}, {{"then", Kind::Subgraph}, {"else", Kind::Subgraph}},
      "The outputs of `then` if the input's one element is not zero, and otherwise those of `else`.",
      buildIf,

@@ -5,13 +5,15 @@ add_custom_command(OUTPUT ${generated}
   DEPENDS ${schema} VERBATIM)
 set_source_files_properties(${generated} PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS -w)
 
-tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protobuf::libprotobuf-lite
+tenon_library(tenon_import_onnx LINK tenon_graph_format tenon_reference protobuf::libprotobuf-lite
   SOURCES
   ${generated}
   GraphImporter.cpp
   Node.cpp
   NodeOrder.cpp
+  OperatorFiles.cpp
   Operators.cpp
+  OwnOperators.cpp
   Tensors.cpp
   WindowAttributes.cpp
   families/Activations.cpp

@@ -50,9 +50,9 @@ const Item *Scope::find(StringRef name) const {
   return nullptr;
 }
 
-GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
-                             const ImportOptions &options)
-    : proto(proto), model(context, path, options), graph(model.getGraph()),
+GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, ModelBuilder &model,
+                             const OperatorFiles &ownOperators)
+    : proto(proto), ownOperators(ownOperators), model(model), graph(model.getGraph()),
       tensors(path.str(), model.getBudget()) {
   for (const FunctionProto &function : proto.functions())
     if (!functions.insert({{function.domain(), function.name(), function.overload()}, &function})
@@ -133,7 +133,7 @@ void GraphImporter::surveySubgraphs(const NodeProto &node, const Frame &frame) {
     for (const NodeProto &nested : attribute.g().node()) {
       model.getBudget().countNodes(1);
       locate(nested, frame);
-      if (!findFunction(nested))
+      if (!findOwn(nested) && !findFunction(nested))
         findSupportedOperator(nested, frame);
       surveySubgraphs(nested, frame);
     }
@@ -168,6 +168,8 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
       model.reportAtNode("nothing defines its input \"" + name + "\"");
     inputs.push_back(name.empty() ? Item::Absent : item ? *item : Item::Failed);
   }
+  if (OperatorFiles::Entry own = findOwn(node))
+    return inlineOwn(node, own, inputs, scope.frame);
   if (const FunctionProto *function = findFunction(node))
     return inlineCall(node, *function, inputs, scope.frame);
 
@@ -182,8 +184,8 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
     if (row->inputs.contains(std::ssize(inputs)))
       results = row->import(graph, view);
     else
-      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
-                 view.getOpset(), row->inputs.str());
+      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(), view.getOpset(),
+                 row->inputs.str());
     for (Item &result : results)
       if (result.tensor && !graph.hasFailed())
         result.tensor = model.nameLongExtents(result.tensor);
@@ -343,8 +345,12 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
         explainWrongKind(*file, FileRole::Model)
             .value_or(
                 "this is not an ONNX model, or it is truncated, damaged or nested too deeply"));
-  onnx::GraphImporter importer(proto, path, context, options);
-  importer.getModel().getBudget().addFile(file->getBufferSize());
+  llvm::Expected<onnx::OperatorFiles> ownOperators = onnx::OperatorFiles::read(options.operators);
+  if (!ownOperators)
+    return ownOperators.takeError();
+  ModelBuilder model(context, path, options);
+  model.getBudget().addFile(file->getBufferSize() + ownOperators->getFileBytes());
+  onnx::GraphImporter importer(proto, path, model, *ownOperators);
   ImportResult module = importer.import();
   if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
     llvm::sort(files);

@@ -4,6 +4,7 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/import/ModelBuilder.h"
 #include "compiler/import/onnx/NodeOrder.h"
+#include "compiler/import/onnx/OperatorFiles.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/Tensors.h"
 
@@ -43,13 +44,18 @@ struct Scope {
 
 class GraphImporter {
 public:
-  GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
-                const ImportOptions &options);
+  GraphImporter(const ModelProto &proto, StringRef path, ModelBuilder &model,
+                const OperatorFiles &ownOperators);
 
   ImportResult import();
 
   /// Builds the graph's ops at the builder's insertion point, and gives its outputs.
   Results inlineSubgraph(const GraphProto &subgraph, const Scope &parent, ArrayRef<Item> arguments);
+
+  /// Builds a node whose operator the user defines. Gives nothing after a fault, which it reports.
+  /// This is in OwnOperators.cpp.
+  std::optional<Results> inlineOwn(const NodeProto &call, OperatorFiles::Entry entry,
+                                   ArrayRef<Item> arguments, const Frame &caller);
 
   ModelBuilder &getModel() { return model; }
   TensorReader &getTensorReader() { return tensors; }
@@ -68,6 +74,9 @@ private:
                                     ArrayRef<Item> arguments, const Frame &caller);
   Results collectOutputs(ArrayRef<StringRef> names, const Scope &scope);
 
+  OperatorFiles::Entry findOwn(const NodeProto &node) const {
+    return ownOperators.find(node.domain(), node.op_type(), node.overload());
+  }
   const FunctionProto *findFunction(const NodeProto &node) const;
   /// Reports why, if there is none.
   const Operator *findSupportedOperator(const NodeProto &node, const Frame &frame);
@@ -76,7 +85,8 @@ private:
   void locate(const NodeProto &node, const Frame &frame);
 
   const ModelProto &proto;
-  ModelBuilder model;
+  const OperatorFiles &ownOperators;
+  ModelBuilder &model;
   GraphBuilder &graph;
   TensorReader tensors;
   /// By domain, name and overload.

@@ -59,11 +59,12 @@ std::string Interval::str() const {
 }
 
 llvm::Expected<const Operator *> findOperator(StringRef domainName, StringRef name, int64_t opset) {
+  constexpr StringRef cure = "; define it with --operators FILE";
   const Domain *domain = llvm::find_if(getDomains(), [&](const Domain &candidate) {
     return candidate.name == normalizeDomain(domainName);
   });
   if (domain == getDomains().end())
-    return makeError("operators of the domain \"{0}\" are not supported", domainName);
+    return makeError("operators of the domain \"{0}\" are not supported{1}", domainName, cure);
   auto refuse = [&](const Twine &reason) {
     return makeError("not supported in opset {0}: {1}", opset, reason.str());
   };
@@ -77,8 +78,8 @@ llvm::Expected<const Operator *> findOperator(StringRef domainName, StringRef na
     if (llvm::is_contained(gap.operators, name))
       return refuse(gap.reason);
   if (domain->name.empty())
-    return refuse("ONNX has no such operator");
-  return makeError("this operator of the domain \"{0}\" is not supported", domainName);
+    return refuse("ONNX has no such operator" + cure);
+  return makeError("this operator of the domain \"{0}\" is not supported{1}", domainName, cure);
 }
 
 bool keepsPrecision(const Operator &row) {

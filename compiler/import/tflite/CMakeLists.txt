@@ -1,7 +1,7 @@
 set(generated)
 tenon_flatbuffer(generated tflite)
 
-tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOURCES
+tenon_library(tenon_import_tflite LINK tenon_import_onnx tenon_reference SOURCES
   ${generated}
   Arithmetic.cpp
   File.cpp
@@ -10,6 +10,7 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   ModelImporter.cpp
   Invocation.cpp
   Operators.cpp
+  OwnOperators.cpp
   Survey.cpp
   Tensors.cpp
   Variables.cpp
@@ -26,3 +27,7 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   families/Selection.cpp
   families/Sources.cpp
   families/Views.cpp)
+
+# FlexBuffers would need FlatBuffers' library to read a number from a text, which is never asked.
+set_source_files_properties(OwnOperators.cpp PROPERTIES
+  COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

@@ -11,9 +11,9 @@ namespace tflite {
 static StringRef shorten(StringRef name) { return name.take_front(name.find(';', 1)); }
 
 ModelImporter::ModelImporter(const File &file, mlir::MLIRContext &context,
-                             const ImportOptions &options)
+                             const ImportOptions &options, const onnx::OperatorFiles &operatorFiles)
     : file(file), model(context, file.getContents()->getBufferIdentifier(), options),
-      graph(model.getGraph()), variables(model) {
+      graph(model.getGraph()), variables(model), ownOperators(file, model, operatorFiles) {
   model.getBudget().addFile(file.getContents()->getBufferSize());
 }
 
@@ -63,7 +63,7 @@ void ModelImporter::reportUnsupported(const Survey &survey) {
   llvm::StringSet<> seen;
   for (auto [subgraph, op] : survey.operators)
     if (stored::BuiltinOperator code = file.getCode(*op);
-        !findOperator(code) && seen.insert(file.getName(*op)).second)
+        !ownOperators.find(*op) && !findOperator(code) && seen.insert(file.getName(*op)).second)
       namesByReason[explainGap(code)].push_back(file.getName(*op) + " (at \"" +
                                                 getName(subgraph, *op) + "\")");
   for (auto &[reason, operators] : namesByReason)
@@ -212,7 +212,8 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
   if (!isReady)
     return std::nullopt;
 
-  const Operator &row = *findOperator(file.getCode(op));
+  const Operator *own = ownOperators.find(op);
+  const Operator &row = own ? *own : *findOperator(file.getCode(op));
   Invocation node(*this, op, inputs, outputs);
   Results results;
   if (inputs.size() <= row.maxInputs)
@@ -327,7 +328,10 @@ ImportResult importTflite(const std::shared_ptr<llvm::MemoryBuffer> &contents,
   llvm::Expected<tflite::File> file = tflite::File::open(contents);
   if (!file)
     return makeError("{0}: {1}", contents->getBufferIdentifier(), llvm::toString(file.takeError()));
-  return tflite::ModelImporter(*file, context, options).import();
+  llvm::Expected<onnx::OperatorFiles> operatorFiles = onnx::OperatorFiles::read(options.operators);
+  if (!operatorFiles)
+    return operatorFiles.takeError();
+  return tflite::ModelImporter(*file, context, options, *operatorFiles).import();
 }
 
 } // namespace tenon

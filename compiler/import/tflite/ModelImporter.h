@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/import/tflite/Operators.h"
+#include "compiler/import/tflite/OwnOperators.h"
 #include "compiler/import/tflite/Survey.h"
 #include "compiler/import/tflite/Variables.h"
 
@@ -9,13 +10,15 @@ namespace tenon::tflite {
 
 class ModelImporter {
 public:
-  ModelImporter(const File &file, mlir::MLIRContext &context, const ImportOptions &options);
+  ModelImporter(const File &file, mlir::MLIRContext &context, const ImportOptions &options,
+                const onnx::OperatorFiles &operatorFiles);
 
   ImportResult import();
 
   const File &getFile() const { return file; }
   ModelBuilder &getModel() { return model; }
   Variables &getVariables() { return variables; }
+  OwnOperators &getOwnOperators() { return ownOperators; }
 
   /// Imports a subgraph at this point, and gives its outputs. After a fault, which it has reported
   /// or left in the graph builder, it gives nothing.
@@ -60,6 +63,7 @@ private:
   ModelBuilder model;
   GraphBuilder &graph;
   Variables variables;
+  OwnOperators ownOperators;
   std::map<int64_t, std::vector<std::string>> names;
   SmallVector<int64_t> callStack;
 };

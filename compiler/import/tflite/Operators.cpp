@@ -15,8 +15,8 @@ struct Gap {
 };
 
 const Gap gaps[] = {
-    {"custom and Flex operators are not part of the format; convert the model with builtin "
-     "operators only, or cut it before them with --output-tensor",
+    {"custom and Flex operators are not part of the format; define them with --operators FILE, "
+     "convert the model with builtin operators only, or cut it before them with --output-tensor",
      {"CUSTOM"}},
     {whyNotRandom, {"MULTINOMIAL", "RANDOM_", "STABLEHLO_RNG_"}},
     {"text and hash tables must be processed outside the model",

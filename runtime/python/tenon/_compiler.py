@@ -38,6 +38,11 @@ def as_list(names: str | Sequence[str]) -> Sequence[str]:
     return [names] if isinstance(names, str) else names
 
 
+def as_paths(paths: PathLike | Sequence[PathLike]) -> list[str]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [os.fspath(path) for path in listed]
+
+
 def save_constants(constants: Mapping[str, ArrayLike], folder: Path) -> Iterator[str]:
     for position, (name, value) in enumerate(constants.items()):
         path = folder / f"constant_{position}.npy"
@@ -55,6 +60,8 @@ def compile(
     state: Mapping[str, str] | None = None,
     max_dims: Mapping[str, int] | None = None,
     max_sizes: Mapping[str, int] | None = None,
+    operators: PathLike | Sequence[PathLike] = (),
+    link: PathLike | Sequence[PathLike] = (),
     grad: str | Sequence[str] = (),
     loss: Literal["mse", "cross-entropy"] | None = None,
     device: Literal["cpu", "opencl", "webgpu"] = "cpu",
@@ -72,6 +79,8 @@ def compile(
         state: Inputs that the model is to keep, and for each the output that is its next value.
         max_dims: How far each dimension of a state may grow.
         max_sizes: Bounds for the extents of tensors that depend on data.
+        operators: Files that define your own operators: ONNX functions, or JSON.
+        link: Shared libraries with the C functions that those declare.
         grad: The inputs and weights to differentiate: names, globs or "@weights".
         loss: A loss to attach to the first output.
         device: Where the model runs. Its inputs and outputs are the CPU's arrays either way.
@@ -102,6 +111,8 @@ def compile(
             command.append(f"--shape={name}={'x'.join(map(str, shape))}")
         command += save_constants(constants or {}, folder)
         command += [f"--output-tensor={name}" for name in as_list(outputs)]
+        command += [f"--operators={path}" for path in as_paths(operators)]
+        command += [f"--link={path}" for path in as_paths(link)]
         command += [f"--grad={name}" for name in as_list(grad)]
         command += [f"--loss={loss}"] if loss else []
         command += [*flags, "--", os.fspath(model)]

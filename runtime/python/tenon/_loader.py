@@ -96,7 +96,10 @@ def load(
         try:
             library = _runtime.Library(os.fsencode(spelled), f"{name}{SUFFIX}", weights_path)
         except OSError as error:
-            raise OSError(str(error).replace(spelled, str(path))) from None
+            message = str(error).replace(spelled, str(path))
+            if "undefined symbol: tenon_op_" in message:
+                message += "; compile with link=, or --link, and a library that exports it"
+            raise OSError(message) from None
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     return Model(library, threads, variant)

@@ -138,7 +138,9 @@ def test_version_2_attention_keeps_its_meaning(tmp_path, form, flags):
     np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["version_1", "version_1_control_flow", "version_2_attention"])
+@pytest.mark.parametrize(
+    "name", ["version_1", "version_1_control_flow", "version_2_attention", "version_2_extern"]
+)
 def test_converting_again_changes_nothing(tmp_path, name):
     first = convert(GOLDEN / f"{name}.tenon", tmp_path / "first.tenon")
     second = convert(convert(first, tmp_path / "text.json"), tmp_path / "second.tenon")

@@ -7,3 +7,7 @@ find_package(Tenon REQUIRED)
 tenon_add_model(repeat MODEL repeat.json)
 add_executable(unbounded unbounded.c)
 target_link_libraries(unbounded PRIVATE repeat Tenon::runtime)
+
+tenon_add_model(scaled MODEL own.onnx OPERATORS own.json)
+add_executable(own own.c)
+target_link_libraries(own PRIVATE scaled)

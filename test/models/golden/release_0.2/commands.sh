@@ -7,3 +7,8 @@ tenon inspect "$affine" --typical-dim batch=16 --remarks --json | grep -q '"typi
 tenon compile "$affine" --emit layout -o affine.mlir
 tenon check affine.mlir
 tenon inspect "$(dirname "$0")/repeat.json" --max-size y=4 --json | grep -q '"largest_shape" *:'
+
+own=$(dirname "$0")/own
+echo 'int tenon_op_scale(void *call) { return call != 0; }' | cc -shared -fPIC -xc - -o libown.so
+tenon compile "$own.onnx" --operators "$own.json" --link libown.so -o own.so
+tenon inspect own.so | grep -q tenon_op_scale

@@ -11,3 +11,11 @@ model = tenon.compile(REPEAT)
 first, second = model(np.int64(2)), model(np.int64(3))
 assert first.tolist() == [2, 2] and second.tolist() == [3, 3, 3]
 assert tenon.compile(REPEAT, max_sizes={"y": 4})(np.int64(1)).tolist() == [1]
+
+OWN = Path(__file__).parent / "own"
+try:
+    tenon.compile(OWN.with_suffix(".onnx"), operators=[OWN.with_suffix(".json")], link=[])
+except OSError as error:
+    assert "tenon_op_scale" in str(error)
+else:
+    raise AssertionError("no library has the function")
