@@ -36,7 +36,7 @@ void bakeIntoModel(StringRef contents) {
   mlir::OwningOpRef<ModuleOp> module = ModuleOp::create(location);
   auto builder = mlir::OpBuilder::atBlockEnd(module->getBody());
   createConstant(builder, location, HostTensor(ElementType::F32, {2})).setWeight("w");
-  const std::string &path = putInFile(contents);
+  std::string path = putInFile(contents);
   if (llvm::Error error = bakeCheckpoint(*module, path, "cell"))
     expectExplained(std::move(error), path);
 }

@@ -29,13 +29,15 @@ void expect(bool holds, const llvm::Twine &promise) {
   std::abort();
 }
 
-const std::string &putInFile(StringRef contents) {
-  static const int file = memfd_create("input", 0);
-  static const std::string path = "/proc/self/fd/" + std::to_string(file);
+std::string putInFile(StringRef contents, unsigned number) {
+  static std::vector<int> files;
+  while (files.size() <= number)
+    files.push_back(memfd_create("input", 0));
+  int file = files[number];
   auto size = ssize_t(contents.size());
   expect(pwrite(file, contents.data(), size, 0) == size && ftruncate(file, size) == 0,
          "the input can be written");
-  return path;
+  return "/proc/self/fd/" + std::to_string(file);
 }
 
 std::string readResource(StringRef name) {

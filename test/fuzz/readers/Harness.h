@@ -21,8 +21,8 @@ namespace tenon::fuzz {
 /// Ends the run with a finding unless `holds`.
 void expect(bool holds, const llvm::Twine &promise);
 
-/// The path of a file in memory that has `contents` until the next call.
-const std::string &putInFile(llvm::StringRef contents);
+/// The path of a file in memory that has `contents` until the next call with that `number`.
+std::string putInFile(llvm::StringRef contents, unsigned number = 0);
 /// A file that fuzz.py has put in the working folder.
 std::string readResource(llvm::StringRef name);
 
@@ -30,7 +30,8 @@ std::string readResource(llvm::StringRef name);
 void expectExplained(llvm::Error error, llvm::StringRef path);
 
 /// Imports a model as the tool does, folds its constants, fuses it and plans its memory.
-void compileModel(llvm::StringRef contents);
+/// `operators` are the contents of a file for --operators.
+void compileModel(llvm::StringRef contents, std::optional<llvm::StringRef> operators = {});
 
 /// The decisions of one mutation.
 class Dice {

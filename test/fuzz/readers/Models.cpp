@@ -35,12 +35,19 @@ static void addPasses(mlir::PassManager &passes) {
   passes.addPass(createCheckMemoryPlan());
 }
 
-void compileModel(StringRef contents) {
-  const std::string &path = putInFile(contents);
+void compileModel(StringRef contents, std::optional<StringRef> operators) {
+  std::string path = putInFile(contents);
+  ImportOptions options;
+  if (operators)
+    options.operators = {putInFile(*operators, 1)};
   mlir::MLIRContext &context = getContext();
-  ImportResult module = importModel(path, context, {});
-  if (!module)
-    return expectExplained(module.takeError(), path);
+  ImportResult module = importModel(path, context, options);
+  if (!module) {
+    std::string message = llvm::toString(module.takeError());
+    bool blamesOperators = operators && message.starts_with(options.operators[0] + ":");
+    return expectExplained(llvm::createStringError(message),
+                           blamesOperators ? options.operators[0] : path);
+  }
   // A complex tensor gains an axis here, for which it may have no room.
   mlir::PassManager expansion(&context), passes(&context);
   expansion.addPass(createExpandComplex());

@@ -5,7 +5,7 @@
 using namespace tenon;
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  const std::string &path = fuzz::putInFile({data, size});
+  std::string path = fuzz::putInFile({data, size});
   llvm::Expected<TensorFile> file = readTensorFile(path);
   if (!file) {
     fuzz::expectExplained(file.takeError(), path);

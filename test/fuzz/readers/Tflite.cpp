@@ -84,6 +84,12 @@ TreeFormat &getFormat(llvm::StringRef) {
 } // namespace tenon::fuzz
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
-  tenon::fuzz::compileModel({data, size});
+  // The options of a custom operator are read only if it is defined.
+  constexpr llvm::StringRef operators = R"({"operators": [{
+    "name": "Own", "function": "tenon_op_own", "inputs": [{"name": "x"}], "outputs": [{"name": "y"}],
+    "attributes": [{"name": "count", "type": "i32", "default": 1},
+                   {"name": "mode", "type": "text", "default": ""},
+                   {"name": "options", "type": "f32", "shape": ["size"], "default": [0]}]}]})";
+  tenon::fuzz::compileModel({data, size}, operators);
   return 0;
 }

@@ -26,6 +26,7 @@ TARGETS = {
     "onnx": ["-max_len=4096", *MODEL],
     "tflite": ["-max_len=8192", *MODEL],
     "graph": ["-max_len=8192", *MODEL],
+    "operators": ["-max_len=2048", *MODEL],
     "tensor": ["-max_len=1024"],
     "weights": ["-max_len=1024"],
     "checkpoint": ["-max_len=2048"],

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from flatbuffers import flexbuffers
 from node_cases import find_node_cases
 from onnx import helper, numpy_helper
 from support import SOURCE, TOOL
@@ -105,6 +106,11 @@ def tflite_models() -> Iterator[bytes]:
             model.sign("serving", model.main, {}, {})
             yield model.pack()
         yield from (tflite_part(model, output) for output in model.main.stored.outputs)
+    for options in b"\1\2", flexbuffers.Dumps({"count": 2, "mode": "a", "options": [1, 0.5]}):
+        model = Model()
+        model.main.output(model.main.op("Own", model.main.input(np.ones(3, np.float32))))
+        model.main.stored.operators[-1].customOptions = list(options)
+        yield model.pack()
 
 
 def graph_part(graph: dict[str, Any], output: str) -> bytes:
@@ -134,6 +140,40 @@ def graphs() -> Iterator[bytes]:
                 yield binary.read_bytes()
 
 
+def operator_files() -> Iterator[bytes]:
+    """Each defines "Own" for some model of Operators.cpp."""
+    examples = SOURCE / "docs" / "examples" / "operators"
+    operators = [
+        operator
+        for path in examples.glob("*.json")
+        for operator in json.loads(path.read_text().replace("window", "count"))["operators"]
+    ]
+    ports = {
+        "inputs": [{"name": "x", "shape": ["n", "width"]}, {"name": "at", "type": "i32"}],
+        "attributes": [
+            {"name": "count", "type": "i64"},
+            {"name": "axes", "type": "i64", "shape": ["size"], "default": [2]},
+            {"name": "how", "type": "text", "default": "max"},
+        ],
+    }
+    outputs = [{"name": "y"}, {"name": "z", "type": "i64", "shape": ["n * count", "size"]}]
+    shape = ["n", "count", "floordiv(width, count)"]
+    nodes = [
+        {"op": "reshape", "inputs": ["x"], "outputs": ["y"], "shape": shape},
+        {"op": "reduce", "inputs": ["y"], "outputs": ["z"], "function": "@how", "axes": "@axes"},
+    ]
+    operators.append(ports | {"function": "tenon_op_own", "outputs": outputs})
+    operators.append(ports | {"nodes": nodes, "outputs": ["y", "z"]})
+    for operator in operators:
+        yield json.dumps({"operators": [operator | {"name": "Own", "domain": "local"}]}).encode()
+    function = onnx.parser.parse_function(
+        """<domain: "local", opset_import: ["" : 21]>
+        Own <count: int = 1> (x) => (y) { y = Softmax <axis: int = @count> (x) }"""
+    )
+    yield function.SerializeToString()
+    yield onnx.ModelProto(functions=[function]).SerializeToString()
+
+
 def tensors() -> Iterator[bytes]:
     for code in ["?", "i1", ">u2", "i4", "u8", "f2", "f4", ">f8", "c8", ">c16"]:
         for version, shape in enumerate([(), (0, 2), (2, 1, 3)], start=1):
@@ -154,6 +194,7 @@ SEEDS = {
     "onnx": onnx_models,
     "tflite": tflite_models,
     "graph": graphs,
+    "operators": operator_files,
     "tensor": tensors,
     "weights": golden("*.weights"),
     "checkpoint": golden("*.checkpoint"),
