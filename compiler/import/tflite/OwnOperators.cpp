@@ -21,7 +21,8 @@ bool setNumbers(onnx::AttributeProto &attribute, const Vector &values) {
       return false;
     areWhole &= isWhole(value);
     attribute.add_floats(value.AsFloat());
-    attribute.add_ints(value.AsInt64());
+    if (areWhole)
+      attribute.add_ints(value.AsInt64());
   }
   if (!areWhole) {
     attribute.clear_ints();
@@ -54,17 +55,19 @@ void addAttributes(ModelBuilder &model, const flatbuffers::Vector<uint8_t> *opti
                    onnx::NodeProto &node) {
   if (sizeOf(options) == 0)
     return;
-  // The reader needs them aligned.
-  std::vector<uint8_t> bytes(options->begin(), options->end()), visited;
+  // The reader needs them aligned. The zero ends a key that has no end, which the verifier allows.
+  std::vector<uint8_t> padded(options->begin(), options->end()), visited;
+  padded.push_back(0);
+  ArrayRef bytes = ArrayRef(padded).drop_back();
   if (!flexbuffers::VerifyBuffer(bytes.data(), bytes.size(), &visited) ||
-      !flexbuffers::GetRoot(bytes).IsMap()) {
+      !flexbuffers::GetRoot(bytes.data(), bytes.size()).IsMap()) {
     onnx::AttributeProto &attribute = *node.add_attribute();
     attribute.set_name("options");
     attribute.mutable_ints()->Add(bytes.begin(), bytes.end());
     model.getBudget().countBytes(attribute.ByteSizeLong());
     return;
   }
-  flexbuffers::Map map = flexbuffers::GetRoot(bytes).AsMap();
+  flexbuffers::Map map = flexbuffers::GetRoot(bytes.data(), bytes.size()).AsMap();
   // Any number of keys may share a long value.
   for (size_t index = 0; index < std::min(map.size(), map.Keys().size()) && model.mayGoOn();
        ++index) {

@@ -513,6 +513,22 @@ def test_tflite_passes_on_quantized_tensors_and_any_options(tmp_path):
     assert_same(outputs, [x + np.int8(steps) for steps in [(2, 1, 4), (2, 4, 6), (1, 2, 3)]])
 
 
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        (flexbuffers.Dumps({"alpha": {"a": 1}}), '"alpha" is not a number, a list of numbers or a'),
+        (flexbuffers.Dumps({"alpha": 1})[:-1], 'it has the attribute "options", which'),
+        (flexbuffers.Dumps({"alpha": 1}).replace(b"\0", b"s"), 'it has the attribute "alphas'),
+    ],
+    ids=["nested", "cut", "endless key"],
+)
+def test_damaged_tflite_options_are_explained(example, options, message, tmp_path):
+    model = tflite_support.Model()
+    model.main.output(add_custom(model.main, "Snake", model.main.input(noise(3)), options))
+    flag = f"--operators={example / 'snake.json'}"
+    assert message in tenon("inspect", model.save(tmp_path), flag, status=1).stderr
+
+
 # Errors
 
 
