@@ -33,10 +33,10 @@ const Item *Scope::find(StringRef name) const {
   return nullptr;
 }
 
-GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
-                             const ImportOptions &options, Trials &trials)
-    : proto(proto), looseDims(trials.looseDims), model(context, path, options),
-      graph(model.getGraph()), tensors(path.str(), model.getBudget(), trials.movedBytes) {
+GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, ModelBuilder &model,
+                             const OperatorFiles &ownOperators, Trials &trials)
+    : proto(proto), looseDims(trials.looseDims), ownOperators(ownOperators), model(model), graph(model.getGraph()),
+      tensors(path.str(), model.getBudget(), trials.movedBytes) {
   for (const FunctionProto &function : proto.functions())
     if (!functions.insert({{function.domain(), function.name(), function.overload()}, &function})
              .second)
@@ -89,7 +89,7 @@ void GraphImporter::surveySubgraphs(const NodeProto &node, const Frame &frame) {
     for (const NodeProto &nested : attribute.g().node()) {
       model.getBudget().countNodes(1);
       locate(nested, frame);
-      if (!findFunction(nested))
+      if (!findOwn(nested) && !findFunction(nested))
         findSupportedOperator(nested, frame);
       surveySubgraphs(nested, frame);
     }
@@ -124,6 +124,8 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
       model.reportAtNode("nothing defines its input \"" + name + "\"");
     inputs.push_back(name.empty() ? Item::Absent : item ? *item : Item::Failed);
   }
+  if (OperatorFiles::Entry own = findOwn(node))
+    return inlineOwn(node, own, inputs, scope.frame);
   if (const FunctionProto *function = findFunction(node))
     return inlineCall(node, *function, inputs, scope.frame);
 
@@ -313,16 +315,20 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
         explainWrongKind(*file, FileRole::Model)
             .value_or(
                 "this is not an ONNX model, or it is truncated, damaged or nested too deeply"));
+  llvm::Expected<onnx::OperatorFiles> ownOperators = onnx::OperatorFiles::read(options.operators);
+  if (!ownOperators)
+    return ownOperators.takeError();
   onnx::Trials trials;
   return importLoosely(context, trials.looseDims, [&] {
-    onnx::GraphImporter importer(proto, path, context, options, trials);
-    importer.getModel().getBudget().addFile(file->getBufferSize());
-    ImportResult module = importer.import();
-    if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
-      llvm::sort(files);
-      (**module)->setAttr(dataFilesAttribute, mlir::Builder(&context).getStrArrayAttr(files));
-    }
-    return module;
+  ModelBuilder model(context, path, options);
+  model.getBudget().addFile(file->getBufferSize() + ownOperators->getFileBytes());
+  onnx::GraphImporter importer(proto, path, model, *ownOperators, trials);
+  ImportResult module = importer.import();
+  if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
+    llvm::sort(files);
+    (**module)->setAttr(dataFilesAttribute, mlir::Builder(&context).getStrArrayAttr(files));
+  }
+  return module;
   });
 }
 

@@ -5,6 +5,7 @@
 #include "compiler/import/LooseDims.h"
 #include "compiler/import/ModelBuilder.h"
 #include "compiler/import/onnx/NodeOrder.h"
+#include "compiler/import/onnx/OperatorFiles.h"
 #include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/Tensors.h"
 
@@ -51,14 +52,19 @@ struct Trials {
 
 class GraphImporter {
 public:
-  GraphImporter(const ModelProto &proto, StringRef path, mlir::MLIRContext &context,
-                const ImportOptions &options, Trials &trials);
+  GraphImporter(const ModelProto &proto, StringRef path, ModelBuilder &model,
+                const OperatorFiles &ownOperators, Trials &trials);
 
   /// Fills in the trials' `looseDims` if that is empty.
   ImportResult import();
 
   /// Builds the graph's ops at the builder's insertion point, and gives its outputs.
   Results inlineSubgraph(const GraphProto &subgraph, const Scope &parent, ArrayRef<Item> arguments);
+
+  /// Builds a node whose operator the user defines. Gives nothing after a fault, which it reports.
+  /// This is in OwnOperators.cpp.
+  std::optional<Results> inlineOwn(const NodeProto &call, OperatorFiles::Entry entry,
+                                   ArrayRef<Item> arguments, const Frame &caller);
 
   ModelBuilder &getModel() { return model; }
   TensorReader &getTensorReader() { return tensors; }
@@ -84,6 +90,9 @@ private:
                                     ArrayRef<Item> arguments, const Frame &caller);
   Results collectOutputs(ArrayRef<StringRef> names, const Scope &scope);
 
+  OperatorFiles::Entry findOwn(const NodeProto &node) const {
+    return ownOperators.find(node.domain(), node.op_type(), node.overload());
+  }
   const FunctionProto *findFunction(const NodeProto &node) const;
   /// Reports why, if there is none.
   const Operator *findSupportedOperator(const NodeProto &node, const Frame &frame);
@@ -93,7 +102,8 @@ private:
 
   const ModelProto &proto;
   std::optional<LooseDims> &looseDims;
-  ModelBuilder model;
+  const OperatorFiles &ownOperators;
+  ModelBuilder &model;
   GraphBuilder &graph;
   TensorReader tensors;
   /// By domain, name and overload.

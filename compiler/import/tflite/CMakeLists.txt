@@ -1,7 +1,7 @@
 set(generated)
 tenon_flatbuffer(generated tflite)
 
-tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOURCES
+tenon_library(tenon_import_tflite LINK tenon_import_onnx tenon_reference SOURCES
   ${generated}
   Arithmetic.cpp
   CustomOptions.cpp
@@ -11,6 +11,7 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   ModelImporter.cpp
   Invocation.cpp
   Operators.cpp
+  OwnOperators.cpp
   Survey.cpp
   Tensors.cpp
   Variables.cpp
@@ -34,5 +35,5 @@ tenon_library(tenon_import_tflite LINK tenon_import_support tenon_reference SOUR
   custom/Quantizers.cpp)
 # FlexBuffers can parse a number from a string, which we never ask of it. With this setting that
 # needs only the library's headers, as the rest does.
-set_source_files_properties(CustomOptions.cpp PROPERTIES
+set_source_files_properties(CustomOptions.cpp OwnOperators.cpp PROPERTIES
   COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)

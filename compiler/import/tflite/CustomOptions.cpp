@@ -13,17 +13,22 @@ static ArrayRef<uint8_t> getBytes(const Invocation &node) {
   return options ? ArrayRef(options->data(), options->size()) : ArrayRef<uint8_t>();
 }
 
-NamedOptions::NamedOptions(GraphBuilder &graph, const Invocation &node)
-    : graph(graph), bytes(getBytes(node)), size(bytes.size()) {
+std::vector<uint8_t> copyIfMap(ArrayRef<uint8_t> options) {
+  std::vector<uint8_t> copy(options);
   // The verifier does not see to it that each key has an end.
-  bytes.push_back(0);
+  copy.push_back(0);
   // With this record it visits a value once, however many others share it.
   std::vector<uint8_t> visited;
-  if (!flexbuffers::VerifyBuffer(bytes.data(), size, &visited) ||
-      !flexbuffers::GetRoot(bytes.data(), size).IsMap()) {
+  if (!flexbuffers::VerifyBuffer(copy.data(), options.size(), &visited) ||
+      !flexbuffers::GetRoot(copy.data(), options.size()).IsMap())
+    copy.clear();
+  return copy;
+}
+
+NamedOptions::NamedOptions(GraphBuilder &graph, const Invocation &node)
+    : graph(graph), bytes(copyIfMap(getBytes(node))), size(getBytes(node).size()) {
+  if (bytes.empty())
     graph.fail("its options are missing or damaged; they must be a FlexBuffers map");
-    bytes.clear();
-  }
 }
 
 double NamedOptions::getNumber(const char *name, std::optional<double> fallback) {

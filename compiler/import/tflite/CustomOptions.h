@@ -5,6 +5,10 @@
 
 namespace tenon::tflite {
 
+/// A copy that is aligned and safe to read at the size of `options`. It is empty unless those are a
+/// FlexBuffers map.
+std::vector<uint8_t> copyIfMap(ArrayRef<uint8_t> options);
+
 /// Options that are a FlexBuffers map of numbers. A fault is the graph builder's, and the value is
 /// then a harmless one. An option without a fallback is required.
 class NamedOptions {
@@ -21,7 +25,6 @@ private:
   double getNumber(const char *name, std::optional<double> fallback);
 
   GraphBuilder &graph;
-  /// A copy, since the file need not align them. Empty unless they are a verified map.
   std::vector<uint8_t> bytes;
   size_t size = 0;
 };

@@ -11,9 +11,9 @@ namespace tflite {
 static StringRef shorten(StringRef name) { return name.take_front(name.find(';', 1)); }
 
 ModelImporter::ModelImporter(const File &file, mlir::MLIRContext &context,
-                             const ImportOptions &options)
+                             const ImportOptions &options, const onnx::OperatorFiles &operatorFiles)
     : file(file), model(context, file.getContents()->getBufferIdentifier(), options),
-      graph(model.getGraph()), variables(model) {
+      graph(model.getGraph()), variables(model), ownOperators(file, model, operatorFiles) {
   model.getBudget().addFile(file.getContents()->getBufferSize());
 }
 
@@ -62,7 +62,7 @@ void ModelImporter::reportUnsupported(const Survey &survey) {
   llvm::MapVector<StringRef, SmallVector<std::string>> namesByReason;
   llvm::StringSet<> seen;
   for (auto [subgraph, op] : survey.operators)
-    if (!findOperator(file, *op) && seen.insert(file.getName(*op)).second)
+    if (!ownOperators.find(*op) && !findOperator(file, *op) && seen.insert(file.getName(*op)).second)
       namesByReason[explainGap(file.getCode(*op))].push_back(file.getName(*op) + " (at \"" +
                                                              getName(subgraph, *op) + "\")");
   for (auto &[reason, operators] : namesByReason)
@@ -211,7 +211,8 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
   if (!isReady)
     return std::nullopt;
 
-  const Operator &row = *findOperator(file, op);
+  const Operator *own = ownOperators.find(op);
+  const Operator &row = own ? *own : *findOperator(file, op);
   Invocation node(*this, op, inputs, outputs);
   Results results;
   if (inputs.size() <= row.maxInputs)
@@ -328,7 +329,10 @@ ImportResult importTflite(const std::shared_ptr<llvm::MemoryBuffer> &contents,
   llvm::Expected<tflite::File> file = tflite::File::open(contents);
   if (!file)
     return makeError("{0}: {1}", contents->getBufferIdentifier(), llvm::toString(file.takeError()));
-  return tflite::ModelImporter(*file, context, options).import();
+  llvm::Expected<onnx::OperatorFiles> operatorFiles = onnx::OperatorFiles::read(options.operators);
+  if (!operatorFiles)
+    return operatorFiles.takeError();
+  return tflite::ModelImporter(*file, context, options, *operatorFiles).import();
 }
 
 } // namespace tenon

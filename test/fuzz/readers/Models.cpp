@@ -36,8 +36,7 @@ static void addPasses(mlir::PassManager &passes) {
 }
 
 /// Gives the inputs that are sequences or optionals lengths that follow from `seed`.
-static ImportResult importWithLengths(StringRef path, mlir::MLIRContext &context, size_t seed) {
-  ImportOptions options;
+static ImportResult importWithLengths(StringRef path, mlir::MLIRContext &context, ImportOptions options, size_t seed) {
   options.asksForLengths = true;
   auto retry = [&](const LengthsNeededError &needed) {
     options.asksForLengths = false;
@@ -49,12 +48,19 @@ static ImportResult importWithLengths(StringRef path, mlir::MLIRContext &context
       retry);
 }
 
-void compileModel(StringRef contents) {
-  const std::string &path = putInFile(contents);
+void compileModel(StringRef contents, std::optional<StringRef> operators) {
+  std::string path = putInFile(contents);
+  ImportOptions options;
+  if (operators)
+    options.operators = {putInFile(*operators, 1)};
   mlir::MLIRContext &context = getContext();
-  ImportResult module = importWithLengths(path, context, contents.size());
-  if (!module)
-    return expectExplained(module.takeError(), path);
+  ImportResult module = importWithLengths(path, context, options, contents.size());
+  if (!module) {
+    std::string message = llvm::toString(module.takeError());
+    bool blamesOperators = operators && message.starts_with(options.operators[0] + ":");
+    return expectExplained(llvm::createStringError(message),
+                           blamesOperators ? options.operators[0] : path);
+  }
   // A complex tensor gains an axis here, for which it may have no room.
   mlir::PassManager expansion(&context), passes(&context);
   expansion.addPass(createExpandComplex());

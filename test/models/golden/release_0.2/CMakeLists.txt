@@ -11,3 +11,7 @@ target_link_libraries(unbounded PRIVATE repeat Tenon::runtime)
 tenon_add_model(seeded MODEL seeded.json)
 add_executable(seeds seeds.c)
 target_link_libraries(seeds PRIVATE seeded Tenon::grad)
+
+tenon_add_model(scaled MODEL own.onnx OPERATORS own.json)
+add_executable(own own.c)
+target_link_libraries(own PRIVATE scaled)

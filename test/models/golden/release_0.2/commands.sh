@@ -8,3 +8,8 @@ tenon compile "$affine" --emit layout -o affine.mlir
 tenon check affine.mlir
 tenon inspect "$(dirname "$0")/repeat.json" --max-size y=4 --json | grep -q '"largest_shape" *:'
 tenon check "$(dirname "$0")/seeded.json" --seed 7
+
+own=$(dirname "$0")/own
+echo 'int tenon_op_scale(void *call) { return call != 0; }' | cc -shared -fPIC -xc - -o libown.so
+tenon compile "$own.onnx" --operators "$own.json" --link libown.so -o own.so
+tenon inspect own.so | grep -q tenon_op_scale

@@ -16,3 +16,11 @@ seeded = tenon.compile(REPEAT.with_name("seeded.json"), seed=7)
 assert seeded().tolist() == [7, 0, 0, 0] and seeded.get_seed() == (7, 1)
 seeded.set_seed(8, call=2)
 assert seeded().tolist() == [8, 0, 2, 0]
+
+OWN = Path(__file__).parent / "own"
+try:
+    tenon.compile(OWN.with_suffix(".onnx"), operators=[OWN.with_suffix(".json")], link=[])
+except OSError as error:
+    assert "tenon_op_scale" in str(error)
+else:
+    raise AssertionError("no library has the function")
