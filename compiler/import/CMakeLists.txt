@@ -9,6 +9,7 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   decompose/DataExtents.cpp
   decompose/Einsum.cpp
   decompose/Fourier.cpp
+  decompose/Heads.cpp
   decompose/Indexing.cpp
   decompose/Interpolation.cpp
   decompose/Movement.cpp

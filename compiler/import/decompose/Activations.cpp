@@ -34,6 +34,22 @@ Value hardSwish(GraphBuilder &graph, Value x) {
   return graph.mul(x, hardSigmoid(graph, x, 1.0 / 6, 0.5));
 }
 
+Value selu(GraphBuilder &graph, Value x, double alpha, double gamma) {
+  return graph.mul(elu(graph, x, alpha), gamma);
+}
+
+Value swish(GraphBuilder &graph, Value x, double alpha) {
+  return graph.mul(x, graph.map(Sigmoid, {graph.mul(x, alpha)}));
+}
+
+Value scaledTanh(GraphBuilder &graph, Value x, double outer, double inner) {
+  return graph.mul(graph.map(Tanh, {graph.mul(x, inner)}), outer);
+}
+
+Value scaledSoftplus(GraphBuilder &graph, Value x, double outer, double inner) {
+  return graph.mul(softplus(graph, graph.mul(x, inner)), outer);
+}
+
 Value softplus(GraphBuilder &graph, Value x) {
   // log(1 + exp(x)) as it stands would overflow for a large x.
   Value decay = graph.map(Exp, {graph.map(Neg, {graph.map(Abs, {x})})});

@@ -12,6 +12,12 @@ Value leakyRelu(GraphBuilder &graph, Value x, GraphBuilder::Operand slope);
 Value elu(GraphBuilder &graph, Value x, double alpha);
 Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset);
 Value hardSwish(GraphBuilder &graph, Value x);
+Value selu(GraphBuilder &graph, Value x, double alpha, double gamma);
+/// x * sigmoid(alpha * x)
+Value swish(GraphBuilder &graph, Value x, double alpha = 1);
+/// These two are outer * f(inner * x).
+Value scaledTanh(GraphBuilder &graph, Value x, double outer, double inner);
+Value scaledSoftplus(GraphBuilder &graph, Value x, double outer, double inner);
 Value softplus(GraphBuilder &graph, Value x);
 Value softsign(GraphBuilder &graph, Value x);
 Value gelu(GraphBuilder &graph, Value x, bool approximateWithTanh);

@@ -81,6 +81,24 @@ Value quantize(GraphBuilder &graph, Value scaled, Value zeroPoint, ElementType t
   return graph.convert(rounded, type);
 }
 
+QuantizedTensor quantizeDynamically(GraphBuilder &graph, Value x) {
+  auto getBound = [&](Function extreme) {
+    return graph.map(extreme, {reduceAll(graph, extreme, x), 0});
+  };
+  Value low = getBound(Min), range = graph.sub(getBound(Max), low);
+  Value scale = graph.select(graph.map(Eq, {range, 0}), 1, graph.div(range, 255));
+  Value zeroPoint = quantize(graph, graph.div(graph.map(Neg, {low}), scale), nullptr, U8);
+  return {quantize(graph, graph.div(x, scale), zeroPoint, U8), scale, zeroPoint};
+}
+
+Value multiplyQuantized(GraphBuilder &graph, const QuantizedTensor &lhs,
+                        const QuantizedTensor &rhs) {
+  Value centered = removeZeroPoint(graph, lhs.codes, lhs.zeroPoint);
+  Value sums = graph.matmul(centered, removeZeroPoint(graph, rhs.codes, rhs.zeroPoint));
+  Value factor = widen(graph, lhs.scale);
+  return graph.mul(sums, graph.broadcast(graph.mul(factor, rhs.scale), shapeOf(sums)));
+}
+
 Multiplier::Multiplier(double scale) {
   if (std::isfinite(scale))
     mantissa = std::llround(std::ldexp(std::frexp(scale, &exponent), 31));

@@ -22,6 +22,16 @@ enum class Ties : uint8_t { ToEven, AwayFromZero };
 Value quantize(GraphBuilder &graph, Value scaled, Value zeroPoint, ElementType type,
                Ties ties = Ties::ToEven);
 
+struct QuantizedTensor {
+  Value codes, scale, zeroPoint;
+};
+
+/// As u8, with the scale and zero point that just cover 0 and all of `x`.
+QuantizedTensor quantizeDynamically(GraphBuilder &graph, Value x);
+/// The matmul of what two tensors stand for, summed in integers.
+Value multiplyQuantized(GraphBuilder &graph, const QuantizedTensor &lhs,
+                        const QuantizedTensor &rhs);
+
 /// A scale as TFLite holds it: mantissa * 2^(exponent - 31). The mantissa fills an i32, unless the
 /// scale is 0 or not finite, which makes it 0.
 struct Multiplier {

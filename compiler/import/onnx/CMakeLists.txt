@@ -36,6 +36,7 @@ tenon_library(tenon_import_onnx LINK tenon_import_support tenon_reference protob
   families/Sequences.cpp
   families/Signals.cpp
   families/Sources.cpp
+  families/Unofficial.cpp
   families/Views.cpp)
 
 add_subdirectory(microsoft)

@@ -80,6 +80,12 @@ bool Node::isOnlyReshaped() const {
                        [&](StringRef name) { return scope.shapedNames.contains(name); });
 }
 
+bool Node::isInStatefulModel() const { return !model.getOptions().states.empty(); }
+
+bool Node::growsAsState(const Expr &extent) const {
+  return model.getOptions().maxDims.contains(extent.getSymbol().str());
+}
+
 bool Node::hasAttribute(StringRef name) const {
   return std::ranges::find(attributes, name, &Attribute::name) != attributes.end();
 }
@@ -195,6 +201,7 @@ bool Node::takesVector(StringRef name, int position) {
 void Node::discard(Operation *op) { model.discard(op); }
 
 bool Node::reportFaults() {
+  ignore({"consumed_inputs"}); // a hint of opset 1, which converters leave behind in later ones
   // To skip an attribute silently would be to compute something else. Tools mark theirs with "_".
   for (const Attribute &attribute : attributes)
     if (!attribute.isRead && !attribute.name.starts_with("_"))

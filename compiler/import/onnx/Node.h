@@ -70,6 +70,10 @@ public:
   bool givesModelOutput() const;
   /// Whether its output goes only to reshapes, which seldom care for its rank.
   bool isOnlyReshaped() const;
+  /// Whether the user has asked for any --state.
+  bool isInStatefulModel() const;
+  /// Whether `extent` is a dimension along which the user has said that a state grows.
+  bool growsAsState(const Expr &extent) const;
 
   //===--- Attributes; one without a default is required ---===//
 

@@ -34,8 +34,8 @@ Results importElu(GraphBuilder &graph, Node &node) {
 }
 
 Results importSelu(GraphBuilder &graph, Node &node) {
-  return graph.mul(elu(graph, node.input(0), node.getFloat("alpha", 1.6732632F)),
-                   node.getFloat("gamma", 1.050701F));
+  double alpha = node.getFloat("alpha", 1.6732632F);
+  return selu(graph, node.input(0), alpha, node.getFloat("gamma", 1.050701F));
 }
 
 Results importCelu(GraphBuilder &graph, Node &node) {
@@ -59,8 +59,7 @@ Results importMish(GraphBuilder &graph, Node &node) {
 }
 
 Results importSwish(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0);
-  return graph.mul(x, graph.map(Sigmoid, {graph.mul(x, node.getFloat("alpha", 1))}));
+  return swish(graph, node.input(0), node.getFloat("alpha", 1));
 }
 
 /// An activation of input 0 as the gate of input 1.
@@ -133,7 +132,7 @@ const Operator operators[] = {
     {"Softsign",        since(1),  1,      importPlain<softsign>},
     {"SwiGLU",          since(28), 2,      importGated<importSwish>},
     {"Swish",           since(24), 1,      importSwish},
-    {"ThresholdedRelu", since(10), 1,      importThresholdedRelu},
+    {"ThresholdedRelu", since(1),  1,      importThresholdedRelu},
 };
 // clang-format on
 

@@ -1,5 +1,5 @@
 // Scaled dot-product attention, linear attention and rotary position embedding.
-#include "compiler/dialect/Attention.h"
+#include "compiler/import/decompose/Heads.h"
 #include "compiler/import/decompose/Movement.h"
 #include "compiler/import/onnx/Operators.h"
 
@@ -8,26 +8,17 @@ namespace {
 
 using enum Function;
 
-/// [batch, sequence, heads * size] as [batch, sequence, heads, size].
-Value splitHeads(GraphBuilder &graph, Value x, int64_t heads) {
-  return reshapeAxes(graph, x, 2, 1, {heads, floorDiv(graph.extent(x, 2), heads)});
-}
-
 /// Input `index` as [batch, heads, sequence, size].
 Value getHeads(GraphBuilder &graph, Node &node, size_t index, StringRef headCount) {
   if (rankOf(node.input(0)) != 3)
     return node.input(index, 4);
-  return graph.moveAxis(splitHeads(graph, node.input(index, 3), node.getInt(headCount)), 2, 1);
+  return toHeads(graph, node.input(index, 3), node.getInt(headCount));
 }
 
 /// The mask, and the window unless only the data says where the queries stand in it.
 void addMasks(GraphBuilder &graph, Node &node, Attention &attention) {
   Expr queryCount = graph.extent(attention.query, 2), keyCount = graph.extent(attention.keys, 2);
-  auto keepIf = [&](Value condition) {
-    attention.changes.push_back(
-        {Add, 0, {graph.select(condition, graph.scalar(ElementType::F32, 0), -INFINITY)}});
-    attention.blind = Blind::Zero;
-  };
+  auto keepIf = [&](Value condition) { keepKeysIf(graph, attention, condition); };
   if (node.hasInput(3)) {
     Value mask = node.input(3);
     bool isBool = elementTypeOf(mask) == ElementType::Bool;
@@ -64,17 +55,6 @@ void addMasks(GraphBuilder &graph, Node &node, Attention &attention) {
     keepIf(graph.map(Le, {keys, getEdges(*last)}));
 }
 
-/// The scores after the first `changes`, or after all and the window if that is negative.
-Value getScores(GraphBuilder &graph, Attention attention, int64_t changes) {
-  if (changes >= 0)
-    attention = {attention.query, attention.keys, attention.values,
-                 llvm::to_vector(ArrayRef(attention.changes).take_front(changes))};
-  Value keys = repeat(graph, attention.keys, 1, attention.getGroupSize());
-  Value scores = graph.matmul(widen(graph, attention.query), graph.moveAxis(keys, 3, 2));
-  return attention.change(graph, scores, 0, 0,
-                          [&](Value other) { return graph.convert(other, elementTypeOf(scores)); });
-}
-
 Results importAttention(GraphBuilder &graph, Node &node) {
   node.ignore({"q_num_heads", "kv_num_heads"}); // inputs of rank 4 have their own
   ElementType type = elementTypeOf(node.input(0));
@@ -88,25 +68,10 @@ Results importAttention(GraphBuilder &graph, Node &node) {
               precision = node.getElementType("softmax_precision", type);
   if (getComputeType(promote(precision, common)) != getComputeType(common))
     common = promote(precision, common);
-  Expr batch = graph.unify(graph.extent(query, 0), graph.extent(key, 0),
-                           "the query has a batch of {0} but the keys {1}");
-  Expr size = graph.unify(graph.extent(query, 3), graph.extent(key, 3),
-                          "the query has heads of {0} but the keys {1}");
-  auto fit = [&](Value x, Value like, const Expr &width, StringRef what) {
-    Shape shape{batch, graph.extent(like, 1), graph.extent(like, 2), width};
-    return graph.convert(graph.conform(x, typeOf(x).withShape(shape), what), common);
-  };
-  Attention attention{fit(query, query, size, "the query"), fit(key, key, size, "the key"),
-                      fit(value, key, graph.extent(value, 3), "the value")};
-
-  auto getNumber = [&](double number) { return graph.scalar(getComputeType(common), number); };
-  Value scale =
-      node.hasAttribute("scale")
-          ? getNumber(node.getFloat("scale"))
-          : graph.div(1, graph.map(Sqrt, {graph.convert(graph.dim(size), getComputeType(common))}));
-  attention.changes.push_back({Mul, 0, {scale}});
-  if (double cap = node.getFloat("softcap", 0); cap > 0)
-    attention.changes.append({{Mul, 0, {getNumber(1 / cap)}}, {Tanh}, {Mul, 0, {getNumber(cap)}}});
+  Attention attention = startAttention(
+      graph, query, key, value, common,
+      node.hasAttribute("scale") ? std::optional(node.getFloat("scale")) : std::nullopt);
+  capScores(graph, attention, node.getFloat("softcap", 0));
   auto capped = int64_t(attention.changes.size());
   addMasks(graph, node, attention);
   Value result = graph.convert(attention.build(graph), type);
@@ -116,13 +81,12 @@ Results importAttention(GraphBuilder &graph, Node &node) {
   if (graph.hasFailed())
     return result;
   if (rankOf(node.input(0)) == 3)
-    result = mergeAxes(graph, graph.moveAxis(result, 1, 2), 2, 2);
+    result = fromHeads(graph, result);
   Value scores = getScores(graph, attention, stage == 0 ? 1 : stage == 1 ? capped : -1);
   return {result, key, value,
           graph.convert(stage == 3 ? attention.weigh(graph, scores) : scores, type)};
 }
 
-/// A recurrence over the tokens, whose state is a matrix for each head.
 Results importLinearAttention(GraphBuilder &graph, Node &node) {
   node.ignore({"chunk_size"});
   StringRef rule = node.getChoice("update_rule", {"gated_delta", "linear", "gated", "delta"});
@@ -148,26 +112,12 @@ Results importLinearAttention(GraphBuilder &graph, Node &node) {
   if (node.hasInput(3))
     start = graph.conform(widen(graph, node.input(3)), typeOf(start), "past_state");
   query = reshapeAxes(graph, query, 2, 1, {stateHeads, heads / stateHeads});
+  LinearAttention attention{query, key, value, decay, rate, start};
+  SmallVector<Value> results = attention.run(graph);
   if (graph.hasFailed())
     return query;
-  SmallVector<Value> results =
-      iterate(graph, graph.extent(query, 1), start, [&](const Expr &step, ValueRange carried) {
-        auto at = [&](Value sequence) { return pick(graph, sequence, 1, step); };
-        Value state = decay ? graph.mul(carried[0], graph.unsqueeze(at(decay), -1)) : carried[0];
-        Value news = graph.unsqueeze(at(value), 2), column = graph.unsqueeze(at(key), -1);
-        if (rate)
-          news = graph.mul(graph.sub(news, graph.reduce(Add, graph.mul(state, column), 2)),
-                           graph.unsqueeze(at(rate), -1));
-        state = graph.add(state, graph.mul(column, news));
-        return SmallVector<Value>{state, graph.matmul(at(query), state), state};
-      });
-  if (graph.hasFailed())
-    return query;
-  Value output = mergeAxes(graph, graph.moveAxis(results[1], 0, 1), 2, 3);
-  double scale = node.getFloat("scale", 0);
-  output = scale != 0 ? graph.mul(output, scale)
-                      : graph.div(output, graph.map(Sqrt, {graph.convert(graph.dim(depth),
-                                                                         elementTypeOf(output))}));
+  Value output = attention.scaleOutput(
+      graph, mergeAxes(graph, graph.moveAxis(results[1], 0, 1), 2, 3), node.getFloat("scale", 0));
   ElementType stateType = elementTypeOf(node.input(node.hasInput(3) ? 3 : 0));
   return {graph.convert(output, elementTypeOf(node.input(0))), graph.convert(results[0], stateType),
           graph.convert(graph.moveAxis(results[2], 0, 1), stateType)};
@@ -189,15 +139,8 @@ Results importRotaryEmbedding(GraphBuilder &graph, Node &node) {
     return graph.unsqueeze(graph.sliceAxis(table, 2, 0, half), isFlat ? 2 : 1);
   };
   Value cosine = getTable(1), sine = getTable(2);
-  SmallVector<Value> parts = graph.split(x, 3, {2 * half, size - rotated});
-  int64_t step = isInterleaved ? 2 : 1;
-  Value a = graph.sliceAxis(parts[0], 3, 0, half, step);
-  Value b = graph.sliceAxis(parts[0], 3, isInterleaved ? 1 : half, half, step);
-  Value first = graph.sub(graph.mul(a, cosine), graph.mul(b, sine));
-  Value second = graph.add(graph.mul(a, sine), graph.mul(b, cosine));
-  parts[0] = isInterleaved ? mergeAxes(graph, stack(graph, {first, second}, 4), 3, 2)
-                           : graph.concat({first, second}, 3);
-  return graph.reshape(graph.concat(parts, 3), shapeOf(node.input(0)));
+  graph.unify(rotated, 2 * half, "an odd number of elements, {0}, cannot be turned in pairs");
+  return graph.reshape(rotatePairs(graph, x, cosine, sine, isInterleaved), shapeOf(node.input(0)));
 }
 
 // clang-format off

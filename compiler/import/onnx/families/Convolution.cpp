@@ -1,6 +1,6 @@
 // Convolution, and the operators that run it backwards.
-#include "compiler/import/onnx/Operators.h"
 #include "compiler/import/onnx/WindowAttributes.h"
+#include "compiler/import/onnx/families/Shared.h"
 
 namespace tenon::onnx {
 namespace {
@@ -49,24 +49,8 @@ Results importConvTranspose(GraphBuilder &graph, Node &node) {
 }
 
 Results importCausalConv(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0, 3), weights = node.input(1, 3);
-  int64_t dilation = node.getInt("dilation", 1);
-  bool hasSwish = node.getChoice("activation", {"none", "silu", "swish"}) != "none";
-  std::optional<int64_t> channels = graph.extent(weights, 0).getConstant();
-  if (!channels || dilation < 1 || dilation > INT32_MAX)
-    return graph.fail("it needs a constant number of channels, and a positive dilation");
-  Expr length = graph.extent(x, 2), history = (graph.extent(weights, 2) - 1) * dilation;
-  if (node.hasInput(3))
-    graph.unify(graph.extent(node.input(3, 3), 2), history,
-                "the state has {0} samples but needs {1}");
-  Value samples =
-      node.hasInput(3) ? graph.concat({node.input(3, 3), x}, 2) : padAxis(graph, x, 2, history, 0);
-  Value y = graph.conv(toChannelsLast(graph, widen(graph, samples)),
-                       graph.transpose(weights, {2, 1, 0}), 1, dilation, *channels);
-  y = finishConvolution(graph, node, y);
-  if (hasSwish)
-    y = graph.mul(y, graph.map(Function::Sigmoid, {y}));
-  return {graph.convert(y, elementTypeOf(x)), graph.sliceAxis(samples, 2, length, history)};
+  Value x = node.input(0, 3);
+  return convolveCausally(graph, node, x, node.hasInput(3) ? node.input(3, 3) : Value());
 }
 
 /// Each element of the block contributes one plane of columns, spread out and shifted.
@@ -108,6 +92,25 @@ const Operator operators[] = {
 // clang-format on
 
 } // namespace
+
+Results convolveCausally(GraphBuilder &graph, Node &node, Value x, Value state) {
+  Value weights = node.input(1, 3);
+  int64_t dilation = node.getInt("dilation", 1);
+  bool hasSwish = node.getChoice("activation", {"none", "silu", "swish"}) != "none";
+  std::optional<int64_t> channels = graph.extent(weights, 0).getConstant();
+  if (!channels || dilation < 1 || dilation > INT32_MAX)
+    return graph.fail("it needs a constant number of channels, and a positive dilation");
+  Expr length = graph.extent(x, 2), history = (graph.extent(weights, 2) - 1) * dilation;
+  if (state)
+    graph.unify(graph.extent(state, 2), history, "the state has {0} samples but needs {1}");
+  Value samples = state ? graph.concat({state, x}, 2) : padAxis(graph, x, 2, history, 0);
+  Value y = graph.conv(toChannelsLast(graph, widen(graph, samples)),
+                       graph.transpose(weights, {2, 1, 0}), 1, dilation, *channels);
+  y = finishConvolution(graph, node, y);
+  if (hasSwish)
+    y = graph.mul(y, graph.map(Function::Sigmoid, {y}));
+  return {graph.convert(y, elementTypeOf(x)), graph.sliceAxis(samples, 2, length, history)};
+}
 
 const Family convolutionFamily{"Convolution", operators};
 

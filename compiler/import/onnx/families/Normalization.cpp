@@ -1,6 +1,6 @@
 // Operators that rescale a tensor by its own statistics or by stored ones.
 #include "compiler/import/decompose/Statistics.h"
-#include "compiler/import/onnx/Operators.h"
+#include "compiler/import/onnx/families/Shared.h"
 
 namespace tenon::onnx {
 namespace {
@@ -105,16 +105,17 @@ Results importGroupNormalization(GraphBuilder &graph, Node &node) {
 
 Results importLayerNormalization(GraphBuilder &graph, Node &node) {
   Value x = node.input(0);
-  SmallVector<int64_t> axes = axisRange(node.getAxis(rankOf(x), -1), rankOf(x));
+  LayerNorm norm{node.input(1), node.optionalInput(2), node.getAxis(rankOf(x), -1),
+                 getEpsilon(node)};
   ElementType stashType = node.getElementType("stash_type", ElementType::F32);
-  Value normalized = graph.normalize(x, axes, getEpsilon(node), /*centered=*/true);
-  Value result = scaleAndShift(graph, normalized, node.input(1), node.optionalInput(2));
+  // Before opset 17 the result has the type of the scale.
+  ElementType type = elementTypeOf(node.getOpset() < 17 ? norm.scale : x);
+  Value result = graph.convert(norm.apply(graph, x), type);
   if (!node.isOutputUsed(1) && !node.isOutputUsed(2))
     return result;
-  Moments moments = computeMoments(graph, widen(graph, x), axes);
-  Value deviation = graph.map(Sqrt, {graph.add(moments.variance, getEpsilon(node))});
-  return {result, graph.convert(moments.mean, stashType),
-          graph.convert(graph.div(1, deviation), stashType)};
+  x = widen(graph, x);
+  return {result, graph.convert(norm.getMean(graph, x), stashType),
+          graph.convert(norm.getInverseDeviation(graph, x), stashType)};
 }
 
 Results importRMSNormalization(GraphBuilder &graph, Node &node) {
@@ -132,6 +133,15 @@ Results importMeanVarianceNormalization(GraphBuilder &graph, Node &node) {
   Value deviation = graph.add(graph.map(Sqrt, {moments.variance}), node.getFloat("epsilon", 1e-9F));
   return graph.convert(graph.div(graph.sub(x, moments.mean), deviation),
                        elementTypeOf(node.input(0)));
+}
+
+Results importOldMeanVarianceNormalization(GraphBuilder &graph, Node &node) {
+  Value x = node.input(0, 4);
+  SmallVector<int64_t> axes = axisRange(node.getFlag("across_channels") ? 1 : 2, 4);
+  axes.push_back(0); // ONNX Runtime takes in the batch, as later opsets do
+  if (node.getFlag("normalize_variance", true))
+    return graph.normalize(x, axes, 0, /*centered=*/true);
+  return graph.sub(x, mean(graph, x, axes));
 }
 
 Results importLpNormalization(GraphBuilder &graph, Node &node) {
@@ -158,14 +168,31 @@ const Operator operators[] = {
     {"GroupNormalization",        since(18), 3,      importGroupNormalization},
     {"InstanceNormalization",     since(1),  3,      importInstanceNormalization},
     {"LRN",                       since(1),  1,      importLRN},
-    {"LayerNormalization",        since(17), {2, 3}, importLayerNormalization},
+    {"LayerNormalization",        since(1),  {2, 3}, importLayerNormalization},
     {"LpNormalization",           since(1),  1,      importLpNormalization},
+    {"MeanVarianceNormalization", {1, 8},    1,      importOldMeanVarianceNormalization},
     {"MeanVarianceNormalization", since(9),  1,      importMeanVarianceNormalization},
     {"RMSNormalization",          since(23), 2,      importRMSNormalization},
 };
 // clang-format on
 
 } // namespace
+
+Value LayerNorm::apply(GraphBuilder &graph, Value x) const {
+  return scaleAndShift(graph, graph.normalize(x, axisRange(axis, rankOf(x)), epsilon, isCentered),
+                       scale, bias);
+}
+
+Value LayerNorm::getMean(GraphBuilder &graph, Value x) const {
+  Value average = mean(graph, x, axisRange(axis, rankOf(x)));
+  return isCentered ? average : graph.splat(elementTypeOf(x), shapeOf(average), 0);
+}
+
+Value LayerNorm::getInverseDeviation(GraphBuilder &graph, Value x) const {
+  Value deviation = graph.sub(x, getMean(graph, x));
+  Value variance = mean(graph, graph.mul(deviation, deviation), axisRange(axis, rankOf(x)));
+  return graph.div(1, graph.map(Sqrt, {graph.add(variance, epsilon)}));
+}
 
 const Family normalizationFamily{"Normalization", operators};
 

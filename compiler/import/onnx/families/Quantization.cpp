@@ -54,14 +54,8 @@ Results importDequantize(GraphBuilder &graph, Node &node) {
 }
 
 Results importDynamicQuantize(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0);
-  auto getBound = [&](Function extreme) {
-    return graph.map(extreme, {reduceAll(graph, extreme, x), 0});
-  };
-  Value low = getBound(Min), range = graph.sub(getBound(Max), low);
-  Value scale = graph.select(graph.map(Eq, {range, 0}), 1, graph.div(range, 255));
-  Value zeroPoint = quantize(graph, graph.div(graph.map(Neg, {low}), scale), nullptr, U8);
-  return {quantize(graph, graph.div(x, scale), zeroPoint, U8), scale, zeroPoint};
+  auto [codes, scale, zeroPoint] = quantizeDynamically(graph, node.input(0));
+  return {codes, scale, zeroPoint};
 }
 
 /// Input `index` without the zero point in input `zeroIndex`, which as a vector lies along `axis`.

@@ -1,7 +1,8 @@
 // Recurrent layers, as one product for all the inputs and then a loop over time.
 #include "compiler/import/decompose/Activations.h"
+#include "compiler/import/decompose/Quantized.h"
 #include "compiler/import/decompose/Recurrence.h"
-#include "compiler/import/onnx/Operators.h"
+#include "compiler/import/onnx/families/Shared.h"
 
 namespace tenon::onnx {
 namespace {
@@ -23,7 +24,7 @@ const Activation activations[] = {
     {"affine", FORMULA(graph.add(graph.mul(x, alpha), beta)), 1, 0},
     {"leakyrelu", FORMULA(leakyRelu(graph, x, alpha)), 0.01},
     {"thresholdedrelu", FORMULA(graph.select(graph.map(Ge, {x, alpha}), x, 0)), 1},
-    {"scaledtanh", FORMULA(graph.mul(graph.map(Tanh, {graph.mul(x, beta)}), alpha)), 1, 1},
+    {"scaledtanh", FORMULA(scaledTanh(graph, x, alpha, beta)), 1, 1},
     {"hardsigmoid", FORMULA(hardSigmoid(graph, x, alpha, beta)), 0.2, 0.5},
     {"elu", FORMULA(elu(graph, x, alpha)), 1},
     {"softsign", FORMULA(softsign(graph, x))},
@@ -61,6 +62,17 @@ SmallVector<Activation> readActivations(GraphBuilder &graph, Node &node,
   return result;
 }
 
+/// A matrix of floats, or of bytes if it has a scale.
+struct Weights {
+  Value multiply(GraphBuilder &graph, Value x) const {
+    if (!scale)
+      return graph.matmul(x, matrix);
+    return multiplyQuantized(graph, quantizeDynamically(graph, x), {matrix, scale, zeroPoint});
+  }
+
+  Value matrix, scale, zeroPoint;
+};
+
 /// One direction of a layer. Gates lie side by side on the last axis, `size` elements each.
 struct Cell {
   Value gates(Value all, int64_t first, int64_t count = 1) const {
@@ -79,27 +91,26 @@ struct Cell {
   ArrayRef<Activation> activations;
   std::optional<double> clip;
   bool isVariant;
-  Value weights;   ///< for the hidden state: [size, gates * size]
+  Weights weights; ///< for the hidden state: [size, gates * size]
   Value bias;      ///< for the hidden state, where it cannot join the input's; or null
   Value peepholes; ///< or null
 };
 
 SmallVector<Value> stepSimple(const Cell &cell, Value input, ValueRange states) {
-  return {cell.activate(0, cell.graph.add(cell.graph.matmul(states[0], cell.weights), input))};
+  return {cell.activate(0, cell.graph.add(cell.weights.multiply(cell.graph, states[0]), input))};
 }
 
 /// The gates are update, reset and candidate. The variant resets after the product.
 SmallVector<Value> stepGRU(const Cell &cell, Value input, ValueRange states) {
   GraphBuilder &graph = cell.graph;
-  Value hidden = states[0];
-  Value product = graph.matmul(hidden, cell.gates(cell.weights, 0, cell.isVariant ? 3 : 2));
+  Value hidden = states[0], weights = cell.weights.matrix;
+  Value product = graph.matmul(hidden, cell.gates(weights, 0, cell.isVariant ? 3 : 2));
   if (cell.bias)
     product = graph.add(product, cell.bias);
   Value both = cell.activate(0, graph.add(cell.gates(product, 0, 2), cell.gates(input, 0, 2)));
   Value update = cell.gates(both, 0), reset = cell.gates(both, 1);
-  Value recalled = cell.isVariant
-                       ? graph.mul(reset, cell.gates(product, 2))
-                       : graph.matmul(graph.mul(reset, hidden), cell.gates(cell.weights, 2));
+  Value recalled = cell.isVariant ? graph.mul(reset, cell.gates(product, 2))
+                                  : graph.matmul(graph.mul(reset, hidden), cell.gates(weights, 2));
   Value candidate = cell.activate(1, graph.add(recalled, cell.gates(input, 2)));
   return {graph.add(graph.mul(graph.sub(hidden, candidate), update), candidate)};
 }
@@ -109,7 +120,7 @@ SmallVector<Value> stepLSTM(const Cell &cell, Value input, ValueRange states) {
   static constexpr LstmCell::Gate order[] = {LstmCell::Input, LstmCell::Output, LstmCell::Forget,
                                              LstmCell::Candidate};
   GraphBuilder &graph = cell.graph;
-  Value sums = graph.add(graph.matmul(states[0], cell.weights), input);
+  Value sums = graph.add(cell.weights.multiply(graph, states[0]), input);
   auto open = [&](LstmCell::Gate gate, Value memory) {
     int64_t position = llvm::find(order, gate) - order;
     Value sum = cell.gates(sums, position);
@@ -155,7 +166,7 @@ SmallVector<Value> runCell(const Layer &layer, const Cell &cell, Value inputs, V
   return scanSequence(graph, inputs, initial, isReversed, step);
 }
 
-template <const Layer &layer>
+template <const Layer &layer, bool isQuantized = false>
 Results importLayer(GraphBuilder &graph, Node &node) {
   node.ignore({"output_sequence"});
   bool isBatchFirst = node.getFlag("layout");
@@ -163,8 +174,9 @@ Results importLayer(GraphBuilder &graph, Node &node) {
   StringRef direction = node.getChoice("direction", {"forward", "reverse", "bidirectional"});
   int64_t directions = direction == "bidirectional" ? 2 : 1;
   Value x = widen(graph, toLayout(node.input(0, 3)));
-  Expr size = node.hasAttribute("hidden_size") ? node.getInt("hidden_size")
-                                               : graph.extent(node.input(2, 3), 2);
+  Expr size = node.hasAttribute("hidden_size")
+                  ? node.getInt("hidden_size")
+                  : graph.extent(node.input(2, 3), isQuantized ? 1 : 2);
   Expr batch = graph.extent(x, 1), width = size * layer.gateCount;
   auto getInput = [&](size_t index, ShapeRef shape, bool hasLayout = false) -> Value {
     if (index > 2 && !node.hasInput(index))
@@ -173,8 +185,19 @@ Results importLayer(GraphBuilder &graph, Node &node) {
     return graph.conform(hasLayout ? toLayout(value) : value, typeOf(x).withShape(shape),
                          "input " + Twine(index));
   };
-  Value inputWeights = getInput(1, {directions, width, graph.extent(x, 2)});
-  Value hiddenWeights = getInput(2, {directions, width, size});
+  auto getWeights = [&](size_t index, const Expr &depth) -> Weights {
+    if (!isQuantized)
+      return {getInput(index, {directions, width, depth})};
+    auto get = [&](size_t position, ShapeRef shape) {
+      Value value = node.input(position);
+      return graph.conform(value, typeOf(value).withShape(shape.take_front(rankOf(value))),
+                           "input " + Twine(position));
+    };
+    node.input(index, 3);
+    return {get(index, {directions, depth, width}), get(6 + 2 * index, {directions, width}),
+            get(7 + 2 * index, {directions, width})};
+  };
+  Weights inputWeights = getWeights(1, graph.extent(x, 2)), hiddenWeights = getWeights(2, size);
   Value biases = getInput(3, {directions, 2 * width}),
         peepholes = getInput(7, {directions, 3 * size});
   Value lengths = node.hasInput(4) ? graph.reshape(node.input(4), {batch, 1}) : Value();
@@ -192,9 +215,14 @@ Results importLayer(GraphBuilder &graph, Node &node) {
   for (int64_t side : llvm::seq(directions)) {
     auto own = [&](Value both) { return both ? pick(graph, both, 0, side) : both; };
     cell.activations = ArrayRef(functions).drop_front(side * layer.defaultActivations.size());
-    cell.weights = graph.transpose(own(hiddenWeights), {1, 0});
+    auto ownWeights = [&](const Weights &both) {
+      Value matrix = own(both.matrix);
+      return Weights{isQuantized ? matrix : graph.transpose(matrix, {1, 0}), own(both.scale),
+                     own(both.zeroPoint)};
+    };
+    cell.weights = ownWeights(hiddenWeights);
     cell.peepholes = own(peepholes);
-    Value inputs = graph.matmul(x, graph.transpose(own(inputWeights), {1, 0}));
+    Value inputs = ownWeights(inputWeights).multiply(graph, x);
     if (biases) {
       SmallVector<Value> halves = graph.split(own(biases), 0, {width, width});
       cell.bias = &layer == &gruLayer && cell.isVariant ? halves[1] : Value();
@@ -226,6 +254,10 @@ const Operator operators[] = {
 // clang-format on
 
 } // namespace
+
+Results importQuantizedLSTM(GraphBuilder &graph, Node &node) {
+  return importLayer<lstmLayer, /*isQuantized=*/true>(graph, node);
+}
 
 const Family recurrentFamily{"Recurrent layers", operators};
 

@@ -108,7 +108,7 @@ struct SliceLimits {
 };
 
 SliceLimits getSliceLimits(GraphBuilder &graph, Node &node, size_t index, StringRef name) {
-  if (node.getOpset() < 10)
+  if (node.getInputCount() == 1)
     return {nullptr, llvm::to_vector_of<std::optional<Expr>>(toShape(node.getInts(name)))};
   Value list = node.input(index);
   // A list that was itself sliced by data is taken to be as long as it can be.
