@@ -24,6 +24,21 @@ const Gap gaps[] = {
      {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}},
 };
 
+const Gap microsoftGaps[] = {
+    {"weights of 4 bits or fewer are not implemented; export the model with floats or 8-bit "
+     "integers",
+     {"GatherBlockQuantized", "GatherPacked", "MatMulBnb4", "MatMulFpQ4", "MatMulNBits", "QMoE"}},
+    {"a search for tokens belongs in the caller; compile the decoder alone, with `--state`",
+     {"BeamSearch", "BifurcationDetector", "GreedySearch", "NGramRepeatBlock", "Sampling",
+      "WhisperBeamSearch"}},
+    {"text and sparse tensors must be processed outside the model",
+     {"SparseToDenseMatMul", "Tokenizer"}},
+    {"it is not implemented; export the model with standard operators in its place",
+     {"AttnLSTM", "ConvTransposeWithDynamicPads", "DynamicTimeWarping", "MaxpoolWithMask",
+      "MurmurHash3", "NGramHashMapping", "SampleOp", "SparseAttention", "VarlenCausalConvWithState",
+      "VarlenNGramHashMapping", "WordConvEmbedding"}},
+};
+
 using Rows = SmallVector<const Operator *, 1>;
 
 struct Domain {
@@ -62,6 +77,10 @@ llvm::Expected<const Operator *> findOperator(StringRef domainName, StringRef na
   const Domain *domain = llvm::find_if(getDomains(), [&](const Domain &candidate) {
     return candidate.name == normalizeDomain(domainName);
   });
+  if (domainName == "com.microsoft.nchwc")
+    return makeError(
+        "ONNX Runtime has laid this model out for one CPU, in a way that the file does "
+        "not state; use the original, or save it with ORT_ENABLE_EXTENDED");
   if (domain == getDomains().end())
     return makeError("operators of the domain \"{0}\" are not supported", domainName);
   auto refuse = [&](const Twine &reason) {
@@ -76,6 +95,9 @@ llvm::Expected<const Operator *> findOperator(StringRef domainName, StringRef na
   for (const Gap &gap : gaps)
     if (llvm::is_contained(gap.operators, name))
       return refuse(gap.reason);
+  for (const Gap &gap : microsoftGaps)
+    if (domain->name == "com.microsoft" && llvm::is_contained(gap.operators, name))
+      return makeError("not supported: {0}", gap.reason);
   if (domain->name.empty())
     return refuse("ONNX has no such operator");
   return makeError("this operator of the domain \"{0}\" is not supported", domainName);
@@ -98,6 +120,9 @@ void printOperatorTables(llvm::raw_ostream &stream) {
         if (Rows rows = domain.rowsByName.lookup(row.name); &row == rows.back())
           printTableRow(stream, {row.name, getOpsets(rows).str(), row.limits});
     }
+  printTableHeading(stream, "com.microsoft: Not supported", {"Operators", "Reason"});
+  for (const Gap &gap : microsoftGaps)
+    printTableRow(stream, {llvm::join(gap.operators, ", "), gap.reason});
   printTableHeading(stream, "Not supported", {"Operators", "Reason"});
   for (const Gap &gap : gaps)
     printTableRow(stream, {llvm::join(gap.operators, ", "), gap.reason});

@@ -1,2 +1,12 @@
 target_sources(tenon_import_onnx PRIVATE
-  Families.cpp)
+  Attention.cpp
+  Branches.cpp
+  Experts.cpp
+  Families.cpp
+  Fused.cpp
+  GroupedAttention.cpp
+  Normalization.cpp
+  Positions.cpp
+  Quantized.cpp
+  Recurrent.cpp
+  Tensors.cpp)
