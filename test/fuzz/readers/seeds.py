@@ -7,9 +7,11 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import microsoft_cases
 import numpy as np
 import onnx
 from node_cases import find_node_cases
@@ -46,6 +48,8 @@ def onnx_models() -> Iterator[bytes]:
         if "expanded" not in path.parent.name:
             yield with_constant_inputs(path, lambda position, array: position > 0 or not array.ndim)
             yield with_constant_inputs(path, lambda position, array: True)
+    for case in chain(*microsoft_cases.FAMILIES.values()):
+        yield microsoft_cases.make_model(case.build(), case.opset).SerializeToString()
     for test in LIT.rglob("*.onnxtxt"):
         _, *parts = re.split(r"^#--- \S+ (\d+)$", test.read_text(), flags=re.MULTILINE)
         for opset, text in zip(parts[::2], parts[1::2], strict=True):
@@ -64,6 +68,8 @@ def onnx_vocabulary() -> bytes:
     for path in onnx_test_models():
         for node in onnx.load(path).graph.node:
             found.setdefault(node.op_type, []).extend(node.attribute)
+    for case in chain(*microsoft_cases.FAMILIES.values()):
+        found.setdefault(case.operator, []).extend(case.build().node[0].attribute)
     model = onnx.ModelProto()
     for name, attributes in found.items():
         distinct = {attribute.SerializeToString(): attribute for attribute in attributes}

@@ -3,11 +3,13 @@
 import re
 
 import onnx
+import onnxruntime
 import pytest
 from google.protobuf import descriptor_pb2
 from support import BUILD, SOURCE, execute
 
 MARKER = "<!-- The rest is the output of build/bin/tenon-operator-tables. -->\n"
+OLDER_IN_ONNXRUNTIME = {"LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"}
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,10 @@ def test_schema_has_the_numbers_and_types_of_onnx(tmp_path):
 
 
 def test_every_operator_is_supported_in_all_its_opsets_or_has_a_reason(tables):
-    supported, unsupported = tables.split("### Not supported")
+    standard = re.sub(
+        r"### (com\.microsoft: |Outside the standard).*?(?=### )", "", tables, flags=re.S
+    )
+    supported, unsupported = standard.split("### Not supported")
     opsets = {
         name: range(int(first), int(last or first) + 1)
         for name, first, last in re.findall(r"^\| (\w+) \| (\d+)(?: to (\d+))? \|", supported, re.M)
@@ -51,9 +56,21 @@ def test_every_operator_is_supported_in_all_its_opsets_or_has_a_reason(tables):
         for opset in range(1, onnx.defs.onnx_opset_version() + 1):
             exists = onnx.defs.has(name, opset, "")
             if opset in ours:
-                assert exists, (name, opset)
+                assert exists or name in OLDER_IN_ONNXRUNTIME, (name, opset)
             elif exists and opset >= 7:
                 assert onnx.defs.get_schema(name, opset).deprecated, (name, opset)
+
+
+def test_every_cpu_operator_of_onnxruntime_is_supported_or_has_a_reason(tables):
+    sections = re.findall(r"### com\.microsoft: .*?(?=### |\Z)", tables, re.S)
+    cells = re.findall(r"^\| (?!Operator)(.*?) \|", "".join(sections), re.M)
+    kernels = onnxruntime.capi.onnxruntime_pybind11_state.get_all_opkernel_def()
+    names = {
+        kernel.op_name
+        for kernel in kernels
+        if (kernel.domain, kernel.provider) == ("com.microsoft", "CPUExecutionProvider")
+    }
+    assert names - set(", ".join(cells).split(", ")) == set()
 
 
 def test_manual_is_current(tables):

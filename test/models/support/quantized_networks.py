@@ -45,6 +45,10 @@ NETWORKS: dict[str, tuple[str, Callable[[Path, Path], None]]] = {
     # Unsigned activations are what ONNX Runtime is fastest with on x86.
     "resnet18_qdq_unsigned": ("resnet18", quantize_unsigned),
     "resnet18_qdq_per_channel": ("resnet18", partial(quantize_unsigned, per_channel=True)),
+    "resnet18_qoperator": (
+        "resnet18",
+        partial(quantize_unsigned, quant_format=quantization.QuantFormat.QOperator),
+    ),
     "minilm_dynamic": ("minilm", quantization.quantize_dynamic),
 }
 
