@@ -44,6 +44,7 @@ tenon_library(tenon_import_onnx LINK tenon_graph_format tenon_reference protobuf
   families/Sequences.cpp
   families/Signals.cpp
   families/Sources.cpp
+  families/Unofficial.cpp
   families/Views.cpp)
 
 add_subdirectory(microsoft)
