@@ -33,13 +33,21 @@ Value NodeEmitter::emitIndexed(const ScalarOp &node) {
   for (const ScalarOp *operand : ArrayRef(node.operands).take_front(node.loops.size()))
     indexMask |= operand->mask;
   LaneSpan lanes = loops.getLanes(indexMask);
-  unsigned count = loops.getLanes(node.mask).count;
+  Values indices;
+  for (const ScalarOp *operand : ArrayRef(node.operands).take_front(node.loops.size()))
+    indices.push_back(emit(operand, lanes.count));
+  return emitIndexed(node, indices, lanes, loops.getLanes(node.mask).count, [&](unsigned lane) {
+    return VectorMemory::getLaneAddress(node.expr, lanes, lane);
+  });
+}
 
+Value NodeEmitter::emitIndexed(const ScalarOp &node, ValueRange indices, const LaneSpan &lanes,
+                               unsigned count, llvm::function_ref<Expr(unsigned)> getAddress) {
   Values given, coordinates, faults;
   Value zeros = emitConstant(ElementType::I64, 0, lanes.count);
   Value isBad = emitConstant(ElementType::Bool, 0, lanes.count);
-  for (auto [operand, axis] : llvm::zip(node.operands, node.loops)) {
-    Value index = emit(operand, lanes.count);
+  for (auto [operand, axis, value] : llvm::zip(node.operands, node.loops, indices)) {
+    Value index = value;
     if (getByteSize(operand->type) < 8)
       index = emitFunction(builder, target, Function::Cast, index, operand->type, ElementType::I64);
     if (lanes.mask)
@@ -76,21 +84,20 @@ Value NodeEmitter::emitIndexed(const ScalarOp &node) {
     if (node.kind == ScalarOp::Scatter)
       return write();
     Value value;
-    if (lanes.count == 1) {
+    if (lanes.count == 1 && count > 1) {
       withCoordinates(withCoordinates, 0, 0, [&] { value = memory.load(node.slot, node.expr); });
       return Values{memory.splat(value, count)};
     }
     Value elements = memory.assemble(count, [&](unsigned lane) {
-      withCoordinates(withCoordinates, 0, lane, [&] {
-        value = memory.loadScalar(node.slot, VectorMemory::getLaneAddress(node.expr, lanes, lane));
-      });
+      withCoordinates(withCoordinates, 0, lane,
+                      [&] { value = memory.loadScalar(node.slot, getAddress(lane)); });
       return value;
     });
     return Values{memory.decode(node.slot, elements)};
   };
   auto refuse = [&] {
-    for (auto [indices, fault, axis] : llvm::zip(given, faults, node.loops))
-      reportBadIndex(indices, fault, axis.extent);
+    for (auto [index, fault, axis] : llvm::zip(given, faults, node.loops))
+      reportBadIndex(index, fault, axis.extent);
     return Values{emitConstant(node.type, 0, count)};
   };
   return loops.branch(vector::ReductionOp::create(builder, vector::CombiningKind::OR, isBad),

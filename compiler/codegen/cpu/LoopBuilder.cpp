@@ -58,10 +58,19 @@ Value LoopBuilder::hoist(size_t level, llvm::function_ref<Value()> body) {
   return result;
 }
 
-Value LoopBuilder::getOrEmit(const ScalarOp *node, llvm::function_ref<Value()> emitNode) {
+size_t LoopBuilder::getLevel(const ScalarOp &node) const {
   size_t level = scopes.size() - 1;
-  while (level > 0 && !(scopes[level]->bound & node->mask) && !scopes[level]->isBarrier)
+  while (level > 0 && !(scopes[level]->bound & node.mask) && !scopes[level]->isBarrier)
     --level;
+  return level;
+}
+
+bool LoopBuilder::isPendingHere(const ScalarOp *node) const {
+  return getLevel(*node) + 1 == scopes.size() && !scopes.back()->nodes.contains(node);
+}
+
+Value LoopBuilder::getOrEmit(const ScalarOp *node, llvm::function_ref<Value()> emitNode) {
+  size_t level = getLevel(*node);
   if (Value known = scopes[level]->nodes.lookup(node))
     return known;
   Value value = hoist(level, emitNode);

@@ -85,6 +85,8 @@ public:
   LaneSpan getLanes(uint64_t mask) const;
   /// The value of `node`, which `emitNode` computes in the right scope the first time.
   Value getOrEmit(const ScalarOp *node, llvm::function_ref<Value()> emitNode);
+  /// Whether `node` has yet to be emitted, and would be in the innermost scope.
+  bool isPendingHere(const ScalarOp *node) const;
 
 private:
   struct Scope {
@@ -102,6 +104,7 @@ private:
 
   size_t getLevel(uint64_t mask) const;
   size_t getLevel(const Expr &expr) const;
+  size_t getLevel(const ScalarOp &node) const;
   /// Runs `body` at the end of what scope `level` has emitted so far.
   Value hoist(size_t level, llvm::function_ref<Value()> body);
   /// The terms of `expr` that belong to its innermost scope, and the others.

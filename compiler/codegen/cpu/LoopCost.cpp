@@ -1,6 +1,8 @@
 // Counts the instructions of a nest, given how far each node is hoisted and how it is accessed.
 #include "compiler/codegen/cpu/LoopCost.h"
 
+#include "compiler/codegen/cpu/Chains.h"
+
 namespace tenon {
 namespace {
 
@@ -22,7 +24,8 @@ double getAccessCost(const Expr &address, unsigned id, unsigned lanes, bool isSt
 class CostModel {
 public:
   CostModel(const Nest &nest, const Target &target, Estimator estimate)
-      : nest(nest), target(target), estimate(estimate) {}
+      : nest(nest), target(target), estimate(estimate),
+        isChained(hasChain(collectNodes(nest.stores))) {}
 
   double getTotal() {
     for (const Store &store : nest.stores)
@@ -40,6 +43,11 @@ public:
         cost = 2 + cost / double(run) / 2;
       total += cost * countIterations(~uint64_t(0));
     }
+    // The lanes of a chain take time whether or not they exist, and a batch may be a single row.
+    if (isChained && llvm::any_of(nest.loops, [&](const Loop &loop) {
+          return loop.id == nest.vectorLoop && !loop.extent.isConstant();
+        }))
+      total *= 2;
     return total + countIterations(~uint64_t(0));
   }
 
@@ -81,12 +89,15 @@ private:
       visit(operand, hasLoops ? node : reduction);
   }
 
-  static double getCost(const ScalarOp &node, std::optional<unsigned> id, unsigned lanes) {
+  double getCost(const ScalarOp &node, std::optional<unsigned> id, unsigned lanes) const {
     auto varies = [&](const ScalarOp *other) { return id && other->mask & maskOf(*id); };
     if (node.kind == ScalarOp::Map)
       return getInfo(node.function).cost;
     if (node.kind == ScalarOp::Reduce)
       return double(node.operands.size()) + (node.loops.empty() || varies(&node) ? 0 : 12);
+    // A chain on its own waits for each load, and several overlap.
+    if (node.kind == ScalarOp::Gather && isChained)
+      return llvm::any_of(node.operands, varies) ? lanes : 4;
     if (node.kind == ScalarOp::Gather && llvm::any_of(node.operands, varies))
       return 4.0 * lanes;
     if (node.kind == ScalarOp::Constant)
@@ -97,6 +108,7 @@ private:
   const Nest &nest;
   const Target &target;
   Estimator estimate;
+  bool isChained;
   llvm::DenseSet<const ScalarOp *> seen;
   double total = 0;
 };
@@ -108,6 +120,8 @@ double estimateCost(const Nest &nest, const Target &target, Estimator estimate) 
 }
 
 unsigned getNaturalLanes(ArrayRef<const ScalarOp *> nodes, unsigned id, const Target &target) {
+  if (hasChain(nodes, maskOf(id)))
+    return getChainLanes(target);
   unsigned widest = 0, narrowest = 8;
   for (const ScalarOp *node : nodes) {
     unsigned size = getByteSize(getComputeType(node->type));
@@ -122,23 +136,23 @@ unsigned getNaturalLanes(ArrayRef<const ScalarOp *> nodes, unsigned id, const Ta
 }
 
 unsigned chooseUnroll(const Nest &nest) {
-  if (!nest.storesWholeVectors())
+  if (!nest.storesWholeVectors() || hasChain(collectNodes(nest.stores)))
     return 1;
   double cost = 0;
-  bool hasChain = false;
+  bool hasSum = false;
   for (const ScalarOp *node : collectNodes(nest.stores)) {
     if (!(node->mask & maskOf(*nest.vectorLoop)))
       continue;
     if (node->accessesMemory() &&
         getAccessCost(node->expr, *nest.vectorLoop, nest.lanes, false) > 2)
       return 1;
-    hasChain |= node->kind == ScalarOp::Reduce;
+    hasSum |= node->kind == ScalarOp::Reduce;
     cost += node->kind == ScalarOp::Map ? getInfo(node->function).cost : 1;
   }
   // A plain sum down columns takes longer runs of each row.
-  if (hasChain && cost <= 1)
+  if (hasSum && cost <= 1)
     return 8;
-  return hasChain || cost <= 48 ? 4 : cost <= 96 ? 2 : 1;
+  return hasSum || cost <= 48 ? 4 : cost <= 96 ? 2 : 1;
 }
 
 } // namespace tenon

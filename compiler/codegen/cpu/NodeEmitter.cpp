@@ -55,6 +55,9 @@ Value NodeEmitter::emitUncached(const ScalarOp &node) {
   case ScalarOp::Load:
     return emitLoad(node);
   case ScalarOp::Gather:
+    if (Value chain = emitChain(node))
+      return chain;
+    [[fallthrough]];
   case ScalarOp::Scatter:
     return emitIndexed(node);
   case ScalarOp::Reduce:

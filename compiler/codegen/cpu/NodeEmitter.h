@@ -37,7 +37,14 @@ private:
   Value emitLoad(const ScalarOp &node);
   /// A gather or a scatter.
   Value emitIndexed(const ScalarOp &node);
+  /// The same for these values of its indices, which vary over `lanes`. `getAddress` is that of a
+  /// lane.
+  Value emitIndexed(const ScalarOp &node, ValueRange indices, const LaneSpan &lanes, unsigned count,
+                    llvm::function_ref<Expr(unsigned lane)> getAddress);
   void reportBadIndex(Value indices, Value isBad, const Expr &extent);
+
+  /// Null unless the node is a gather that ends a chain; see Chains.h.
+  Value emitChain(const ScalarOp &last);
 
   /// If each store has an unrolled reduction, computes them side by side, term by term: what they
   /// share is then soon done with.
