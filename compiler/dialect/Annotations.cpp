@@ -136,6 +136,9 @@ bool fitsSlot(FuncOp function, unsigned slot, StringRef name, mlir::Attribute va
     return name == initialAttribute && isArgument && getRole(function) == Role::Forward &&
            holds(elements, port ? port.getType() : type);
   }
+  if (auto labels = dyn_cast<mlir::ArrayAttr>(value))
+    return name == labelsAttribute && !isArgument &&
+           llvm::all_of(labels, llvm::IsaPred<mlir::StringAttr>);
   if (auto port = dyn_cast<PortAttr>(value))
     return name == portAttribute &&
            (!port.getLargest() ||

@@ -40,12 +40,14 @@ def Tenon_Dialect : Dialect {
     // On an argument or a result. `state` is the argument whose next value a result is; both are laid
     // out with the strides of the argument's largest shape. `saved` values go from the forward pass
     // to the backward one, last and in one order. `initial` is a parameter's value in the model.
+    // `labels` are the strings that a result's integers index, or the names of its columns.
     // `strides` lay out a slot of a kernel.
     "::mlir::StringAttr":$name,
     "::tenon::PortAttr":$port,
     "::mlir::IntegerAttr":$state,
     "::mlir::UnitAttr":$saved,
     "::mlir::ElementsAttr":$initial,
+    "::mlir::ArrayAttr":$labels,
     "::tenon::ExprsAttr":$strides);
   let hasOperationAttrVerify = 1;
   let hasRegionArgAttrVerify = 1;

@@ -75,6 +75,7 @@ constexpr llvm::StringLiteral targetAttribute = TenonDialect::TargetAttrHelper::
                               stateAttribute = TenonDialect::StateAttrHelper::getNameStr(),
                               savedAttribute = TenonDialect::SavedAttrHelper::getNameStr(),
                               initialAttribute = TenonDialect::InitialAttrHelper::getNameStr(),
+                              labelsAttribute = TenonDialect::LabelsAttrHelper::getNameStr(),
                               stridesAttribute = TenonDialect::StridesAttrHelper::getNameStr();
 
 /// The name of a port, or else one like "input_0" or "output_0".

@@ -174,7 +174,19 @@ private:
            << formatv("#define {0}_RANK {1}\n", macro, port.shape.size());
     if (!port.shape.empty() && getStaticShape(port.shape) && !port.isInContext())
       stream << "#define " << macro << "_SHAPE {" << toC(port.shape) << "}\n";
+    if (!port.labels.empty())
+      writeLabels(macro, port);
     return macro;
+  }
+
+  void writeLabels(StringRef macro, const Port &port) {
+    stream << formatv("/* {0} */\n#define {1}_LABELS {{ \\\n",
+                      isInteger(port.type) ? "The strings that its elements index."
+                                           : "What each column is the score of.",
+                      macro);
+    for (StringRef label : port.labels)
+      stream << "  " << quoteAsLiteral(label) << ", \\\n";
+    stream << formatv("}\n#define {0}_CLASSES {1}\n", macro, port.labels.size());
   }
 
   /// `index` is its position among the model's inputs or outputs, if it is one of those.

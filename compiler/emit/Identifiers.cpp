@@ -99,4 +99,15 @@ std::string quoteForComment(StringRef name) {
   return text + '"';
 }
 
+std::string quoteAsLiteral(StringRef text) {
+  std::string literal = "\"";
+  // In octal, since a hexadecimal escape would take in the digits after it.
+  for (unsigned char c : text)
+    if (llvm::isPrint(char(c)) && !StringRef("\"\\?").contains(char(c)))
+      literal += char(c);
+    else
+      literal += {'\\', char('0' + (c >> 6)), char('0' + (c >> 3 & 7)), char('0' + (c & 7))};
+  return literal + '"';
+}
+
 } // namespace tenon

@@ -27,5 +27,7 @@ std::string makeModelName(llvm::StringRef text);
 
 /// `name` in quotes, as printable ASCII that cannot end a comment or form a trigraph.
 std::string quoteForComment(llvm::StringRef name);
+/// A string literal of C, in printable ASCII, that has just the bytes of `text`.
+std::string quoteAsLiteral(llvm::StringRef text);
 
 } // namespace tenon

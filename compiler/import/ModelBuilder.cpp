@@ -314,6 +314,9 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
   };
   function.setAllArgAttrs(nameAll(inputNames));
   function.setAllResultAttrs(nameAll(outputNames));
+  for (auto [position, name] : llvm::enumerate(outputNames))
+    if (mlir::ArrayAttr names = labels.lookup(name))
+      function.setResultAttr(position, labelsAttribute, names);
   if (llvm::Error error = declareStates(function, states, options)) {
     report(llvm::toString(std::move(error)));
     return takeFaults();

@@ -81,6 +81,8 @@ public:
   ArrayRef<std::string> getOutputNames(ArrayRef<std::string> declared) const {
     return options.outputs.empty() ? declared : ArrayRef(options.outputs);
   }
+  /// Says what the integers or the columns of a tensor stand for, should it be an output.
+  void setLabels(StringRef tensor, mlir::ArrayAttr names) { labels[tensor] = names; }
   /// The module that returns `getOutputNames(declared)`, without dead code, or all the faults.
   ImportResult finish(ArrayRef<std::string> declared, Lookup lookup);
   /// All the faults, of which there is at least one, for an importer that cannot go on.
@@ -113,6 +115,7 @@ private:
   std::vector<std::string> inputNames; ///< of the arguments
   std::vector<std::string> faults;
   llvm::MapVector<Value, Value> nextStates;
+  llvm::StringMap<mlir::ArrayAttr> labels;
   /// The arguments whose values would cure `curableFaultCount` of the faults.
   llvm::SetVector<unsigned> neededArguments;
   size_t curableFaultCount = 0;

@@ -31,6 +31,8 @@ json::Value describeTensor(const metadata::TensorT &tensor) {
     object["in_context"] = true;
   if (!tensor.largest_shape.empty())
     object["largest_shape"] = describeShape(tensor.largest_shape);
+  if (!tensor.labels.empty())
+    object["labels"] = tensor.labels;
   return object;
 }
 

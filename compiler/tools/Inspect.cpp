@@ -49,8 +49,11 @@ void printStates(ArrayRef<std::unique_ptr<metadata::StateT>> states) {
 
 void printTensors(StringRef heading, ArrayRef<std::unique_ptr<metadata::TensorT>> tensors) {
   SmallVector<Row> rows;
-  for (const auto &tensor : tensors)
+  for (const auto &tensor : tensors) {
     rows.push_back({tensor->name, describeTensor(*tensor)});
+    if (constexpr size_t shownLabels = 12; !tensor->labels.empty())
+      rows.back().push_back("labels: " + abbreviate(tensor->labels, shownLabels));
+  }
   llvm::outs() << '\n' << heading << '\n';
   printTable(rows, 2);
 }

@@ -26,6 +26,7 @@ NB_MODULE(_runtime, module) {
                    })
       .def("describe_function", &Library::describeFunction, "function"_a)
       .def("describe_states", &Library::describeStates)
+      .def("describe_labels", &Library::describeLabels)
       .def("describe_gradient", &Library::describeGradient);
 
   nb::class_<Runner>(module, "Runner")

@@ -1,6 +1,8 @@
 // Loads a library, and reads its descriptor for the Python side.
 #include "runtime/python/Library.h"
 
+#include "runtime/core/FlatObject.h"
+
 #include <dlfcn.h>
 #include <span>
 #include <string>
@@ -70,6 +72,25 @@ nb::tuple Library::describeFunction(int32_t index) const {
 nb::list Library::describeStates() const {
   return toList(std::span(module->functions->states, module->functions->state_count),
                 [](const tenon_state &state) { return describeTensor(state.info); });
+}
+
+nb::list Library::describeLabels() const {
+  constexpr int moduleOutputs = 6, tensorLabels = 5; // fields of schemas/module.fbs
+  nb::list all;
+  for (int32_t index = 0; index < module->functions->output_count; ++index) {
+    nb::list names;
+    all.append(names);
+    if (!module->metadata)
+      continue;
+    runtime::FlatObject output =
+        runtime::FlatObject::at(module->metadata).field(moduleOutputs)[index];
+    if (!output.has(tensorLabels))
+      continue;
+    runtime::FlatObject labels = output.field(tensorLabels);
+    for (int32_t position = 0; position < labels.size(); ++position)
+      names.append(nb::str(labels[position].text(), labels[position].size()));
+  }
+  return all;
 }
 
 nb::object Library::describeGradient() const {

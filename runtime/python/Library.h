@@ -22,6 +22,8 @@ public:
   /// A function's inputs and its outputs, each as a list of (name, dtype, shape, text).
   nb::tuple describeFunction(int32_t index) const;
   nb::list describeStates() const;
+  /// For each output of the model, the list of its labels.
+  nb::list describeLabels() const;
   /// The parameters' values, and the positions of the gradients' targets and the cotangents'
   /// sources. None without gradients.
   nb::object describeGradient() const;

@@ -37,6 +37,9 @@ Signature getSignature(FuncOp function) {
                                                           : sizes.getLargestShape(port.shape));
     if (declared && declared.getUnbounded())
       port.unboundedAxes.assign(declared.getUnbounded().asArrayRef());
+    if (auto labels = getSlotAttribute<mlir::ArrayAttr>(function, position, labelsAttribute))
+      for (StringRef label : labels.getAsValueRange<mlir::StringAttr>())
+        port.labels.push_back(label.str());
   }
   for (auto [position, output] : llvm::enumerate(signature.outputs)) {
     if (mlir::BlockArgument state = getStateOf(function, position))

@@ -17,6 +17,8 @@ struct Port {
   /// The axes of an output that nothing bounds. It then lives in the context, and `shape` is 0
   /// there.
   SmallVector<int64_t> unboundedAxes;
+  /// The strings that an output's integers stand for, or the names of its columns of floats.
+  std::vector<std::string> labels;
 
   bool isInContext() const { return !unboundedAxes.empty(); }
   ShapeRef getRealShape() const { return realShape.empty() ? shape : realShape; }

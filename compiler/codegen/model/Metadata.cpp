@@ -168,7 +168,8 @@ private:
     auto name = string(port.name), type = string(getName(port.type).str());
     auto shape = extents(port.getRealShape());
     auto largest = port.realShape.empty() || port.isInContext() ? 0 : extents(port.shape);
-    return metadata::CreateTensor(builder, name, type, shape, largest, port.isInContext());
+    auto labels = port.labels.empty() ? 0 : strings(port.labels);
+    return metadata::CreateTensor(builder, name, type, shape, largest, port.isInContext(), labels);
   }
 
   Offset<metadata::State> writeState(const State &state) {

@@ -107,7 +107,7 @@ llvm::Error read(const stored::NodeT &stored, GraphNode &node) {
 /// What the verifier leaves open about the names and lists that unpacking copies.
 struct Survey {
   explicit Survey(const stored::Graph &graph) {
-    add(graph.inputs(), graph.constants(), graph.nodes(), graph.outputs());
+    add(graph.inputs(), graph.constants(), graph.nodes(), graph.outputs(), graph.labels());
   }
 
   template <typename... Parts>
@@ -136,6 +136,7 @@ struct Survey {
     add(held.name(), held.value_as_Text(), held.value_as_Integers(), held.value_as_Extents(),
         held.value_as_Extent(), held.value_as_Subgraph());
   }
+  void visit(const stored::Labels &labels) { add(labels.output(), labels.names()); }
   void visit(const stored::Text &text) { add(text.value()); }
   void visit(const stored::Integers &list) { add(list.values()); }
   void visit(const stored::Extents &list) { add(list.values()); }
@@ -175,6 +176,8 @@ llvm::Error readFile(const std::shared_ptr<llvm::MemoryBuffer> &file, Graph &gra
   root->graph()->UnPackTo(&stored);
   graph.version = root->version();
   graph.outputs = stored.outputs;
+  for (const auto &labels : stored.labels)
+    graph.labels[labels->output] = labels->names;
   graph.fileSize = contents.size();
   StringRef data = contents.substr(llvm::alignTo(size, dataAlignment));
   if (llvm::Error error = readAll("input", stored.inputs, graph.inputs))
@@ -268,6 +271,11 @@ void writeBinary(const Graph &graph, llvm::raw_ostream &stream) {
   for (const GraphNode &node : graph.nodes)
     store(node, append(stored.nodes));
   stored.outputs = graph.outputs;
+  for (const auto &[output, names] : graph.labels) {
+    stored::LabelsT &labels = append(stored.labels);
+    labels.output = output;
+    labels.names = names;
+  }
 
   flatbuffers::FlatBufferBuilder builder;
   stored::FinishSizePrefixedFileBuffer(

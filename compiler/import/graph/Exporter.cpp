@@ -55,6 +55,9 @@ private:
     for (auto [position, value] : llvm::enumerate(body.getTerminator()->getOperands())) {
       const std::string &name = graph.outputs.emplace_back(getResultName(function, position));
       taken.try_emplace(name, 0);
+      if (auto labels = function.getResultAttrOfType<mlir::ArrayAttr>(position, labelsAttribute))
+        for (StringRef label : labels.getAsValueRange<mlir::StringAttr>())
+          graph.labels[name].push_back(label.str());
       auto constant = value.getDefiningOp<ConstantOp>();
       if (!constant || constant.getWeight().value_or(name) == name)
         names.try_emplace(value, name);

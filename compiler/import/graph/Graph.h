@@ -63,6 +63,8 @@ struct Graph {
   std::vector<Constant> constants;
   std::vector<GraphNode> nodes;
   std::vector<std::string> outputs;
+  /// For the outputs of a classifier, by name: what their integers or their columns stand for.
+  std::map<std::string, std::vector<std::string>> labels;
   size_t fileSize = 0; ///< of what it was read from
   int64_t version = 1; ///< likewise
 };

@@ -53,6 +53,12 @@ public:
       define(constant.name, value);
     }
     addNodes(source.nodes);
+    for (const auto &[name, labels] : source.labels) {
+      if (!values.contains(name))
+        model.report("there are labels for \"" + name + "\", which is not a tensor of the graph");
+      model.setLabels(name,
+                      graph.getOpBuilder().getStrArrayAttr(llvm::to_vector_of<StringRef>(labels)));
+    }
     return model.finish(source.outputs, [&](StringRef name) {
       return values.contains(name) ? std::optional(values[name]) : std::nullopt;
     });

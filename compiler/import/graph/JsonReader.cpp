@@ -29,12 +29,17 @@ public:
       fail(root, "this JSON is not a Tenon graph: it has no \"nodes\" or \"outputs\"");
 
     if (!hasFaults()) {
-      checkKeys(object, {"version", "inputs", "constants", "nodes", "outputs"});
+      checkKeys(object, {"version", "inputs", "constants", "nodes", "outputs", "labels"});
       forEach(object, "inputs", [&](Json item) { graph.inputs.push_back(readInput(item)); });
       forEach(object, "constants",
               [&](Json item) { graph.constants.push_back(readConstant(item)); });
       forEach(object, "nodes", [&](Json item) { graph.nodes.push_back(readNode(item)); });
       graph.outputs = getNames(object, "outputs");
+      forEach(object, "labels", [&](Json item) {
+        Object labels = getObject(item, "an entry of \"labels\"");
+        checkKeys(labels, {"output", "names"});
+        graph.labels[getText(require(labels, "output"), "\"output\"")] = getNames(labels, "names");
+      });
     }
     if (hasFaults())
       return takeFaults();

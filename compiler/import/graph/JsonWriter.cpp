@@ -124,7 +124,15 @@ void writeJson(const Graph &graph, llvm::raw_ostream &stream) {
   writeSection("inputs", graph.inputs, stream);
   writeSection("constants", graph.constants, stream);
   writeSection("nodes", graph.nodes, stream);
-  stream << "  \"outputs\": " << formatList(graph.outputs, quote) << "\n}\n";
+  stream << "  \"outputs\": " << formatList(graph.outputs, quote);
+  auto formatLabels = [](const auto &labels) {
+    return "\n    {\"output\": " + quote(labels.first) +
+           ", \"names\": " + formatList(labels.second, quote) + "}";
+  };
+  if (!graph.labels.empty())
+    stream << ",\n  \"labels\": ["
+           << llvm::join(llvm::map_to_vector(graph.labels, formatLabels), ",") << "\n  ]";
+  stream << "\n}\n";
 }
 
 } // namespace tenon::graph

@@ -1,7 +1,7 @@
 """A compiled model as a Python object. Calling it is native code; the rest is here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -22,6 +22,8 @@ class TensorInfo:
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...]
     _text: str = field(repr=False, compare=False)
+    # Of a classifier's output: the strings that its integers index, or the names of its columns.
+    labels: tuple[str, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         return f"{self.name}: {self._text}"
@@ -72,7 +74,11 @@ class Model(Runner):
             raise ValueError(f'there is no variant "{variant}"; the model has {library.variants}')
         super().__init__(library, threads, variant or "")
         self.name = library.name
-        self.inputs, self.outputs = describe(library, MODEL)
+        self.inputs, outputs = describe(library, MODEL)
+        self.outputs = tuple(
+            replace(info, labels=tuple(labels))
+            for info, labels in zip(outputs, library.describe_labels(), strict=True)
+        )
         self.states = tuple(TensorInfo(*fields) for fields in library.describe_states())
         self._library, self._threads = library, threads
         self._gradient = describe_gradient(library)
