@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Annotations.h"
 #include "compiler/import/FileKinds.h"
+#include "compiler/import/onnx/ml/Labels.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -98,7 +99,9 @@ void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
     if (!scope.usedNames.contains(name) || !scope.items.try_emplace(name, Item::Failed).second ||
         !model.mayGoOn())
       return;
-    if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
+    if (std::optional<Item> text = readText(graph, initializer))
+      scope.items[name] = *text;
+    else if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
       scope.items[name] = model.addWeight(name, *tensor);
     else if (auto [cause, isNew] = causes.insert(llvm::toString(tensor.takeError())); isNew)
       model.report("initializer \"" + name + "\": " + cause->getKey());
@@ -180,10 +183,10 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
     Node view(*this, scope, node, inputs);
     Results results;
     if (row->inputs.contains(std::ssize(inputs)))
-      results = row->import(graph, view);
+      results = importWithLabels(*row, graph, view, inputs);
     else
-      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(),
-                 view.getOpset(), row->inputs.str());
+      graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(), view.getOpset(),
+                 row->inputs.str());
     for (Item &result : results)
       if (result.tensor && !graph.hasFailed())
         result.tensor = model.nameLongExtents(result.tensor);
@@ -312,6 +315,9 @@ ImportResult GraphImporter::import() {
   auto outputs = llvm::to_vector_of<StringRef>(model.getOutputNames(declared));
   scope.outputs = outputs;
   importNodes(proto.graph().node(), &proto.graph(), outputs, scope);
+  for (StringRef name : outputs)
+    if (const Item *item = scope.find(name))
+      model.setLabels(name, item->labels);
   return model.finish(declared, [&](StringRef name) -> std::optional<Value> {
     const Item *item = scope.find(name);
     if (!item)

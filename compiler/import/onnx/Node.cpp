@@ -2,6 +2,7 @@
 #include "compiler/import/onnx/Node.h"
 
 #include "compiler/import/onnx/GraphImporter.h"
+#include "compiler/import/onnx/ml/Labels.h"
 
 namespace tenon::onnx {
 
@@ -175,6 +176,13 @@ HostTensor Node::getTensor(StringRef name) {
   return tensor;
 }
 
+std::optional<SmallVector<StringRef>> Node::findStringTensor(StringRef name) {
+  const AttributeProto *attribute = read(name, AttributeType::Tensor, /*isRequired=*/false);
+  if (!attribute || attribute->t().data_type() != stringDataType)
+    return std::nullopt;
+  return llvm::to_vector_of<StringRef>(attribute->t().string_data());
+}
+
 Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
   const AttributeProto *attribute = read(name, AttributeType::Graph, /*isRequired=*/true);
   if (attribute && size_t(attribute->g().input_size()) != arguments.size())
@@ -183,7 +191,10 @@ Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
   if (graph.hasFailed())
     return {};
   hasInlined = true;
-  return importer.inlineSubgraph(attribute->g(), scope, arguments);
+  Results results = importer.inlineSubgraph(attribute->g(), scope, arguments);
+  if (llvm::any_of(results, [](const Item &result) { return result.isText(); }))
+    graph.fail("the graph \"{0}\" gives the element type string, which is not supported", name);
+  return results;
 }
 
 bool Node::takesVector(StringRef name, int position) {

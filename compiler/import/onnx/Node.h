@@ -29,8 +29,13 @@ struct Item {
     return item;
   }
 
+  /// Whether it stands for strings.
+  bool isText() const { return labels && isInteger(elementTypeOf(tensor)); }
+
   Kind kind;
   Value tensor;
+  /// The strings that an integer tensor's elements index, or the names of a float one's columns.
+  mlir::ArrayAttr labels;
   /// Whether a Squeeze has yet to remove its axes of extent 1; see Node::isOnlyReshaped.
   bool isUnsqueezed = false;
   /// Of a `Sequence`; or what this iteration has `Appended`.
@@ -97,6 +102,8 @@ public:
   ElementType getElementType(StringRef name, std::optional<ElementType> fallback = std::nullopt);
   /// A dense or sparse tensor.
   HostTensor getTensor(StringRef name);
+  /// The elements of a tensor, if it is there and holds strings.
+  std::optional<SmallVector<StringRef>> findStringTensor(StringRef name);
   /// A list that was the attribute `name` before it became input `index` in some opset.
   SmallVector<int64_t> getIntsOrInput(StringRef name, size_t index) {
     return hasInput(index) ? knownInts(index, name) : getInts(name);

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from classical_models import small_models
 from node_cases import find_node_cases
 from onnx import helper, numpy_helper
 from support import SOURCE, TOOL
@@ -51,6 +52,7 @@ def onnx_models() -> Iterator[bytes]:
         for opset, text in zip(parts[::2], parts[1::2], strict=True):
             header = f'<ir_version: 10, opset_import: ["" : {opset}]>'
             yield onnx.parser.parse_model(header + text).SerializeToString()
+    yield from (model.SerializeToString() for model in small_models())
 
 
 def onnx_vocabulary() -> bytes:

@@ -18,8 +18,9 @@ CASES = {
 KNOWN_FAILURES = {
     r"element type (float8|float4|u?int[24] )": r".*(FLOAT[48]|INT[24]).*"
     r"|(de)?quantizelinear_(e4m3fn.*|e5m2|float4e2m1|u?int[24])",
-    r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*",
-    r"the domain \"ai\.onnx\.": r"ai_onnx_ml_.*|adagrad.*|adam.*"
+    r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*"
+    r"|ai_onnx_ml_label_encoder_.*",
+    r"the domain \"ai\.onnx\.": r"adagrad.*|adam.*"
     r"|(nesterov_)?momentum.*|gradient_of_.*|flexattention(?!.*_expanded).*",
     r"only tensors can": r"identity_(opt|sequence)|if_(opt|seq)|loop1[36]_seq.*"
     r"|optional_get_element_(optional_.*|sequence)"

@@ -39,6 +39,7 @@ def test_schema_has_the_numbers_and_types_of_onnx(tmp_path):
 
 def test_every_operator_is_supported_in_all_its_opsets_or_has_a_reason(tables):
     supported, unsupported = tables.split("### Not supported")
+    supported = re.split(r"### \w+\.[\w.]+: ", supported)[0]  # Other domains come after.
     opsets = {
         name: range(int(first), int(last or first) + 1)
         for name, first, last in re.findall(r"^\| (\w+) \| (\d+)(?: to (\d+))? \|", supported, re.M)

@@ -1,2 +1,11 @@
 target_sources(tenon_import_onnx PRIVATE
-  Families.cpp)
+  Encoders.cpp
+  Families.cpp
+  Forest.cpp
+  Labels.cpp
+  Linear.cpp
+  Preprocessing.cpp
+  Scores.cpp
+  Splits.cpp
+  SupportVectors.cpp
+  Trees.cpp)
