@@ -13,6 +13,7 @@ SUITES = [
     "scale",
     "tflite",
     "training",
+    "trees",
 ]
 
 if __name__ == "__main__":
