@@ -335,6 +335,9 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
   argumentNames.resize(body.getNumArguments(), seedName.str());
   function.setAllArgAttrs(nameAll(argumentNames));
   function.setAllResultAttrs(nameAll(outputNames));
+  for (auto [position, name] : llvm::enumerate(outputNames))
+    if (mlir::ArrayAttr names = labels.lookup(name))
+      function.setResultAttr(position, labelsAttribute, names);
   if (llvm::Error error = declareStates(function, states, options)) {
     report(llvm::toString(std::move(error)));
     return takeFaults();

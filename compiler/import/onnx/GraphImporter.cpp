@@ -4,6 +4,7 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/import/FileKinds.h"
 #include "compiler/import/onnx/SmallTypes.h"
+#include "compiler/import/onnx/ml/Labels.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -53,7 +54,9 @@ void GraphImporter::addInitializers(const GraphProto &source, Scope &scope) {
     if (!scope.usedNames.contains(name) || !scope.items.try_emplace(name, Item::Failed).second ||
         !model.mayGoOn())
       return;
-    if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
+    if (std::optional<Item> text = readText(graph, initializer))
+      scope.items[name] = *text;
+    else if (llvm::Expected<HostTensor> tensor = tensors.read(initializer))
       scope.items[name] =
           fromStored(graph, model.addWeight(name, *tensor), findSmallType(initializer));
     else if (auto [cause, isNew] = causes.insert(llvm::toString(tensor.takeError())); isNew)
@@ -138,7 +141,7 @@ std::optional<Results> GraphImporter::importNode(const NodeProto &node, Scope &s
     Node view(*this, scope, node, inputs);
     Results results;
     if (row->inputs.contains(std::ssize(inputs)))
-      results = row->import(graph, view);
+      results = importWithLabels(*row, graph, view, inputs);
     else
       graph.fail("it has {0} inputs, but in opset {1} it takes {2}", inputs.size(), view.getOpset(),
                  row->inputs.str());

@@ -172,6 +172,8 @@ ImportResult GraphImporter::addOutputs(Scope &scope) {
   llvm::StringMap<Item> elements;
   for (StringRef name : wanted) {
     const Item *item = scope.find(name);
+    if (item)
+      model.setLabels(name, item->labels);
     if (!item || (item->kind != Item::Sequence && item->kind != Item::Absent)) {
       flattened.emplace_back(name);
       continue;

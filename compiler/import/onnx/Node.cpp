@@ -3,6 +3,7 @@
 
 #include "compiler/import/onnx/GraphImporter.h"
 #include "compiler/import/onnx/SmallTypes.h"
+#include "compiler/import/onnx/ml/Labels.h"
 
 namespace tenon::onnx {
 
@@ -196,6 +197,13 @@ Item Node::getConstant(StringRef name) {
                                                    : findSmallType(attribute->t()));
 }
 
+std::optional<SmallVector<StringRef>> Node::findStringTensor(StringRef name) {
+  const AttributeProto *attribute = read(name, AttributeType::Tensor, /*isRequired=*/false);
+  if (!attribute || attribute->t().data_type() != stringDataType)
+    return std::nullopt;
+  return llvm::to_vector_of<StringRef>(attribute->t().string_data());
+}
+
 Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
   const AttributeProto *attribute = read(name, AttributeType::Graph, /*isRequired=*/true);
   // Before IR version 4, a graph had to list its initializers after its real inputs.
@@ -217,6 +225,8 @@ Results Node::inlineSubgraph(StringRef name, ArrayRef<Item> arguments) {
     if (!argument.small)
       argument.small = input.small;
   Results results = importer.inlineSubgraph(attribute->g(), scope, typed);
+  if (llvm::any_of(results, [](const Item &result) { return result.isText(); }))
+    graph.fail("the graph \"{0}\" gives the element type string, which is not supported", name);
   inlinedTypes = llvm::map_to_vector(results, [](const Item &item) { return item.small; });
   return results;
 }

@@ -30,10 +30,15 @@ struct Item {
     return item;
   }
 
+  /// Whether it stands for strings.
+  bool isText() const { return labels && isInteger(elementTypeOf(tensor)); }
+
   Kind kind;
   Value tensor;
   /// The type that the elements have in the model, if the dialect lacks it; see SmallTypes.h.
   const SmallType *small = nullptr;
+  /// The strings that an integer tensor's elements index, or the names of a float one's columns.
+  mlir::ArrayAttr labels;
   /// Whether a Squeeze has yet to remove its axes of extent 1; see Node::isOnlyReshaped.
   bool isUnsqueezed = false;
   /// Of a `Sequence`; or what this iteration has `Appended`.
@@ -107,6 +112,8 @@ public:
   HostTensor getTensor(StringRef name);
   /// The same as a constant, which may be of a small type.
   Item getConstant(StringRef name);
+  /// The elements of a tensor, if it is there and holds strings.
+  std::optional<SmallVector<StringRef>> findStringTensor(StringRef name);
   /// A list that was the attribute `name` before it became input `index` in some opset.
   SmallVector<int64_t> getIntsOrInput(StringRef name, size_t index) {
     return hasInput(index) ? knownInts(index, name) : getInts(name);

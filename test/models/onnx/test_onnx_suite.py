@@ -16,9 +16,9 @@ CASES = {
 # The reason that the tool must give, and the cases that fail for it. A case that matches and
 # passes fails the test, so that this list can only shrink.
 KNOWN_FAILURES = {
-    r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*",
+    r"element type string": r"equal_string.*|regex_full_match.*|str(ing_|norm).*"
+    r"|ai_onnx_ml_label_encoder_.*",
     r"outside the model": r"image_decoder_.*",
-    r"the domain \"ai\.onnx\.ml": r"ai_onnx_ml_.*",
     # These expect the very numbers that NumPy drew. calls/test_random.py tests the distributions.
     r"DIFFERS output": r"bernoulli.*|training_dropout(_default)?(_mask)?",
     # An operator that asks for the gradient of the graph around it. That is what --grad is for.
