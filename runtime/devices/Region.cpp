@@ -37,6 +37,17 @@ tenon_status Region::resize(tenon_device &device, int64_t size) {
   return TENON_OK;
 }
 
+bool Region::hasRoomFor(int64_t size) const {
+  for (const Chunk &chunk : chunks) {
+    if (size <= chunk.buffer.size)
+      return true;
+    if (chunk.buffer.size < chunkSize)
+      return false;
+    size -= chunkSize;
+  }
+  return size <= 0;
+}
+
 Slice Region::getSlice(int64_t chunk) const {
   return {chunks[chunk].buffer, 0, std::min(chunkSize, length - chunk * chunkSize)};
 }

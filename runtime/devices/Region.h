@@ -16,8 +16,10 @@ class Region {
 public:
   ~Region();
 
-  /// Makes it `size` bytes long, with no content. Nothing that uses it may be queued.
+  /// Makes it `size` bytes long, with no content. Unless it has room for that, nothing that uses it
+  /// may be queued.
   tenon_status resize(tenon_device &device, int64_t size);
+  bool hasRoomFor(int64_t size) const;
 
   /// Queues a copy of the whole region. `from` must stay for as long as find() is used.
   tenon_status upload(const void *from);

@@ -130,7 +130,8 @@ private:
 
   //===--- Serving compiled code ---===//
 
-  tenon_status dispatch(const tenon_dispatch &request) {
+  tenon_status dispatch(const tenon_dispatch *given) {
+    const tenon_dispatch &request = *given;
     if (request.group_count <= 0)
       return TENON_OK;
     const tenon_device_kernel &kernel = context.module->device->kernels[request.kernel];
@@ -173,28 +174,44 @@ private:
     return TENON_OK;
   }
 
-  tenon_status read(const tenon_binding &tensor, int64_t offset, int64_t size, void *host) {
+  tenon_status read(const tenon_binding *tensor, int64_t offset, int64_t size, void *host) {
     Slice slice;
-    tenon_status status = tensors.find(tensor, "", slice);
+    tenon_status status = tensors.find(*tensor, "", slice);
     status = status ? status : driver.read(host, {slice.buffer, slice.offset + offset, size});
     return status ? status : faults.finish();
+  }
+
+  tenon_status reserveLate(int64_t region, int64_t size, int64_t largest, const char *node) {
+    // In a loop, the iteration before may still be queued.
+    if (!tensors.hasRoomFor(region, size))
+      if (tenon_status status = faults.finish())
+        return status;
+    return failAtNode(tensors.reserveLate(region, size, largest), node);
+  }
+
+  /// The host has no other use for the context's late arenas, so each output takes one.
+  tenon_status deliver(const tenon_binding *tensor, int64_t size, int64_t position) {
+    void *host = context.reserveLateArena(static_cast<int32_t>(position), size);
+    if (!host)
+      return failDevice(TENON_OUT_OF_MEMORY, "cannot allocate {0} bytes for {1}",
+                        {size, TensorName{context.measured, static_cast<int32_t>(position)}});
+    context.buffers[position] = host;
+    if (size == 0)
+      return TENON_OK;
+    Slice slice;
+    tenon_status status = tensors.find(*tensor, "", slice);
+    return status ? status : driver.read(host, {slice.buffer, slice.offset, size});
   }
 
   using Dispatcher = Served<tenon_dispatcher, Session>;
   using Recorder = Served<tenon_recorder, Session>;
 
-  static tenon_status serveDispatch(tenon_dispatcher *table, const tenon_dispatch *request) {
+  /// The entry of the table for `method`.
+  template <auto method, typename... Arguments>
+  static tenon_status serve(tenon_dispatcher *table, Arguments... arguments) {
     Session &self = Dispatcher::of(table);
     if (!self.served)
-      self.served = self.dispatch(*request);
-    return self.served;
-  }
-
-  static tenon_status serveRead(tenon_dispatcher *table, const tenon_binding *tensor,
-                                int64_t offset, int64_t size, void *host) {
-    Session &self = Dispatcher::of(table);
-    if (!self.served)
-      self.served = self.read(*tensor, offset, size, host);
+      self.served = (self.*method)(arguments...);
     return self.served;
   }
 
@@ -207,7 +224,9 @@ private:
   tenon_device &device;
   Driver &driver;
   tenon_context &context;
-  Dispatcher dispatcher = {{serveDispatch, serveRead}, this};
+  Dispatcher dispatcher = {{serve<&Session::dispatch>, serve<&Session::read>,
+                            serve<&Session::reserveLate>, serve<&Session::deliver>},
+                           this};
   Recorder recorder = {{serveRecord}, this};
 
   Resident *resident = nullptr;

@@ -1,5 +1,5 @@
-// After the arena and the weights, the regions are a function's operands, the values of its states,
-// and their next values.
+// After the arenas and the weights, the regions are a function's operands, the values of its
+// states, and their next values.
 #include "runtime/devices/Tensors.h"
 
 namespace tenon::runtime {
@@ -37,6 +37,26 @@ tenon_status Tensors::bringIn(const tenon_function &callee) {
 
 tenon_status Tensors::takeOut() { return operands->takeOut(*device.driver, context, *function); }
 
+//===--- Arenas that wait for a size ---===//
+
+bool Tensors::hasRoomFor(int64_t region, int64_t size) const {
+  int64_t index = TENON_REGION_LATE - region;
+  return index < lateArenas.size() && lateArenas[index].hasRoomFor(size);
+}
+
+tenon_status Tensors::reserveLate(int64_t region, int64_t size, int64_t largest) {
+  // Data may ask for any size, and must not get all of the device's memory only to fail.
+  if (largest > device.info.limits.binding_size)
+    return failDevice(TENON_DEVICE_ERROR,
+                      "its size gives a tensor of {0} bytes, but \"{1}\" binds at most {2}",
+                      {largest, device.info.name, device.info.limits.binding_size});
+  int64_t index = TENON_REGION_LATE - region;
+  if (index >= lateArenas.size())
+    if (tenon_status status = lateArenas.resize(index + 1))
+      return status;
+  return lateArenas[index].resize(device, size);
+}
+
 //===--- Bindings ---===//
 
 tenon_status Tensors::find(const tenon_binding &tensor, const char *node, Slice &slice) {
@@ -44,6 +64,8 @@ tenon_status Tensors::find(const tenon_binding &tensor, const char *node, Slice 
     return failTooLarge(tensor, node);
   if (tensor.region == TENON_REGION_ARENA)
     return arena.find(tensor.offset, tensor.size, slice);
+  if (tensor.region <= TENON_REGION_LATE)
+    return lateArenas[TENON_REGION_LATE - tensor.region].find(tensor.offset, tensor.size, slice);
   if (tensor.region == TENON_REGION_WEIGHTS)
     return weights->find(tensor.offset, tensor.size, slice);
   if (int64_t position = tensor.region - operandCount(*function); position >= 0)
@@ -87,7 +109,8 @@ tenon_status Tensors::bind(std::span<const tenon_binding> tensors, const char *n
   for (size_t position = 0; position < tensors.size(); ++position) {
     const tenon_binding &tensor = tensors[position];
     Slice &slice = slices[position];
-    bool isWritable = tensor.region == TENON_REGION_ARENA || tensor.region >= function->input_count;
+    bool isWritable = tensor.region < 0 ? tensor.region != TENON_REGION_WEIGHTS
+                                        : tensor.region >= function->input_count;
     if (tenon_status status =
             tensor.size > 0 ? find(tensor, node, slice) : findStandIn(position, isWritable, slice))
       return status;

@@ -23,6 +23,11 @@ public:
   /// Queues the copies of the outputs.
   tenon_status takeOut();
 
+  /// Whether a late arena can take `size` bytes while work on it is queued.
+  bool hasRoomFor(int64_t region, int64_t size) const;
+  /// See tenon_dispatcher.reserve.
+  tenon_status reserveLate(int64_t region, int64_t size, int64_t largest);
+
   /// `node` is what an error names if the tensor has no name of its own.
   tenon_status find(const tenon_binding &tensor, const char *node, Slice &slice);
   /// Fills in the first of `slices` with the bindings of a kernel.
@@ -45,6 +50,7 @@ private:
   const tenon_context &context;
   Region *weights = nullptr;
   Region arena;
+  Vector<Region> lateArenas;    ///< The functions share them, as they do the arena.
   Vector<Operands> operandSets; ///< For each function.
   Buffer emptyInput, emptyOutputs;
 

@@ -9,7 +9,11 @@ namespace tenon {
 namespace {
 
 /// The fields of tenon_dispatcher.
-enum Method : uint8_t { Dispatch, Read };
+enum Method : uint8_t { Dispatch, Read, Reserve, Deliver };
+
+int64_t getRegion(unsigned arena) {
+  return arena == 0 ? TENON_REGION_ARENA : TENON_REGION_LATE - int64_t(arena - 1);
+}
 
 /// In the entry block, so that a loop does not grow the stack.
 llvm::Value *allocate(HostBuilder &builder, llvm::Type *type) {
@@ -68,8 +72,9 @@ Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor, cons
   if (auto constant = tensor.getDefiningOp<ConstantOp>())
     return {builder.getInt64(TENON_REGION_WEIGHTS),
             builder.getInt64(model.weights.getOffset(constant)), size};
-  return {builder.getInt64(TENON_REGION_ARENA), builder.emitStart(tensor.getDefiningOp<BufferOp>()),
-          size};
+  auto buffer = tensor.getDefiningOp<BufferOp>();
+  return {builder.getInt64(getRegion(model.getEntry(buffer).offsets.starts.at(buffer).arena)),
+          builder.emitStart(buffer), size};
 }
 
 void emitDispatches(HostBuilder &builder, const Model &model, LaunchOp launch,
@@ -96,6 +101,24 @@ llvm::Value *emitDeviceRead(HostBuilder &builder, llvm::Value *dispatcher, const
                  {dispatcher, emitRecord(builder, tensor), builder.getInt64(0),
                   builder.getInt64(type->getIntegerBitWidth() / 8), host});
   return builder.CreateLoad(type, host);
+}
+
+void emitDeviceReservation(HostBuilder &builder, llvm::Value *dispatcher, Operation *size,
+                           const Offsets::Measures &arena) {
+  llvm::Value *largest = builder.getInt64(0);
+  for (const Expr &bytes : arena.dynamicSizes)
+    largest = builder.CreateBinaryIntrinsic(llvm::Intrinsic::smax, largest, builder.emit(bytes));
+  callDispatcher(builder, Reserve,
+                 {dispatcher, builder.getInt64(getRegion(arena.number)), builder.emit(arena.size),
+                  largest,
+                  createString(*builder.getFunction()->getParent(), describeNode(size->getLoc()))});
+}
+
+void emitDelivery(HostBuilder &builder, llvm::Value *dispatcher, const Binding &tensor,
+                  const Expr &bytes, size_t position) {
+  callDispatcher(
+      builder, Deliver,
+      {dispatcher, emitRecord(builder, tensor), builder.emit(bytes), builder.getInt64(position)});
 }
 
 llvm::Constant *emitDeviceProgram(llvm::Module &module, const Model &model) {

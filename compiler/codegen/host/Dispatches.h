@@ -19,6 +19,12 @@ void emitDispatches(HostBuilder &builder, const Model &model, LaunchOp launch,
 /// The first element of a tensor, once the device has computed it.
 llvm::Value *emitDeviceRead(HostBuilder &builder, llvm::Value *dispatcher, const Binding &tensor,
                             llvm::Type *type);
+/// Gives its memory to the arena that waits for `size`.
+void emitDeviceReservation(HostBuilder &builder, llvm::Value *dispatcher, Operation *size,
+                           const Offsets::Measures &arena);
+/// Brings `bytes` of a tensor to the context, as the output at `position` among the buffers.
+void emitDelivery(HostBuilder &builder, llvm::Value *dispatcher, const Binding &tensor,
+                  const Expr &bytes, size_t position);
 
 /// tenon_module.device
 llvm::Constant *emitDeviceProgram(llvm::Module &module, const Model &model);

@@ -58,11 +58,7 @@ std::optional<StringRef> findProblem(Operation *op, Device device) {
 LogicalResult checkSupport(FuncOp function) {
   Device device = getDevice(function);
   for (Operation *op : listOps(function))
-    if (auto size = dyn_cast<SizeOp>(op); size && !size.isBounded())
-      return mlir::emitError(
-          op->getLoc(),
-          "on a GPU, a size that depends on data needs a bound; give one with --max-size TENSOR=N");
-    else if (std::optional<StringRef> problem = findProblem(op, device))
+    if (std::optional<StringRef> problem = findProblem(op, device))
       return mlir::emitError(op->getLoc(), *problem);
   return success();
 }

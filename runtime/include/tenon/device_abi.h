@@ -21,8 +21,9 @@ extern "C" {
 /* A kernel may read, and overwrite, the bytes from a binding's end up to a multiple of this. */
 #define TENON_DEVICE_PADDING 16
 
-/* Regions from 0 up are the positions of tenon_invocation.buffers. */
-enum { TENON_REGION_ARENA = -1, TENON_REGION_WEIGHTS = -2 };
+/* Regions from 0 up are the positions of tenon_invocation.buffers. Those from TENON_REGION_LATE
+ * down are the arenas that wait for sizes without a bound. */
+enum { TENON_REGION_ARENA = -1, TENON_REGION_WEIGHTS = -2, TENON_REGION_LATE = -3 };
 
 /* One whole tensor, in bytes: an operand, a saved value, a constant or a buffer of the arena.
  * Every use of a tensor has the same three numbers, because they decide which of the device's
@@ -51,6 +52,14 @@ struct tenon_dispatcher {
    */
   tenon_status (*read)(tenon_dispatcher *dispatcher, const tenon_binding *tensor, int64_t offset,
                        int64_t size, void *host);
+  /* Stands for tenon_invocation.reserve: gives a late arena `size` bytes, of which its largest
+   * tensor takes `largest`. What it held before is lost. `node` gave the size that it waits for. */
+  tenon_status (*reserve)(tenon_dispatcher *dispatcher, int64_t region, int64_t size,
+                          int64_t largest, const char *node);
+  /* The first `size` bytes of a tensor are the unbounded output at `position` of
+   * tenon_invocation.buffers. They are in the context when the call ends. */
+  tenon_status (*deliver)(tenon_dispatcher *dispatcher, const tenon_binding *tensor, int64_t size,
+                          int64_t position);
 };
 
 /* The runtime puts two parameters of its own, `group_count` and `tag`, before the dispatch's.

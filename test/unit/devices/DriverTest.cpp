@@ -42,6 +42,37 @@ void checkRequests(Api api) {
   CHECK(rig(count(8)) == count(8, 4));
 }
 
+/// Each call asks for the arena twice, as a loop would, and the second time for more.
+template <auto Create>
+void checkLateArena(Api api) {
+  Rig rig(api, getSharedDevice(api));
+  int64_t size = 0;
+  rig.script = [&](int64_t n) {
+    tenon_dispatcher *dispatcher = rig.getDispatcher();
+    dispatcher->reserve(dispatcher, Late, size, size, "node \"count\"");
+    rig.scale(Rig::at(Late, size - 256, n), Rig::at(X, 0, n), 2);
+    rig.scale(Rig::at(Arena, 0, n), Rig::at(Late, size - 256, n), 3);
+    dispatcher->reserve(dispatcher, Late, 2 * size, size, "");
+    rig.scale(Rig::at(Late, size, n), Rig::at(X, 0, n), 4);
+    return rig.add(Rig::at(Y, 0, n), Rig::at(Arena, 0, n), Rig::at(Late, size, n));
+  };
+  rig.arenaSize = 256;
+  size = 1024;
+  CHECK(rig.open()(count(8)) == count(8, 10));
+
+  Spy<Create> create(rig.device);
+  for (auto [next, allocations] : {std::pair(256, 0), {1024, 0}, {8192, 2}, {4096, 2}}) {
+    size = next;
+    CHECK(rig(count(8)) == count(8, 10));
+    CHECK(create.calls == allocations);
+  }
+  size = int64_t{1} << 60;
+  Floats x(8), y(8);
+  CHECK(rig.call(x.data(), y.data(), 8) == TENON_DEVICE_ERROR);
+  CHECK(has(rig.getError(), "node \"count\": its size gives a tensor of"));
+  CHECK(create.calls == 2);
+}
+
 void checkOutOfMemory(Rig &rig, const std::function<void()> &recover) {
   Floats x(1000), y(1000);
   CHECK(rig.call(x.data(), y.data(), 1000) == TENON_OUT_OF_MEMORY);
@@ -116,6 +147,11 @@ TEST_CASE("a reserved context allocates nothing on the device") {
   Spy<&cl::Api::clCreateBuffer> create(rig.device);
   CHECK(rig(count(100)) == count(100, 2));
   CHECK(create.calls == 0);
+}
+
+TEST_CASE("an arena that waits for a size allocates only to grow") {
+  checkLateArena<&cl::Api::clCreateBuffer>(Api::OpenCl);
+  checkLateArena<&wgpu::Api::wgpuDeviceCreateBuffer>(Api::WebGpu);
 }
 
 TEST_CASE("exhausted memory is a status, and passes") {

@@ -170,7 +170,8 @@ tenon_status Rig::dispatch(int64_t family, const std::vector<tenon_binding> &bin
                            int64_t operand, const char *node) {
   int64_t kernel = family * accessPatterns;
   for (size_t position = 1; position < bindings.size(); ++position)
-    if (bindings[position].region == Arena || bindings[position].region == Y)
+    if (int64_t region = bindings[position].region;
+        region == Arena || region == Late || region == Y)
       kernel += int64_t{1} << (position - 1);
   int64_t size = (family == Gather ? bindings[2] : bindings[0]).size / 4;
   int64_t parameters[] = {size, operand};

@@ -41,7 +41,8 @@ public:
     Indices,
     Y,
     Arena = TENON_REGION_ARENA,
-    Weights = TENON_REGION_WEIGHTS
+    Weights = TENON_REGION_WEIGHTS,
+    Late = TENON_REGION_LATE
   };
 
   /// Floats at a byte offset.
