@@ -92,14 +92,17 @@ void writeGradient(FuncOp forward, const Gradient &gradient) {
   forward.setAllArgAttrs(arguments);
 }
 
+SmallVector<Value> getTargets(FuncOp function, const Gradient &gradient) {
+  return llvm::map_to_vector(
+      gradient.targets, [&](int32_t position) -> Value { return function.getArgument(position); });
+}
+
 /// Adds the cotangents to the arguments of `function`, and the gradients to its results.
 llvm::Error derive(FuncOp function, const Gradient &gradient) {
   Operation *terminator = function.front().getTerminator();
   mlir::OpBuilder builder(terminator);
   GraphBuilder graph(builder, function.getLoc());
-  SmallVector<Value> targets;
-  for (int32_t position : gradient.targets)
-    targets.push_back(function.getArgument(position));
+  SmallVector<Value> targets = getTargets(function, gradient);
   Sweep::Context context{findVaried(targets)};
   Sweep sweep(graph, context);
   double scale = gradient.usesTorchScale ? 1 : 2;
@@ -133,7 +136,7 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
       model.clone(),
       {.hasLoss = options.loss != Loss::None, .usesTorchScale = options.usesTorchScale}};
   FuncOp function = *objective.function;
-  if (llvm::Error error = prepareForGradient(function))
+  if (llvm::Error error = refuseStates(function))
     return error;
   Gradient &layout = objective.layout;
   llvm::Expected<std::vector<Target>> targets = findTargets(function, options.targets);
@@ -175,6 +178,7 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
   FuncOp function = objective->function.release();
   size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
   Workshop workshop(module, function, options.optimize);
+  countLoops(function, getTargets(function, objective->layout));
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
   decomposeComposites(function);

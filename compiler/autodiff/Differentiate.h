@@ -24,7 +24,9 @@ struct GradientOptions {
 ///   @forward(inputs..., [loss target], parameters...) -> (outputs..., [loss], saved...)
 ///   @backward(all of @forward's arguments, cotangents..., saved...) -> (gradients...)
 ///
-/// The extents of a cotangent or a saved value may be any expressions over the dimensions.
+/// The extents of a cotangent or a saved value may be any expressions over the dimensions. Where an
+/// output's has a size, its cotangent's is a further dimension. @backward takes a saved value that
+/// has sizes as a vector with room for its largest shape.
 struct Gradient {
   /// The value in the model of each parameter: each weight that gets a gradient. They own their
   /// bytes.

@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Reducing.h"
+#include "compiler/dialect/ShapeRules.h"
 #include "compiler/reference/Evaluator.h"
 
 #include "llvm/Support/Format.h"
@@ -88,7 +89,8 @@ double estimateWork(FuncOp function) {
              (isContraction(op) ? double(product(getReductionExtents(op)).evaluateAt(assumedExtent))
                                 : 4);
     for (auto loop = op->getParentOfType<LoopOp>(); loop; loop = loop->getParentOfType<LoopOp>())
-      own *= double(loop.getTripCount().evaluateAt(assumedExtent));
+      own *=
+          double(loop.hasCount() ? loop.getTripCount().evaluateAt(assumedExtent) : assumedExtent);
     work += own;
   });
   return work;
@@ -115,7 +117,16 @@ public:
       inputs.push_back(widen(input));
   }
 
-  llvm::Error start() { return evaluate(function, inputs).moveInto(base); }
+  llvm::Error start() {
+    if (llvm::Error error = evaluate(function, inputs).moveInto(base))
+      return error;
+    for (auto [source, cotangent] : llvm::zip_equal(layout.sources, cotangents))
+      if (base[source].getShape() != cotangent.getShape())
+        return makeError("the shape of \"{0}\" rests on how floats round, and is another in f64; "
+                         "check the gradient at other inputs",
+                         getResultName(function, source));
+    return llvm::Error::success();
+  }
 
   /// After moving one real number of an argument, or with `position` -1 all of them.
   llvm::Expected<Rise> climb(int32_t argument, int64_t position, double distance) {
@@ -133,6 +144,9 @@ public:
 
     Rise rise;
     for (auto [source, cotangent] : llvm::zip_equal(layout.sources, cotangents)) {
+      // There is no slope where a size changes.
+      if ((*outputs)[source].getShape() != cotangent.getShape())
+        return Rise{.height = NAN};
       HostTensor weights = getReals(cotangent);
       double scale = isComplex(cotangent.getElementType()) ? complexScale : 1;
       for (int64_t at : llvm::seq(weights.getElementCount())) {

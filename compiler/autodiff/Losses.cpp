@@ -3,6 +3,7 @@
 
 #include "compiler/autodiff/Ports.h"
 #include "compiler/dialect/Compounds.h"
+#include "compiler/dialect/Sizes.h"
 
 namespace tenon::autodiff {
 namespace {
@@ -54,6 +55,9 @@ llvm::Error attachLoss(FuncOp function, Loss loss) {
   Value output = terminator->getOperand(0);
   if (!isFloat(getRealType(elementTypeOf(output))))
     graph.fail("it needs floats; pick another tensor with --output-tensor");
+  else if (Sizes(function).occurIn(shapeOf(output)))
+    graph.fail("its shape depends on data, so no target can be given before the call; compute the "
+               "loss in the model, or after it on the tape");
   else
     ports.addResult(
         (loss == Loss::MeanSquared ? meanSquaredError : crossEntropy)(graph, ports, output),

@@ -1,6 +1,7 @@
-// Turns conditional loops into counted ones around an if, and refuses what is left.
+// Turns conditional loops into counted ones, and refuses states.
 #include "compiler/autodiff/Preparation.h"
 
+#include "compiler/autodiff/Sweep.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/dialect/Sizes.h"
 
@@ -11,39 +12,65 @@ namespace tenon::autodiff {
 static void idleToTheEnd(LoopOp loop) {
   mlir::Block *body = loop.getBody();
   auto builder = mlir::OpBuilder::atBlockBegin(body);
+  Operation *yield = body->getTerminator();
   auto branch =
-      IfOp::create(builder, loop.getLoc(), body->getArgumentTypes(), body->getArgument(0));
+      IfOp::create(builder, loop.getLoc(), yield->getOperandTypes(), body->getArgument(0));
   mlir::Block *working = builder.createBlock(&branch.getThenRegion());
   working->getOperations().splice(working->end(), body->getOperations(),
                                   std::next(branch->getIterator()), body->end());
   builder.createBlock(&branch.getElseRegion());
-  YieldOp::create(builder, loop.getLoc(), body->getArguments());
+  GraphBuilder graph(builder, loop.getLoc());
+  SmallVector<Value> idle(body->getArguments());
+  for (Value item : yield->getOperands().drop_front(idle.size()))
+    idle.push_back(graph.splat(elementTypeOf(item), shapeOf(item), 0));
+  YieldOp::create(builder, loop.getLoc(), idle);
   builder.setInsertionPointToEnd(body);
   YieldOp::create(builder, loop.getLoc(), branch.getResults());
   loop.setConditional(false);
 }
 
-llvm::Error prepareForGradient(FuncOp function) {
+/// Such a loop stacks nothing. Its copy carries one more value, which counts the iterations.
+static void countFirst(LoopOp loop) {
+  mlir::OpBuilder builder(loop);
+  GraphBuilder graph(builder, loop.getLoc());
+  SmallVector<Value> initial(loop.getInitial());
+  initial.push_back(graph.dim(0));
+  auto copy = cast<LoopOp>(cloneWithNewSizes(builder, loop));
+  auto counting = LoopOp::create(builder, loop.getLoc(), ValueRange(initial).getTypes(),
+                                 loop.getCounter(), Shape(), initial, /*conditional=*/true);
+  counting.getRegion().takeBody(copy.getRegion());
+  copy.erase();
+  counting.getBody()->addArgument(initial.back().getType(), loop.getLoc());
+  Operation *yield = counting.getBody()->getTerminator();
+  builder.setInsertionPoint(yield);
+  yield->insertOperands(yield->getNumOperands(), graph.dim(counting.getIteration() + 1));
+
+  builder.setInsertionPoint(loop);
+  Expr trips = graph.size(counting.getResults().back(), std::nullopt, "trips");
+  loop.setCountAttr(ExprsAttr::get(loop.getContext(), trips));
+  loop.setConditional(false);
+}
+
+llvm::Error refuseStates(FuncOp function) {
   for (unsigned position : llvm::seq(function.getNumResults()))
     if (mlir::BlockArgument state = getStateOf(function, position))
       return makeError("a model with state has no gradient; leave \"{0}\" out of --state",
                        getArgumentName(function, state.getArgNumber()));
-  Operation *obstacle = nullptr;
-  function.walk([&](Operation *op) {
-    auto loop = dyn_cast<LoopOp>(op);
-    bool isConditional = loop && loop.getConditional();
-    if (isConditional && loop.hasCount() && loop.getNumResults() == loop.getInitial().size())
-      idleToTheEnd(loop);
-    else if (!obstacle && (isConditional || isa<SizeOp>(op)))
-      obstacle = op;
+  return llvm::Error::success();
+}
+
+void countLoops(FuncOp function, ValueRange targets) {
+  llvm::SetVector<Value> varied = findVaried(targets);
+  SmallVector<LoopOp> loops;
+  // Outer loops come first, so that their copies have the inner ones as they were.
+  function.walk<mlir::WalkOrder::PreOrder>([&](LoopOp loop) {
+    if (loop.getConditional() && llvm::any_of(loop.getResults(), [&](Value result) {
+          return varied.contains(result) && !result.use_empty();
+        }))
+      loops.push_back(loop);
   });
-  if (!obstacle)
-    return llvm::Error::success();
-  StringRef cause = isa<SizeOp>(obstacle) ? "a size that depends on data"
-                                          : "a loop whose number of iterations depends on data";
-  return llvm::createStringError(
-      blameNode(obstacle->getLoc(), "cannot derive the gradient of a model with " + cause +
-                                        "; end the model before it with --output-tensor"));
+  for (LoopOp loop : loops)
+    loop.hasCount() ? idleToTheEnd(loop) : countFirst(loop);
 }
 
 } // namespace tenon::autodiff

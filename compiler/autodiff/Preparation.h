@@ -7,8 +7,11 @@
 
 namespace tenon::autodiff {
 
-/// A loop that may end early idles through the rest of its count instead. State, sizes and loops
-/// without a count are refused: the backward function knows only the dimensions of its call.
-llvm::Error prepareForGradient(FuncOp function);
+/// A model with state has no gradient.
+llvm::Error refuseStates(FuncOp function);
+
+/// Gives a count to each loop that the sweep from the results to `targets` may reach. One that may
+/// end early idles through the rest of its count. One without a count runs twice: first to find it.
+void countLoops(FuncOp function, ValueRange targets);
 
 } // namespace tenon::autodiff

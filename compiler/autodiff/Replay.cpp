@@ -39,11 +39,21 @@ SmallVector<mlir::OpOperand *> findUses(Operation *op, mlir::Block &block) {
   return uses;
 }
 
+bool mentions(Operation *op, const Sizes &sizes) {
+  return !sizes.empty() && op->walk([&](Operation *inner) {
+                               return sizes.occurIn(inner) ? mlir::WalkResult::interrupt()
+                                                           : mlir::WalkResult::advance();
+                             }).wasInterrupted();
+}
+
 void replayInto(mlir::Block &derived, mlir::Block &primal, mlir::IRMapping &known,
                 mlir::OpBuilder &builder) {
   mlir::OpBuilder::InsertionGuard guard(builder);
   auto ops = llvm::to_vector(llvm::make_pointer_range(derived));
-  builder.setInsertionPointToStart(&derived);
+  for (SizeOp size : primal.getOps<SizeOp>()) {
+    replay(builder, primal, size.getValue(), known);
+    builder.clone(*size, known);
+  }
   for (RequireOp require : primal.getOps<RequireOp>())
     builder.clone(*require);
   for (Operation *op : ops) {

@@ -1,6 +1,7 @@
 // Follows what values are computed from, and computes them again in another place.
 #pragma once
 
+#include "compiler/dialect/Sizes.h"
 #include "compiler/reference/Evaluator.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -19,9 +20,13 @@ void replay(mlir::OpBuilder &builder, mlir::Block &block, ValueRange values,
 SmallVector<mlir::OpOperand *> findUses(Operation *op, mlir::Block &block);
 
 /// Rules have used values of `primal` in `derived`, where they are out of scope. This computes them
-/// again there, but for those that `known` has.
+/// again there, but for those that `known` has. The sizes and requirements of `primal` go to the
+/// builder's position, which is in `derived` before anything that needs them.
 void replayInto(mlir::Block &derived, mlir::Block &primal, mlir::IRMapping &known,
                 mlir::OpBuilder &builder);
+
+/// Whether `op`, or an op inside it, mentions one of `sizes`.
+bool mentions(Operation *op, const Sizes &sizes);
 
 inline ValueRange getYielded(mlir::Block &block) { return block.getTerminator()->getOperands(); }
 

@@ -24,7 +24,13 @@ bool isCheap(Operation *op) {
 class Chooser {
 public:
   Chooser(mlir::Block &block, ValueRange results)
-      : block(block), forward(findProducers(block, results)), results(llvm::from_range, results) {}
+      : block(block), sizes(block.getParentOp()), forward(findProducers(block, results)),
+        results(llvm::from_range, results) {
+    SmallVector<Value> sizeValues;
+    for (SizeOp size : block.getOps<SizeOp>())
+      sizeValues.push_back(size.getValue());
+    forward.insert_range(findProducers(block, sizeValues));
+  }
 
   SmallVector<Value> choose(ValueRange needed) {
     if (!isa<FuncOp>(block.getParentOp()))
@@ -45,6 +51,13 @@ private:
     unsigned id, stages;
   };
 
+  /// The room for a saved value is set aside before the call, and a loop stacks values of one
+  /// shape.
+  bool canSave(Value value) const {
+    return !sizes.occurIn(isa<FuncOp>(block.getParentOp()) ? sizes.getLargestShape(shapeOf(value))
+                                                           : Shape(shapeOf(value)));
+  }
+
   /// What only the backward pass needs is computed once, wherever that is.
   bool isRepeatable(Operation *op) const { return isCheap(op) || !forward.contains(op); }
 
@@ -57,6 +70,8 @@ private:
   }
 
   int64_t getCost(Value value) const {
+    if (!canSave(value))
+      return MinimumCut::infinite;
     Operation *op = value.getDefiningOp();
     // Merging transposed axes takes a copy, which the forward pass may have to make anyway.
     bool isCopy = llvm::isa_and_present<ReshapeOp>(op) &&
@@ -90,6 +105,10 @@ private:
       }
     stages += isa<MapOp>(op) && isStored(op->getResult(0));
     bool isSource = !isRepeatable(op) || stages > maxRecomputedStages;
+    if (!llvm::all_of(op->getResults(), [&](Value result) { return canSave(result); })) {
+      isSource = false;
+      stages = std::min(stages, maxRecomputedStages);
+    }
     // What follows cheaply from the arguments alone is never saved, and needs no node.
     if (!isSource && inputs.empty())
       return;
@@ -104,6 +123,7 @@ private:
   }
 
   mlir::Block &block;
+  Sizes sizes;
   llvm::DenseSet<Operation *> forward;
   llvm::DenseSet<Value> results;
   MinimumCut cut;

@@ -76,6 +76,7 @@ tenon_library(tenon_host PCH lowering LINK tenon_autodiff tenon_backend tenon_gp
   host/HostBuilder.cpp
   host/Recording.cpp
   host/Steps.cpp
+  model/Dims.cpp
   model/InPlace.cpp
   model/Interface.cpp
   model/Metadata.cpp

@@ -1,6 +1,7 @@
 // Writes NAME.h: the sizes of a model's tensors and its entry points.
 #include "compiler/emit/Header.h"
 
+#include "compiler/codegen/model/Dims.h"
 #include "compiler/dialect/NamedExtents.h"
 #include "compiler/emit/ExtentsInC.h"
 #include "compiler/emit/Identifiers.h"
@@ -93,8 +94,7 @@ public:
             (interface.allocates
                  ? "\n * The context grows when a size that depends on data needs it to."
                  : ""),
-        llvm::filter_to_vector(tensors,
-                               [](const Tensor &tensor) { return !tensor.port.isInContext(); }));
+        interface.dims, tensors);
     if (interface.gradient)
       writeGradient(*interface.gradient);
     stream << "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
@@ -125,6 +125,9 @@ private:
     add(forward, gradient.forward.outputs, model.drop_front(inputCount), false);
     add(backward, gradient.backward.inputs.back(), forward.back(), true);
     add(backward, gradient.backward.outputs, {}, false);
+    for (const std::string &dim : listDims(interface, gradient.backward))
+      if (!dimIdentifiers.contains(dim))
+        dimIdentifiers[dim] = identifiers.claim(dim, "dim");
   }
 
   std::string toC(ShapeRef extents) const { return spellInC(extents, dimIdentifiers); }
@@ -273,16 +276,19 @@ private:
     writeEntryPoint("forward",
                     "Runs the model with the caller's values for the weights that get gradients,\n"
                     " * and saves what the backward pass needs.",
-                    forward);
+                    interface.dims, forward);
     writeEntryPoint(
         "backward",
         "Given the inputs and the saved values of a forward pass, turns the gradient d_Y\n"
         " * of each output Y into the gradient grad_X of each X. It overwrites those.",
-        backward);
+        listDims(interface, gradient.backward), backward);
   }
 
-  void writeEntryPoint(StringRef name, StringRef summary, ArrayRef<Tensor> buffers) {
-    if (interface.dims.size() + buffers.size() > maxTypedParameters) {
+  void writeEntryPoint(StringRef name, StringRef summary, ArrayRef<std::string> dims,
+                       ArrayRef<Tensor> ports) {
+    auto buffers = llvm::filter_to_vector(
+        ports, [](const Tensor &tensor) { return !tensor.port.isInContext(); });
+    if (dims.size() + buffers.size() > maxTypedParameters) {
       stream << formatv("/* There is no {0}_{1}(), which would take more than {2} dimensions and\n"
                         " * tensors. Use {3} instead. */\n\n",
                         interface.name, name, maxTypedParameters,
@@ -292,9 +298,13 @@ private:
     SmallVector<std::pair<std::string, std::string>> notes = {
         {"context", "made for " + interface.name + "_module"}};
     SmallVector<std::string> parameters = {"tenon_context *context"};
-    llvm::append_range(parameters, dimParameters);
-    for (const std::string &dim : interface.dims)
-      notes.emplace_back(dimIdentifiers.lookup(dim), "the dimension " + quoteForComment(dim));
+    for (auto [position, dim] : llvm::enumerate(dims)) {
+      parameters.push_back("int64_t " + dimIdentifiers.lookup(dim));
+      notes.emplace_back(dimIdentifiers.lookup(dim),
+                         position < interface.dims.size()
+                             ? "the dimension " + quoteForComment(dim)
+                             : "what tenon_context_output_shape() gave after the forward pass");
+    }
     for (const Tensor &tensor : buffers) {
       notes.emplace_back(tensor.identifier,
                          (tensor.isInput ? "reads " : "writes ") + describe(tensor.port));

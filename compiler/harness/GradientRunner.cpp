@@ -21,6 +21,21 @@ SmallVector<void *> getBuffers(Tensors &tensors) {
   return llvm::map_to_vector(tensors, [](HostTensor &t) -> void * { return t.getMutableData(); });
 }
 
+/// Output `index` of the call just made in its real shape, given the `room` that the call had for
+/// it.
+llvm::Expected<HostTensor> readOutput(Runner &runner, int32_t index, const HostTensor &room) {
+  const tenon_tensor_info *info = tenon_module_output(runner.getLibrary().getModule(), index);
+  tenon_tensor view = tenon_tensor_view(room.getData(), info->dtype, info->rank, info->shape);
+  if (llvm::Error error =
+          runner.check(llvm::is_contained(ArrayRef(info->shape, info->rank), TENON_UNBOUNDED)
+                           ? tenon_context_get_output(runner.getContext(), index, &view)
+                           : tenon_context_output_shape(runner.getContext(), index, view.shape)))
+    return error;
+  ArrayRef shape(view.shape, view.rank);
+  HostTensor real(room.getElementType(), shape, view.data, nullptr);
+  return HostTensor::from(room.getElementType(), shape, real.getBytes());
+}
+
 } // namespace
 
 llvm::Expected<Tensors>
@@ -97,6 +112,17 @@ llvm::Expected<Derivatives> GradientRunner::run(ArrayRef<HostTensor> inputs,
           allocateOutputs(TENON_FUNCTION_FORWARD, forward).moveInto(results.outputs))
     return error;
   forward.append(results.outputs);
+  // Only a call tells the shapes that the cotangents must have.
+  if (first.has_sizes) {
+    if (llvm::Error error =
+            runner.check(tenon_call_dense(runner.getContext(), module, TENON_FUNCTION_FORWARD,
+                                          dims.data(), getBuffers(forward).data())))
+      return error;
+    for (int32_t index : llvm::seq(tenon_module_output_count(module)))
+      if (llvm::Error error =
+              readOutput(runner, index, results.outputs[index]).moveInto(results.outputs[index]))
+        return error;
+  }
 
   Tensors sources;
   std::vector<std::string> names;

@@ -126,9 +126,6 @@ llvm::Error Session::import(InputReader read) {
   specialization.dims.insert(rankDims.begin(), rankDims.end());
   specialization.constants = boundConstants;
   specialization.keepsState = !options->wantsGradients();
-  specialization.mayAllocate =
-      !options->wantsGradients() &&
-      (options->pipeline.target.device == Device::Cpu || !specialization.maxSizes.empty());
   for (const auto &[name, path] : options->constantFiles) {
     llvm::Expected<TensorFile> file = readTensorFile(path);
     if (double number = 0; !file && llvm::to_float(path, number))

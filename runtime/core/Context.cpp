@@ -223,6 +223,11 @@ tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
   int64_t largest = 0;
   for (int32_t index = 0; index < context->module->function_count; ++index) {
     const tenon_function &function = context->module->functions[index];
+    // A backward pass may also have extents that depend on data, which are not known yet.
+    if (int32_t known = context->model().dim_count; function.dim_count > known) {
+      std::fill_n(std::copy_n(dims, known, context->boundDims), function.dim_count - known, 0);
+      dims = context->boundDims;
+    }
     if (tenon_status status = measure(*context, function, dims))
       return status;
     if (context->device)

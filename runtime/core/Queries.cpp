@@ -54,7 +54,8 @@ tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, i
   const tenon_function &model = context->model();
   if (tenon_status status = checkItem(*context, "output", index, model.output_count, shape))
     return status;
-  if (context->completed != &model)
+  // The outputs of the forward function start with the model's.
+  if (!context->completed || context->completed - &model > TENON_FUNCTION_FORWARD)
     return context->fail(TENON_STALE, "the shape of an output is known only after a call that "
                                       "succeeded, until other dimensions are measured");
   const tenon_tensor_info *outputs = model.tensors + model.input_count;
@@ -66,13 +67,13 @@ tenon_status tenon_context_get_output(tenon_context *context, int32_t index, ten
   if (tenon_status status =
           tenon_context_output_shape(context, index, view ? view->shape : nullptr))
     return status;
-  const tenon_function &model = context->model();
-  int32_t position = model.input_count + index;
-  const tenon_tensor_info &info = model.tensors[position];
+  const tenon_function &function = *context->completed;
+  int32_t position = function.input_count + index;
+  const tenon_tensor_info &info = function.tensors[position];
   if (std::count(info.shape, info.shape + info.rank, TENON_UNBOUNDED) == 0)
     return context->fail(TENON_INVALID_ARGUMENT,
                          "{0} has a bound, and so is in the caller's buffer",
-                         {TensorName{&model, position}});
+                         {TensorName{&function, position}});
   *view = tenon_tensor_view(context->buffers[position], info.dtype, info.rank, view->shape);
   return TENON_OK;
 }

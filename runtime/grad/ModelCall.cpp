@@ -14,7 +14,7 @@ namespace {
 /// Its inputs are all those of the function that ran: the parameters too.
 struct CallRecord : Record {
   tenon_model *model;
-  int64_t *dims;
+  int64_t *dims; ///< With room for those that only backward has.
   void *saved;
 };
 
@@ -80,10 +80,17 @@ tenon_status propagateCall(Backward &backward, const Record &record) {
   void **buffer = model.buffers;
   for (const Variable *input : call.inputs)
     *buffer++ = input->data();
+  const tenon_function &function = model.module->functions[TENON_FUNCTION_BACKWARD];
+  const int32_t *dim =
+      function.input_dims + countAxes(function.tensors, static_cast<int32_t>(call.inputs.size()));
   for (int32_t source : sourcesOf(*model.module)) {
-    if (!backward.materialize(call.outputs[source]))
+    Variable &output = call.outputs[source];
+    if (!backward.materialize(output))
       return model.tape->failMemory();
-    *buffer++ = call.outputs[source].gradient;
+    *buffer++ = output.gradient;
+    for (int32_t axis = 0; axis < output.value.rank; ++axis, ++dim)
+      if (*dim >= 0)
+        call.dims[*dim] = output.value.shape[axis];
   }
   *buffer++ = call.saved;
   void **gradients = buffer;
@@ -163,14 +170,17 @@ public:
     void *saved = saves ? *buffer = tape.arena.take(context.operands[operandCount(callee) - 1].size)
                         : nullptr;
     auto *record = tape.make<CallRecord>();
-    auto *dims = tape.make<int64_t>(callee.dim_count);
+    auto *dims = tape.make<int64_t>(
+        model.module->functions[saves ? TENON_FUNCTION_BACKWARD : function].dim_count);
     if ((saves && !saved) || !record || !dims)
       return tape.failMemory();
     std::copy_n(context.dims, callee.dim_count, dims);
     if (tenon_status status = run(model, function, dims))
       return status;
+    if (!isRecorded)
+      tape.arena.rewind(beforeSaved);
     if (callee.has_sizes)
-      if (tenon_status status = shapeOutputs(outputs, findRealExtents(context)))
+      if (tenon_status status = takeRealShapes(outputs))
         return status;
 
     std::span<Variable> visible = outputs.first(plain.output_count + givesLoss);
@@ -178,8 +188,6 @@ public:
       *record = {
           {&callRules, model.module->name, inputs, visible, {}, {}, {}}, &model, dims, saved};
       tape.append(*record);
-    } else {
-      tape.arena.rewind(beforeSaved);
     }
     scratch.keep();
     tape.publish(visible, handles);
@@ -189,14 +197,30 @@ public:
 private:
   const tenon_function &callee() const { return model.module->functions[function]; }
 
-  /// An output keeps any memory that it has.
   tenon_status shapeOutputs(std::span<Variable> outputs, const int64_t *extents) {
     const tenon_tensor_info *info = callee().tensors + callee().input_count;
     for (Variable &output : outputs) {
-      if (tenon_status status =
-              shapeVariable(tape, output, info->dtype, {extents, info->rank}, output.data()))
+      if (tenon_status status = shapeVariable(tape, output, info->dtype, {extents, info->rank}))
         return status;
       extents += info++->rank;
+    }
+    return TENON_OK;
+  }
+
+  /// An output keeps its memory, but an unbounded one has to leave the context's.
+  tenon_status takeRealShapes(std::span<Variable> outputs) {
+    const int64_t *extents = findRealExtents(context);
+    int32_t position = callee().input_count;
+    for (Variable &output : outputs) {
+      const tenon_tensor_info &info = callee().tensors[position];
+      bool isInContext = std::count(info.shape, info.shape + info.rank, TENON_UNBOUNDED) > 0;
+      if (tenon_status status = shapeVariable(tape, output, info.dtype, {extents, info.rank},
+                                              isInContext ? nullptr : output.data()))
+        return status;
+      if (isInContext)
+        memcpy(output.data(), context.buffers[position], output.size);
+      extents += info.rank;
+      ++position;
     }
     return TENON_OK;
   }

@@ -74,6 +74,10 @@ public:
     nb::list trimmed;
     for (int32_t output = 0; size_t(output) < outputs.size(); ++output) {
       const tenon_tensor_info *info = tenon_module_output(&runner.library.getModule(), output);
+      if (!info) { // A loss, or the saved values.
+        trimmed.append(outputs[output]);
+        continue;
+      }
       if (std::count(info->shape, info->shape + info->rank, TENON_UNBOUNDED)) {
         tenon_tensor view;
         check(tenon_context_get_output(get(), output, &view));

@@ -29,6 +29,7 @@ void differentiateIf(Operation *op, Sweep &sweep) {
       results.push_back(branch.takeOrZeros(value));
     YieldOp::create(builder, op->getLoc(), results);
     mlir::IRMapping known;
+    builder.setInsertionPointToStart(&derived.front());
     replayInto(derived.front(), primal.front(), known, builder);
   }
 

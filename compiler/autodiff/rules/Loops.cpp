@@ -33,7 +33,7 @@ public:
   ReverseLoop(LoopOp loop, Sweep &outer)
       : loop(loop), primal(loop.getRegion().front()), outer(outer), inner(outer.nest()),
         graph(outer.graph), builder(graph.getOpBuilder()), counter(loop.getCounter()),
-        count(loop.getTripCount()) {}
+        count(loop.getTripCount()), ownSizes(loop) {}
 
   void run() {
     for (Value result : loop.getResults())
@@ -83,7 +83,8 @@ private:
 
   Stacked stack(Value value) {
     TensorType type = typeOf(value);
-    if (auto reshape = value.getDefiningOp<ReshapeOp>())
+    if (auto reshape = value.getDefiningOp<ReshapeOp>();
+        reshape && !ownSizes.occurIn(shapeOf(reshape.getInput())))
       value = reshape.getInput();
     return {stackedValues.try_emplace(value, stackedValues.size()).first->second, type};
   }
@@ -126,7 +127,9 @@ private:
         yielded.push_back(inner.takeOrZeros(argument));
     for (Value captured : inner.getPending()) {
       llvm::erase_if(inner.getContributions(captured).pieces, [&](const Piece &piece) {
-        if (llvm::none_of(piece.starts, [&](const Expr &start) { return start.mentions(counter); }))
+        if (llvm::none_of(piece.starts,
+                          [&](const Expr &start) { return start.mentions(counter); }) ||
+            ownSizes.occurIn(piece.starts) || ownSizes.occurIn(shapeOf(piece.value)))
           return false;
         items.push_back({captured, piece, stack(piece.value)});
         return true;
@@ -160,10 +163,13 @@ private:
     for (; llvm::isa_and_present<ReshapeOp, TransposeOp>(term.getDefiningOp());
          term = term.getDefiningOp()->getOperand(0)) {
       auto transpose = term.getDefiningOp<TransposeOp>();
+      if (ownSizes.occurIn(shapeOf(term)))
+        return false;
       product.views.emplace_back(typeOf(term), transpose ? transpose.getPermutation() : Axes());
     }
     auto matmul = term.getDefiningOp<MatMulOp>();
-    if (!matmul || matmul->getBlock() != body || rankOf(matmul) != 2)
+    if (!matmul || matmul->getBlock() != body || rankOf(matmul) != 2 ||
+        ownSizes.occurIn(shapeOf(matmul.getLhs())) || ownSizes.occurIn(shapeOf(matmul.getRhs())))
       return false;
     // Stacking the operands must move less than updating the sum would.
     auto getSize = [](Value value) { return elementCountOf(value).evaluateAt(genericExtent); };
@@ -192,6 +198,9 @@ private:
     llvm::SetVector<Value> needed;
     for (mlir::OpOperand *use : findUses(draft, primal))
       needed.insert(use->get());
+    for (SizeOp size : primal.getOps<SizeOp>())
+      if (size.getValue().getParentBlock() == &primal)
+        needed.insert(size.getValue());
     SmallVector<Value> saved = chooseSavedValues(primal, getYielded(primal), needed.getArrayRef());
     Operation *yield = primal.getTerminator();
     yield->insertOperands(yield->getNumOperands(), saved);
@@ -261,6 +270,8 @@ private:
   OpBuilder &builder;
   StringRef counter;
   Expr count;
+  /// Those of the body. They differ between iterations, so nothing that has one can be stacked.
+  Sizes ownSizes;
   /// Of the forward loop's results; null for zero.
   SmallVector<Value> adjoints;
   /// For each carried value of the reverse loop.

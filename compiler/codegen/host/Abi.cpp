@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/host/Calls.h"
 #include "compiler/codegen/host/Dispatches.h"
+#include "compiler/codegen/model/Dims.h"
 #include "compiler/codegen/model/Metadata.h"
 
 #include "tenon/abi.h"
@@ -27,9 +28,9 @@ public:
       llvm::Function *measure = emitMeasure(module, model, entry);
       if (functions.empty() && !interface.dims.empty())
         emitWorkspaceSize(measure);
-      functions.push_back(emitFunction(
-          entry.signature, functions.empty() ? model.getInPlaceRules() : std::vector<uint8_t>(),
-          measure, emitRun(module, model, entry, globals)));
+      functions.push_back(
+          emitFunction(entry, functions.empty() ? model.getInPlaceRules() : std::vector<uint8_t>(),
+                       measure, emitRun(module, model, entry, globals)));
     }
     Constant *descriptor = emitDescriptor(functions, globals.weights);
     constexpr StringRef names[] = {"run", "forward", "backward"};
@@ -105,23 +106,26 @@ private:
     return array(states);
   }
 
-  Constant *emitFunction(const Signature &signature, ArrayRef<uint8_t> inPlaceRules,
+  Constant *emitFunction(const Entry &entry, ArrayRef<uint8_t> inPlaceRules,
                          llvm::Function *measure, llvm::Function *run) {
+    const Signature &signature = entry.signature;
+    std::vector<std::string> dims = listDims(interface, signature);
+    bool hasSizes = interface.hasSizes() && getRole(entry.function) != Role::Backward;
     SmallVector<Constant *> tensors, dimNames;
     for (const Port &port : llvm::concat<const Port>(signature.inputs, signature.outputs))
       tensors.push_back(emitTensorInfo(port));
     for (const std::string &name :
-         llvm::concat<const std::string>(interface.dims, interface.stateDims))
+         llvm::concat<const std::string>(std::as_const(dims), interface.stateDims))
       dimNames.push_back(string(name));
     SmallVector<int32_t> inputDims;
     for (const Port &port : signature.inputs)
       for (const Expr &extent : port.shape)
         inputDims.push_back(model.getInputDim(extent));
     return structure({integer(int64_t(signature.inputs.size())),
-                      integer(int64_t(signature.outputs.size())),
-                      integer(int64_t(interface.dims.size())), array(tensors), array(dimNames),
-                      numbers<int32_t>(inputDims), numbers(inPlaceRules), measure, run,
-                      integer(interface.hasSizes()), integer(int64_t(interface.states.size())),
+                      integer(int64_t(signature.outputs.size())), integer(int64_t(dims.size())),
+                      array(tensors), array(dimNames), numbers<int32_t>(inputDims),
+                      numbers(inPlaceRules), measure, run, integer(hasSizes),
+                      integer(int64_t(interface.states.size())),
                       integer(int64_t(interface.stateDims.size())), emitStates()});
   }
 
@@ -177,7 +181,7 @@ private:
   void emitTypedCall(StringRef name, Constant *descriptor, int64_t number,
                      const Signature &signature) {
     llvm::Type *pointer = types.getPtrTy(), *status = types.getInt32Ty();
-    size_t dimCount = interface.dims.size();
+    size_t dimCount = listDims(interface, signature).size();
     auto ports = llvm::to_vector(
         llvm::make_pointer_range(llvm::concat<const Port>(signature.inputs, signature.outputs)));
     size_t bufferCount =

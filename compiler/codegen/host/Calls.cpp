@@ -1,6 +1,8 @@
 // What stands before and after the steps of a call: its checks, its symbols and its extents.
 #include "compiler/codegen/host/Calls.h"
 
+#include "compiler/codegen/host/Dispatches.h"
+#include "compiler/codegen/model/Dims.h"
 #include "compiler/dialect/Sizes.h"
 
 #include "tenon/abi.h"
@@ -89,6 +91,41 @@ llvm::Value *extendSymbols(HostBuilder &builder, llvm::Value *dims, size_t known
   return symbols;
 }
 
+/// Asks the context for the arena that waits for `size`, and keeps its address.
+void emitHostReservation(HostBuilder &builder, const Offsets &offsets, SizeOp size) {
+  const Offsets::Measures &arena = offsets.arenas.at(size);
+  llvm::Type *pointer = builder.getPtrTy();
+  llvm::Value *bytes = builder.emit(arena.size);
+  llvm::Value *memory =
+      builder.CreateCall(llvm::FunctionType::get(
+                             pointer, {pointer, builder.getInt32Ty(), builder.getInt64Ty()}, false),
+                         builder.loadField(InvocationField::Reserve),
+                         {builder.getArgument(0), builder.getInt32(arena.number), bytes});
+  builder.exitIf(builder.CreateIsNull(memory), [&] {
+    builder.returnFault(
+        builder.loadField(InvocationField::Fault), TENON_OUT_OF_MEMORY, size.getLoc(),
+        "cannot allocate {0} bytes for its size of {1}; with --max-size a call allocates nothing",
+        {bytes, builder.emit(Expr::symbol(size.getSymbol()))});
+  });
+  builder.CreateStore(memory, builder.getArenaCell(offsets, arena.number));
+}
+
+/// Tells the runtime where the unbounded output `number` of a function is.
+void emitOutputInContext(HostBuilder &builder, const Model &model, const Entry &entry,
+                         size_t number) {
+  Value buffer = FuncOp(entry.function).front().getTerminator()->getOperand(number);
+  const Port &output = entry.signature.outputs[number];
+  size_t position = entry.signature.inputs.size() + number;
+  llvm::Value *workspace = builder.loadField(InvocationField::Workspace);
+  if (model.isOnGpu)
+    return emitDelivery(builder, workspace, emitBinding(builder, model, buffer, nullptr),
+                        product(output.realShape) * getByteSize(output.type), position);
+  llvm::Value *address = builder.emitAddress(buffer.getDefiningOp<BufferOp>(), workspace);
+  builder.CreateStore(
+      address, builder.CreateConstGEP1_64(builder.getPtrTy(),
+                                          builder.loadField(InvocationField::Buffers), position));
+}
+
 } // namespace
 
 llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entry &entry) {
@@ -99,15 +136,14 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entr
   const Offsets &offsets = entry.offsets;
   llvm::Value *symbols = builder.getArgument(Dims);
   if (!offsets.levels.empty() || !model.interface.namedExtents.empty())
-    symbols = extendSymbols(builder, symbols, model.interface.dims.size(),
+    symbols = extendSymbols(builder, symbols, listDims(model.interface, entry.signature).size(),
                             model.symbols.size() + offsets.levels.size());
 
   std::vector<Task> tasks;
   addNamedExtentTasks(tasks, model);
   FuncOp function = entry.function;
-  Sizes sizes(function);
   for (FuncOp source : {entry.prerequisite, function})
-    if (source)
+    if (Sizes sizes(source); source)
       for (RequireOp check : source.getOps<RequireOp>())
         if (!sizes.occurIn(check))
           tasks.emplace_back(
@@ -149,19 +185,11 @@ llvm::Function *emitReservation(llvm::Module &module, const Model &model,
   });
   if (arena != offsets.arenas.end()) {
     builder.setDims(builder.getArgument(1), /*isChecked=*/false);
-    llvm::Value *bytes = builder.emit(arena->second.size);
-    llvm::Value *memory = builder.CreateCall(
-        llvm::FunctionType::get(pointer, {pointer, builder.getInt32Ty(), builder.getInt64Ty()},
-                                false),
-        builder.loadField(InvocationField::Reserve),
-        {builder.getArgument(0), builder.getInt32(arena->second.number), bytes});
-    builder.exitIf(builder.CreateIsNull(memory), [&] {
-      builder.returnFault(
-          builder.loadField(InvocationField::Fault), TENON_OUT_OF_MEMORY, place->getLoc(),
-          "cannot allocate {0} bytes for its size of {1}; with --max-size a call allocates nothing",
-          {bytes, builder.emit(Expr::symbol(cast<SizeOp>(size).getSymbol()))});
-    });
-    builder.CreateStore(memory, builder.getArenaCell(offsets, arena->second.number));
+    if (model.isOnGpu)
+      emitDeviceReservation(builder, builder.loadField(InvocationField::Workspace), size,
+                            arena->second);
+    else
+      emitHostReservation(builder, offsets, cast<SizeOp>(size));
   }
   builder.CreateRet(builder.getInt32(TENON_OK));
   return builder.getFunction();
@@ -172,7 +200,8 @@ llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &e
   HostBuilder builder(module, model, "call", llvm::Type::getInt32Ty(module.getContext()),
                       llvm::PointerType::get(module.getContext(), 0));
   llvm::Value *symbols = builder.loadField(InvocationField::Dims);
-  size_t dims = model.interface.dims.size() + model.interface.stateDims.size();
+  size_t dims =
+      listDims(model.interface, entry.signature).size() + model.interface.stateDims.size();
   if (size_t count =
           model.symbols.size() + entry.offsets.levels.size() + entry.offsets.arenas.size() - 1;
       count > dims)
@@ -183,24 +212,20 @@ llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &e
   emitTasks(builder, model, symbols, before);
   FuncOp function = entry.function;
   emitSteps(builder, function.front(), symbols, {model, globals, entry.getPortPlaces()});
-  if (model.interface.hasSizes()) {
+  if (model.interface.hasSizes() && getRole(function) != Role::Backward) {
+    // A loss and the saved values follow these, and have no sizes.
+    auto outputs = ArrayRef(entry.signature.outputs).take_front(model.interface.outputs.size());
     Shape extents;
     for (const State &state : model.interface.states)
       llvm::append_range(extents, state.next.getRealShape());
-    for (const Port &output : model.interface.outputs)
+    for (const Port &output : outputs)
       llvm::append_range(extents, output.getRealShape());
     addExtentTasks(after, extents,
                    [](HostBuilder &part) { return part.loadField(InvocationField::Extents); });
-    for (auto [position, output] : llvm::enumerate(model.interface.outputs))
-      if (output.isInContext())
-        after.emplace_back([buffer = function.front().getTerminator()->getOperand(position),
-                            cell = model.interface.inputs.size() + position](HostBuilder &part) {
-          llvm::Value *address = part.emitAddress(buffer.getDefiningOp<BufferOp>(),
-                                                  part.loadField(InvocationField::Workspace));
-          part.CreateStore(address,
-                           part.CreateConstGEP1_64(part.getPtrTy(),
-                                                   part.loadField(InvocationField::Buffers), cell));
-        });
+    for (size_t number : llvm::seq(outputs.size()))
+      if (outputs[number].isInContext())
+        after.emplace_back(
+            [&, number](HostBuilder &part) { emitOutputInContext(part, model, entry, number); });
     emitTasks(builder, model, symbols, after);
   }
   builder.CreateRet(builder.getInt32(TENON_OK));

@@ -1,6 +1,7 @@
 // Reads the interface off a model's function.
 #include "compiler/codegen/model/Interface.h"
 
+#include "compiler/codegen/model/Dims.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/Sizes.h"
@@ -24,7 +25,10 @@ Signature getSignature(FuncOp function) {
     auto declared = getSlotAttribute<PortAttr>(function, position, portAttribute);
     TensorType type = declared ? declared.getType() : getSlotType(function, position);
     if (isSaved(function, position)) {
-      savedSize += getAllocatedSize(type, function);
+      bool hasLargest = declared && declared.getLargest();
+      savedSize += getAllocatedSize(hasLargest ? type.withShape(declared.getLargest().getValue())
+                                               : sizes.getLargestType(type),
+                                    function);
       continue;
     }
     auto name = getSlotAttribute<mlir::StringAttr>(function, position, nameAttribute);
@@ -67,7 +71,7 @@ int64_t Interface::getContextSize() const {
   SmallVector<Signature> functions = {{inputs, outputs}};
   if (gradient)
     functions.append({gradient->forward, gradient->backward});
-  size_t axes = 0, operands = 0;
+  size_t axes = 0, operands = 0, dimCount = listDims(*this, functions.back()).size();
   for (const Signature &function : functions) {
     size_t ranks = 0;
     for (const Port &port : llvm::concat<const Port>(function.inputs, function.outputs))
@@ -84,7 +88,7 @@ int64_t Interface::getContextSize() const {
     axes += state.port.shape.size();
     operands += 2;
   }
-  return int64_t(TENON_CONTEXT_BYTES(dims.size() + stateDims.size(), axes, operands) + stateBytes);
+  return int64_t(TENON_CONTEXT_BYTES(dimCount + stateDims.size(), axes, operands) + stateBytes);
 }
 
 Interface getInterface(ModuleOp module, StringRef name) {

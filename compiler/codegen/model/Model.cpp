@@ -1,6 +1,7 @@
 // Gives each weight, port, kernel, step and symbol its place.
 #include "compiler/codegen/model/Model.h"
 
+#include "compiler/codegen/model/Dims.h"
 #include "compiler/codegen/model/InPlace.h"
 #include "compiler/codegen/model/WeightsFile.h"
 #include "compiler/dialect/Annotations.h"
@@ -83,6 +84,7 @@ Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
     entries.push_back({forward, interface.gradient->forward});
     entries.push_back(
         {findFunction(module, Role::Backward), interface.gradient->backward, forward});
+    symbols = listDims(interface, interface.gradient->backward);
   }
   for (FuncOp kernel : module.getOps<FuncOp>())
     if (kernel.isPrivate()) {
@@ -110,13 +112,18 @@ Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
   symbols.insert(symbols.end(), others.begin(), others.end());
   if (FuncOp function = entries[0].function; interface.dims.empty())
     interface.workspaceSize = Arena(function, divideIntoArenas(function)[nullptr]).size;
-  interface.allocates = entries[0].offsets.arenas.size() > 1;
+  interface.allocates =
+      llvm::any_of(entries, [](const Entry &entry) { return entry.offsets.arenas.size() > 1; });
   if (interface.hasWeightsFile)
     weightsHeader = describeWeights(weights);
 }
 
 int32_t Model::getInputDim(const Expr &extent) const {
-  if (StringRef symbol = extent.getSymbol(); !symbol.empty())
+  // A cotangent may have a named extent.
+  if (StringRef symbol = extent.getSymbol();
+      !symbol.empty() && llvm::none_of(interface.namedExtents, [&](NamedExtentAttr named) {
+        return named.getName() == symbol;
+      }))
     return getSymbolNumber(symbol);
   return extent.isConstant() ? -1 : TENON_DERIVED_EXTENT;
 }

@@ -133,7 +133,8 @@ typedef struct tenon_function {
  *   forward(inputs..., [loss target], parameters...) -> (outputs..., [loss], saved)
  *   backward(all of forward's inputs, cotangents..., saved) -> (gradients...)
  *
- * They have the same dimensions. `saved` is a u8 vector that only they can read. */
+ * They have the model's dimensions. After those, backward has one for each extent of a cotangent
+ * that depends on data. `saved` is a u8 vector that only they can read. */
 enum { TENON_FUNCTION_MODEL, TENON_FUNCTION_FORWARD, TENON_FUNCTION_BACKWARD };
 
 typedef struct tenon_gradient {

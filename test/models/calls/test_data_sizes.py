@@ -292,9 +292,7 @@ def test_c_program_asks_for_the_real_shape(tmp_path):
     assert execute(program).stdout == "3 of 8: 1 3 6"
 
 
-def test_inspect_and_grad_know_of_sizes(tmp_path):
+def test_inspect_knows_of_sizes(tmp_path):
     model = save(parse(POSITIVE), tmp_path)
     (output,) = inspect(model)["outputs"]
     assert (output["shape"], output["largest_shape"]) == (["found"], [8])
-    refusal = tenon("inspect", model, "--grad", "x", status=1).stderr
-    assert "(Compress): cannot derive the gradient of a model with a size" in refusal

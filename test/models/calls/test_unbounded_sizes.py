@@ -288,10 +288,9 @@ def test_a_bound_gives_the_form_that_does_not_allocate(device, tmp_path):
     [
         (["--max-size", "frame=6"], "not a tensor of the model"),
         (["--max-size", "ends=6"], "has no extent that depends on data"),
-        (["--device", "opencl"], "--max-size"),
     ],
 )
-def test_a_bound_that_is_wrong_or_missing(flags, message, tmp_path):
+def test_a_bound_that_is_wrong(flags, message, tmp_path):
     assert message in tenon("inspect", save(REGULATOR, tmp_path), *flags, status=1).stderr
 
 

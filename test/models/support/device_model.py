@@ -143,6 +143,12 @@ class DeviceModel:
         outputs = self.make_outputs(inputs)
         self.call(describe(inputs), describe(outputs))
         for position, largest in enumerate(outputs):
+            view = Tensor()
+            if self.api.tenon_context_get_output(self.context, position, byref(view)) == 0:
+                real = view.shape[: view.rank]
+                data = ctypes.string_at(view.data, math.prod(real) * largest.itemsize)
+                outputs[position] = np.frombuffer(data, largest.dtype).reshape(real)
+                continue
             shape = (c_int64 * MAX_RANK)()
             self.check(self.api.tenon_context_output_shape(self.context, position, shape))
             real = shape[: largest.ndim]
