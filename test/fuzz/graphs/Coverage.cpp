@@ -10,14 +10,12 @@ namespace tenon::fuzz {
 namespace {
 
 /// In the order of `Feature`. The sign puts them before the ops.
-constexpr llvm::StringLiteral featureNames[] = {"+ dynamic shape",     "+ refused dimensions",
-                                                "+ gradient",          "+ finite differences",
-                                                "+ state in place",    "+ several shares",
-                                                "+ several variants",  "+ tiled matmul",
-                                                "+ tiled conv",        "+ tiled epilogue",
-                                                "+ depthwise conv",    "+ narrow operands",
-                                                "+ dot products",      "+ bands",
-                                                "+ recovered softmax", "+ recovered normalize"};
+constexpr llvm::StringLiteral featureNames[] = {
+    "+ dynamic shape",     "+ named extent",       "+ unbounded size", "+ refused dimensions",
+    "+ gradient",          "+ finite differences", "+ state in place", "+ several shares",
+    "+ several variants",  "+ tiled matmul",       "+ tiled conv",     "+ tiled epilogue",
+    "+ depthwise conv",    "+ narrow operands",    "+ dot products",   "+ bands",
+    "+ recovered softmax", "+ recovered normalize"};
 
 uint32_t toBit(ElementType type) { return 1U << unsigned(type); }
 
@@ -70,6 +68,10 @@ void Coverage::note(Feature feature, std::optional<ElementType> type) {
 
 void Coverage::noteGraph(ModuleOp module) {
   module.walk([&](Operation *op) {
+    if (op->hasAttr(extentsAttribute))
+      note(Feature::NamedExtent);
+    if (auto size = dyn_cast<SizeOp>(op); size && !size.isBounded())
+      note(Feature::UnboundedSize);
     if (!isa<TenonDialect>(op->getDialect()))
       return;
     rows[getRowName(op)].types |= getTypes(op);

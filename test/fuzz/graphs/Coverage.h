@@ -10,6 +10,8 @@ namespace tenon::fuzz {
 /// What a graph can make the compiler or its code do, beside having an op.
 enum class Feature : uint8_t {
   DynamicShape,
+  NamedExtent,
+  UnboundedSize,
   RefusedDims,
   Gradient,
   FiniteDifferences,

@@ -73,8 +73,13 @@ CallResult callOnDevice(tenon_context *context, const tenon_module &module, int3
   for (size_t position : llvm::seq(inputs.size()))
     result.hasStrayWrite |= buffers[position].readBack(nullptr);
   for (auto [position, view] : llvm::enumerate(outputViews)) {
-    if (function == TENON_FUNCTION_MODEL && result.status == TENON_OK)
+    if (function != TENON_FUNCTION_BACKWARD && result.status == TENON_OK) {
+      if (std::optional<HostTensor> own = readOutputInContext(context, int32_t(position))) {
+        result.outputs.push_back(*own);
+        continue;
+      }
       tenon_context_output_shape(context, int32_t(position), view.shape);
+    }
     HostTensor &output =
         result.outputs.emplace_back(ElementType(view.dtype), ArrayRef(view.shape, view.rank));
     result.hasStrayWrite |= buffers[inputs.size() + position].readBack(&output);

@@ -35,6 +35,14 @@ ExpectedCall expectModelCall(FuncOp function, const DimValues &dims, const Tenso
   return call;
 }
 
+/// A saved value that has sizes lies at the start of its room.
+Bounded fillRoom(const Bounded &saved, ArrayRef<int64_t> shape) {
+  Bounded room{{saved.value.getElementType(), shape}, {ElementType::F64, shape}};
+  for (auto part : {&Bounded::value, &Bounded::radius})
+    llvm::copy((saved.*part).getBytes(), (room.*part).getMutableData());
+  return room;
+}
+
 /// The reference evaluates the derived graphs too. That is sound at kinks and ties, as finite
 /// differences are not, but it takes the derivation on trust.
 llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const ExpectedCall &model,
@@ -52,11 +60,19 @@ llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const E
     const HostTensor &output = model.outputs.values[source].value;
     inputs.push_back(makeRandomTensor(output.getElementType(), output.getShape(), random));
   }
+  FuncOp backward = findFunction(module, Role::Backward);
+  // Where data decides an extent of a cotangent, that is a dimension of its own.
+  DimValues dims = model.dims;
+  for (auto [argument, input] : llvm::zip(backward.getArguments(), inputs))
+    for (auto [extent, value] : llvm::zip_equal(shapeOf(argument), input.getShape()))
+      if (!extent.getSymbol().empty())
+        dims[extent.getSymbol()] = value;
   Values arguments = makeExact(inputs);
-  llvm::append_range(arguments, ArrayRef(forward->values).drop_front(model.outputs.values.size()));
-  calls.push_back({TENON_FUNCTION_BACKWARD, model.dims, inputs});
-  return predict(findFunction(module, Role::Backward), arguments, model.dims, liberties)
-      .moveInto(calls.back().outputs);
+  for (const Bounded &saved : ArrayRef(forward->values).drop_front(model.outputs.values.size()))
+    arguments.push_back(
+        fillRoom(saved, valuesOf(shapeOf(backward.getArgument(arguments.size())), dims)));
+  calls.push_back({TENON_FUNCTION_BACKWARD, dims, inputs});
+  return predict(backward, arguments, dims, liberties).moveInto(calls.back().outputs);
 }
 
 } // namespace

@@ -21,6 +21,7 @@ const Generator::Family Generator::families[] = {
     {"gather", 4, &Generator::gather},
     {"scatter", 3, &Generator::scatter},
     {"rearrange", 3, &Generator::rearrange},
+    {"shifts", 3, &Generator::shifts},
     {"reduce", 7, &Generator::reduce},
     {"pool", 4, &Generator::pool},
     {"softmax", 3, &Generator::softmax},
@@ -31,7 +32,10 @@ const Generator::Family Generator::families[] = {
     {"if", 2, &Generator::ifElse},
     {"loop", 2, &Generator::loop},
     {"while", 1, &Generator::loopWhile},
+    {"growing", 2, &Generator::growing},
     {"size", 3, &Generator::sized},
+    {"stretch", 2, &Generator::stretched},
+    {"ragged", 2, &Generator::ragged},
     {"scan", 1, &Generator::scan},
     {"sort", 1, &Generator::sort},
     {"selection", 1, &Generator::selection},
@@ -58,6 +62,7 @@ Generator::Generator(uint64_t seed, FuncOp function, ArrayRef<std::string> exclu
     chosen.push_back(&pickFamily());
   favorites = chosen;
   isElementwise = random.percent(10);
+  graph.mayAllocate = true;
 }
 
 void Generator::build() {
@@ -101,6 +106,7 @@ void Generator::finish() {
     outputs.push_back(state.next);
   mlir::func::ReturnOp::create(builder, function.getLoc());
   setOutputs(function, outputs);
+  namer.declare(function);
   for (auto [number, state] : llvm::enumerate(states))
     function.setResultAttr(
         firstState + number, nextOfAttribute,

@@ -2,6 +2,7 @@
 // it can use symbolic extents freely and still keep slices in range and tensors small.
 #pragma once
 
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/import/decompose/Windows.h"
 #include "test/fuzz/graphs/Runs.h"
 #include "test/fuzz/graphs/TestGraph.h"
@@ -86,6 +87,8 @@ private:
 
   Value reshape(Value x), transpose(Value x), slice(Value x), broadcast(Value x), concat(Value x);
   Value split(Value x), pad(Value x), gather(Value x), scatter(Value x), rearrange(Value x);
+  /// Layers of clamped slices and concats on one axis, whose extent gets a name once it is long.
+  Value shifts(Value x);
   /// The `axes` and indices of a gather from `x`, and the shape of its result.
   std::tuple<SmallVector<int64_t>, SmallVector<Value>, Shape> pickIndexing(Value x);
 
@@ -126,6 +129,14 @@ private:
   //===--- families/ControlFlow.cpp ---===//
 
   Value ifElse(Value x), loop(Value x), loopWhile(Value x), sized(Value x);
+  /// A pad by a size that has no limit, and an if whose branches differ in an extent.
+  Value stretched(Value x), ragged(Value x);
+  /// A loop whose carried tensor grows or shrinks, padded beside its extent as an importer has it.
+  Value growing(Value x);
+  /// A size that is `value`, and at most `limit` if there is one.
+  Expr defineSize(const Expr &value, const std::optional<Expr> &limit);
+  /// In a region, which no size can leave, brings `part` back to the extent that `x` has on `axis`.
+  Value confine(Value part, Value x, int64_t axis);
   /// Grows a region from `seeds`, and gives values of `types` and then `extra` more.
   SmallVector<Value> buildRegion(ValueRange seeds, mlir::TypeRange types, int64_t extra);
   /// An i64 scalar that is not known when the graph is built.
@@ -148,6 +159,7 @@ private:
   ArrayRef<std::string> excluded;
   SmallVector<DimValues> runs;
   SmallVector<Expr> symbols;
+  ExtentNamer namer;
   /// The values that ops may use at the insertion point.
   SmallVector<Value> values;
   /// Outputs that no further op may use.

@@ -43,6 +43,13 @@ private:
 struct Invocation : tenon_invocation {
   int32_t shares;
   bool hasLaunched;
+  std::function<char *(size_t)> allocate;
+
+  /// New memory each time, so that nothing can count on what an arena held before.
+  static void *reserveAfresh(tenon_invocation *base, int32_t, int64_t size) {
+    return static_cast<Invocation *>(base)->allocate(
+        llvm::alignTo(size, TENON_WORKSPACE_ALIGNMENT));
+  }
 
   /// Going backwards exposes a share that depends on an earlier one.
   static void launchShares(tenon_invocation *base, tenon_kernel kernel, void *frame, int64_t) {
@@ -82,6 +89,8 @@ public:
     invocation.fault = &fault;
     invocation.variant = variant;
     invocation.extents = extents.data();
+    invocation.reserve = Invocation::reserveAfresh;
+    invocation.allocate = [&](size_t size) { return allocate(size); };
     CallResult result{function.run(&invocation)};
     if (result.status == TENON_OK)
       result.outputs = readResults();

@@ -38,6 +38,9 @@ CallResult callGuarded(const tenon_function &function, int32_t variant, ArrayRef
 CallResult callWithThreads(const tenon_module &module, int32_t function, int32_t variant,
                            ArrayRef<HostTensor> inputs, int32_t threads);
 
+/// Output `index` of the last call in `context`, if it lives there.
+std::optional<HostTensor> readOutputInContext(tenon_context *context, int32_t index);
+
 /// Calls `visit(offset, denseOffset, size)`, all in bytes, for each row of a tensor that lies at
 /// `strides`.
 void forEachRow(const HostTensor &tensor, ArrayRef<int64_t> strides,

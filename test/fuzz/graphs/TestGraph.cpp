@@ -2,6 +2,7 @@
 #include "test/fuzz/graphs/TestGraph.h"
 
 #include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/NamedExtents.h"
 #include "compiler/import/States.h"
 #include "test/fuzz/graphs/Runs.h"
 
@@ -40,6 +41,8 @@ void collectSymbols(ShapeRef exprs, llvm::StringSet<> &names) {
 /// The symbols that the ops' types and attributes mention.
 llvm::StringSet<> findSymbols(FuncOp function) {
   llvm::StringSet<> names;
+  for (NamedExtentAttr extent : getNamedExtents(function))
+    collectSymbols(extent.getValue(), names);
   function.getBody().walk([&](Operation *op) {
     for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
       collectSymbols(shapeOf(value), names);

@@ -42,17 +42,28 @@ CallResult callInContext(tenon_context *context, const tenon_function &called, i
                               called.output_count))
     return {status};
 
-  if (function == TENON_FUNCTION_MODEL)
-    for (auto [index, view, output] : llvm::enumerate(outputs, result.outputs)) {
-      tenon_context_output_shape(context, int32_t(index), view.shape);
-      output = output.reshape(ArrayRef(view.shape, view.rank));
-    }
+  // After the backward pass, and for the saved values, the queries fail and change nothing.
+  for (auto [index, view, output] : llvm::enumerate(outputs, result.outputs)) {
+    tenon_context_output_shape(context, int32_t(index), view.shape);
+    std::optional<HostTensor> own = readOutputInContext(context, int32_t(index));
+    output = own ? *own : output.reshape(ArrayRef(view.shape, view.rank));
+  }
   for (int32_t index : llvm::seq(called.state_count))
     result.outputs.push_back(readState(context, index));
   return result;
 }
 
 } // namespace
+
+std::optional<HostTensor> readOutputInContext(tenon_context *context, int32_t index) {
+  tenon_tensor view;
+  if (tenon_context_get_output(context, index, &view))
+    return std::nullopt;
+  HostTensor output(ElementType(view.dtype), ArrayRef(view.shape, view.rank));
+  std::copy_n(static_cast<const char *>(view.data), output.getBytes().size(),
+              output.getMutableData());
+  return output;
+}
 
 CallResult callWithThreads(const tenon_module &module, int32_t function, int32_t variant,
                            ArrayRef<HostTensor> inputs, int32_t threads) {

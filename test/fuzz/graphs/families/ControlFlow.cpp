@@ -2,6 +2,8 @@
 // generator itself knows those, as it knows the dimensions.
 #include "test/fuzz/graphs/Generator.h"
 
+#include "compiler/dialect/Compounds.h"
+
 namespace tenon::fuzz {
 
 SmallVector<Value> Generator::buildRegion(ValueRange seeds, mlir::TypeRange types, int64_t extra) {
@@ -80,25 +82,106 @@ void Generator::noteSize(const Expr &size, const Expr &value) {
     }
 }
 
+Expr Generator::defineSize(const Expr &value, const std::optional<Expr> &limit) {
+  Expr size = graph.size(disguise(value), limit, "size");
+  noteSize(size, value);
+  return size;
+}
+
+Value Generator::confine(Value part, Value x, int64_t axis) {
+  if (regionDepth == 0 || graph.hasFailed())
+    return part;
+  Expr extent = shapeOf(x)[axis], kept = min(shapeOf(part)[axis], extent);
+  part = graph.refine(map(part), shapeOf(part));
+  part = graph.sliceAxis(part, axis, shapeOf(part)[axis] - kept, kept);
+  Shape low(rankOf(x)), high = low;
+  (random.percent(50) ? low : high)[axis] = extent - kept;
+  return graph.refine(graph.pad(part, operand(elementTypeOf(part), {}), low, high), shapeOf(x));
+}
+
 Value Generator::sized(Value x) {
   if (rankOf(x) == 0)
     return nullptr;
   int64_t axis = random.below(rankOf(x));
   Expr extent = shapeOf(x)[axis], length = pickPart(extent);
   auto define = [&](const Expr &value) {
-    Expr size = graph.size(disguise(value), extent, "size");
-    noteSize(size, value);
-    return size;
+    return defineSize(value, random.percent(70) ? std::optional(extent) : std::nullopt);
   };
   Expr count = define(length), start = random.percent(30) ? define(extent - length) : 0;
-  Value part = graph.sliceAxis(x, axis, start, count);
-  if (regionDepth == 0)
-    return part;
-  // A size cannot leave its region.
+  graph.require(extent - start - count, "the slice ends at {0}", start + count);
+  return confine(graph.sliceAxis(x, axis, start, count), x, axis);
+}
+
+Value Generator::stretched(Value x) {
+  if (rankOf(x) == 0)
+    return nullptr;
+  int64_t axis = random.below(rankOf(x));
   Shape low(rankOf(x)), high = low;
-  (random.percent(50) ? low : high)[axis] = extent - count;
-  part = graph.refine(map(part), shapeOf(part));
-  return graph.refine(graph.pad(part, operand(elementTypeOf(part), {}), low, high), shapeOf(x));
+  (random.percent(50) ? low : high)[axis] = defineSize(pickExtent(12), std::nullopt);
+  return confine(graph.pad(x, operand(elementTypeOf(x), {}), low, high), x, axis);
+}
+
+Value Generator::ragged(Value x) {
+  if (regionDepth >= 2 || rankOf(x) == 0)
+    return nullptr;
+  int64_t axis = random.below(rankOf(x));
+  Expr extent = shapeOf(x)[axis], count = pickExtent(6), isOdd = count - floorDiv(count, 2) * 2;
+  Expr lengths[] = {pickPart(extent), extent + pickPart(extent)};
+  auto branch = [&](const Expr &length) -> SmallVector<Value> {
+    ++regionDepth;
+    Value twice =
+        graph.concat({x, graph.convert(graph.refine(map(x), shapeOf(x)), elementTypeOf(x))}, axis);
+    Expr own = length;
+    if (random.percent(40)) {
+      own = defineSize(length, random.percent(50) ? std::optional(extent * 2) : std::nullopt);
+      graph.require(extent * 2 - own, "the slice ends at {0}", own);
+    }
+    --regionDepth;
+    return {graph.sliceAxis(twice, axis, 0, own)};
+  };
+  SmallVector<Value> results = graph.ifElse(
+      graph.map(Function::Eq, {disguise(isOdd), 1}), [&] { return branch(lengths[0]); },
+      [&] { return branch(lengths[1]); });
+  if (graph.hasFailed())
+    return nullptr;
+  if (Expr chosen = shapeOf(results[0])[axis]; chosen != lengths[0])
+    noteSize(chosen, isOdd * lengths[0] + (1 - isOdd) * lengths[1]);
+  return confine(results[0], x, axis);
+}
+
+Value Generator::growing(Value x) {
+  if (regionDepth >= 2 || rankOf(x) == 0)
+    return nullptr;
+  int64_t axis = random.below(rankOf(x)), step = random.between(1, 2);
+  bool shrinks = random.percent(30);
+  Expr first = shapeOf(x)[axis], count = pickExtent(4);
+  Expr room = shrinks ? first : first + count * step;
+  auto pack = [&](Value value) -> SmallVector<Value> {
+    Expr extent = shapeOf(value)[axis];
+    value = padAxis(graph, value, axis, 0, max(room - extent, 0));
+    return {graph.sliceAxis(value, axis, 0, room), graph.dim(extent)};
+  };
+  SmallVector<Value> results = graph.loop(count, pack(x), [&](const Expr &, ValueRange carried) {
+    // No input can have an extent that differs between iterations, so the map takes the padding
+    // too.
+    Value whole = graph.refine(map(carried[0]), shapeOf(carried[0]));
+    Expr now = graph.size(carried[1], room, "carried"), cut = min(now, step);
+    Value part = graph.sliceAxis(graph.convert(whole, elementTypeOf(x)), axis, 0, now);
+    if (graph.hasFailed())
+      return SmallVector<Value>(carried);
+    Function function = pickReduction(elementTypeOf(x));
+    Value summary = graph.reduce(function, part, axis);
+    Shape added(shapeOf(x));
+    added[axis] = step;
+    return pack(shrinks
+                    ? graph.sliceAxis(graph.map(function, {part, summary}), axis, cut, now - cut)
+                    : graph.concat({part, graph.broadcast(summary, added)}, axis));
+  });
+  if (graph.hasFailed())
+    return nullptr;
+  Expr last = graph.size(results[1], room, "carried");
+  noteSize(last, shrinks ? max(first - count * step, 0) : room);
+  return confine(graph.sliceAxis(results[0], axis, 0, last), x, axis);
 }
 
 Value Generator::loopWhile(Value x) {
@@ -106,7 +189,7 @@ Value Generator::loopWhile(Value x) {
     return nullptr;
   Expr trips = pickExtent(4);
   std::optional<Expr> count = random.percent(70) ? std::optional(pickExtent(4)) : std::nullopt;
-  bool stacks = count && regionDepth == 0 && random.percent(60);
+  bool stacks = regionDepth == 0 && random.percent(60);
   Value end = disguise(trips);
   auto continuesAt = [&](const Expr &step) {
     return graph.map(Function::Lt, {graph.dim(step), end});
@@ -120,7 +203,7 @@ Value Generator::loopWhile(Value x) {
   if (graph.hasFailed())
     return nullptr;
   if (stacks)
-    noteSize(shapeOf(results.back())[0], min(trips, *count));
+    noteSize(shapeOf(results.back())[0], count ? min(trips, *count) : trips);
   llvm::append_range(values, llvm::drop_end(results));
   return results.back();
 }

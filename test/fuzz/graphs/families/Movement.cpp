@@ -147,6 +147,40 @@ Value Generator::scatter(Value x) {
   return graph.scatter(function, x, operand(elementTypeOf(x), shape), tensors, axes);
 }
 
+Value Generator::shifts(Value x) {
+  if (rankOf(x) == 0)
+    return nullptr;
+  ArrayRef shape = shapeOf(x);
+  int64_t axis = llvm::find_if_not(shape, std::mem_fn(&Expr::isConstant)) - shape.begin();
+  axis = axis < rankOf(x) ? axis : random.below(rankOf(x));
+  llvm::StringSet<> dims;
+  for (const Expr &symbol : symbols)
+    dims.insert(symbol.getSymbol());
+  for (int64_t layers = random.between(1, 6); layers > 0 && !graph.hasFailed(); --layers) {
+    auto cut = [&](int64_t start, int64_t end, int64_t step = 1) {
+      return sliceBetween(graph, x, axis, start, end, step);
+    };
+    constexpr int64_t far = 1 << 20;
+    int64_t distance = random.between(1, 3), kind = random.below(4);
+    // A shift of tokens and a roll give the extent back. The others make it longer to write.
+    Value y = kind == 0   ? graph.concat({cut(0, distance), cut(0, -distance)}, axis)
+              : kind == 1 ? graph.concat({cut(-distance, far), cut(0, -distance)}, axis)
+              : kind == 2 ? graph.concat({cut(1, -1, distance + 1), cut(0, 5)}, axis)
+                          : graph.concat({cut(-2, 0, -2), cut(distance, 9, 2)}, axis);
+    if (kind < 2)
+      y = graph.map(pickReduction(elementTypeOf(x)), {x, y});
+    Shape named(shapeOf(y));
+    named[axis] = namer.name(named[axis], dims);
+    if (named[axis] != shapeOf(y)[axis])
+      noteSize(named[axis], shapeOf(y)[axis]);
+    x = graph.refine(y, named);
+    // Sizes have no names, so what follows one must end before it is too long to work with.
+    if (named[axis].countAtoms() > 32)
+      break;
+  }
+  return x;
+}
+
 Value Generator::rearrange(Value x) {
   if (rankOf(x) == 0)
     return nullptr;
