@@ -151,6 +151,12 @@ LOOPS = {
             longer = Concat<axis = 0>(h, new, new)
             size = ReduceL1<keepdims = 0>(new)
             go = Greater(size, limit) }>""",
+    "tensor that grows as often as data says": """inverse = Reciprocal(limit)
+        count = Cast<to = 7>(inverse)
+        y = Loop(count, yes, x) <body = b(int64 i, bool c, float[t] h) => (go, longer) {
+            mean = ReduceMean(h)
+            longer = Concat<axis = 0>(mean, h)
+            go = Identity(c) }>""",
     "tensor that shrinks": """most = Size(x)
         y = Loop(most, yes, x) <body = b(int64 i, bool c, float[t] h) => (go, rest) {
             end = Constant<value = int64[1] {9999}>()

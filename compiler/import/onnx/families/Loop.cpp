@@ -47,7 +47,14 @@ Results unrollLoop(GraphBuilder &graph, Node &node, size_t scanCount) {
   return carried;
 }
 
-/// The trip count, if it is known or has a bound, and is not just a way to spell "for ever".
+/// The trip count, unless it is just a way to spell "for ever".
+std::optional<Expr> readTripCount(Node &node) {
+  Shape given = node.knownAmounts(0, "M");
+  Expr count = max(given.size() == 1 ? given[0] : node.knownExpr(0, "M"), 0);
+  return provablyLess(INT32_MAX - 1, count) ? std::nullopt : std::optional(count);
+}
+
+/// That, if it is known or has a bound.
 std::optional<Expr> findTripCount(GraphBuilder &graph, Node &node, bool isNeeded) {
   if (!node.hasInput(0))
     return std::nullopt;
@@ -55,8 +62,7 @@ std::optional<Expr> findTripCount(GraphBuilder &graph, Node &node, bool isNeeded
       !node.findExprs(given) &&
       (!isNeeded || (graph.mayAllocate && !node.getDataExtents().getExprs(given))))
     return std::nullopt;
-  Expr count = max(node.knownExpr(0, "M"), 0);
-  return provablyLess(INT32_MAX - 1, count) ? std::nullopt : std::optional(count);
+  return readTripCount(node);
 }
 
 /// An extent of carried tensors that changes from one iteration to the next.
@@ -100,6 +106,8 @@ public:
         break;
       if (isRevised) {
         node.discard(results[0].getDefiningOp());
+        if (needsCount && !std::exchange(hasReadCount, true))
+          count = readTripCount(node);
         continue;
       }
       // That loop has found the longest tensor of each list, and is good for nothing else.
@@ -273,6 +281,8 @@ private:
         growth.room = max(growth.first, most);
       else if (!inner.occurIn(step) && (count || step == 0))
         growth.room = growth.first + count.value_or(0) * step;
+      else if (!inner.occurIn(step) && node.hasInput(0) && !hasReadCount)
+        needsCount = true;
       else
         graph.fail("carried value {0} changes on axis {1}, from {2} to {3}; it may grow only by a "
                    "known amount, "
@@ -336,6 +346,8 @@ private:
   size_t scanCount;
   Value truth;
   std::optional<Expr> count;
+  /// A trip count that is data becomes a size only if the room of a growing tensor rests on it.
+  bool needsCount = false, hasReadCount = false;
   /// What the loop starts with.
   SmallVector<Value> tensors;
   SmallVector<List> lists;
