@@ -58,7 +58,7 @@ def test_an_arena_that_grows_in_each_iteration(device, tmp_path):
 
 def test_an_arena_that_is_split_over_buffers(tmp_path):
     inputs = stretch(10, [30, 1], 400)
-    write_data_set(tmp_path / "data", 0, inputs, expect(STRETCH, inputs))
+    write_data_set(tmp_path, 0, inputs, expect(STRETCH, inputs))
     limits = {"TENON_GPU_LIMITS": "buffer_size=4096,binding_size=4096"}
-    flags = ["--device", "webgpu", "--data", tmp_path / "data", "-O0"]
+    flags = ["--device", "webgpu", "--data", tmp_path, "-O0"]
     tenon("check", save(STRETCH, tmp_path), *flags, env=os.environ | limits)
