@@ -61,6 +61,12 @@ void checkLateArena(Api api) {
   CHECK(rig.open()(count(8)) == count(8, 10));
 
   Spy<Create> create(rig.device);
+  // WebGPU also makes a small buffer of parameters for each launch that it has not seen.
+  if constexpr (std::is_same_v<typename Spy<Create>::Driver, wgpu::WebGpuDriver>)
+    create.instead = [&](auto device, auto descriptor) {
+      create.calls -= (descriptor->usage & wgpu::BufferUsage::Uniform) != 0;
+      return create.real(device, descriptor);
+    };
   for (auto [next, allocations] : {std::pair(256, 0), {1024, 0}, {8192, 2}, {4096, 2}}) {
     size = next;
     CHECK(rig(count(8)) == count(8, 10));
