@@ -91,9 +91,9 @@ Expr Generator::defineSize(const Expr &value, const std::optional<Expr> &limit) 
 Value Generator::confine(Value part, Value x, int64_t axis) {
   if (regionDepth == 0 || graph.hasFailed())
     return part;
-  Expr extent = shapeOf(x)[axis], kept = min(shapeOf(part)[axis], extent);
+  Expr extent = shapeOf(x)[axis], length = shapeOf(part)[axis], kept = min(length, extent);
   part = graph.refine(map(part), shapeOf(part));
-  part = graph.sliceAxis(part, axis, shapeOf(part)[axis] - kept, kept);
+  part = graph.sliceAxis(part, axis, length - kept, kept);
   Shape low(rankOf(x)), high = low;
   (random.percent(50) ? low : high)[axis] = extent - kept;
   return graph.refine(graph.pad(part, operand(elementTypeOf(part), {}), low, high), shapeOf(x));
@@ -157,7 +157,7 @@ Value Generator::growing(Value x) {
   Expr first = shapeOf(x)[axis], count = pickExtent(4);
   Expr room = shrinks ? first : first + count * step;
   auto pack = [&](Value value) -> SmallVector<Value> {
-    Expr extent = shapeOf(value)[axis];
+    Expr extent = graph.extent(value, axis);
     value = padAxis(graph, value, axis, 0, max(room - extent, 0));
     return {graph.sliceAxis(value, axis, 0, room), graph.dim(extent)};
   };
