@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* Version 1 is the same, but never uses tenon_invocation.reserve. */
+/* Version 1 is the same, but never reserves memory during a call. */
 #define TENON_ABI_VERSION 2
 #define TENON_RUNS_ABI(version) ((version) >= 1 && (version) <= TENON_ABI_VERSION)
 #define TENON_WORKSPACE_ALIGNMENT 64
