@@ -107,14 +107,17 @@ void moveSeedLast(FuncOp function, mlir::BlockArgument seed, Gradient &gradient)
     target -= target > int32_t(position);
 }
 
+SmallVector<Value> getTargets(FuncOp function, const Gradient &gradient) {
+  return llvm::map_to_vector(
+      gradient.targets, [&](int32_t position) -> Value { return function.getArgument(position); });
+}
+
 /// Adds the cotangents to the arguments of `function`, and the gradients to its results.
 llvm::Error derive(FuncOp function, const Gradient &gradient) {
   Operation *terminator = function.front().getTerminator();
   mlir::OpBuilder builder(terminator);
   GraphBuilder graph(builder, function.getLoc());
-  SmallVector<Value> targets;
-  for (int32_t position : gradient.targets)
-    targets.push_back(function.getArgument(position));
+  SmallVector<Value> targets = getTargets(function, gradient);
   Sweep::Context context{findVaried(targets)};
   Sweep sweep(graph, context);
   double scale = gradient.usesTorchScale ? 1 : 2;
@@ -148,7 +151,7 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
       model.clone(),
       {.hasLoss = options.loss != Loss::None, .usesTorchScale = options.usesTorchScale}};
   FuncOp function = *objective.function;
-  if (llvm::Error error = prepareForGradient(function))
+  if (llvm::Error error = refuseStates(function))
     return error;
   Gradient &layout = objective.layout;
   mlir::BlockArgument seed = findSeed(function);
@@ -194,6 +197,7 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
   size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
   Value seed = findSeed(function);
   Workshop workshop(module, function, options.optimize);
+  countLoops(function, getTargets(function, objective->layout));
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
   decomposeComposites(function);

@@ -162,9 +162,10 @@ int32_t countCallerDims(const tenon_function &function) {
 
 tenon_status measureForCaller(tenon_context &context, const tenon_function &function,
                               const int64_t *dims) {
-  int32_t count = countCallerDims(function);
+  int32_t count = countCallerDims(context.model()), known = context.model().dim_count;
+  // A backward pass may also have extents that depend on data, which are not known yet.
   for (int32_t dim = 0; dims && dim < function.dim_count; ++dim)
-    context.boundDims[dim] = dims[dim < count ? dim : findOrigin(function, dim)];
+    context.boundDims[dim] = dim < known ? dims[dim < count ? dim : findOrigin(function, dim)] : 0;
   return measure(context, function, dims ? context.boundDims : nullptr);
 }
 

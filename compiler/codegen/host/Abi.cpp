@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/host/Calls.h"
 #include "compiler/codegen/host/Dispatches.h"
+#include "compiler/codegen/model/Dims.h"
 #include "compiler/codegen/model/Metadata.h"
 
 #include "tenon/abi.h"
@@ -27,9 +28,9 @@ public:
       llvm::Function *measure = emitMeasure(module, model, entry);
       if (functions.empty() && !interface.dims.empty())
         emitWorkspaceSize(measure);
-      functions.push_back(emitFunction(
-          entry.signature, functions.empty() ? model.getInPlaceRules() : std::vector<uint8_t>(),
-          measure, emitRun(module, model, entry, globals)));
+      functions.push_back(
+          emitFunction(entry, functions.empty() ? model.getInPlaceRules() : std::vector<uint8_t>(),
+                       measure, emitRun(module, model, entry, globals)));
     }
     Constant *descriptor = emitDescriptor(functions, globals.weights);
     constexpr StringRef names[] = {"run", "forward", "backward"};
@@ -105,8 +106,11 @@ private:
     return array(states);
   }
 
-  Constant *emitFunction(const Signature &signature, ArrayRef<uint8_t> inPlaceRules,
+  Constant *emitFunction(const Entry &entry, ArrayRef<uint8_t> inPlaceRules,
                          llvm::Function *measure, llvm::Function *run) {
+    const Signature &signature = entry.signature;
+    std::vector<std::string> dims = listDims(interface, signature);
+    bool hasSizes = interface.hasSizes() && getRole(entry.function) != Role::Backward;
     SmallVector<Constant *> tensors, dimNames;
     for (const Port &port : llvm::concat<const Port>(signature.inputs, signature.outputs))
       tensors.push_back(emitTensorInfo(port));
@@ -114,6 +118,8 @@ private:
       dimNames.push_back(string(name));
     for (size_t origin : interface.origins)
       dimNames.push_back(dimNames[origin]);
+    for (const std::string &name : llvm::drop_begin(dims, interface.dims.size()))
+      dimNames.push_back(string(name));
     for (const std::string &name : interface.stateDims)
       dimNames.push_back(string(name));
     SmallVector<int32_t> inputDims;
@@ -121,10 +127,10 @@ private:
       for (const Expr &extent : port.shape)
         inputDims.push_back(model.getInputDim(extent));
     return structure({integer(int64_t(signature.inputs.size())),
-                      integer(int64_t(signature.outputs.size())),
-                      integer(int64_t(interface.dims.size())), array(tensors), array(dimNames),
-                      numbers<int32_t>(inputDims), numbers(inPlaceRules), measure, run,
-                      integer(interface.hasSizes()), integer(int64_t(interface.states.size())),
+                      integer(int64_t(signature.outputs.size())), integer(int64_t(dims.size())),
+                      array(tensors), array(dimNames), numbers<int32_t>(inputDims),
+                      numbers(inPlaceRules), measure, run, integer(hasSizes),
+                      integer(int64_t(interface.states.size())),
                       integer(int64_t(interface.stateDims.size())), emitStates()});
   }
 
@@ -167,12 +173,13 @@ private:
 
   //===--- Entry points ---===//
 
-  /// An array on the stack of all the dimensions, from the function's arguments at `first`.
-  llvm::Value *spillDims(HostBuilder &builder, size_t first) {
+  /// An array on the stack of all the dimensions, from `count` of the function's arguments.
+  llvm::Value *spillDims(HostBuilder &builder, size_t first, size_t count) {
     llvm::Type *type = types.getInt64Ty();
-    llvm::Value *values = builder.CreateAlloca(llvm::ArrayType::get(type, interface.dims.size()));
-    auto sources = llvm::to_vector(llvm::seq(interface.getCallerDims().size()));
-    sources.append(interface.origins);
+    auto sources = llvm::to_vector(llvm::seq(count));
+    sources.insert(sources.begin() + interface.getCallerDims().size(), interface.origins.begin(),
+                   interface.origins.end());
+    llvm::Value *values = builder.CreateAlloca(llvm::ArrayType::get(type, sources.size()));
     for (auto [position, source] : llvm::enumerate(sources))
       builder.CreateStore(builder.getArgument(first + source),
                           builder.CreateConstGEP1_64(type, values, position));
@@ -182,7 +189,7 @@ private:
   void emitTypedCall(StringRef name, Constant *descriptor, int64_t number,
                      const Signature &signature) {
     llvm::Type *pointer = types.getPtrTy(), *status = types.getInt32Ty();
-    size_t dimCount = interface.getCallerDims().size();
+    size_t dimCount = listDims(interface, signature).size() - interface.origins.size();
     auto ports = llvm::to_vector(
         llvm::make_pointer_range(llvm::concat<const Port>(signature.inputs, signature.outputs)));
     size_t bufferCount =
@@ -193,7 +200,7 @@ private:
     parameters.append(dimCount, types.getInt64Ty());
     parameters.append(bufferCount, pointer);
     HostBuilder builder(module, model, name, status, parameters, /*isExported=*/true);
-    llvm::Value *dims = spillDims(builder, 1);
+    llvm::Value *dims = spillDims(builder, 1, dimCount);
     llvm::Value *buffers = builder.CreateAlloca(llvm::ArrayType::get(pointer, ports.size()));
     for (size_t next = 1 + dimCount; auto [position, port] : llvm::enumerate(ports))
       builder.CreateStore(port->isInContext() ? llvm::Constant::getNullValue(pointer)
@@ -217,7 +224,7 @@ private:
     };
     llvm::Value *extents = allocate(extentCount), *size = allocate(1);
     llvm::Value *fault = allocate(1 + TENON_FAULT_VALUES);
-    llvm::Value *dims = spillDims(builder, 0);
+    llvm::Value *dims = spillDims(builder, 0, dimCount);
     auto refuse = [&] { builder.CreateRet(builder.getInt64(-1)); };
     for (size_t position : llvm::seq(dimCount))
       builder.exitIf(builder.CreateIsNeg(builder.getArgument(position)), refuse);

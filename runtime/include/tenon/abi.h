@@ -10,7 +10,7 @@
 extern "C" {
 #endif
 
-/* Version 1 is the same, but never uses tenon_invocation.reserve or .seed. */
+/* Version 1 is the same, but has no seed and never reserves memory during a call. */
 #define TENON_ABI_VERSION 2
 #define TENON_RUNS_ABI(version) ((version) >= 1 && (version) <= TENON_ABI_VERSION)
 #define TENON_WORKSPACE_ALIGNMENT 64
@@ -144,7 +144,8 @@ typedef struct tenon_function {
  *   forward(inputs..., [loss target], parameters...) -> (outputs..., [loss], saved)
  *   backward(all of forward's inputs, cotangents..., saved) -> (gradients...)
  *
- * They have the same dimensions. `saved` is a u8 vector that only they can read. */
+ * They have the model's dimensions. After those, backward has one for each extent of a cotangent
+ * that depends on data. `saved` is a u8 vector that only they can read. */
 enum { TENON_FUNCTION_MODEL, TENON_FUNCTION_FORWARD, TENON_FUNCTION_BACKWARD };
 
 typedef struct tenon_gradient {

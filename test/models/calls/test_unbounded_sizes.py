@@ -175,6 +175,12 @@ LOOPS = {
             end = Sum(top, top, half, limit)
             next = Range(half, end, half)
             go = Identity(c) }>""",
+    "tensor that grows as often as data says": """inverse = Reciprocal(limit)
+        count = Cast<to = 7>(inverse)
+        y = Loop(count, yes, x) <body = b(int64 i, bool c, float[t] h) => (go, longer) {
+            mean = ReduceMean(h)
+            longer = Concat<axis = 0>(mean, h)
+            go = Identity(c) }>""",
     "tensor that shrinks": """most = Size(x)
         y = Loop(most, yes, x) <body = b(int64 i, bool c, float[t] h) => (go, rest) {
             end = Constant<value = int64[1] {9999}>()
@@ -312,10 +318,9 @@ def test_a_bound_gives_the_form_that_does_not_allocate(device, tmp_path):
     [
         (["--max-size", "frame=6"], "not a tensor of the model"),
         (["--max-size", "ends=6"], "has no extent that depends on data"),
-        (["--device", "opencl"], "--max-size"),
     ],
 )
-def test_a_bound_that_is_wrong_or_missing(flags, message, tmp_path):
+def test_a_bound_that_is_wrong(flags, message, tmp_path):
     assert message in tenon("inspect", save(REGULATOR, tmp_path), *flags, status=1).stderr
 
 

@@ -48,7 +48,14 @@ Results unrollLoop(GraphBuilder &graph, Node &node, size_t scanCount) {
   return carried;
 }
 
-/// The trip count, if it is known or has a bound, and is not just a way to spell "for ever".
+/// The trip count, unless it is just a way to spell "for ever".
+std::optional<Expr> readTripCount(Node &node) {
+  Shape given = node.knownAmounts(0, "M");
+  Expr count = max(given.size() == 1 ? given[0] : node.knownExpr(0, "M"), 0);
+  return provablyLess(INT32_MAX - 1, count) ? std::nullopt : std::optional(count);
+}
+
+/// That, if it is known or has a bound.
 std::optional<Expr> findTripCount(GraphBuilder &graph, Node &node, bool isNeeded) {
   if (!node.hasInput(0))
     return std::nullopt;
@@ -56,8 +63,7 @@ std::optional<Expr> findTripCount(GraphBuilder &graph, Node &node, bool isNeeded
       !node.findExprs(given) &&
       (!isNeeded || (graph.mayAllocate && !node.getDataExtents().getExprs(given))))
     return std::nullopt;
-  Expr count = max(node.knownExpr(0, "M"), 0);
-  return provablyLess(INT32_MAX - 1, count) ? std::nullopt : std::optional(count);
+  return readTripCount(node);
 }
 
 /// An extent of carried tensors that changes from one iteration to the next.
@@ -105,6 +111,8 @@ public:
         break;
       if (isRevised) {
         node.discard(results[0].getDefiningOp());
+        if (needsCount && !std::exchange(hasReadCount, true))
+          count = readTripCount(node);
         node.getRandomKeys() = keys;
         if (llvm::any_of(growths, lacksRoom))
           searchRoom();
@@ -259,7 +267,7 @@ private:
     Sizes inner(graph.getOpBuilder().getBlock()->getParentOp());
     if (!isSearching) {
       findGrowths(before, after, inner);
-      findRooms(extents, after, inner);
+      findRooms(extents, after, inner, node.hasInput(1) && !isKnownTrue(node, given[0]));
       findRaggedAxes(appended, inner);
       if (isRevised || graph.hasFailed())
         return {};
@@ -320,7 +328,7 @@ private:
     }
   }
 
-  void findRooms(ShapeRef extents, ArrayRef<Value> after, const Sizes &inner) {
+  void findRooms(ShapeRef extents, ArrayRef<Value> after, const Sizes &inner, bool mayEndEarly) {
     if (isRevised)
       return;
     for (auto [growth, now] : llvm::zip(growths, extents)) {
@@ -333,6 +341,8 @@ private:
         growth.room = max(growth.first, most);
       else if (!inner.occurIn(step) && (count || step == 0))
         growth.room = growth.first + count.value_or(0) * step;
+      else if (!inner.occurIn(step) && node.hasInput(0) && !hasReadCount && !(mayEndEarly && graph.mayAllocate))
+        needsCount = true;
       else if (graph.mayAllocate)
         growth.isOpen = true;
       else
@@ -397,6 +407,9 @@ private:
   size_t scanCount;
   Value truth;
   std::optional<Expr> count;
+  /// A trip count that is data becomes a size only if the room of a growing tensor rests on it.
+  /// In a loop that may end early it could be far more than is ever needed.
+  bool needsCount = false, hasReadCount = false;
   /// What the loop starts with.
   SmallVector<Value> tensors;
   SmallVector<List> lists;
