@@ -73,7 +73,8 @@ class Splitter {
 public:
   Splitter(FuncOp joint, size_t inputCount, size_t outputCount, Value seed, ModuleOp module)
       : joint(joint), block(joint.front()), seed(seed), module(module),
-        builder(module.getContext()), sizes(joint), inputs(block.getArguments().take_front(inputCount)),
+        builder(module.getContext()), sizes(joint),
+        inputs(block.getArguments().take_front(inputCount)),
         outputs(block.getTerminator()->getOperands().take_front(outputCount)),
         gradients(block.getTerminator()->getOperands().drop_front(outputCount)) {}
 

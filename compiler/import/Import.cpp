@@ -18,7 +18,9 @@ ImportResult importModel(StringRef path, mlir::MLIRContext &context, const Impor
     if (!stored)
       return stored.takeError();
     if (!options.operators.empty())
-      return makeError("{0}: --operators is for ONNX and TFLite models; a graph file holds all of its own", path);
+      return makeError(
+          "{0}: --operators is for ONNX and TFLite models; a graph file holds all of its own",
+          path);
     return graph::importGraph(*stored, path, context, options);
   };
   // From the surest signatures to the weakest.

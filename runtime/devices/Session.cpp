@@ -203,6 +203,8 @@ private:
     return status ? status : driver.read(host, {slice.buffer, slice.offset, size});
   }
 
+  tenon_status confirm() { return faults.arePossible() ? faults.finish() : TENON_OK; }
+
   using Dispatcher = Served<tenon_dispatcher, Session>;
   using Recorder = Served<tenon_recorder, Session>;
 
@@ -225,7 +227,8 @@ private:
   Driver &driver;
   tenon_context &context;
   Dispatcher dispatcher = {{serve<&Session::dispatch>, serve<&Session::read>,
-                            serve<&Session::reserveLate>, serve<&Session::deliver>},
+                            serve<&Session::reserveLate>, serve<&Session::deliver>,
+                            serve<&Session::confirm>},
                            this};
   Recorder recorder = {{serveRecord}, this};
 

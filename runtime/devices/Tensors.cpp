@@ -123,7 +123,8 @@ tenon_status Tensors::bind(std::span<const tenon_binding> tensors, const char *n
   for (size_t position = 0; position < tensors.size(); ++position) {
     const tenon_binding &tensor = tensors[position];
     Slice &slice = slices[position];
-    bool isWritable = tensor.region == TENON_REGION_ARENA || tensor.region <= TENON_REGION_LATE || tensor.region >= function->input_count;
+    bool isWritable = tensor.region == TENON_REGION_ARENA || tensor.region <= TENON_REGION_LATE ||
+                      tensor.region >= function->input_count;
     if (tenon_status status =
             tensor.size > 0 ? find(tensor, node, slice) : findStandIn(position, isWritable, slice))
       return status;

@@ -2,6 +2,7 @@
 #include "compiler/codegen/host/Dispatches.h"
 
 #include "compiler/codegen/gpu/Shaders.h"
+#include "compiler/codegen/model/InPlace.h"
 
 #include "tenon/device_abi.h"
 
@@ -9,7 +10,7 @@ namespace tenon {
 namespace {
 
 /// The fields of tenon_dispatcher.
-enum Method : uint8_t { Dispatch, Read, Reserve, Deliver };
+enum Method : uint8_t { Dispatch, Read, Reserve, Deliver, Confirm };
 
 int64_t getRegion(unsigned arena) {
   return arena == 0 ? TENON_REGION_ARENA : TENON_REGION_LATE - int64_t(arena - 1);
@@ -79,6 +80,9 @@ Binding emitBinding(HostBuilder &builder, const Model &model, Value tensor, cons
 
 void emitDispatches(HostBuilder &builder, const Model &model, LaunchOp launch,
                     llvm::Value *dispatcher, llvm::function_ref<Binding(Value)> getBinding) {
+  // Kernels go on after a fault, but a call that fails must leave the states as they were.
+  if (mayRestartState(model, launch))
+    callDispatcher(builder, Confirm, dispatcher);
   llvm::Value *node =
       createString(*builder.getFunction()->getParent(), describeNode(launch.getLoc()));
   for (DispatchAttr dispatch : launch.getDispatchesAttr().getAsRange<DispatchAttr>()) {

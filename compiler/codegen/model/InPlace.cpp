@@ -2,6 +2,7 @@
 #include "compiler/codegen/model/InPlace.h"
 
 #include "compiler/codegen/Kernels.h"
+#include "compiler/dialect/IndexMaps.h"
 
 #include "tenon/abi.h"
 
@@ -93,6 +94,24 @@ bool canUpdateInPlace(const Model &model, unsigned number) {
       return false;
   }
   return true;
+}
+
+bool mayRestartState(const Model &model, LaunchOp launch) {
+  ArrayRef<State> states = model.interface.states;
+  auto arguments = FuncOp(model.entries[0].function).getArguments().take_back(states.size());
+  auto slots = llvm::zip(launch.getBuffers(), launch.getOffsets());
+  for (auto [buffer, offset] : llvm::drop_begin(slots, model.getKernel(launch).getNumArguments())) {
+    auto *argument = llvm::find(arguments, buffer);
+    if (argument == arguments.end())
+      continue;
+    const State &state = states[argument - arguments.begin()];
+    Shape strides = rowMajorStrides(state.getLargestShape());
+    if (llvm::none_of(llvm::seq(strides.size()), [&, start = offset](size_t axis) {
+          return provablyLessEqual(state.port.shape[axis] * strides[axis], start);
+        }))
+      return true;
+  }
+  return false;
 }
 
 } // namespace tenon

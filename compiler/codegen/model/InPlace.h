@@ -12,4 +12,7 @@ std::vector<uint8_t> findInPlaceRules(const Model &model);
 /// memory of its current one, and leaves that whole whenever it fails.
 bool canUpdateInPlace(const Model &model, unsigned number);
 
+/// Whether `launch` appends to a state anywhere but past the end of what that holds.
+bool mayRestartState(const Model &model, LaunchOp launch);
+
 } // namespace tenon

@@ -36,8 +36,8 @@ const Item *Scope::find(StringRef name) const {
 
 GraphImporter::GraphImporter(const ModelProto &proto, StringRef path, ModelBuilder &model,
                              const OperatorFiles &ownOperators, Trials &trials)
-    : proto(proto), looseDims(trials.looseDims), ownOperators(ownOperators), model(model), graph(model.getGraph()),
-      tensors(path.str(), model.getBudget(), trials.movedBytes) {
+    : proto(proto), looseDims(trials.looseDims), ownOperators(ownOperators), model(model),
+      graph(model.getGraph()), tensors(path.str(), model.getBudget(), trials.movedBytes) {
   for (const FunctionProto &function : proto.functions())
     if (!functions.insert({{function.domain(), function.name(), function.overload()}, &function})
              .second)
@@ -323,15 +323,15 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
     return ownOperators.takeError();
   onnx::Trials trials;
   return importLoosely(context, trials.looseDims, [&] {
-  ModelBuilder model(context, path, options);
-  model.getBudget().addFile(file->getBufferSize() + ownOperators->getFileBytes());
-  onnx::GraphImporter importer(proto, path, model, *ownOperators, trials);
-  ImportResult module = importer.import();
-  if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
-    llvm::sort(files);
-    (**module)->setAttr(dataFilesAttribute, mlir::Builder(&context).getStrArrayAttr(files));
-  }
-  return module;
+    ModelBuilder model(context, path, options);
+    model.getBudget().addFile(file->getBufferSize() + ownOperators->getFileBytes());
+    onnx::GraphImporter importer(proto, path, model, *ownOperators, trials);
+    ImportResult module = importer.import();
+    if (auto files = importer.getTensorReader().getDataFiles(); module && !files.empty()) {
+      llvm::sort(files);
+      (**module)->setAttr(dataFilesAttribute, mlir::Builder(&context).getStrArrayAttr(files));
+    }
+    return module;
   });
 }
 

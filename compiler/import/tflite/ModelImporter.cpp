@@ -62,7 +62,8 @@ void ModelImporter::reportUnsupported(const Survey &survey) {
   llvm::MapVector<StringRef, SmallVector<std::string>> namesByReason;
   llvm::StringSet<> seen;
   for (auto [subgraph, op] : survey.operators)
-    if (!ownOperators.find(*op) && !findOperator(file, *op) && seen.insert(file.getName(*op)).second)
+    if (!ownOperators.find(*op) && !findOperator(file, *op) &&
+        seen.insert(file.getName(*op)).second)
       namesByReason[explainGap(file.getCode(*op))].push_back(file.getName(*op) + " (at \"" +
                                                              getName(subgraph, *op) + "\")");
   for (auto &[reason, operators] : namesByReason)

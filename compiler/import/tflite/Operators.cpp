@@ -15,7 +15,9 @@ struct Gap {
 };
 
 const Gap gaps[] = {
-    {"Flex operators, and custom ones that LiteRT lacks, are not part of the format; define them with --operators FILE, convert the model with builtin operators only, or cut it before them with --output-tensor",
+    {"Flex operators, and custom ones that LiteRT lacks, are not part of the format; define them "
+     "with --operators FILE, convert the model with builtin operators only, or cut it before them "
+     "with --output-tensor",
      {"CUSTOM"}},
     {"text and hash tables must be processed outside the model",
      {"HASHTABLE", "LSH_PROJECTION", "SKIP_GRAM"}},

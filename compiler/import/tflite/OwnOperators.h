@@ -7,7 +7,7 @@
 namespace tenon::onnx {
 class GraphImporter;
 struct Trials;
-}
+} // namespace tenon::onnx
 
 namespace tenon::tflite {
 

@@ -23,7 +23,12 @@ extern "C" {
 
 /* Regions from 0 up are the positions of tenon_invocation.buffers. Those from TENON_REGION_LATE
  * down are the arenas that wait for sizes without a bound. */
-enum { TENON_REGION_ARENA = -1, TENON_REGION_WEIGHTS = -2, TENON_REGION_SEED = -3, TENON_REGION_LATE = -4 };
+enum {
+  TENON_REGION_ARENA = -1,
+  TENON_REGION_WEIGHTS = -2,
+  TENON_REGION_SEED = -3,
+  TENON_REGION_LATE = -4
+};
 
 /* One whole tensor, in bytes: an operand, a saved value, a constant or a buffer of the arena.
  * Every use of a tensor has the same three numbers, because they decide which of the device's
@@ -60,6 +65,8 @@ struct tenon_dispatcher {
    * tenon_invocation.buffers. They are in the context when the call ends. */
   tenon_status (*deliver)(tenon_dispatcher *dispatcher, const tenon_binding *tensor, int64_t size,
                           int64_t position);
+  /* Fails if a kernel that has been dispatched meets a fault, and waits only if one can. */
+  tenon_status (*confirm)(tenon_dispatcher *dispatcher);
 };
 
 /* The runtime puts two parameters of its own, `group_count` and `tag`, before the dispatch's.

@@ -36,7 +36,8 @@ static void addPasses(mlir::PassManager &passes) {
 }
 
 /// Gives the inputs that are sequences or optionals lengths that follow from `seed`.
-static ImportResult importWithLengths(StringRef path, mlir::MLIRContext &context, ImportOptions options, size_t seed) {
+static ImportResult importWithLengths(StringRef path, mlir::MLIRContext &context,
+                                      ImportOptions options, size_t seed) {
   options.asksForLengths = true;
   auto retry = [&](const LengthsNeededError &needed) {
     options.asksForLengths = false;

@@ -146,7 +146,9 @@ def test_version_2_sizes_keep_their_meaning(tmp_path, form, flags):
         np.testing.assert_array_equal(y, np.tile(x[:-2], (4, 1)), strict=True)
 
 
-@pytest.mark.parametrize("name", ["version_1", "version_1_control_flow", "version_2_attention", "version_2_extern"])
+@pytest.mark.parametrize(
+    "name", ["version_1", "version_1_control_flow", "version_2_attention", "version_2_extern"]
+)
 def test_converting_again_changes_nothing(tmp_path, name):
     first = convert(GOLDEN / f"{name}.tenon", tmp_path / "first.tenon")
     second = convert(convert(first, tmp_path / "text.json"), tmp_path / "second.tenon")

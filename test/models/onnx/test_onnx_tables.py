@@ -44,9 +44,7 @@ def test_schema_has_the_numbers_and_types_of_onnx(tmp_path):
 
 
 def test_every_operator_is_supported_in_all_its_opsets_or_has_a_reason(tables):
-    standard = re.sub(
-        r"### ([\w.]+: |Outside the standard).*?(?=### )", "", tables, flags=re.S
-    )
+    standard = re.sub(r"### ([\w.]+: |Outside the standard).*?(?=### )", "", tables, flags=re.S)
     supported, unsupported = standard.split("### Not supported")
     opsets = {
         name: range(int(first), int(last or first) + 1)

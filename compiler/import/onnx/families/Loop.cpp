@@ -341,7 +341,8 @@ private:
         growth.room = max(growth.first, most);
       else if (!inner.occurIn(step) && (count || step == 0))
         growth.room = growth.first + count.value_or(0) * step;
-      else if (!inner.occurIn(step) && node.hasInput(0) && !hasReadCount && !(mayEndEarly && graph.mayAllocate))
+      else if (!inner.occurIn(step) && node.hasInput(0) && !hasReadCount &&
+               !(mayEndEarly && graph.mayAllocate))
         needsCount = true;
       else if (graph.mayAllocate)
         growth.isOpen = true;
