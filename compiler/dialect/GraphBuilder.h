@@ -51,8 +51,6 @@ public:
   /// The value of `count`, which has one integer element, as a new symbol named after `hint`. A
   /// call fails unless it is from 0 to `limit`. A constant gives its number instead.
   Expr size(Value count, const std::optional<Expr> &limit, StringRef hint);
-  /// Whether control flow may make sizes that have no limit, so that a call allocates.
-  bool mayAllocate = false;
   /// A `size` in a region, for which the sizes of other regions with that hint and limit have the
   /// same symbol, so that they can share kernels.
   Expr localSize(Value count, const Expr &limit, StringRef hint);

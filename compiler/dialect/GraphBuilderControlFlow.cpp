@@ -334,9 +334,6 @@ SmallVector<Value> GraphBuilder::loopWhile(
                               count ? Shape{*count} : Shape(), initial, /*conditional=*/true);
   SmallVector<Value> yielded = buildBody(*this, draft, body);
   size_t carried = initial.size();
-  if (!count && yielded.size() > carried && !mayAllocate)
-    fail("it stacks a value from each iteration, which takes a bound on their number; give it a "
-         "trip count");
   if (hasFailed())
     return finishLoop(*this, draft, yielded);
   if (isAlwaysTrue(initial[0]) &&

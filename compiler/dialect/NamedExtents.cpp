@@ -7,6 +7,11 @@ namespace tenon {
 /// formulas that are far longer than those of windows and broadcasts.
 static constexpr uint64_t maxUnnamedAtoms = 32;
 
+bool isLong(const Expr &extent) {
+  // A long sum, as of a wide concat, is no harder to work with for being long.
+  return extent.countAtoms() > maxUnnamedAtoms && extent.getDepth() > 0;
+}
+
 SmallVector<NamedExtentAttr> getNamedExtents(FuncOp function) {
   auto list = function->getAttrOfType<mlir::ArrayAttr>(extentsAttribute);
   return list ? llvm::to_vector(list.getAsRange<NamedExtentAttr>())
@@ -30,8 +35,7 @@ SmallVector<NamedExtentAttr> findNeededExtents(ArrayRef<NamedExtentAttr> all, Sh
 }
 
 Expr ExtentNamer::name(const Expr &extent, const llvm::StringSet<> &dims) {
-  // A long sum, as of a wide concat, is no harder to work with for being long.
-  if (extent.countAtoms() <= maxUnnamedAtoms || extent.getDepth() == 0)
+  if (!isLong(extent))
     return extent;
   bool isKnownEarly = true;
   extent.walk([&](const Atom &atom) {

@@ -13,6 +13,8 @@ namespace tenon {
 /// Their names start so, and those of sizes never do.
 constexpr llvm::StringLiteral namedExtentStem = "formula";
 
+bool isLong(const Expr &extent);
+
 /// In order: each has only dimensions and those before it.
 SmallVector<NamedExtentAttr> getNamedExtents(FuncOp function);
 /// Those of `all` that `exprs` need, in order.

@@ -29,9 +29,6 @@ struct ImportOptions {
   /// Whether to answer with a LengthsNeededError for those that `lengths` lacks. If not, such an
   /// optional is present, and such a sequence is a fault.
   bool asksForLengths = false;
-  /// Whether a size needs no bound. If it does, the importer asks for the inputs behind it as
-  /// constants.
-  bool mayAllocate = true;
   bool keepsState = true; ///< if not, a model's own variables start anew in each call
 };
 

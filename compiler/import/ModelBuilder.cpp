@@ -58,7 +58,6 @@ ModelBuilder::ModelBuilder(mlir::MLIRContext &context, StringRef path, const Imp
   builder.setInsertionPointToEnd(module->getBody());
   function = FuncOp::create(builder, module->getLoc(), "main", builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(function.addEntryBlock());
-  graph.mayAllocate = options.mayAllocate;
 }
 
 void ModelBuilder::enforce(Operation *op, const reference::Premise &premise) {
@@ -218,8 +217,23 @@ Value ModelBuilder::addState(StringRef name, ElementType type, ShapeRef shape) {
 
 Value ModelBuilder::nameLongExtents(Value value) {
   return graph.refine(value, llvm::map_to_vector<4>(shapeOf(value), [&](const Expr &extent) {
-                        return nameIfLong(extent);
+                        return sizeIfLong(nameIfLong(extent));
                       }));
+}
+
+Expr ModelBuilder::sizeIfLong(const Expr &extent) {
+  // A size cannot leave the region that defines it.
+  if (!isLong(extent) || builder.getBlock() != &function.front() || graph.hasFailed())
+    return extent;
+  if (auto found = longSizes.find(extent); found != longSizes.end())
+    return found->second;
+  Sizes sizes(function);
+  if (!sizes.occurIn(extent))
+    return extent;
+  std::optional<Expr> limit;
+  if (Expr most = sizes.getUpperBound(extent); !sizes.occurIn(most))
+    limit = nameIfLong(most);
+  return longSizes[extent] = graph.size(graph.dim(max(extent, 0)), limit, "extent");
 }
 
 void ModelBuilder::discard(Operation *op) {
@@ -270,8 +284,6 @@ void ModelBuilder::reportUnknownValue(Value value, const Twine &role) {
              quoteAll(names) + "; pass";
   for (const std::string &name : names)
     message += " --const " + name + "=FILE";
-  if (!options.mayAllocate)
-    message += ", or if it only decides extents bound those with --max-size TENSOR=N";
   reportAtNode(message);
 }
 

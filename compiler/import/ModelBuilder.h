@@ -94,6 +94,8 @@ public:
 private:
   using DimBindings = std::map<std::string, int64_t>;
 
+  /// A name for a long extent that has sizes, and so is known only during a call.
+  Expr sizeIfLong(const Expr &extent);
   void enforce(Operation *op, const reference::Premise &premise);
   /// The shape that --const or --shape gives an input.
   std::optional<ArrayRef<int64_t>> getGivenShape(const std::string &input) const;
@@ -113,6 +115,7 @@ private:
   FuncOp function;
   std::vector<mlir::OwningOpRef<Operation *>> discarded;
   ExtentNamer namer;
+  std::map<Expr, Expr, ExprOrder> longSizes;
   /// Those that a call knows before it starts, unlike those of states.
   llvm::StringSet<> nameableDims;
   KnownValues knownValues{std::bind_front(&ModelBuilder::enforce, this)};

@@ -106,7 +106,7 @@ double NodeReader::knownFloat(size_t index, StringRef role) {
 
 bool NodeReader::needsUnboundedSizes(size_t index) {
   Value list = input(index);
-  return graph.mayAllocate && isInteger(elementTypeOf(list)) && getStaticShape(shapeOf(list)) &&
+  return isInteger(elementTypeOf(list)) && getStaticShape(shapeOf(list)) &&
          provablyLessEqual(elementCountOf(list), 2 * maxInternalRank) && !isConstant(list) &&
          !findExprs(list) && !getDataExtents().getExprs(list);
 }

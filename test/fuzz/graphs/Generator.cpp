@@ -62,7 +62,6 @@ Generator::Generator(uint64_t seed, FuncOp function, ArrayRef<std::string> exclu
     chosen.push_back(&pickFamily());
   favorites = chosen;
   isElementwise = random.percent(10);
-  graph.mayAllocate = true;
 }
 
 void Generator::build() {

@@ -60,8 +60,7 @@ std::optional<Expr> findTripCount(GraphBuilder &graph, Node &node, bool isNeeded
   if (!node.hasInput(0))
     return std::nullopt;
   if (Value given = node.input(0);
-      !node.findExprs(given) &&
-      (!isNeeded || (graph.mayAllocate && !node.getDataExtents().getExprs(given))))
+      !node.findExprs(given) && (!isNeeded || !node.getDataExtents().getExprs(given)))
     return std::nullopt;
   return readTripCount(node);
 }
@@ -342,14 +341,10 @@ private:
       else if (!inner.occurIn(step) && (count || step == 0))
         growth.room = growth.first + count.value_or(0) * step;
       else if (!inner.occurIn(step) && node.hasInput(0) && !hasReadCount &&
-               !(mayEndEarly && graph.mayAllocate))
+               (!mayEndEarly || node.getDataExtents().getExprs(node.input(0))))
         needsCount = true;
-      else if (graph.mayAllocate)
-        growth.isOpen = true;
       else
-        graph.fail("carried value {0} changes on axis {1}, from {2} to {3}; here it may grow only "
-                   "by a known amount, in a loop with a trip count",
-                   position, axis, now, next);
+        growth.isOpen = true;
       growth.isExact = !growth.isOpen && inner.occurIn(most) && next == now + step;
       isRevised = true;
     }
@@ -363,9 +358,8 @@ private:
         if (!inner.occurIn(extent) || list.raggedAxis == int64_t(axis))
           continue;
         Expr most = inner.getUpperBound(extent);
-        if (list.raggedAxis || (inner.occurIn(most) && !graph.mayAllocate))
-          graph.fail("it appends {0} to a sequence, but those may differ only on one axis, which "
-                     "needs a bound here",
+        if (list.raggedAxis)
+          graph.fail("it appends {0} to a sequence, but those may differ only on one axis",
                      typeOf(item).str());
         list.raggedAxis = axis;
         list.room = inner.occurIn(most) ? std::nullopt : std::optional(most);
@@ -409,7 +403,7 @@ private:
   Value truth;
   std::optional<Expr> count;
   /// A trip count that is data becomes a size only if the room of a growing tensor rests on it.
-  /// In a loop that may end early it could be far more than is ever needed.
+  /// In a loop that may end early, one without a bound could be far more than is ever needed.
   bool needsCount = false, hasReadCount = false;
   /// What the loop starts with.
   SmallVector<Value> tensors;

@@ -44,7 +44,7 @@ void applyScale(GraphBuilder &graph, Value x, double scale, ResizedAxis &target)
 void applyScales(GraphBuilder &graph, Node &node, llvm::MutableArrayRef<ResizedAxis> axes) {
   Value x = node.input(0);
   size_t index = node.getOpset() < 11 ? 1 : 2;
-  if (node.getOpset() < 9 || !graph.mayAllocate || node.isConstant(node.input(index))) {
+  if (node.getOpset() < 9 || node.isConstant(node.input(index))) {
     SmallVector<double> scales =
         node.getOpset() < 9 ? node.getFloats("scales") : node.knownFloats(index, "scales");
     if (scales.size() != axes.size())

@@ -135,10 +135,6 @@ Results importRoiAlign(GraphBuilder &graph, Node &node) {
   regions = graph.sub(regions, aligner.isHalfPixel ? 0.5 : 0);
   Value images = node.input(2, 1);
   int64_t samples = node.getInt("sampling_ratio", 0);
-  if (samples < 1 && !graph.mayAllocate)
-    return graph.fail(
-        "a number of samples that depends on data needs a CPU, and has no gradient; export the "
-        "model with a positive sampling_ratio");
   // Each region then has a sample for each pixel, and so takes a turn of its own.
   auto alignOne = [&](const Expr &number, ValueRange) -> SmallVector<Value> {
     Value region = graph.sliceAxis(regions, 0, number, 1),
@@ -178,11 +174,8 @@ Value poolBins(GraphBuilder &graph, Value image, int64_t axis, Value first, Valu
     return clamp(graph, graph.convert(edges, ElementType::I64), 0, graph.dim(length));
   };
   Value starts = findEdges(Floor, bins), ends = findEdges(Ceil, graph.add(bins, 1));
-  // Where a size may not depend on data, each bin looks at as many pixels as any could have.
-  Expr steps = graph.mayAllocate
-                   ? graph.size(graph.bound(Max, reduceAll(graph, Max, graph.sub(ends, starts)), 0),
-                                length, "bin")
-                   : length;
+  Expr steps = graph.size(graph.bound(Max, reduceAll(graph, Max, graph.sub(ends, starts)), 0),
+                          length, "bin");
   Value pixels = graph.map(Min, {graph.add(starts, graph.iota(steps, 0)), graph.sub(ends, 1)});
   Value maxima = graph.reduce(Max, graph.take(image, graph.bound(Max, pixels, 0), axis), axis + 1);
   return graph.select(alongAxis(graph, graph.map(Lt, {starts, ends}), axis, 3),

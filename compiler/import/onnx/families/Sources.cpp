@@ -87,7 +87,7 @@ Expr countUnboundedRange(GraphBuilder &graph, Node &node) {
 }
 
 Expr countRange(GraphBuilder &graph, Node &node) {
-  if (graph.mayAllocate && !node.isConstant(node.input(2)))
+  if (!node.isConstant(node.input(2)))
     return countUnboundedRange(graph, node);
   double delta = node.knownFloat(2, "delta");
   if (delta == 0)
@@ -102,7 +102,7 @@ Expr countRange(GraphBuilder &graph, Node &node) {
     if (std::optional<Expr> count = countRangeOfData(graph, node.getDataExtents(), node.input(0),
                                                      node.input(1), int64_t(delta)))
       return *count;
-  if (graph.mayAllocate && !(node.isConstant(node.input(0)) && node.isConstant(node.input(1))))
+  if (!node.isConstant(node.input(0)) || !node.isConstant(node.input(1)))
     return countUnboundedRange(graph, node);
   double start = node.knownFloat(0, "start"), limit = node.knownFloat(1, "limit");
   double count = (limit - start) / delta;

@@ -114,8 +114,8 @@ Results importMixture(GraphBuilder &graph, Node &node) {
     shares = graph.div(shares, graph.reduce(Add, shares, 1));
   if (graph.hasFailed())
     return x;
-  Value y = graph.mayAllocate && count != 1 ? mixture.runByExpert(tokens, choices, shares)
-                                            : mixture.runByToken(tokens, choices, shares);
+  Value y = count != 1 ? mixture.runByExpert(tokens, choices, shares)
+                       : mixture.runByToken(tokens, choices, shares);
   return graph.convert(graph.reshape(y, shapeOf(x)), elementTypeOf(x));
 }
 
