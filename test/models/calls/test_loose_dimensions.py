@@ -42,7 +42,8 @@ def test_so_has_each_axis(tmp_path):
 
 def test_axes_that_meet_are_one_dimension(tmp_path):
     model = parse(
-        """(float[n] a, float[n] b, float[m] mask, float[n] c) => (float[] y, float[] z, float[] w) {
+        """(float[n] a, float[n] b, float[m] mask, float[n] c)
+        => (float[] y, float[] z, float[] w) {
         y = Add(a, mask)
         z = Mul(b, mask)
         w = Neg(c)

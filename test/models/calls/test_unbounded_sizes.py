@@ -81,7 +81,8 @@ OPERATORS = {
         )
         for attributes in [
             'mode = "nearest"',
-            'mode = "nearest", coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"',
+            'mode = "nearest", coordinate_transformation_mode = "asymmetric", '
+            'nearest_mode = "floor"',
             'mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel"',
             'mode = "linear", coordinate_transformation_mode = "half_pixel_symmetric"',
             'mode = "linear", coordinate_transformation_mode = "align_corners"',
@@ -268,7 +269,8 @@ static void *count(void *self, void *pointer, size_t size) {
   live += pointer ? -1 : 1;
   allocations += !pointer;
   free(pointer);
-  return pointer ? NULL : aligned_alloc(TENON_ALIGNMENT, (size / TENON_ALIGNMENT + 1) * TENON_ALIGNMENT);
+  size = (size / TENON_ALIGNMENT + 1) * TENON_ALIGNMENT;
+  return pointer ? NULL : aligned_alloc(TENON_ALIGNMENT, size);
 }
 
 int main(void) {
@@ -404,9 +406,25 @@ def test_regions_with_as_many_samples_as_pixels(mapping, tmp_path):
 def test_a_squeeze_of_a_dynamic_axis(tmp_path):
     body = "s = Squeeze(x) flat = Concat<axis = 0>(last, second) y = Reshape(s, flat)"
     compare(build("(float[n, 1, 3] x) => (y)", body), [[normal(n, 1, 3)] for n in (1, 4)], tmp_path)
-    # Where the rank shows, a run goes by its inputs, and an object refuses what it was not made for.
+    # Where the rank shows, a run goes by its inputs, and an object refuses other sizes.
     path = save(build("(float[n, 1, 3] x) => (y)", "y = Squeeze(x)"), tmp_path)
     for count, shape in (1, (3,)), (4, (4, 3)):
         assert run_model(path, [normal(count, 1, 3)], tmp_path)[0].shape == shape
     with pytest.raises(CallError, match="--dim"):
         LoadedModel(path, tmp_path)(normal(1, 1, 3))
+
+
+@pytest.mark.parametrize("source", ["Tile(x, times)", "Compress(x, mask)"])
+def test_a_long_extent_that_has_a_size_gets_a_name(source, tmp_path):
+    layers = [
+        f"""a{n} = Slice(x{n}, second, last, first, stride)
+        b{n} = Slice(x{n}, first, cut, first)
+        x{n + 1} = Concat<axis = 0>(a{n}, b{n}, x)"""
+        for n in range(40)
+    ]
+    ports = "(float[T] x, int64[1] times, bool[T] mask) => (x40)"
+    model = build(ports, "\n".join([f"x0 = {source}", *layers]))
+    add_weights(model, {"stride": np.int64([2]), "cut": np.int64([3])})
+    calls = [[normal(n), np.int64([times]), normal(n) > 0] for n, times in [(1, 0), (9, 500)]]
+    compare(model, calls, tmp_path)
+    assert len((tmp_path / "model.h").read_text()) < 40_000
