@@ -176,13 +176,33 @@ private:
   /// An array on the stack of all the dimensions, from `count` of the function's arguments.
   llvm::Value *spillDims(HostBuilder &builder, size_t first, size_t count) {
     llvm::Type *type = types.getInt64Ty();
-    auto sources = llvm::to_vector(llvm::seq(count));
-    sources.insert(sources.begin() + interface.getCallerDims().size(), interface.origins.begin(),
-                   interface.origins.end());
-    llvm::Value *values = builder.CreateAlloca(llvm::ArrayType::get(type, sources.size()));
-    for (auto [position, source] : llvm::enumerate(sources))
-      builder.CreateStore(builder.getArgument(first + source),
-                          builder.CreateConstGEP1_64(type, values, position));
+    size_t firstTwin = interface.getCallerDims().size(), twins = interface.origins.size();
+    llvm::Value *values = builder.CreateAlloca(llvm::ArrayType::get(type, count + twins));
+    for (size_t position : llvm::seq(count))
+      builder.CreateStore(
+          builder.getArgument(first + position),
+          builder.CreateConstGEP1_64(type, values, position + (position < firstTwin ? 0 : twins)));
+    if (twins == 0)
+      return values;
+    // Every input may have a twin, so those are copied in a loop.
+    Constant *origins = numbers<uint64_t>(llvm::to_vector_of<uint64_t>(interface.origins));
+    llvm::BasicBlock *before = builder.GetInsertBlock();
+    auto *body = llvm::BasicBlock::Create(builder.getContext(), "", builder.getFunction());
+    auto *after = llvm::BasicBlock::Create(builder.getContext(), "", builder.getFunction());
+    builder.CreateBr(body);
+    builder.SetInsertPoint(body);
+    llvm::PHINode *twin = builder.CreatePHI(type, 2);
+    auto load = [&](llvm::Value *array, llvm::Value *position) {
+      return builder.CreateLoad(type, builder.CreateGEP(type, array, position));
+    };
+    builder.CreateStore(
+        load(values, load(origins, twin)),
+        builder.CreateGEP(type, values, builder.CreateAdd(twin, builder.getInt64(firstTwin))));
+    llvm::Value *next = builder.CreateAdd(twin, builder.getInt64(1));
+    twin->addIncoming(builder.getInt64(0), before);
+    twin->addIncoming(next, body);
+    builder.CreateCondBr(builder.CreateICmpEQ(next, builder.getInt64(twins)), after, body);
+    builder.SetInsertPoint(after);
     return values;
   }
 
@@ -200,8 +220,8 @@ private:
     parameters.append(dimCount, types.getInt64Ty());
     parameters.append(bufferCount, pointer);
     HostBuilder builder(module, model, name, status, parameters, /*isExported=*/true);
-    llvm::Value *dims = spillDims(builder, 1, dimCount);
     llvm::Value *buffers = builder.CreateAlloca(llvm::ArrayType::get(pointer, ports.size()));
+    llvm::Value *dims = spillDims(builder, 1, dimCount);
     for (size_t next = 1 + dimCount; auto [position, port] : llvm::enumerate(ports))
       builder.CreateStore(port->isInContext() ? llvm::Constant::getNullValue(pointer)
                                               : builder.getArgument(next++),

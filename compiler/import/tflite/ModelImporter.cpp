@@ -225,8 +225,8 @@ std::optional<Results> ModelImporter::importOperator(Scope &scope, const stored:
   for (Item &result : results)
     if (result.tensor && !graph.hasFailed())
       result.tensor = model.nameLongExtents(result.tensor);
-  // A custom operator decides its outputs' types, which converters could only guess.
-  if (file.getCode(op) != stored::BuiltinOperator::CUSTOM)
+  // LiteRT's custom operators decide their outputs' types, which converters could only guess.
+  if (own || file.getCode(op) != stored::BuiltinOperator::CUSTOM)
     for (auto [index, pair] : llvm::enumerate(llvm::zip(results, outputs)))
       std::get<0>(pair) = storeOutput(std::get<0>(pair), std::get<1>(pair), index);
   return node.reportFaults() ? std::nullopt : std::optional(results);

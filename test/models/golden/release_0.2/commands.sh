@@ -8,6 +8,7 @@ tenon compile "$affine" --emit layout -o affine.mlir
 tenon check affine.mlir
 tenon inspect "$(dirname "$0")/repeat.json" --max-size y=4 --json | grep -q '"largest_shape" *:'
 tenon check "$(dirname "$0")/seeded.json" --seed 7
+tenon inspect "$(dirname "$0")/listed.onnx" --length parts=2 | grep -q 'parts\.1'
 
 own=$(dirname "$0")/own
 echo 'int tenon_op_scale(void *call) { return call != 0; }' | cc -shared -fPIC -xc - -o libown.so

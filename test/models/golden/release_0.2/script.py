@@ -17,6 +17,9 @@ assert seeded().tolist() == [7, 0, 0, 0] and seeded.get_seed() == (7, 1)
 seeded.set_seed(8, call=2)
 assert seeded().tolist() == [8, 0, 2, 0]
 
+joined = tenon.compile(REPEAT.with_name("listed.onnx"), lengths={"parts": 2})
+assert joined(np.ones(1, np.float32), np.zeros(2, np.float32)).tolist() == [1, 0, 0]
+
 OWN = Path(__file__).parent / "own"
 try:
     tenon.compile(OWN.with_suffix(".onnx"), operators=[OWN.with_suffix(".json")], link=[])
