@@ -1,6 +1,5 @@
 """Whisper's and T5's merged decoders, as Optimum writes them, against ONNX Runtime."""
 
-import json
 import re
 from functools import partial
 
@@ -9,26 +8,10 @@ import pytest
 from loaded_model import LoadedModel
 from onnx_support import assert_same, open_session
 from pretrained import download, export_with_optimum, fetch
+from speech import speak
 from support import inspect
 
 pytestmark = pytest.mark.pretrained
-
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi dˈɑːɡ."  # noqa: RUF001
-
-
-def speak():
-    """A sentence at 16 kHz, from Piper in ONNX Runtime."""
-    from huggingface_hub import hf_hub_download
-
-    with open(hf_hub_download("rhasspy/piper-voices", f"{VOICE}.json")) as file:
-        voice = json.load(file)
-    ids = np.int64([voice["phoneme_id_map"][c] for c in f"^_{'_'.join(PHONEMES)}_$"]).T
-    piper = open_session(fetch("piper", partial(download, "rhasspy/piper-voices", VOICE)))
-    inputs = {"input": ids, "input_lengths": np.int64([ids.size]), "scales": np.float32([0, 1, 0])}
-    sound = piper.run(None, inputs)[0].ravel()
-    times = np.arange(0, sound.size, voice["audio"]["sample_rate"] / 16000)
-    return np.interp(times, np.arange(sound.size), sound)
 
 
 def encode(path, inputs, folder):

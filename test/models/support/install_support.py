@@ -60,7 +60,9 @@ class Project:
 def open_example(name: str, folder: Path, *options: object, generator: str = "Ninja") -> Project:
     """A copy of an example, which uses an installation of its own."""
     prefix = install(folder)
-    source = shutil.copytree(prefix / "share" / "doc" / "tenon" / "examples" / name, folder / name)
+    examples = prefix / "share" / "doc" / "tenon" / "examples"
+    shutil.copytree(examples / "common", folder / "common")
+    source = shutil.copytree(examples / name, folder / name)
     settings = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DPython_EXECUTABLE={sys.executable}"]
     return Project(source, *settings, *options, generator=generator)
 

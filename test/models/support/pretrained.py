@@ -19,6 +19,7 @@ import numpy as np
 Inputs = dict[str, np.ndarray]
 
 EXPORTERS = ["torchscript", "dynamo"]
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # distilgpt2's keys and values, each [batch, heads, length, depth].
 CACHE = [f"{layer}.{part}" for layer in range(6) for part in ("key", "value")]
@@ -228,6 +229,25 @@ def fetch(name: str, write: Callable[[Path], None] | None = None) -> Path:
             (write or MODELS[name].write)(Path(folder) / path.name)
             for file in sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name):
                 file.replace(path.parent / file.name)
+    return path
+
+
+def fetch_smollm2(precision: str) -> Path:
+    """The folder that ONNX Runtime GenAI's builder writes for "int4" or "fp32".
+
+    It has model.onnx with its data, genai_config.json and tokenizer.json.
+    """
+    path = cache_folder() / f"smol_genai_{precision}"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
+            options = ["-m", SMOLLM2, "-p", precision, "-e", "cpu", "-o", path.name]
+            options += ["--extra_options", "hf_token=false"]
+            subprocess.run([*builder, *options], cwd=folder, check=True)
+            # Another test may have finished first.
+            if not path.exists():
+                (Path(folder) / path.name).rename(path)
     return path
 
 
