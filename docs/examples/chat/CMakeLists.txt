@@ -8,6 +8,7 @@ set(MODEL ${PROJECT_SOURCE_DIR}/model CACHE PATH "What ONNX Runtime GenAI's mode
 set(CONTEXT 4096 CACHE STRING "The most tokens in a conversation")
 set(MODEL_FLAGS "" CACHE STRING "More flags for tenon compile, with semicolons between words")
 
+set_directory_properties(PROPERTIES CMAKE_CONFIGURE_DEPENDS ${MODEL}/genai_config.json)
 file(READ ${MODEL}/genai_config.json config)
 string(JSON head_size GET "${config}" model decoder head_size)
 tenon_add_model(decoder MODEL ${MODEL}/model.onnx

@@ -8,6 +8,7 @@
 #include <unicode/regex.h>
 
 #include <algorithm>
+#include <cctype>
 #include <functional>
 #include <memory>
 #include <queue>
@@ -145,8 +146,11 @@ private:
     std::string expression = "(?!)";
     for (const std::string &word : words) {
       expression += '|';
-      for (char byte : word)
-        expression += (byte > 0 && !std::isalnum(byte) ? "\\" : "") + std::string(1, byte);
+      for (unsigned char byte : word) {
+        if (std::ispunct(byte))
+          expression += '\\';
+        expression += char(byte);
+      }
     }
     addedPattern = compile(expression);
   }

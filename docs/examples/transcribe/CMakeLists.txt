@@ -10,9 +10,10 @@ pkg_check_modules(Sound REQUIRED IMPORTED_TARGET kissfft-float sndfile soxr)
 set(MODEL ${PROJECT_SOURCE_DIR}/model CACHE PATH "A Whisper model, as Optimum exports it")
 set(MODEL_FLAGS "" CACHE STRING "More flags for tenon compile, with semicolons between words")
 
+set_directory_properties(PROPERTIES CMAKE_CONFIGURE_DEPENDS ${MODEL}/preprocessor_config.json)
 file(READ ${MODEL}/preprocessor_config.json config)
 string(JSON bands GET "${config}" feature_size)
-# Some exports also give every attention matrix, which costs more than all the rest.
+# Some exports also give every attention matrix: 216 MB, even for the smallest Whisper.
 tenon_add_model(encoder MODEL ${MODEL}/encoder_model.onnx
   FLAGS --shape input_features=1x${bands}x3000 --output-tensor last_hidden_state ${MODEL_FLAGS})
 tenon_add_model(decoder MODEL ${MODEL}/decoder_model_merged.onnx
