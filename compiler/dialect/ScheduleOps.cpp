@@ -140,6 +140,10 @@ Access getAccess(FuncOp kernel, const Element &element) {
 
 bool isCache(Value value) {
   Value source = stripViews(value);
+  if (auto map = source.getDefiningOp<MapOp>();
+      map && map.getFunction() == Function::Cast && elementTypeOf(map) == ElementType::F32 &&
+      elementTypeOf(map.getInputs()[0]) == ElementType::F16)
+    source = stripViews(map.getInputs()[0]);
   auto argument = dyn_cast<mlir::BlockArgument>(source);
   if (!argument)
     return bool(source.getDefiningOp<AppendOp>());

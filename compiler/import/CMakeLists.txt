@@ -5,7 +5,9 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   LooseDims.cpp
   ModelBuilder.cpp
   NodeReader.cpp
+  Outputs.cpp
   RandomKeys.cpp
+  SliceHoisting.cpp
   States.cpp
   decompose/Activations.cpp
   decompose/Algorithms.cpp

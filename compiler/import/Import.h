@@ -16,12 +16,13 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims;                ///< values for named dimensions
   std::map<std::string, SmallVector<int64_t>> shapes; ///< whole shapes for inputs
   std::map<std::string, HostTensor> constants;        ///< inputs that become constants
-  std::vector<std::string> outputs;                   ///< if any, they replace the model's outputs
+  std::vector<std::string> outputs;                   ///< replace the model's; see Outputs.h
   std::string signature;                              ///< of a TFLite model; empty for its first
   std::vector<std::string> operators;                 ///< files that define the user's own
   /// The names of an input and of the output that is its next value. Both may have as many `*`.
   std::vector<std::pair<std::string, std::string>> states;
-  std::map<std::string, int64_t> maxDims; ///< limits for the dimensions that grow with a state
+  std::map<std::string, int64_t> maxDims;   ///< limits for the dimensions that grow with a state
+  ElementType stateType = ElementType::F32; ///< what the states of f32 are stored as
   std::map<std::string, int64_t>
       maxSizes; ///< limits for the extents of tensors that depend on data
   /// How many tensors an input has that is a sequence; nothing for an optional that is empty.

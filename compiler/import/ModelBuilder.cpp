@@ -5,6 +5,8 @@
 #include "compiler/dialect/Seed.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/import/NumPyNames.h"
+#include "compiler/import/Outputs.h"
+#include "compiler/import/SliceHoisting.h"
 #include "compiler/import/States.h"
 
 #include "mlir/IR/Verifier.h"
@@ -297,22 +299,46 @@ llvm::Error ModelBuilder::takeFaults() {
   return llvm::make_error<ConstantsNeededError>(std::move(names), inputNames, std::move(text));
 }
 
-ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup) {
-  std::vector<std::string> outputNames = getOutputNames(declared);
+Value ModelBuilder::findOutput(StringRef name, Lookup lookup) {
+  std::optional<Value> value = lookup(name);
+  if (!value && options.outputs.empty()) {
+    report("nothing defines the output \"" + name + "\"");
+    return {};
+  }
+  auto [tensor, subscript] = splitSubscript(name);
+  if (!value && !subscript.empty()) {
+    value = lookup(tensor);
+    if (value && *value) {
+      reportGraphError();
+      locate(name, "output");
+      value = applySubscript(graph, *value, subscript);
+      if (std::optional<std::string> error = graph.takeError()) {
+        report("--output-tensor \"" + name + "\": " + *error);
+        return {};
+      }
+      slicedOutputs.insert(name);
+    }
+  }
+  if (!value)
+    report("--output-tensor names \"" + tensor + "\", which " +
+           (tensor.contains('*') ? "matches no" : "is not a") + " tensor of the model");
+  else if (*value && rankOf(*value) > maxInterfaceRank)
+    report(llvm::formatv("output \"{0}\" has rank {1}; the limit is {2}", name, rankOf(*value),
+                         maxInterfaceRank));
+  return value.value_or(Value());
+}
+
+ImportResult ModelBuilder::finish(ArrayRef<std::string> chosen, Lookup lookup) {
+  std::vector<std::string> outputNames = chosen;
   if (outputNames.empty())
     report("the model has no outputs");
+  if (!options.outputs.empty())
+    for (const std::string &next : listNextValues(inputNames, options))
+      if (!llvm::is_contained(outputNames, next) && lookup(next))
+        outputNames.push_back(next);
   SmallVector<Value> outputs;
-  for (const std::string &name : outputNames) {
-    std::optional<Value> value = lookup(name);
-    if (!value)
-      report(options.outputs.empty()
-                 ? "nothing defines the output \"" + name + "\""
-                 : "--output-tensor names \"" + name + "\", which is not a tensor of the model");
-    else if (*value && rankOf(*value) > maxInterfaceRank)
-      report(llvm::formatv("output \"{0}\" has rank {1}; the limit is {2}", name, rankOf(*value),
-                           maxInterfaceRank));
-    outputs.push_back(value.value_or(Value()));
-  }
+  for (const std::string &name : outputNames)
+    outputs.push_back(findOutput(name, lookup));
   for (const auto &[name, limit] : options.maxSizes)
     if (std::optional<Value> value = lookup(name); !value)
       report("--max-size names \"" + name + "\", which is not a tensor of the model");
@@ -362,6 +388,7 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> declared, Lookup lookup)
       if (mlir::isOpTriviallyDead(op))
         op->erase();
   } while (eraseUnusedSizes(function));
+  hoistSlices(function, slicedOutputs);
   namer.declare(function);
 
   mlir::ScopedDiagnosticHandler handler(builder.getContext(), [&](mlir::Diagnostic &diagnostic) {

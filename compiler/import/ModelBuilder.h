@@ -80,14 +80,11 @@ public:
 
   /// The value of a name: null if making it failed, nothing if the model has no such name.
   using Lookup = llvm::function_ref<std::optional<Value>(StringRef)>;
-  /// The outputs that the user chose, or else `declared`.
-  ArrayRef<std::string> getOutputNames(ArrayRef<std::string> declared) const {
-    return options.outputs.empty() ? declared : ArrayRef(options.outputs);
-  }
   /// Says what the integers or the columns of a tensor stand for, should it be an output.
   void setLabels(StringRef tensor, mlir::ArrayAttr names) { labels[tensor] = names; }
-  /// The module that returns `getOutputNames(declared)`, without dead code, or all the faults.
-  ImportResult finish(ArrayRef<std::string> declared, Lookup lookup);
+  /// The module that returns the `chosen` outputs (see Outputs.h) and the states, without dead
+  /// code; or all the faults.
+  ImportResult finish(ArrayRef<std::string> chosen, Lookup lookup);
   /// All the faults, of which there is at least one, for an importer that cannot go on.
   llvm::Error takeFaults();
 
@@ -104,6 +101,9 @@ private:
   void bindGivenShape(const InputDeclaration &input, DimBindings &bindings);
   Value addInput(const InputDeclaration &input, const DimBindings &bindings,
                  llvm::StringSet<> &dimNames);
+
+  /// The value of an output, which may be a slice of a tensor; or null after reporting a fault.
+  Value findOutput(StringRef name, Lookup lookup);
 
   std::string path;
   const ImportOptions &options;
@@ -125,6 +125,7 @@ private:
   std::vector<std::string> faults;
   llvm::MapVector<Value, Value> nextStates;
   llvm::StringMap<mlir::ArrayAttr> labels;
+  llvm::StringSet<> slicedOutputs;
   /// The arguments whose values would cure `curableFaultCount` of the faults.
   llvm::SetVector<unsigned> neededArguments;
   size_t curableFaultCount = 0;

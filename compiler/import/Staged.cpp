@@ -13,7 +13,8 @@ namespace tenon {
 static bool specializes(const ImportOptions &options) {
   return !options.dims.empty() || !options.shapes.empty() || !options.constants.empty() ||
          !options.outputs.empty() || !options.states.empty() || !options.maxDims.empty() ||
-         !options.maxSizes.empty() || !options.lengths.empty() || !options.operators.empty();
+         !options.maxSizes.empty() || !options.lengths.empty() || !options.operators.empty() ||
+         options.stateType != ElementType::F32;
 }
 
 ImportResult importStaged(const llvm::MemoryBuffer &file, mlir::MLIRContext &context,

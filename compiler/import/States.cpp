@@ -3,29 +3,17 @@
 
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/IndexMaps.h"
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
 #include "compiler/import/Appends.h"
+#include "compiler/import/NamePatterns.h"
 #include "compiler/import/Suggest.h"
 
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringSet.h"
-#include "llvm/Support/Regex.h"
 
 namespace tenon {
 namespace {
-
-/// `wanted` with each `*` replaced by what its counterpart in `pattern` stands for in `name`, if
-/// those match.
-std::optional<std::string> translate(StringRef name, StringRef pattern, StringRef wanted) {
-  auto pieces = llvm::map_range(llvm::split(pattern, '*'), llvm::Regex::escape);
-  SmallVector<StringRef> groups;
-  if (!llvm::Regex("^" + llvm::join(llvm::to_vector(pieces), "(.*)") + "$").match(name, &groups))
-    return std::nullopt;
-  std::string result;
-  for (size_t next = 1; char letter : wanted)
-    result += letter == '*' ? groups[next++] : StringRef(&letter, 1);
-  return result;
-}
 
 llvm::Error failName(StringRef name, StringRef role, ArrayRef<std::string> names) {
   std::string all = names.empty() ? "none" : '"' + llvm::join(names, "\", \"") + '"';
@@ -36,7 +24,7 @@ llvm::Error failName(StringRef name, StringRef role, ArrayRef<std::string> names
 class StateDeclarer {
 public:
   StateDeclarer(FuncOp function, ArrayRef<StatePair> pairs, const ImportOptions &options)
-      : function(function), pairs(pairs), limits(options.maxDims),
+      : function(function), pairs(pairs), limits(options.maxDims), storedType(options.stateType),
         results(function.front().getTerminator()), builder(results),
         graph(builder, function.getLoc()) {}
 
@@ -58,6 +46,8 @@ public:
     requireRoom();
     for (auto [input, output] : pairs)
       declare(input, output);
+    if (storedType != ElementType::F32 && !graph.hasFailed())
+      narrowStates();
     moveStatesLast();
     if (std::optional<std::string> error = graph.takeError())
       return llvm::createStringError(*error);
@@ -131,6 +121,47 @@ private:
                                       "the next value of state \"" + getName(input) + "\""));
   }
 
+  /// Makes `stored` of the stored type, and gives each of its users a cast of its own. So a branch
+  /// converts only what it reads, and a product can take the cast over.
+  void narrow(Value stored) {
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    stored.setType(TensorType::get(builder.getContext(), storedType, shapeOf(stored)));
+    for (mlir::OpOperand *use : llvm::to_vector(llvm::make_pointer_range(stored.getUses()))) {
+      builder.setInsertionPoint(use->getOwner());
+      graph.setLocation(use->getOwner()->getLoc());
+      if (auto append = dyn_cast<AppendOp>(use->getOwner());
+          append && use == &append.getStateMutable())
+        appends.push_back(append);
+      else
+        use->set(graph.convert(stored, ElementType::F32));
+    }
+  }
+
+  void store(mlir::OpOperand &use) {
+    mlir::OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(use.getOwner());
+    graph.setLocation(use.get().getLoc());
+    auto widened = use.get().getDefiningOp<MapOp>();
+    bool isStored = widened && widened.getFunction() == Function::Cast &&
+                    elementTypeOf(widened.getInputs()[0]) == storedType;
+    use.set(isStored ? widened.getInputs()[0] : graph.convert(use.get(), storedType));
+  }
+
+  /// An append rounds only its new entries, which are read back as they were stored.
+  void narrowStates() {
+    auto wide = llvm::filter_to_vector(pairs, [&](StatePair pair) {
+      return elementTypeOf(function.getArgument(pair.first)) == ElementType::F32;
+    });
+    for (unsigned input : llvm::make_first_range(wide))
+      narrow(function.getArgument(input));
+    for (AppendOp append : std::exchange(appends, {})) {
+      store(append.getItemsMutable());
+      narrow(append);
+    }
+    for (unsigned output : llvm::make_second_range(wide))
+      store(results->getOpOperand(output));
+  }
+
   void moveStatesLast() {
     mlir::Block &block = function.front();
     SmallVector<mlir::DictionaryAttr> inputNames, outputNames;
@@ -162,9 +193,12 @@ private:
   FuncOp function;
   ArrayRef<StatePair> pairs;
   const std::map<std::string, int64_t> &limits;
+  ElementType storedType;
   Operation *results;
   mlir::OpBuilder builder;
   GraphBuilder graph;
+  /// Those whose states have been narrowed, and whose items are yet to be.
+  SmallVector<AppendOp> appends;
   /// The dimensions of the inputs that stay in the call.
   llvm::StringSet<> callerDims;
   /// What a call makes of each dimension that grows.
@@ -180,7 +214,7 @@ llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
   for (const auto &[inputPattern, outputPattern] : options.states) {
     size_t earlier = pairs.size();
     for (auto [input, name] : llvm::enumerate(inputs)) {
-      std::optional<std::string> next = translate(name, inputPattern, outputPattern);
+      std::optional<std::string> next = translateName(name, inputPattern, outputPattern);
       if (!next)
         continue;
       const std::string &wanted = *next;
@@ -200,12 +234,24 @@ llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
 
 bool isNamedAsState(StringRef input, const ImportOptions &options) {
   return llvm::any_of(options.states, [&](const auto &patterns) {
-    return translate(input, patterns.first, patterns.second).has_value();
+    return translateName(input, patterns.first, patterns.second).has_value();
   });
+}
+
+std::vector<std::string> listNextValues(ArrayRef<std::string> inputs,
+                                        const ImportOptions &options) {
+  std::vector<std::string> names;
+  for (const auto &[inputPattern, outputPattern] : options.states)
+    for (const std::string &input : inputs)
+      if (std::optional<std::string> next = translateName(input, inputPattern, outputPattern))
+        names.push_back(*next);
+  return names;
 }
 
 llvm::Error declareStates(FuncOp function, ArrayRef<StatePair> pairs,
                           const ImportOptions &options) {
+  if (pairs.empty() && options.stateType != ElementType::F32)
+    return makeError("--state-type is for states, and the model has none; name them with --state");
   if (pairs.empty() && options.maxDims.empty())
     return llvm::Error::success();
   return StateDeclarer(function, pairs, options).run();

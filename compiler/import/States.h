@@ -14,10 +14,12 @@ llvm::Expected<SmallVector<StatePair>> matchStates(ArrayRef<std::string> inputs,
                                                    const ImportOptions &options);
 
 bool isNamedAsState(StringRef input, const ImportOptions &options);
+/// The names that the options give the next values of `inputs`.
+std::vector<std::string> listNextValues(ArrayRef<std::string> inputs, const ImportOptions &options);
 
 /// Marks the pairs in a finished function, and moves them behind its other arguments and results.
 /// Each result takes its argument's shape but on the axes that grow, for which `options` must give
-/// limits.
+/// limits. States of f32 take the `stateType`.
 llvm::Error declareStates(FuncOp function, ArrayRef<StatePair> pairs, const ImportOptions &options);
 
 } // namespace tenon

@@ -289,6 +289,8 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_Length:         return applyLength(options, value);
   case OPT_Const:          return applyConst(options, value);
   case OPT_State:          return applyState(options, value);
+  case OPT_StateType:      return choose(value, options.import.stateType, {"f32", ElementType::F32},
+                                         {"f16", ElementType::F16});
   case OPT_MaxDim:         return applyLimit(options.import.maxDims, value);
   case OPT_MaxSize:        return applyLimit(options.import.maxSizes, value);
   case OPT_OutputTensor:   return append(options.import.outputs, value);

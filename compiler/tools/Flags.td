@@ -86,10 +86,12 @@ defm Length : Valued<"length", "NAME=N", importing,
 defm Const : Valued<"const", "NAME=FILE", importing, "Make an input a constant", source>;
 defm State : Valued<"state", "IN=OUT", compiling,
   "Keep this input in the context, with this output as its\nnext value; both names may have one *", source>;
+defm StateType : Valued<"state-type", "f32|f16", compiling, "What states of f32 are stored as (default: f32)", source>;
 defm MaxSize : Valued<"max-size", "TENSOR=N", importing,
   "Bound the extents of a tensor that depend on data,\nso that a call allocates nothing", source>;
 defm MaxDim : Valued<"max-dim", "NAME=N", compiling, "The most that a dimension of a state may grow to", source>;
-defm OutputTensor : Valued<"output-tensor", "NAME", importing, "Compute this tensor instead of the model's outputs", source>;
+defm OutputTensor : Valued<"output-tensor", "NAME", importing,
+  "Compute this tensor instead of the model's outputs; the\nname may have *, and a slice such as 'logits[:,-1:]'", source>;
 defm Operators : Valued<"operators", "FILE", importing,
   "Your own operators: ONNX functions, or JSON with graphs\nand declarations of C functions", source>;
 defm Signature : Valued<"signature", "NAME", importing, "Import this signature of a TFLite model", source>;

@@ -1,6 +1,7 @@
 // Checks a stored graph against the table of ops, and builds it in the dialect.
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/import/ModelBuilder.h"
+#include "compiler/import/Outputs.h"
 #include "compiler/import/Suggest.h"
 #include "compiler/import/graph/Definition.h"
 #include "compiler/import/graph/OpTable.h"
@@ -59,7 +60,10 @@ public:
       model.setLabels(name,
                       graph.getOpBuilder().getStrArrayAttr(llvm::to_vector_of<StringRef>(labels)));
     }
-    return model.finish(source.outputs, [&](StringRef name) {
+    auto names = llvm::to_vector(values.keys());
+    llvm::sort(names, [](StringRef a, StringRef b) { return a.compare_numeric(b) < 0; });
+    OutputChoice choice = chooseOutputs(model.getOptions(), source.outputs, names);
+    return model.finish(choice.outputs, [&](StringRef name) {
       return values.contains(name) ? std::optional(values[name]) : std::nullopt;
     });
   }

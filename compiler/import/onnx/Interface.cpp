@@ -1,5 +1,6 @@
 // The inputs and outputs of an ONNX model. Compiled code takes and gives only tensors of the
 // dialect's types, so a sequence becomes its elements, and a tensor of a small type its bytes.
+#include "compiler/import/Outputs.h"
 #include "compiler/import/onnx/GraphImporter.h"
 #include "compiler/import/onnx/SmallTypes.h"
 
@@ -74,6 +75,17 @@ SmallVector<const ValueInfoProto *> listInputs(const GraphProto &graph,
         options.shapes.contains(input.name()))
       inputs.push_back(&input);
   return inputs;
+}
+
+std::vector<StringRef> listTensors(const GraphProto &graph) {
+  std::vector<StringRef> names;
+  for (const ValueInfoProto &input : graph.input())
+    names.emplace_back(input.name());
+  for (const TensorProto &initializer : graph.initializer())
+    names.emplace_back(initializer.name());
+  for (const NodeProto &node : graph.node())
+    names.insert(names.end(), node.output().begin(), node.output().end());
+  return names;
 }
 
 } // namespace
@@ -161,30 +173,39 @@ ImportResult GraphImporter::addOutputs(Scope &scope) {
     if (Nesting(output.type()).isSequence)
       sequences.insert(output.name());
   }
-  auto wanted = llvm::to_vector_of<StringRef>(model.getOutputNames(declared));
-  for (StringRef name : model.getOptions().outputs)
-    if (StringRef sequence = name.rsplit('.').first; sequences.contains(sequence))
+  const ImportOptions &options = model.getOptions();
+  OutputChoice choice = chooseOutputs(options, declared, listTensors(proto.graph()));
+  auto wanted = llvm::to_vector_of<StringRef>(choice.needed);
+  auto wantSequenceOf = [&](StringRef element) {
+    if (StringRef sequence = element.rsplit('.').first;
+        sequences.contains(sequence) && !llvm::is_contained(wanted, sequence))
       wanted.push_back(sequence);
+  };
+  llvm::for_each(options.outputs, wantSequenceOf);
+  llvm::for_each(llvm::make_second_range(options.states), wantSequenceOf);
   scope.outputs = wanted;
   importNodes(proto.graph().node(), &proto.graph(), wanted, scope);
 
-  std::vector<std::string> flattened;
+  llvm::StringMap<std::vector<std::string>> lists;
   llvm::StringMap<Item> elements;
   for (StringRef name : wanted) {
     const Item *item = scope.find(name);
     if (item)
       model.setLabels(name, item->labels);
-    if (!item || (item->kind != Item::Sequence && item->kind != Item::Absent)) {
-      flattened.emplace_back(name);
+    if (!item || (item->kind != Item::Sequence && item->kind != Item::Absent))
       continue;
-    }
+    std::vector<std::string> &list = lists[name];
+    list.clear();
     for (auto [position, tensor] : llvm::enumerate(item->elements)) {
-      std::string &element = flattened.emplace_back(getElementName(name, position));
+      std::string &element = list.emplace_back(getElementName(name, position));
       while (scope.find(element))
         element += '_';
       (elements[element] = tensor).small = item->small;
     }
   }
+  std::vector<std::string> flattened;
+  for (const std::string &name : choice.outputs)
+    llvm::append_range(flattened, lists.contains(name) ? ArrayRef(lists[name]) : ArrayRef(name));
   return model.finish(flattened, [&](StringRef name) -> std::optional<Value> {
     const Item *item = elements.contains(name) ? &elements[name] : scope.find(name);
     if (!item)

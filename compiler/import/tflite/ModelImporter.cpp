@@ -1,6 +1,7 @@
 // Signatures, tensors and calls of subgraphs; what each operator means is in the families' files.
 #include "compiler/import/tflite/ModelImporter.h"
 
+#include "compiler/import/Outputs.h"
 #include "compiler/import/Suggest.h"
 #include "compiler/import/tflite/Arithmetic.h"
 
@@ -292,12 +293,19 @@ ImportResult ModelImporter::import() {
   for (const stored::Operator *op : listOf(entry.operators()))
     if (sizeOf(op->outputs()) > 0)
       tensors[getName(scope.subgraph, *op)] = op->outputs()->Get(0);
+  std::vector<StringRef> names;
   for (int64_t tensor : llvm::seq(sizeOf(entry.tensors())))
-    tensors[getName(scope.subgraph, tensor)] = tensor;
+    names.push_back(
+        tensors.insert_or_assign(getName(scope.subgraph, tensor), tensor).first->getKey());
   for (auto [name, tensor] : llvm::zip(outputNames, declared))
     tensors[name] = tensor;
+  // A name that only an operator has must not be taken for a pattern or a slice.
+  for (const std::string &name : model.getOptions().outputs)
+    if (tensors.contains(name))
+      names.emplace_back(name);
+  OutputChoice choice = chooseOutputs(model.getOptions(), outputNames, names);
   SmallVector<int64_t> outputs;
-  for (const std::string &name : model.getOutputNames(outputNames))
+  for (const std::string &name : choice.needed)
     if (tensors.contains(name))
       outputs.push_back(tensors[name]);
 
@@ -313,7 +321,7 @@ ImportResult ModelImporter::import() {
     return model.takeFaults();
   importOperators(scope, outputs);
   variables.finish();
-  return model.finish(outputNames, [&](StringRef name) -> std::optional<Value> {
+  return model.finish(choice.outputs, [&](StringRef name) -> std::optional<Value> {
     if (!tensors.contains(name))
       return std::nullopt;
     Item item = getItem(scope, tensors[name]);

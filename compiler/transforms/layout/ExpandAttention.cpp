@@ -30,13 +30,16 @@ int64_t chooseChunk(TargetAttr target) {
   return std::max<int64_t>(int64_t(llvm::bit_floor(uint64_t(keys))), 16);
 }
 
-/// Copies are made beside what they copy, so each branch of an if needs views of its own.
+/// Copies are made beside what they copy, so each branch of an if needs views of its own. Those
+/// of a cache have the type that it is stored in, so that nothing converts all of it beforehand.
 Value cloneViews(mlir::OpBuilder &builder, Value value) {
+  if (MapOp widened = matchMap(value, Cast); widened && isCache(value))
+    return cloneViews(builder, widened.getInputs()[0]);
   auto view = value.getDefiningOp<View>();
   if (!view)
     return value;
   Value source = cloneViews(builder, view->getOperand(0));
-  return cloneWith(builder, view, source, shapeOf(value))->getResult(0);
+  return cloneWith(builder, view, source, shapeOf(value), elementTypeOf(source))->getResult(0);
 }
 
 class Expander {

@@ -59,6 +59,7 @@ def compile(
     constants: Mapping[str, ArrayLike] | None = None,
     outputs: str | Sequence[str] = (),
     state: Mapping[str, str] | None = None,
+    state_type: Literal["f32", "f16"] = "f32",
     max_dims: Mapping[str, int] | None = None,
     max_sizes: Mapping[str, int] | None = None,
     operators: PathLike | Sequence[PathLike] = (),
@@ -78,8 +79,10 @@ def compile(
         shapes: Fixes the shapes of inputs.
         lengths: Fixes the lengths of inputs that are sequences. None leaves an optional one out.
         constants: Makes inputs constants.
-        outputs: Tensors to compute instead of the model's outputs.
+        outputs: Tensors to compute instead of the model's outputs. A name may have `*`, and a
+            slice such as "logits[:, -1:]".
         state: Inputs that the model is to keep, and for each the output that is its next value.
+        state_type: What states of float32 are stored as.
         max_dims: How far each dimension of a state may grow.
         max_sizes: Bounds for the extents of tensors that depend on data.
         operators: Files that define your own operators: ONNX functions, or JSON.
@@ -120,6 +123,7 @@ def compile(
         command += [f"--operators={path}" for path in as_paths(operators)]
         command += [f"--link={path}" for path in as_paths(link)]
         command += [f"--grad={name}" for name in as_list(grad)]
+        command += [f"--state-type={state_type}"] if state_type != "f32" else []
         command += [f"--loss={loss}"] if loss else []
         command += [*flags, "--", os.fspath(model)]
         process = subprocess.run(

@@ -101,6 +101,21 @@ def test_states_stay_in_place_behind_the_if(case, tmp_path):
             compiled(normal(2, length, 8), normal(2, 5, 8), np.int64([0]), np.array([branch]))
 
 
+def test_states_of_f16_stay_in_place_behind_the_if(tmp_path):
+    model, flags = build(), [*STATES, "--max-dim", "cached=6", "--state-type", "f16"]
+    path = save(model, tmp_path)
+    compiled = LoadedModel(path, tmp_path, *flags)
+    assert [state["in_place"] for state in inspect(path, *flags)["states"]] == [True] * 2
+
+    def step(inputs, expected, cross):
+        x, sound, token, _, _, later = inputs
+        assert_same(compiled(x, sound, token, later), expected[:1], 1e-2)
+        states = [compiled.get_state(0), compiled.get_state(1)]
+        assert_same(states, [np.float16(expected[1]), np.float16(cross)], 2**-10)
+
+    transcribe(model, step)
+
+
 @pytest.mark.parametrize("later", [False, True])
 def test_the_evaluator_keeps_and_restarts_states_too(later, tmp_path):
     model, flags = build(), [*STATES, "--max-dim", "cached=6"]

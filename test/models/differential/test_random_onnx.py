@@ -7,14 +7,38 @@ from onnx_support import save
 from support import list_seeds, run_model
 
 
-@pytest.mark.parametrize("seed", list_seeds(80))
-def test_graph(seed, tmp_path):
-    graph = generate(seed)
+def compare(graph, folder, *flags, subscripts=None):
     inputs = {x.name: x.values for x in graph.inputs}
-    results = run_model(save(graph.finish(), tmp_path), inputs, tmp_path, "--cpu", "native")
+    results = run_model(save(graph.finish(), folder), inputs, folder, "--cpu", "native", *flags)
     for actual, y in zip(results, graph.outputs, strict=True):
         sizes = np.abs(y.values[np.isfinite(y.values)].astype(float))
         # One huge element must not excuse the others.
         slack = 0 if y.exact else 3e-5 * np.clip(sizes.max(initial=0), 1, 100)
         relative = 0 if y.exact else 1e-4
-        np.testing.assert_allclose(actual, y.values, relative, slack, err_msg=y.name, strict=True)
+        expected = y.values[subscripts[y.name]] if subscripts else y.values
+        np.testing.assert_allclose(actual, expected, relative, slack, err_msg=y.name, strict=True)
+
+
+@pytest.mark.parametrize("seed", list_seeds(80))
+def test_graph(seed, tmp_path):
+    compare(generate(seed), tmp_path)
+
+
+SLICES = {
+    ":": np.s_[:],
+    "-1:": np.s_[-1:],
+    ":2": np.s_[:2],
+    "1::2": np.s_[1::2],
+    "::-1": np.s_[::-1],
+}
+
+
+@pytest.mark.parametrize("seed", list_seeds(20))
+def test_slices_of_the_outputs(seed, tmp_path):
+    graph, random = generate(seed), np.random.default_rng(seed)
+    texts = {y.name: random.choice(list(SLICES), y.values.ndim) for y in graph.outputs}
+    flags = [
+        f"--output-tensor={y.name}[{','.join([*texts[y.name], '...'])}]" for y in graph.outputs
+    ]
+    subscripts = {name: tuple(map(SLICES.get, axes)) for name, axes in texts.items()}
+    compare(graph, tmp_path, *flags, subscripts=subscripts)

@@ -15,3 +15,8 @@ target_link_libraries(seeds PRIVATE seeded Tenon::grad)
 tenon_add_model(scaled MODEL own.onnx OPERATORS own.json)
 add_executable(own own.c)
 target_link_libraries(own PRIVATE scaled)
+
+tenon_add_model(last MODEL cache.json FLAGS --output-tensor "tw*[-1:]" --state past=present
+  --max-dim length=8 --state-type f16)
+add_executable(slices slices.c)
+target_link_libraries(slices PRIVATE last)

@@ -8,6 +8,9 @@ tenon compile "$affine" --emit layout -o affine.mlir
 tenon check affine.mlir
 tenon inspect "$(dirname "$0")/repeat.json" --max-size y=4 --json | grep -q '"largest_shape" *:'
 tenon check "$(dirname "$0")/seeded.json" --seed 7
+tenon inspect "$affine" --output-tensor 'prod*[-1:,0]' --json | grep -qF '"product[-1:,0]"'
+tenon inspect "$(dirname "$0")/cache.json" --state past=present --max-dim length=8 \
+  --state-type f16 --json | grep -q '"f16"'
 
 own=$(dirname "$0")/own
 echo 'int tenon_op_scale(void *call) { return call != 0; }' | cc -shared -fPIC -xc - -o libown.so

@@ -17,6 +17,17 @@ assert seeded().tolist() == [7, 0, 0, 0] and seeded.get_seed() == (7, 1)
 seeded.set_seed(8, call=2)
 assert seeded().tolist() == [8, 0, 2, 0]
 
+stream = tenon.compile(
+    REPEAT.with_name("cache.json"),
+    outputs="tw*[::2]",
+    state={"past": "present"},
+    state_type="f16",
+    max_dims={"length": 8},
+)
+stream.set_state({"past": np.float16([10, 20])})
+assert stream(np.float32([1, 2])).tolist() == [20, 2]
+assert stream.get_state()["past"].dtype == np.float16
+
 OWN = Path(__file__).parent / "own"
 try:
     tenon.compile(OWN.with_suffix(".onnx"), operators=[OWN.with_suffix(".json")], link=[])
