@@ -5,6 +5,7 @@
 #include "compiler/dialect/HostTensor.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/dialect/Sizes.h"
 #include "compiler/dialect/WinogradMatrices.h"
 
 #include "mlir/IR/Builders.h"
@@ -147,8 +148,13 @@ bool isCache(Value value) {
   auto argument = dyn_cast<mlir::BlockArgument>(source);
   if (!argument)
     return bool(source.getDefiningOp<AppendOp>());
-  return isa<FuncOp>(argument.getOwner()->getParentOp()) && rankOf(source) > 2 &&
-         !getStaticShape(shapeOf(source).take_back(2));
+  auto function = dyn_cast<FuncOp>(argument.getOwner()->getParentOp());
+  if (!function || rankOf(source) <= 2)
+    return false;
+  // A state of a fixed size is one too, as for an encoder's keys.
+  return !getStaticShape(shapeOf(source).take_back(2)) ||
+         llvm::any_of(llvm::seq(function.getNumResults()),
+                      [&](unsigned result) { return getStateOf(function, result) == argument; });
 }
 
 } // namespace tenon

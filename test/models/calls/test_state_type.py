@@ -122,6 +122,21 @@ def test_a_step_of_one_token_reads_the_cache_where_it_lies(spelling, tmp_path):
     assert max(heavy) < 2 * half
 
 
+def test_a_cache_of_a_fixed_size_is_read_where_it_lies_too(tmp_path):
+    text = f"""(float[1, 2, new, {SIZE}] q, float[1, 2, {LIMIT}, {SIZE}] heard)
+      => (float[] y, float[] kept) {{
+        y = Attention(q, heard, heard)
+        kept = Identity(heard)
+    }}"""
+    flags = ["--state", "heard=kept", "--state-type", "f16", "--typical-dim", "new=1"]
+    path = save(parse(text, opset=23), tmp_path)
+    profile = tenon("bench", path, *flags, "--profile", "--json", "--iterations", 1).stdout
+    half = 2 * LIMIT * SIZE * 2
+    heavy = [step["bytes"] for step in json.loads(profile)["profile"] if step["bytes"] >= half]
+    assert len(heavy) == 2
+    assert max(heavy) < 2 * half
+
+
 def test_other_states_are_rounded_after_each_call(tmp_path):
     text = """(float[3] x, float[3] sum, int32[1] count, float[2] kept)
       => (float[] y, float[] next_sum, int32[] next_count, float[] next_kept)
