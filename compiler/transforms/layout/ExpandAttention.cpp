@@ -48,8 +48,11 @@ public:
       : graph(graph), attention(attention), chunk(chunk),
         bands(graph, attention, liveScores, chunk),
         query(widen(graph, attention.group(graph, attention.query))),
-        keys(widen(graph, attention.group(graph, attention.keys))),
+        keys(attention.group(graph, attention.keys)),
         values(attention.group(graph, attention.values)) {
+    // One query reads each key once, so its bands convert the keys as they go.
+    if (graph.extent(query, -2) != 1)
+      keys = widen(graph, keys);
     if (bands.takesChunks())
       values = widen(graph, values);
   }
@@ -66,8 +69,8 @@ public:
 
 private:
   Value score(const Box &band) {
-    Value scores =
-        graph.matmul(bands.getRows(query, band), graph.moveAxis(bands.getKeys(keys, band), -1, -2));
+    Value rows = bands.getRows(query, band), part = widen(graph, bands.getKeys(keys, band));
+    Value scores = graph.matmul(rows, graph.moveAxis(part, -1, -2));
     return attention.change(graph, scores, band.starts[bands.rowAxis], band.starts.back(),
                             [&](Value other) { return bands.getScores(other, band); });
   }

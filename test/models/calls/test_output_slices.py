@@ -127,7 +127,10 @@ def test_other_slices_of_a_head(head, outputs, tmp_path):
 def test_a_slice_enters_branches_that_disagree_on_an_extent(tmp_path):
     text = f"""(float[1, t, {WIDTH}] x, bool twice) => (float[] logits) {{
         logits = If(twice) <
-            then_branch = one() => (float[] a) {{ both = Concat<axis = 1>(x, x) a = MatMul(both, w) }},
+            then_branch = one() => (float[] a) {{
+                both = Concat<axis = 1>(x, x)
+                a = MatMul(both, w)
+            }},
             else_branch = other() => (float[] b) {{ b = MatMul(x, w) }}>
     }}"""
     x, w = normal(1, 30, WIDTH), normal(WIDTH, WORDS)

@@ -105,7 +105,8 @@ def test_a_cache_holds_rounded_entries(spelling, flags, tmp_path):
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_step_of_one_token_reads_the_cache_where_it_lies(spelling, tmp_path):
+@pytest.mark.parametrize("bands", [[], ["--band-bytes", 2048]], ids=["whole", "bands"])
+def test_a_step_of_one_token_reads_the_cache_where_it_lies(spelling, bands, tmp_path):
     path, inputs = save(build(spelling), tmp_path), []
     states = inspect(path, *FLAGS)["states"]
     assert [(state["type"], state["in_place"]) for state in states] == [("f16", True)] * 2
@@ -113,7 +114,7 @@ def test_a_step_of_one_token_reads_the_cache_where_it_lies(spelling, tmp_path):
     for position, array in enumerate(arrays):
         np.save(tmp_path / f"{position}.npy", array)
         inputs += ["--input", tmp_path / f"{position}.npy"]
-    flags = [*FLAGS, *inputs, "--profile", "--json", "--iterations", 1]
+    flags = [*FLAGS, *bands, *inputs, "--profile", "--json", "--iterations", 1]
     steps = json.loads(tenon("bench", path, *flags).stdout)["profile"]
     # Each product reads its half of the cache, and no step has that many bytes of f32.
     half = GROUPS * LIMIT * SIZE * 2
@@ -132,7 +133,9 @@ def test_a_cache_of_a_fixed_size_is_read_where_it_lies_too(tmp_path):
     path = save(parse(text, opset=23), tmp_path)
     profile = tenon("bench", path, *flags, "--profile", "--json", "--iterations", 1).stdout
     half = 2 * LIMIT * SIZE * 2
-    heavy = [step["bytes"] for step in json.loads(profile)["profile"] if step["bytes"] >= half]
+    *attention, identity = json.loads(profile)["profile"]
+    assert identity["ops"] == ["copy"]
+    heavy = [step["bytes"] for step in attention if step["bytes"] >= half]
     assert len(heavy) == 2
     assert max(heavy) < 2 * half
 
