@@ -30,13 +30,16 @@ int64_t chooseChunk(TargetAttr target) {
   return std::max<int64_t>(int64_t(llvm::bit_floor(uint64_t(keys))), 16);
 }
 
-/// Copies are made beside what they copy, so each branch of an if needs views of its own.
+/// Copies are made beside what they copy, so each branch of an if needs views of its own. Those
+/// of a cache have the type that it is stored in, so that nothing converts all of it beforehand.
 Value cloneViews(mlir::OpBuilder &builder, Value value) {
+  if (MapOp widened = matchMap(value, Cast); widened && isCache(value))
+    return cloneViews(builder, widened.getInputs()[0]);
   auto view = value.getDefiningOp<View>();
   if (!view)
     return value;
   Value source = cloneViews(builder, view->getOperand(0));
-  return cloneWith(builder, view, source, shapeOf(value))->getResult(0);
+  return cloneWith(builder, view, source, shapeOf(value), elementTypeOf(source))->getResult(0);
 }
 
 class Expander {
@@ -45,8 +48,11 @@ public:
       : graph(graph), attention(attention), chunk(chunk),
         bands(graph, attention, liveScores, chunk),
         query(widen(graph, attention.group(graph, attention.query))),
-        keys(widen(graph, attention.group(graph, attention.keys))),
+        keys(attention.group(graph, attention.keys)),
         values(attention.group(graph, attention.values)) {
+    // One query reads each key once, so its bands convert the keys as they go.
+    if (graph.extent(query, -2) != 1)
+      keys = widen(graph, keys);
     if (bands.takesChunks())
       values = widen(graph, values);
   }
@@ -63,8 +69,8 @@ public:
 
 private:
   Value score(const Box &band) {
-    Value scores =
-        graph.matmul(bands.getRows(query, band), graph.moveAxis(bands.getKeys(keys, band), -1, -2));
+    Value rows = bands.getRows(query, band), part = widen(graph, bands.getKeys(keys, band));
+    Value scores = graph.matmul(rows, graph.moveAxis(part, -1, -2));
     return attention.change(graph, scores, band.starts[bands.rowAxis], band.starts.back(),
                             [&](Value other) { return bands.getScores(other, band); });
   }

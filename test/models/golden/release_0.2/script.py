@@ -20,6 +20,17 @@ assert seeded().tolist() == [8, 0, 2, 0]
 joined = tenon.compile(REPEAT.with_name("listed.onnx"), lengths={"parts": 2})
 assert joined(np.ones(1, np.float32), np.zeros(2, np.float32)).tolist() == [1, 0, 0]
 
+stream = tenon.compile(
+    REPEAT.with_name("cache.json"),
+    outputs="tw*[::2]",
+    state={"past": "present"},
+    state_type="f16",
+    max_dims={"length": 8},
+)
+stream.set_state({"past": np.float16([10, 20])})
+assert stream(np.float32([1, 2])).tolist() == [20, 2]
+assert stream.get_state()["past"].dtype == np.float16
+
 OWN = Path(__file__).parent / "own"
 try:
     tenon.compile(OWN.with_suffix(".onnx"), operators=[OWN.with_suffix(".json")], link=[])
