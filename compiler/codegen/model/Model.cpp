@@ -17,13 +17,23 @@ namespace tenon {
 
 Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters)
     : minAlignment(isOnGpu(module) ? TENON_DEVICE_ALIGNMENT : 1) {
+  // Equal bytes are stored once, whichever branch, pass or operator they were packed for.
+  llvm::DenseMap<StringRef, int64_t> stored;
+  auto getBytes = [](const HostTensor &tensor) {
+    return StringRef(tensor.getData(), tensor.getBytes().size());
+  };
   for (const HostTensor &parameter : parameters)
-    add(parameter);
+    stored.try_emplace(getBytes(parameter), add(parameter));
   for (FuncOp function : module.getOps<FuncOp>())
     if (function.isPublic())
       function.walk([&](ConstantOp constant) {
-        if (!offsets.contains(constant.getValue()))
-          offsets[constant.getValue()] = add(getTensor(constant));
+        if (offsets.contains(constant.getValue()))
+          return;
+        HostTensor tensor = getTensor(constant);
+        auto [entry, isNew] = stored.try_emplace(getBytes(tensor));
+        if (isNew)
+          entry->second = add(tensor);
+        offsets[constant.getValue()] = entry->second;
       });
 }
 
