@@ -13,6 +13,7 @@ file(READ ${MODEL}/genai_config.json config)
 string(JSON head_size GET "${config}" model decoder head_size)
 tenon_add_model(decoder MODEL ${MODEL}/model.onnx
   FLAGS --state past_key_values.*=present.* --max-dim past_sequence_length=${CONTEXT}
-        --dim batch_size=1 --dim kv_cache_dim=${head_size} ${MODEL_FLAGS})
+        --dim batch_size=1 --dim kv_cache_dim=${head_size} --output-tensor logits[:,-1:]
+        ${MODEL_FLAGS})
 add_executable(chat main.cpp)
 target_link_libraries(chat PRIVATE decoder common)

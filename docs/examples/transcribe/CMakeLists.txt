@@ -19,6 +19,6 @@ tenon_add_model(encoder MODEL ${MODEL}/encoder_model.onnx
 tenon_add_model(decoder MODEL ${MODEL}/decoder_model_merged.onnx
   FLAGS --state past_key_values.*=present.* --dim batch_size=1 --dim decoder_sequence_length=1
         --max-dim past_decoder_sequence_length=448 --max-dim encoder_sequence_length_out=1500
-        ${MODEL_FLAGS})
+        --output-tensor logits ${MODEL_FLAGS})
 add_executable(transcribe main.cpp)
 target_link_libraries(transcribe PRIVATE encoder decoder common PkgConfig::Sound)
