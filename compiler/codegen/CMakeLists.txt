@@ -13,6 +13,7 @@ tenon_library(tenon_scalar PCH lowering SOURCES
 
 tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   Kernels.cpp
+  cpu/Blocks.cpp
   cpu/Chains.cpp
   cpu/IndexedEmitter.cpp
   cpu/LoopBuilder.cpp

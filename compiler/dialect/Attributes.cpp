@@ -18,14 +18,20 @@ LogicalResult checkRange(Report report, StringRef what, ArrayRef<int64_t> values
 } // namespace
 
 LogicalResult EncodingAttr::verify(Report report, int64_t panel, int64_t laneDepth, int64_t block,
-                                   int64_t run) {
-  if (laneDepth > 1 && (panel == 0 || block != 0))
-    return report() << "lanes of several steps need panels, and have no blocks";
+                                   int64_t run, int64_t bits, int64_t zero) {
+  if (laneDepth > 1 && panel == 0)
+    return report() << "lanes of several steps need panels";
+  if (block == 0 && (bits != 8 || zero != 0))
+    return report() << "only codes in blocks have bits and a zero";
+  if (block != 0 && (laneDepth != 4 || run != 0 || !llvm::is_contained({2, 4, 8}, bits) ||
+                     block % (32 / bits) != 0))
+    return report() << "a block needs whole lanes of 4 bytes, with codes of 2, 4 or 8 bits";
   if (run != 0 && (laneDepth != 4 || panel != 16))
     return report() << "runs need panels of 16 lanes of 4 steps";
   return failure(failed(checkRange(report, "a lane's depth", laneDepth, 1, 4)) ||
                  failed(checkRange(report, "a panel or a run", {panel, run}, 0, 64)) ||
-                 failed(checkRange(report, "a block", block, 0)));
+                 failed(checkRange(report, "a block", block, 0)) ||
+                 failed(checkRange(report, "a zero", zero, -255, 255)));
 }
 
 LogicalResult StorageAttr::verify(Report report, mlir::DenseI64ArrayAttr order, int64_t skewedAxes,

@@ -78,16 +78,22 @@ def Tenon_Encoding : Tenon_Record<"Encoding", "encoding"> {
     [batch..., groups, panels, depth / lane_depth, panel, lane_depth]: the columns are cut into whole
     panels, and the `lane_depth` steps of depth that one lane multiplies lie side by side.
 
-    With a `block`, each so many steps of depth have a scale for each column.
+    With a `block`, the weights are unsigned codes of 2, 4 or 8 `bits`, which stand for
+    (code - `zero`) * scale. Each so many steps of depth have a scale for each column. The 4 bytes of
+    a lane then hold 32 / `bits` steps, of which step i is at bit `bits` * (i / 4) of byte i mod 4.
+    So a shift and a mask give the 4 bytes that a dot product takes.
 
     A `run` is a promise about i8 weights that lets their products with any u8 be summed in 16 bits.
     Each half of a lane has two weights. In every step those add up to at most 128 in magnitude, and
     over every `run` steps their magnitudes to at most 255, unless `run` is 1.
   }];
-  let parameters = (ins Number<0>:$panel, Number<1>:$lane_depth, Number<0>:$block, Number<0>:$run);
+  let parameters = (ins Number<0>:$panel, Number<1>:$lane_depth, Number<0>:$block, Number<0>:$run,
+                        Number<8>:$bits, Number<0>:$zero);
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     static constexpr int maxPairWeight = 128, maxRunWeight = 255;
+    /// The steps of depth that one lane of the right-hand side holds.
+    int64_t getStoredDepth() const { return getLaneDepth() * 8 / getBits(); }
   }];
 }
 

@@ -136,4 +136,28 @@ bool dependsOnIteration(GraphBuilder &graph, const Expr &expr) {
   return false;
 }
 
+Value cutIntoBlocks(GraphBuilder &graph, Value input, int64_t block) {
+  Expr length = graph.extent(input, -1), count = ceilDiv(length, block);
+  input = padAxis(graph, input, -1, 0, count * block - length);
+  return graph.hasFailed() ? input
+                           : reshapeAxes(graph, input, rankOf(input) - 1, 1, {count, block});
+}
+
+Value joinBlocks(GraphBuilder &graph, Value blocks, const Expr &length) {
+  if (graph.hasFailed())
+    return blocks;
+  return graph.sliceAxis(mergeAxes(graph, blocks, rankOf(blocks) - 2, 2), -1, 0, length);
+}
+
+Value roundByBlocks(GraphBuilder &graph, Value input, int64_t block) {
+  using enum Function;
+  using enum ElementType;
+  Value blocks = cutIntoBlocks(graph, graph.convert(input, F32), block);
+  Value largest = graph.reduce(Max, graph.map(Abs, {blocks}), -1);
+  // A block of zeros gives NaN here, which converts to 0.
+  Value codes = graph.convert(graph.map(Round, {graph.mul(blocks, graph.div(127, largest))}), I8);
+  return joinBlocks(graph, graph.mul(graph.convert(codes, F32), graph.mul(largest, 1.0 / 127)),
+                    graph.extent(input, -1));
+}
+
 } // namespace tenon

@@ -70,6 +70,16 @@ Value padAxis(GraphBuilder &graph, Value input, int64_t axis, const Expr &low, c
 Value spread(GraphBuilder &graph, Value input, int64_t axis, int64_t stride,
              GraphBuilder::Operand fill = 0);
 
+//===--- Blocks along the last axis ---===//
+
+/// [..., length] as [..., blocks, block], filled up with zeros.
+Value cutIntoBlocks(GraphBuilder &graph, Value input, int64_t block);
+/// The inverse.
+Value joinBlocks(GraphBuilder &graph, Value blocks, const Expr &length);
+/// In f32, with each block rounded to the multiples of 1/127 of its largest magnitude. A product of
+/// that with weights in such blocks is summed in integers.
+Value roundByBlocks(GraphBuilder &graph, Value input, int64_t block);
+
 //===--- Loops ---===//
 
 using LoopBody = llvm::function_ref<SmallVector<Value>(const Expr &iteration, ValueRange carried)>;

@@ -12,12 +12,12 @@ static constexpr size_t panelRank = 5;
 ContractOp ContractOp::replace(Operation *product) {
   mlir::OpBuilder builder(product);
   auto conv = dyn_cast<ConvOp>(product);
-  auto contraction =
-      create(builder, product->getLoc(), product->getResult(0).getType(), product->getOperand(0),
-             product->getOperand(1), Value(), ValueRange(), getReductionExtents(product),
-             EncodingAttr::get(builder.getContext(), 0, 1, 0, 0), conv ? conv.getStrides() : Axes(),
-             conv ? conv.getDilations() : Axes(), tenon::getGroupCount(product), StorageAttr(),
-             mlir::ArrayAttr());
+  auto contraction = create(builder, product->getLoc(), product->getResult(0).getType(),
+                            product->getOperand(0), product->getOperand(1), Value(), Value(),
+                            Value(), ValueRange(), ValueRange(), getReductionExtents(product),
+                            EncodingAttr::get(builder.getContext(), 0, 1, 0, 0, 8, 0),
+                            conv ? conv.getStrides() : Axes(), conv ? conv.getDilations() : Axes(),
+                            tenon::getGroupCount(product), StorageAttr(), mlir::ArrayAttr());
   product->replaceAllUsesWith(contraction);
   product->erase();
   return contraction;
@@ -57,8 +57,9 @@ SmallVector<Element, 2> ContractOp::getTerms(ShapeRef index, ShapeRef step) {
   Expr columns = floorDiv(allColumns, getGroupCount());
   Expr group = getGroupCount() == 1 ? 0 : floorDiv(index.back(), columns);
   Expr column = index.back() - group * columns, position = dot(step, rowMajorStrides(getDepth()));
-  rhs.index.append({group, floorDiv(column, panel), floorDiv(position, laneDepth),
-                    floorMod(column, panel), floorMod(position, laneDepth)});
+  rhs.index.append({group, floorDiv(column, panel),
+                    floorDiv(position, getEncoding().getStoredDepth()), floorMod(column, panel),
+                    floorMod(position, laneDepth)});
   return {lhs, rhs};
 }
 
@@ -82,7 +83,8 @@ static LogicalResult verifyFactors(ContractOp op) {
     return op.emitOpError() << "cannot take " << toString(lhs) << " to " << toString(shape)
                             << " over a depth of " << toString(depth);
   for (unsigned position : {0, 1})
-    if (getFactorType(op, position).getElementType() != op.getType().getElementType())
+    if (!op.getEncoding().getBlock() &&
+        getFactorType(op, position).getElementType() != op.getType().getElementType())
       return op.emitOpError() << "cannot convert " << typeOf(op->getOperand(position)).str()
                               << " to the type of its sums";
 
@@ -91,8 +93,8 @@ static LogicalResult verifyFactors(ContractOp op) {
     return op.emitOpError() << "has a depth of " << toString(depth) << ", which is not whole lanes";
   Shape rhs(shape.take_front(batchRank));
   if (panel) {
-    rhs.append({groups, ceilDiv(floorDiv(shape.back(), groups), panel), product(op.getLaneSteps()),
-                panel, laneDepth});
+    rhs.append({groups, ceilDiv(floorDiv(shape.back(), groups), panel),
+                floorDiv(product(depth), op.getEncoding().getStoredDepth()), panel, laneDepth});
   } else {
     llvm::append_range(rhs, depth);
     rhs.push_back(shape.back());
@@ -100,20 +102,45 @@ static LogicalResult verifyFactors(ContractOp op) {
   return checkOperand(op, "a right-hand side", op.getRhs(), op.getRhs().getType().withShape(rhs));
 }
 
-static LogicalResult verifyExtras(ContractOp op) {
+static LogicalResult verifyBlocks(ContractOp op) {
+  using enum ElementType;
   EncodingAttr encoding = op.getEncoding();
-  TensorType type = op.getType();
-  if (bool(op.getScales()) != (encoding.getBlock() != 0))
+  ValueRange rows = op.getRows();
+  if (bool(op.getScales()) != (encoding.getBlock() != 0) ||
+      (!op.getScales() && (op.getZeroPoints() || op.getTable() || !rows.empty())))
     return op.emitOpError("has scales just if its encoding has blocks");
-  if (op.getScales()) {
-    std::optional<Expr> blocks = exactDiv(op.getDepth()[0], encoding.getBlock());
-    if (op.hasWindow() || !blocks || !isFloat(type.getElementType()))
-      return op.emitOpError("can scale only whole blocks of a matmul of floats");
-    Shape shape(type.getShape().take_front(op.getBatchRank()));
-    shape.append({*blocks, type.getShape().back()});
-    if (failed(checkOperand(op, "scales", op.getScales(), type.withShape(shape))))
+  if (!op.getScales())
+    return success();
+  TensorType type = op.getType();
+  std::optional<Expr> blocks = exactDiv(op.getDepth()[0], encoding.getBlock());
+  if (op.hasWindow() || op.getBatchRank() != 0 || op.getGroupCount() != 1 || !blocks ||
+      type.getElementType() != F32 || elementTypeOf(op.getRhs()) != U8 ||
+      !getStaticShape({*blocks, type.getShape().back()}))
+    return op.emitOpError("can scale only whole blocks of one static matrix of u8, into f32");
+  Shape shape{shapeOf(op.getRhs())[1], *blocks, encoding.getPanel()};
+  for (auto [name, operand] :
+       {std::pair<StringRef, Value>{"scales", op.getScales()}, {"zero points", op.getZeroPoints()}})
+    if (operand && failed(checkOperand(op, name, operand, typeOf(operand).withShape(shape))))
       return failure();
-  }
+  if (int(encoding.getZero() != 0) + int(!!op.getZeroPoints()) + int(!!op.getTable()) > 1)
+    return op.emitOpError("can have only one of a zero, zero points and a table");
+  if (op.getTable() && failed(checkOperand(op, "a table", op.getTable(), type.withShape(Expr(16)))))
+    return failure();
+  if (op.getTable() && (encoding.getBits() != 4 || !rows.empty()))
+    return op.emitOpError("can look up only codes of 4 bits, for a left-hand side of f32");
+  if (elementTypeOf(op.getLhs()) == F32 && rows.empty())
+    return success();
+  if (elementTypeOf(op.getLhs()) != I8 || rows.size() != 2)
+    return op.emitOpError("needs a left-hand side of f32, or one of i8 with its scales and sums");
+  shape.assign(type.getShape());
+  shape.back() = *blocks;
+  type = type.withShape(shape);
+  return failure(failed(checkOperand(op, "scales of rows", rows[0], type)) ||
+                 failed(checkOperand(op, "sums of rows", rows[1], type.withElementType(I32))));
+}
+
+static LogicalResult verifyRuns(ContractOp op) {
+  EncodingAttr encoding = op.getEncoding();
   ValueRange spilled = op.getSpilled();
   if (encoding.getRun() && !op.getLaneSteps()[op.getLaneAxis()].isConstant())
     return op.emitOpError("has runs over a depth that is not static");
@@ -128,6 +155,31 @@ static LogicalResult verifyExtras(ContractOp op) {
   return checkOperand(op, "spilled weights", spilled[0], op.getRhs().getType().withShape(shape));
 }
 
+bool multipliesCodes(MicroKernelAttr kernel, int64_t bits) {
+  using enum ElementType;
+  // The codes take the place of the unsigned side. Pairs of whole bytes could saturate.
+  return (kernel.takes(U8, I8, I32, 4) && (bits < 8 || !kernel.getPacking().getRun())) ||
+         kernel.takes(I8, I8, I32, 4);
+}
+
+bool canCompute(MicroKernelAttr kernel, ContractOp op) {
+  EncodingAttr encoding = op.getEncoding();
+  ElementType sums = elementTypeOf(op);
+  if (encoding.getBlock())
+    return op.getRows().empty() ? kernel.takes(sums, sums, sums, 1)
+                                : multipliesCodes(kernel, encoding.getBits());
+  return kernel.takes(elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()), sums,
+                      encoding.getLaneDepth()) &&
+         (encoding.getRun() || !kernel.getPacking().getRun());
+}
+
+MicroKernelAttr findMicroKernel(CpuAttr cpu, ContractOp op) {
+  for (MicroKernelAttr kernel : cpu.getKernels().getAsRange<MicroKernelAttr>())
+    if (canCompute(kernel, op))
+      return kernel;
+  return {};
+}
+
 static LogicalResult verifySchedule(ContractOp op, mlir::ArrayAttr schedule) {
   EncodingAttr encoding = op.getEncoding();
   if (!schedule.empty() && llvm::all_of(schedule, llvm::IsaPred<WorkgroupAttr>))
@@ -138,10 +190,7 @@ static LogicalResult verifySchedule(ContractOp op, mlir::ArrayAttr schedule) {
     return op.emitOpError("needs a schedule of tiles or of workgroups");
   for (TilesAttr tiles : schedule.getAsRange<TilesAttr>()) {
     MicroKernelAttr kernel = tiles.getKernel();
-    if (!kernel.takes(elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()),
-                      op.getType().getElementType(), encoding.getLaneDepth()) ||
-        encoding.getPanel() % kernel.getLanes() != 0 ||
-        (kernel.getPacking().getRun() && !encoding.getRun()))
+    if (!canCompute(kernel, op) || encoding.getPanel() % kernel.getLanes() != 0)
       return op.emitOpError() << "has operands that the micro-kernel of \"" << tiles.getVariant()
                               << "\" does not take";
     if (tiles.getDepthBlock() && (encoding.getBlock() || encoding.getRun() || op.hasWindow()))
@@ -159,7 +208,8 @@ LogicalResult ContractOp::verify() {
     return emitOpError("has operands or attributes whose ranks do not fit");
   if (getGroupCount() < 1 || !exactDiv(getType().getShape().back(), getGroupCount()))
     return emitOpError() << "cannot divide its columns into " << getGroupCount() << " groups";
-  return failure(failed(verifyFactors(*this)) || failed(verifyExtras(*this)) ||
+  return failure(failed(verifyFactors(*this)) || failed(verifyBlocks(*this)) ||
+                 failed(verifyRuns(*this)) ||
                  (getSchedule() && failed(verifySchedule(*this, *getSchedule()))));
 }
 
@@ -169,11 +219,6 @@ Matrices::Matrices(ContractOp contraction)
   ShapeRef shape = shapeOf(contraction);
   Shape index = makeIndices(shape), step = makeIndices(contraction.getDepth(), shape.size());
   uint64_t varying = getFactors(index, step)[1].address.getIndexMask();
-  if (Value scales = contraction.getScales()) {
-    Shape first(ShapeRef(index).take_front(contraction.getBatchRank()));
-    first.append(2, 0);
-    varying |= getAccess(kernel, {scales, first}).address.getIndexMask();
-  }
   for (auto [axis, extent] : llvm::enumerate(shape.drop_back())) {
     isBatchAxis.push_back(varying >> axis & 1);
     (isBatchAxis.back() ? batchExtents : rowExtents).push_back(extent);

@@ -28,6 +28,12 @@ private:
   SmallVector<bool> isBatchAxis;
 };
 
+/// Whether `kernel` can multiply codes of so many bits by signed bytes.
+bool multipliesCodes(MicroKernelAttr kernel, int64_t bits);
+bool canCompute(MicroKernelAttr kernel, ContractOp op);
+/// The best of those that `cpu` has, or null.
+MicroKernelAttr findMicroKernel(CpuAttr cpu, ContractOp op);
+
 /// A GPU's tiles move and multiply in vectors of this many elements.
 constexpr int64_t tileVector = 4;
 

@@ -77,7 +77,10 @@ def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
     `strides` and `dilations`. As a matrix, the right-hand side is [batch..., window..., C, columns];
     `encoding` says how it is stored. Both sides are converted to the result's type first.
 
-    An encoding with blocks has `scales`, [batch..., C / block, columns].
+    An encoding with blocks has no batch or window, and has `scales`, [panels, C / block, panel].
+    `zero_points` of that shape stand in for its `zero`, or a `table` gives the value of each code.
+    Its left-hand side is f32, or else i8 with two operands `rows`, [rows..., C / block]: the f32 scale
+    of each block, and the i32 sum of its bytes.
 
     What would break the promise of an encoding's runs is taken out of the panels as *spilled steps*,
     whose products belong to the sum too. `spilled` is then their weights, [steps, panel, lane_depth],
@@ -86,6 +89,8 @@ def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
     In a kernel, `schedule` has #tenon.tiles for each variant, or #tenon.workgroup for each size.
   }];
   let arguments = (ins Tenon_Tensor:$lhs, Tenon_Tensor:$rhs, Optional<Tenon_Tensor>:$scales,
+                       Optional<Tenon_Tensor>:$zero_points, Optional<Tenon_Tensor>:$table,
+                       Variadic<Tenon_Tensor>:$rows,
                        Variadic<Tenon_Tensor>:$spilled, Tenon_Exprs:$depth, Tenon_Encoding:$encoding,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$strides,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$dilations,
@@ -93,7 +98,8 @@ def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
                        OptionalAttr<ArrayAttr>:$schedule);
   let results = (outs Tenon_Tensor:$result);
   let assemblyFormat = [{
-    $lhs `,` $rhs (`scales` $scales^)? (`spilled` `(` $spilled^ `)`)? `depth` $depth `encoding`
+    $lhs `,` $rhs (`scales` $scales^)? (`zero_points` $zero_points^)? (`table` $table^)?
+    (`rows` `(` $rows^ `)`)? (`spilled` `(` $spilled^ `)`)? `depth` $depth `encoding`
     $encoding attr-dict `:` functional-type(operands, results)
   }];
   let hasVerifier = 1;

@@ -30,6 +30,8 @@ struct ImportOptions {
   /// Whether to answer with a LengthsNeededError for those that `lengths` lacks. If not, such an
   /// optional is present, and such a sequence is a fault.
   bool asksForLengths = false;
+  /// Whether to round activations to bytes where a file allows it. That would stop gradients.
+  bool roundsActivations = true;
   bool keepsState = true; ///< if not, a model's own variables start anew in each call
 };
 

@@ -57,7 +57,8 @@ MicroKernelAttr describe(mlir::MLIRContext *context, const Row &row, const Targe
       context, row.instruction, TensorType::get(context, row.lhs, Shape{1, row.laneDepth}),
       TensorType::get(context, row.rhs, Shape{lanes, row.laneDepth}),
       TensorType::get(context, row.sums, Shape{1, lanes}),
-      EncodingAttr::get(context, panelBytes / size, row.laneDepth, 0, row.instruction == BytePairs),
+      EncodingAttr::get(context, panelBytes / size, row.laneDepth, 0, row.instruction == BytePairs,
+                        8, 0),
       row.spare - fusesProduct, maxRows, maxVectors, row.instruction != row.needs);
 }
 

@@ -145,6 +145,8 @@ StringRef findConflict(const Options &options) {
   if (!options.wantsGradients() &&
       (gradient.loss != Loss::None || gradient.usesTorchScale || !options.cotangents.empty()))
     return "--loss, --complex-grad and --cotangent need --grad to name inputs or weights";
+  if (options.wantsGradients() && (options.weightBits || options.quantizesActivations))
+    return "rounding has no gradient, so --grad goes with neither --quantize nor --precision int8";
   if (options.wantsGradients() && (options.reference || !options.dataFolder.empty()))
     return "--grad is checked against finite differences, so it goes with neither --data nor "
            "--reference";

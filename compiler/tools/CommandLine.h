@@ -21,6 +21,8 @@ struct Options {
   ImportOptions import; ///< but for the constants, which are still files
   std::map<std::string, std::string> constantFiles;
   std::string checkpoint;
+  int64_t weightBits = 0;            ///< of --quantize
+  bool quantizesActivations = false; ///< --precision int8
   PipelineOptions pipeline;
   RunOptions run;
 

@@ -71,6 +71,14 @@ Error insertOnce(Map &map, StringRef name, typename Map::mapped_type value) {
   return Error::success();
 }
 
+Error applyPrecision(Options &options, StringRef value) {
+  if (!llvm::is_contained({"f32", "bf16", "int8"}, value))
+    return makeError("expected f32, bf16 or int8");
+  options.pipeline.target.usesBf16 = value == "bf16";
+  options.quantizesActivations = value == "int8";
+  return Error::success();
+}
+
 Error applyDim(std::map<std::string, int64_t> &dims, StringRef value, int64_t most) {
   auto [name, text] = value.rsplit('=');
   int64_t extent = 0;
@@ -279,8 +287,8 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_Cpu:            return applyCpu(options, value);
   case OPT_Weights:        return choose(value, pipeline.hasWeightsFile, {"embed", false},
                                          {"file", true});
-  case OPT_Precision:      return choose(value, pipeline.target.usesBf16, {"f32", false},
-                                         {"bf16", true});
+  case OPT_Precision:      return applyPrecision(options, value);
+  case OPT_Quantize:       return choose(value, options.weightBits, {"int4", 4}, {"int8", 8});
   case OPT_NoOptimization: return set(pipeline.optimize, false);
   case OPT_NoWinograd:     return set(pipeline.allowsWinograd, false);
   case OPT_Remarks:        return set(pipeline.remark, printRemark);

@@ -74,7 +74,8 @@ defm Cpu : Valued<"cpu", "CPU,...", compiling,
   "portable, native or LLVM's names; one variant each\n(default: native to execute, and otherwise portable)", target>;
 defm Weights : Valued<"weights", "embed|file", compiling, "In the code (default), or beside it in NAME.weights", late>;
 defm Precision : Valued<"precision", "TYPE", compiling,
-  "f32 (default), or bf16 to round the factors of products with weights", target>;
+  "f32 (default); bf16 rounds the factors of products with weights,\nand int8 what multiplies weights in blocks", target>;
+defm Quantize : Valued<"quantize", "int4|int8", importing, "Round the weights of matmuls and embeddings, in blocks", source>;
 def NoOptimization : Switch<"O0", compiling, late, "-">, HelpText<"No fusion or rewrites">;
 def NoWinograd : Switch<"no-winograd", compiling, target>,
   HelpText<"Compute convolutions directly: smaller weights, but slower">;

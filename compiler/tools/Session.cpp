@@ -10,6 +10,7 @@
 #include "compiler/reference/Externs.h"
 #include "compiler/tools/Description.h"
 #include "compiler/tools/Terminal.h"
+#include "compiler/transforms/narrow/Quantize.h"
 
 #include "llvm/Support/BuryPointer.h"
 #include "llvm/Support/GlobPattern.h"
@@ -167,7 +168,7 @@ llvm::Error Session::import(InputReader read) {
   ImportOptions specialization = options->import;
   specialization.dims.insert(rankDims.begin(), rankDims.end());
   specialization.constants = boundConstants;
-  specialization.keepsState = !options->wantsGradients();
+  specialization.keepsState = specialization.roundsActivations = !options->wantsGradients();
   for (const auto &[name, path] : options->constantFiles) {
     llvm::Expected<TensorFile> file = readTensorFile(path);
     if (double number = 0; !file && llvm::to_float(path, number))
@@ -215,6 +216,10 @@ llvm::Error Session::import(InputReader read) {
   if (!options->checkpoint.empty())
     if (llvm::Error error = bakeCheckpoint(module, options->checkpoint, options->pipeline.name))
       return error;
+  if (options->weightBits)
+    quantizeWeights(module, options->weightBits);
+  if (options->quantizesActivations)
+    quantizeActivations(module);
   return describeModel();
 }
 
@@ -225,6 +230,8 @@ llvm::Error Session::checkStage() const {
                                               : "";
   if (stage > Stage::Import && options->wantsGradients() && !findFunction(module, Role::Forward))
     late = "--grad";
+  if (stage > Stage::Import && options->quantizesActivations)
+    late = "--precision int8";
   if (!late.empty())
     return makeError("{0}: it is too late for {1} after the stage {2}; give it with --emit",
                      options->model, late, stringifyStage(stage));

@@ -30,10 +30,13 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   memory/Offsets.cpp
   memory/Packing.cpp
   memory/PlanMemory.cpp
+  narrow/BlockMatrix.cpp
   narrow/ByteOperands.cpp
   narrow/LaneAlignment.cpp
   narrow/Moves.cpp
   narrow/NarrowContractions.cpp
+  narrow/PackedWeights.cpp
+  narrow/Quantize.cpp
   narrow/RecoverIntegerOps.cpp
   narrow/ShortSums.cpp
   schedule/CpuTiles.cpp

@@ -4,6 +4,7 @@
 //     for each step of depth: accumulators += broadcast(lhs) * rhs
 //     after the last block of depth, store epilogue(accumulators)
 #include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/codegen/cpu/Blocks.h"
 #include "compiler/codegen/cpu/Emitters.h"
 #include "compiler/codegen/cpu/MicroKernels.h"
 #include "compiler/codegen/program/Lowering.h"
@@ -59,6 +60,8 @@ public:
         rowTiles(ceilDiv(matrices.rows, tiles.getRows())) {
     if (contraction.getEncoding().getRun())
       shortSums.emplace(loops, products, matrices, tiles, target);
+    if (contraction.getScales())
+      codes.emplace(loops, nodes, products, contraction, tiles, target);
     int64_t tileBytes = tiles.getRows() * tiles.getVectors() * target.vectorBytes;
     if (tiles.getLoopedEpilogue())
       spill = loops.allocate(tileBytes);
@@ -238,6 +241,8 @@ private:
   //===--- One tile ---===//
 
   void emitTile(ArrayRef<Column> columns, const Block &block) {
+    if (codes)
+      return emitCodedTile(columns);
     Factors factors = getTileFactors(columns);
     if (partialSums)
       return emitDepthBlock(factors, columns, block);
@@ -246,8 +251,7 @@ private:
       claimResults(columns);
     Values sums = shortSums && shortSums->hasRuns()
                       ? shortSums->emitRuns(factors, [&] { prefetch(); })
-                  : contraction.getScales() ? emitScaledBlocks(factors, columns, block)
-                                            : emitDepth(factors);
+                      : emitDepth(factors);
     emitEpilogue(columns, shortSums ? shortSums->addSpilledSteps(factors, sums) : sums);
   }
 
@@ -275,24 +279,13 @@ private:
                : loops.nest(factors.depth, unroll, zeros, emitSteps);
   }
 
-  Values emitScaledBlocks(const Factors &factors, ArrayRef<Column> columns, const Block &block) {
-    int64_t length = contraction.getEncoding().getBlock();
-    Loop blocks{DepthBlockId, floorDiv(matrices.depth, length)};
-    Expr number = Expr::keptIndex(blocks.id, blocks.extent);
-    return loops.sumInBlocks(blocks, 1, sumBlockDepth, getZeros(factors), [&](ValueRange totals) {
-      Factors part = narrow(factors, number * length, length);
-      choosePrefetches(part, columns, block, number * length);
-      Values sums = emitDepth(part);
-      for (auto [position, sum] : llvm::enumerate(sums)) {
-        Shape index = getIndex(0, columns, position % columns.size());
-        index.erase(index.begin() + contraction.getBatchRank(), index.end() - 1);
-        index.insert(index.end() - 1, number);
-        Value scale = products.loadSingle(getAccess(kernel, {contraction.getScales(), index}),
-                                          Substitution());
-        sum = nodes.multiplyAdd(type, sum, scale, totals[position]);
-      }
-      return sums;
-    });
+  void emitCodedTile(ArrayRef<Column> columns) {
+    if (tiles.getClaims())
+      claimResults(columns);
+    auto rows = llvm::map_to_vector(llvm::seq(tiles.getRows()),
+                                    [&](int64_t row) { return getIndex(row, Column{0, 1}, 0); });
+    emitEpilogue(columns,
+                 codes->emit(rows, llvm::map_to_vector(columns, std::mem_fn(&Column::first))));
   }
 
   Expr countDepthBlocks() const {
@@ -340,9 +333,8 @@ private:
   //===--- Fetching ahead ---===//
 
   /// Packed weights come from memory just once, and the first tile to use a panel would stall on
-  /// it. `factors` start `done` steps into the depth.
-  void choosePrefetches(const Factors &factors, ArrayRef<Column> columns, const Block &block,
-                        const Expr &done = 0) {
+  /// it.
+  void choosePrefetches(const Factors &factors, ArrayRef<Column> columns, const Block &block) {
     prefetches.clear();
     if (tiles.getPrefetch() == Prefetch::Nothing || factors.depth.empty())
       return;
@@ -369,7 +361,7 @@ private:
     Expr progress;
     for (const Loop &loop : factors.depth)
       progress = progress * loop.extent + loop.getIndex();
-    progress += (Expr::index(RowTileId, rowTiles) - block.first) * matrices.depth + done;
+    progress += (Expr::index(RowTileId, rowTiles) - block.first) * matrices.depth;
     // Panels follow each other, and a tile that ends inside one has touched all of it.
     Access matrix = getColumnStarts(Column{0, 1})[0];
     Expr next = matrix.address +
@@ -455,6 +447,7 @@ private:
   NodeEmitter nodes;
   ProductEmitter products;
   std::optional<ShortSumEmitter> shortSums;
+  std::optional<BlockEmitter> codes;
   Program program;
   /// Of the sums.
   ElementType type;

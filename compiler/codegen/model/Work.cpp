@@ -49,13 +49,16 @@ Operation *findContraction(FuncOp kernel) {
 std::string describeFactors(FuncOp kernel) {
   Operation *op = findContraction(kernel);
   auto name = [&](unsigned position) { return getName(elementTypeOf(op->getOperand(position))); };
+  if (auto contraction = dyn_cast_if_present<ContractOp>(op);
+      contraction && contraction.getScales())
+    return (name(0) + " x u" + Twine(contraction.getEncoding().getBits())).str();
   return op ? (name(0) + " x " + name(1)).str() : "";
 }
 
 bool runsInIntegers(FuncOp kernel) {
   auto isReal = [](Value value) { return isFloat(elementTypeOf(value)); };
   if (Operation *op = findContraction(kernel))
-    return !isReal(op->getResult(0));
+    return !isReal(op->getResult(0)) || !isReal(op->getOperand(0));
   return llvm::none_of(kernel.front(),
                        [&](Operation &op) { return llvm::any_of(op.getOperands(), isReal); });
 }

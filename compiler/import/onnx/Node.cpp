@@ -86,6 +86,8 @@ bool Node::isOnlyReshaped() const {
                        [&](StringRef name) { return scope.shapedNames.contains(name); });
 }
 
+bool Node::mayRoundActivations() const { return model.getOptions().roundsActivations; }
+
 bool Node::isInStatefulModel() const { return !model.getOptions().states.empty(); }
 
 bool Node::growsAsState(const Expr &extent) const {

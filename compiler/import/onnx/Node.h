@@ -79,6 +79,8 @@ public:
   bool isModelOutput(size_t index) const;
   /// Whether its output goes only to reshapes, which seldom care for its rank.
   bool isOnlyReshaped() const;
+  /// See ImportOptions.
+  bool mayRoundActivations() const;
   /// Whether the user has asked for any --state.
   bool isInStatefulModel() const;
   /// Whether `extent` is a dimension along which the user has said that a state grows.

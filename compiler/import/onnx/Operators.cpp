@@ -20,9 +20,9 @@ const Gap gaps[] = {
 };
 
 const Gap microsoftGaps[] = {
-    {"weights of 4 bits or fewer are not implemented; export the model with floats or 8-bit "
-     "integers",
-     {"GatherBlockQuantized", "GatherPacked", "MatMulBnb4", "MatMulFpQ4", "MatMulNBits", "QMoE"}},
+    {"this form of packed weights is not implemented; quantize the model to MatMulNBits, or "
+     "compile its floats with `--quantize`",
+     {"GatherPacked", "MatMulFpQ4", "QMoE"}},
     {"a search for tokens belongs in the caller; compile the decoder alone, with `--state`",
      {"BeamSearch", "BifurcationDetector", "GreedySearch", "NGramRepeatBlock", "Sampling",
       "WhisperBeamSearch"}},

@@ -70,7 +70,7 @@ std::optional<Expr> LoopAnalysis::findFixed(const stored::SubGraph &subgraph, in
   if (size_t argument = findArgument(subgraph, index); argument != SIZE_MAX)
     return isInvariant(argument) ? findInitial(argument) : std::nullopt;
   const stored::Tensor &tensor = *subgraph.tensors()->Get(index);
-  auto format = llvm::expectedToOptional(readFormat(tensor));
+  auto format = llvm::expectedToOptional(readFormat(file, tensor));
   if (!format || !isWideInteger(format->type) || !isConstant(file, tensor))
     return std::nullopt;
   auto contents = llvm::expectedToOptional(readConstant(file, tensor, format->type));

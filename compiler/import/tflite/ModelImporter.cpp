@@ -56,7 +56,7 @@ std::optional<T> ModelImporter::inTensor(int64_t subgraph, int64_t tensor,
 std::optional<TensorFormat> ModelImporter::getFormat(int64_t subgraph, int64_t tensor) {
   if (getTensor(subgraph, tensor).type() == stored::TensorType::RESOURCE)
     return TensorFormat();
-  return inTensor(subgraph, tensor, readFormat(getTensor(subgraph, tensor)));
+  return inTensor(subgraph, tensor, readFormat(file, getTensor(subgraph, tensor)));
 }
 
 void ModelImporter::reportUnsupported(const Survey &survey) {
@@ -151,7 +151,7 @@ void ModelImporter::addInputs(Scope &scope, ArrayRef<std::string> inputNames) {
   SmallVector<int64_t> tensors = listOf(file.getSubgraph(scope.subgraph).inputs());
   for (auto [index, name] : llvm::zip(tensors, inputNames)) {
     const stored::Tensor &tensor = getTensor(scope.subgraph, index);
-    std::optional<TensorFormat> format = inTensor(scope.subgraph, index, readFormat(tensor));
+    std::optional<TensorFormat> format = inTensor(scope.subgraph, index, readFormat(file, tensor));
     auto extents =
         listOf(sizeOf(tensor.shape_signature()) > 0 ? tensor.shape_signature() : tensor.shape());
     declarations.push_back({name, format.value_or(TensorFormat()).type,
@@ -176,10 +176,46 @@ Item ModelImporter::getItem(Scope &scope, int64_t tensor) {
     return {};
   if (!isConstant(file, stored))
     model.reportAtNode("nothing computes the tensor \"" + name + "\" before it is used");
-  else if (auto format = inTensor(scope.subgraph, tensor, readFormat(stored)))
+  else if (auto format = inTensor(scope.subgraph, tensor, readFormat(file, stored)))
     if (auto contents = inTensor(scope.subgraph, tensor, readConstant(file, stored, format->type)))
       entry->second = model.addWeight(name, *contents);
-  return entry->second;
+  Item item = entry->second;
+  if (const stored::BlockwiseQuantization *blocks = findBlocks(stored); blocks && item.tensor) {
+    // Until it is done it counts as failed, in case it names itself as its scales.
+    entry->second = Item();
+    item = dequantizeBlocks(scope, item.tensor, *blocks);
+    scope.items[tensor] = item;
+  }
+  return item;
+}
+
+Item ModelImporter::dequantizeBlocks(Scope &scope, Value codes,
+                                     const stored::BlockwiseQuantization &blocks) {
+  int64_t length = blocks.block_size();
+  auto getParameter = [&](int64_t tensor) -> Value {
+    const auto *tensors = file.getSubgraph(scope.subgraph).tensors();
+    if (tensor < 0 || tensor >= int64_t(sizeOf(tensors)) || findBlocks(*tensors->Get(tensor)) ||
+        !isConstant(file, *tensors->Get(tensor)))
+      return graph.fail(
+          "the scales and zero points of blocks must be constant tensors of the subgraph");
+    Value parameter = getItem(scope, tensor).tensor;
+    Shape shape(shapeOf(codes));
+    shape.back() = 1;
+    return parameter ? graph.reshape(parameter, shape)
+                     : graph.fail("its blocks have no scales or zero points");
+  };
+  if (rankOf(codes) == 0 || length < 1 || !exactDiv(graph.extent(codes, -1), length)) {
+    graph.fail("{0} cannot be cut into blocks of {1}", typeOf(codes).str(), length);
+    model.reportGraphError();
+    return {};
+  }
+  Expr depth = graph.extent(codes, -1);
+  codes = cutIntoBlocks(graph, codes, length);
+  Value scales = getParameter(blocks.scales());
+  Value zeroPoints =
+      blocks.zero_points() == noTensor ? Value() : getParameter(blocks.zero_points());
+  Value real = joinBlocks(graph, dequantize(graph, codes, scales, zeroPoints), depth);
+  return model.reportGraphError() ? Item() : Item(real);
 }
 
 Item ModelImporter::storeOutput(Item result, const TensorFormat &format, size_t index) {

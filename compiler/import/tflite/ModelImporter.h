@@ -55,6 +55,8 @@ private:
                                      SmallVector<const stored::TensorMap *> ports);
   void addInputs(Scope &scope, ArrayRef<std::string> inputNames);
   Item getItem(Scope &scope, int64_t tensor);
+  /// The floats that a constant stands for, whose last axis has a scale for each block.
+  Item dequantizeBlocks(Scope &scope, Value codes, const stored::BlockwiseQuantization &blocks);
   Item storeOutput(Item result, const TensorFormat &format, size_t index);
   std::optional<Results> importOperator(Scope &scope, const stored::Operator &op);
   void importOperators(Scope &scope, ArrayRef<int64_t> outputs);

@@ -146,7 +146,7 @@ llvm::Expected<std::vector<int64_t>> locateElements(const stored::SparsityParame
 
 } // namespace
 
-llvm::Expected<TensorFormat> readFormat(const stored::Tensor &tensor) {
+llvm::Expected<TensorFormat> readFormat(const File &file, const stored::Tensor &tensor) {
   const Encoding *encoding = findEncoding(tensor);
   if (!encoding) {
     std::string name = stored::EnumNameTensorType(tensor.type());
@@ -157,8 +157,13 @@ llvm::Expected<TensorFormat> readFormat(const stored::Tensor &tensor) {
   const stored::QuantizationParameters *given = tensor.quantization();
   if (!given || !isInteger(format.type))
     return format;
+  if (findBlocks(tensor)) {
+    if (!isConstant(file, tensor) || tensor.is_variable())
+      return makeError("it is quantized by blocks, which only a constant can be");
+    return format;
+  }
   if (given->details_type() != stored::QuantizationDetails::NONE)
-    return makeError("it is quantized by blocks or in a custom way; quantize it by channels");
+    return makeError("it is quantized in a custom way; quantize it by channels or by blocks");
   Quantization quantization{listOf(given->scale()), readZeroPoints(*given),
                             given->quantized_dimension()};
   if (quantization.scales.empty() || ArrayRef(quantization.scales) == ArrayRef(0.0F))
@@ -173,6 +178,11 @@ llvm::Expected<TensorFormat> readFormat(const stored::Tensor &tensor) {
       return makeError("its scale {0} or its zero point {1} is out of range", scale, zeroPoint);
   format.quantization = std::move(quantization);
   return format;
+}
+
+const stored::BlockwiseQuantization *findBlocks(const stored::Tensor &tensor) {
+  return tensor.quantization() ? tensor.quantization()->details_as_BlockwiseQuantization()
+                               : nullptr;
 }
 
 bool isConstant(const File &file, const stored::Tensor &tensor) {

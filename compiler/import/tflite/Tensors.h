@@ -24,7 +24,10 @@ struct TensorFormat {
 };
 
 /// Integers of fewer than 8 bits are read as bytes.
-llvm::Expected<TensorFormat> readFormat(const stored::Tensor &tensor);
+llvm::Expected<TensorFormat> readFormat(const File &file, const stored::Tensor &tensor);
+/// Null unless the tensor is quantized by blocks. Its format then has no quantization, since
+/// operators get it as floats.
+const stored::BlockwiseQuantization *findBlocks(const stored::Tensor &tensor);
 
 /// Whether the file holds a tensor's elements, of which there may be none.
 bool isConstant(const File &file, const stored::Tensor &tensor);

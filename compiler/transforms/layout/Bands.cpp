@@ -193,7 +193,8 @@ private:
     Operation *op = operand.getOwner();
     ShapeRef shape = shapeOf(operand.get());
     if (auto contraction = dyn_cast<ContractOp>(op)) {
-      if (operand == contraction.getLhsMutable())
+      if (operand == contraction.getLhsMutable() ||
+          llvm::is_contained(contraction.getRows(), operand.get()))
         return box.with(shape.size() - 1, 0, shape.back());
       // Bands have whole rows, and so whole matrices. Spilled steps serve all of those.
       Box part{Shape(shape.size(), 0), Shape(shape)};

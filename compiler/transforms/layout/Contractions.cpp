@@ -126,6 +126,9 @@ public:
 private:
   void layOut(ContractOp op) {
     graph.setLocation(op.getLoc());
+    // Codes are in their panels already.
+    if (EncodingAttr encoding = op.getEncoding(); encoding.getBlock())
+      return layOutLhs(op, {0, 1, encoding.getPanel(), encoding.getLaneDepth()});
     Value rhs = op.getRhs(), matrix = getSharedMatrix(op, rhs);
     Request request = chooseRequest(op, matrix);
     layOutLhs(op, request);
@@ -139,8 +142,8 @@ private:
     builder.setInsertionPoint(op);
     op.getRhsMutable().set(graph.broadcast(encoded.tensor, shape));
     op.getSpilledMutable().assign(encoded.spilled);
-    op.setEncodingAttr(EncodingAttr::get(op.getContext(), encoded.panel, request.laneDepth,
-                                         op.getEncoding().getBlock(), encoded.run));
+    op.setEncodingAttr(
+        EncodingAttr::get(op.getContext(), encoded.panel, request.laneDepth, 0, encoded.run, 8, 0));
     if (encoded.panel && request.laneDepth == 1)
       shareWithGathers(matrix, encoded, request);
     releaseIfDead(rhs);

@@ -12,6 +12,7 @@
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/layout/Contractions.h"
 #include "compiler/transforms/layout/Views.h"
+#include "compiler/transforms/narrow/BlockMatrix.h"
 #include "compiler/transforms/narrow/ByteOperands.h"
 #include "compiler/transforms/narrow/LaneAlignment.h"
 #include "compiler/transforms/narrow/Moves.h"
@@ -45,7 +46,8 @@ public:
       builder.setInsertionPoint(op);
       graph.setLocation(op->getLoc());
       ElementType type = elementTypeOf(op->getResult(0));
-      hasChanged |= (options.integers && (type == I32 || type == F32) && narrowToBytes(op)) ||
+      hasChanged |= (options.integers && isFloat(type) && streamHalves(op)) ||
+                    (options.integers && (type == I32 || type == F32) && narrowToBytes(op)) ||
                     (options.bf16 && type == F32 && narrowToBf16(op));
     }
     eraseDeadOps(function.front());
@@ -172,6 +174,26 @@ private:
       return sums;
     shape.push_back(floorDiv(whole.back(), groups));
     return graph.reshape(graph.broadcast(graph.unsqueeze(sums, -1), shape), whole);
+  }
+
+  /// A tile widens a vector of f16 or bf16 in one step as it loads it, but would take one more for
+  /// each element of a row that it repeats. So only the right-hand side stays narrow.
+  bool streamHalves(Operation *op) {
+    Value result = op->getResult(0), rhs = op->getOperand(1);
+    if (isa<MatMulOp>(op))
+      rhs = skipWidening(graph, rhs);
+    if (!llvm::is_contained({F16, BF16}, elementTypeOf(rhs)) ||
+        (isa<ConvOp>(op) && !suitsTiles(op)))
+      return false;
+    Moves moves(op->getOperand(0));
+    auto widenSource = [&] {
+      BesideProducer beside(graph, moves.getSource());
+      return graph.convert(moves.getSource(), F32);
+    };
+    Value lhs = moves.apply(graph, widenSource());
+    Value sums = cloneWith(builder, op, {lhs, rhs}, shapeOf(result), F32)->getResult(0);
+    result.replaceAllUsesWith(graph.convert(sums, elementTypeOf(result)));
+    return true;
   }
 
   bool narrowToBf16(Operation *op) {

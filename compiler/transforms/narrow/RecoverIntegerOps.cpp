@@ -3,13 +3,12 @@
 // step up through whatever only picks or clamps elements, until it meets those sums or cancels.
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Reducing.h"
-#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
-#include "compiler/transforms/layout/Contractions.h"
 #include "compiler/transforms/narrow/Moves.h"
+#include "compiler/transforms/narrow/PackedWeights.h"
 
 #include <cmath>
 
@@ -26,8 +25,6 @@ using enum ElementType;
 
 /// A longer sum of products of 9-bit numbers could overflow i32, which a float sum would not.
 constexpr int64_t maxIntegerDepth = INT32_MAX / (255 * 255);
-/// With shorter blocks, the scales would be as much work as the weights.
-constexpr int64_t minScaledBlock = 16;
 /// Bounds the search from a quantizing step.
 constexpr int maxMoves = 16;
 
@@ -73,7 +70,7 @@ public:
 
   void run() {
     for (Operation *op : listOps(function))
-      if (isContraction(op) && elementTypeOf(op->getResult(0)) == F32 && !isEmptyContraction(op))
+      if (isContraction(op) && isFloat(elementTypeOf(op->getResult(0))) && !isEmptyContraction(op))
         extractScales(op);
       else if (auto gather = dyn_cast<GatherOp>(op))
         gatherBytes(gather);
@@ -118,9 +115,12 @@ private:
             : std::nullopt;
     ElementType type = lhs ? I32 : F32;
     std::optional<Scaled> rhs = splitOperand(op, 1, type);
-    if (!rhs)
-      return keepScaledBlocks(op);
-    if (!lhs && !known.isConstant(rhs->integers))
+    // Scales that differ along the depth cannot leave the sums, but tiles can apply them.
+    if (auto matmul = dyn_cast<MatMulOp>(op);
+        matmul && !(lhs && rhs) && getComputeType(elementTypeOf(result)) == F32)
+      if (Value packed = multiplyPacked(graph, matmul))
+        return result.replaceAllUsesWith(packed);
+    if (!rhs || (!lhs && !known.isConstant(rhs->integers)))
       return;
     Value left = lhs ? lhs->integers : op->getOperand(0);
     Value sums = cloneWith(builder, op, {left, rhs->integers}, shapeOf(result), type)->getResult(0);
@@ -136,47 +136,6 @@ private:
     if (lhs)
       products[scaled] = {sums, scale};
     result.replaceAllUsesWith(scaled);
-  }
-
-  /// Scales that differ along the depth cannot leave the sums, but a CPU's tiles can apply them to
-  /// each block, so that the weights stay bytes.
-  void keepScaledBlocks(Operation *op) {
-    Value matrix = getSharedMatrix(op, op->getOperand(1));
-    Moves moves(matrix);
-    std::optional<Scaled> source = matchScaled(moves.getSource());
-    if (!source || !matchCentered(source->integers))
-      return;
-    int64_t axis = rankOf(matrix) - 2;
-    Value scale = moves.hasPad() ? Value() : moves.apply(graph, source->scale);
-    int64_t block = scale ? countRepeats(scale, axis) : 1;
-    if (!isa<MatMulOp>(op) || isOnGpu(op) || block < minScaledBlock)
-      return remark(op, "its weights are dequantized: their scales differ along the depth, which "
-                        "only a CPU's matmul takes, in blocks of 16 or more");
-    Expr blocks = floorDiv(shapeOf(matrix)[axis], block);
-    std::optional<HostTensor> integers =
-        KnownValues().getConstant(moves.apply(graph, source->integers));
-    std::optional<HostTensor> scales =
-        KnownValues().getConstant(graph.sliceAxis(scale, axis, 0, blocks, block));
-    ArrayRef<int32_t> values =
-        integers ? ArrayRef(integers->getData<int32_t>(), integers->getElementCount())
-                 : ArrayRef<int32_t>();
-    if (!integers || !scales || !llvm::all_of(values, llvm::isInt<8>))
-      return remark(op, "its weights are dequantized: they are not constants that fit i8 beside "
-                        "their zero points");
-
-    HostTensor bytes(I8, integers->getShape());
-    llvm::copy(values, bytes.getMutableData<int8_t>());
-    Shape shape(shapeOf(op->getOperand(1)));
-    Operation *narrow =
-        cloneWith(builder, op, {op->getOperand(0), graph.broadcast(graph.constant(bytes), shape)},
-                  shapeOf(op->getResult(0)));
-    shape[axis] = blocks;
-    builder.setInsertionPoint(narrow);
-    Value allScales = graph.broadcast(graph.constant(*scales), shape);
-    ContractOp contraction = ContractOp::replace(narrow);
-    contraction.getScalesMutable().assign(allScales);
-    contraction.setEncodingAttr(EncodingAttr::get(op->getContext(), 0, 1, block, 0));
-    op->replaceAllUsesWith(contraction);
   }
 
   /// The integers that the only user of `result` adds to it, if they have the scale of its sums.
@@ -201,11 +160,13 @@ private:
 
   /// A table of bytes is dequantized after the lookup, and so stays bytes.
   void gatherBytes(GatherOp gather) {
+    moveTo(gather);
+    if (Value rows = gatherPacked(graph, gather))
+      return gather.replaceAllUsesWith(rows);
     std::optional<Scaled> scaled = matchScaled(gather.getInput());
     std::optional<Centered> table = scaled ? matchCentered(scaled->integers) : std::nullopt;
     if (!table)
       return;
-    moveTo(gather);
     auto lookUp = [&](Value tensor) {
       Value single = stripViews(tensor);
       return typeOf(single).getElementCount() == 1

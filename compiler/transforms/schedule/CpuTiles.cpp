@@ -33,7 +33,8 @@ public:
       : matrices(matrices), op(matrices.contraction), cpu(cpu), caches(caches), kernel(kernel),
         estimate(op), lanes(kernel.getLanes()), laneDepth(op.getEncoding().getLaneDepth()),
         lhsBytes(getByteSize(elementTypeOf(op.getLhs())) * laneDepth),
-        rhsBytes(getByteSize(elementTypeOf(op.getRhs())) * laneDepth),
+        rhsBytes(getByteSize(elementTypeOf(op.getRhs())) * laneDepth * op.getEncoding().getBits() /
+                 8),
         rows(estimateOddly(matrices.rows)), columns(estimateOddly(matrices.columns)),
         depth(std::max<int64_t>(estimate(matrices.depth), 1)) {}
 
@@ -61,9 +62,11 @@ private:
     if (vectors == 0)
       return 0;
     auto loads = double(height + vectors);
+    // Each vector of codes takes a shift and a mask, and for floats a conversion too.
+    double unpacking = op.getScales() ? double(vectors) * (op.getRows().empty() ? 0.7 : 0.4) : 0;
     return std::max({double(height * vectors) / double(cpu.getMultipliers()), loads / loadsPerCycle,
                      latency}) +
-           0.1 * loads;
+           0.1 * loads + unpacking;
   }
 
   double getCycles(Tile tile, bool isForFewRows) {
@@ -89,11 +92,16 @@ private:
   }
 
   Tile chooseTile(int64_t maxRows, int64_t maxVectors) {
+    // The sums of different blocks overlap by themselves, and one stream is the easiest to fetch.
+    if (op.getScales() && (maxRows == 1 || matrices.rows == 1))
+      return {1, std::min(op.getEncoding().getPanel() / lanes, maxVectors)};
+    // Codes wait in a register of their own while their parts take turns.
+    int64_t perVector = op.getScales() ? 2 : 1, spare = kernel.getSpare() + perVector - 1;
     Tile best{1, 1};
     double fewest = HUGE_VAL;
     for (int64_t height : llvm::seq_inclusive<int64_t>(1, maxRows))
       for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, maxVectors))
-        if (height * vectors + (height > 1 ? vectors : 1) + kernel.getSpare() <=
+        if (height * vectors + (height > 1 ? vectors : 1) * perVector + spare <=
             cpu.getVectorRegisters())
           if (double cycles = getCycles({height, vectors}, maxRows == 1); cycles < fewest)
             std::tie(best, fewest) = std::pair(Tile{height, vectors}, cycles);
@@ -168,7 +176,7 @@ private:
   }
 
   const Matrices &matrices;
-  ContractOp op;
+  mutable ContractOp op;
   CpuAttr cpu;
   CachesAttr caches;
   MicroKernelAttr kernel;
@@ -182,10 +190,7 @@ private:
 } // namespace
 
 SmallVector<mlir::Attribute> chooseTiles(const Matrices &matrices, CpuAttr cpu, CachesAttr caches) {
-  ContractOp op = matrices.contraction;
-  MicroKernelAttr kernel = findMicroKernel(
-      cpu, elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()), elementTypeOf(op),
-      op.getEncoding().getLaneDepth(), op.getEncoding().getRun());
+  MicroKernelAttr kernel = findMicroKernel(cpu, matrices.contraction);
   return kernel ? Chooser(matrices, cpu, caches, kernel).run() : SmallVector<mlir::Attribute>();
 }
 

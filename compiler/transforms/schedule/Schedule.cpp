@@ -12,10 +12,7 @@ namespace tenon {
 namespace {
 
 bool gainsFrom(ContractOp op, CpuAttr cpu) {
-  EncodingAttr encoding = op.getEncoding();
-  MicroKernelAttr kernel =
-      findMicroKernel(cpu, elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()),
-                      elementTypeOf(op), encoding.getLaneDepth(), /*hasRuns=*/false);
+  MicroKernelAttr kernel = findMicroKernel(cpu, op);
   return kernel && llvm::is_contained({Instruction::UnsignedDots, Instruction::Bf16Dots},
                                       kernel.getInstruction());
 }

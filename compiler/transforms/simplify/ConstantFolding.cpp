@@ -1,4 +1,5 @@
 // Computes at compile time what does not depend on inputs, where that makes the model no larger.
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Limits.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
@@ -29,13 +30,27 @@ bool becomesFactor(Value value, int budget = 8) {
          });
 }
 
-/// Kernels multiply 8-bit weights as they are.
+/// Whether all that reads `value` is a matmul's right-hand side.
+bool isOnlyStreamed(Value value, int budget = 8) {
+  return budget > 0 && llvm::all_of(value.getUses(), [&](mlir::OpOperand &use) {
+           Operation *user = use.getOwner();
+           return isa<MatMulOp>(user)
+                      ? use.getOperandNumber() == 1
+                      : isa<View>(user) && isOnlyStreamed(user->getResult(0), budget - 1);
+         });
+}
+
+/// Kernels multiply 8-bit weights as they are, and a CPU's matmuls those of f16 and bf16.
 bool widensFactor(Operation *op) {
   Value result = op->getResult(0);
-  return matchMap(result, Function::Cast) && isInteger(elementTypeOf(op->getOperand(0))) &&
-         getByteSize(elementTypeOf(op->getOperand(0))) == 1 &&
-         getByteSize(elementTypeOf(result)) == 4 && countElements(result) > 1 &&
-         becomesFactor(result);
+  if (!matchMap(result, Function::Cast) || getByteSize(elementTypeOf(result)) != 4 ||
+      countElements(result) <= 1)
+    return false;
+  ElementType from = elementTypeOf(op->getOperand(0));
+  if (isFloat(from))
+    return from != ElementType::F32 && getComputeType(from) == elementTypeOf(result) &&
+           !isOnGpu(op) && isOnlyStreamed(result);
+  return isInteger(from) && getByteSize(from) == 1 && becomesFactor(result);
 }
 
 bool isWorthFolding(Operation *op) {

@@ -79,27 +79,97 @@ func.func @main(%a: !f32_4x8, %b: !f32_4x15) {
 // -----
 
 !f32_4x32 = !tenon.tensor<f32[4, 32]>
-!i8_32x16 = !tenon.tensor<i8[32, 16]>
+!codes = !tenon.tensor<u8[1, 1, 4, 16, 4]>
 !f32_4x16 = !tenon.tensor<f32[4, 16]>
 
-func.func @main(%a: !f32_4x32, %b: !i8_32x16) {
+func.func @main(%a: !f32_4x32, %b: !codes) {
   // expected-error @+1 {{has scales just if its encoding has blocks}}
-  %y = tenon.contract %a, %b depth [32] encoding <block = 16>
-      : (!f32_4x32, !i8_32x16) -> !f32_4x16
+  %y = tenon.contract %a, %b depth [32] encoding <panel = 16, lane_depth = 4, block = 16, bits = 4>
+      : (!f32_4x32, !codes) -> !f32_4x16
   return
 }
 
 // -----
 
-!f32_4x32 = !tenon.tensor<f32[4, 32]>
-!i8_32x16 = !tenon.tensor<i8[32, 16]>
-!f32_1x16 = !tenon.tensor<f32[1, 16]>
+!lhs = !tenon.tensor<f32[4, 32]>
+!codes = !tenon.tensor<u8[1, 1, 4, 16, 4]>
 !f32_4x16 = !tenon.tensor<f32[4, 16]>
+!scales = !tenon.tensor<f16[1, 1, 16]>
 
-func.func @main(%a: !f32_4x32, %b: !i8_32x16, %c: !f32_1x16) {
-  // expected-error @+1 {{has scales of f32[1, 16], but must have f32[2, 16]}}
-  %y = tenon.contract %a, %b scales %c depth [32] encoding <block = 16>
-      : (!f32_4x32, !i8_32x16, !f32_1x16) -> !f32_4x16
+func.func @main(%a: !lhs, %b: !codes, %c: !scales) {
+  // expected-error @+1 {{has scales of f16[1, 1, 16], but must have f16[1, 2, 16]}}
+  %y = tenon.contract %a, %b scales %c depth [32] encoding <panel = 16, lane_depth = 4, block = 16, bits = 4>
+      : (!lhs, !codes, !scales) -> !f32_4x16
+  return
+}
+
+// -----
+
+!lhs = !tenon.tensor<i8[4, 32]>
+!codes = !tenon.tensor<u8[1, 1, 4, 16, 4]>
+!f32_4x16 = !tenon.tensor<f32[4, 16]>
+!scales = !tenon.tensor<f16[1, 2, 16]>
+
+func.func @main(%a: !lhs, %b: !codes, %c: !scales) {
+  // expected-error @+1 {{needs a left-hand side of f32, or one of i8 with its scales and sums}}
+  %y = tenon.contract %a, %b scales %c depth [32] encoding <panel = 16, lane_depth = 4, block = 16, bits = 4>
+      : (!lhs, !codes, !scales) -> !f32_4x16
+  return
+}
+
+// -----
+
+!lhs = !tenon.tensor<i8[4, 32]>
+!codes = !tenon.tensor<u8[1, 1, 4, 16, 4]>
+!f32_4x16 = !tenon.tensor<f32[4, 16]>
+!scales = !tenon.tensor<f16[1, 2, 16]>
+
+func.func @main(%a: !lhs, %b: !codes, %c: !scales) {
+  // expected-error @+1 {{has scales of rows of f16[1, 2, 16], but must have f32[4, 2]}}
+  %y = tenon.contract %a, %b scales %c rows(%c, %c) depth [32] encoding <panel = 16, lane_depth = 4, block = 16, bits = 4>
+      : (!lhs, !codes, !scales, !scales, !scales) -> !f32_4x16
+  return
+}
+
+// -----
+
+!lhs = !tenon.tensor<f32[4, 32]>
+!codes = !tenon.tensor<u8[1, 1, 4, 16, 4]>
+!f32_4x16 = !tenon.tensor<f32[4, 16]>
+!scales = !tenon.tensor<f16[1, 2, 16]>
+
+func.func @main(%a: !lhs, %b: !codes, %c: !scales) {
+  // expected-error @+1 {{can have only one of a zero, zero points and a table}}
+  %y = tenon.contract %a, %b scales %c zero_points %c depth [32] encoding <panel = 16, lane_depth = 4, block = 16, bits = 4, zero = 8>
+      : (!lhs, !codes, !scales, !scales) -> !f32_4x16
+  return
+}
+
+// -----
+
+!lhs = !tenon.tensor<f32[4, 32]>
+!codes = !tenon.tensor<u8[1, 1, 4, 16, 4]>
+!f32_4x16 = !tenon.tensor<f32[4, 16]>
+!scales = !tenon.tensor<f16[1, 2, 16]>
+
+func.func @main(%a: !lhs, %b: !codes, %c: !scales) {
+  // expected-error @+1 {{has a table of f16[1, 2, 16], but must have f32[16]}}
+  %y = tenon.contract %a, %b scales %c table %c depth [32] encoding <panel = 16, lane_depth = 4, block = 16, bits = 4>
+      : (!lhs, !codes, !scales, !scales) -> !f32_4x16
+  return
+}
+
+// -----
+
+!lhs = !tenon.tensor<f32[4, 32]>
+!codes = !tenon.tensor<u8[1, 1, 4, 16, 4]>
+!f32_4x16 = !tenon.tensor<f32[4, 16]>
+!scales = !tenon.tensor<f16[1, 2, 16]>
+
+func.func @main(%a: !lhs, %b: !codes, %c: !scales) {
+  // expected-error @+1 {{a block needs whole lanes of 4 bytes}}
+  %y = tenon.contract %a, %b scales %c depth [32] encoding <panel = 16, lane_depth = 4, block = 4, bits = 4>
+      : (!lhs, !codes, !scales) -> !f32_4x16
   return
 }
 

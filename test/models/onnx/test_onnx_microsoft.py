@@ -221,7 +221,7 @@ IDS = whole(0, 2, "B", "S")
 @pytest.mark.parametrize(
     ("node", "message"),
     [
-        (case("MatMulNBits", X, X, X), "weights of 4 bits or fewer are not implemented"),
+        (case("MatMulFpQ4", X, X, X), "this form of packed weights is not implemented"),
         (case("BeamSearch", IDS), "a search for tokens belongs in the caller"),
         (case("FusedConv", X, weights(1, 1, 1), activation="Clip"), "needs 2 activation_params"),
         (case("FusedGemm", weights(2, 2), real(2, 2), activation="Mish"), 'no activation "Mish"'),

@@ -37,9 +37,9 @@ def run(
     model: onnx.ModelProto,
     inputs: Arrays | dict[str, np.ndarray],
     folder: Path,
-    engine: str | None = None,
+    *flags: str | None,
 ) -> Arrays:
-    return run_model(save(model, folder), inputs, folder, *filter(None, [engine]))
+    return run_model(save(model, folder), inputs, folder, *filter(None, flags))
 
 
 def open_session(model: onnx.ModelProto | Path, log_level: int = 3) -> onnxruntime.InferenceSession:

@@ -1,5 +1,6 @@
 target_sources(tenon_import_onnx PRIVATE
   Attention.cpp
+  Blocks.cpp
   Branches.cpp
   Experts.cpp
   Families.cpp

@@ -9,7 +9,8 @@ ArrayRef<const Family *> getMicrosoftFamilies() {
       &microsoft::attentionFamily, &microsoft::groupedAttentionFamily,
       &microsoft::positionFamily,  &microsoft::recurrentFamily,
       &microsoft::branchFamily,    &microsoft::expertFamily,
-      &microsoft::quantizedFamily, &microsoft::tensorFamily};
+      &microsoft::quantizedFamily, &microsoft::blockFamily,
+      &microsoft::tensorFamily};
   return families;
 }
 

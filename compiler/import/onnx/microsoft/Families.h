@@ -6,7 +6,7 @@
 
 namespace tenon::onnx::microsoft {
 
-extern const Family attentionFamily, branchFamily, expertFamily, fusedFamily,
+extern const Family attentionFamily, blockFamily, branchFamily, expertFamily, fusedFamily,
     groupedAttentionFamily, normalizationFamily, positionFamily, quantizedFamily, recurrentFamily,
     tensorFamily;
 

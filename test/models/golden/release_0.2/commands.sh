@@ -17,3 +17,4 @@ own=$(dirname "$0")/own
 echo 'int tenon_op_scale(void *call) { return call != 0; }' | cc -shared -fPIC -xc - -o libown.so
 tenon compile "$own.onnx" --operators "$own.json" --link libown.so -o own.so
 tenon inspect own.so | grep -q tenon_op_scale
+tenon check "$affine" --quantize int4 --precision int8

@@ -1,0 +1,19 @@
+// Rewrites the users of block-quantized weights so that those stay packed. Both build at the graph
+// builder's position, and give the value that replaces the op, or null.
+#pragma once
+
+#include "compiler/dialect/GraphBuilder.h"
+
+namespace tenon::narrow {
+
+/// The one matrix that `op` multiplies all its rows by, as [columns, depth]; or null.
+Value viewSharedMatrix(GraphBuilder &graph, MatMulOp op);
+/// The indices of a gather of whole rows of a matrix, with one for each row; or null.
+Value findRowIndices(GraphBuilder &graph, GatherOp op);
+
+/// A weight that has one scale for each column is packed only if its codes are less than bytes.
+Value multiplyPacked(GraphBuilder &graph, MatMulOp op);
+/// A table is packed as a product with it would be, so the two are stored once.
+Value gatherPacked(GraphBuilder &graph, GatherOp op);
+
+} // namespace tenon::narrow
