@@ -9,6 +9,7 @@ SUITES = [
     "elementwise",
     "gpu",
     "networks",
+    "perplexity",
     "quantized",
     "scale",
     "tflite",

@@ -23,6 +23,8 @@ using enum Function;
 
 /// The scores and their weights.
 constexpr int64_t liveScores = 2;
+/// As many as a float sum takes in a row anyway.
+constexpr int64_t spanKeys = 256;
 
 /// The keys for which the least band fills its budget.
 int64_t chooseChunk(TargetAttr target) {
@@ -75,9 +77,23 @@ private:
                             [&](Value other) { return bands.getScores(other, band); });
   }
 
-  /// The product converts values of f16 as it reads them, so that a cache stays where it lies.
   Value computeAtOnce(const Box &band) {
     Value weights = attention.weigh(graph, score(band)), part = bands.getKeys(values, band);
+    const Expr &length = band.shape.back();
+    if (graph.extent(query, -2) != 1 || !isCache(values) || provablyLess(length, 2 * spanKeys) ||
+        isOnGpu(graph.getOpBuilder().getInsertionBlock()->getParentOp()))
+      return mix(weights, part);
+    // One query has too few results to share among threads, so each span of keys gives its own.
+    Expr count = floorDiv(length, spanKeys), done = count * spanKeys;
+    auto axis = int64_t(bands.rowAxis);
+    Value spans = mix(reshapeAxes(graph, graph.sliceAxis(weights, -1, 0, done), axis, 2, {count, 1, spanKeys}),
+                      reshapeAxes(graph, graph.sliceAxis(part, -2, 0, done), axis, 1, {count, spanKeys}));
+    return graph.add(mix(graph.sliceAxis(weights, -1, done, length - done), graph.sliceAxis(part, -2, done, length - done)),
+                     graph.squeeze(graph.reduce(Add, spans, axis), axis));
+  }
+
+  /// The product converts values of f16 as it reads them, so that a cache stays where it lies.
+  Value mix(Value weights, Value part) {
     Value result = graph.matmul(weights, part);
     auto product = result.getDefiningOp<MatMulOp>();
     if (product && elementTypeOf(part) != elementTypeOf(weights)) {

@@ -161,3 +161,14 @@ def test_other_states_are_rounded_after_each_call(tmp_path):
         assert_same([compiled.get_state(n) for n in range(3)], [total, np.int32([count]), kept])
     refusal = tenon("inspect", path, "--state-type", "f16", status=1).stderr
     assert "--state-type is for states, and the model has none" in refusal
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_one_query_sums_a_long_cache_in_spans(spelling, tmp_path):
+    compiled = LoadedModel(save(build(spelling), tmp_path), tmp_path, *FLAGS)
+    caches, past = [np.empty((1, GROUPS, 0, SIZE), np.float16)] * 2, 0
+    for new in [254, 1, 1, 1, 254, 1, 1, 86, 1]:
+        inputs = make_inputs(past, new)
+        expected, caches = attend(caches, *inputs)
+        assert_same(compiled(*inputs), [expected], 1e-5)
+        past += new

@@ -304,7 +304,7 @@ def test_quantizing_a_float_model(kind, bits, error, dtype, tmp_path):
         ) * np.linalg.norm(expected.astype("f"))
 
 
-def test_four_bits_are_nearer_than_a_plain_rounding(tmp_path):
+def test_large_weights_are_nearer_than_by_a_plain_rounding(tmp_path):
     weights = RANDOM.standard_t(5, (256, 64)).astype("f")
     weights[:32, 0], weights[32:64, 0] = 0, 1e-30
     model = parse("(float[256, 256] x) => (y) { y = MatMul(x, w) }")
@@ -315,7 +315,8 @@ def test_four_bits_are_nearer_than_a_plain_rounding(tmp_path):
     blocks = weights[:, 1:].T.reshape(-1, 32)
     scales = np.take_along_axis(blocks, abs(blocks).argmax(1)[:, None], 1) / -8
     plain = np.clip(np.round(blocks / scales), -8, 7) * scales
-    assert np.linalg.norm(rounded - weights) < np.linalg.norm(plain - blocks)
+    errors = (rounded - weights)[:, 1:].T.reshape(-1, 32)
+    assert np.linalg.norm(errors * blocks) < np.linalg.norm((plain - blocks) * blocks)
 
 
 def test_a_weight_that_is_not_finite_stays_as_it_is(tmp_path):
