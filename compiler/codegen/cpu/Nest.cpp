@@ -38,7 +38,10 @@ bool splitLoop(Program &program, Nest &nest, size_t position, const Expr &factor
   Expr extent = std::exchange(loop.extent, count.value_or(ceilDiv(loop.extent, factor)));
   Expr start = loop.getIndex() * factor;
   substitute(program, nest, {{loop.id, start + Expr::index(id, factor)}});
-  nest.loops.insert(nest.loops.begin() + position + 1, {id, min(factor, extent - start)});
+  // The parts of an exact split may change places or merge, so neither may mention the other, even
+  // where the prover could not take it out.
+  nest.loops.insert(nest.loops.begin() + position + 1,
+                    {id, count ? factor : min(factor, extent - start)});
   return true;
 }
 
