@@ -106,7 +106,7 @@ Lanes BlockEmitter::lookUp(Lanes codes) {
                                               ValueRange{table, codes.value})
                     .getResult(0));
   };
-  if (target.triple.isX86() && lanes == 16)
+  if (target.triple.isX86() && lanes == 16 && target.integerVectorBytes >= 64)
     return permute(0, "llvm.x86.avx512.permvar.sf.512");
   if (target.triple.isX86() && lanes == 8 && target.integerVectorBytes >= 32) {
     Lanes low = permute(0, "llvm.x86.avx2.permps"), high = permute(8, "llvm.x86.avx2.permps");

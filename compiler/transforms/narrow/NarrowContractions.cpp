@@ -5,6 +5,7 @@
 //
 // whose last term is a constant for constant weights. Integers wrap, so this is exact.
 #include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
@@ -186,6 +187,9 @@ private:
         (isa<ConvOp>(op) && !suitsTiles(op)))
       return false;
     Moves moves(op->getOperand(0));
+    // A weight on the left would take twice the room.
+    if (elementTypeOf(result) != F32 && getViewedConstant(moves.getSource()))
+      return false;
     auto widenSource = [&] {
       BesideProducer beside(graph, moves.getSource());
       return graph.convert(moves.getSource(), F32);

@@ -103,7 +103,7 @@ Results importMatMulNBits(GraphBuilder &graph, Node &node) {
   graph.unify(graph.extent(x, -1), depth, "input 0 has rows of {0}, but K is {1}");
   constexpr int64_t allowsBytes = 4;
   if (node.getInt("accuracy_level", 0) == allowsBytes && node.mayRoundActivations() &&
-      !node.hasInput(4) && depth > 0 && !graph.hasFailed()) {
+      !node.hasInput(4) && elementCountOf(node.input(1)) != 0 && !graph.hasFailed()) {
     Shape shape(shapeOf(x));
     shape.back() = depth;
     x = roundByBlocks(graph, graph.refine(x, shape), block);
