@@ -15,6 +15,8 @@
 #include "compiler/dialect/Seed.h"
 #include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
+#include "compiler/transforms/layout/SharedPanels.h"
+#include "compiler/transforms/narrow/PackedWeights.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -32,6 +34,8 @@ public:
     // Simplifying frees the weights that its module does not mention.
     model.walk([&](ConstantOp constant) { builder.clone(*constant); });
     builder.insert(objective);
+    // So that rewrites leave alone the weights that the passes will share.
+    objective->setAttr(roleAttribute, builder.getAttr<RoleAttr>(Role::Backward));
     // The rewrites expect complex values to have been expanded. That has to wait: the expansions
     // treat the real axis as a special case, and their own derivatives are wrong there.
     bool hasComplexValues = false;
@@ -198,6 +202,8 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
   Value seed = findSeed(function);
   Workshop workshop(module, function, options.optimize);
   countLoops(function, getTargets(function, objective->layout));
+  if (options.optimize && !isOnGpu(module) && hasLargeWeights(function))
+    narrow::shieldCodes(function);
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
   decomposeComposites(function);
@@ -205,6 +211,7 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
     return error;
   if (failed(workshop.simplify(/*choosesLayout=*/false)))
     return makeError("cannot simplify the gradient");
+  narrow::unshieldCodes(function);
   split(function, inputCount, outputCount, seed, module);
   if (mlir::Attribute typical = workshop.getTypical())
     module->setAttr(typicalAttribute, typical);

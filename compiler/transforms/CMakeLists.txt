@@ -23,6 +23,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   layout/GpuLayout.cpp
   layout/LargeWeights.cpp
   layout/PropagateTransposes.cpp
+  layout/SharedPanels.cpp
   layout/Views.cpp
   layout/Winograd.cpp
   memory/Arena.cpp

@@ -13,7 +13,9 @@
 #include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/layout/SharedPanels.h"
 #include "compiler/transforms/layout/Views.h"
+#include "compiler/transforms/narrow/PackedWeights.h"
 #include "compiler/transforms/narrow/ShortSums.h"
 
 #include <map>
@@ -104,11 +106,16 @@ struct Encoded {
 
 class Layouter {
 public:
-  Layouter(FuncOp function, TargetAttr target)
-      : function(function), target(target), builder(function), graph(builder, function.getLoc()),
-        estimate(function) {}
+  Layouter(FuncOp function, TargetAttr target, SharedPanels &shared)
+      : function(function), target(target), shared(shared), builder(function),
+        graph(builder, function.getLoc()), estimate(function) {}
 
   void run() {
+    if (getRole(function) == Role::Backward) {
+      narrow::unshieldCodes(function);
+      if (hasLargeWeights(function))
+        shared.shareWithProducts(function);
+    }
     eraseDeadOps(function.front());
     cutLongViewChains(function);
     hoistTransposes(function);
@@ -118,6 +125,12 @@ public:
     });
     for (Operation *op : products)
       layOut(isa<ContractOp>(op) ? cast<ContractOp>(op) : ContractOp::replace(op));
+    shared.shareWithGathers(function);
+    eraseDeadOps(function.front());
+    function.walk([&](TransposeOp transpose) {
+      if (shared.isView(transpose))
+        packedViews.insert(transpose);
+    });
     foldTransposedWeights(function, packedViews);
     eraseDeadOps(function.front());
     releaseUnusedWeights(function->getParentOfType<ModuleOp>());
@@ -144,8 +157,6 @@ private:
     op.getSpilledMutable().assign(encoded.spilled);
     op.setEncodingAttr(
         EncodingAttr::get(op.getContext(), encoded.panel, request.laneDepth, 0, encoded.run, 8, 0));
-    if (encoded.panel && request.laneDepth == 1)
-      shareWithGathers(matrix, encoded, request);
     releaseIfDead(rhs);
   }
 
@@ -261,13 +272,16 @@ private:
     inner.insert(inner.begin(), batch);
     builder.setInsertionPointAfterValue(matrix);
 
-    if (std::optional<HostTensor> weight = readWeight(matrix)) {
+    bool isShared = shared.isView(matrix);
+    if (std::optional<HostTensor> weight = isShared ? std::nullopt : readWeight(matrix)) {
       HostTensor tensor = packPanels(*weight, *getStaticShape(inner));
       Encoded encoded{{}, width, run};
       for (const HostTensor &part :
            run ? narrow::spillLargeWeights(tensor, run) : SmallVector<HostTensor>())
         encoded.spilled.push_back(graph.constant(part));
       encoded.tensor = graph.constant(tensor.reshape(*getStaticShape(packed)));
+      if (batch == 1 && groups == 1)
+        shared.add(encoded.tensor.getDefiningOp<ConstantOp>(), columns.getConstantTerm());
       return encoded;
     }
 
@@ -279,7 +293,7 @@ private:
     bool isFar = near > 0 && (estimate(depth * columns) * size >= near * 8 / 3 ||
                               estimate(rowStride.value_or(0)) * size >= minPackedStepBytes);
     bool isPacked = rowStride == Expr(width) && columns == width;
-    if (laneDepth == 1 &&
+    if (laneDepth == 1 && !isShared &&
         (columns != panels * width || (canStream && (!isFar || isPacked || reuse < minReuse))))
       return {canStream ? matrix : copyDensely(matrix)};
     // Whole panels let a micro-kernel read whole vectors at the edge.
@@ -303,24 +317,6 @@ private:
     return graph.reshape(graph.sliceAxis(view, 3, 0, floorDiv(shape.back(), inner[0])), shape);
   }
 
-  /// A table of embeddings that is also the last layer's weight is stored once, in panels.
-  void shareWithGathers(Value matrix, const Encoded &encoded, const Request &request) {
-    auto transpose = matrix.getDefiningOp<TransposeOp>();
-    auto table = (transpose ? transpose.getInput() : matrix).getDefiningOp<ConstantOp>();
-    if (!table)
-      return;
-    for (mlir::OpOperand &use : llvm::make_early_inc_range(table->getUses())) {
-      if (!isa<GatherOp>(use.getOwner()) || use.getOperandNumber() != 0)
-        continue;
-      encoded.tensor.getDefiningOp()->moveAfter(table);
-      builder.setInsertionPoint(use.getOwner());
-      Value view = decode(encoded, request, shapeOf(matrix));
-      use.set(transpose ? graph.transpose(view, invertPermutation(transpose.getPermutation()))
-                        : view);
-      packedViews.insert(use.get());
-    }
-  }
-
   /// Frees a weight as soon as it is packed, so that the model is not in memory twice.
   void releaseIfDead(Value value) {
     while (value.use_empty() && llvm::isa_and_present<View, ConstantOp>(value.getDefiningOp())) {
@@ -342,6 +338,7 @@ private:
 
   FuncOp function;
   TargetAttr target;
+  SharedPanels &shared;
   mlir::OpBuilder builder;
   GraphBuilder graph;
   Estimator estimate;
@@ -357,8 +354,9 @@ struct LayOutForCpuPass : impl::LayOutForCpuBase<LayOutForCpuPass> {
       return signalPassFailure();
     if (target.getGpu())
       return;
+    SharedPanels shared;
     for (FuncOp function : getOperation().getOps<FuncOp>())
-      Layouter(function, target).run();
+      Layouter(function, target, shared).run();
   }
 };
 

@@ -163,8 +163,10 @@ std::optional<BlockMatrix> BlockMatrix::match(GraphBuilder &graph, Value matrix)
   } else {
     if (Value whole = getViewedInput(graph, factor, Cast); whole && elementTypeOf(whole) == I32)
       factor = whole;
-    if ((parts.zeroPoints = skipWidening(graph, getViewedInput(graph, factor, Sub, 1)))) {
-      if (elementTypeOf(factor) == I32 && !isByte(elementTypeOf(parts.zeroPoints)))
+    parts.zeroPoints = skipWidening(graph, getViewedInput(graph, factor, Sub, 1));
+    if (parts.zeroPoints) {
+      if (elementTypeOf(factor) == I32 && !isByte(elementTypeOf(parts.zeroPoints)) &&
+          std::abs(matchNumber(parts.zeroPoints).value_or(INFINITY)) > UINT8_MAX)
         return std::nullopt;
       factor = getViewedInput(graph, factor, Sub);
     }

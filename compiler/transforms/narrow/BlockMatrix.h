@@ -32,6 +32,8 @@ public:
 
   /// The steps of depth that share their scale and zero point; 0 for all.
   int64_t getBlock() const { return block; }
+  /// The second may be null.
+  std::array<Value, 2> getCodesAndZeroPoints() const { return {codes, zeroPoints}; }
   /// With as few bits as the codes allow. Nothing if they need more than `maxBits`, or if the parts
   /// are not constants or the blocks too short.
   std::optional<PackedMatrix> pack(GraphBuilder &graph, int64_t maxBits) const;

@@ -4,9 +4,15 @@
 
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Compounds.h"
+#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Contract.h"
+#include "compiler/dialect/IndexMaps.h"
+#include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/layout/Contractions.h"
+#include "compiler/transforms/layout/SharedPanels.h"
+#include "compiler/transforms/layout/Views.h"
 #include "compiler/transforms/narrow/BlockMatrix.h"
+#include "compiler/transforms/narrow/Moves.h"
 
 namespace tenon::narrow {
 namespace {
@@ -56,6 +62,35 @@ SmallVector<Value> takeBytes(GraphBuilder &graph, Operation *op, Value &lhs,
   return {graph.sliceAxis(scales, -1, 0, graph.extent(sums, -2), block), graph.squeeze(sums, -1)};
 }
 
+/// Some columns of a packed matrix as floats, [columns, depth]. The first starts a panel, and the
+/// steps of depth are those of whole blocks.
+Value unpack(GraphBuilder &graph, Value lanes, Value scales, Value zeroPoints, Value table,
+             EncodingAttr encoding, ArrayRef<int64_t> starts, ArrayRef<int64_t> shape) {
+  constexpr int64_t panel = PackedMatrix::panel;
+  int64_t bits = encoding.getBits(), block = encoding.getBlock(), each = encoding.getStoredDepth();
+  int64_t panels = llvm::divideCeilSigned(shape[0], panel), firstBlock = starts[1] / block;
+  int64_t blocks = llvm::divideCeilSigned(starts[1] + shape[1], block) - firstBlock;
+  // All are [panels, blocks, lanes, codes of a lane, panel].
+  auto take = [&](Value whole, int64_t rows) {
+    Value part = graph.slice(whole, {starts[0] / panel, firstBlock * rows, 0}, {1, 1, 1},
+                             {panels, blocks * rows, panel});
+    return graph.reshape(part, {panels, blocks, rows, 1, panel});
+  };
+  auto takeFloats = [&](Value whole) { return graph.convert(take(whole, 1), F32); };
+  HostTensor shifts(I32, {each, 1});
+  for (int64_t step : llvm::seq(each))
+    shifts.getMutableData<int32_t>()[step] = int32_t(step % 4 * 8 + step / 4 * bits);
+  Value codes = graph.map(Shr, {take(lanes, block / each), graph.constant(shifts)});
+  codes = graph.map(And, {codes, double((1 << bits) - 1)});
+  Value values = table        ? graph.gather(table, {codes}, {-1}, shapeOf(codes))
+                 : zeroPoints ? graph.sub(graph.convert(codes, F32), takeFloats(zeroPoints))
+                              : graph.sub(graph.convert(codes, F32), double(encoding.getZero()));
+  values = graph.mul(values, takeFloats(scales));
+  values =
+      graph.reshape(graph.transpose(values, {0, 4, 1, 2, 3}), {panels * panel, blocks * block});
+  return graph.slice(values, {0, starts[1] % block}, {1, 1}, toShape(shape));
+}
+
 } // namespace
 
 Value viewSharedMatrix(GraphBuilder &graph, MatMulOp op) {
@@ -93,6 +128,63 @@ Value multiplyPacked(GraphBuilder &graph, MatMulOp op) {
                          codes, scales, zeroPoints, table, rows, ValueRange(), depth,
                          packed->encoding, Axes(), Axes(), 1, StorageAttr(), mlir::ArrayAttr());
   return graph.convert(sums, elementTypeOf(op));
+}
+
+Value multiplyUnpacked(GraphBuilder &graph, MatMulOp op) {
+  Value matrix = viewSharedMatrix(graph, op);
+  std::optional<BlockMatrix> parts =
+      matrix ? BlockMatrix::match(graph, graph.transpose(matrix, {1, 0})) : std::nullopt;
+  std::optional<PackedMatrix> packed =
+      parts && parts->getBlock() && !isOnGpu(op) ? parts->pack(graph, 8) : std::nullopt;
+  if (!packed)
+    return {};
+  graph.getOpBuilder().setInsertionPointToStart(&op->getParentOfType<FuncOp>().front());
+  // The same bytes as the forward pass has, with the four of a lane as one number.
+  auto bytes = std::make_shared<HostTensor>(packed->codes);
+  auto shield = [&](const HostTensor &tensor) { return copyDensely(graph.constant(tensor)); };
+  Value lanes = shield(HostTensor(I32, bytes->getShape().slice(1, 3), bytes->getData(), bytes));
+  Value scales = shield(packed->scales), table = makeConstant(graph, packed->table);
+  Value zeroPoints = packed->zeroPoints ? shield(*packed->zeroPoints) : Value();
+  graph.getOpBuilder().setInsertionPoint(op);
+  ElementType type = elementTypeOf(op);
+  auto wide = cast<MatMulOp>(cloneWith(graph.getOpBuilder(), op,
+                                       {widen(graph, op.getLhs()), op.getRhs()}, shapeOf(op), F32));
+  Value sums = multiplyInParts(graph, wide, [&](ArrayRef<int64_t> starts, ArrayRef<int64_t> shape) {
+    return unpack(graph, lanes, scales, zeroPoints, table, packed->encoding, starts, shape);
+  });
+  return graph.convert(sums, type);
+}
+
+void shieldCodes(FuncOp function) {
+  mlir::OpBuilder builder(function);
+  llvm::SetVector<Value> bytes;
+  for (Operation *op : listOps(function)) {
+    builder.setInsertionPoint(op);
+    GraphBuilder graph(builder, op->getLoc());
+    Value matrix;
+    if (auto matmul = dyn_cast<MatMulOp>(op))
+      matrix = viewSharedMatrix(graph, matmul);
+    else if (auto gather = dyn_cast<GatherOp>(op); gather && findRowIndices(graph, gather))
+      matrix = gather.getInput();
+    std::optional<BlockMatrix> parts = matrix ? BlockMatrix::match(graph, matrix) : std::nullopt;
+    if (parts && parts->getBlock())
+      for (Value part : parts->getCodesAndZeroPoints())
+        if (part && isByte(elementTypeOf(part)) && getViewedConstant(part))
+          bytes.insert(stripViews(part));
+  }
+  for (Value value : bytes) {
+    Value copy = copyDensely(value);
+    value.replaceAllUsesExcept(copy, copy.getDefiningOp());
+  }
+}
+
+void unshieldCodes(FuncOp function) {
+  function.walk([](CopyOp copy) {
+    if (!copy.getInput().getDefiningOp<ConstantOp>())
+      return;
+    copy.replaceAllUsesWith(copy.getInput());
+    copy.erase();
+  });
 }
 
 Value gatherPacked(GraphBuilder &graph, GatherOp op) {

@@ -1,4 +1,4 @@
-// Rewrites the users of block-quantized weights so that those stay packed. Both build at the graph
+// Rewrites the users of block-quantized weights so that those stay packed. They build at the graph
 // builder's position, and give the value that replaces the op, or null.
 #pragma once
 
@@ -13,7 +13,16 @@ Value findRowIndices(GraphBuilder &graph, GatherOp op);
 
 /// A weight that has one scale for each column is packed only if its codes are less than bytes.
 Value multiplyPacked(GraphBuilder &graph, MatMulOp op);
+/// For a backward pass: the transpose of such a weight is dequantized from the forward pass's
+/// panels just before its product.
+Value multiplyUnpacked(GraphBuilder &graph, MatMulOp op);
 /// A table is packed as a product with it would be, so the two are stored once.
 Value gatherPacked(GraphBuilder &graph, GatherOp op);
+
+/// Puts a copy behind the codes of each weight in blocks, so that simplifying does not turn them
+/// into floats.
+void shieldCodes(FuncOp function);
+/// Takes away those copies, and the ones that `multiplyUnpacked` makes for the same reason.
+void unshieldCodes(FuncOp function);
 
 } // namespace tenon::narrow

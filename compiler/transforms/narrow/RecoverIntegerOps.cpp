@@ -7,6 +7,7 @@
 #include "compiler/reference/KnownValues.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/layout/SharedPanels.h"
 #include "compiler/transforms/narrow/Moves.h"
 #include "compiler/transforms/narrow/PackedWeights.h"
 
@@ -66,7 +67,8 @@ std::optional<Quantizer> matchQuantizer(Value value) {
 class Recoverer {
 public:
   explicit Recoverer(FuncOp function)
-      : function(function), builder(function), graph(builder, function.getLoc()) {}
+      : function(function), builder(function), graph(builder, function.getLoc()),
+        unpacksWeights(getRole(function) == Role::Backward && hasLargeWeights(function)) {}
 
   void run() {
     for (Operation *op : listOps(function))
@@ -117,10 +119,14 @@ private:
     std::optional<Scaled> rhs = splitOperand(op, 1, type);
     // Scales that differ along the depth cannot leave the sums, but tiles can apply them.
     if (auto matmul = dyn_cast<MatMulOp>(op);
-        matmul && !(lhs && rhs) && getComputeType(elementTypeOf(result)) == F32)
-      if (Value packed = multiplyPacked(graph, matmul))
+        matmul && !(lhs && rhs) && getComputeType(elementTypeOf(result)) == F32) {
+      Value packed = unpacksWeights ? multiplyUnpacked(graph, matmul) : Value();
+      if (!packed)
+        packed = multiplyPacked(graph, matmul);
+      if (packed)
         return result.replaceAllUsesWith(packed);
-    if (!rhs || (!lhs && !known.isConstant(rhs->integers)))
+    }
+    if (!rhs || (!lhs && !known.isConstant(stripViews(rhs->integers))))
       return;
     Value left = lhs ? lhs->integers : op->getOperand(0);
     Value sums = cloneWith(builder, op, {left, rhs->integers}, shapeOf(result), type)->getResult(0);
@@ -234,6 +240,7 @@ private:
   FuncOp function;
   mlir::OpBuilder builder;
   GraphBuilder graph;
+  bool unpacksWeights;
   KnownValues known;
   /// The results of integer contractions. Their scales are not yet broadcast.
   llvm::DenseMap<Value, Scaled> products;

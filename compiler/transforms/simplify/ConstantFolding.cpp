@@ -1,6 +1,7 @@
 // Computes at compile time what does not depend on inputs, where that makes the model no larger.
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Limits.h"
+#include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
 #include "compiler/reference/Work.h"
@@ -53,10 +54,11 @@ bool widensFactor(Operation *op) {
   return isInteger(from) && getByteSize(from) == 1 && becomesFactor(result);
 }
 
+/// A copy is how other passes keep a weight narrow until run time.
 bool isWorthFolding(Operation *op) {
   std::optional<int64_t> count = countElements(op->getResult(0));
-  if (!count || isa<ConstantOp, View>(op) || !llvm::all_of(op->getOperands(), isConstantView) ||
-      widensFactor(op))
+  if (!count || isa<ConstantOp, View, CopyOp>(op) ||
+      !llvm::all_of(op->getOperands(), isConstantView) || widensFactor(op))
     return false;
   int64_t stored = 0, largest = *count;
   for (Value operand : op->getOperands()) {

@@ -4,6 +4,7 @@
 // most 1.5 ULP; merged constants and scaled weights round once in a new place instead of the old.
 // So the rules leave alone f16 and bf16, constants extreme enough to overflow or to absorb their
 // operand, and results whose last bit can matter; see Sensitivity.h.
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/transforms/simplify/Rules.h"
@@ -71,6 +72,15 @@ std::optional<std::pair<Step, Step>> matchSteps(MapOp map, Function first, Funct
   return std::pair(inner, outer);
 }
 
+/// Layout stores a matrix once for a head and its embeddings, and for the passes of a gradient, if
+/// it finds the same numbers. A scale after so long a sum costs next to nothing.
+bool mayBeShared(Operation *contraction, int64_t elements) {
+  constexpr int64_t minTableElements = 1 << 22, minElements = 1 << 16;
+  return isa<MatMulOp>(contraction) && elements >= minElements && !isOnGpu(contraction) &&
+         (elements >= minTableElements ||
+          findFunction(contraction->getParentOfType<ModuleOp>(), Role::Backward));
+}
+
 /// Whether scaling the columns of a contraction's weights can stand in for scaling its result.
 bool canScaleWeights(Value contraction, Value scale) {
   if (!isContraction(contraction) || !contraction.hasOneUse() ||
@@ -83,7 +93,8 @@ bool canScaleWeights(Value contraction, Value scale) {
   for (Value view = operand; view.hasOneUse(); view = view.getDefiningOp()->getOperand(0)) {
     if (view.getDefiningOp<ConstantOp>())
       return countElements(weights) && countElements(weights) <= countElements(view) &&
-             shapeOf(weights).back() == shapeOf(operand).back();
+             shapeOf(weights).back() == shapeOf(operand).back() &&
+             !mayBeShared(contraction.getDefiningOp(), *countElements(weights));
     if (!view.getDefiningOp<View>())
       break;
   }
