@@ -46,6 +46,16 @@ def median_seconds(calls: Mapping[Key, Call], seconds: float, rounds: int = 5) -
     return {key: statistics.median(times) for key, times in samples.items()}
 
 
+def median_of_turns(calls: Mapping[Key, Call], rounds: int) -> dict[Key, float]:
+    """For calls that are warm already, and so long that a turn is one of them."""
+    samples: dict[Key, list[float]] = {key: [] for key in calls}
+    for _ in range(rounds):
+        for key, call in calls.items():
+            wait_until_idle()
+            samples[key].append(time_calls(call, 1))
+    return {key: statistics.median(times) for key, times in samples.items()}
+
+
 def format_seconds(seconds: float) -> str:
     value, unit = (seconds * 1e3, "ms") if seconds >= 1e-3 else (seconds * 1e6, "µs")
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"

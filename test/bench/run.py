@@ -8,6 +8,7 @@ SUITES = [
     "binding",
     "elementwise",
     "gpu",
+    "language",
     "networks",
     "quantized",
     "scale",
