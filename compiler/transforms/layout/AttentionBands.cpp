@@ -175,7 +175,7 @@ SmallVector<Value> AttentionBands::split(const Box &box, size_t axis, ArrayRef<R
   if (axis > rowAxis)
     return body(findKeys(box));
   const Expr &extent = box.shape[axis], &step = steps[axis];
-  if (step == extent)
+  if (provablyLessEqual(extent, step))
     return split(box, axis + 1, results, body);
 
   auto isSummed = [&](const Result &result, size_t at) {

@@ -25,12 +25,12 @@ from .whisper_files import RATE
 Transcriber = Callable[[Path], str]
 
 EXAMPLES = contenders.SOURCE / "docs" / "examples"
-# As in the example's CMakeLists.txt, but with the number of tokens in a call left open.
+# As in the example's CMakeLists.txt.
 FLAGS = {
     "encoder": "encoder_model.onnx --shape input_features=1x80x3000",
     "decoder": """decoder_model_merged.onnx --state past_key_values.*=present.* --dim batch_size=1
         --max-dim past_decoder_sequence_length=448 --max-dim encoder_sequence_length_out=1500
-        --output-tensor logits""",
+        --dim decoder_sequence_length=1 --output-tensor logits""",
 }
 FRAME, HOP, WINDOW, MAX_TOKENS = 400, 160, 30 * RATE, 224
 

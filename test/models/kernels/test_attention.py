@@ -181,3 +181,18 @@ def test_exported_attention_is_recovered(name, dynamo, tmp_path):
     assert ("last [0]" in line) == (name != "bmm")
     expected = module(*(x.double() for x in tensors)).float().numpy()
     assert_same(run_model(path, inputs, tmp_path), [expected], 1e-5)
+
+
+def test_queries_that_are_too_few_for_a_band(tmp_path):
+    model = parse(
+        """(float[1,2,n,16] all, float[1,2,m,16] k, float[1,2,m,16] v) => (y)
+        <int64[1] start = {0}, int64[1] end = {3}, int64[1] axis = {2}> {
+        q = Slice(all, start, end, axis)
+        y = Attention(q, k, v) }""",
+        opset=25,
+    )
+    compiled = LoadedModel(save(model, tmp_path), tmp_path)
+    for queries in (1, 7):
+        q, k, v = sample(2, 2, queries, 40)
+        expected = attend(*map(torch.from_numpy, (q[:, :, :3], k, v)))
+        assert_same(compiled(q, k, v), [expected.numpy()], 1e-5)
