@@ -28,7 +28,8 @@ using Values = LoopBuilder::Values;
 constexpr unsigned blockId = firstGatherId - 2, laneId = firstReductionId;
 /// So many steps are unrolled. Pairs of their products fit 16 bits: 8 * 2 * 15 * 128 < 2^15.
 constexpr int64_t stepsPerTurn = 32;
-constexpr int64_t streamAheadBytes = 2048;
+/// One core needs this much under way to draw all that memory gives it.
+constexpr int64_t streamAheadBytes = 8192;
 
 BlockEmitter::BlockEmitter(LoopBuilder &loops, NodeEmitter &nodes, ProductEmitter &products,
                            ContractOp contraction, TilesAttr tiles, const Target &target)
