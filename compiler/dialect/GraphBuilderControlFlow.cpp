@@ -359,7 +359,7 @@ SmallVector<Value> GraphBuilder::loopWhile(
   draft.getBody()->addArgument(none.getType(), location);
   yielded.insert(yielded.begin() + carried, dim(draft.getIteration() + 1));
   SmallVector<Value> results = finishLoop(*this, draft, yielded);
-  Expr trips = size(results[carried], *count, "trips");
+  Expr trips = size(results[carried], count, "trips");
   results.erase(results.begin() + carried);
   for (Value &stack : llvm::drop_begin(results, carried))
     stack = sliceAxis(stack, 0, 0, trips);

@@ -9,6 +9,7 @@ from pydoc_data.topics import topics
 import gguf
 import numpy as np
 import onnx
+from gguf import GGMLQuantizationType as Kind
 from inference.cases import pretrained
 from loaded_model import LoadedModel
 from measure import print_header, print_row
@@ -17,7 +18,6 @@ from onnx_support import open_session
 from support import inspect
 
 Predict = Callable[[np.ndarray], np.ndarray]
-Kind = gguf.GGMLQuantizationType
 STATES = ["--state", "past_key_values.*=present.*", "--max-dim", "past_sequence_length=1024"]
 STATES += ["--dim", "batch_size=1", "--dim", "kv_cache_dim=64"]
 
@@ -29,7 +29,7 @@ def read_passages(count: int, length: int) -> np.ndarray:
     text = " ".join(" ".join(topics[name] for name in sorted(topics)).split())
     tokens = AutoTokenizer.from_pretrained(pretrained.SMOLLM2).encode(text, verbose=False)
     starts = np.linspace(0, len(tokens) - length, count, dtype=int)
-    return np.int64([[tokens[start : start + length]] for start in starts])
+    return np.array([[tokens[start : start + length]] for start in starts], np.int64)
 
 
 def in_onnx_runtime(model: onnx.ModelProto) -> Predict:

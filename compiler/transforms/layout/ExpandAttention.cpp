@@ -86,9 +86,11 @@ private:
     // One query has too few results to share among threads, so each span of keys gives its own.
     Expr count = floorDiv(length, spanKeys), done = count * spanKeys;
     auto axis = int64_t(bands.rowAxis);
-    Value spans = mix(reshapeAxes(graph, graph.sliceAxis(weights, -1, 0, done), axis, 2, {count, 1, spanKeys}),
-                      reshapeAxes(graph, graph.sliceAxis(part, -2, 0, done), axis, 1, {count, spanKeys}));
-    return graph.add(mix(graph.sliceAxis(weights, -1, done, length - done), graph.sliceAxis(part, -2, done, length - done)),
+    Value spans = mix(
+        reshapeAxes(graph, graph.sliceAxis(weights, -1, 0, done), axis, 2, {count, 1, spanKeys}),
+        reshapeAxes(graph, graph.sliceAxis(part, -2, 0, done), axis, 1, {count, spanKeys}));
+    return graph.add(mix(graph.sliceAxis(weights, -1, done, length - done),
+                         graph.sliceAxis(part, -2, done, length - done)),
                      graph.squeeze(graph.reduce(Add, spans, axis), axis));
   }
 

@@ -203,7 +203,7 @@ def test_bitsandbytes(depth, transposed, quant_type, tmp_path):
     codes = RANDOM.integers(0, 256, depth * 25).astype(np.uint8)
     add_weights(model, {"codes": codes, "largest": abs(normal(-(-depth * 50 // 64)))})
     compiled = LoadedModel(save(model, tmp_path), tmp_path, cpu="portable")
-    # ONNX Runtime's CPU kernel transposes whatever transB says, so it is asked only for the weights.
+    # ONNX Runtime's CPU kernel transposes whatever transB says, so it only gives the weights.
     model.graph.node[0].attribute.remove(helper.make_attribute("transB", transposed))
     model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = depth
     (weights,) = run_onnxruntime(model, {"x": np.eye(depth, dtype="f")})
@@ -220,8 +220,10 @@ def test_a_tied_table_is_stored_once(bits, has_zeros, tmp_path):
     model = microsoft(
         parse(f"""(int64[2, n] x) => (e, y) <int64[2] flat = {{1000, -1}}> {{
         table = Reshape(codes, flat)
-        e = com.microsoft.GatherBlockQuantized<bits = {bits}, block_size = 32>(table, x, scales{zeros})
-        y = com.microsoft.MatMulNBits<K = 96, N = 1000, bits = {bits}, block_size = 32>(e, codes, scales{zeros})
+        e = com.microsoft.GatherBlockQuantized<bits = {bits}, block_size = 32>(
+            table, x, scales{zeros})
+        y = com.microsoft.MatMulNBits<K = 96, N = 1000, bits = {bits}, block_size = 32>(
+            e, codes, scales{zeros})
         }}""")
     )
     weights = {

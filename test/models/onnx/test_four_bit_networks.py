@@ -43,7 +43,9 @@ def talk_to_onnxruntime(model):
 
 def talk(path, folder):
     compiled = LoadedModel(path, folder, *STATES, "--output-tensor", "logits[:,-8:]")
-    return np.hstack([compiled(TOKENS[:, a:b].copy(), np.ones((1, b), np.int64))[0] for a, b in CALLS])
+    return np.hstack(
+        [compiled(TOKENS[:, a:b].copy(), np.ones((1, b), np.int64))[0] for a, b in CALLS]
+    )
 
 
 def distance(a, b):
@@ -71,7 +73,9 @@ def test_smollm2_from_the_quantizer(tmp_path):
     narrow = fetch("smollm2_q4f16", partial(quantize, source, True))
     truth = talk_to_onnxruntime(wide)
     assert_same([talk(wide, tmp_path)], [truth], 1e-4)
-    assert distance(talk(narrow, tmp_path), truth) < 2 * distance(talk_to_onnxruntime(narrow), truth)
+    assert distance(talk(narrow, tmp_path), truth) < 2 * distance(
+        talk_to_onnxruntime(narrow), truth
+    )
 
 
 @pytest.mark.parametrize("form, tolerance", [("q4", 1e-4), ("q4f16", 1e-2)])
