@@ -116,9 +116,9 @@ def test_a_step_of_one_token_reads_the_cache_where_it_lies(spelling, bands, tmp_
         inputs += ["--input", tmp_path / f"{position}.npy"]
     flags = [*FLAGS, *bands, *inputs, "--profile", "--json", "--iterations", 1]
     steps = json.loads(tenon("bench", path, *flags).stdout)["profile"]
-    # Each product reads its half of the cache, and no step has that many bytes of f32.
+    # Each product reads its half of the cache, or the whole spans of that, and none reads f32.
     half = GROUPS * LIMIT * SIZE * 2
-    heavy = [step["bytes"] for step in steps if step["bytes"] >= half]
+    heavy = [step["bytes"] for step in steps if step["bytes"] >= half * 512 / LIMIT]
     assert len(heavy) == 2
     assert max(heavy) < 2 * half
 
@@ -135,7 +135,7 @@ def test_a_cache_of_a_fixed_size_is_read_where_it_lies_too(tmp_path):
     half = 2 * LIMIT * SIZE * 2
     *attention, identity = json.loads(profile)["profile"]
     assert identity["ops"] == ["copy"]
-    heavy = [step["bytes"] for step in attention if step["bytes"] >= half]
+    heavy = [step["bytes"] for step in attention if step["bytes"] >= half * 512 / LIMIT]
     assert len(heavy) == 2
     assert max(heavy) < 2 * half
 
