@@ -35,7 +35,7 @@ bool hasScheduleFor(ContractOp contract, TargetAttr target) {
 StringRef findMisfit(Operation *op, bool isInKernel, Stage stage, TargetAttr target) {
   if (!isa<TenonDialect>(op->getDialect()) && !isa<mlir::func::ReturnOp>(op))
     return "is not of the tenon dialect";
-  if (stage >= Stage::Layout && isa<Composite>(op))
+  if (stage >= Stage::Layout && isa<Composite>(op) && (!isa<Algorithm>(op) || target.getGpu()))
     return "should have been expanded by layout";
   if (stage >= Stage::Layout && isa<ExternOp>(op) && target.getGpu())
     return "cannot run on a GPU";
@@ -83,6 +83,14 @@ LogicalResult verifyStage(ModuleOp module) {
 bool fitsModule(StringRef name, mlir::Attribute value) {
   if (auto files = dyn_cast<mlir::ArrayAttr>(value))
     return name == dataFilesAttribute && llvm::all_of(files, llvm::IsaPred<mlir::StringAttr>);
+  if (isa<mlir::DenseI8ArrayAttr>(value))
+    return name == stateDictAttribute;
+  if (name == tiesAttribute || name == untrainableAttribute) {
+    auto texts = dyn_cast<mlir::DictionaryAttr>(value);
+    return texts && llvm::all_of(texts, [](mlir::NamedAttribute entry) {
+             return isa<mlir::StringAttr>(entry.getValue());
+           });
+  }
   return (name == targetAttribute && isa<TargetAttr>(value)) ||
          (name == stageAttribute && isa<StageAttr>(value)) ||
          (name == typicalAttribute && isDictionaryOfCounts(value));
@@ -135,7 +143,7 @@ bool fitsSlot(FuncOp function, unsigned slot, StringRef name, mlir::Attribute va
     return name == stateAttribute && isStatePair(function, slot, argument);
   if (auto elements = dyn_cast<mlir::ElementsAttr>(value)) {
     auto port = getSlotAttribute<PortAttr>(function, slot, portAttribute);
-    return name == initialAttribute && isArgument && getRole(function) == Role::Forward &&
+    return name == initialAttribute && isArgument && function.isPublic() &&
            holds(elements, port ? port.getType() : type);
   }
   if (auto labels = dyn_cast<mlir::ArrayAttr>(value))

@@ -35,7 +35,7 @@ def Tenon_Stage : Tenon_Enum<"Stage", [
 def Tenon_StageAttr : Tenon_EnumAttr<Tenon_Stage, "stage">;
 
 def Tenon_Role : Tenon_Enum<"Role", [
-  ["Model", "model"], ["Forward", "forward"], ["Backward", "backward"]]>;
+  ["Model", "model"], ["Forward", "forward"], ["Backward", "backward"], ["Evaluate", "evaluate"]]>;
 def Tenon_RoleAttr : Tenon_EnumAttr<Tenon_Role, "role">;
 
 def Tenon_Gradient : Tenon_Record<"Gradient", "gradient"> {
@@ -200,8 +200,8 @@ def Tenon_Tiles : Tenon_Record<"Tiles", "tiles"> {
 
     `block_tiles` tiles down stay in the cache while every column passes by, and threads get blocks of
     their own as long as those have `least_block_tiles`. With a `depth_block`, all tiles of a block
-    take so many steps of depth before any takes the next. With `planes`, a
-    block goes through all the batches before the next does.
+    take so many steps of depth before any takes the next, and a right-hand side without panels is
+    packed on the stack, block by block. With `planes`, a block goes through all the batches before the next does.
 
     With `runs`, sums take 16 bits for the length of the encoding's runs. With `claims`, a tile asks
     for its results' cache lines before it computes. With `looped_epilogue`, it stores its sums, and

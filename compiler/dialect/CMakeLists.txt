@@ -16,6 +16,7 @@ tenon_tablegen(generated ScheduleOps.td ScheduleOps.cpp.inc -gen-op-defs)
 add_custom_target(tenon_dialect_headers DEPENDS ${generated})
 
 tenon_library(tenon_dialect SOURCES
+  Algorithms.cpp
   Annotations.cpp
   Attention.cpp
   Attributes.cpp

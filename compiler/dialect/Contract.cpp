@@ -12,12 +12,12 @@ static constexpr size_t panelRank = 5;
 ContractOp ContractOp::replace(Operation *product) {
   mlir::OpBuilder builder(product);
   auto conv = dyn_cast<ConvOp>(product);
-  auto contraction = create(builder, product->getLoc(), product->getResult(0).getType(),
-                            product->getOperand(0), product->getOperand(1), Value(), Value(),
-                            Value(), ValueRange(), ValueRange(), getReductionExtents(product),
-                            EncodingAttr::get(builder.getContext(), 0, 1, 0, 0, 8, 0),
-                            conv ? conv.getStrides() : Axes(), conv ? conv.getDilations() : Axes(),
-                            tenon::getGroupCount(product), StorageAttr(), mlir::ArrayAttr());
+  auto contraction = create(
+      builder, product->getLoc(), product->getResult(0).getType(), product->getOperand(0),
+      product->getOperand(1), Value(), Value(), Value(), ValueRange(), ValueRange(),
+      getReductionExtents(product), EncodingAttr::get(builder.getContext(), 0, 1, 0, 0, 8, 0),
+      conv ? conv.getStrides() : Axes(), conv ? conv.getDilations() : Axes(),
+      tenon::getGroupCount(product), StorageAttr(), nullptr, mlir::ArrayAttr());
   product->replaceAllUsesWith(contraction);
   product->erase();
   return contraction;
@@ -204,7 +204,8 @@ LogicalResult ContractOp::verify() {
   size_t ownRank = getEncoding().getPanel() ? panelRank : axes + 1, rhsRank = rankOf(getRhs());
   if (axes == 0 || getStrides().size() != axes - 1 || getDilations().size() != axes - 1 ||
       size_t(rankOf(getLhs())) != rank || rhsRank < ownRank || rhsRank - ownRank + axes > rank ||
-      (getStorage() && size_t(getStorage()->getOrder().size()) != rank))
+      (getStorage() && size_t(getStorage()->getOrder().size()) != rank) ||
+      (getMargins() && getMargins()->size() != 2 * (axes - 1)))
     return emitOpError("has operands or attributes whose ranks do not fit");
   if (getGroupCount() < 1 || !exactDiv(getType().getShape().back(), getGroupCount()))
     return emitOpError() << "cannot divide its columns into " << getGroupCount() << " groups";

@@ -22,11 +22,18 @@ def Tenon_Dialect : Dialect {
   // Each is written with "tenon." in front. Annotations.cpp verifies them, and refuses any other.
   let discardableAttrs = (ins
     // On the module: what it is compiled for, the last stage that it has been through, the usual
-    // value of each symbol, and the files beside the model that its weights came from.
+    // value of each symbol, and the files beside the model that its weights came from. `ties` gives,
+    // for each further name that the model has for a weight or a state, its first; an importer that
+    // knows all names ties the first ones to themselves. `untrainable` gives, for each input or weight
+    // whose gradient the model's exporter has spoilt, the cause. `state_dict` is that of
+    // schemas/module.fbs, for checkpoints; it is no blob, as it outlasts those.
     "::tenon::TargetAttr":$target,
     "::tenon::StageAttr":$stage,
     "::mlir::DictionaryAttr":$typical,
     "::mlir::ArrayAttr":$data_files,
+    "::mlir::DictionaryAttr":$ties,
+    "::mlir::DictionaryAttr":$untrainable,
+    "::mlir::DenseI8ArrayAttr":$state_dict,
     // On a public function. One without a role is the model. `limits` has the dimensions that grow
     // with its state, which count as sizes that have their values from the start. An `elementwise`
     // model may be computed in place. `extents` gives names to long formulas; see NamedExtents.h.
@@ -39,9 +46,9 @@ def Tenon_Dialect : Dialect {
     "::tenon::ShaderAttr":$shader,
     // On an argument or a result. `state` is the argument whose next value a result is; both are laid
     // out with the strides of the argument's largest shape. `saved` values go from the forward pass
-    // to the backward one, last and in one order. `initial` is a parameter's value in the model.
-    // `labels` are the strings that a result's integers index, or the names of its columns.
-    // `strides` lay out a slot of a kernel.
+    // to the backward one, last and in one order. `initial` is a parameter's value in the model, or
+    // the first value of a state. `labels` are the strings that a result's integers index, or the
+    // names of its columns. `strides` lay out a slot of a kernel.
     "::mlir::StringAttr":$name,
     "::tenon::PortAttr":$port,
     "::mlir::IntegerAttr":$state,

@@ -214,6 +214,11 @@ Value GraphBuilder::bound(Function extreme, Value input, Operand limit) {
   return result;
 }
 
+Value GraphBuilder::detach(Value input) {
+  bool hasGradient = getInfo(Function::Surrogate).accepts(elementTypeOf(input));
+  return hasGradient ? map(Function::Surrogate, {input, 0}) : input;
+}
+
 Value GraphBuilder::convert(Value input, ElementType type) {
   return elementTypeOf(input) == type ? input : cast(input, type);
 }

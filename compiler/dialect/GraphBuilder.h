@@ -95,6 +95,8 @@ public:
   }
   /// A min or max against a fixed `limit`, at which `input` has no gradient.
   Value bound(Function extreme, Value input, Operand limit);
+  /// `input`, through which no gradient passes.
+  Value detach(Value input);
   /// Gives `input` itself if it has the type already.
   Value convert(Value input, ElementType type);
   /// A model's explicit cast, which to f16 or bf16 rounds even a value of that type.

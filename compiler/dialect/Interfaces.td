@@ -56,4 +56,13 @@ def Tenon_Composite : Tenon_Interface<"Composite"> {
                                  (ins "::tenon::GraphBuilder &":$graph, "::mlir::ValueRange":$operands)>];
 }
 
+def Tenon_Algorithm : Tenon_Interface<"Algorithm"> {
+  let description = [{
+    A composite whose decomposition does more work than the job needs. A CPU has a kernel for it,
+    which takes dense operands and fuses with nothing.
+  }];
+  let methods = [InterfaceMethod<"The memory that its kernel needs beside its operands and result.",
+                                 "::tenon::Expr", "getScratchBytes">];
+}
+
 #endif

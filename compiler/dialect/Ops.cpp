@@ -156,6 +156,8 @@ LogicalResult IfOp::verifyRegions() {
 LogicalResult LoopOp::verifyRegions() {
   if (getCount().size() > 1 || (!hasCount() && !getConditional()))
     return emitOpError("needs one count");
+  if (getParallel() && (!getInitial().empty() || getNumResults() > 0))
+    return emitOpError("can be parallel only after fusion, and with no condition");
   if (getConditional()) {
     if (getInitial().empty() ||
         getInitial()[0].getType() != TensorType::get(getContext(), ElementType::Bool, {}))

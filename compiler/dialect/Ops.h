@@ -63,6 +63,10 @@ constexpr llvm::StringLiteral targetAttribute = TenonDialect::TargetAttrHelper::
                               stageAttribute = TenonDialect::StageAttrHelper::getNameStr(),
                               typicalAttribute = TenonDialect::TypicalAttrHelper::getNameStr(),
                               dataFilesAttribute = TenonDialect::DataFilesAttrHelper::getNameStr(),
+                              tiesAttribute = TenonDialect::TiesAttrHelper::getNameStr(),
+                              untrainableAttribute =
+                                  TenonDialect::UntrainableAttrHelper::getNameStr(),
+                              stateDictAttribute = TenonDialect::StateDictAttrHelper::getNameStr(),
                               roleAttribute = TenonDialect::RoleAttrHelper::getNameStr(),
                               gradientAttribute = TenonDialect::GradientAttrHelper::getNameStr(),
                               extentsAttribute = TenonDialect::ExtentsAttrHelper::getNameStr(),

@@ -25,8 +25,8 @@ def Tenon_ConstantOp : Tenon_Op<"constant"> {
   let summary = "A tensor known at compile time";
   let description = [{
     The value is a `dense` attribute when small and a `dense_resource` blob otherwise; a bool is
-    stored as ui8. `weight` is the name that the model gives it. A `statistic`, such as a batch
-    norm's running mean, is measured and not learnt. See Constants.h.
+    stored as ui8. `weight` is the name that the model gives it. A `statistic` is not learnt: it
+    is measured, as a batch norm's running mean is, or the model has frozen it. See Constants.h.
 
         %0 = tenon.constant dense<[1.0, 2.0]> : tensor<2xf32> -> !tenon.tensor<f32[2]>
   }];
@@ -241,6 +241,55 @@ def Tenon_AttentionOp : Tenon_Op<"attention", [DeclareOpInterfaceMethods<Tenon_C
   }] # signature;
 }
 
+//===--- Algorithms ---===//
+
+class Tenon_AlgorithmOp<string mnemonic>
+    : Tenon_Op<mnemonic, [DeclareOpInterfaceMethods<Tenon_Composite>,
+                          DeclareOpInterfaceMethods<Tenon_Algorithm>]>;
+
+def Tenon_SortOp : Tenon_AlgorithmOp<"sort"> {
+  let summary = "The positions of the smallest or `largest` keys along the last axis, best first";
+  let description = [{
+    The result is i32, and its last extent says how many are wanted: at most all. Of equal keys the
+    earlier comes first, and a NaN counts as infinity.
+
+        %1 = tenon.sort largest %logits : (!f32_1x32000) -> !i32_1x50
+  }];
+  let arguments = (ins Tenon_Tensor:$keys, UnitAttr:$largest);
+  let assemblyFormat = "(`largest` $largest^)? $keys" # signature;
+}
+
+def Tenon_ScanOp : Tenon_AlgorithmOp<"scan"> {
+  let summary = "Combines each element with those before it on an axis, by add, mul, min or max";
+  let description = [{
+    With `exclusive`, an element's own value is left out. With `reversed`, the scan starts at the
+    end of the axis.
+
+        %1 = tenon.scan add %0 axis 1 : (!f32_2x8) -> !f32_2x8
+  }];
+  let arguments = (ins Tenon_Function:$function, Tenon_Tensor:$input, I64Attr:$axis,
+                       UnitAttr:$exclusive, UnitAttr:$reversed);
+  let assemblyFormat = [{
+    `` $function $input `axis` $axis (`exclusive` $exclusive^)? (`reversed` $reversed^)?
+  }] # signature;
+}
+
+def Tenon_SuppressOp : Tenon_AlgorithmOp<"suppress"> {
+  let summary = "Non-maximum suppression: the boxes that each class keeps, best first";
+  let description = [{
+    `boxes` are f32[batch, count, 4], two opposite corners each, and `scores` are
+    f32[batch, classes, count]. The other operands are scalars. A box is kept if it scores above any
+    `threshold`, and its intersection over union with each better box that is kept is at most
+    `overlap`. Of equal scores the earlier is the better.
+
+    The result is i32[batch, classes, most]: the positions of the first `limit` of those, and then -1.
+  }];
+  let arguments = (ins Tenon_Tensor:$boxes, Tenon_Tensor:$scores, Tenon_Tensor:$overlap,
+                       Tenon_Tensor:$limit, Optional<Tenon_Tensor>:$threshold);
+  let assemblyFormat =
+      "$boxes `,` $scores `overlap` $overlap `limit` $limit (`above` $threshold^)?" # signature;
+}
+
 //===--- The user's own functions ---===//
 
 def Tenon_ExternOp : Op<Tenon_Dialect, "extern", [Pure]> {
@@ -308,9 +357,12 @@ def Tenon_LoopOp : Op<Tenon_Dialect, "loop", [RecursiveMemoryEffects, SingleBloc
     With `while`, the first carried value is a scalar bool, and the loop also ends before an
     iteration for which that is false. The rows of the iterations that did not run are unspecified.
     Such a loop may have no count, and then has no items.
+
+    After fusion, `parallel` says that threads may run the iterations side by side. Each thread then
+    has its own copy of the buffers that only this loop uses.
   }];
   let arguments = (ins StrAttr:$counter, Tenon_Exprs:$count, Variadic<Tenon_Tensor>:$initial,
-                       UnitAttr:$conditional);
+                       UnitAttr:$conditional, UnitAttr:$parallel);
   let results = (outs Variadic<Tenon_Tensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = [{

@@ -1,6 +1,7 @@
 // Verifiers and accessors of the schedule ops.
 #include "compiler/dialect/ScheduleOps.h"
 
+#include "compiler/dialect/Algorithms.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/HostTensor.h"
 #include "compiler/dialect/IndexMaps.h"
@@ -81,6 +82,11 @@ LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
       return emitOpError() << "puts a slot of " << type.str() << " at " << getOffsets()[slot].str()
                            << ", which is outside " << typeOf(buffer).str();
   }
+  if (Algorithm algorithm = findAlgorithm(kernel);
+      algorithm && algorithm.getScratchBytes() != 0 &&
+      (!getScratch() ||
+       (!getParameters() && provablyLess(byteCountOf(getScratch()), algorithm.getScratchBytes()))))
+    return emitOpError() << "needs " << algorithm.getScratchBytes().str() << " bytes of scratch";
   if (!getDispatches())
     return success();
   auto name = mlir::StringAttr::get(getContext(), shaderModuleName);

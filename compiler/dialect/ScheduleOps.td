@@ -86,6 +86,9 @@ def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
     whose products belong to the sum too. `spilled` is then their weights, [steps, panel, lane_depth],
     the step of depth that each belongs to, and each panel's first spilled step, and one more.
 
+    `margins` has, for each spatial axis, how many elements at the start of the left-hand side are
+    padding whose products are all zero; and then the same for the ends.
+
     In a kernel, `schedule` has #tenon.tiles for each variant, or #tenon.workgroup for each size.
   }];
   let arguments = (ins Tenon_Tensor:$lhs, Tenon_Tensor:$rhs, Optional<Tenon_Tensor>:$scales,
@@ -95,7 +98,7 @@ def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$strides,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$dilations,
                        DefaultValuedAttr<I64Attr, "1">:$groups, OptionalAttr<Tenon_Storage>:$storage,
-                       OptionalAttr<ArrayAttr>:$schedule);
+                       OptionalAttr<DenseI64ArrayAttr>:$margins, OptionalAttr<ArrayAttr>:$schedule);
   let results = (outs Tenon_Tensor:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs (`scales` $scales^)? (`zero_points` $zero_points^)? (`table` $table^)?

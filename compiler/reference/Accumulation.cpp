@@ -1,4 +1,5 @@
 // The ops that combine many elements into each result. They accumulate in the wide types.
+#include "compiler/reference/Algorithms.h"
 #include "compiler/reference/Elements.h"
 #include "compiler/reference/Kernels.h"
 
@@ -133,6 +134,25 @@ void evaluateScatter(Function function, const HostTensor &input, const HostTenso
       values[offset] = combine(values[offset], update);
     store<Wide>(result, 0, values);
   });
+}
+
+void evaluateScan(ScanOp op, const HostTensor &input, HostTensor &result) {
+  Groups groups = Groups::alongAxes(input.getShape(), int64_t(op.getAxis()));
+  if (op.getReversed())
+    std::ranges::reverse(groups.members);
+  bool exclusive = op.getExclusive();
+  visitReduction(op.getFunction(), input.getElementType(),
+                 [&]<typename Wide>(Wide identity, auto combine) {
+                   std::vector<Wide> values = loadAll<Wide>(input);
+                   for (int64_t start : groups.starts) {
+                     Wide total = identity;
+                     for (int64_t member : groups.members) {
+                       Wide before = std::exchange(total, combine(total, values[start + member]));
+                       values[start + member] = exclusive ? before : total;
+                     }
+                   }
+                   store<Wide>(result, 0, values);
+                 });
 }
 
 void evaluateSoftmax(SoftmaxOp op, const HostTensor &input, HostTensor &result) {

@@ -1,4 +1,5 @@
 tenon_library(tenon_reference LINK tenon_dialect ${CMAKE_DL_LIBS} SOURCES
+  Algorithms.cpp
   Elements.cpp
   Elementwise.cpp
   Evaluator.cpp

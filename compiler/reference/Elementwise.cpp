@@ -107,6 +107,7 @@ void applyInexact(Function function, Mapper<Wide> map) {
   switch (function) {
     ROW(Neg, -x);
     ROW(Abs, std::abs(x));
+    ROW(Surrogate, x);
     ROW(Sqrt, std::sqrt(x));
     ROW(Exp, std::exp(x));
     ROW(Log, std::log(x));

@@ -6,8 +6,10 @@
 #include "compiler/dialect/NamedExtents.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/reference/Algorithms.h"
 #include "compiler/reference/Externs.h"
 #include "compiler/reference/Kernels.h"
+#include "compiler/reference/Surrogates.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -69,6 +71,8 @@ llvm::Error fill(Operation *op, ArrayRef<HostTensor> operands, const DimValues &
                  HostTensor &result) {
   if (isMovement(op))
     return evaluateMovement(op, operands, dims, result);
+  if (auto algorithm = dyn_cast<Algorithm>(op))
+    return evaluateAlgorithm(algorithm, operands, result);
   if (auto dimsOp = dyn_cast<DimsOp>(op)) {
     llvm::Expected<Numbers> values = resolve(dimsOp.getValues(), dims);
     if (values)
@@ -140,10 +144,13 @@ llvm::Error nameNode(Operation *op, llvm::Error error) {
   return llvm::createStringError(blameNode(op->getLoc(), llvm::toString(std::move(error))));
 }
 
+llvm::Expected<Results> runOp(Operation *op, ArrayRef<HostTensor> operands, const DimValues &dims,
+                              SurrogateHandler handler);
+
 /// The operands of the terminator, when the block's arguments and the outside values that it uses
 /// are `given`. Errors name their node.
 llvm::Expected<Results> runBlock(mlir::Block &block, ValueRange given, ArrayRef<HostTensor> tensors,
-                                 DimValues dims) {
+                                 DimValues dims, SurrogateHandler handler) {
   auto requirements = groupRequirements(block);
   auto checkAfter = [&](Operation *size) -> llvm::Error {
     for (RequireOp require : requirements.lookup(size))
@@ -183,7 +190,7 @@ llvm::Expected<Results> runBlock(mlir::Block &block, ValueRange given, ArrayRef<
         return error;
       continue;
     }
-    llvm::Expected<Results> results = evaluateOp(&op, takeDependencies(&op), dims);
+    llvm::Expected<Results> results = runOp(&op, takeDependencies(&op), dims, handler);
     if (!results)
       return op.getNumRegions() ? results.takeError() : nameNode(&op, results.takeError());
     define(op.getResults(), *results);
@@ -191,7 +198,8 @@ llvm::Expected<Results> runBlock(mlir::Block &block, ValueRange given, ArrayRef<
   return takeDependencies(block.getTerminator());
 }
 
-llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, DimValues dims) {
+llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, DimValues dims,
+                                SurrogateHandler handler) {
   llvm::Expected<Numbers> count =
       loop.hasCount() ? resolve(loop.getCount(), dims) : Numbers{INT64_MAX};
   if (!count)
@@ -215,7 +223,7 @@ llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, 
     if (loop.getConditional() && !state[0].getInteger(0))
       break;
     dims[loop.getCounter()] = iteration;
-    llvm::Expected<Results> yielded = runBlock(body, given, state, dims);
+    llvm::Expected<Results> yielded = runBlock(body, given, state, dims, handler);
     if (!yielded)
       return yielded;
     std::copy_n(yielded->begin(), carried, state.begin());
@@ -228,7 +236,7 @@ llvm::Expected<Results> runLoop(LoopOp loop, ArrayRef<HostTensor> dependencies, 
 }
 
 llvm::Expected<Results> runDecomposed(Composite op, ArrayRef<HostTensor> operands,
-                                      const DimValues &dims) {
+                                      const DimValues &dims, SurrogateHandler handler) {
   mlir::OpBuilder builder(op.getContext());
   mlir::OwningOpRef<FuncOp> function =
       FuncOp::create(op.getLoc(), "", builder.getFunctionType(op->getOperandTypes(), {}));
@@ -237,7 +245,21 @@ llvm::Expected<Results> runDecomposed(Composite op, ArrayRef<HostTensor> operand
   mlir::func::ReturnOp::create(builder, op.getLoc(), op.decompose(graph, function->getArguments()));
   if (std::optional<std::string> error = graph.takeError())
     return llvm::createStringError(*error);
-  return runBlock(function->front(), function->getArguments(), operands, dims);
+  return runBlock(function->front(), function->getArguments(), operands, dims, handler);
+}
+
+llvm::Expected<Results> runOp(Operation *op, ArrayRef<HostTensor> operands, const DimValues &dims,
+                              SurrogateHandler handler) {
+  if (isa<IfOp>(op))
+    return runBlock(op->getRegion(operands[0].getInteger(0) ? 0 : 1).front(), getDependencies(op),
+                    operands, dims, handler);
+  if (auto loop = dyn_cast<LoopOp>(op))
+    return runLoop(loop, operands, dims, handler);
+  if (auto composite = dyn_cast<Composite>(op); composite && !isa<Algorithm>(op))
+    return runDecomposed(composite, operands, dims, handler);
+  if (auto map = dyn_cast<MapOp>(op); handler && map && map.getFunction() == Function::Surrogate)
+    return Results{handler(map, operands)};
+  return evaluateOp(op, operands, dims);
 }
 
 } // namespace
@@ -263,13 +285,8 @@ SmallVector<Value> getDependencies(Operation *op) {
 
 llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostTensor> operands,
                                                    const DimValues &dims) {
-  if (isa<IfOp>(op))
-    return runBlock(op->getRegion(operands[0].getInteger(0) ? 0 : 1).front(), getDependencies(op),
-                    operands, dims);
-  if (auto loop = dyn_cast<LoopOp>(op))
-    return runLoop(loop, operands, dims);
-  if (auto composite = dyn_cast<Composite>(op))
-    return runDecomposed(composite, operands, dims);
+  if (isa<IfOp, LoopOp, Composite>(op) && !isa<Algorithm>(op))
+    return runOp(op, operands, dims, /*handler=*/nullptr);
   if (auto call = dyn_cast<ExternOp>(op))
     return evaluateExtern(call, operands, dims);
   if (auto constant = dyn_cast<ConstantOp>(op))
@@ -300,10 +317,15 @@ llvm::Expected<SmallVector<HostTensor>> evaluateOp(Operation *op, ArrayRef<HostT
 }
 
 llvm::Expected<SmallVector<HostTensor>> evaluate(FuncOp function, ArrayRef<HostTensor> inputs) {
+  return evaluate(function, inputs, /*handler=*/nullptr);
+}
+
+llvm::Expected<SmallVector<HostTensor>> evaluate(FuncOp function, ArrayRef<HostTensor> inputs,
+                                                 SurrogateHandler handler) {
   llvm::Expected<DimValues> dims = bindSymbols(function, inputs);
   if (!dims)
     return dims.takeError();
-  return runBlock(function.front(), function.getArguments(), inputs, *dims);
+  return runBlock(function.front(), function.getArguments(), inputs, *dims, handler);
 }
 
 } // namespace tenon

@@ -16,6 +16,10 @@ double getVolume(ShapeRef shape) {
 
 /// How many operand elements go into each element of the result.
 double getWorkPerElement(Operation *op) {
+  if (isa<ScanOp>(op))
+    return 1;
+  if (auto sort = dyn_cast<SortOp>(op))
+    return 32 * getVolume(shapeOf(sort.getKeys())) / getVolume(shapeOf(sort));
   // This also keeps folding from calling a user's function, which only some commands have.
   if (isa<Composite, ExternOp>(op))
     return INFINITY;

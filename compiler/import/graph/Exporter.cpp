@@ -175,6 +175,13 @@ private:
 
 } // namespace
 
-llvm::Expected<Graph> exportGraph(FuncOp function) { return Exporter(function).run(); }
+llvm::Expected<Graph> exportGraph(FuncOp function) {
+  for (unsigned position : llvm::seq(function.getNumArguments()))
+    if (function.getArgAttr(position, initialAttribute))
+      return makeError("a graph file cannot hold \"{0}\", a buffer that the model writes; compile "
+                       "the model itself, or export it in evaluation mode",
+                       getArgumentName(function, position));
+  return Exporter(function).run();
+}
 
 } // namespace tenon::graph

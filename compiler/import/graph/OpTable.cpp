@@ -1,6 +1,7 @@
 // The rows of the graph format's ops. What a released row means never changes.
 #include "compiler/import/graph/OpTable.h"
 
+#include "compiler/dialect/Algorithms.h"
 #include "compiler/dialect/Attention.h"
 #include "compiler/import/Suggest.h"
 #include "compiler/import/graph/OpBuilders.h"
@@ -269,6 +270,33 @@ std::vector<OpSpec> makeTable() {
      "operand `positions[i]`, with the next inputs as the others. Query i sees keys `i + first` to `i + last`. "
      "A row that sees none is `nan` or `zero`; with `nan_zero`, any row of NaN weights is zeros.",
      buildAttention, from(describeAttention)},
+    {"sort", {1}, {1}, {{"count", Kind::Extent, "all"}, {"largest", Kind::Flag, "false"}},
+     "The i32 positions of the `count` smallest or `largest` elements along the last axis, best first. Of "
+     "equal ones the earlier comes first, and a NaN counts as infinity.",
+     [](G g, N n) -> Results {
+       return {sortKeys(g, n.inputs[0], n.get("count", g.extent(n.inputs[0], -1)), n.get("largest", false))}; },
+     from([](SortOp op) -> Attributes {
+       return {{"count", shapeOf(op).back()}, {"largest", op.getLargest()}}; })},
+    {"scan", {1}, {1},
+     {{"function", Kind::Text}, {"axis", Kind::Integer}, {"exclusive", Kind::Flag, "false"},
+      {"reversed", Kind::Flag, "false"}},
+     "Combines each element with those before it on `axis`, or if `reversed` after it, by add, mul, min or "
+     "max. With `exclusive`, its own value is left out.",
+     [](G g, N n) -> Results {
+       return {scanAxis(g, getReduction(g, n), n.inputs[0], n.get<int64_t>("axis"),
+                        n.get("exclusive", false), n.get("reversed", false))}; },
+     from([](ScanOp op) -> Attributes {
+       return {{"function", nameOf(op.getFunction())}, {"axis", int64_t(op.getAxis())},
+               {"exclusive", op.getExclusive()}, {"reversed", op.getReversed()}}; })},
+    {"suppress", {4, true}, {1}, {{"most", Kind::Extent}},
+     "Non-maximum suppression of boxes `[batch, count, 4]`, two opposite corners each, by scores "
+     "`[batch, classes, count]`. Then come scalars: the most intersection over union that two kept boxes "
+     "may have, how many a class may keep, and optionally a score that they must exceed. Gives "
+     "`i32[batch, classes, most]`: the positions of the kept boxes, best first, and then -1.",
+     [](G g, N n) -> Results {
+       return {n.inputs.size() > 5 ? g.fail("it takes 4 or 5 inputs, not {0}", n.inputs.size())
+                                   : suppressInClasses(g, n.inputs, n.get<Expr>("most"))}; },
+     from([](SuppressOp op) -> Attributes { return {{"most", shapeOf(op).back()}}; })},
     {"extern", {0, true}, {1, true},
      {{"function", Kind::Text}, {"types", Kind::Text}, {"ranks", Kind::Integers},
       {"extents", Kind::Extents}, {"keys", Kind::Text, "none"}, {"gradient", Kind::Text, "none"}},

@@ -12,9 +12,17 @@ tenon_add_model(seeded MODEL seeded.json)
 add_executable(seeds seeds.c)
 target_link_libraries(seeds PRIVATE seeded Tenon::grad)
 
+tenon_add_model(summing MODEL summing.json FLAGS --state sum=next --grad w
+  --eval ${CMAKE_CURRENT_SOURCE_DIR}/summing.json)
+add_executable(states states.c)
+target_link_libraries(states PRIVATE summing Tenon::grad)
+
 tenon_add_model(scaled MODEL own.onnx OPERATORS own.json)
 add_executable(own own.c)
 target_link_libraries(own PRIVATE scaled)
+
+add_executable(memory memory.c)
+target_link_libraries(memory PRIVATE Tenon::grad)
 
 tenon_add_model(last MODEL cache.json FLAGS --output-tensor "tw*[-1:]" --state past=present
   --max-dim length=8 --state-type f16)
