@@ -11,9 +11,11 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   States.cpp
   decompose/Activations.cpp
   decompose/Algorithms.cpp
+  decompose/Alignments.cpp
   decompose/DataExtents.cpp
   decompose/Distributions.cpp
   decompose/Einsum.cpp
+  decompose/Factorizations.cpp
   decompose/Fourier.cpp
   decompose/Generators.cpp
   decompose/Heads.cpp
@@ -31,6 +33,7 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
 add_subdirectory(graph)
 add_subdirectory(onnx)
 add_subdirectory(tflite)
+add_subdirectory(torch)
 
 tenon_library(tenon_import SOURCES Import.cpp Staged.cpp LINK tenon_graph_format tenon_import_onnx
-  tenon_import_tflite)
+  tenon_import_tflite tenon_import_torch)

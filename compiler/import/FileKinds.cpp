@@ -50,7 +50,7 @@ struct Evidence {
 
 constexpr StringRef convertTensorFlow = "convert it to TFLite, or to ONNX with tf2onnx";
 constexpr StringRef loadAndExport =
-    "it has weights but no graph, so load it into its model and export that to ONNX";
+    "it has weights but no graph, so load it into its model and export that";
 constexpr StringRef giveAsInput = "give the model first, and tensors with --input";
 constexpr StringRef saveArray = "save the tensor as a .npy file, with numpy.save()";
 constexpr StringRef plainText = "plain text";
@@ -74,12 +74,11 @@ constexpr FileKind kinds[] = {
      "run, check, bench and inspect also take a NAME.so, but no other compiled file"},
     {"a NumPy array", [](auto &file) { return file.startsWith("\x93NUMPY"); }, giveAsInput,
      isRight},
-    {"a PyTorch file",
-     [](auto &file) {
-       return file.isZipWith("/data.pkl") || file.isZipWith("/archive_format") ||
-              file.startsWith("\x80\x02\x8a\x0a");
-     },
-     "load it in PyTorch and export it with torch.onnx.export()"},
+    {"an exported PyTorch program", [](auto &file) { return file.isZipWith("/archive_format"); },
+     isRight, giveAsInput},
+    {"a pickled PyTorch file",
+     [](auto &file) { return file.isZipWith("/data.pkl") || file.startsWith("\x80\x02\x8a\x0a"); },
+     "load it in PyTorch, and write a .pt2 with torch.export.export() and torch.export.save()"},
     {"a NumPy .npz archive", [](auto &file) { return file.isZipWith(".npy"); }, loadAndExport,
      "unzip it, and give the .npy files in it"},
     {"an archive or a compressed file",
@@ -87,7 +86,8 @@ constexpr FileKind kinds[] = {
        return file.startsWith("PK\3\4", "\x1f\x8b") || (file.hasAt(257, "ustar") && !file.isText());
      },
      "unpack it first", "unpack it first"},
-    {"a safetensors file", [](auto &file) { return file.isSafetensors(); }, loadAndExport},
+    {"a safetensors file", [](auto &file) { return file.isSafetensors(); },
+     "it has weights but no graph, so export its model, and give this file with --checkpoint"},
     {"a GGUF file", [](auto &file) { return file.startsWith("GGUF"); }, loadAndExport},
     {"an HDF5 file, as Keras saves", [](auto &file) { return file.startsWith("\x89HDF"); },
      convertTensorFlow},
@@ -99,7 +99,7 @@ constexpr FileKind kinds[] = {
      [](auto &file) { return file.isText() && file.getStart().find_first_of("{[/") == 0; },
      isRight},
     {plainText, [](auto &file) { return file.isText(); },
-     "Tenon reads ONNX and TFLite in their binary forms, and its own graphs"},
+     "Tenon reads ONNX and TFLite in their binary forms, .pt2 archives, and its own graphs"},
     // Protocol buffers have no signature.
     {"a TensorFlow SavedModel", [](auto &file) { return file.name == "saved_model.pb"; },
      convertTensorFlow},
@@ -131,10 +131,10 @@ std::string explainFolder(StringRef folder, FileRole role) {
   std::error_code code;
   for (fs::directory_iterator entry(folder, code), end; !code && entry != end;
        entry.increment(code))
-    if (llvm::is_contained({".onnx", ".tflite", ".tenon"}, path::extension(entry->path())))
+    if (llvm::is_contained({".onnx", ".tflite", ".pt2", ".tenon"}, path::extension(entry->path())))
       models.push_back(entry->path());
   return models.empty()
-             ? "this is a folder, and has no .onnx, .tflite or .tenon file"
+             ? "this is a folder, and has no .onnx, .tflite, .pt2 or .tenon file"
              : "this is a folder; name a model in it, such as " + *llvm::min_element(models);
 }
 
@@ -177,7 +177,7 @@ std::optional<std::string> explainWrongKind(llvm::MemoryBufferRef file, FileRole
   StringRef cure = role == FileRole::Model ? kind->asModel
                    : role == FileRole::Tensor
                        ? kind->asTensor
-                       : "--checkpoint takes what Tenon's training library saves";
+                       : "--checkpoint takes safetensors, or what Tenon's training library saves";
   if (cure.empty())
     return std::nullopt;
   // Its first words tell most, such as "404: Not Found".

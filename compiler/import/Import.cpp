@@ -4,6 +4,7 @@
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/import/FileKinds.h"
 #include "compiler/import/graph/Graph.h"
+#include "compiler/import/torch/Archive.h"
 
 #include "llvm/Support/ConvertUTF.h"
 
@@ -26,8 +27,16 @@ ImportResult importModel(StringRef path, mlir::MLIRContext &context, const Impor
   // From the surest signatures to the weakest.
   if (file->getBuffer().substr(4).starts_with("TFL3"))
     return importTflite(file, context, options);
+  if (torch::Archive::is(file->getBuffer())) {
+    if (!options.operators.empty())
+      return makeError("{0}: --operators is for ONNX and TFLite models; give a PyTorch operator a "
+                       "decomposition instead",
+                       path);
+    return importTorch(file, context, options);
+  }
   if (!options.signature.empty())
-    return makeError("{0}: --signature is for TFLite models, and this is not one", path);
+    return makeError("{0}: --signature is for TFLite models and .pt2 packages, and this is neither",
+                     path);
   if (graph::isBinaryGraph(file->getBuffer()))
     return importStored(graph::readBinary(file));
   if (path.ends_with(".mlir"))

@@ -32,7 +32,8 @@ struct ImportOptions {
   bool asksForLengths = false;
   /// Whether to round activations to bytes where a file allows it. That would stop gradients.
   bool roundsActivations = true;
-  bool keepsState = true; ///< if not, a model's own variables start anew in each call
+  /// With gradients, TFLite's variables start anew in each call, and no parameter may be written.
+  bool isForGradients = false;
 };
 
 /// The model's only fault is that these inputs decide a shape, an axis or the like. A caller that
@@ -99,6 +100,10 @@ ImportResult importOnnx(const std::shared_ptr<llvm::MemoryBuffer> &file, mlir::M
                         const ImportOptions &options);
 ImportResult importTflite(const std::shared_ptr<llvm::MemoryBuffer> &file,
                           mlir::MLIRContext &context, const ImportOptions &options);
+
+/// An archive of torch.export.save.
+ImportResult importTorch(const std::shared_ptr<llvm::MemoryBuffer> &file,
+                         mlir::MLIRContext &context, const ImportOptions &options);
 
 /// `options` apply only to a module of the stage `import`.
 ImportResult importStaged(const llvm::MemoryBuffer &file, mlir::MLIRContext &context,

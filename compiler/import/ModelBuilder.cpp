@@ -217,6 +217,11 @@ Value ModelBuilder::addState(StringRef name, ElementType type, ShapeRef shape) {
   return nextStates[state] = state;
 }
 
+Value ModelBuilder::addState(StringRef name, const HostTensor &initial) {
+  initialStates[name] = createElements(builder.getContext(), initial);
+  return addState(name, initial.getElementType(), toShape(initial.getShape()));
+}
+
 Value ModelBuilder::nameLongExtents(Value value) {
   return graph.refine(value, llvm::map_to_vector<4>(shapeOf(value), [&](const Expr &extent) {
                         return sizeIfLong(nameIfLong(extent));
@@ -373,6 +378,9 @@ ImportResult ModelBuilder::finish(ArrayRef<std::string> chosen, Lookup lookup) {
   argumentNames.resize(body.getNumArguments(), seedName.str());
   function.setAllArgAttrs(nameAll(argumentNames));
   function.setAllResultAttrs(nameAll(outputNames));
+  for (auto [position, name] : llvm::enumerate(inputNames))
+    if (mlir::ElementsAttr initial = initialStates.lookup(name))
+      function.setArgAttr(position, initialAttribute, initial);
   for (auto [position, name] : llvm::enumerate(outputNames))
     if (mlir::ArrayAttr names = labels.lookup(name))
       function.setResultAttr(position, labelsAttribute, names);

@@ -56,6 +56,8 @@ public:
   /// A state that the model itself declares, as --state would. It starts as zeros, and keeps its
   /// value unless it is given a next one. Call these after `addInputs`, outside any region.
   Value addState(StringRef name, ElementType type, ShapeRef shape);
+  /// One that starts as `initial`.
+  Value addState(StringRef name, const HostTensor &initial);
   void setNextState(Value state, Value next) { nextStates[state] = next; }
 
   /// `extent`, or a name for it if it is long.
@@ -124,6 +126,7 @@ private:
   std::vector<std::string> inputNames; ///< of the arguments, but for a seed, which follows them
   std::vector<std::string> faults;
   llvm::MapVector<Value, Value> nextStates;
+  llvm::StringMap<mlir::ElementsAttr> initialStates;
   llvm::StringMap<mlir::ArrayAttr> labels;
   llvm::StringSet<> slicedOutputs;
   /// The arguments whose values would cure `curableFaultCount` of the faults.

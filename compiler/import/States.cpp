@@ -1,6 +1,7 @@
 // Matches the names of --state, and works out which dimensions grow.
 #include "compiler/import/States.h"
 
+#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/dialect/ScheduleOps.h"
@@ -147,13 +148,26 @@ private:
     use.set(isStored ? widened.getInputs()[0] : graph.convert(use.get(), storedType));
   }
 
+  void narrowFirstValue(unsigned input) {
+    auto initial = function.getArgAttrOfType<mlir::ElementsAttr>(input, initialAttribute);
+    if (!initial)
+      return;
+    HostTensor wide = getTensor(initial, typeOf(function.getArgument(input)));
+    HostTensor stored(storedType, wide.getShape());
+    for (int64_t position : llvm::seq(wide.getElementCount()))
+      stored.set(position, wide.getDouble(position));
+    function.setArgAttr(input, initialAttribute, createElements(function.getContext(), stored));
+  }
+
   /// An append rounds only its new entries, which are read back as they were stored.
   void narrowStates() {
     auto wide = llvm::filter_to_vector(pairs, [&](StatePair pair) {
       return elementTypeOf(function.getArgument(pair.first)) == ElementType::F32;
     });
-    for (unsigned input : llvm::make_first_range(wide))
+    for (unsigned input : llvm::make_first_range(wide)) {
+      narrowFirstValue(input);
       narrow(function.getArgument(input));
+    }
     for (AppendOp append : std::exchange(appends, {})) {
       store(append.getItemsMutable());
       narrow(append);

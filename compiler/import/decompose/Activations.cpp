@@ -26,6 +26,11 @@ Value elu(GraphBuilder &graph, Value x, double alpha) {
   return graph.select(isLeft, graph.mul(curve, alpha), x);
 }
 
+Value celu(GraphBuilder &graph, Value x, double alpha) {
+  Value isLeft = graph.map(Lt, {x, 0}), left = graph.select(isLeft, x, 0);
+  return graph.select(isLeft, graph.mul(graph.map(Expm1, {graph.div(left, alpha)}), alpha), x);
+}
+
 Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset) {
   return clamp(graph, graph.add(graph.mul(x, slope), offset), 0, 1);
 }
@@ -58,19 +63,22 @@ Value softplus(GraphBuilder &graph, Value x) {
   return graph.add(graph.map(Max, {x, 0}), correction);
 }
 
+Value mish(GraphBuilder &graph, Value x) {
+  return graph.mul(x, graph.map(Tanh, {softplus(graph, x)}));
+}
+
 Value softsign(GraphBuilder &graph, Value x) {
   return graph.div(x, graph.add(graph.map(Abs, {x}), 1));
 }
 
 Value gelu(GraphBuilder &graph, Value x, bool approximateWithTanh) {
-  Value curve;
   if (approximateWithTanh) {
-    double scale = std::sqrt(2 / std::numbers::pi);
+    // (1 + tanh(y)) / 2 is sigmoid(2y), which takes fewer steps and does not cancel below zero.
+    double scale = 2 * std::sqrt(2 / std::numbers::pi);
     Value factor = graph.add(graph.mul(graph.mul(x, x), 0.044715 * scale), scale);
-    curve = graph.map(Tanh, {graph.mul(x, factor)});
-  } else {
-    curve = graph.map(Erf, {graph.mul(x, 1 / std::numbers::sqrt2)});
+    return graph.mul(x, graph.map(Sigmoid, {graph.mul(x, factor)}));
   }
+  Value curve = graph.map(Erf, {graph.mul(x, 1 / std::numbers::sqrt2)});
   return graph.mul(x, graph.add(graph.mul(curve, 0.5), 0.5));
 }
 

@@ -10,6 +10,7 @@ Value relu(GraphBuilder &graph, Value x);
 Value clamp(GraphBuilder &graph, Value x, GraphBuilder::Operand low, GraphBuilder::Operand high);
 Value leakyRelu(GraphBuilder &graph, Value x, GraphBuilder::Operand slope);
 Value elu(GraphBuilder &graph, Value x, double alpha);
+Value celu(GraphBuilder &graph, Value x, double alpha);
 Value hardSigmoid(GraphBuilder &graph, Value x, double slope, double offset);
 Value hardSwish(GraphBuilder &graph, Value x);
 Value selu(GraphBuilder &graph, Value x, double alpha, double gamma);
@@ -19,6 +20,7 @@ Value swish(GraphBuilder &graph, Value x, double alpha = 1);
 Value scaledTanh(GraphBuilder &graph, Value x, double outer, double inner);
 Value scaledSoftplus(GraphBuilder &graph, Value x, double outer, double inner);
 Value softplus(GraphBuilder &graph, Value x);
+Value mish(GraphBuilder &graph, Value x);
 Value softsign(GraphBuilder &graph, Value x);
 Value gelu(GraphBuilder &graph, Value x, bool approximateWithTanh);
 

@@ -1,138 +1,63 @@
-// Prefix sums, sorting and elimination, each arranged to take few steps that do much at once.
+// Scans, sorting, search and elimination, as the formats' operators ask for them.
 #include "compiler/import/decompose/Algorithms.h"
 
+#include "compiler/dialect/Algorithms.h"
 #include "compiler/import/decompose/Statistics.h"
 
 namespace tenon {
-namespace {
 
 using enum Function;
 using enum ElementType;
 
-/// Along axis 0, a step for each position: the total, and the running values.
-SmallVector<Value> accumulateRows(GraphBuilder &graph, const Combiner &combiner, Value rows,
-                                  bool exclusive) {
-  Value neutral = graph.splat(elementTypeOf(rows), shapeOf(rows).drop_front(), combiner.neutral);
-  return iterate(graph, graph.extent(rows, 0), neutral, [&](const Expr &step, ValueRange before) {
-    Value after = combiner.apply(before[0], pick(graph, rows, 0, step));
-    return SmallVector<Value>{after, exclusive ? before[0] : after};
-  });
-}
-
-Value numberPositions(GraphBuilder &graph, Value like) {
-  return graph.convert(graph.iota(shapeOf(like), -1), I32);
-}
-
-/// Along the last axis, a pass over the keys for each one that is picked.
-Value selectTop(GraphBuilder &graph, Value keys, const Expr &count, bool largest) {
-  Value positions = numberPositions(graph, keys), all = graph.splat(Bool, shapeOf(keys), 1);
-  Value winners = iterate(graph, count, all, [&](const Expr &, ValueRange isLeft) {
-    Value candidates = graph.select(isLeft[0], keys, largest ? -INFINITY : INFINITY);
-    Value isBest = graph.map(Eq, {keys, graph.reduce(largest ? Max : Min, candidates, -1)});
-    isBest = graph.map(And, {isBest, isLeft[0]});
-    Value winner = graph.reduce(Min, graph.select(isBest, positions, INT32_MAX), -1);
-    return SmallVector<Value>{graph.map(And, {isLeft[0], graph.map(Ne, {positions, winner})}),
-                              graph.squeeze(winner, -1)};
-  })[1];
-  return graph.moveAxis(winners, 0, -1);
-}
-
-/// A bitonic network along the last axis, in the form where every comparison puts the better key
-/// first. That form sorts any length, as if worst keys stood beyond its end.
-Value sortPositions(GraphBuilder &graph, Value keys, bool largest) {
-  Expr length = graph.extent(keys, -1), stepCount;
-  SmallVector<int32_t> masks; // in a step, position i meets i ^ mask
-  for (int stage = 0; stage < 31 && !provablyLessEqual(length, int64_t(1) << stage); ++stage) {
-    masks.push_back(int32_t((int64_t(2) << stage) - 1));
-    for (int bit = stage - 1; bit >= 0; --bit)
-      masks.push_back(1 << bit);
-    stepCount += (stage + 1) * min(floorDiv(length, (int64_t(1) << stage) + 1), 1);
-  }
-  Value table = graph.constant(HostTensor::from<int32_t>(I32, std::ssize(masks), masks));
-  Value own = graph.convert(graph.iota(length, 0), I32),
-        end = graph.convert(graph.dim(length), I32);
-  return iterate(graph, stepCount, {keys, numberPositions(graph, keys)},
-                 [&](const Expr &step, ValueRange state) {
-                   Value other = graph.map(Xor, {own, pick(graph, table, 0, step)});
-                   other = graph.select(graph.map(Lt, {other, end}), other, own);
-                   Value otherKeys = graph.take(state[0], other, -1),
-                         otherPositions = graph.take(state[1], other, -1);
-                   Value isTied = graph.map(Eq, {otherKeys, state[0]}),
-                         isEarlier = graph.map(Lt, {otherPositions, state[1]});
-                   Value isBetter = graph.select(
-                       isTied, isEarlier, graph.map(largest ? Gt : Lt, {otherKeys, state[0]}));
-                   Value swaps = graph.map(Eq, {isBetter, graph.map(Lt, {own, other})});
-                   return SmallVector<Value>{graph.select(swaps, otherKeys, state[0]),
-                                             graph.select(swaps, otherPositions, state[1])};
-                 })[1];
-}
-
-} // namespace
-
 Value accumulate(GraphBuilder &graph, Function function, Value input, int64_t axis, bool exclusive,
                  bool isReversed) {
-  auto apply = [&](Value a, Value b) { return graph.map(function, {a, b}); };
-  return accumulate(graph, {apply, double(function == Mul)}, input, axis, exclusive, isReversed);
+  return scanAxis(graph, function, input, axis, exclusive, isReversed);
 }
 
 Value accumulate(GraphBuilder &graph, const Combiner &combiner, Value input, int64_t axis,
                  bool exclusive, bool isReversed) {
-  if (isReversed)
-    return reverse(graph, accumulate(graph, combiner, reverse(graph, input, axis), axis, exclusive),
-                   axis);
-  constexpr int64_t blockSize = 32, wideRow = 1024;
-  Value rows = graph.moveAxis(widen(graph, input), axis, 0);
-  if (graph.hasFailed())
-    return input;
-  Expr length = graph.extent(rows, 0);
-  if (provablyLessEqual(length, 2 * blockSize) ||
-      provablyLessEqual(wideRow, product(shapeOf(rows).drop_front()))) {
-    rows = accumulateRows(graph, combiner, rows, exclusive)[1];
-  } else {
-    // A step for each of many narrow rows would be all overhead. Go through all the blocks of the
-    // axis side by side instead, and then through their totals.
-    Expr blocks = ceilDiv(length, blockSize);
-    rows = padAxis(graph, rows, 0, 0, blocks * blockSize - length, combiner.neutral);
-    rows = graph.moveAxis(reshapeAxes(graph, rows, 0, 1, {blocks, blockSize}), 1, 0);
-    if (graph.hasFailed())
-      return input;
-    SmallVector<Value> within = accumulateRows(graph, combiner, rows, exclusive);
-    rows = combiner.apply(within[1],
-                          accumulateRows(graph, combiner, within[0], /*exclusive=*/true)[1]);
-    rows = graph.sliceAxis(mergeAxes(graph, graph.moveAxis(rows, 0, 1), 0, 2), 0, 0, length);
-  }
-  return graph.convert(graph.moveAxis(rows, 0, axis), elementTypeOf(input));
+  return scanInSteps(graph, combiner.apply, combiner.neutral, input, axis, exclusive, isReversed);
+}
+
+Value logCumSumExp(GraphBuilder &graph, Value input, int64_t axis) {
+  auto apply = [&](Value a, Value b) { return logAddExp(graph, a, b); };
+  return accumulate(graph, {apply, -INFINITY}, input, axis, /*exclusive=*/false);
 }
 
 Value findTop(GraphBuilder &graph, Value input, int64_t axis, const Expr &count, bool largest) {
-  constexpr int64_t maxSelected = 32; // beyond this, sorting takes fewer passes
-  Expr length = graph.extent(input, axis);
-  graph.require({count, length - count}, "cannot pick {0} of {1} elements", {count, length});
-  graph.require(INT32_MAX - length, "cannot order {0} elements; the limit is 2^31 - 1", length);
-  Value keys = graph.moveAxis(widen(graph, input), axis, -1);
-  if (isFloat(elementTypeOf(keys)))
-    keys = graph.select(graph.map(IsNan, {keys}), INFINITY, keys);
-  Value positions = provablyLessEqual(count, maxSelected)
-                        ? selectTop(graph, keys, count, largest)
-                        : graph.sliceAxis(sortPositions(graph, keys, largest), -1, 0, count);
+  Value positions = sortKeys(graph, graph.moveAxis(input, axis, -1), count, largest);
   return graph.convert(graph.moveAxis(positions, -1, axis), I64);
+}
+
+// A step for each bit of the result.
+Value bisect(GraphBuilder &graph, Value sorted, Value targets, Function stops) {
+  Expr length = graph.extent(sorted, -1), stepCount;
+  graph.require(INT32_MAX - length, "cannot search {0} elements; the limit is 2^31 - 1", length);
+  for (int bit = 0; bit < 31 && !provablyLess(length, int64_t(1) << bit); ++bit)
+    stepCount += min(floorDiv(length, int64_t(1) << bit), 1);
+  Value start = graph.splat(I32, shapeOf(targets), 0), end = graph.convert(graph.dim(length), I32);
+  if (stepCount == 0 || graph.hasFailed())
+    return graph.convert(start, I64);
+  SmallVector<Value> found =
+      iterate(graph, stepCount, start, [&](const Expr &step, ValueRange passed) {
+        Value bit = graph.convert(graph.dim(stepCount - 1 - step), I32);
+        Value next = graph.map(Min, {graph.add(passed[0], graph.map(Shl, {1, bit})), end});
+        Value element = takeAlong(graph, sorted, graph.sub(next, 1), rankOf(sorted) - 1);
+        return SmallVector<Value>{
+            graph.select(graph.map(stops, {element, targets}), passed[0], next)};
+      });
+  return found.empty() ? start : graph.convert(found[0], I64);
 }
 
 // Gaussian elimination with complete pivoting. A pivot is then 0 only if all that is left is, which
 // makes the gradient right for a singular matrix too. The pivot's row is finished with after its
 // step, so of each exchange of rows only the other half is carried out.
-Value determinant(GraphBuilder &graph, Value input) {
-  Expr size = graph.unify(graph.extent(input, -2), graph.extent(input, -1),
-                          "a matrix of {0} by {1} is not square");
-  if (graph.hasFailed())
-    return input;
+static Value eliminateCompletely(GraphBuilder &graph, Value input, const Expr &size) {
   Value matrices = widen(graph, input), rows = positionsAlong(graph, size, 0, 2);
   Shape batch(shapeOf(input).drop_back(2)), rowShape = batch, scalarShape = batch;
   rowShape.append({1, shapeOf(input).back()});
   scalarShape.append({1, 1});
   Value ones = graph.splat(elementTypeOf(matrices), scalarShape, 1);
-  if (size == 0)
-    return graph.splat(elementTypeOf(input), batch, 1);
   Value result = iterate(graph, size, {matrices, ones}, [&](const Expr &step, ValueRange state) {
     auto column = [&](Value matrix) { return graph.sliceAxis(matrix, -1, step, 1); };
     Value diagonal = graph.dim(step), columns = graph.iota(size, 0);
@@ -160,7 +85,81 @@ Value determinant(GraphBuilder &graph, Value input) {
     return SmallVector<Value>{graph.sub(exchanged, graph.mul(factors, pivotRow)),
                               graph.mul(state[1], signedPivot)};
   })[1];
-  return graph.convert(graph.reshape(result, batch), elementTypeOf(input));
+  return graph.reshape(result, batch);
+}
+
+/// Gauss-Jordan elimination on axes `rowAxis` and the next of three. Each row in turn has its
+/// largest element for a pivot, whose column then is 1 there and 0 in the others. Gives the result,
+/// and the pivots and their columns as [rows, matrices].
+static SmallVector<Value> eliminateRows(GraphBuilder &graph, Value panel, int64_t rowAxis) {
+  int64_t columnAxis = rowAxis + 1;
+  Expr count = graph.extent(panel, rowAxis);
+  Value columns =
+      graph.convert(positionsAlong(graph, graph.extent(panel, columnAxis), columnAxis, 3), I32);
+  Shape factorShape(shapeOf(panel));
+  factorShape[columnAxis] = 1;
+  return iterate(graph, count, panel, [&](const Expr &step, ValueRange state) {
+    Value row = graph.sliceAxis(state[0], rowAxis, step, 1);
+    Value chosen = graph.convert(
+        findExtreme(graph, Max, graph.map(Abs, {row}), columnAxis, /*last=*/false), I32);
+    Value factors = takeAlong(graph, state[0], graph.broadcast(chosen, factorShape), columnAxis);
+    Value pivot = graph.sliceAxis(factors, rowAxis, step, 1);
+    row = graph.div(row, graph.select(graph.map(Eq, {pivot, 0}), 1, pivot));
+    row = graph.select(graph.map(Eq, {columns, chosen}), 1, row);
+    Value isOwn = graph.map(Eq, {positionsAlong(graph, count, rowAxis, 3), graph.dim(step)});
+    Value next = graph.select(isOwn, row, graph.sub(state[0], graph.mul(factors, row)));
+    return SmallVector<Value>{next, flatten(graph, pivot), flatten(graph, chosen)};
+  });
+}
+
+// Partial pivoting, in which nothing is exchanged. Small matrices go side by side in the lanes of
+// vectors. Of a large one a panel of rows is eliminated at a time, and one product does the rest.
+static Value eliminateByPanels(GraphBuilder &graph, Value input, const Expr &size) {
+  constexpr int64_t panelRows = 16;
+  Expr count = product(shapeOf(input).drop_back(2));
+  Value matrices = graph.reshape(widen(graph, input), {count, size, size});
+  SmallVector<Value> found;
+  if (provablyLessEqual(size, panelRows)) {
+    found = eliminateRows(graph, graph.moveAxis(matrices, 0, 2), 0);
+  } else {
+    Expr panels = ceilDiv(size, panelRows), height = panels * panelRows;
+    matrices = padAxis(graph, matrices, 1, 0, height - size);
+    found = iterate(graph, panels, matrices, [&](const Expr &step, ValueRange state) {
+      SmallVector<Value> own =
+          eliminateRows(graph, graph.sliceAxis(state[0], 1, step * panelRows, panelRows), 1);
+      Value chosen = graph.unsqueeze(graph.transpose(own[2], {1, 0}), 1);
+      Value factors =
+          takeAlong(graph, state[0], graph.broadcast(chosen, {count, height, panelRows}), 2);
+      own[0] = graph.sub(state[0], graph.matmul(factors, own[0]));
+      return own;
+    });
+    for (Value &list : llvm::drop_begin(found))
+      list = graph.sliceAxis(mergeAxes(graph, list, 0, 2), 0, 0, size);
+  }
+  // The sign is that of the order of the columns.
+  Value isLater =
+      graph.map(Lt, {positionsAlong(graph, size, 0, 3), positionsAlong(graph, size, 1, 3)});
+  Value isInverted =
+      graph.map(And, {isLater, graph.map(Gt, {graph.unsqueeze(found[2], 1), found[2]})});
+  Value inversions = graph.squeeze(graph.reduce(Add, graph.convert(isInverted, I32), {0, 1}), 0);
+  Value volume = graph.reduce(Mul, found[1], 0);
+  volume = graph.select(graph.map(Eq, {graph.map(And, {inversions, 1}), 0}), volume,
+                        graph.sub(0, volume));
+  return graph.reshape(volume, shapeOf(input).drop_back(2));
+}
+
+Value determinant(GraphBuilder &graph, Value input) {
+  Expr size = graph.unify(graph.extent(input, -2), graph.extent(input, -1),
+                          "a matrix of {0} by {1} is not square");
+  if (graph.hasFailed())
+    return input;
+  if (size == 0)
+    return graph.splat(elementTypeOf(input), shapeOf(input).drop_back(2), 1);
+  Value sloped = eliminateCompletely(graph, input, size);
+  if (graph.hasFailed())
+    return input;
+  Value value = eliminateByPanels(graph, graph.detach(input), size);
+  return graph.convert(graph.map(Surrogate, {value, sloped}), elementTypeOf(input));
 }
 
 } // namespace tenon

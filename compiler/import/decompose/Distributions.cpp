@@ -78,7 +78,7 @@ Value raceClasses(GraphBuilder &graph, Value key, Value weights, const Expr &cou
 /// Bisects the running sums of the weights, in a step for each bit of the number of classes.
 Value searchClasses(GraphBuilder &graph, Value key, Value weights, const Expr &count) {
   Shape shape{shapeOf(weights)[0], count};
-  Expr classes = shapeOf(weights)[1], stepCount;
+  Expr classes = shapeOf(weights)[1];
   // Sums in blocks round unevenly. Their running maximum never falls, and stands still at a class
   // that has no weight.
   Value sums = accumulate(graph, Add, weights, 1, /*exclusive=*/false);
@@ -86,17 +86,7 @@ Value searchClasses(GraphBuilder &graph, Value key, Value weights, const Expr &c
                     /*exclusive=*/false);
   Value total = graph.sliceAxis(sums, 1, classes - 1, 1);
   Value targets = graph.mul(drawFraction(graph, key, elementTypeOf(weights), shape), total);
-  for (int bit = 0; bit < 31 && !provablyLessEqual(classes, int64_t(1) << bit); ++bit)
-    stepCount += min(floorDiv(classes, (int64_t(1) << bit) + 1), 1);
-  Value last = graph.convert(graph.dim(classes - 1), I32);
-  Value found = iterate(
-      graph, stepCount, graph.splat(I32, shape, 0), [&](const Expr &step, ValueRange passed) {
-        Value bit = graph.convert(graph.dim(stepCount - 1 - step), I32);
-        Value next = graph.add(passed[0], graph.map(Shl, {1, bit}));
-        Value sum = takeAlong(graph, sums, graph.map(Min, {graph.sub(next, 1), last}), 1);
-        return SmallVector<Value>{graph.select(graph.map(Le, {sum, targets}), next, passed[0])};
-      })[0];
-  return graph.convert(graph.select(graph.map(Gt, {total, 0}), found, 0), I64);
+  return graph.select(graph.map(Gt, {total, 0}), bisect(graph, sums, targets, Gt), 0);
 }
 
 } // namespace

@@ -1,4 +1,5 @@
-// Parses an equation into a label for each axis, and contracts two operands at a time.
+// Parses an equation into a label for each axis, and contracts two operands at a time: first the
+// two whose result is smallest.
 #include "compiler/import/decompose/Einsum.h"
 
 namespace tenon {
@@ -95,6 +96,36 @@ Labelled contract(GraphBuilder &graph, Labelled a, Labelled b, const std::string
   return {reshapeAxes(graph, result, std::ssize(batch), 2, extents), batch + rows + columns};
 }
 
+/// The labels that must outlast the contraction of two of the `operands`.
+std::string findNeeded(ArrayRef<Labelled> operands, size_t a, size_t b, std::string output) {
+  for (auto [position, operand] : llvm::enumerate(operands))
+    if (position != a && position != b)
+      output += operand.labels;
+  return output;
+}
+
+/// In the order of the equation, a chain of matrices that ends in a vector would take a cube's
+/// work, and two operands that share no label their outer product.
+std::pair<size_t, size_t> choosePair(ArrayRef<Labelled> operands, const std::string &output) {
+  constexpr size_t maxSearched = 12;
+  std::pair<size_t, size_t> best{0, 1};
+  double smallest = HUGE_VAL;
+  for (size_t b : llvm::seq(std::min(operands.size(), maxSearched)))
+    for (size_t a : llvm::seq(b)) {
+      std::string needed = findNeeded(operands, a, b, output);
+      llvm::SmallDenseMap<int, double> extents;
+      for (const Labelled *operand : {&operands[a], &operands[b]})
+        for (auto [label, extent] : llvm::zip(operand->labels, shapeOf(operand->value)))
+          extents[label] = std::max(extents[label], double(extent.evaluateAt(genericExtent)));
+      double size = 1;
+      for (auto [label, extent] : extents)
+        size *= has(needed, char(label)) ? extent : 1;
+      if (size < smallest)
+        std::tie(best, smallest) = std::pair(std::pair(a, b), size);
+    }
+  return best;
+}
+
 } // namespace
 
 Value einsum(GraphBuilder &graph, StringRef equation, ArrayRef<Value> operands) {
@@ -107,36 +138,38 @@ Value einsum(GraphBuilder &graph, StringRef equation, ArrayRef<Value> operands) 
                       operands.size());
 
   SmallVector<Labelled> inputs;
-  std::string pending; // the labels of the inputs that are still to come
+  std::string labels;
   int64_t ellipsisWidth = 0;
   for (auto [term, operand] : llvm::zip(terms, operands)) {
     int64_t width = rankOf(operand) - llvm::count_if(term, llvm::isAlpha);
     ellipsisWidth = std::max(ellipsisWidth, width);
     inputs.push_back({operand, expandEllipsis(graph, term, width)});
-    pending += inputs.back().labels;
+    labels += inputs.back().labels;
     if (std::ssize(inputs.back().labels) != rankOf(operand))
       return graph.fail("the term \"{0}\" does not suit {1}", term, typeOf(operand).str());
   }
   std::string output = expandEllipsis(graph, right, ellipsisWidth);
   if (!StringRef(text).contains("->")) {
     std::string lone =
-        filter(pending, [&](char c) { return llvm::isAlpha(c) && llvm::count(pending, c) == 1; });
+        filter(labels, [&](char c) { return llvm::isAlpha(c) && llvm::count(labels, c) == 1; });
     llvm::sort(lone);
     output = expandEllipsis(graph, "..." + lone, ellipsisWidth);
   }
   for (char label : output)
-    if (!has(pending, label) || llvm::count(output, label) > 1)
+    if (!has(labels, label) || llvm::count(output, label) > 1)
       return graph.fail("the output label '{0}' must appear once there, and in an input", label);
 
-  Labelled result;
-  for (const Labelled &input : inputs) {
-    if (graph.hasFailed())
-      return input.value;
-    pending.erase(0, input.labels.size());
-    Labelled next = takeDiagonals(graph, input);
-    result = result.value ? contract(graph, result, next, output + pending) : next;
+  for (Labelled &input : inputs)
+    if (!graph.hasFailed())
+      input = takeDiagonals(graph, input);
+  while (inputs.size() > 1 && !graph.hasFailed()) {
+    auto [a, b] = choosePair(inputs, output);
+    inputs[a] = contract(graph, inputs[a], inputs[b], findNeeded(inputs, a, b, output));
+    inputs.erase(&inputs[b]);
   }
-  return arrange(graph, sumAllBut(graph, result, output), output);
+  if (graph.hasFailed())
+    return operands[0];
+  return arrange(graph, sumAllBut(graph, inputs[0], output), output);
 }
 
 } // namespace tenon

@@ -26,6 +26,16 @@ Addresses splitCoordinates(GraphBuilder &graph, Value data, Value indices, int64
   return {coordinates, axes, shape};
 }
 
+Value putElements(GraphBuilder &graph, Value input, Value updates, ValueRange indices, Axes axes) {
+  Value result = graph.scatter(std::nullopt, input, updates, indices, axes);
+  if (!getInfo(Function::Surrogate).accepts(elementTypeOf(input)))
+    return result;
+  Value zeros = graph.splat(elementTypeOf(input), shapeOf(updates), 0);
+  Value cleared = graph.scatter(std::nullopt, input, zeros, indices, axes);
+  return graph.map(Function::Surrogate,
+                   {result, graph.scatter(Function::Add, cleared, updates, indices, axes)});
+}
+
 Value reverseSequences(GraphBuilder &graph, Value x, Value lengths, int64_t batchAxis,
                        int64_t timeAxis) {
   int64_t rank = rankOf(x), time = graph.normalizeAxis(timeAxis, rank);
@@ -42,6 +52,16 @@ Value oneHot(GraphBuilder &graph, Value indices, const Expr &depth, int64_t axis
   axis = graph.normalizeAxis(axis, rank);
   return graph.map(Function::Eq,
                    {graph.unsqueeze(indices, axis), positionsAlong(graph, depth, axis, rank)});
+}
+
+Value numberDiagonals(GraphBuilder &graph, const Expr &rows, const Expr &columns) {
+  Value row = positionsAlong(graph, rows, 0, 2);
+  return graph.sub(graph.iota(columns, 0), row);
+}
+
+Value keepTriangle(GraphBuilder &graph, Value x, Value diagonal, bool isUpper) {
+  Value own = numberDiagonals(graph, graph.extent(x, -2), graph.extent(x, -1));
+  return graph.select(graph.map(isUpper ? Function::Ge : Function::Le, {own, diagonal}), x, 0);
 }
 
 Value squeezeAll(GraphBuilder &graph, Value x) {

@@ -29,4 +29,11 @@ struct Sampling {
 Value sample(GraphBuilder &graph, Value input, ArrayRef<Value> coordinates, Axes axes,
              ShapeRef shape, const Sampling &sampling);
 
+/// Samples a channels-last image at the points of [N, positions..., coordinates].
+Value sampleGrid(GraphBuilder &graph, Value x, Value grid, const Sampling &sampling,
+                 bool alignsCorners);
+
+/// The grid that the matrices `theta` make of the points of an image [N, C, spatial...].
+Value makeAffineGrid(GraphBuilder &graph, Value theta, ShapeRef size, bool alignsCorners);
+
 } // namespace tenon

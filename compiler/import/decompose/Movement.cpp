@@ -121,6 +121,30 @@ Value repeat(GraphBuilder &graph, Value input, int64_t axis, const Expr &count) 
   return copyAlong(graph, input, axis, axis + 1, count);
 }
 
+Value roll(GraphBuilder &graph, Value input, int64_t axis, const Expr &shift) {
+  Expr length = graph.extent(input, axis), modulus = graph.shorten(max(length, 1));
+  Expr moved = provablyLess(shift, 0) && graph.shorten(min(-shift, length)) == -shift
+                   ? length + shift
+               : provablyNonNegative(shift) && graph.shorten(min(shift, length)) == shift
+                   ? shift
+                   : graph.shorten(floorMod(shift, modulus));
+  SmallVector<Value> parts = graph.split(input, axis, {length - moved, moved});
+  return graph.concat({parts[1], parts[0]}, axis);
+}
+
+Value takeDiagonal(GraphBuilder &graph, Value x, int64_t offset) {
+  int64_t firstRow = std::max<int64_t>(-offset, 0), firstColumn = std::max<int64_t>(offset, 0);
+  Expr width = graph.extent(x, -1),
+       count = graph.shorten(max(min(graph.extent(x, -2) - firstRow, width - firstColumn), 0));
+  x = mergeAxes(graph, x, rankOf(x) - 2, 2);
+  Expr start = firstRow * width + firstColumn;
+  if (count == 0 || width.isConstant())
+    return graph.sliceAxis(x, -1, count == 0 ? 0 : start, count,
+                           width.getConstant().value_or(0) + 1);
+  return graph.take(
+      x, graph.add(graph.mul(graph.iota(count, 0), graph.dim(width + 1)), graph.dim(start)), -1);
+}
+
 Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Expr high,
                     Border border) {
   input = padAxis(graph, input, axis, min(low, 0), min(high, 0));

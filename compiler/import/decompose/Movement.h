@@ -24,6 +24,10 @@ Value sliceBetween(GraphBuilder &graph, Value input, int64_t axis, const Expr &s
 Value tile(GraphBuilder &graph, Value input, int64_t axis, const Expr &count);
 /// abc becomes aabbcc.
 Value repeat(GraphBuilder &graph, Value input, int64_t axis, const Expr &count);
+/// abc becomes cab, for a `shift` of 1.
+Value roll(GraphBuilder &graph, Value input, int64_t axis, const Expr &shift);
+/// A diagonal of the matrices in the last two axes; a positive `offset` is above the main one.
+Value takeDiagonal(GraphBuilder &graph, Value x, int64_t offset = 0);
 
 /// What lies to the left of abcd.
 enum class Border : uint8_t {

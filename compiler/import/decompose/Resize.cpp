@@ -247,12 +247,12 @@ Value resize(GraphBuilder &graph, Value input, ArrayRef<ResizedAxis> axes,
   ElementType type = elementTypeOf(input);
   bool needsRounding = !isFloat(type) && options.mode != Interpolation::Nearest;
   Value result = needsRounding ? graph.convert(input, getByteSize(type) <= 2 ? F32 : F64) : input;
-  // What shrinks goes first, and of the rest the inner axes, whose gathers cost the most.
+  // The gathers of inner axes cost the most, so those have their turn while the tensor is smallest.
   SmallVector<ResizedAxis> order(axes);
   std::ranges::sort(order, std::less(), [](const ResizedAxis &target) {
-    return std::pair(target.scale.numerator.evaluateAt(genericExtent) >=
-                         target.scale.denominator.evaluateAt(genericExtent),
-                     -target.axis);
+    bool grows = target.scale.numerator.evaluateAt(genericExtent) >=
+                 target.scale.denominator.evaluateAt(genericExtent);
+    return std::pair(grows, grows ? -target.axis : target.axis);
   });
   for (const ResizedAxis &target : order) {
     if (graph.hasFailed()) // and then the result is a scalar, without that axis

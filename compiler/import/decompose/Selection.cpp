@@ -43,16 +43,6 @@ std::optional<Value> findTrueInConstant(GraphBuilder &graph, Value mask) {
   return graph.constant(HostTensor::from<int64_t>(I64, std::ssize(positions), positions));
 }
 
-/// Integers that are ordered as the floats are, with one zero and one NaN.
-Value toOrderedBits(GraphBuilder &graph, Value x) {
-  x = widen(graph, x);
-  ElementType type = elementTypeOf(x) == F64 ? I64 : I32;
-  Value highest = graph.scalar(type, INFINITY), bits = graph.bitCast(x, type);
-  Value magnitude = graph.map(And, {bits, highest});
-  Value key = graph.select(graph.map(Lt, {bits, 0}), graph.map(Neg, {magnitude}), magnitude);
-  return graph.select(graph.map(IsNan, {x}), highest, key);
-}
-
 Value orderAscending(GraphBuilder &graph, Value keys) {
   return findTop(graph, keys, 0, graph.extent(keys, 0), /*largest=*/false);
 }
@@ -74,7 +64,39 @@ Value undoOrder(GraphBuilder &graph, Value values, Value order) {
   return graph.scatter(std::nullopt, graph.splat(I64, shapeOf(order), 0), values, order, -1);
 }
 
+/// A matrix with a row for each slice along an axis.
+Value toRows(GraphBuilder &graph, Value input, int64_t axis) {
+  Value rows = graph.moveAxis(input, axis, 0);
+  if (graph.hasFailed())
+    return rows;
+  return graph.reshape(rows, {shapeOf(rows)[0], product(shapeOf(rows).drop_front())});
+}
+
+/// All but the values.
+Distinct describeRuns(GraphBuilder &graph, Value rows) {
+  Expr length = graph.extent(rows, 0);
+  Value steps = graph.iota(length, 0);
+  Value previous = graph.take(rows, graph.map(Max, {graph.sub(steps, 1), 0}), 0);
+  Value differs = graph.squeeze(graph.reduce(Max, graph.map(Ne, {rows, previous}), 1), 1);
+  Value isFirst = graph.map(Or, {differs, graph.map(Eq, {steps, 0})});
+  Value starts = findTrue(graph, isFirst, "distinct");
+  Value ends = graph.concat({starts, graph.dims(length, 1)}, 0);
+  ends = graph.sliceAxis(ends, 0, 1, graph.extent(starts, 0));
+  Value runs = accumulate(graph, Add, graph.convert(isFirst, I64), 0, /*exclusive=*/false);
+  return {
+      .firstPositions = starts, .inverse = graph.sub(runs, 1), .counts = graph.sub(ends, starts)};
+}
+
 } // namespace
+
+Value toOrderedBits(GraphBuilder &graph, Value x) {
+  x = widen(graph, x);
+  ElementType type = elementTypeOf(x) == F64 ? I64 : I32;
+  Value highest = graph.scalar(type, INFINITY), bits = graph.bitCast(x, type);
+  Value magnitude = graph.map(And, {bits, highest});
+  Value key = graph.select(graph.map(Lt, {bits, 0}), graph.map(Neg, {magnitude}), magnitude);
+  return graph.select(graph.map(IsNan, {x}), highest, key);
+}
 
 // One vectorized pass packs the mask into words. Only the words that have a bit set are then looked
 // at element by element, which is what makes a threshold over many scores cheap.
@@ -129,29 +151,25 @@ Value findNonZero(GraphBuilder &graph, Value input) {
   return stack(graph, coordinates, 1);
 }
 
-Distinct findDistinct(GraphBuilder &graph, Value input, int64_t axis, bool sorted) {
+Distinct findRuns(GraphBuilder &graph, Value input, int64_t axis) {
+  Value rows = toRows(graph, input, axis);
+  Distinct result = describeRuns(graph, rows);
+  result.values = graph.take(input, result.firstPositions, axis);
+  return result;
+}
+
+Distinct findDistinct(GraphBuilder &graph, Value input, int64_t axis, bool sorted, bool joinsNans) {
   if (isComplex(elementTypeOf(input)))
     graph.fail("complex numbers have no order, so their distinct values cannot be found");
-  Expr length = graph.extent(input, axis);
-  Value rows = graph.moveAxis(input, axis, 0);
+  Value rows = toRows(graph, input, axis);
   if (graph.hasFailed())
     return {input, input, input, input};
-  rows = graph.reshape(rows, {length, product(shapeOf(rows).drop_front())});
-  if (isFloat(elementTypeOf(rows)))
-    rows = toOrderedBits(graph, rows);
-
-  Value order = orderRows(graph, rows), steps = graph.iota(length, 0);
-  Value previous = graph.take(order, graph.map(Max, {graph.sub(steps, 1), 0}), 0);
-  Value differs = graph.map(Ne, {graph.take(rows, order, 0), graph.take(rows, previous, 0)});
-  Value isFirst =
-      graph.map(Or, {graph.squeeze(graph.reduce(Max, differs, 1), 1), graph.map(Eq, {steps, 0})});
-  Value starts = findTrue(graph, isFirst, "distinct");
-  Expr count = graph.extent(starts, 0);
-  Value ends = graph.sliceAxis(graph.concat({starts, graph.dims(length, 1)}, 0), 0, 1, count);
-  Value runs = accumulate(graph, Add, graph.convert(isFirst, I64), 0, /*exclusive=*/false);
-  Distinct result{.firstPositions = graph.take(order, starts, 0),
-                  .inverse = undoOrder(graph, graph.sub(runs, 1), order),
-                  .counts = graph.sub(ends, starts)};
+  Value keys = isFloat(elementTypeOf(rows)) ? toOrderedBits(graph, rows) : rows;
+  Value order = orderRows(graph, keys);
+  Distinct result = describeRuns(graph, graph.take(joinsNans ? keys : rows, order, 0));
+  result.firstPositions = graph.take(order, result.firstPositions, 0);
+  result.inverse = undoOrder(graph, result.inverse, order);
+  Expr count = graph.extent(result.counts, 0);
   if (!sorted) {
     Value arrival = orderAscending(graph, result.firstPositions);
     result.firstPositions = graph.take(result.firstPositions, arrival, 0);

@@ -12,6 +12,9 @@ Value findTrue(GraphBuilder &graph, Value mask, StringRef hint);
 /// The coordinates of the elements that are not zero, in row-major order: i64[count, rank].
 Value findNonZero(GraphBuilder &graph, Value input);
 
+/// Integers that are ordered as the floats are, with one zero, and one NaN above infinity.
+Value toOrderedBits(GraphBuilder &graph, Value x);
+
 /// The distinct slices along an axis. All but `values` are i64 vectors.
 struct Distinct {
   Value values;
@@ -21,7 +24,10 @@ struct Distinct {
 };
 
 /// In ascending lexicographic order if `sorted`, and otherwise in that of their first occurrence.
-/// All NaNs are one value, above infinity.
-Distinct findDistinct(GraphBuilder &graph, Value input, int64_t axis, bool sorted);
+/// NaNs are above infinity, and with `joinsNans` they are all one value.
+Distinct findDistinct(GraphBuilder &graph, Value input, int64_t axis, bool sorted,
+                      bool joinsNans = true);
+/// The same for slices that equal their neighbours.
+Distinct findRuns(GraphBuilder &graph, Value input, int64_t axis);
 
 } // namespace tenon

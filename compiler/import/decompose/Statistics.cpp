@@ -79,4 +79,20 @@ Value findExtreme(GraphBuilder &graph, Function extreme, Value input, int64_t ax
                        ElementType::I64);
 }
 
+Value logSumExp(GraphBuilder &graph, Value x, Axes axes) {
+  using enum Function;
+  // Taking the maximum out avoids overflow, but an infinite one would leave NaN.
+  Value shift = graph.reduce(Max, x, axes);
+  shift = graph.select(graph.map(IsInf, {shift}), 0, shift);
+  Value sum = graph.reduce(Add, graph.map(Exp, {graph.sub(x, shift)}), axes);
+  return graph.add(graph.map(Log, {sum}), shift);
+}
+
+Value logAddExp(GraphBuilder &graph, Value a, Value b) {
+  using enum Function;
+  Value larger = graph.map(Max, {a, b});
+  Value gap = graph.select(graph.map(IsInf, {larger}), INFINITY, graph.map(Abs, {graph.sub(a, b)}));
+  return graph.add(larger, graph.map(Log1p, {graph.map(Exp, {graph.map(Neg, {gap})})}));
+}
+
 } // namespace tenon

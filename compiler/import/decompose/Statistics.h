@@ -15,5 +15,9 @@ Value normalizeLocally(GraphBuilder &graph, Value input, int64_t axis, int64_t s
                        double scale, double power);
 /// The i64 position of the first or last minimum or maximum. A NaN counts as the extreme.
 Value findExtreme(GraphBuilder &graph, Function extreme, Value input, int64_t axis, bool last);
+/// log(sum(exp(x))), of floats.
+Value logSumExp(GraphBuilder &graph, Value x, Axes axes);
+/// log(exp(a) + exp(b))
+Value logAddExp(GraphBuilder &graph, Value a, Value b);
 
 } // namespace tenon

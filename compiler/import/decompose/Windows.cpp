@@ -124,4 +124,77 @@ SmallVector<SmallVector<int64_t>> listWindowOffsets(GraphBuilder &graph, const W
   return offsets;
 }
 
+Value findMaxima(GraphBuilder &graph, Value x, Value maxima, Value numbers, const Window &window) {
+  using enum Function;
+  x = padForWindow(graph, x, window, 0);
+  numbers = padForWindow(graph, numbers, window, -1);
+  auto steps = surround(window.strides, 1);
+  Value found = graph.dim(-1);
+  for (const SmallVector<int64_t> &offset : listWindowOffsets(graph, window)) {
+    Shape starts = surround(toShape(offset), 0);
+    Value element = graph.slice(x, starts, steps, shapeOf(maxima));
+    Value isMaximum =
+        graph.map(Or, {graph.map(Eq, {element, maxima}), graph.map(Ne, {element, element})});
+    Value isFirst = graph.map(And, {isMaximum, graph.map(Lt, {found, 0})});
+    found = graph.select(isFirst, graph.slice(numbers, starts, steps, shapeOf(maxima)), found);
+  }
+  return found;
+}
+
+/// Makes one axis of the taps on `axis` and the positions behind it, and adds up what then meets.
+/// Up to `maxTerms` runs of taps are added one by one, and it is divided by how many were. Where
+/// the result `isCropped` at both ends, they have the seams of one fewer.
+static Value overlapAndAdd(GraphBuilder &graph, Value x, int64_t axis, int64_t stride,
+                           int64_t dilation, bool isCropped, int64_t &maxTerms) {
+  // Taps that never meet make a run, and each run starts `shift` further on.
+  Expr taps = graph.extent(x, axis);
+  int64_t width = dilation == 1 ? stride : 1, shift = width * dilation;
+  Expr runs = ceilDiv(taps, width), length = graph.extent(x, axis + 1) * stride;
+  x = reshapeAxes(graph, padAxis(graph, x, axis, 0, runs * width - taps), axis, 1, {runs, width});
+  x = padAxis(graph, graph.moveAxis(x, axis + 1, axis + 2), axis + 2, 0, stride - width);
+  x = mergeAxes(graph, x, axis + 1, 2);
+  Expr whole = length + (runs - 1) * shift;
+  if (!graph.hasFailed() && provablyLessEqual(runs - int64_t(isCropped), maxTerms)) {
+    maxTerms /= std::max<int64_t>(runs.getConstantTerm() - int64_t(isCropped), 1);
+    Value sum;
+    for (int64_t run : llvm::seq(runs.getConstantTerm())) {
+      Value term =
+          padAxis(graph, pick(graph, x, axis, run), axis, run * shift, (runs - 1 - run) * shift);
+      sum = sum ? graph.add(sum, term) : term;
+    }
+    return sum;
+  }
+  // Read as rows that are `shift` shorter, each lies that much behind the one before.
+  x = mergeAxes(graph, padAxis(graph, x, axis + 1, 0, runs * shift), axis, 2);
+  x = reshapeAxes(graph, graph.sliceAxis(x, axis, 0, runs * whole), axis, 1, {runs, whole});
+  return graph.squeeze(graph.reduce(Function::Add, x, axis), axis);
+}
+
+Value foldColumns(GraphBuilder &graph, Value columns, ShapeRef image, const Window &window) {
+  int64_t rank = window.getRank(), count = countElements(window.sizes);
+  if (count > INT32_MAX)
+    graph.fail("a block may have at most 2^31 - 1 elements");
+  if (graph.hasFailed())
+    return columns;
+  Shape blocks = toShape(window.sizes), padded;
+  blocks.insert(blocks.begin(), floorDiv(graph.extent(columns, 1), count));
+  Value x = reshapeAxes(graph, widen(graph, columns), 2, 1, window.countPositions(image));
+  x = reshapeAxes(graph, x, 1, 1, blocks);
+  SmallVector<int64_t> order{0, 1};
+  for (int64_t axis : llvm::seq(rank)) {
+    order.append({2 + axis, 2 + rank + axis});
+    padded.push_back(image[axis] + window.low[axis] + window.high[axis]);
+  }
+  x = graph.transpose(x, order);
+  // With more, over all axes, one kernel would have too many seams, and each term would be stored.
+  int64_t maxTerms = 4;
+  for (auto [axis, stride] : llvm::zip(llvm::seq(rank), limitStrides(window.strides, padded))) {
+    const Expr &low = window.low[axis];
+    bool isCropped = provablyLessEqual(window.dilations[axis], min(low, window.high[axis]));
+    x = overlapAndAdd(graph, x, axis + 2, stride, window.dilations[axis], isCropped, maxTerms);
+    x = padAxis(graph, x, axis + 2, -low, image[axis] + low - graph.extent(x, axis + 2));
+  }
+  return graph.convert(x, elementTypeOf(columns));
+}
+
 } // namespace tenon

@@ -49,4 +49,10 @@ Value averagePool(GraphBuilder &graph, Value input, const Window &window, bool c
 /// there are too many to have ops for each.
 SmallVector<SmallVector<int64_t>> listWindowOffsets(GraphBuilder &graph, const Window &window);
 
+/// Of each window's elements that equal its maximum, the first one's element of `numbers`.
+Value findMaxima(GraphBuilder &graph, Value x, Value maxima, Value numbers, const Window &window);
+
+/// Adds the windows in [N, C * window, positions] into [N, C, image...], which is channels first.
+Value foldColumns(GraphBuilder &graph, Value columns, ShapeRef image, const Window &window);
+
 } // namespace tenon

@@ -8,6 +8,9 @@ set_source_files_properties(${generated} PROPERTIES SKIP_PRECOMPILE_HEADERS ON C
 tenon_library(tenon_import_onnx LINK tenon_graph_format tenon_reference protobuf::libprotobuf-lite
   SOURCES
   ${generated}
+  AuditDynamo.cpp
+  AuditTorchScript.cpp
+  DataFlow.cpp
   GraphImporter.cpp
   Interface.cpp
   Node.cpp
@@ -17,6 +20,8 @@ tenon_library(tenon_import_onnx LINK tenon_graph_format tenon_reference protobuf
   OwnOperators.cpp
   SmallTypes.cpp
   Tensors.cpp
+  TorchMetadata.cpp
+  Untrainable.cpp
   WindowAttributes.cpp
   families/Activations.cpp
   families/Attention.cpp

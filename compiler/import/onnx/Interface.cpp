@@ -3,6 +3,7 @@
 #include "compiler/import/Outputs.h"
 #include "compiler/import/onnx/GraphImporter.h"
 #include "compiler/import/onnx/SmallTypes.h"
+#include "compiler/import/onnx/Untrainable.h"
 
 namespace tenon::onnx {
 namespace {
@@ -185,6 +186,7 @@ ImportResult GraphImporter::addOutputs(Scope &scope) {
   llvm::for_each(llvm::make_second_range(options.states), wantSequenceOf);
   scope.outputs = wanted;
   importNodes(proto.graph().node(), &proto.graph(), wanted, scope);
+  ExportFindings findings = model.hasFaults() ? ExportFindings() : ExportFindings::of(proto, scope);
 
   llvm::StringMap<std::vector<std::string>> lists;
   llvm::StringMap<Item> elements;
@@ -206,7 +208,7 @@ ImportResult GraphImporter::addOutputs(Scope &scope) {
   std::vector<std::string> flattened;
   for (const std::string &name : choice.outputs)
     llvm::append_range(flattened, lists.contains(name) ? ArrayRef(lists[name]) : ArrayRef(name));
-  return model.finish(flattened, [&](StringRef name) -> std::optional<Value> {
+  ImportResult module = model.finish(flattened, [&](StringRef name) -> std::optional<Value> {
     const Item *item = elements.contains(name) ? &elements[name] : scope.find(name);
     if (!item)
       return std::nullopt;
@@ -221,6 +223,9 @@ ImportResult GraphImporter::addOutputs(Scope &scope) {
     model.locate(name, "output");
     return toBytes(graph, item->tensor, item->small);
   });
+  if (module)
+    findings.annotate(**module);
+  return module;
 }
 
 } // namespace tenon::onnx

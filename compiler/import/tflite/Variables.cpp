@@ -33,7 +33,7 @@ void Variables::makeState(llvm::function_ref<bool(const std::string &name)> isCh
   for (auto &[name, entry] : entries) {
     if (!isChanged(name))
       continue;
-    if (!model.getOptions().keepsState) {
+    if (model.getOptions().isForGradients) {
       entry.state = entry.value;
       continue;
     }
@@ -69,7 +69,7 @@ ValueRange Variables::restore(ValueRange values) {
 
 void Variables::finish() {
   for (const Entry &entry : llvm::make_second_range(entries))
-    if (entry.state && model.getOptions().keepsState)
+    if (entry.state && !model.getOptions().isForGradients)
       model.setNextState(entry.state, entry.value);
 }
 

@@ -29,6 +29,18 @@ void loadOntoTape(StringRef contents) {
   std::ignore = tenon_adamw_step(tape.get(), &weight, 1, &settings);
 }
 
+/// As Python does, which has no tape to compare the entries with.
+void decodeEntries(StringRef contents) {
+  static const runtime::Crc32 checksum;
+  runtime::CheckpointFile file(contents);
+  for (int32_t index = 0; !file.fault && index < file.count + file.stateDictCount; ++index) {
+    runtime::StoredParameter stored;
+    runtime::CheckpointEntry entry;
+    if (file.read(index, stored) && file.decode(stored, checksum, entry))
+      expect(entry.value.data() + entry.value.size() <= contents.end(), "a value is in the file");
+  }
+}
+
 void bakeIntoModel(StringRef contents) {
   static mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   context.loadDialect<TenonDialect>();
@@ -37,7 +49,9 @@ void bakeIntoModel(StringRef contents) {
   auto builder = mlir::OpBuilder::atBlockEnd(module->getBody());
   createConstant(builder, location, HostTensor(ElementType::F32, {2})).setWeight("w");
   std::string path = putInFile(contents);
-  if (llvm::Error error = bakeCheckpoint(*module, path, "cell"))
+  StateDict model;
+  llvm::Expected<SavedWeights> saved = SavedWeights::read(path, "cell");
+  if (llvm::Error error = saved ? saved->bakeInto(*module, model).takeError() : saved.takeError())
     expectExplained(std::move(error), path);
 }
 
@@ -53,6 +67,7 @@ TreeFormat &getFormat(StringRef) {
 
 int LLVMFuzzerTestOneInput(const char *data, size_t size) {
   tenon::fuzz::loadOntoTape({data, size});
+  tenon::fuzz::decodeEntries({data, size});
   tenon::fuzz::bakeIntoModel({data, size});
   return 0;
 }

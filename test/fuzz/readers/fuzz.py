@@ -25,10 +25,12 @@ MODEL = ["-detect_leaks=0", "-entropic_scale_per_exec_time=1"]
 TARGETS = {
     "onnx": ["-max_len=4096", *MODEL],
     "tflite": ["-max_len=8192", *MODEL],
+    "torch": ["-max_len=16384", *MODEL],
     "graph": ["-max_len=8192", *MODEL],
     "operators": ["-max_len=2048", *MODEL],
     "tensor": ["-max_len=1024"],
     "weights": ["-max_len=1024"],
+    "safetensors": ["-max_len=1024"],
     "checkpoint": ["-max_len=2048"],
 }
 

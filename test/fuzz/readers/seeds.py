@@ -1,11 +1,13 @@
 """Small valid files for each target to start from, made from what the tests already have."""
 
+import contextlib
 import copy
 import io
 import json
 import re
 import subprocess
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -183,6 +185,31 @@ def operator_files() -> Iterator[bytes]:
     yield onnx.ModelProto(functions=[function]).SerializeToString()
 
 
+def torch_archives() -> Iterator[bytes]:
+    """A few calls of each operator that OpInfo has, as the entries that Torch.cpp zips."""
+    import op_info
+    import torch
+
+    def slim(entries: dict[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in entries.items() if k not in ("metadata", "device", "kind", "hint")}
+
+    for entry in op_info.list_entries().values():
+        with contextlib.suppress(Exception), op_info.quietly():  # as for what cannot be exported
+            program = op_info.Program(op_info.list_calls(entry, op_info.choose_type(entry), 1))
+            torch.export.save(
+                torch.export.export(program, program.list_inputs()), file := io.BytesIO()
+            )
+            with zipfile.ZipFile(file) as archive:
+                entries = {name.split("/", 1)[1]: archive.read(name) for name in archive.namelist()}
+            trees = {
+                name: json.loads(data, object_hook=slim) if name.endswith(".json") else len(data)
+                for name, data in entries.items()
+            }
+            trees |= {"archive_version": "0", "byteorder": "little"}
+            yield json.dumps(trees, separators=(",", ":")).encode()
+            yield from [file.getvalue()] if entry.name == "add" else []
+
+
 def tensors() -> Iterator[bytes]:
     for code in ["?", "i1", ">u2", "i4", "u8", "f2", "f4", ">f8", "c8", ">c16"]:
         for version, shape in enumerate([(), (0, 2), (2, 1, 3)], start=1):
@@ -204,9 +231,11 @@ def golden(pattern: str) -> Callable[[], Iterator[bytes]]:
 SEEDS = {
     "onnx": onnx_models,
     "tflite": tflite_models,
+    "torch": torch_archives,
     "graph": graphs,
     "operators": operator_files,
     "tensor": tensors,
     "weights": golden("*.weights"),
+    "safetensors": golden("*.safetensors"),
     "checkpoint": golden("*.checkpoint"),
 }

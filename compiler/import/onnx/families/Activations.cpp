@@ -41,10 +41,7 @@ Results importSelu(GraphBuilder &graph, Node &node) {
 }
 
 Results importCelu(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0);
-  double alpha = node.getFloat("alpha", 1);
-  Value isLeft = graph.map(Lt, {x, 0}), left = graph.select(isLeft, x, 0);
-  return graph.select(isLeft, graph.mul(graph.map(Expm1, {graph.div(left, alpha)}), alpha), x);
+  return celu(graph, node.input(0), node.getFloat("alpha", 1));
 }
 
 Results importGelu(GraphBuilder &graph, Node &node) {
@@ -54,10 +51,6 @@ Results importGelu(GraphBuilder &graph, Node &node) {
 Results importHardSigmoid(GraphBuilder &graph, Node &node) {
   return hardSigmoid(graph, node.input(0), node.getFloat("alpha", 0.2F),
                      node.getFloat("beta", 0.5));
-}
-
-Results importMish(GraphBuilder &graph, Node &node) {
-  return graph.mul(node.input(0), graph.map(Tanh, {softplus(graph, node.input(0))}));
 }
 
 Results importSwish(GraphBuilder &graph, Node &node) {
@@ -149,7 +142,7 @@ const Operator operators[] = {
     {"Hardmax",         since(1),  1,      importAlongAxis<hardmax>},
     {"LeakyRelu",       since(1),  1,      importLeakyRelu},
     {"LogSoftmax",      since(1),  1,      importAlongAxis<logSoftmax>},
-    {"Mish",            since(18), 1,      importMish},
+    {"Mish",            since(18), 1,      importPlain<mish>},
     {"PRelu",           since(1),  2,      importPRelu},
     {"Relu",            since(1),  1,      importPlain<relu>},
     {"Selu",            since(6),  1,      importSelu},

@@ -53,7 +53,6 @@ Results importCausalConv(GraphBuilder &graph, Node &node) {
   return convolveCausally(graph, node, x, node.hasInput(3) ? node.input(3, 3) : Value());
 }
 
-/// Each element of the block contributes one plane of columns, spread out and shifted.
 Results importCol2Im(GraphBuilder &graph, Node &node) {
   Value columns = node.input(0, 3);
   Shape image = node.knownExprs(1, "image_shape");
@@ -61,31 +60,14 @@ Results importCol2Im(GraphBuilder &graph, Node &node) {
       readExplicitWindow(graph, node, std::ssize(image), node.knownInts(2, "block_shape"));
   if (!window)
     return columns;
-  SmallVector<SmallVector<int64_t>> offsets = listWindowOffsets(graph, *window);
-  Shape positions = window->countPositions(image);
-  int64_t count = std::ssize(offsets);
-  Expr channels = floorDiv(graph.extent(columns, 1), count);
-  columns =
-      reshapeAxes(graph, reshapeAxes(graph, columns, 2, 1, positions), 1, 1, {channels, count});
-  Value sum;
-  for (auto [element, offset] : llvm::enumerate(offsets)) {
-    Value plane = pick(graph, columns, 2, int64_t(element));
-    for (int64_t axis : llvm::seq(window->getRank())) {
-      plane = spread(graph, plane, axis + 2, window->strides[axis]);
-      Expr shift = offset[axis] - window->low[axis];
-      plane = padAxis(graph, plane, axis + 2, shift,
-                      image[axis] - shift - graph.extent(plane, axis + 2));
-    }
-    sum = sum ? graph.add(sum, plane) : plane;
-  }
-  return sum;
+  return foldColumns(graph, columns, image, *window);
 }
 
 // clang-format off
 const Operator operators[] = {
     {"CausalConvWithState", since(27), {2, 4}, importCausalConv},
     {"Col2Im",              since(18), 3,      importCol2Im,
-     "Known: `image_shape`. Constant: `block_shape`, with at most 1,024 elements in a block."},
+     "Known: `image_shape`. Constant: `block_shape`."},
     {"Conv",                since(1),  {2, 3}, importConv},
     {"ConvTranspose",       since(1),  {2, 3}, importConvTranspose},
 };

@@ -106,11 +106,8 @@ Results importScatterND(GraphBuilder &graph, Node &node) {
 }
 
 Results importTrilu(GraphBuilder &graph, Node &node) {
-  Value x = node.input(0);
-  Value rows = positionsAlong(graph, graph.extent(x, -2), 0, 2);
-  Value diagonal = graph.sub(graph.iota(graph.extent(x, -1), 0), rows);
   Value bound = node.hasInput(1) ? node.scalarInput(1) : graph.dim(0);
-  return graph.select(graph.map(node.getFlag("upper", true) ? Ge : Le, {diagonal, bound}), x, 0);
+  return keepTriangle(graph, node.input(0), bound, node.getFlag("upper", true));
 }
 
 Results importReverseSequence(GraphBuilder &graph, Node &node) {

@@ -21,23 +21,6 @@ Value numberElements(GraphBuilder &graph, Value x, bool isColumnMajor) {
       graph, graph.transpose(graph.reshape(graph.iota(product(shape), 0), shape), order));
 }
 
-/// Of each window's elements that equal its maximum, the number of the first.
-Value findMaxima(GraphBuilder &graph, Value x, Value maxima, Value numbers, const Window &window) {
-  x = padForWindow(graph, x, window, 0);
-  numbers = padForWindow(graph, numbers, window, -1);
-  auto steps = surround(window.strides, 1);
-  Value found = graph.dim(-1);
-  for (const SmallVector<int64_t> &offset : listWindowOffsets(graph, window)) {
-    Shape starts = surround(toShape(offset), 0);
-    Value element = graph.slice(x, starts, steps, shapeOf(maxima));
-    Value isMaximum =
-        graph.map(Or, {graph.map(Eq, {element, maxima}), graph.map(Ne, {element, element})});
-    Value isFirst = graph.map(And, {isMaximum, graph.map(Lt, {found, 0})});
-    found = graph.select(isFirst, graph.slice(numbers, starts, steps, shapeOf(maxima)), found);
-  }
-  return found;
-}
-
 Results importMaxPool(GraphBuilder &graph, Node &node) {
   Value x = toChannelsLast(graph, node.input(0));
   bool isColumnMajor = node.getFlag("storage_order");

@@ -37,12 +37,8 @@ Value logOfSum(GraphBuilder &graph, Value x, Axes axes) {
   return graph.map(Log, {graph.reduce(Add, toFloat(graph, x), axes)});
 }
 
-Value logSumExp(GraphBuilder &graph, Value x, Axes axes) {
-  x = toFloat(graph, x);
-  // Taking the maximum out avoids overflow, but an infinite one would leave NaN.
-  Value shift = graph.reduce(Max, x, axes);
-  shift = graph.select(graph.map(IsInf, {shift}), 0, shift);
-  return graph.add(logOfSum(graph, graph.map(Exp, {graph.sub(x, shift)}), axes), shift);
+Value logOfSumOfExp(GraphBuilder &graph, Value x, Axes axes) {
+  return logSumExp(graph, toFloat(graph, x), axes);
 }
 
 template <Reducer reducer>
@@ -76,15 +72,7 @@ Results importCumulative(GraphBuilder &graph, Node &node) {
 }
 
 Results importLogCumSumExp(GraphBuilder &graph, Node &node) {
-  auto addLogarithms = [&](Value a, Value b) {
-    Value larger = graph.map(Max, {a, b});
-    Value gap =
-        graph.select(graph.map(IsInf, {larger}), INFINITY, graph.map(Abs, {graph.sub(a, b)}));
-    return graph.add(larger, graph.map(Log1p, {graph.map(Exp, {graph.map(Neg, {gap})})}));
-  };
-  Value x = node.input(0);
-  return accumulate(graph, {addLogarithms, -INFINITY}, x, node.getAxis(rankOf(x), 0),
-                    /*exclusive=*/false);
+  return logCumSumExp(graph, node.input(0), node.getAxis(rankOf(node.input(0)), 0));
 }
 
 Results importTopK(GraphBuilder &graph, Node &node) {
@@ -112,7 +100,7 @@ const Operator operators[] = {
     {"ReduceL1",        since(1),  {1, 2}, importReduce<sumOfMagnitudes>, constantAxes},
     {"ReduceL2",        since(1),  {1, 2}, importReduce<length>, constantAxes},
     {"ReduceLogSum",    since(1),  {1, 2}, importReduce<logOfSum>, constantAxes},
-    {"ReduceLogSumExp", since(1),  {1, 2}, importReduce<logSumExp>, constantAxes},
+    {"ReduceLogSumExp", since(1),  {1, 2}, importReduce<logOfSumOfExp>, constantAxes},
     {"ReduceMax",       since(1),  {1, 2}, importReduce<plain<Max>>, constantAxes},
     {"ReduceMean",      since(1),  {1, 2}, importReduce<mean>, constantAxes},
     {"ReduceMin",       since(1),  {1, 2}, importReduce<plain<Min>>, constantAxes},

@@ -33,50 +33,15 @@ Results importGridSample(GraphBuilder &graph, Node &node) {
                                          {"border", Sampling::Edge},
                                          {"reflection", alignsCorners ? Sampling::MirrorAtCenter
                                                                       : Sampling::MirrorAtRim}})};
-  int64_t rank = rankOf(x) - 2;
-  graph.unify(graph.extent(grid, -1), rank, "the grid has {0} coordinates for {1} spatial axes");
-  if (graph.hasFailed())
-    return x;
-  // The grid spans -1 to 1, and lists the innermost axis first.
-  SmallVector<Value> coordinates;
-  for (auto [axis, length] : llvm::enumerate(spatialShapeOf(x))) {
-    Value point = graph.add(graph.sliceAxis(grid, -1, rank - 1 - int64_t(axis), 1), 1);
-    point = graph.mul(point, numberLike(graph, alignsCorners ? length - 1 : length, grid));
-    coordinates.push_back(graph.mul(alignsCorners ? point : graph.sub(point, 1), 0.5));
-  }
-  Shape shape(shapeOf(grid));
-  shape.back() = shapeOf(x).back();
-  SmallVector<int64_t> axes(rank + 2, -1);
-  axes.front() = 0;
-  axes.back() = rank + 1;
-  return toChannelsFirst(
-      graph, graph.convert(sample(graph, x, coordinates, axes, shape, sampling), elementTypeOf(x)));
+  return toChannelsFirst(graph, sampleGrid(graph, x, grid, sampling, alignsCorners));
 }
 
 Results importAffineGrid(GraphBuilder &graph, Node &node) {
   Value theta = widen(graph, node.input(0, 3));
   Shape size = node.knownShape(1, "size");
   bool alignsCorners = node.getFlag("align_corners");
-  int64_t rank = std::ssize(size) - 2;
-  if (rank != 2 && rank != 3)
-    return graph.fail("the size needs 4 or 5 extents, not {0}", size.size());
-  Shape shape(rank + 1, 1);
-  shape[0] = size[0];
-  shape.append({rank, rank + 1});
-  theta = graph.reshape(theta, shape);
-  auto column = [&](int64_t index) { return pick(graph, theta, -1, index); };
-  Value grid = column(rank);
-  for (int64_t axis : llvm::seq(rank)) {
-    const Expr &length = size[axis + 2];
-    Value points =
-        graph.convert(positionsAlong(graph, length, axis + 1, rank + 2), elementTypeOf(theta));
-    points = graph.add(graph.mul(points, 2), alignsCorners ? 0 : 1);
-    points = graph.sub(
-        graph.div(points, numberLike(graph, alignsCorners ? max(length - 1, 1) : length, theta)),
-        1);
-    grid = graph.add(grid, graph.mul(points, column(rank - 1 - axis)));
-  }
-  return graph.convert(grid, elementTypeOf(node.input(0)));
+  return graph.convert(makeAffineGrid(graph, theta, size, alignsCorners),
+                       elementTypeOf(node.input(0)));
 }
 
 struct RegionAligner {

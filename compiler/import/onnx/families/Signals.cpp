@@ -135,7 +135,7 @@ const Operator operators[] = {
     {"BlackmanWindow",  since(17), 1,      importBlackmanWindow},
     {"DFT",             {17, 19},  {1, 2}, importDFT},
     {"DFT",             since(20), {1, 3}, importDFT,
-     "Constant: `axis`. The prime factors of a constant length are at most 4,096."},
+     "Constant: `axis`. A constant length is at most 2^24."},
     {"HammingWindow",   since(17), 1,      importHammingWindow},
     {"HannWindow",      since(17), 1,      importHannWindow},
     {"MelWeightMatrix", since(17), 5,      importMelWeightMatrix,
