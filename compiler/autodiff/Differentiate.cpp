@@ -2,12 +2,16 @@
 // the sweep extends it to a joint function of inputs and cotangents; that is simplified and split.
 #include "compiler/autodiff/Differentiate.h"
 
+#include "compiler/autodiff/Evaluation.h"
 #include "compiler/autodiff/Losses.h"
 #include "compiler/autodiff/Ports.h"
 #include "compiler/autodiff/Preparation.h"
+#include "compiler/autodiff/Recomputation.h"
 #include "compiler/autodiff/Split.h"
+#include "compiler/autodiff/States.h"
 #include "compiler/autodiff/Sweep.h"
 #include "compiler/autodiff/Targets.h"
+#include "compiler/autodiff/WideRows.h"
 #include "compiler/autodiff/rules/Rules.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
@@ -15,8 +19,9 @@
 #include "compiler/dialect/Seed.h"
 #include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
-#include "compiler/transforms/layout/SharedPanels.h"
+#include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/narrow/PackedWeights.h"
+#include "compiler/transforms/narrow/RecoverIntegerOps.h"
 
 #include "mlir/Pass/PassManager.h"
 
@@ -33,6 +38,10 @@ public:
     auto builder = mlir::OpBuilder::atBlockEnd(module->getBody());
     // Simplifying frees the weights that its module does not mention.
     model.walk([&](ConstantOp constant) { builder.clone(*constant); });
+    for (FuncOp function : model.getOps<FuncOp>())
+      for (auto [position, type] : llvm::enumerate(function.getArgumentTypes()))
+        if (auto first = function.getArgAttrOfType<mlir::ElementsAttr>(position, initialAttribute))
+          ConstantOp::create(builder, model.getLoc(), type, first, mlir::StringAttr());
     builder.insert(objective);
     // So that rewrites leave alone the weights that the passes will share.
     objective->setAttr(roleAttribute, builder.getAttr<RoleAttr>(Role::Backward));
@@ -71,14 +80,6 @@ private:
   bool rewrites;
 };
 
-/// Converts between gradients as users see them and the sweep's adjoints.
-Value conjugateAndScale(GraphBuilder &graph, Value z, double scale) {
-  if (!isComplex(elementTypeOf(z)))
-    return z;
-  Value real = graph.mul(graph.map(Function::Real, {z}), scale);
-  return graph.map(Function::Complex, {real, graph.mul(graph.map(Function::Imag, {z}), -scale)});
-}
-
 void writeGradient(FuncOp forward, const Gradient &gradient) {
   mlir::Builder builder(forward);
   forward->setAttr(gradientAttribute,
@@ -87,12 +88,19 @@ void writeGradient(FuncOp forward, const Gradient &gradient) {
                                                  gradient.hasLoss, gradient.usesTorchScale));
   SmallVector<mlir::DictionaryAttr> arguments;
   forward.getAllArgAttrs(arguments);
-  for (auto [attributes, parameter] : llvm::zip(llvm::MutableArrayRef(arguments)
-                                                    .drop_back(findSeed(forward) ? 1 : 0)
-                                                    .take_back(gradient.parameters.size()),
-                                                gradient.parameters)) {
+  FuncOp model = findFunction(forward->getParentOfType<ModuleOp>());
+  auto values = llvm::map_to_vector(getStates(model), [&](mlir::BlockArgument state) {
+    return model.getArgAttr(state.getArgNumber(), initialAttribute);
+  });
+  for (const HostTensor &parameter : gradient.parameters)
+    values.push_back(createElements(forward.getContext(), parameter));
+  for (auto [attributes, value] : llvm::zip(llvm::MutableArrayRef(arguments)
+                                                .drop_back(findSeed(forward) ? 1 : 0)
+                                                .take_back(values.size()),
+                                            values)) {
     mlir::NamedAttrList list(attributes);
-    list.set(initialAttribute, createElements(forward.getContext(), parameter));
+    if (value)
+      list.set(initialAttribute, value);
     attributes = list.getDictionary(forward.getContext());
   }
   forward.setAllArgAttrs(arguments);
@@ -155,23 +163,39 @@ llvm::Expected<Objective> makeObjective(ModuleOp module, const GradientOptions &
       model.clone(),
       {.hasLoss = options.loss != Loss::None, .usesTorchScale = options.usesTorchScale}};
   FuncOp function = *objective.function;
-  if (llvm::Error error = refuseStates(function))
-    return error;
   Gradient &layout = objective.layout;
   mlir::BlockArgument seed = findSeed(function);
+  llvm::DenseSet<Value> buffers;
+  for (mlir::BlockArgument state : getStates(function))
+    if (layout.states.emplace_back(getFirstValue(function, state.getArgNumber())))
+      buffers.insert(state);
+  size_t stateCount = layout.states.size();
+  openStates(function);
+  if (llvm::Error error = refuseUntrainable(module, function, options.targets))
+    return error;
   llvm::Expected<std::vector<Target>> targets = findTargets(function, options.targets);
   if (!targets)
     return targets.takeError();
+  // A glob passes over running statistics, whether they are weights or states.
+  llvm::erase_if(*targets, [&](const Target &target) {
+    return !target.isNamed && buffers.contains(target.values[0]);
+  });
+  if (targets->empty())
+    return makeError("--grad matches only buffers, which take their exact names");
   if (layout.hasLoss)
     if (llvm::Error error = attachLoss(function, options.loss))
       return error;
+  if (layout.hasLoss && stateCount)
+    moveLossBeforeStates(function, stateCount);
+  unsigned firstState = function.getNumArguments() - stateCount - (seed ? 1 : 0);
   liftWeights(function, *targets, layout);
   if (seed)
     moveSeedLast(function, seed, layout);
-  ValueRange outputs = function.front().getTerminator()->getOperands();
+  ValueRange outputs = function.front().getTerminator()->getOperands().drop_back(stateCount);
   for (size_t position : llvm::seq(layout.hasLoss ? outputs.size() - 1 : 0, outputs.size()))
     if (isDifferentiable(elementTypeOf(outputs[position])))
       layout.sources.push_back(int32_t(position));
+  carryStates(function, firstState, layout);
   if (llvm::Error error = checkReachesSources(function, *targets, layout))
     return error;
   return objective;
@@ -184,12 +208,19 @@ Gradient readGradient(FuncOp forward) {
                     stored.getSources().asArrayRef(),
                     stored.getHasLoss(),
                     stored.getTorchScale()};
-  for (unsigned position : llvm::seq(forward.getNumArguments()))
-    if (auto initial = forward.getArgAttrOfType<mlir::ElementsAttr>(position, initialAttribute)) {
-      auto port = forward.getArgAttrOfType<PortAttr>(position, portAttribute);
-      gradient.parameters.push_back(
-          getTensor(initial, port ? port.getType() : getSlotType(forward, position)));
-    }
+  // The states stand between the ports that the model has too, and the parameters or saved values.
+  FuncOp model = findFunction(forward->getParentOfType<ModuleOp>());
+  unsigned ownStates = getStates(model).size();
+  unsigned first =
+      model.getNumArguments() - ownStates - (findSeed(model) ? 1 : 0) + gradient.hasLoss;
+  unsigned result = model.getNumResults() - ownStates + gradient.hasLoss;
+  for (unsigned position = first; position < forward.getNumArguments(); ++position, ++result) {
+    std::optional<HostTensor> value = getFirstValue(forward, position);
+    if (result < forward.getNumResults() && !forward.getResultAttr(result, savedAttribute))
+      gradient.states.push_back(value);
+    else if (value)
+      gradient.parameters.push_back(*value);
+  }
   return gradient;
 }
 
@@ -201,21 +232,31 @@ llvm::Expected<Gradient> differentiate(ModuleOp module, const GradientOptions &o
   size_t inputCount = function.getNumArguments(), outputCount = function.getNumResults();
   Value seed = findSeed(function);
   Workshop workshop(module, function, options.optimize);
-  countLoops(function, getTargets(function, objective->layout));
-  if (options.optimize && !isOnGpu(module) && hasLargeWeights(function))
-    narrow::shieldCodes(function);
+  dropIdleSurrogates(function, getTargets(function, objective->layout));
+  if (options.optimize && !isOnGpu(module))
+    narrow::keepWeightsNarrow(function);
   if (failed(workshop.simplify(/*choosesLayout=*/true)))
     return makeError("cannot simplify the model before deriving its gradient");
-  decomposeComposites(function);
+  if (options.allowance &&
+      splitWideRows(function, getTargets(function, objective->layout), *options.allowance) &&
+      failed(workshop.simplify(/*choosesLayout=*/false)))
+    return makeError("cannot simplify the model's bands");
+  decomposeComposites(function, /*maySaveScores=*/!options.allowance);
+  countLoops(function, getTargets(function, objective->layout), /*willBeSplit=*/true);
   if (llvm::Error error = derive(function, objective->layout))
     return error;
+  dropSurrogates(function);
   if (failed(workshop.simplify(/*choosesLayout=*/false)))
     return makeError("cannot simplify the gradient");
   narrow::unshieldCodes(function);
-  split(function, inputCount, outputCount, seed, module);
+  if (options.allowance)
+    storePartialResults(function.front());
+  split(function, inputCount, outputCount, seed, module, options.allowance);
   if (mlir::Attribute typical = workshop.getTypical())
     module->setAttr(typicalAttribute, typical);
   writeGradient(findFunction(module, Role::Forward), objective->layout);
+  if (llvm::Error error = finishEvaluation(module, objective->layout, options.loss))
+    return error;
   return std::move(objective->layout);
 }
 

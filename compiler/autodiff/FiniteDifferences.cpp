@@ -5,7 +5,7 @@
 #include "compiler/dialect/GraphBuilder.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ShapeRules.h"
-#include "compiler/reference/Evaluator.h"
+#include "compiler/reference/Surrogates.h"
 
 #include "llvm/Support/Format.h"
 #include "llvm/Support/xxhash.h"
@@ -133,6 +133,56 @@ uint64_t scramble(int64_t number) {
 
 double getSign(int64_t position) { return scramble(position) & 1 ? 1 : -1; }
 
+/// Around a point at which its operands are x0 and y0, a surrogate counts as x0 + y - y0. One in a
+/// loop has such a point for each iteration.
+class Anchors {
+public:
+  llvm::Expected<Tensors> record(FuncOp function, ArrayRef<HostTensor> inputs) {
+    return evaluate(function, inputs, [&](MapOp map, ArrayRef<HostTensor> operands) {
+      anchors[map.getLoc()].push_back({operands[0], operands[1]});
+      return operands[0];
+    });
+  }
+
+  /// Gives nothing if other surrogates run than at the recorded point, or on other shapes.
+  llvm::Expected<std::optional<Tensors>> follow(FuncOp function, ArrayRef<HostTensor> inputs) {
+    llvm::DenseMap<Location, size_t> turns;
+    bool isAstray = false;
+    llvm::Expected<Tensors> outputs =
+        evaluate(function, inputs, [&](MapOp map, ArrayRef<HostTensor> operands) {
+          ArrayRef<Anchor> list = anchors[map.getLoc()];
+          size_t turn = turns[map.getLoc()]++;
+          isAstray |= turn >= list.size() || list[turn].x.getShape() != operands[0].getShape() ||
+                      list[turn].x.getElementType() != operands[0].getElementType();
+          return isAstray ? operands[0] : list[turn].move(operands[1]);
+        });
+    if (!outputs)
+      return outputs.takeError();
+    for (const auto &[location, list] : anchors)
+      isAstray |= turns.lookup(location) != list.size();
+    return isAstray ? std::nullopt : std::optional(*outputs);
+  }
+
+private:
+  struct Anchor {
+    HostTensor x, y;
+
+    HostTensor move(const HostTensor &movedY) const {
+      HostTensor result = widen(x);
+      for (int64_t at : llvm::seq(getReals(x).getElementCount()))
+        // What is not finite has no slope, and must not spoil x.
+        if (double rise = movedY.getData<double>()[at] - y.getData<double>()[at];
+            std::isfinite(rise) && rise != 0)
+          result.getMutableData<double>()[at] += rise;
+      return result;
+    }
+  };
+
+  /// In the order in which they ran. The ops of a composite are new in each evaluation, so an op
+  /// goes by its location.
+  llvm::DenseMap<Location, std::vector<Anchor>> anchors;
+};
+
 /// Evaluates the weighted sum of the outputs, relative to its value at the given inputs. The
 /// difference is taken of each element, so that those that do not move add no rounding error.
 class Landscape {
@@ -150,7 +200,7 @@ public:
   }
 
   llvm::Error start() {
-    if (llvm::Error error = evaluate(function, inputs).moveInto(base))
+    if (llvm::Error error = anchors.record(function, inputs).moveInto(base))
       return error;
     for (auto [source, cotangent] : llvm::zip_equal(layout.sources, cotangents))
       if (base[source].getShape() != cotangent.getShape())
@@ -170,9 +220,11 @@ public:
     else
       for (int64_t each : llvm::seq(getReals(moved[argument]).getElementCount()))
         reals[each] += distance * getSign(each);
-    llvm::Expected<Tensors> outputs = evaluate(function, moved);
+    std::optional<Tensors> outputs;
+    if (llvm::Error error = anchors.follow(function, moved).moveInto(outputs))
+      return error;
     if (!outputs)
-      return outputs.takeError();
+      return Rise{.height = NAN};
 
     Rise rise;
     double squares = 0;
@@ -211,6 +263,7 @@ private:
   double complexScale;
   double spacing; ///< see `restoreExterns`
   Tensors inputs, base;
+  Anchors anchors;
 };
 
 /// The greatest finite magnitude.

@@ -14,8 +14,10 @@ public:
   /// Nodes count from 0.
   unsigned addNode(int64_t cost);
   void addEdge(unsigned from, unsigned to) { connect(getExit(from), getEntry(to), infinite); }
-  /// A source has a finite cost.
-  void markSource(unsigned node) { connect(source, getEntry(node), infinite); }
+  /// A source has a finite cost, or a finite `penalty`, for which it may stay joined to the sinks.
+  void markSource(unsigned node, int64_t penalty = infinite) {
+    connect(source, getEntry(node), penalty);
+  }
   void markSink(unsigned node) { connect(getExit(node), sink, infinite); }
 
   /// The nodes of the cut, in ascending order. Of equally cheap cuts it is the nearest to the

@@ -16,6 +16,8 @@ struct DifferentiatePass : impl::DifferentiateBase<DifferentiatePass> {
                             .loss = loss,
                             .usesTorchScale = usesTorchScale,
                             .optimize = optimize};
+    if (allowance >= 0)
+      options.allowance = allowance;
     if (llvm::Error error = differentiate(getOperation(), options).takeError()) {
       mlir::emitError(getOperation().getLoc(), llvm::toString(std::move(error)));
       signalPassFailure();

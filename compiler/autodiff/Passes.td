@@ -10,6 +10,7 @@ def Differentiate : Pass<"tenon-differentiate", "::mlir::ModuleOp"> {
                          clEnumValN(::tenon::Loss::CrossEntropy, "cross-entropy", "of logits"))
     }]>,
     Option<"usesTorchScale", "torch-scale", "bool", "false", "Give complex gradients PyTorch's scale">,
-    Option<"optimize", "optimize", "bool", "true", "Simplify before and after deriving">
+    Option<"optimize", "optimize", "bool", "true", "Simplify before and after deriving">,
+    Option<"allowance", "allowance", "int64_t", "-1", "Repeat work until a step seems to fit these bytes">
   ];
 }

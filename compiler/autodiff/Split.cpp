@@ -6,6 +6,7 @@
 #include "compiler/autodiff/Split.h"
 
 #include "compiler/autodiff/Differentiate.h"
+#include "compiler/autodiff/Recomputation.h"
 #include "compiler/autodiff/Replay.h"
 #include "compiler/autodiff/SavedValues.h"
 #include "compiler/dialect/GraphBuilder.h"
@@ -14,10 +15,7 @@
 #include <map>
 
 namespace tenon::autodiff {
-namespace {
 
-/// Repeating a region repeats the names of its sizes. One without a limit needs a name of its own,
-/// as its arena goes by that, and none may hide a size of the function's block.
 void renameRepeatedSizes(FuncOp function) {
   llvm::StringSet<> taken;
   for (SizeOp size : function.getOps<SizeOp>())
@@ -37,6 +35,8 @@ void renameRepeatedSizes(FuncOp function) {
     op->erase();
   });
 }
+
+namespace {
 
 /// Gives a dimension of its own to each extent of a cotangent that has a size.
 class CotangentDims {
@@ -78,9 +78,11 @@ public:
         outputs(block.getTerminator()->getOperands().take_front(outputCount)),
         gradients(block.getTerminator()->getOperands().drop_front(outputCount)) {}
 
-  void run() {
-    llvm::SetVector<Value> chosen(llvm::from_range,
-                                  chooseSavedValues(block, outputs, findNeeded().getArrayRef()));
+  void run(std::optional<int64_t> allowance) {
+    SmallVector<Value> cut = chooseSavedValues(block, outputs, findNeeded().getArrayRef());
+    if (allowance)
+      cut = fitSavedValues(block, outputs, gradients, backwardOps, cut, *allowance);
+    llvm::SetVector<Value> chosen(llvm::from_range, cut);
     // Computed again, a size might round the other way.
     for (SizeOp size : joint.getOps<SizeOp>())
       if (Operation *op = size.getValue().getDefiningOp(); op && !isa<DimsOp, ConstantOp>(op))
@@ -257,8 +259,9 @@ private:
 
 } // namespace
 
-void split(FuncOp joint, size_t inputCount, size_t outputCount, Value seed, ModuleOp module) {
-  Splitter(joint, inputCount, outputCount, seed, module).run();
+void split(FuncOp joint, size_t inputCount, size_t outputCount, Value seed, ModuleOp module,
+           std::optional<int64_t> allowance) {
+  Splitter(joint, inputCount, outputCount, seed, module).run(allowance);
 }
 
 } // namespace tenon::autodiff

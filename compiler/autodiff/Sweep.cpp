@@ -11,15 +11,26 @@ llvm::SetVector<Value> findVaried(ValueRange targets) {
   for (size_t next = 0; next < varied.size(); ++next)
     for (mlir::OpOperand &use : varied[next].getUses())
       for (Value successor : getSuccessors(use))
-        if (isDifferentiable(elementTypeOf(successor)))
+        if (isDifferentiable(elementTypeOf(successor)) &&
+            !(use.getOperandNumber() == 0 &&
+              use.getOwner() == matchMap(successor, Function::Surrogate)))
           varied.insert(successor);
   return varied;
+}
+
+Value conjugateAndScale(GraphBuilder &graph, Value z, double scale) {
+  if (!isComplex(elementTypeOf(z)))
+    return z;
+  Value real = graph.mul(graph.map(Function::Real, {z}), scale);
+  return graph.map(Function::Complex, {real, graph.mul(graph.map(Function::Imag, {z}), -scale)});
 }
 
 void Sweep::run(mlir::Block &block) {
   SmallVector<Operation *> ops;
   for (Operation &op : block)
-    if (llvm::any_of(op.getResults(), [&](Value result) { return wants(result); }))
+    // A constant that varies is a target.
+    if (!isa<ConstantOp>(op) &&
+        llvm::any_of(op.getResults(), [&](Value result) { return wants(result); }))
       ops.push_back(&op);
   run(ops);
 }

@@ -16,6 +16,9 @@ inline bool isDifferentiable(ElementType type) { return isFloat(type) || isCompl
 /// The values that vary with `targets`, by way of differentiable values alone.
 llvm::SetVector<Value> findVaried(ValueRange targets);
 
+/// Converts between gradients as users see them and the sweep's adjoints.
+Value conjugateAndScale(GraphBuilder &graph, Value z, double scale);
+
 /// What has reached a value so far.
 struct Contributions {
   Value sum;

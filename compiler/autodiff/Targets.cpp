@@ -1,12 +1,14 @@
 // Matches the patterns of --grad against the names of a model's inputs and weights.
 #include "compiler/autodiff/Targets.h"
 
+#include "compiler/autodiff/Derivatives.h"
 #include "compiler/autodiff/Ports.h"
 #include "compiler/autodiff/Replay.h"
 #include "compiler/autodiff/Sweep.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/import/Suggest.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/GlobPattern.h"
 
 namespace tenon::autodiff {
@@ -116,6 +118,46 @@ llvm::Expected<std::vector<Target>> findTargets(FuncOp function, ArrayRef<std::s
   return targets;
 }
 
+llvm::Error refuseUntrainable(ModuleOp module, FuncOp function, ArrayRef<std::string> patterns) {
+  auto causes = module->getAttrOfType<mlir::DictionaryAttr>(untrainableAttribute);
+  if (!causes)
+    return llvm::Error::success();
+  std::vector<Target> candidates = listCandidates(function);
+  llvm::StringSet<> present;
+  for (const Target &candidate : candidates)
+    present.insert(candidate.name);
+  llvm::SetVector<StringRef> affected;
+  for (StringRef pattern : patterns) {
+    if (auto matches = llvm::expectedToOptional(match(pattern, candidates)))
+      for (Target *target : *matches)
+        if (causes.contains(target->name))
+          affected.insert(target->name);
+    auto glob = llvm::expectedToOptional(llvm::GlobPattern::create(pattern));
+    for (mlir::NamedAttribute entry : causes)
+      if (StringRef name = entry.getName();
+          !present.contains(name) &&
+          (pattern == allWeights || pattern == name || (glob && glob->match(name))))
+        affected.insert(name);
+  }
+  if (affected.empty())
+    return llvm::Error::success();
+
+  // One example of each kind of cause, which is what remains of it without the names.
+  llvm::StringSet<> kinds;
+  std::string examples;
+  for (StringRef name : affected) {
+    StringRef cause = causes.getAs<mlir::StringAttr>(name).getValue();
+    std::string kind;
+    for (bool isName = false; StringRef part : llvm::split(cause, '"'))
+      kind += std::exchange(isName, !isName) ? "" : part;
+    if (kinds.size() < maxListedNames && kinds.insert(kind).second)
+      examples += ("\n  \"" + name + "\": " + cause).str();
+  }
+  return makeError("the export to ONNX has spoilt {0} of the gradients that --grad names; save the "
+                   "model with torch.export.save() and compile that .pt2, or name only others{1}",
+                   affected.size(), examples);
+}
+
 void liftWeights(FuncOp function, ArrayRef<Target> targets, Gradient &gradient) {
   Ports ports(function);
   for (const Target &target : targets) {
@@ -134,23 +176,35 @@ void liftWeights(FuncOp function, ArrayRef<Target> targets, Gradient &gradient) 
   }
 }
 
+llvm::Error checkReaches(FuncOp function, StringRef name, Value target, ValueRange sources,
+                         ValueRange ends) {
+  llvm::SetVector<Value> varied = findVaried(target);
+  if (llvm::any_of(sources, [&](Value source) { return varied.contains(source); }))
+    return llvm::Error::success();
+  Operation *barrier = findBarrier(function, varied, ends);
+  if (!barrier)
+    return llvm::Error::success();
+  return llvm::createStringError(blameNode(
+      barrier->getLoc(),
+      llvm::formatv("no gradient can reach \"{0}\": it is lost where the result becomes {1}; "
+                    "pick a float tensor before this with --output-tensor",
+                    name, getName(elementTypeOf(barrier->getResult(0))))));
+}
+
 llvm::Error checkReachesSources(FuncOp function, ArrayRef<Target> targets,
                                 const Gradient &gradient) {
+  // A backward pass may well depend on a target only by a mask, as that of a relu does.
+  if (llvm::any_of(targets, [](auto &target) { return target.name.starts_with(cotangentStem); }))
+    return llvm::Error::success();
   SmallVector<Value> sources, results(function.front().getTerminator()->getOperands());
   for (int32_t position : gradient.sources)
     sources.push_back(results[position]);
   for (auto [target, position] : llvm::zip(targets, gradient.targets)) {
     if (!target.isNamed && !sources.empty())
       continue;
-    llvm::SetVector<Value> varied = findVaried(function.getArgument(position));
-    if (llvm::any_of(sources, [&](Value source) { return varied.contains(source); }))
-      continue;
-    if (Operation *barrier = findBarrier(function, varied, gradient.hasLoss ? sources : results))
-      return llvm::createStringError(blameNode(
-          barrier->getLoc(),
-          llvm::formatv("no gradient can reach \"{0}\": it is lost where the result becomes {1}; "
-                        "pick a float tensor before this with --output-tensor",
-                        target.name, getName(elementTypeOf(barrier->getResult(0))))));
+    if (llvm::Error error = checkReaches(function, target.name, function.getArgument(position),
+                                         sources, gradient.hasLoss ? sources : results))
+      return error;
   }
   if (sources.empty())
     return makeError("--grad needs a float or complex output, and the model has none; pick one "

@@ -17,9 +17,18 @@ struct Target {
 /// order, and passes over integers and statistics.
 llvm::Expected<std::vector<Target>> findTargets(FuncOp function, ArrayRef<std::string> patterns);
 
+/// Refuses `patterns` if they select what the module lists as `tenon.untrainable`, or would have
+/// selected a parameter that is listed there and that `function` no longer has.
+llvm::Error refuseUntrainable(ModuleOp module, FuncOp function, ArrayRef<std::string> patterns);
+
 /// Makes each weight among `targets` a further argument, and fills in the gradient's `parameters`
 /// and `targets`.
 void liftWeights(FuncOp function, ArrayRef<Target> targets, Gradient &gradient);
+
+/// Refuses a target that reaches none of `sources`, and is on its way to `ends` made an integer or
+/// a bool.
+llvm::Error checkReaches(FuncOp function, StringRef name, Value target, ValueRange sources,
+                         ValueRange ends);
 
 /// Refuses a named target that reaches the results `sources` only by way of integers or bools.
 llvm::Error checkReachesSources(FuncOp function, ArrayRef<Target> targets,

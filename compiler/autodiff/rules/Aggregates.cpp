@@ -1,5 +1,6 @@
-// The gradients of reductions, softmax and normalization.
+// The gradients of reductions, running sums, softmax and normalization.
 #include "compiler/autodiff/rules/Rules.h"
+#include "compiler/dialect/Algorithms.h"
 #include "compiler/dialect/IndexMaps.h"
 
 namespace tenon::autodiff {
@@ -13,13 +14,18 @@ Value attains(GraphBuilder &graph, Value x, Value extreme) {
 
 Factors Factors::of(GraphBuilder &graph, Value x) {
   Value isZero = graph.map(Eq, {x, 0});
-  return {graph.select(isZero, 1, x), graph.convert(isZero, ElementType::I64)};
+  return {graph.select(isZero, 1, x), graph.convert(isZero, ElementType::I64),
+          graph.select(isZero, x, 0)};
 }
 
 Value Factors::without(GraphBuilder &graph, Value x) const {
   Factors own = of(graph, x);
-  Value hasOtherZero = graph.map(Gt, {zeroCount, own.zeroCount});
-  return graph.select(hasOtherZero, 0, graph.div(nonzeroProduct, own.nonzeroProduct));
+  Value otherZeros = graph.sub(zeroCount, own.zeroCount);
+  Value rest = graph.div(nonzeroProduct, own.nonzeroProduct);
+  // With one other zero the result is 0, but has a slope.
+  Value sloped = graph.select(graph.map(Eq, {otherZeros, 1}),
+                              graph.mul(graph.sub(zeroSum, own.zeroSum), rest), 0);
+  return graph.select(graph.map(Gt, {otherZeros, 0}), graph.map(Surrogate, {0, sloped}), rest);
 }
 
 Value differentiateReduction(GraphBuilder &graph, Function function, Value input, Value result,
@@ -29,7 +35,7 @@ Value differentiateReduction(GraphBuilder &graph, Function function, Value input
   if (function == Mul) {
     Factors each = Factors::of(graph, input);
     Factors all{graph.reduce(Mul, each.nonzeroProduct, axes),
-                graph.reduce(Add, each.zeroCount, axes)};
+                graph.reduce(Add, each.zeroCount, axes), graph.reduce(Add, each.zeroSum, axes)};
     return graph.mul(adjoint, all.without(graph, input));
   }
   // Ties share evenly, as in torch.amax.
@@ -45,6 +51,15 @@ void differentiateReduce(ReduceOp op, Value adjoint, Sweep &sweep) {
   sweep.add(op.getInput(), [&] {
     return differentiateReduction(sweep.graph, op.getFunction(), op.getInput(), op, op.getAxes(),
                                   adjoint);
+  });
+}
+
+/// Each element went into the sums from its own on. Other scans have been decomposed.
+void differentiateScan(ScanOp op, Value adjoint, Sweep &sweep) {
+  assert(isRunningSum(op));
+  sweep.add(op.getInput(), [&] {
+    return scanAxis(sweep.graph, Add, adjoint, int64_t(op.getAxis()), op.getExclusive(),
+                    !op.getReversed());
   });
 }
 
@@ -78,7 +93,7 @@ void differentiateNormalize(NormalizeOp op, Value adjoint, Sweep &sweep) {
   sweep.add(op.getInput(), graph.convert(graph.mul(result, scale), elementTypeOf(op)));
 }
 
-constexpr Rule rules[] = {rule<ReduceOp, differentiateReduce>,
+constexpr Rule rules[] = {rule<ReduceOp, differentiateReduce>, rule<ScanOp, differentiateScan>,
                           rule<SoftmaxOp, differentiateSoftmax>,
                           rule<NormalizeOp, differentiateNormalize>};
 

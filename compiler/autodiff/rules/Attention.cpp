@@ -2,6 +2,7 @@
 // takes them back to the scores by the rules of the plain ops, which covers every change of the
 // scores.
 #include "compiler/autodiff/rules/Rules.h"
+#include "compiler/dialect/Algorithms.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/Estimator.h"
@@ -152,10 +153,16 @@ bool hasFewScores(AttentionOp op) {
 
 const ArrayRef<Rule> attentionRules = rules;
 
-void decomposeComposites(FuncOp function) {
+void decomposeComposites(FuncOp function, bool maySaveScores) {
+  auto goesByParts = [&](Operation *op) {
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      return maySaveScores && hasFewScores(attention);
+    if (isa<ScanOp>(op))
+      return !isRunningSum(op) && isDifferentiable(elementTypeOf(op->getResult(0)));
+    return isa<Composite>(op) && !findRule(op->getName());
+  };
   for (Operation *op : listOps(function))
-    if (auto attention = dyn_cast<AttentionOp>(op);
-        attention ? hasFewScores(attention) : isa<Composite>(op) && !findRule(op->getName()))
+    if (goesByParts(op))
       decompose(cast<Composite>(op));
 }
 

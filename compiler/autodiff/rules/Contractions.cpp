@@ -112,7 +112,67 @@ void differentiateConv(ConvOp op, Value adjoint, Sweep &sweep) {
   });
 }
 
-constexpr Rule rules[] = {rule<MatMulOp, differentiateMatMul>, rule<ConvOp, differentiateConv>};
+//===--- The gradient of a filter, for second derivatives ---===//
+
+/// If `op` has the form that `differentiateFilter` builds, the window of that filter. With dynamic
+/// shapes the type of `op` may not show it, and the slices that its adjoint comes from do.
+std::optional<Shape> matchFilterGradient(ConvOp op, const Contributions &adjoint) {
+  ShapeRef input = shapeOf(op.getInput()), filter = shapeOf(op.getFilter());
+  if (rankOf(op) < 5 || input[0] != 1 || input[1] != filter[0] || op.getDilations().front() != 1 ||
+      product(filter.drop_back().take_back(2)) != 1 || op.getStrides().back() != 1)
+    return std::nullopt;
+  Shape window(shapeOf(op).drop_front(2).drop_back(2));
+  for (auto [position, extent] : llvm::enumerate(window)) {
+    if (extent.isConstant() || adjoint.sum)
+      continue;
+    size_t axis = position + 2;
+    extent = 0;
+    for (const Piece &piece : adjoint.pieces) {
+      Expr last = piece.starts[axis] + (shapeOf(piece.value)[axis] - 1) * piece.steps[axis];
+      extent = max(extent, max(piece.starts[axis], last) + 1);
+    }
+  }
+  return getStaticShape(window) && product(window) != 0 ? std::optional(window) : std::nullopt;
+}
+
+/// The window of such a convolution is the whole batch, which is too large to slide backwards. But
+/// its adjoint is a filter of the first convolution, and goes through that one both ways.
+void differentiateFilterGradient(ConvOp op, ShapeRef window, Value adjoint, Sweep &sweep) {
+  GraphBuilder &graph = sweep.graph;
+  auto groups = int64_t(op.getGroups());
+  int64_t last = rankOf(op) - 3;
+  Axes strides = op.getDilations().drop_front().drop_back(),
+       dilations = op.getStrides().drop_front().drop_back();
+  Shape used(shapeOf(op));
+  llvm::copy(window, used.begin() + 2);
+  Value filter = graph.reshape(graph.refine(adjoint, used), ShapeRef(used).drop_front(2));
+  Value grouped = graph.moveAxis(graph.squeeze(op.getInput(), 0), -1, -2);
+  Value input = mergeAxes(graph, grouped, last, 2);
+  Value positions = graph.squeeze(op.getFilter(), {last, last + 1});
+
+  sweep.add(op.getFilter(), [&] {
+    Value result = graph.conv(input, filter, strides, dilations, groups);
+    return graph.unsqueeze(graph.refine(result, shapeOf(positions)), {last, last + 1});
+  });
+  sweep.add(op.getInput(), [&] {
+    ShapeRef extents = shapeOf(input).drop_front().drop_back();
+    Value result = convolveBackwards(graph, positions, filter, limitStrides(strides, extents),
+                                     dilations, groups, Shape(extents.size(), 0), extents);
+    result = graph.reshape(graph.refine(result, shapeOf(input)), shapeOf(grouped));
+    return graph.unsqueeze(graph.moveAxis(result, -1, -2), 0);
+  });
+}
+
+void differentiateAnyConv(Operation *op, Sweep &sweep) {
+  auto conv = cast<ConvOp>(op);
+  std::optional<Shape> window = matchFilterGradient(conv, sweep.getContributions(conv));
+  if (Value adjoint = sweep.take(conv))
+    window ? differentiateFilterGradient(conv, *window, adjoint, sweep)
+           : differentiateConv(conv, adjoint, sweep);
+}
+
+constexpr Rule rules[] = {rule<MatMulOp, differentiateMatMul>,
+                          {ConvOp::getOperationName(), differentiateAnyConv}};
 
 } // namespace
 

@@ -1,6 +1,7 @@
 // The derivatives of the elementwise functions. Where a function has a kink they are PyTorch's.
 #include "compiler/autodiff/rules/Rules.h"
 
+#include "compiler/dialect/Constants.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/transforms/Rewriting.h"
 
@@ -33,6 +34,9 @@ Term operator/(const Term &a, const Term &b) { return of(Div, a, b); }
 Term operator-(const Term &a) { return of(Neg, a); }
 Term where(const Term &condition, const Term &a) { return of(Select, condition, a, 0); }
 Term unless(const Term &condition, const Term &a) { return of(Select, condition, 0, a); }
+/// For an operand of a formula whose result is not used where `condition` holds. Were the formula
+/// infinite there, its own derivative would be NaN.
+Term oneWhere(const Term &condition, const Term &a) { return of(Select, condition, 1, a); }
 
 /// `result = function(x, y)`, whose adjoint is `g`.
 struct Site {
@@ -57,20 +61,22 @@ Term extreme(const Site &s) {
   return unless(of(Loses, s.own(), s.other()), of(Select, of(Eq, s.x, s.y), s.g * 0.5, s.g));
 }
 
-/// The number that bounds the first operand of `value`, if that applies `function` to such.
-std::optional<double> matchBound(Value value, Function function) {
+/// What bounds the first operand of `value`, if that applies `function` to a constant number. The
+/// number may be a weight, to which a later derivation gives other values.
+Value matchBound(Value value, Function function) {
   MapOp map = matchMap(value, function);
-  return map && map.getBound() ? matchNumber(map.getInputs()[1]) : std::nullopt;
+  return map && map.getBound() && matchNumber(map.getInputs()[1]) ? map.getInputs()[1] : Value();
 }
 
 /// Takes min(max(x, low), high) as a whole, so that its result alone tells where x was inside.
 bool differentiateClamp(MapOp map, const Term &result, const Term &g, Sweep &sweep) {
-  Value raised = map.getInputs()[0];
-  std::optional<double> low = matchBound(raised, Max), high = matchBound(map, Min);
-  if (!low || !high)
+  Value raised = map.getInputs()[0], low = matchBound(raised, Max), high = matchBound(map, Min);
+  if (!low || !high || sweep.wants(low) || sweep.wants(high))
     return false;
   sweep.add(raised.getDefiningOp()->getOperand(0), [&] {
-    return unless(of(Or, of(Le, result, *low), of(Ge, result, *high)), g).operand.value;
+    Term isOutside =
+        of(Or, of(Le, result, Term(sweep.graph, low)), of(Ge, result, Term(sweep.graph, high)));
+    return unless(isOutside, g).operand.value;
   });
   return true;
 }
@@ -85,7 +91,7 @@ Term cast(const Site &s) {
 Term absolute(const Site &s) {
   if (!isComplex(elementTypeOf(s.x.operand.value)))
     return s.g * of(Sign, s.x);
-  Term length = of(Select, of(Eq, s.result, 0), 1, s.result);
+  Term length = oneWhere(of(Eq, s.result, 0), s.result);
   return of(Complex, s.g * (of(Real, s.x) / length), -s.g * (of(Imag, s.x) / length));
 }
 
@@ -119,23 +125,40 @@ bool isSumOfPowers(Value value, int depth = 8) {
 
 /// A root is infinitely steep at 0. Where it makes a norm, the powers under it are flat there, and
 /// the product would be NaN. The norm's least subgradient is 0.
-Term flattenNorm(const Site &s, const Term &slope) {
-  return isSumOfPowers(s.x.operand.value) ? unless(of(Eq, s.x, 0), slope) : slope;
+Term flattenNorm(const Site &s, const Term &operand, llvm::function_ref<Term(Term)> slope) {
+  if (!isSumOfPowers(s.x.operand.value))
+    return slope(operand);
+  Term isZero = of(Eq, s.x, 0);
+  return unless(isZero, slope(oneWhere(isZero, operand)));
+}
+
+Term squareRoot(const Site &s) {
+  return flattenNorm(s, s.result, [&](Term root) { return s.g * 0.5 / root; });
 }
 
 /// The limits at a zero exponent or base are finite, though the formulas are not.
 Term power(const Site &s) {
   if (s.operand == 0) {
-    Term slope = unless(of(Eq, s.y, 0), s.g * (s.y * of(Pow, s.x, s.y - 1)));
-    return matchNumber(s.y.operand.value).value_or(1) < 1 ? flattenNorm(s, slope) : slope;
+    auto slope = [&](Term base) {
+      Term isFlat = of(Eq, s.y, 0);
+      return unless(isFlat, s.g * (s.y * of(Pow, base, oneWhere(isFlat, s.y) - 1)));
+    };
+    return matchNumber(s.y.operand.value).value_or(1) < 1 ? flattenNorm(s, s.x, slope) : slope(s.x);
   }
   Term exponent = isComplex(elementTypeOf(s.y.operand.value)) ? of(Real, s.y) : s.y;
-  return unless(of(And, of(Eq, s.x, 0), of(Ge, exponent, 0)), s.g * (s.result * of(Log, s.x)));
+  Term isFlat = of(And, of(Eq, s.x, 0), of(Ge, exponent, 0));
+  return unless(isFlat, s.g * (s.result * of(Log, oneWhere(isFlat, s.x))));
 }
 
 Term angle(const Site &s) {
-  Term length = of(Hypot, s.x, s.y);
-  return unless(of(Eq, length, 0), s.g * ((s.operand == 0 ? s.y : -s.x) / length / length));
+  Term length = of(Hypot, s.x, s.y), isZero = of(Eq, length, 0);
+  length = oneWhere(isZero, length);
+  return unless(isZero, s.g * ((s.operand == 0 ? s.y : -s.x) / length / length));
+}
+
+Term hypotenuse(const Site &s) {
+  Term isZero = of(Eq, s.result, 0);
+  return unless(isZero, s.g * (s.own() / oneWhere(isZero, s.result)));
 }
 
 /// x - n * y, for the whole number n that the function picked.
@@ -161,7 +184,7 @@ constexpr Row rows[] = {
     {Cast,     cast},
     {Neg,      [](S s) { return -s.g; }},
     {Abs,      absolute},
-    {Sqrt,     [](S s) { return flattenNorm(s, s.g * 0.5 / s.result); }},
+    {Sqrt,     squareRoot},
     {Exp,      [](S s) { return s.g * s.result; }},
     {Expm1,    [](S s) { return s.g * of(Exp, s.x); }},
     {Log,      [](S s) { return s.g / s.x; }},
@@ -193,9 +216,10 @@ constexpr Row rows[] = {
     {Min,      extreme<Gt, Ge>},
     {Max,      extreme<Lt, Le>},
     {Atan2,    angle},
-    {Hypot,    [](S s) { return unless(of(Eq, s.result, 0), s.g * (s.own() / s.result)); }},
+    {Hypot,    hypotenuse},
     {CopySign, copySign},
     {Complex,  [](S s) { return s.operand == 0 ? of(Real, s.g) : -of(Imag, s.g); }},
+    {Surrogate, [](S s) { return s.operand == 1 ? s.g : 0; }},
     {Select,   [](S s) { return s.operand == 1 ? where(s.x, s.g) : unless(s.x, s.g); }},
 };
 // clang-format on
@@ -240,7 +264,9 @@ Derivative getDerivative(Function function) {
 }
 
 Value matchRelu(Value value) {
-  return matchBound(value, Max) == 0 ? value.getDefiningOp()->getOperand(0) : Value();
+  Value bound = matchBound(value, Max);
+  bool isRelu = bound && matchNumber(bound) == 0 && !getViewedConstant(bound).getWeight();
+  return isRelu ? value.getDefiningOp()->getOperand(0) : Value();
 }
 
 } // namespace tenon::autodiff

@@ -60,10 +60,12 @@ public:
   void differentiateProduct() {
     Factors old = Factors::of(graph, input), fresh = Factors::of(graph, updates);
     Factors all{write(Mul, old.nonzeroProduct, fresh.nonzeroProduct),
-                write(Add, old.zeroCount, fresh.zeroCount)};
+                write(Add, old.zeroCount, fresh.zeroCount), write(Add, old.zeroSum, fresh.zeroSum)};
     sweep.add(input, [&] { return graph.mul(adjoint, all.without(graph, input)); });
     sweep.add(updates, [&] {
-      Value others = Factors{read(all.nonzeroProduct), read(all.zeroCount)}.without(graph, updates);
+      Value others =
+          Factors{read(all.nonzeroProduct), read(all.zeroCount), read(all.zeroSum)}.without(
+              graph, updates);
       return graph.mul(read(adjoint), others);
     });
   }

@@ -1,5 +1,6 @@
 // The gradient of a loop. The loop stacks what its body's adjoints need, and a second loop reads
-// that from the last iteration to the first.
+// that from the last iteration that ran to the first.
+#include "compiler/autodiff/Preparation.h"
 #include "compiler/autodiff/Replay.h"
 #include "compiler/autodiff/SavedValues.h"
 #include "compiler/autodiff/rules/Rules.h"
@@ -21,8 +22,8 @@ LoopOp createLoop(OpBuilder &builder, LoopOp like, ValueRange initial, mlir::Reg
     llvm::append_range(shape, shapeOf(item));
     types.push_back(typeOf(item).withShape(shape));
   }
-  auto loop =
-      LoopOp::create(builder, like.getLoc(), types, like.getCounter(), like.getCount(), initial);
+  auto loop = LoopOp::create(builder, like.getLoc(), types, like.getCounter(), like.getCount(),
+                             initial, like.getConditional());
   loop.getRegion().takeBody(body);
   return loop;
 }
@@ -30,14 +31,18 @@ LoopOp createLoop(OpBuilder &builder, LoopOp like, ValueRange initial, mlir::Reg
 /// The reverse body is built in terms of the forward loop's counter, which is turned around last.
 class ReverseLoop {
 public:
-  ReverseLoop(LoopOp loop, Sweep &outer)
+  /// `count` is the number of iterations that ran.
+  ReverseLoop(LoopOp loop, Expr count, Sweep &outer)
       : loop(loop), primal(loop.getRegion().front()), outer(outer), inner(outer.nest()),
         graph(outer.graph), builder(graph.getOpBuilder()), counter(loop.getCounter()),
-        count(loop.getTripCount()), ownSizes(loop) {}
+        count(std::move(count)), ownSizes(loop) {}
 
   void run() {
-    for (Value result : loop.getResults())
-      adjoints.push_back(outer.take(result));
+    for (mlir::OpResult result : loop.getResults())
+      adjoints.push_back(loop.getConditional() &&
+                                 result.getResultNumber() >= primal.getNumArguments()
+                             ? takeRowsThatRan(result)
+                             : outer.take(result));
     draft = LoopOp::create(builder, loop.getLoc(), mlir::TypeRange(), counter, count, ValueRange());
     body = builder.createBlock(&draft.getRegion());
     seed();
@@ -80,6 +85,17 @@ private:
     Stacked lhs, rhs;
     SmallVector<std::pair<TensorType, SmallVector<int64_t>>, 2> views;
   };
+
+  /// The adjoint of a stack, without the zeros for the rest of the loop's count.
+  Value takeRowsThatRan(Value stack) {
+    Shape shape(shapeOf(stack));
+    shape[0] = count;
+    Contributions whole = std::exchange(outer.getContributions(stack), {});
+    Value sum = whole.sum ? graph.refine(whole.sum, shape) : Value();
+    for (Value term : joinPieces(graph, whole.pieces, shape))
+      sum = sum ? graph.add(sum, graph.refine(term, shape)) : graph.refine(term, shape);
+    return sum;
+  }
 
   Stacked stack(Value value) {
     TensorType type = typeOf(value);
@@ -285,8 +301,11 @@ private:
 
 void differentiateLoop(Operation *op, Sweep &sweep) {
   auto loop = cast<LoopOp>(op);
+  SizeOp trips = loop.getConditional() ? findTrips(loop) : nullptr;
+  assert(bool(trips) == loop.getConditional() && "countLoops comes right before the sweep");
   if (loop.getTripCount() != 0)
-    return ReverseLoop(loop, sweep).run();
+    return ReverseLoop(loop, trips ? Expr::symbol(trips.getSymbol()) : loop.getTripCount(), sweep)
+        .run();
   for (auto [initial, result] : llvm::zip(loop.getInitial(), loop.getResults()))
     sweep.add(initial, sweep.take(result));
 }

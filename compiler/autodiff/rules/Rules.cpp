@@ -6,10 +6,12 @@
 namespace tenon::autodiff {
 
 static constexpr Rule withoutGradient[] = {
-    // They have no operands. A weight that is to get a gradient becomes an argument first.
+    // They have no operands. The sweep ends at a weight that is to get a gradient.
     noGradient<ConstantOp>, noGradient<DimsOp>, noGradient<IotaOp>,
     // They have no results.
     noGradient<RequireOp>, noGradient<SizeOp>, noGradient<YieldOp>,
+    // They give positions.
+    noGradient<SortOp>, noGradient<SuppressOp>,
     // They belong to later stages.
     noGradient<AppendOp>, noGradient<BufferOp>, noGradient<ContractOp>, noGradient<CopyOp>,
     noGradient<HoleOp>, noGradient<LaunchOp>, noGradient<WinogradInputOp>,

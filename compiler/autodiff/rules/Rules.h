@@ -30,8 +30,8 @@ extern const ArrayRef<Rule> attentionRules, branchRules, contractionRules, eleme
 const Rule *findRule(mlir::OperationName op);
 
 /// Replaces the composite ops that have no rule by their parts, and so too attention whose scores
-/// are few enough to save.
-void decomposeComposites(FuncOp function);
+/// are few enough to save, if it may.
+void decomposeComposites(FuncOp function, bool maySaveScores = true);
 
 enum class Derivative : uint8_t {
   Undeclared,
@@ -60,9 +60,11 @@ Value matchRelu(Value value);
 /// Whether `x` is the minimum or maximum `extreme` of a set that it belongs to.
 Value attains(GraphBuilder &graph, Value x, Value extreme);
 
-/// A product in two parts, from which any one factor can be taken out again, even a zero.
+/// A product in parts, from which any one factor can be taken out again, even a zero.
 struct Factors {
   Value nonzeroProduct, zeroCount;
+  /// The sum of the factors that are zero. It is there for its gradient, in second derivatives.
+  Value zeroSum;
 
   /// One factor for each element of `x`.
   static Factors of(GraphBuilder &graph, Value x);

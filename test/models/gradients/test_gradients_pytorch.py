@@ -8,7 +8,7 @@ import pytest
 import torch
 from gradient_support import assert_gradients, run_gradients
 from pretrained import fetch, image_inputs, text_inputs
-from support import node, run_model, write_graph
+from support import convert, node, run_model, write_graph
 
 
 def compare(model, inputs, output, leaves, folder, *flags, tolerance=1e-4):
@@ -150,7 +150,8 @@ def load_weights(graph):
 
 @pytest.mark.pretrained
 def test_resnet18(tmp_path):
-    """The exporter has folded the batch norms, so PyTorch runs the file's own nodes.
+    """The exporter has folded the batch norms, so PyTorch runs the file's own nodes, and Tenon
+    takes them as a graph, which does not claim to be the network that was exported.
 
     Of two million activations a few lie within rounding error of a kink. Falling on the other side
     there moves a gradient by percents, even between PyTorch's own f32 and f64. So PyTorch is given
@@ -184,7 +185,8 @@ def test_resnet18(tmp_path):
             values[step.output[0]] = ours + (x - x.detach()) * (ours > 0)
         else:
             values[step.output[0]] = operators[step.op_type](attributes, *operands)
-    compare(path, inputs, values["logits"], leaves, tmp_path, tolerance=1e-3)
+    graph_file = convert(path, tmp_path / "resnet18.tenon")
+    compare(graph_file, inputs, values["logits"], leaves, tmp_path, tolerance=1e-3)
 
 
 @pytest.mark.pretrained
@@ -217,4 +219,5 @@ def test_minilm(tmp_path):
         x = normalize(x + mixed, f"{layer}/attention/output")
         hidden = functional.gelu(dense(x, f"{layer}/intermediate/dense"))
         x = normalize(x + dense(hidden, f"{layer}/output/dense"), f"{layer}/output")
-    compare(path, inputs, x, leaves, tmp_path, tolerance=1e-3)
+    # The exporter has transposed and renamed the matrices, and these are the file's own.
+    compare(convert(path, tmp_path / "minilm.tenon"), inputs, x, leaves, tmp_path, tolerance=1e-3)

@@ -89,6 +89,30 @@ TEST_CASE("slices that move with the counter") {
   }
 }
 
+TEST_CASE("loops that end early") {
+  GradientGraph g;
+  // The second count is too large to set room aside for.
+  auto count =
+      GENERATE(std::optional<Expr>(6), std::optional<Expr>(1 << 22), std::optional<Expr>());
+  bool stacks = count != Expr(1 << 22) && GENERATE(false, true), isNested = GENERATE(false, true);
+  Value trips = g.given({}, {GENERATE(0., 1., 3.)}, ElementType::I64);
+  Value xs = g.random({6, 3}), weight = g.random({3, 3}), start = g.random({1, 3});
+  auto run = [&](Value first) {
+    Values results =
+        g.loopWhile(count, {g.map(Gt, {trips, 0}), first}, [&](const Expr &step, ValueRange state) {
+          Value next = g.map(Tanh, {g.add(g.matmul(state[1], weight), getRow(g, xs, step))});
+          Values yielded{g.map(Gt, {trips, g.dim(step + 1)}), next};
+          if (stacks)
+            yielded.push_back(g.mul(next, state[1]));
+          return yielded;
+        });
+    return stacks ? g.mul(results[1], g.reduce(Add, g.map(Sin, {results[2]}), {0, 1})) : results[1];
+  };
+  g.check(!isNested ? run(start) : g.loop(2, start, [&](const Expr &, ValueRange state) {
+    return Values{g.reshape(run(state[0]), {1, 3})};
+  })[0]);
+}
+
 TEST_CASE("nested control flow") {
   GradientGraph g;
   Value xs = g.random({3, 2, 2}), weight = g.random({2, 2});

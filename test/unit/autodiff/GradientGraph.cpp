@@ -1,6 +1,7 @@
 // Runs @forward and @backward one after the other, as a caller would.
 #include "test/unit/autodiff/GradientGraph.h"
 
+#include "compiler/autodiff/Derivatives.h"
 #include "compiler/autodiff/FiniteDifferences.h"
 
 namespace tenon::test {
@@ -49,8 +50,15 @@ Tensors GradientGraph::runBothPasses(Tensors &cotangents, bool usesOnes) {
                                       usesOnes ? 1 : -1, 1));
   Tensors arguments = inputs;
   arguments.append(cotangents);
-  llvm::append_range(arguments, llvm::drop_begin(outputs, function.getNumResults()));
-  Tensors gradients = succeed(evaluate(copy->lookupSymbol<FuncOp>("backward"), arguments));
+  auto backward = copy->lookupSymbol<FuncOp>("backward");
+  for (const HostTensor &saved : llvm::drop_begin(outputs, function.getNumResults())) {
+    // One that has a size comes back at the start of a vector with room for its largest shape.
+    auto shape = getStaticShape(shapeOf(backward.getArgument(arguments.size())));
+    HostTensor &room =
+        arguments.emplace_back(saved.getElementType(), shape ? Axes(*shape) : saved.getShape());
+    llvm::copy(saved.getBytes(), room.getMutableData());
+  }
+  Tensors gradients = succeed(evaluate(backward, arguments));
   for (auto [gradient, target] : llvm::zip_equal(gradients, layout.targets)) {
     REQUIRE(gradient.getElementType() == inputs[target].getElementType());
     REQUIRE(gradient.getShape() == inputs[target].getShape());
@@ -60,8 +68,7 @@ Tensors GradientGraph::runBothPasses(Tensors &cotangents, bool usesOnes) {
   return gradients;
 }
 
-void GradientGraph::check(ValueRange results) {
-  finish(results);
+Tensors GradientGraph::checkOneOrder() {
   Tensors cotangents;
   std::optional<FiniteDifferences> slopes;
   for (bool optimize : {false, true}) {
@@ -75,6 +82,20 @@ void GradientGraph::check(ValueRange results) {
       INFO("gradient " << position << ": " << verdict.summary);
       CHECK(verdict.matches);
     }
+  }
+  return cotangents;
+}
+
+void GradientGraph::check(ValueRange results) {
+  finish(results);
+  for (int order = 1; order <= highestOrder; ++order) {
+    CAPTURE(order);
+    if (order > 1) {
+      REQUIRE(llvm::toString(turnIntoBackwardPass(*module, options)) == "");
+      REQUIRE(succeeded(mlir::verify(*module)));
+      options = getNextOrder(options);
+    }
+    inputs.append(checkOneOrder());
   }
 }
 

@@ -19,15 +19,19 @@ public:
                ElementType type = ElementType::F64);
   Value given(Axes shape, const Doubles &values, ElementType type = ElementType::F64);
 
-  /// Against finite differences at every element, with and without rewrites.
+  /// Against finite differences at every element, with and without rewrites. Then the same for the
+  /// backward pass as a model, up to `highestOrder`.
   void check(ValueRange results);
   /// The gradient of each input, for cotangents of ones.
   std::vector<Doubles> getGradients(ValueRange results);
 
   GradientOptions options{.targets = {"*"}};
+  int highestOrder = 2;
 
 private:
   HostTensor makeRandom(ElementType type, Axes shape, double low, double high);
+  /// Gives the cotangents that it used.
+  Tensors checkOneOrder();
   /// Fills in `cotangents` if it is empty.
   Tensors runBothPasses(Tensors &cotangents, bool usesOnes);
 

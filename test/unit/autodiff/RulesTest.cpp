@@ -146,6 +146,37 @@ TEST_CASE("a product with no, one and two zeros") {
   CHECK(g.getGradients(g.reduce(Mul, x, 1)) == Gradients{{12, 8, 6, 0, 8, 0, 0, 0, 0}});
 }
 
+TEST_CASE("products with zeros have slopes in their gradients") {
+  GradientGraph g;
+  g.check(g.reduce(Mul, g.given({4, 3}, {2, 3, 4, 2, 0, 4, 0, 3, 0, 0, 0, 0}), 1));
+}
+
+TEST_CASE("surrogates") {
+  GradientGraph g;
+  Value x = g.given({2}, {0.25, 1.75});
+  SECTION("stop a gradient") {
+    CHECK(g.getGradients(g.mul(x, g.detach(x))) == Gradients{{0.25, 1.75}});
+  }
+  SECTION("leave zeros for what reaches the outputs in no other way") {
+    g.options.targets = {"input_0"};
+    CHECK(g.getGradients(g.detach(x)) == Gradients{{0, 0}});
+  }
+  SECTION("pass a gradient straight through") {
+    Value rounded = g.map(Surrogate, {g.map(Round, {x}), x});
+    CHECK(g.getGradients(g.mul(rounded, rounded)) == Gradients{{0, 4}});
+  }
+  SECTION("agree with finite differences, in each iteration of a loop") {
+    g.check(g.loop(3, x, [&](const Expr &, ValueRange carried) {
+      Value wave = g.map(Sin, {g.mul(carried[0], g.detach(x))});
+      return SmallVector{g.mul(g.map(Surrogate, {g.map(Exp, {wave}), wave}), x)};
+    }));
+  }
+  SECTION("on the shift of a softmax") {
+    Value powers = g.map(Exp, {g.sub(x, g.detach(g.reduce(Max, x, 0)))});
+    g.check(g.div(powers, g.reduce(Add, powers, 0)));
+  }
+}
+
 TEST_CASE("views and joins") {
   GradientGraph g;
   Expr n = g.dimension("n", 5);
