@@ -15,6 +15,8 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   Kernels.cpp
   cpu/Blocks.cpp
   cpu/Chains.cpp
+  cpu/FilterKernel.cpp
+  cpu/GroupEmitter.cpp
   cpu/IndexedEmitter.cpp
   cpu/LoopBuilder.cpp
   cpu/LoopCost.cpp
@@ -23,8 +25,15 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   cpu/MicroKernels.cpp
   cpu/Nest.cpp
   cpu/NodeEmitter.cpp
+  cpu/PackedRows.cpp
+  cpu/Procedure.cpp
+  cpu/Ranking.cpp
   cpu/ReduceEmitter.cpp
+  cpu/ScanKernel.cpp
+  cpu/SlidingKernel.cpp
+  cpu/Staging.cpp
   cpu/StoreEmitter.cpp
+  cpu/SuppressionKernel.cpp
   cpu/TiledKernel.cpp
   cpu/VectorMemory.cpp
   cpu/Vectorizer.cpp
@@ -84,6 +93,8 @@ tenon_library(tenon_host PCH lowering LINK tenon_autodiff tenon_backend tenon_gp
   model/Interface.cpp
   model/Metadata.cpp
   model/Model.cpp
+  model/Prepared.cpp
+  model/Scaling.cpp
   model/WeightsFile.cpp
   model/Work.cpp)
 set_source_files_properties(model/Metadata.cpp PROPERTIES

@@ -1,8 +1,10 @@
 // Picks a kernel's emitter, and estimates its time.
 #include "compiler/codegen/Kernels.h"
 
+#include "compiler/codegen/cpu/AlgorithmKernels.h"
 #include "compiler/codegen/cpu/Emitters.h"
 #include "compiler/codegen/program/Lowering.h"
+#include "compiler/dialect/NarrowGroups.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
 
@@ -24,8 +26,17 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
 
   LoopBuilder loops(builder, kernel, dims, target);
-  if (Operation *tiled = findTiled(kernel); !tiled)
+  Operation *first = &kernel.front().front();
+  if (auto sort = dyn_cast<SortOp>(first))
+    emitSortKernel(loops, sort, target);
+  else if (auto scan = dyn_cast<ScanOp>(first))
+    emitScanKernel(loops, scan, target);
+  else if (auto suppression = dyn_cast<SuppressOp>(first))
+    emitSuppressionKernel(loops, suppression, target);
+  else if (Operation *tiled = findTiled(kernel); !tiled)
     emitLoopKernel(loops, kernel, target);
+  else if (isa<ContractOp>(tiled) && hasNarrowGroups(tiled))
+    emitSlidingKernel(loops, cast<ContractOp>(tiled), target);
   else if (auto contraction = dyn_cast<ContractOp>(tiled))
     emitTiledKernel(loops, contraction, target);
   else
@@ -48,12 +59,50 @@ Expr estimateCycles(FuncOp kernel) {
       operations += count * getInfo(map.getFunction()).cost;
     else if (auto scatter = dyn_cast<ScatterOp>(op))
       operations += scatter.getUpdates().getType().getElementCount() * 16;
+    else if (isa<Algorithm>(&op))
+      operations += elementCountOf(op.getOperand(isa<SuppressOp>(op) ? 1 : 0)) * 8 +
+                    (isa<ScanOp>(op) ? 0 : count * 512);
     else if (isa<Normalization>(&op) || isa<GatherOp>(op) || isWinogradTransform(&op))
       operations += count * (isa<SoftmaxOp>(op) ? 24 : 8);
     else if (isa<Reducing>(&op))
       operations += count * product(getReductionExtents(&op)) * (isa<Tiled>(&op) ? 1 : memoryCost);
   }
   return floorDiv(operations, operationsPerCycle);
+}
+
+Expr countShares(FuncOp kernel) {
+  // The results of a few vectors, and those of a register tile.
+  constexpr int64_t vectorRun = 32, tileResults = 6 * vectorRun;
+  if (kernel.getNumResults() == 0 || !kernel.getOps<ExternOp>().empty())
+    return 1;
+  for (Operation &op : kernel.front().without_terminator()) {
+    ShapeRef shape = shapeOf(op.getResult(0));
+    if (auto scatter = dyn_cast<ScatterOp>(op)) {
+      Expr shared = 1;
+      for (auto [axis, extent] : llvm::enumerate(shapeOf(scatter.getUpdates())))
+        if (llvm::is_contained(scatter.getAxes(), int64_t(axis)) &&
+            int64_t(axis) + 1 < rankOf(scatter.getUpdates()))
+          shared *= extent;
+      return shared;
+    }
+    if (isa<ContractOp>(op))
+      return max(ceilDiv(product(shape), tileResults), ceilDiv(shape.back(), 4 * vectorRun));
+    if (isWinogradTransform(&op)) {
+      Value planes = isa<WinogradInputOp>(op) ? op.getResult(0) : op.getOperand(0);
+      return product(shapeOf(planes).drop_front().drop_back());
+    }
+    if (isa<Algorithm>(op))
+      return product(shape.drop_back());
+    if (isa<ReduceOp, Normalization>(op)) {
+      SmallVector<int64_t> axes = getReducedAxes(&op);
+      Expr lines = 1;
+      for (auto [axis, extent] : llvm::enumerate(shape))
+        if (!llvm::is_contained(axes, int64_t(axis)))
+          lines *= axis + 1 == shape.size() ? ceilDiv(extent, vectorRun) : extent;
+      return lines;
+    }
+  }
+  return ceilDiv(elementCountOf(getResults(kernel).back()), vectorRun);
 }
 
 } // namespace tenon

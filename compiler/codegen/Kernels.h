@@ -15,6 +15,9 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
 /// Roughly how many cycles one thread takes, which decides how many are worth waking.
 Expr estimateCycles(FuncOp kernel);
 
+/// Roughly into how many shares its work divides.
+Expr countShares(FuncOp kernel);
+
 /// Whether the kernel can stop a call with a fault.
 inline bool canFault(FuncOp kernel) {
   return !kernel.getOps<GatherOp>().empty() || !kernel.getOps<ScatterOp>().empty() ||

@@ -11,11 +11,11 @@ namespace {
 
 namespace math = mlir::math;
 
-/// Inline code for f32. For f64, an op that the back end turns into a call to the C library.
+/// Inline code, or else an op that the back end turns into a call to the system's library.
 template <typename LibraryOp, typename... Rest>
 Lanes transcendental(Lanes (*inlineBody)(Lanes, Rest...), Lanes x, Rest... rest) {
   // OpenCL C has an accurate library of its own, which knows the device.
-  if (x.getWidth() == 32 && x.target->triple.getArch() != llvm::Triple::spirv64)
+  if (x.getWidth() == 32 ? x.target->triple.getArch() != llvm::Triple::spirv64 : inlinesDoubles(x))
     return inlineBody(x, rest...);
   return mapLanes({x, rest...}, [](const LanesList &lane) -> LanesList {
     auto operands = llvm::map_to_vector(lane, [](const Lanes &scalar) { return scalar.value; });
@@ -113,6 +113,7 @@ Lanes apply(Function function, const LanesList &operands, ElementType resultType
   case Function::Le:       return x <= y;
   case Function::Gt:       return x > y;
   case Function::Ge:       return x >= y;
+  case Function::Surrogate: return x;
   case Function::Select:   return select(x, operands[1], y);
   case Function::BitCast:
   case Function::Real:

@@ -5,6 +5,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   ${generated}
   Annotate.cpp
   ComplexArithmetic.cpp
+  DropSurrogates.cpp
   EqualOps.cpp
   ExpandComplex.cpp
   Rewriting.cpp
@@ -15,22 +16,34 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp
   fusion/FusionRules.cpp
+  fusion/Overwrites.cpp
   fusion/Places.cpp
+  fusion/SizeParameters.cpp
   layout/AttentionBands.cpp
   layout/Bands.cpp
   layout/Contractions.cpp
   layout/ExpandAttention.cpp
+  layout/FilterGradients.cpp
+  layout/GatheredViews.cpp
   layout/GpuLayout.cpp
   layout/LargeWeights.cpp
+  layout/LongReductions.cpp
+  layout/PaddedTaps.cpp
+  layout/Planes.cpp
   layout/PropagateTransposes.cpp
+  layout/SeparablePools.cpp
   layout/SharedPanels.cpp
+  layout/SplitDepth.cpp
+  layout/SplitWindows.cpp
   layout/Views.cpp
   layout/Winograd.cpp
   memory/Arena.cpp
   memory/CheckMemoryPlan.cpp
+  memory/Footprint.cpp
   memory/Offsets.cpp
   memory/Packing.cpp
   memory/PlanMemory.cpp
+  memory/Scratch.cpp
   narrow/BlockMatrix.cpp
   narrow/ByteOperands.cpp
   narrow/LaneAlignment.cpp

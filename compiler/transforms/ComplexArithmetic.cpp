@@ -26,6 +26,7 @@ public:
       return {z.real, of(Neg, z.imaginary)};
     case Add:
     case Sub:
+    case Surrogate:
       return {of(function, z.real, w.real), of(function, z.imaginary, w.imaginary)};
     case Mul:
       return multiply(z, w);

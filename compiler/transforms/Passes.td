@@ -15,6 +15,10 @@ def MarkStage : Pass<"tenon-mark-stage", "::mlir::ModuleOp"> {
   let options = [Option<"stage", "stage", "std::string", "", "None while a stage is under way">];
 }
 
+def DropSurrogates : Pass<"tenon-drop-surrogates", "::mlir::ModuleOp"> {
+  let summary = "Remove what only steers gradients, once those have been derived";
+}
+
 def DeclareInterface : Pass<"tenon-declare-interface", "::mlir::ModuleOp"> {
   let summary = "Record what callers see of each function, before passes change its ports";
 }
@@ -46,6 +50,14 @@ def ExpandAttention : Pass<"tenon-expand-attention", "::mlir::ModuleOp"> {
   let summary = "Compute attention band by band, over just the keys that each band sees";
 }
 
+def SplitLongReductions : Pass<"tenon-split-long-reductions", "::mlir::ModuleOp"> {
+  let summary = "Reduce in fixed chunks first, where that lets threads share the work or reads memory in order";
+}
+
+def SplitWindows : Pass<"tenon-split-windows", "::mlir::ModuleOp"> {
+  let summary = "Separate large pools, leave out products with padding, and make columns of taps";
+}
+
 def NarrowContractions : Pass<"tenon-narrow-contractions", "::mlir::ModuleOp"> {
   let summary = "Give matmuls and convolutions the 8 or 16 bits that the target's micro-kernels take";
   let options = [
@@ -53,8 +65,17 @@ def NarrowContractions : Pass<"tenon-narrow-contractions", "::mlir::ModuleOp"> {
     Option<"bf16", "bf16", "bool", "false", "Round f32 weights and what they multiply to bf16">];
 }
 
+def BandFilterGradients : Pass<"tenon-band-filter-gradients", "::mlir::ModuleOp"> {
+  let summary = "Sum the gradients of filters over bands of the batch that fit the cache";
+  let options = [Option<"winograd", "winograd", "bool", "true", "Use Winograd's method where it pays">];
+}
+
 def ApplyWinograd : Pass<"tenon-apply-winograd", "::mlir::ModuleOp"> {
-  let summary = "Compute f32 convolutions with constant filters by Winograd's method where that pays";
+  let summary = "Compute f32 convolutions by Winograd's method where that pays";
+}
+
+def SplitDepth : Pass<"tenon-split-depth", "::mlir::ModuleOp"> {
+  let summary = "Make a batch of fixed chunks of a deep matmul that has few results";
 }
 
 def LayOutForCpu : Pass<"tenon-lay-out-for-cpu", "::mlir::ModuleOp"> {

@@ -41,4 +41,7 @@ struct AxisGroup {
 /// side. Fails for empty tensors, and where sizes agree only at run time.
 std::optional<SmallVector<AxisGroup>> groupReshapedAxes(ShapeRef from, ShapeRef to);
 
+/// Replaces each surrogate by its value, once no gradient remains to be derived.
+void dropSurrogates(FuncOp function);
+
 } // namespace tenon

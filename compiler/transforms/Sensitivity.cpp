@@ -107,7 +107,9 @@ Effect getEffect(mlir::OpOperand &use) {
   // Nothing is known of what it does.
   if (isa<ExternOp>(user))
     return {Step | Pole | Exposure, 0};
-  return isa<ReduceOp, PoolOp, View, ConcatOp, PadOp, GatherOp, ScatterOp, AppendOp, LoopOp,
+  if (isa<SortOp, SuppressOp>(user))
+    return {Step, 0};
+  return isa<ReduceOp, ScanOp, PoolOp, View, ConcatOp, PadOp, GatherOp, ScatterOp, AppendOp, LoopOp,
              YieldOp>(user)
              ? Effect()
              : Effect{0, 0};

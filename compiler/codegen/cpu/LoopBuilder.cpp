@@ -176,7 +176,8 @@ Value LoopBuilder::divideByReciprocal(Value dividend, const Expr &divisor) {
 }
 
 ElementType LoopBuilder::getElementType(unsigned slot) const {
-  return getSlotType(kernel, slot).getElementType();
+  auto added = addedSlots.find(slot);
+  return added != addedSlots.end() ? added->second : getSlotType(kernel, slot).getElementType();
 }
 
 Value LoopBuilder::getFrameCell(unsigned cell) {
@@ -208,6 +209,13 @@ Value LoopBuilder::allocate(int64_t bytes) {
   Value size = arith::ConstantIntOp::create(builder, bytes, 64);
   return LLVM::AllocaOp::create(builder, frame.getType(), builder.getI8Type(), size,
                                 /*alignment=*/64);
+}
+
+unsigned LoopBuilder::addSlot(ElementType type, int64_t count) {
+  unsigned slot = kernel.getNumArguments() + kernel.getNumResults() + addedSlots.size();
+  addedSlots[slot] = type;
+  scopes.front()->pointers[slot][0] = allocate(count * getByteSize(type));
+  return slot;
 }
 
 Value LoopBuilder::getCell(Value array, mlir::Type type, const Expr &position) {

@@ -44,6 +44,8 @@ public:
   Value getFrameCell(unsigned cell);
   /// Points to bytes on the stack that last for the whole kernel, on a cache line.
   Value allocate(int64_t bytes);
+  /// A further slot, whose `count` elements are such bytes.
+  unsigned addSlot(ElementType type, int64_t count);
   /// Points to element `position` of an array of `type` in such bytes.
   Value getCell(Value array, mlir::Type type, const Expr &position);
   /// This share's part of [0, count), as two expressions.
@@ -120,6 +122,7 @@ private:
   bool hasWideProducts;
   Value frame, part, parts;
   std::vector<std::unique_ptr<Scope>> scopes;
+  llvm::SmallDenseMap<unsigned, ElementType> addedSlots;
   unsigned captureCount = 0;
 };
 

@@ -2,6 +2,7 @@
 #include "compiler/codegen/cpu/Emitters.h"
 #include "compiler/codegen/cpu/LoopSchedule.h"
 #include "compiler/codegen/cpu/NodeEmitter.h"
+#include "compiler/codegen/cpu/PackedRows.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/ScheduleOps.h"
 
@@ -106,9 +107,7 @@ private:
   NodeEmitter nodes;
 };
 
-} // namespace
-
-void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target) {
+void emitGeneralBody(LoopBuilder &loops, FuncOp kernel, const Target &target) {
   Program program;
   std::vector<Nest> nests = scheduleLoops(program, kernel, target);
   auto emitNests = [&](bool isStreaming) {
@@ -130,6 +129,12 @@ void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target) {
     mlir::LLVM::CallIntrinsicOp::create(
         loops.builder, loops.builder.getStringAttr("llvm.x86.sse.sfence"), ValueRange());
   });
+}
+
+} // namespace
+
+void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target) {
+  emitPackedRowsOr(loops, kernel, target, [&] { emitGeneralBody(loops, kernel, target); });
 }
 
 } // namespace tenon

@@ -14,11 +14,25 @@ constexpr int64_t maxSharedRow = 2048;
 /// Enough iterations to balance the shares of many threads.
 constexpr int64_t minParallelIterations = 256;
 constexpr int64_t cacheBlockBytes = 4096;
+/// A transposition goes in blocks of about these bytes, with runs between these numbers of
+/// elements.
+constexpr int64_t transposedBlockBytes = 64 << 10, minTransposedRun = 128, maxTransposedRun = 1024;
+/// Elements up to this far apart are the channels of a pixel, and not planes.
+constexpr int64_t maxPixelBytes = 512;
+/// Planes at multiples of this distance all fall into one set of a cache.
+constexpr int64_t conflictBytes = 4096;
+
+/// Whether a load's neighbours in memory are along `outer`, and not along `inner`.
+bool isTransposed(const ScalarOp *node, unsigned outer, unsigned inner) {
+  return node->kind == ScalarOp::Load && node->expr.getStride(outer) == Expr(1) &&
+         node->expr.getStride(inner).value_or(0).evaluateAt(genericExtent) > 1;
+}
 
 class Scheduler {
 public:
   Scheduler(Program &program, const Target &target, Estimator estimate)
-      : program(program), vectorizer(program, target, estimate), estimate(estimate) {}
+      : program(program), target(target), vectorizer(program, target, estimate),
+        estimate(estimate) {}
 
   std::vector<Nest> run(FuncOp kernel) {
     std::vector<Piece> pieces;
@@ -32,7 +46,7 @@ public:
       row = std::max(row, estimate(product(shapeOf(result).drop_front(shared))));
     // A batch that is usually 1 is worth sharing when it is not.
     Expr rows = product(shapeOf(getResults(kernel)[0]).take_front(shared));
-    if (shared == rank || row > maxSharedRow ||
+    if (shared == rank || row > maxSharedRow || transposesRows(pieces, shared) ||
         (rows.isConstant() && countIterations(getLoops(pieces[0], 0, shared)) < 4))
       shared = 0;
 
@@ -53,7 +67,8 @@ public:
       for (Nest &nest : outer.inner)
         llvm::append_range(nests, vectorizer.vectorizeInParts(std::move(nest)));
       for (Nest &nest : nests) {
-        blockForCache(nest);
+        if (!blockTransposition(nest))
+          blockForCache(nest);
         parallelize(nest);
       }
       return nests;
@@ -73,6 +88,20 @@ private:
         if (piece.begin[axis] != first.begin[axis] || piece.end[axis] != first.end[axis])
           return axis;
     return first.begin.size();
+  }
+
+  /// Whether rows that may be long would each be gathered element by element.
+  static bool transposesRows(ArrayRef<Piece> pieces, size_t shared) {
+    return llvm::any_of(pieces, [&](const Piece &piece) {
+      size_t last = piece.begin.size() - 1;
+      if (shared > last ||
+          provablyLessEqual(piece.end[last] - piece.begin[last], 4 * maxShuffledStride))
+        return false;
+      return llvm::any_of(collectNodes(piece.store), [&](const ScalarOp *node) {
+        return llvm::any_of(llvm::seq(shared),
+                            [&](size_t axis) { return isTransposed(node, axis, last); });
+      });
+    });
   }
 
   static SmallVector<Loop> getLoops(const Piece &piece, size_t begin, size_t end) {
@@ -116,6 +145,67 @@ private:
     for (Nest &nest : outer.inner)
       nest = vectorizer.vectorize(std::move(nest));
     return outer;
+  }
+
+  /// The loops follow the result, so a transposition would sweep its operand once for each few
+  /// planes. Instead, the innermost loop takes a short run along the planes, whichever side has
+  /// them, and the next goes through all the planes while their pixels stay in the cache.
+  bool blockTransposition(Nest &nest) {
+    if (nest.loops.size() < 2 || !nest.vectorLoop || getReductionMask(nest) ||
+        target.caches.getSecond() == 0 ||
+        llvm::any_of(nest.loops, [](const Loop &loop) { return loop.extent.getIndexMask(); }))
+      return false;
+    Loop written = nest.loops.back();
+    const ScalarOp *load = nullptr;
+    size_t position = 0;
+    for (const ScalarOp *node : collectNodes(nest.stores))
+      for (auto [candidate, loop] : llvm::enumerate(ArrayRef(nest.loops).drop_back()))
+        if (isTransposed(node, loop.id, written.id))
+          std::tie(load, position) = std::pair(node, candidate);
+    const Expr &address = nest.stores[0].address;
+    std::optional<int64_t> unrolled = address.getStride(written.id).value_or(0).getConstant();
+    if (!load || unrolled.value_or(0) < 1)
+      return false;
+    int64_t size = getByteSize(load->type);
+    Expr bytes = *unrolled * size;
+    for (const Loop &loop : ArrayRef(nest.loops).drop_front(position))
+      bytes *= loop.extent;
+    if (provablyLessEqual(bytes, transposedBlockBytes))
+      return false;
+
+    // How far each side moves for one element along the other's rows.
+    auto measure = [&](const Expr &expr, unsigned id) {
+      return std::abs(expr.getStride(id).value_or(0).getConstant().value_or(1 << 30)) * size;
+    };
+    int64_t readStep = measure(load->expr, written.id) / *unrolled;
+    int64_t writtenStep = measure(address, nest.loops[position].id);
+    bool readsPlanes = writtenStep <= maxPixelBytes && writtenStep < readStep;
+    // As the loops are, vectors across the planes take whole lines, and each of those once.
+    if (nest.vectorLoop == nest.loops[position].id &&
+        nest.lanes * size >= target.caches.getLine() &&
+        !(readsPlanes && readStep % conflictBytes == 0))
+      return false;
+    int64_t step = std::max<int64_t>(readsPlanes ? writtenStep : readStep, 1);
+    auto run = int64_t(llvm::bit_floor(
+        uint64_t(std::clamp(transposedBlockBytes / step, minTransposedRun, maxTransposedRun))));
+
+    // The loops between the two go outside both, and then the one along the planes goes inside.
+    std::rotate(&nest.loops[position], &nest.loops[position + 1], &nest.loops.back());
+    size_t along = nest.loops.size() - 1;
+    if (readsPlanes)
+      std::swap(nest.loops[along - 1], nest.loops[along]);
+    else
+      run = std::max<int64_t>(run / *unrolled, 1);
+    bool isVector = nest.vectorLoop == nest.loops[along].id;
+    if (isVector)
+      run = int64_t(llvm::alignTo(run, nest.lanes * nest.unroll));
+    if (!provablyLessEqual(nest.loops[along].extent, run + run / 2) &&
+        splitLoop(program, nest, along, run, /*isRagged=*/true)) {
+      if (isVector)
+        nest.vectorLoop = nest.loops.back().id;
+      std::swap(nest.loops[along - 1], nest.loops[along]);
+    }
+    return true;
   }
 
   /// An operand that the outermost loop reuses, such as a table of rotations for every head, is
@@ -170,6 +260,7 @@ private:
   }
 
   Program &program;
+  const Target &target;
   Vectorizer vectorizer;
   Estimator estimate;
 };

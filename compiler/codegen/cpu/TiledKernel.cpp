@@ -1,12 +1,15 @@
 // The one emitter of contractions on a CPU. It follows the #tenon.tiles of its variant:
 //
-//   for each batch, block of rows, tile of columns, block of depth, tile of rows in the block:
-//     for each step of depth: accumulators += broadcast(lhs) * rhs
-//     after the last block of depth, store epilogue(accumulators)
+//   for each batch, block of rows, tile of columns, block of depth:
+//     stage the right-hand side, unless it is in panels
+//     for each tile of rows in the block:
+//       for each step of depth: accumulators += broadcast(lhs) * rhs
+//       after the last block of depth, store epilogue(accumulators)
 #include "compiler/codegen/ScalarFunctions.h"
 #include "compiler/codegen/cpu/Blocks.h"
 #include "compiler/codegen/cpu/Emitters.h"
 #include "compiler/codegen/cpu/MicroKernels.h"
+#include "compiler/codegen/cpu/Staging.h"
 #include "compiler/codegen/program/Lowering.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -30,7 +33,7 @@ enum LoopId : uint8_t {
 
 /// The products that a float sum takes in a row.
 constexpr int64_t sumBlockDepth = 256;
-constexpr int64_t streamAheadBytes = 512;
+constexpr int64_t streamAheadBytes = 512, stridedAheadSteps = 16;
 
 /// The columns of one vector of a tile. It has an index over its lanes, from `FirstLaneId` on.
 struct Column {
@@ -67,6 +70,8 @@ public:
       spill = loops.allocate(tileBytes);
     if (tiles.getDepthBlock())
       partialSums = loops.allocate(tiles.getBlockTiles() * tileBytes);
+    if (tiles.getDepthBlock() && !contraction.getEncoding().getPanel())
+      stager.emplace(loops, products, matrices, tiles, target);
   }
 
   /// Runs unless `condition` is negative.
@@ -136,8 +141,21 @@ private:
         if (shortSums)
           shortSums->beginColumns(getColumnStarts(columns));
         auto emitRows = [&] {
-          loops.loop(RowTileId, block.first + rows.begin, block.first + rows.end,
-                     [&] { emitTile(columns, block); });
+          Expr firstTile = block.first + rows.begin;
+          if (partialSums)
+            measureDepthBlock();
+          Stager::Part part{Expr::index(BatchId, matrices.batches), first, length, blockStart,
+                            blockSteps};
+          if (stager)
+            stager->fill(part, llvm::map_to_vector(llvm::seq(columns.size()), [&](unsigned vector) {
+                           return columns[vector].first + getLane(columns, vector);
+                         }));
+          loops.loop(RowTileId, firstTile, block.first + rows.end, [&] {
+            if (stager)
+              stager->prefetchNext(part, Expr::index(RowTileId, rowTiles) - firstTile,
+                                   rows.end - rows.begin);
+            emitTile(columns, block);
+          });
         };
         partialSums ? loops.loop(DepthBlockId, 0, countDepthBlocks(), emitRows) : emitRows();
       });
@@ -175,13 +193,17 @@ private:
     return column.count.getConstant().value_or(lanes);
   }
 
+  Expr getLane(ArrayRef<Column> columns, unsigned vector) const {
+    return Expr::index(FirstLaneId + vector, getLaneCount(columns[vector]));
+  }
+
   /// The coordinates in the result of one vector. Rows past the last repeat it, which costs less
   /// than code for short tiles would.
   Shape getIndex(const Expr &rowInTile, ArrayRef<Column> columns, unsigned vector) const {
     return matrices.getIndex(
         Expr::index(BatchId, matrices.batches),
         min(Expr::index(RowTileId, rowTiles) * tiles.getRows() + rowInTile, matrices.rows - 1),
-        columns[vector].first + Expr::index(FirstLaneId + vector, getLaneCount(columns[vector])));
+        columns[vector].first + getLane(columns, vector));
   }
 
   /// The factors at element `inLane` of a step of depth.
@@ -274,7 +296,7 @@ private:
         updated = products.emitStep(factors, {{inner.id, inner.getIndex() + step}}, updated);
       return updated;
     };
-    return isFloat(type)
+    return isFloat(type) && !(partialSums && tiles.getDepthBlock() <= sumBlockDepth)
                ? loops.sumInBlocks(factors.depth, unroll, sumBlockDepth / unroll, zeros, emitSteps)
                : loops.nest(factors.depth, unroll, zeros, emitSteps);
   }
@@ -292,18 +314,30 @@ private:
     return max(ceilDiv(depthExtents.front(), tiles.getDepthBlock()), 1);
   }
 
+  void measureDepthBlock() {
+    blockStart = Expr::keptIndex(DepthBlockId, countDepthBlocks()) * tiles.getDepthBlock();
+    int64_t unit = exactDiv(depthExtents.front(), 2) && tiles.getDepthBlock() % 2 == 0 ? 2 : 1;
+    Expr left = min(depthExtents.front() - blockStart, tiles.getDepthBlock());
+    blockSteps = countDepthBlocks() == 1 ? depthExtents.front()
+                 : exactDiv(depthExtents.front(), tiles.getDepthBlock())
+                     ? tiles.getDepthBlock()
+                     : capture(floorDiv(left, unit)) * unit;
+  }
+
   /// The sums of a block's tiles wait on the stack for the next block of depth.
   void emitDepthBlock(const Factors &factors, ArrayRef<Column> columns, const Block &block) {
-    Expr number = Expr::keptIndex(DepthBlockId, countDepthBlocks()),
-         first = number * tiles.getDepthBlock();
-    int64_t unit = exactDiv(depthExtents.front(), 2) && tiles.getDepthBlock() % 2 == 0 ? 2 : 1;
-    Expr count =
-        exactDiv(depthExtents.front(), tiles.getDepthBlock())
-            ? tiles.getDepthBlock()
-            : capture(floorDiv(min(depthExtents.front() - first, tiles.getDepthBlock()), unit)) *
-                  unit;
-    Factors part = narrow(factors, first, count);
-    choosePrefetches(part, columns, block);
+    Expr number = Expr::keptIndex(DepthBlockId, countDepthBlocks());
+    Factors part = narrow(factors, blockStart, blockSteps);
+    if (stager) {
+      Expr step = part.depth.empty() ? 0 : part.depth.front().getIndex();
+      for (auto [vector, access] : llvm::enumerate(part.rhs))
+        access =
+            stager->find(step, int64_t(vector) * lanes + getLane(columns, vector), columns.size());
+    } else {
+      choosePrefetches(part, columns, block);
+    }
+    if (tiles.getClaims())
+      loops.when(number + 1 - countDepthBlocks(), [&] { claimResults(columns); });
     Values sums = emitDepth(part);
     auto getCell = [&](size_t position) {
       Expr tile = Expr::index(RowTileId, rowTiles) - block.first;
@@ -346,7 +380,7 @@ private:
                         .getConstant()
                         .value_or(0);
     if (panel <= 0 || panel > line)
-      return;
+      return choosePrefetchesOfRows(factors);
     int64_t elements = lanes * products.laneDepth, width = tiles.getVectors() * elements;
     if (tiles.getPrefetch() == Prefetch::Ahead) {
       for (auto [vector, access] : llvm::enumerate(factors.rhs))
@@ -371,6 +405,22 @@ private:
     for (int64_t offset = 0;
          offset < llvm::divideCeilSigned(2 * width, std::max<int64_t>(count, 1)); offset += line)
       prefetches.push_back({matrix.slot, next + offset});
+  }
+
+  /// The hardware does not follow a tile down a matrix whose rows are far apart.
+  void choosePrefetchesOfRows(const Factors &factors) {
+    const Loop &loop = factors.depth.back();
+    if (tiles.getPrefetch() != Prefetch::Ahead || contraction.hasWindow() ||
+        contraction.getEncoding().getPanel())
+      return;
+    int64_t vectorBytes = lanes * getByteSize(elementTypeOf(contraction.getRhs()));
+    for (int64_t step : llvm::seq(exactDiv(loop.extent, 2) ? 2 : 1))
+      for (auto [vector, access] : llvm::enumerate(factors.rhs))
+        if (std::optional<Expr> stride = access.address.getStride(loop.id);
+            stride && vector * vectorBytes % target.caches.getLine() == 0)
+          prefetches.push_back(
+              {access.slot, substitute(access.address, {{FirstLaneId + vector, 0}}) +
+                                (stridedAheadSteps + step) * *stride});
   }
 
   /// Covers two steps of depth.
@@ -448,6 +498,7 @@ private:
   ProductEmitter products;
   std::optional<ShortSumEmitter> shortSums;
   std::optional<BlockEmitter> codes;
+  std::optional<Stager> stager;
   Program program;
   /// Of the sums.
   ElementType type;
@@ -456,6 +507,8 @@ private:
   Expr rowTiles;
   /// On the stack: a tile's sums for a looped epilogue, and a block's between blocks of depth.
   Value spill, partialSums;
+  /// Of the block of depth that is open.
+  Expr blockStart, blockSteps;
   SmallVector<Access> prefetches;
   uint64_t accumulatorCount = 0;
 };

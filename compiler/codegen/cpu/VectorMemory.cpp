@@ -162,6 +162,11 @@ Value VectorMemory::load(unsigned slot, const Expr &address, int64_t before, int
     vector = reverse(loadContiguous(slot, address - (lanes.count - 1), lanes.count));
   } else if (step > 1 && step <= maxShuffledStride && !lanes.mask) {
     vector = loadShuffled(slot, address, 0, before, after);
+  } else if (step == 2 && target.hasFastMaskedStores) {
+    // The last lane that exists may end its tensor, so only the even elements are read.
+    Value none = arith::ConstantOp::create(builder, builder.getZeroAttr(lanes.mask.getType()));
+    Value pairs = loadContiguous(slot, address, 2 * lanes.count, interleave({lanes.mask, none}));
+    vector = vector::DeinterleaveOp::create(builder, pairs).getRes1();
   } else if (stride && provablyNonNegative(*stride) && provablyLessEqual(*stride, 1)) {
     // An axis that only the run-time shapes show to be broadcast or not.
     vector = loops.branch(
@@ -186,17 +191,27 @@ void VectorMemory::storeContiguous(unsigned slot, const Expr &address, Value vec
     LLVM::StoreOp::create(builder, vector, pointer, bytes, /*isVolatile=*/false, isNonTemporal);
     return Values();
   };
-  constexpr unsigned streamAlignment = 16;
-  if (!isStreaming || getLaneCount(vector) * alignment % streamAlignment != 0) {
+  constexpr unsigned leastStreamed = 16;
+  int64_t size = getLaneCount(vector) * alignment;
+  if (!isStreaming || size % leastStreamed != 0) {
     storeAligned(alignment, false);
     return;
   }
   Value bits = LLVM::PtrToIntOp::create(builder, builder.getI64Type(), pointer);
-  Value misalignment = arith::AndIOp::create(builder, bits, loops.constant(streamAlignment - 1));
-  loops.branch(
-      arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, misalignment, loops.constant(0)),
-      [&] { return storeAligned(streamAlignment, true); },
-      [&] { return storeAligned(alignment, false); });
+  auto streamOr = [&](unsigned bytes, llvm::function_ref<Values()> otherwise) {
+    Value misalignment = arith::AndIOp::create(builder, bits, loops.constant(bytes - 1));
+    return loops.branch(
+        arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, misalignment, loops.constant(0)),
+        [&] { return storeAligned(bytes, true); }, otherwise);
+  };
+  auto streamInParts = [&] {
+    return streamOr(leastStreamed, [&] { return storeAligned(alignment, false); });
+  };
+  // A whole cache line in one store is the fastest, but what malloc gives is not aligned for it.
+  if (target.vectorBytes == target.caches.getLine() && size % target.vectorBytes == 0)
+    streamOr(target.vectorBytes, streamInParts);
+  else
+    streamInParts();
 }
 
 /// Writes the lanes that exist by halves, quarters and so on, out of a copy on the stack.

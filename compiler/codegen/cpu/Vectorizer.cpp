@@ -38,6 +38,15 @@ bool canUnroll(const Nest &nest) {
          llvm::none_of(nodes, [](const ScalarOp *node) { return node->kind == ScalarOp::Keep; });
 }
 
+/// Whether each iteration stores two or four neighbours, as when depth becomes space. That is too
+/// short a run for a transposition.
+bool hasShortRuns(const Nest &nest) {
+  size_t count = nest.stores.size();
+  return (count == 2 || count == 4) && !getReductionMask(nest) &&
+         nest.countStores(nest.stores[0].slot) == int64_t(count) &&
+         nest.stores.back().address == nest.stores[0].address + int64_t(count - 1);
+}
+
 } // namespace
 
 Nest Vectorizer::vectorize(Nest nest) {
@@ -78,21 +87,27 @@ Nest Vectorizer::chooseVectorLoop(const Nest &nest) {
       penalty *= 1.05; // outer loops visit memory out of order
     }
   };
+  auto tryBlocks = [&](Nest blocked, int64_t block) {
+    if (blocked.loops.size() < 2 || !splitLoop(program, blocked, blocked.loops.size() - 1, block) ||
+        !canUnroll(blocked))
+      return false;
+    unrollInnermost(program, blocked);
+    tryLoops(blocked, 1.3);
+    return true;
+  };
   tryLoops(nest, 1);
   // Unrolling a short run of the result lets an outer loop have the vectors, with shuffles
   // between the two: for pairs and triples, and for blocks of a transposition.
   for (Nest unrolled = nest; canUnroll(unrolled);) {
     unrollInnermost(program, unrolled);
     tryLoops(unrolled, 1.2);
+    if (nest.stores.size() == 1 && hasShortRuns(unrolled))
+      tryBlocks(unrolled, maxShuffledStride / std::ssize(unrolled.stores));
   }
-  for (int64_t block : {8, 4})
-    if (Nest blocked = nest; nest.loops.size() > 1 && nest.stores.size() == 1 &&
-                             splitLoop(program, blocked, nest.loops.size() - 1, block) &&
-                             canUnroll(blocked)) {
-      unrollInnermost(program, blocked);
-      tryLoops(blocked, 1.3);
-      break;
-    }
+  if (hasShortRuns(nest))
+    tryBlocks(nest, maxShuffledStride / std::ssize(nest.stores));
+  else if (nest.stores.size() == 1 && !tryBlocks(nest, 8))
+    tryBlocks(nest, 4);
   return best;
 }
 
@@ -113,21 +128,31 @@ Nest Vectorizer::jamRows(Nest nest) {
 /// A transposition moves in blocks only if they divide its rows, so the rest may have to be a
 /// nest of its own.
 std::vector<Nest> Vectorizer::peelForBlocks(const Nest &nest) {
-  if (nest.loops.size() < 2 || nest.stores.size() != 1 || getReductionMask(nest))
+  Nest runs = nest;
+  if (nest.stores.size() == 1 && canUnroll(nest)) {
+    unrollInnermost(program, runs);
+    if (!hasShortRuns(runs))
+      runs = nest;
+  }
+  if (runs.loops.size() < 2 || (runs.stores.size() != 1 && !hasShortRuns(runs)) ||
+      llvm::any_of(collectNodes(nest.stores), [](const ScalarOp *node) {
+        return node->kind == ScalarOp::Reduce && !node->loops.empty();
+      }))
     return {nest};
-  const Loop &last = nest.loops.back();
-  Expr whole = floorDiv(last.extent, maxShuffledStride) * maxShuffledStride;
+  const Loop &last = runs.loops.back();
+  int64_t block = maxShuffledStride / std::ssize(runs.stores);
+  Expr whole = floorDiv(last.extent, block) * block;
   auto isStrided = [&](const Expr &address) {
     return address.getStride(last.id).value_or(0).evaluateAt(genericExtent) > maxShuffledStride;
   };
   if (last.extent.getIndexMask() || whole == 0 || whole == last.extent ||
-      llvm::none_of(collectExprs(nest.stores), isStrided))
+      llvm::none_of(collectExprs(runs.stores), isStrided))
     return {nest};
-  size_t position = nest.loops.size() - 1;
-  Nest blocks = vectorize(getPart(program, nest, position, 0, whole));
-  if (blocks.stores.size() == 1)
+  size_t position = runs.loops.size() - 1;
+  Nest blocks = vectorize(getPart(program, runs, position, 0, whole));
+  if (blocks.stores.size() == runs.stores.size())
     return {nest};
-  return {blocks, vectorize(getPart(program, nest, position, whole, last.extent - whole))};
+  return {blocks, vectorize(getPart(program, runs, position, whole, last.extent - whole))};
 }
 
 /// Neighbouring windows share most of their elements and all of their weights, so one iteration

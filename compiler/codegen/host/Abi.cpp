@@ -33,7 +33,7 @@ public:
                        measure, emitRun(module, model, entry, globals)));
     }
     Constant *descriptor = emitDescriptor(functions, globals.weights);
-    constexpr StringRef names[] = {"run", "forward", "backward"};
+    constexpr StringRef names[] = {"run", "forward", "backward", "evaluate"};
     for (auto [number, entry] : llvm::enumerate(model.entries))
       emitTypedCall(names[number], descriptor, int64_t(number), entry.signature);
   }
@@ -94,9 +94,9 @@ private:
                       string(getName(port.type).str() + toString(port.getRealShape()))});
   }
 
-  Constant *emitStates() {
+  Constant *emitStates(ArrayRef<State> own) {
     SmallVector<Constant *> states;
-    for (const State &state : interface.states) {
+    for (const State &state : own) {
       auto dims = llvm::map_to_vector(
           state.port.shape, [&](const Expr &extent) { return model.getInputDim(extent); });
       states.push_back(
@@ -110,7 +110,8 @@ private:
                          llvm::Function *measure, llvm::Function *run) {
     const Signature &signature = entry.signature;
     std::vector<std::string> dims = listDims(interface, signature);
-    bool hasSizes = interface.hasSizes() && getRole(entry.function) != Role::Backward;
+    ArrayRef<State> states = entry.getStates(interface);
+    auto stateDims = states.empty() ? ArrayRef<std::string>() : ArrayRef(interface.stateDims);
     SmallVector<Constant *> tensors, dimNames;
     for (const Port &port : llvm::concat<const Port>(signature.inputs, signature.outputs))
       tensors.push_back(emitTensorInfo(port));
@@ -120,7 +121,7 @@ private:
       dimNames.push_back(dimNames[origin]);
     for (const std::string &name : llvm::drop_begin(dims, interface.dims.size()))
       dimNames.push_back(string(name));
-    for (const std::string &name : interface.stateDims)
+    for (const std::string &name : stateDims)
       dimNames.push_back(string(name));
     SmallVector<int32_t> inputDims;
     for (const Port &port : signature.inputs)
@@ -129,9 +130,9 @@ private:
     return structure({integer(int64_t(signature.inputs.size())),
                       integer(int64_t(signature.outputs.size())), integer(int64_t(dims.size())),
                       array(tensors), array(dimNames), numbers<int32_t>(inputDims),
-                      numbers(inPlaceRules), measure, run, integer(hasSizes),
-                      integer(int64_t(interface.states.size())),
-                      integer(int64_t(interface.stateDims.size())), emitStates()});
+                      numbers(inPlaceRules), measure, run, integer(entry.hasSizes(interface)),
+                      integer(int64_t(states.size())), integer(int64_t(stateDims.size())),
+                      emitStates(states)});
   }
 
   Constant *emitGradient() {
@@ -141,9 +142,13 @@ private:
     SmallVector<int64_t> offsets;
     for (size_t parameter : llvm::seq(layout.parameters.size()))
       offsets.push_back(model.weights.getParameterOffset(parameter));
-    return array(structure({integer(int64_t(offsets.size())), integer(layout.hasLoss),
-                            numbers<int64_t>(offsets), numbers<int32_t>(layout.targets),
-                            numbers<int32_t>(layout.sources), integer(layout.usesTorchScale)}));
+    auto preparedSizes =
+        llvm::map_to_vector(model.entries, [](const Entry &entry) { return entry.prepared.size; });
+    return array(structure(
+        {integer(int64_t(offsets.size())), integer(layout.hasLoss), numbers<int64_t>(offsets),
+         numbers<int32_t>(layout.targets), numbers<int32_t>(layout.sources),
+         integer(layout.usesTorchScale), integer(int64_t(layout.states.size())),
+         numbers<int64_t>(model.weights.gradientStateOffsets), numbers<int64_t>(preparedSizes)}));
   }
 
   Constant *emitWeightsHeader() {
@@ -165,7 +170,8 @@ private:
         {integer(TENON_ABI_VERSION), integer(int64_t(functions.size())),
          integer(int64_t(variants.size())), integer(int64_t(bytes.size())), string(interface.name),
          array(functions), array(variants), metadata, emitGradient(), weights, emitWeightsHeader(),
-         types.getInt64(model.weights.getSize()), emitDeviceProgram(module, model)});
+         types.getInt64(model.weights.getSize()), emitDeviceProgram(module, model),
+         numbers<int64_t>(model.weights.stateOffsets)});
     return new llvm::GlobalVariable(module, descriptor->getType(), /*isConstant=*/true,
                                     llvm::GlobalValue::ExternalLinkage, descriptor,
                                     interface.name + "_module");

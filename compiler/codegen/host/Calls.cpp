@@ -143,9 +143,9 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entr
   addNamedExtentTasks(tasks, model);
   FuncOp function = entry.function;
   for (FuncOp source : {entry.prerequisite, function})
-    if (Sizes sizes(source); source)
+    if (Sizes own(source); source)
       for (RequireOp check : source.getOps<RequireOp>())
-        if (!sizes.occurIn(check))
+        if (!own.occurIn(check))
           tasks.emplace_back(
               [check](HostBuilder &part) { part.emitRequirement(check, part.getArgument(Fault)); });
   addExtentTasks(tasks, getMeasuredExtents(model, entry),
@@ -155,6 +155,18 @@ llvm::Function *emitMeasure(llvm::Module &module, const Model &model, const Entr
   tasks.emplace_back([&](HostBuilder &part) {
     part.CreateStore(part.emit(workspace.size), part.getArgument(Size));
   });
+  Sizes sizes(function);
+  llvm::SetVector<ExprsAttr> scratchSizes;
+  for (const Expr &size : llvm::make_second_range(entry.scratch.sizes))
+    if (!sizes.occurIn(size))
+      scratchSizes.insert(ExprsAttr::get(function.getContext(), size));
+  for (ExprsAttr size : scratchSizes)
+    tasks.emplace_back([size](HostBuilder &part) {
+      llvm::Value *bytes = part.emit(size.getValue()[0]);
+      llvm::Value *cell = part.CreateConstGEP1_64(part.getInt64Ty(), part.getArgument(Size), 1);
+      llvm::Value *most = part.CreateLoad(part.getInt64Ty(), cell);
+      part.CreateStore(part.CreateSelect(part.CreateICmpSLT(most, bytes), bytes, most), cell);
+    });
   emitTasks(builder, model, symbols, tasks, [&](HostBuilder &part) {
     part.returnFault(part.getArgument(Fault), TENON_SHAPE_MISMATCH,
                      mlir::UnknownLoc::get(function.getContext()),
@@ -200,23 +212,25 @@ llvm::Function *emitRun(llvm::Module &module, const Model &model, const Entry &e
   HostBuilder builder(module, model, "call", llvm::Type::getInt32Ty(module.getContext()),
                       llvm::PointerType::get(module.getContext(), 0));
   llvm::Value *symbols = builder.loadField(InvocationField::Dims);
-  size_t dims =
-      listDims(model.interface, entry.signature).size() + model.interface.stateDims.size();
-  if (size_t count =
-          model.symbols.size() + entry.offsets.levels.size() + entry.offsets.arenas.size() - 1;
-      count > dims)
+  ArrayRef<State> states = entry.getStates(model.interface);
+  size_t dims = listDims(model.interface, entry.signature).size() +
+                (states.empty() ? 0 : model.interface.stateDims.size());
+  if (size_t count = model.countCells(entry); count > dims)
     symbols = extendSymbols(builder, symbols, dims, count);
+  for (size_t cell : llvm::seq(model.getScratchCell(entry, 0), model.countCells(entry)))
+    builder.CreateStore(builder.getInt64(0),
+                        builder.CreateConstGEP1_64(builder.getInt64Ty(), symbols, cell));
   std::vector<Task> before, after;
   addNamedExtentTasks(before, model);
   addLevelTasks(before, entry.offsets, entry.offsets.arenas.at(nullptr));
   emitTasks(builder, model, symbols, before);
   FuncOp function = entry.function;
-  emitSteps(builder, function.front(), symbols, {model, globals, entry.getPortPlaces()});
-  if (model.interface.hasSizes() && getRole(function) != Role::Backward) {
-    // A loss and the saved values follow these, and have no sizes.
-    auto outputs = ArrayRef(entry.signature.outputs).take_front(model.interface.outputs.size());
+  emitSteps(builder, function.front(), symbols, {model, globals, entry, entry.getPortPlaces()});
+  if (entry.hasSizes(model.interface)) {
+    // The saved values follow these, and have no sizes.
+    auto outputs = ArrayRef(entry.signature.outputs).drop_back(getRole(function) == Role::Forward);
     Shape extents;
-    for (const State &state : model.interface.states)
+    for (const State &state : states)
       llvm::append_range(extents, state.next.getRealShape());
     for (const Port &output : outputs)
       llvm::append_range(extents, output.getRealShape());

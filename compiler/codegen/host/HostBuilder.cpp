@@ -35,8 +35,9 @@ HostBuilder::HostBuilder(llvm::Module &module, const Model &model, const Twine &
 
 llvm::Value *HostBuilder::loadField(InvocationField field) {
   llvm::Type *pointer = getPtrTy();
-  auto *type = llvm::StructType::get(pointer, pointer, pointer, pointer, pointer, getInt32Ty(),
-                                     pointer, pointer, pointer, pointer, pointer);
+  auto *type =
+      llvm::StructType::get(pointer, pointer, pointer, pointer, pointer, getInt32Ty(), pointer,
+                            pointer, pointer, pointer, pointer, pointer, getInt32Ty(), pointer);
   return CreateLoad(type->getElementType(unsigned(field)),
                     CreateStructGEP(type, getArgument(0), unsigned(field)));
 }

@@ -27,7 +27,10 @@ enum class InvocationField : uint8_t {
   Recorder,
   Extents,
   Reserve,
-  Seed
+  Seed,
+  PreparedMemory,
+  IsPrepared,
+  Repeat
 };
 
 /// Builds one function. Values are reused, so each block must dominate those built after it, exits

@@ -7,6 +7,7 @@
 #include "compiler/codegen/host/Dispatches.h"
 #include "compiler/codegen/host/Externs.h"
 #include "compiler/codegen/host/Recording.h"
+#include "compiler/codegen/model/Scaling.h"
 #include "compiler/dialect/Extern.h"
 #include "compiler/dialect/Sizes.h"
 
@@ -20,6 +21,46 @@ namespace {
 constexpr size_t stepsPerFunction = 32;
 
 using Requirements = llvm::DenseMap<Operation *, SmallVector<RequireOp>>;
+
+/// Gives tenon_loop.body. A thread that has scratch gets symbols of its own too.
+llvm::Function *emitIteration(llvm::Module &module, const ParallelNest &nest,
+                              const StepScope &scope) {
+  enum Argument : uint8_t { Symbols = 1, Iteration, Memory };
+  const Model &model = scope.model;
+  llvm::LLVMContext &context = module.getContext();
+  llvm::Type *pointer = llvm::PointerType::get(context, 0), *i64 = llvm::Type::getInt64Ty(context);
+  HostBuilder builder(module, model, "iteration", llvm::Type::getInt32Ty(context),
+                      {pointer, pointer, i64, pointer});
+  size_t cells = model.countCells(scope.entry);
+  llvm::Value *copy = builder.CreateAlloca(llvm::ArrayType::get(i64, cells));
+  llvm::Value *shared = builder.getArgument(Symbols), *memory = builder.getArgument(Memory);
+  llvm::Value *takesTurns = builder.CreateIsNull(memory);
+  auto *apart = llvm::BasicBlock::Create(context, "", builder.getFunction());
+  auto *steps = llvm::BasicBlock::Create(context, "", builder.getFunction());
+  builder.CreateCondBr(takesTurns, steps, apart);
+
+  builder.SetInsertPoint(apart);
+  builder.CreateMemCpy(copy, llvm::Align(8), shared, llvm::Align(8), cells * sizeof(int64_t));
+  for (size_t cell :
+       llvm::seq(model.getScratchCell(scope.entry, getParallelDepth(nest.loops[0])), cells))
+    builder.CreateStore(memory, builder.CreateConstGEP1_64(i64, copy, cell));
+  builder.CreateBr(steps);
+
+  builder.SetInsertPoint(steps);
+  llvm::Value *symbols = builder.CreateSelect(takesTurns, shared, copy);
+  builder.setDims(symbols, /*isChecked=*/false);
+  llvm::Value *rest = builder.getArgument(Iteration);
+  for (LoopOp outer : ArrayRef(nest.loops).drop_back()) {
+    llvm::Value *count = builder.emit(outer.getTripCount());
+    builder.define(outer.getCounter(), builder.CreateURem(rest, count));
+    rest = builder.CreateUDiv(rest, count);
+  }
+  LoopOp innermost = nest.loops.back();
+  builder.define(innermost.getCounter(), rest);
+  emitSteps(builder, *innermost.getBody(), symbols, scope);
+  builder.CreateRet(builder.getInt32(TENON_OK));
+  return builder.getFunction();
+}
 
 /// Builds a function that takes some of a block's steps, given the tenon_invocation and the values
 /// of the symbols.
@@ -43,7 +84,7 @@ public:
       llvm::TypeSwitch<Operation *>(step)
           .Case([&](LaunchOp launch) { model.isOnGpu ? emitOnDevice(launch) : emitLaunch(launch); })
           .Case([&](IfOp branch) { emitIf(branch); })
-          .Case([&](LoopOp loop) { emitLoop(loop); })
+          .Case([&](LoopOp loop) { loop.getParallel() ? emitParallelLoop(loop) : emitLoop(loop); })
           .Case([&](SizeOp size) { emitSize(size, requirements.lookup(size)); })
           .Case([&](RequireOp check) { emitRequirement(check); });
     builder.CreateRet(builder.getInt32(TENON_OK));
@@ -69,9 +110,12 @@ private:
     builder.SetInsertPoint(after);
   }
 
-  void callOrReturn(llvm::Function *function) {
-    llvm::Value *status = builder.CreateCall(function, {builder.getArgument(0), symbols});
+  void returnUnlessOk(llvm::Value *status) {
     builder.exitIf(builder.CreateIsNotNull(status), [&] { builder.CreateRet(status); });
+  }
+
+  void callOrReturn(llvm::Function *function) {
+    returnUnlessOk(builder.CreateCall(function, {builder.getArgument(0), symbols}));
   }
 
   /// Nothing has shown that arithmetic on a size without a limit does not overflow.
@@ -117,6 +161,26 @@ private:
     builder.SetInsertPoint(after);
   }
 
+  /// Hands the runtime a tenon_loop.
+  void emitParallelLoop(LoopOp loop) {
+    ParallelNest nest(loop);
+    Effort effort = estimateIteration(model, nest.loops.back());
+    llvm::Value *fields[] = {
+        builder.emit(nest.count),           builder.emit(scope.entry.scratch.getSize(loop)),
+        builder.emit(effort.cycles),        builder.getInt64(effort.launches),
+        emitIteration(module, nest, scope), symbols};
+    auto *type = llvm::StructType::get(
+        builder.getContext(), llvm::map_to_vector(fields, std::mem_fn(&llvm::Value::getType)));
+    if (!loopRecord)
+      loopRecord = llvm::IRBuilder<>(cast<llvm::Instruction>(frame)).CreateAlloca(type);
+    for (auto [position, field] : llvm::enumerate(fields))
+      builder.CreateStore(field, builder.CreateStructGEP(type, loopRecord, position));
+    llvm::Type *pointer = builder.getPtrTy();
+    returnUnlessOk(
+        builder.CreateCall(llvm::FunctionType::get(builder.getInt32Ty(), {pointer, pointer}, false),
+                           builder.loadField(Repeat), {builder.getArgument(0), loopRecord}));
+  }
+
   llvm::Value *getSymbolCell(StringRef name) {
     return builder.CreateConstGEP1_64(builder.getInt64Ty(), symbols, model.getSymbolNumber(name));
   }
@@ -139,7 +203,20 @@ private:
       return builder.CreatePtrAdd(model.weightsHeader ? builder.loadField(LoadedWeights)
                                                       : scope.globals.weights,
                                   builder.getInt64(model.weights.getOffset(constant)));
-    return builder.emitAddress(buffer.getDefiningOp<BufferOp>(), workspace);
+    llvm::Value *planned = builder.emitAddress(buffer.getDefiningOp<BufferOp>(), workspace);
+    auto unlessNull = [&](llvm::Value *memory, const Expr &offset) {
+      return builder.CreateSelect(builder.CreateIsNull(memory), planned,
+                                  builder.CreatePtrAdd(memory, builder.emit(offset)));
+    };
+    const Entry &entry = scope.entry;
+    if (auto kept = entry.prepared.offsets.find(buffer); kept != entry.prepared.offsets.end())
+      return unlessNull(builder.loadField(PreparedMemory), kept->second);
+    auto own = entry.scratch.starts.find(buffer);
+    if (own == entry.scratch.starts.end())
+      return planned;
+    llvm::Value *cell = builder.CreateConstGEP1_64(builder.getInt64Ty(), symbols,
+                                                   model.getScratchCell(entry, own->second.depth));
+    return unlessNull(builder.CreateLoad(pointer, cell), own->second.bytes);
   }
 
   Binding getBinding(Value buffer) {
@@ -186,20 +263,31 @@ private:
       llvm::Value *bytes = builder.emit(offset * getByteSize(elementTypeOf(buffer)));
       builder.CreateStore(builder.CreatePtrAdd(base, bytes), getCell(FirstSlotCell + slot));
     }
+    if (Value scratch = launch.getScratch())
+      builder.CreateStore(getBase(scratch), getCell(FirstSlotCell + launch.getBuffers().size()));
     setParameters(launch);
     bool isExtern = bool(findExtern(model.getKernel(launch)));
-    isExtern ? emitExternCall(builder, model, launch, frame) : callKernel(launch);
+    if (scope.entry.prepared.launches.contains(launch))
+      callUnlessPrepared(launch);
+    else
+      isExtern ? emitExternCall(builder, model, launch, frame) : callKernel(launch);
     emitRecording(builder, model, launch, builder.loadField(Recorder), symbols);
     if (!isExtern && canFault(model.getKernel(launch)))
       returnIfFaulted(launch);
   }
 
+  /// Such a kernel's cost is a number, so the branch computes nothing that a later step reuses.
+  void callUnlessPrepared(LaunchOp launch) {
+    llvm::BasicBlock *call = createBlock(), *after = createBlock();
+    builder.CreateCondBr(builder.CreateIsNull(builder.loadField(IsPrepared)), call, after);
+    builder.SetInsertPoint(call);
+    callKernel(launch);
+    builder.CreateBr(after);
+    builder.SetInsertPoint(after);
+  }
+
   void callKernel(LaunchOp launch) {
-    Expr cycles = estimateCycles(model.getKernel(launch));
-    if (mlir::DictionaryAttr parameters = launch.getParametersAttr()) {
-      cycles = cycles.substitute(
-          [&](const Atom &atom) { return parameters.getAs<ExprsAttr>(atom.name).getValue()[0]; });
-    }
+    Expr cycles = estimateCycles(model, launch);
     llvm::Value *kernel = getKernel(model.getKernelNumber(launch));
     llvm::Type *pointer = builder.getPtrTy(), *i32 = builder.getInt32Ty();
     // Where a second thread could not get its least share, the kernel is called directly.
@@ -230,7 +318,7 @@ private:
   llvm::Module &module;
   const StepScope &scope;
   const Model &model;
-  llvm::Value *symbols, *frame = nullptr, *workspace = nullptr;
+  llvm::Value *symbols, *frame = nullptr, *loopRecord = nullptr, *workspace = nullptr;
 };
 
 } // namespace

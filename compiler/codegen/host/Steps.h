@@ -20,6 +20,7 @@ llvm::Constant *declareKernels(llvm::Module &module, const Model &model);
 struct StepScope {
   const Model &model;
   const Globals &globals;
+  const Entry &entry;
   PortPlaces ports;
 };
 

@@ -1,5 +1,5 @@
 // Rounding, remainders and other float functions that need no approximation.
-#include "compiler/codegen/math/Math.h"
+#include "compiler/codegen/math/Doubles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -16,12 +16,29 @@ Lanes reduceRemainder(Lanes rest, Lanes divisor) {
   return rest - (rest / step).toInteger(32).toFloat(64) * step;
 }
 
-/// The same for f32 alone, a bit at a time. The step is more than half of `rest`, so their
+/// The same with no wider type, a bit at a time. The step is more than half of `rest`, so their
 /// difference is exact.
 Lanes halveRemainder(Lanes rest, Lanes divisor) {
-  constexpr int32_t mantissaMask = (1 << mantissaBits) - 1;
+  int64_t mantissaMask = (int64_t(1) << getMantissaBits(rest)) - 1;
   Lanes raised = (rest.bits() & ~mantissaMask) | (divisor.bits() & mantissaMask);
   return rest - select(raised > rest.bits(), raised - (mantissaMask + 1), raised).asFloat();
+}
+
+Lanes remainderOfDouble(Lanes x, Lanes y) {
+  // A NaN ends its lane's loop at once.
+  Lanes divisor = abs(y), start = select((abs(x) < infinity) & (divisor > 0), abs(x), notANumber);
+  // Scaling gives subnormal numbers their mantissas, and is exact both ways.
+  auto scale = [](Lanes value, Lanes size, double factor) {
+    return value * select(size < 1, value.splat(factor), 1);
+  };
+  Lanes normal = scale(divisor, divisor, 0x1p64);
+  LanesList rest = repeatWhile(
+      {start}, [&](const LanesList &state) { return state[0] >= divisor; },
+      [&](const LanesList &state) -> LanesList {
+        return {
+            scale(halveRemainder(scale(state[0], state[0], 0x1p64), normal), state[0], 0x1p-64)};
+      });
+  return copySign(rest[0], x);
 }
 
 } // namespace
@@ -64,7 +81,9 @@ Lanes hypot(Lanes x, Lanes y) {
 }
 
 Lanes fmod(Lanes x, Lanes y) {
-  if (x.getWidth() == 64)
+  if (isDouble(x) && inlinesDoubles(x))
+    return remainderOfDouble(x, y);
+  if (isDouble(x))
     return mapLanes({x, y}, [](const LanesList &lane) -> LanesList {
       return {lane[0].with(
           mlir::arith::RemFOp::create(*lane[0].builder, lane[0].value, lane[1].value))};

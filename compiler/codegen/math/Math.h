@@ -8,8 +8,13 @@ namespace tenon::scalar {
 
 /// Whether the bodies for other types may compute in f64, which many GPUs lack.
 inline bool hasDoubles(const Lanes &x) { return !x.target->triple.isGPU(); }
+/// Whether the functions of f64 are these bodies. A microcontroller computes f64 in software, where
+/// the C library's are smaller.
+inline bool inlinesDoubles(const Lanes &x) {
+  return hasDoubles(x) && !isFirmware(x.target->triple);
+}
 
-// Exponentials.cpp, on f32.
+// Exponentials.cpp. The sigmoid is for f32 alone.
 Lanes exp(Lanes x);
 Lanes expm1(Lanes x);
 Lanes sigmoid(Lanes x);
@@ -18,7 +23,7 @@ Lanes cosh(Lanes x);
 Lanes tanh(Lanes x);
 Lanes erf(Lanes x);
 
-// Logarithms.cpp, on f32.
+// Logarithms.cpp
 Lanes log(Lanes x);
 Lanes log1p(Lanes x);
 Lanes asinh(Lanes x);
@@ -26,7 +31,7 @@ Lanes acosh(Lanes x);
 Lanes atanh(Lanes x);
 Lanes pow(Lanes x, Lanes y);
 
-// Trigonometry.cpp, on f32.
+// Trigonometry.cpp
 Lanes sin(Lanes x);
 Lanes cos(Lanes x);
 Lanes tan(Lanes x);
@@ -35,7 +40,7 @@ Lanes acos(Lanes x);
 Lanes atan(Lanes x);
 Lanes atan2(Lanes y, Lanes x);
 
-// Floats.cpp, on f32 and f64.
+// Floats.cpp
 Lanes floor(Lanes x);
 Lanes ceil(Lanes x);
 Lanes round(Lanes x);

@@ -1,6 +1,6 @@
-// The f32 circular functions and their inverses.
+// The circular functions and their inverses.
 #include "compiler/codegen/math/Coefficients.h"
-#include "compiler/codegen/math/Math.h"
+#include "compiler/codegen/math/Doubles.h"
 
 #include <numbers>
 
@@ -34,9 +34,49 @@ Quadrants reduceHuge(Lanes a) {
   return {count.toInteger(32), remainder.toFloat(32)};
 }
 
-/// a - n pi/2 for n below 2^17, or without f64 below 2^12. Nearly all bits can cancel, so pi/2
-/// comes in parts.
+/// The same for an f64, with 192 bits. They are multiplied in limbs of 32, from the lowest.
+Quadrants reduceHugeDouble(Lanes a) {
+  constexpr int64_t limbMask = 0xffffffff;
+  Lanes bits = a.bits().asUnsigned(), offset = (bits >> 52) + (64 - 1023 - 52);
+  Lanes lower = bits & limbMask, upper = (bits >> 32 & 0xfffff) | 0x100000;
+  Lanes shift = offset & 63, word = lookUp(f64::turnsPerRadian, (offset >> 6) + 3);
+  Lanes lowerSum = bits.splatInteger(0), sum = lowerSum, previous = lowerSum;
+  LanesList limbs;
+  for (int position : {2, 1, 0}) {
+    Lanes tail = word >> 1 >> (shift ^ 63);
+    word = lookUp(f64::turnsPerRadian, (offset >> 6) + position);
+    Lanes aligned = word << shift | tail;
+    for (Lanes factor : {aligned & limbMask, aligned >> 32}) {
+      lowerSum = lowerSum >> 32;
+      lowerSum = lowerSum + lower * factor;
+      sum = (sum >> 32) + upper * std::exchange(previous, factor);
+      sum = sum + (lowerSum & limbMask);
+      limbs.push_back(sum & limbMask);
+    }
+  }
+  Lanes high = limbs[5] << 32 | limbs[4], low = limbs[3] << 32 | limbs[2];
+  Lanes count = (high + (int64_t(1) << 61)) >> 62;
+
+  // The size of the rest, in 2^-64 of a quadrant. Its first 20 bits have an exact product.
+  Lanes sign = ((high << 2).asSigned() >> 63).asUnsigned();
+  high = (high << 2 | low >> 62) ^ sign;
+  Lanes fraction = ((low << 2 ^ sign) >> 11).asSigned().toFloat(64) * 0x1p-53;
+  Lanes first = (high & -(int64_t(1) << 43)).asSigned().toFloat(64);
+  Lanes rest = (high & ((int64_t(1) << 43) - 1)).asSigned().toFloat(64) + fraction;
+  rest = mulAdd(first, f64::shortQuadrantParts[1] + f64::shortQuadrantParts[2], rest * (pi / 2));
+  Lanes size = mulAdd(first, f64::shortQuadrantParts[0], rest) * 0x1p-64;
+  return {count.asSigned(), flipSign(size, sign << 63)};
+}
+
+/// a - n pi/2 for n below 2^17, or without f64 below 2^12. An f64's may reach 2^20. Nearly all bits
+/// can cancel, so pi/2 comes in parts.
 Lanes subtractQuadrants(Lanes a, Lanes n) {
+  if (isDouble(a)) {
+    for (double part : a.target->hasFma ? Coefficients(f64::quadrantParts)
+                                        : Coefficients(f64::shortQuadrantParts))
+      a = mulAdd(n, -part, a);
+    return a;
+  }
   // A GPU's multiply-add may round twice, so these parts are short enough for exact products.
   if (!hasDoubles(a)) {
     for (double part : {0x1.922p+0, -0x1.2aep-18, -0x1.deap-31, 0x1.184698p-44})
@@ -53,14 +93,14 @@ Lanes subtractQuadrants(Lanes a, Lanes n) {
 }
 
 Quadrants reduce(Lanes x) {
-  double huge = hasDoubles(x) ? 0x1p17 : 0x1p12;
-  Lanes a = abs(x), shifted = mulAdd(a, 2 / pi, roundingShift);
+  double huge = byWidth(x, hasDoubles(x) ? 0x1p17 : 0x1p12, 0x1p20);
+  Lanes a = abs(x), shifted = mulAdd(a, 2 / pi, getRoundingShift(x));
   // An infinite argument has become NaN here.
-  LanesList usual{shifted.bits(), subtractQuadrants(a, shifted - roundingShift)};
+  LanesList usual{shifted.bits(), subtractQuadrants(a, shifted - getRoundingShift(x))};
   Lanes isHuge = (a >= huge) & (a < infinity);
   LanesList result = patchWhere(isHuge, usual, [&] {
     return mapLanes({usual[0], select(isHuge, a, huge)}, [](const LanesList &lane) -> LanesList {
-      Quadrants quadrants = reduceHuge(lane[1]);
+      Quadrants quadrants = isDouble(lane[1]) ? reduceHugeDouble(lane[1]) : reduceHuge(lane[1]);
       return {quadrants.count, quadrants.remainder};
     });
   });
@@ -68,17 +108,21 @@ Quadrants reduce(Lanes x) {
 }
 
 /// Tests the bit as a sign, which is where an x86 blend looks for its condition.
-Lanes isOdd(Lanes count) { return (count << 31) < 0; }
+Lanes isOdd(Lanes count) { return (count << (count.getWidth() - 1)) < 0; }
 
 /// x + x^3 P(x^2)
 Lanes oddSeries(Lanes x, Lanes square, llvm::ArrayRef<double> coefficients) {
   return mulAdd(polynomial(square, coefficients) * square, x, x);
 }
 
+std::pair<Lanes, Lanes> getSineAndCosine(Lanes r) {
+  Lanes square = r * r, sine = oddSeries(r, square, byWidth<Coefficients>(r, sinP, f64::sinP));
+  return {sine, mulAdd(polynomial(square, byWidth<Coefficients>(r, cosP, f64::cosP)), square, 1)};
+}
+
 Lanes sineOfQuadrants(Lanes count, Lanes r) {
-  Lanes square = r * r;
-  Lanes sine = oddSeries(r, square, sinP), cosine = mulAdd(polynomial(square, cosP), square, 1);
-  return flipSign(select(isOdd(count), cosine, sine), (count & 2) << 30);
+  auto [sine, cosine] = getSineAndCosine(r);
+  return flipSign(select(isOdd(count), cosine, sine), (count & 2) << (r.getWidth() - 2));
 }
 
 /// asin |x| up to 1/2, and beyond that acos |x|, which is 2 asin sqrt((1 - |x|) / 2).
@@ -89,12 +133,14 @@ struct Arc {
 Arc getArc(Lanes x) {
   Lanes a = abs(x), isComplement = a > 0.5;
   Lanes square = select(isComplement, mulAdd(a, -0.5, 0.5), a * a);
-  return {oddSeries(select(isComplement, 2 * sqrt(square), a), square, asinP), isComplement};
+  return {oddSeries(select(isComplement, 2 * sqrt(square), a), square,
+                    byWidth<Coefficients>(x, asinP, f64::asinP)),
+          isComplement};
 }
 
 /// The angle whose tangent is `ratio`, at most 1, or where `isSteep` the reciprocal of that.
 Lanes getAngle(Lanes ratio, Lanes isSteep) {
-  Lanes angle = oddSeries(ratio, ratio * ratio, atanP);
+  Lanes angle = oddSeries(ratio, ratio * ratio, byWidth<Coefficients>(ratio, atanP, f64::atanP));
   return select(isSteep, pi / 2 - angle, angle);
 }
 
@@ -112,6 +158,11 @@ Lanes cos(Lanes x) {
 
 Lanes tan(Lanes x) {
   auto [count, r] = reduce(x);
+  if (isDouble(x)) {
+    auto [sine, cosine] = getSineAndCosine(r);
+    Lanes rise = select(isOdd(count), -cosine, sine), run = select(isOdd(count), sine, cosine);
+    return flipSign(rise / run, signBit(x));
+  }
   Lanes tangent = oddSeries(r, r * r, tanP);
   return flipSign(select(isOdd(count), -1 / tangent, tangent), signBit(x));
 }

@@ -10,10 +10,12 @@ std::vector<std::string> listDims(const Interface &interface, const Signature &s
   llvm::StringSet<> known(llvm::from_range, dims);
   for (NamedExtentAttr extent : interface.namedExtents)
     known.insert(extent.getName());
-  for (const Port &input : signature.inputs)
-    for (const Expr &extent : input.shape)
-      if (StringRef symbol = extent.getSymbol(); !symbol.empty() && known.insert(symbol).second)
-        dims.push_back(symbol.str());
+  // Those of states come first, so that each symbol has one number in all the functions.
+  for (bool isState : {true, false})
+    for (const Port &input : signature.inputs)
+      for (const Expr &extent : input.isState == isState ? ShapeRef(input.shape) : ShapeRef())
+        if (StringRef symbol = extent.getSymbol(); !symbol.empty() && known.insert(symbol).second)
+          dims.push_back(symbol.str());
   return dims;
 }
 

@@ -5,8 +5,8 @@
 
 namespace tenon {
 
-/// The model's, and then those that only `signature` has. A backward pass has one for each extent
-/// of its cotangents that depends on data.
+/// The model's, and then those that only `signature` has: of its states, and in a backward pass one
+/// for each extent of its cotangents that depends on data.
 std::vector<std::string> listDims(const Interface &interface, const Signature &signature);
 
 } // namespace tenon

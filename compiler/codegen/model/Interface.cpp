@@ -1,6 +1,7 @@
 // Reads the interface off a model's function.
 #include "compiler/codegen/model/Interface.h"
 
+#include "compiler/autodiff/States.h"
 #include "compiler/codegen/model/Dims.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/NamedExtents.h"
@@ -48,15 +49,27 @@ Signature getSignature(FuncOp function) {
         port.labels.push_back(label.str());
   }
   for (auto [position, output] : llvm::enumerate(signature.outputs)) {
-    if (mlir::BlockArgument state = getStateOf(function, position))
-      output.isState = signature.inputs[state.getArgNumber()].isState = true;
+    if (mlir::BlockArgument state = getStateOf(function, position)) {
+      Port &input = signature.inputs[state.getArgNumber()];
+      output.isState = input.isState = true;
+      input.initial = autodiff::getFirstValue(function, state.getArgNumber());
+    }
   }
   if (mlir::BlockArgument seed = findSeed(function))
     signature.inputs.erase(signature.inputs.begin() + seed.getArgNumber());
-  if (Role role = getRole(function); role != Role::Model)
+  if (Role role = getRole(function); role == Role::Forward || role == Role::Backward)
     (role == Role::Backward ? signature.inputs : signature.outputs)
         .push_back({"saved", ElementType::U8, {savedSize}});
   return signature;
+}
+
+void markStates(Signature &signature, const Gradient &layout, size_t firstState) {
+  for (auto [port, initial] :
+       llvm::zip(llvm::drop_begin(signature.inputs, std::min(firstState, signature.inputs.size())),
+                 layout.states)) {
+    port.isState = true;
+    port.initial = initial;
+  }
 }
 
 Shape State::getLargestShape() const {
@@ -84,6 +97,8 @@ Interface Interface::withoutTwins() const {
   if (plain.gradient)
     for (Signature *signature : {&plain.gradient->forward, &plain.gradient->backward})
       lists.append({&signature->inputs, &signature->outputs});
+  if (plain.gradient && plain.gradient->evaluate)
+    lists.append({&plain.gradient->evaluate->inputs, &plain.gradient->evaluate->outputs});
   for (std::vector<Port> *ports : lists)
     for (Port &port : *ports)
       for (Expr &extent : llvm::concat<Expr>(port.shape, port.realShape))
@@ -118,6 +133,9 @@ int64_t Interface::getContextSize() const {
     axes = std::max(axes, ranks);
     operands = std::max(operands, function.inputs.size() + function.outputs.size());
   }
+  // The real extents of forward's outputs have room beside the extents of backward's operands.
+  for (const Port &output : gradient ? ArrayRef(gradient->forward.outputs) : ArrayRef<Port>())
+    axes += output.shape.size();
   uint64_t stateBytes = 0;
   for (const State &state : states) {
     // Such a context cannot allocate, so it has only the states whose sizes need no dimensions.
@@ -163,9 +181,17 @@ Interface getInterface(ModuleOp module, StringRef name) {
     }
   }
   llvm::append_range(interface.dims, twins);
-  if (FuncOp forward = findFunction(module, Role::Forward))
-    interface.gradient = {getSignature(forward), getSignature(findFunction(module, Role::Backward)),
-                          readGradient(forward)};
+  if (FuncOp forward = findFunction(module, Role::Forward)) {
+    Gradient layout = readGradient(forward);
+    auto describe = [&](Role role) {
+      Signature signature = getSignature(findFunction(module, role));
+      markStates(signature, layout, interface.inputs.size() + layout.hasLoss);
+      return signature;
+    };
+    interface.gradient = {describe(Role::Forward), describe(Role::Backward), layout};
+    if (findFunction(module, Role::Evaluate))
+      interface.gradient->evaluate = describe(Role::Evaluate);
+  }
   module.walk([&](ExternOp call) {
     auto keys = call.getKeys().getAsValueRange<mlir::StringAttr>();
     interface.externs.try_emplace(call.getFunction().str(), keys.begin(), keys.end());

@@ -21,6 +21,8 @@ struct Port {
   SmallVector<int64_t> unboundedAxes;
   /// The strings that an output's integers stand for, or the names of its columns of floats.
   std::vector<std::string> labels;
+  /// Of a state that the model gives a first value.
+  std::optional<HostTensor> initial;
 
   bool isInContext() const { return !unboundedAxes.empty(); }
   ShapeRef getRealShape() const { return realShape.empty() ? shape : realShape; }
@@ -46,6 +48,7 @@ struct Signature {
 struct GradientInterface {
   Signature forward, backward;
   Gradient layout;
+  std::optional<Signature> evaluate; ///< see autodiff/Evaluation.h
 };
 
 /// The most dimensions and tensors that a typed entry point has. Compilers take quadratic time over
@@ -59,8 +62,8 @@ constexpr size_t maxTypedParameters = 1024;
 ///   int64_t NAME_workspace_size(int64_t dims...);  only if there are dims; -1 if they are invalid
 ///
 /// An output that lives in the context is no parameter. With gradients it also defines NAME_forward
-/// and NAME_backward. They are like NAME_run, with the ports of their signatures as buffers. One
-/// that would exceed `maxTypedParameters` is left out.
+/// and NAME_backward, and with two modes NAME_evaluate. They are like NAME_run, with the ports of
+/// their signatures as buffers. One that would exceed `maxTypedParameters` is left out.
 struct Interface {
   std::string name;              ///< a C identifier
   std::vector<std::string> dims; ///< in the order that the inputs first use them, but twins last
@@ -94,6 +97,8 @@ Interface getInterface(ModuleOp module, StringRef name);
 
 /// The ports as callers see them.
 Signature getSignature(FuncOp function);
+/// Marks the states among the ports of an objective, or of a function that comes from one.
+void markStates(Signature &signature, const Gradient &layout, size_t firstState);
 /// Whether a function's argument `position`, or its result that follows them, is a saved value.
 bool isSaved(FuncOp function, unsigned position);
 

@@ -1,10 +1,12 @@
 // Fills in a module's metadata from its schedule.
 #include "compiler/codegen/model/Metadata.h"
 
+#include "compiler/codegen/model/Scaling.h"
 #include "compiler/codegen/model/Work.h"
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/Seed.h"
 #include "compiler/transforms/memory/Arena.h"
+#include "compiler/transforms/memory/Footprint.h"
 
 #include "schemas/module_generated.h"
 
@@ -90,10 +92,12 @@ public:
       passes.push_back(writeFunction(entry));
     auto functions = builder.CreateVector(passes);
     auto states = tables(model.interface.states, &MetadataWriter::writeState);
-    metadata::FinishModuleBuffer(builder, metadata::CreateModule(builder, name, version, triple,
-                                                                 variants, dims, inputs, outputs,
-                                                                 model.weights.getSize(), steps,
-                                                                 plan, functions, states));
+    auto stateDict = writeStateDict();
+    auto scaling = writeScaling();
+    metadata::FinishModuleBuffer(
+        builder, metadata::CreateModule(builder, name, version, triple, variants, dims, inputs,
+                                        outputs, model.weights.getSize(), steps, plan, functions,
+                                        states, stateDict, Footprint(model.module).saved, scaling));
     return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
   }
 
@@ -174,6 +178,26 @@ private:
     auto largest = port.realShape.empty() || port.isInContext() ? 0 : extents(port.shape);
     auto labels = port.labels.empty() ? 0 : strings(port.labels);
     return metadata::CreateTensor(builder, name, type, shape, largest, port.isInContext(), labels);
+  }
+
+  Offset<flatbuffers::Vector<uint8_t>> writeStateDict() {
+    auto stored = model.module->getAttrOfType<mlir::DenseI8ArrayAttr>(stateDictAttribute);
+    if (!stored)
+      return 0;
+    ArrayRef<char> bytes = stored.getRawData();
+    return builder.CreateVector(reinterpret_cast<const uint8_t *>(bytes.data()), bytes.size());
+  }
+
+  List<metadata::Scaling> writeScaling() {
+    if (model.isOnGpu || model.targets[0].caches.getSecond() == 0)
+      return 0;
+    std::vector<Offset<metadata::Scaling>> rows;
+    for (int32_t threads : {16, 64}) {
+      Scaling scaling = estimateScaling(model, model.entries[0].function, threads);
+      rows.push_back(metadata::CreateScaling(builder, threads, float(scaling.serialShare),
+                                             scaling.barriers, float(scaling.speedup)));
+    }
+    return builder.CreateVector(rows);
   }
 
   Offset<metadata::State> writeState(const State &state) {

@@ -15,25 +15,35 @@
 
 namespace tenon {
 
-Weights::Weights(ModuleOp module, ArrayRef<HostTensor> parameters)
+Weights::Weights(ModuleOp module, const Interface &interface)
     : minAlignment(isOnGpu(module) ? TENON_DEVICE_ALIGNMENT : 1) {
   // Equal bytes are stored once, whichever branch, pass or operator they were packed for.
   llvm::DenseMap<StringRef, int64_t> stored;
   auto getBytes = [](const HostTensor &tensor) {
     return StringRef(tensor.getData(), tensor.getBytes().size());
   };
-  for (const HostTensor &parameter : parameters)
-    stored.try_emplace(getBytes(parameter), add(parameter));
+  auto addOnce = [&](const HostTensor &tensor) {
+    auto [entry, isNew] = stored.try_emplace(getBytes(tensor));
+    if (isNew)
+      entry->second = add(tensor);
+    return entry->second;
+  };
+  if (interface.gradient) {
+    for (const HostTensor &parameter : interface.gradient->layout.parameters)
+      stored.try_emplace(getBytes(parameter), add(parameter));
+    for (const std::optional<HostTensor> &first : interface.gradient->layout.states)
+      gradientStateOffsets.push_back(first ? addOnce(*first) : TENON_NO_OFFSET);
+  }
+  for (const State &state : interface.states) {
+    const std::optional<HostTensor> &first = state.port.initial;
+    bool isZero = !first || getBytes(*first).find_first_not_of('\0') == StringRef::npos;
+    stateOffsets.push_back(isZero ? TENON_NO_OFFSET : addOnce(*first));
+  }
   for (FuncOp function : module.getOps<FuncOp>())
     if (function.isPublic())
       function.walk([&](ConstantOp constant) {
-        if (offsets.contains(constant.getValue()))
-          return;
-        HostTensor tensor = getTensor(constant);
-        auto [entry, isNew] = stored.try_emplace(getBytes(tensor));
-        if (isNew)
-          entry->second = add(tensor);
-        offsets[constant.getValue()] = entry->second;
+        if (!offsets.contains(constant.getValue()))
+          offsets[constant.getValue()] = addOnce(getTensor(constant));
       });
 }
 
@@ -52,6 +62,16 @@ void Weights::write(llvm::raw_ostream &stream) const {
     stream.write_zeros(offset - position).write(tensor.getData(), tensor.getBytes().size());
     position = offset + int64_t(tensor.getBytes().size());
   }
+}
+
+ArrayRef<State> Entry::getStates(const Interface &interface) const {
+  return getRole(function) == Role::Model ? ArrayRef(interface.states) : ArrayRef<State>();
+}
+
+bool Entry::hasSizes(const Interface &interface) const {
+  if (getRole(function) == Role::Model)
+    return interface.hasSizes();
+  return llvm::any_of(signature.outputs, [](const Port &port) { return !port.realShape.empty(); });
 }
 
 PortPlaces Entry::getPortPlaces() const {
@@ -87,8 +107,7 @@ PortPlaces Entry::getPortPlaces() const {
 Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
     : module(module), interface(getInterface(module, name)), symbols(interface.dims),
       targets(getVariants(getTarget(module))), isOnGpu(tenon::isOnGpu(module)),
-      weights(module, interface.gradient ? ArrayRef(interface.gradient->layout.parameters)
-                                         : ArrayRef<HostTensor>()),
+      weights(module, interface),
       allowsInPlace(findFunction(module)->hasAttr(elementwiseAttribute) &&
                     interface.states.empty()) {
   interface.hasWeightsFile = hasWeightsFile;
@@ -98,6 +117,8 @@ Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
     entries.push_back({forward, interface.gradient->forward});
     entries.push_back(
         {findFunction(module, Role::Backward), interface.gradient->backward, forward});
+    if (interface.gradient->evaluate)
+      entries.push_back({findFunction(module, Role::Evaluate), *interface.gradient->evaluate});
     symbols = listDims(interface, interface.gradient->backward);
   }
   for (FuncOp kernel : module.getOps<FuncOp>())
@@ -107,8 +128,18 @@ Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
     }
   for (Entry &entry : entries) {
     entry.offsets = findOffsets(entry.function);
+    entry.scratch = findScratch(entry.function);
     entry.function.walk([&](LaunchOp launch) { stepNumbers.insert({launch, stepNumbers.size()}); });
   }
+  // A GPU is sent the parameters anew for each call.
+  if (interface.gradient && !isOnGpu)
+    for (Entry &entry : llvm::drop_begin(entries)) {
+      size_t count = interface.gradient->layout.parameters.size();
+      entry.prepared = findPrepared(*this, entry.function,
+                                    entry.function.getArguments()
+                                        .take_front(interface.gradient->forward.inputs.size())
+                                        .take_back(count));
+    }
   for (auto [number, state] : llvm::enumerate(interface.states))
     state.isInPlace = canUpdateInPlace(*this, number);
   llvm::SetVector<StringRef> others(llvm::from_range, interface.stateDims);

@@ -2,24 +2,30 @@
 #pragma once
 
 #include "compiler/codegen/model/Interface.h"
+#include "compiler/codegen/model/Prepared.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/target/Target.h"
 #include "compiler/transforms/memory/Offsets.h"
+#include "compiler/transforms/memory/Scratch.h"
 
 #include "llvm/ADT/StringMap.h"
 
 namespace tenon {
 
-/// The constants that launches read, and the model's values of parameters, as one run of bytes.
+/// The constants that launches read, and the model's values of parameters and states, as one run
+/// of bytes.
 class Weights {
 public:
-  Weights(ModuleOp module, ArrayRef<HostTensor> parameters);
+  Weights(ModuleOp module, const Interface &interface);
 
   int64_t getSize() const { return size; }
   int64_t getOffset(ConstantOp constant) const { return offsets.lookup(constant.getValue()); }
   int64_t getParameterOffset(size_t parameter) const { return tensors[parameter].second; }
   void write(llvm::raw_ostream &stream) const;
+
+  /// As in tenon_module, and in tenon_gradient.
+  SmallVector<int64_t> stateOffsets, gradientStateOffsets;
 
 private:
   int64_t add(const HostTensor &tensor);
@@ -45,6 +51,12 @@ struct Entry {
   /// The function whose requirements on the dimensions it has too, if any.
   FuncOp prerequisite;
   Offsets offsets = Offsets();
+  Scratch scratch = Scratch();
+  Prepared prepared = Prepared();
+
+  /// As in tenon_function. Only the model itself has states.
+  ArrayRef<State> getStates(const Interface &interface) const;
+  bool hasSizes(const Interface &interface) const;
 
   PortPlaces getPortPlaces() const;
 };
@@ -61,6 +73,12 @@ struct Model {
   const Entry &getEntry(Operation *step) const {
     return *std::ranges::find(entries, step->getParentOfType<FuncOp>(), &Entry::function);
   }
+  /// A call keeps the symbols, the levels, the address of each arena but the workspace, and then
+  /// for each depth of parallel loops that of the thread's scratch.
+  size_t getScratchCell(const Entry &entry, unsigned depth) const {
+    return symbols.size() + entry.offsets.levels.size() + entry.offsets.arenas.size() - 1 + depth;
+  }
+  size_t countCells(const Entry &entry) const { return getScratchCell(entry, entry.scratch.depth); }
   FuncOp getKernel(LaunchOp launch) const { return kernels[getKernelNumber(launch)]; }
   unsigned getKernelNumber(LaunchOp launch) const {
     return kernelNumbers.lookup(launch.getKernel());
@@ -73,7 +91,7 @@ struct Model {
 
   ModuleOp module;
   /// In the order of the descriptor.
-  SmallVector<Entry> entries;
+  SmallVector<Entry, 1> entries;
   Interface interface;
   /// The dimensions, then the counters of loops and the parameters of launches.
   std::vector<std::string> symbols;

@@ -20,6 +20,7 @@ Expr countFlops(Operation *op) {
       .Case([&](Reducing reducing) {
         return (isa<Product>(op) ? 2 : 1) * results * product(reducing.getStepExtents());
       })
+      .Case([&](ScanOp) { return results; })
       .Case([&](MapOp map) { return map.getFunction() == Function::Cast ? 0 : results; })
       .Case([&](ScatterOp scatter) {
         return scatter.getFunction() ? elementCountOf(scatter.getUpdates()) : 0;

@@ -59,6 +59,10 @@ void printProgram(FuncOp kernel, llvm::raw_ostream &stream) {
     stream << "  calls " << call.getFunction() << '\n';
     return;
   }
+  if (Operation &first = kernel.front().front(); isa<Algorithm>(first)) {
+    stream << "  is a " << first.getName().stripDialect() << '\n';
+    return;
+  }
   Program program;
   Lowering lowering(program, kernel);
   Value root = getResults(kernel)[0];

@@ -1,4 +1,5 @@
 // The fusion pass: turns a fusion plan into kernel functions and the launches that call them.
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
@@ -6,6 +7,7 @@
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/fusion/FusionPlan.h"
+#include "compiler/transforms/fusion/SizeParameters.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 
@@ -18,6 +20,22 @@ namespace {
 
 /// Strides of more terms than this are computed by the caller.
 constexpr size_t maxStrideTerms = 8;
+
+/// Whether threads may run the iterations side by side. The user's functions, and memory that a
+/// call takes as it goes, are not made for that.
+bool isParallel(LoopOp loop) {
+  TargetAttr target = getTarget(loop);
+  if (!target || target.getGpu() || target.getCaches().getSecond() == 0 ||
+      !loop.getInitial().empty() || provablyLessEqual(loop.getTripCount(), 1))
+    return false;
+  return !loop.walk([](Operation *op) {
+                auto size = dyn_cast<SizeOp>(op);
+                return isa<ExternOp, AppendOp>(op) || (size && !size.isBounded())
+                           ? mlir::WalkResult::interrupt()
+                           : mlir::WalkResult::advance();
+              })
+              .wasInterrupted();
+}
 
 /// Erases the graph ops that launches now stand for, and takes the values out of control flow.
 void eraseGraph(mlir::Block &block, const FusionPlan &plan) {
@@ -32,7 +50,7 @@ void eraseGraph(mlir::Block &block, const FusionPlan &plan) {
           builder, op.getLoc(), mlir::TypeRange(), loop.getCounter(), loop.getCount(),
           loop.getConditional() ? ValueRange(plan.places.at(loop.getResult(0)).buffer)
                                 : ValueRange(),
-          loop.getConditional());
+          loop.getConditional(), isParallel(loop));
     else if (auto size = dyn_cast<SizeOp>(op); size && size.getValue())
       size.getValueMutable().assign(plan.places.at(size.getValue()).buffer);
     for (mlir::Region &region : op.getRegions()) {
@@ -99,6 +117,11 @@ public:
   }
 
   FuncOp getKernel() { return kernel; }
+
+  void generalize(const fusion::SizeParameters &sizes) {
+    if (parameters.empty())
+      parameters = sizes.replaceSizes(kernel);
+  }
 
   void launch(StringRef name) {
     SmallVector<Value> buffers;
@@ -273,6 +296,8 @@ struct FusePass : impl::FuseBase<FusePass> {
     eraseDeadOps(block);
     FusionPlan plan = planFusion(function, enabled);
 
+    Sizes sizes(function);
+    fusion::SizeParameters parameters(function);
     llvm::DenseSet<Operation *> companions;
     for (ArrayRef<Value> values : llvm::make_second_range(plan.companions))
       for (Value value : values)
@@ -281,10 +306,10 @@ struct FusePass : impl::FuseBase<FusePass> {
       // Buffers go first: a concat's is written before the concat itself is reached.
       if (isa<BufferOp>(op))
         op->moveBefore(&block.front());
-      else if (auto call = dyn_cast<ExternOp>(op))
-        outlineExtern(plan, call);
+      else if (standsAlone(op))
+        outlineAlone(plan, op, sizes, parameters);
       else if (hasWork(plan, op) && !companions.contains(op))
-        outline(plan, op);
+        outline(plan, op, parameters);
     }
     block.getTerminator()->setOperands(plan.outputs);
     function.setType(mlir::FunctionType::get(&getContext(), block.getArgumentTypes(),
@@ -292,22 +317,25 @@ struct FusePass : impl::FuseBase<FusePass> {
     eraseGraph(block, plan);
   }
 
-  void outline(const FusionPlan &plan, Operation *root) {
+  void outline(const FusionPlan &plan, Operation *root, const fusion::SizeParameters &parameters) {
     KernelBuilder builder(plan, root);
+    builder.generalize(parameters);
     builder.launch(addKernel(builder.getKernel()));
   }
 
-  /// As a launch, a call of the user's function is planned, checked and profiled like any step.
-  void outlineExtern(const FusionPlan &plan, ExternOp call) {
-    mlir::OpBuilder builder(call);
+  /// As a launch, an algorithm or a call of the user's function is planned, checked and profiled
+  /// like any step.
+  void outlineAlone(const FusionPlan &plan, Operation *op, const Sizes &sizes,
+                    const fusion::SizeParameters &parameters) {
+    mlir::OpBuilder builder(op);
     auto kernel =
-        FuncOp::create(call.getLoc(), "kernel",
-                       builder.getFunctionType(call.getOperandTypes(), call.getResultTypes()));
+        FuncOp::create(op->getLoc(), "kernel",
+                       builder.getFunctionType(op->getOperandTypes(), op->getResultTypes()));
     kernel.setPrivate();
     auto inside = mlir::OpBuilder::atBlockEnd(kernel.addEntryBlock());
-    Operation *copy = inside.clone(*call);
+    Operation *copy = inside.clone(*op);
     copy->setOperands(kernel.getArguments());
-    mlir::func::ReturnOp::create(inside, call.getLoc(), copy->getResults());
+    mlir::func::ReturnOp::create(inside, op->getLoc(), copy->getResults());
 
     SmallVector<Value> buffers;
     Shape offsets;
@@ -315,12 +343,23 @@ struct FusePass : impl::FuseBase<FusePass> {
       buffers.push_back(place.buffer);
       offsets.push_back(place.layout.offset);
     };
-    for (mlir::OpOperand &operand : call->getOpOperands())
-      add(plan.externOperands.at(&operand));
-    for (Value result : call.getResults())
+    for (mlir::OpOperand &operand : op->getOpOperands())
+      add(plan.denseOperands.at(&operand));
+    for (Value result : op->getResults())
       add(plan.places.at(result));
-    LaunchOp::create(builder, call.getLoc(), addKernel(kernel), buffers, Value(), offsets, nullptr,
-                     nullptr);
+    Value scratch;
+    SmallVector<mlir::NamedAttribute> values;
+    if (auto algorithm = dyn_cast<Algorithm>(op)) {
+      values = parameters.replaceSizes(kernel);
+      if (Expr bytes = sizes.getUpperBound(algorithm.getScratchBytes()); bytes != 0) {
+        auto first = mlir::OpBuilder::atBlockBegin(&op->getParentOfType<FuncOp>().front());
+        scratch = BufferOp::create(first, op->getLoc(),
+                                   TensorType::get(&getContext(), ElementType::U8, Shape{bytes}),
+                                   ValueRange(), nullptr);
+      }
+    }
+    LaunchOp::create(builder, op->getLoc(), addKernel(kernel), buffers, scratch, offsets,
+                     values.empty() ? nullptr : builder.getDictionaryAttr(values), nullptr);
   }
 
   /// Gives the name of `kernel`, or of an equal one that the module has already.

@@ -9,7 +9,10 @@
 #include "compiler/dialect/Seams.h"
 #include "compiler/transforms/fusion/Epilogues.h"
 #include "compiler/transforms/fusion/FusionRules.h"
+#include "compiler/transforms/fusion/Overwrites.h"
 #include "compiler/transforms/fusion/Places.h"
+
+#include "llvm/ADT/SmallBitVector.h"
 
 #include <deque>
 
@@ -42,8 +45,8 @@ private:
         visitSize(size);
       else if (auto append = dyn_cast<AppendOp>(op))
         visitAppend(append);
-      else if (auto call = dyn_cast<ExternOp>(op))
-        visitExtern(call);
+      else if (standsAlone(op))
+        visitAlone(op);
       else if (!isa<ConstantOp, BufferOp, RequireOp>(op))
         visit(op);
     }
@@ -77,11 +80,11 @@ private:
     nextKernels.clear();
   }
 
-  void visitExtern(ExternOp call) {
-    for (Value result : call.getResults())
+  void visitAlone(Operation *op) {
+    for (Value result : op->getResults())
       placer.store(result, wants[result].offer);
-    for (mlir::OpOperand &operand : call->getOpOperands())
-      plan.externOperands[&operand] = placer.bindDense(operand);
+    for (mlir::OpOperand &operand : op->getOpOperands())
+      plan.denseOperands[&operand] = placer.bindDense(operand);
     nextKernels.clear();
   }
 
@@ -96,17 +99,32 @@ private:
       visit(region.front());
   }
 
-  /// A carried value lives in its result's place. The body writes the next one elsewhere, and
-  /// copies it over once nothing needs the old. Items go straight to their row of the stack.
+  /// A carried value lives in its result's place. Unless the body can change it there, that writes
+  /// the next one elsewhere, and copies it over once nothing needs the old. Items go straight to
+  /// their row of the stack.
   void visitLoop(LoopOp loop) {
     Operation *yield = loop.getBody()->getTerminator();
     size_t carried = loop.getInitial().size();
+    for (Value result : loop.getResults())
+      placer.store(result, wants[result].offer);
+    // These have the first claim on what is yielded.
+    llvm::SmallBitVector isInPlace(carried);
+    for (size_t position : llvm::seq(fuse ? carried : 0))
+      for (mlir::OpOperand *use : prepareOverwrites(loop, position)) {
+        isInPlace.set(position);
+        overwritten.insert(use);
+        wants[getOverwrittenResult(*use)].offer = {plan.places.at(loop.getResult(position)),
+                                                   /*isBinding=*/true, nullptr};
+      }
     for (auto [position, result, yielded] :
          llvm::enumerate(loop.getResults(), yield->getOpOperands())) {
-      Place place = placer.store(result, wants[result].offer);
+      Place place = plan.places.at(result);
       if (position < carried) {
         plan.places[loop.getBody()->getArgument(position)] = place;
-        placer.bindCopy(loop.getInitialMutable()[position], place);
+        if (!overwritten.contains(&loop.getInitialMutable()[position]))
+          placer.bindCopy(loop.getInitialMutable()[position], place);
+        if (isInPlace[position])
+          continue;
         place = placer.allocate(result, loop);
       } else {
         Shape &strides = place.layout.strides;
@@ -116,8 +134,20 @@ private:
       placer.bind(yielded, place);
     }
     for (size_t position : llvm::seq(carried))
-      placer.bindCopy(yield->getOpOperand(position), plan.places.at(loop.getResult(position)));
+      if (!isInPlace[position])
+        placer.bindCopy(yield->getOpOperand(position), plan.places.at(loop.getResult(position)));
     visit(*loop.getBody());
+  }
+
+  /// A scatter's kernel writes only the updates.
+  void placeInput(ScatterOp scatter, const Place &place) {
+    mlir::OpOperand &input = scatter.getInputMutable();
+    if (overwritten.contains(&input))
+      plan.holes.insert(&input);
+    else if (fuse && servesOnlyItsUser(input.get()))
+      placer.bind(input, place, /*leavesHole=*/true);
+    else
+      placer.bindCopy(input, place, /*leavesHole=*/true);
   }
 
   void visit(Operation *op) {
@@ -131,7 +161,7 @@ private:
       Place place = placer.store(value, wanted.offer);
       // A scatter's loops run over its updates.
       if (auto scatter = dyn_cast<ScatterOp>(op)) {
-        placer.bindCopy(scatter.getInputMutable(), place, /*leavesHole=*/true);
+        placeInput(scatter, place);
         value = scatter.getUpdates();
       }
       Kernel &kernel = getKernel(op, shapeOf(value), wanted);
@@ -261,6 +291,8 @@ private:
   WantsByValue wants;
   Placer placer;
   llvm::DenseMap<Operation *, Operation *> epilogues;
+  /// The operands that are already where their users' results go.
+  llvm::DenseSet<mlir::OpOperand *> overwritten;
   std::deque<Kernel> kernels;
   /// The loops of the first kernel after the op being visited.
   SmallVector<Kernel *> nextKernels;

@@ -19,12 +19,14 @@ struct FusionPlan {
   llvm::DenseSet<mlir::OpOperand *> holes;
   /// For the root of a kernel, the earlier stored values that the kernel computes and stores too.
   llvm::DenseMap<Operation *, SmallVector<Value>> companions;
-  /// Where a tenon.extern finds each of its operands, which are all dense.
-  llvm::DenseMap<mlir::OpOperand *, Place> externOperands;
+  /// Where an op that stands alone finds each of its operands.
+  llvm::DenseMap<mlir::OpOperand *, Place> denseOperands;
   /// The buffer of each result of the function.
   SmallVector<Value> outputs;
 };
 
+/// Whether `op` is all of its kernel, and takes and gives dense tensors.
+inline bool standsAlone(Operation *op) { return isa<ExternOp, Algorithm>(op); }
 /// Whether kernels read `value` from memory that it has from the start.
 bool isPreexisting(Value value);
 /// Whether an op finds this operand's elements by their addresses, instead of computing them.

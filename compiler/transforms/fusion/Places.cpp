@@ -66,7 +66,7 @@ bool Placer::tryOffer(mlir::OpOperand &operand, const Offer &offer) {
   if (auto loop = dyn_cast<LoopOp>(producer);
       loop && loop.getConditional() && operand.get() == loop.getResult(0))
     return false;
-  if (isa<ExternOp>(producer) && !isDense(operand.get(), offer.place.layout))
+  if (standsAlone(producer) && !isDense(operand.get(), offer.place.layout))
     return false;
   if (!awaited.allowOffer(producer, operand.getOwner(), offer.place))
     return false;

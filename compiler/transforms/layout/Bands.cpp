@@ -75,7 +75,8 @@ public:
       if (op->isBeforeInBlock(last) && !isa<MapOp>(op))
         intermediates.push_back(op->getResult(0));
       if (isa<ContractOp>(op))
-        if (Value weights = stripViews(op->getOperand(1)); weights.getDefiningOp<ConstantOp>())
+        if (Value weights = stripViews(op->getOperand(1));
+            weights.getDefiningOp<ConstantOp>() || isa<WinogradOutputOp>(last))
           weightBytes += byteCountOf(weights).getConstantTerm();
     }
     if (auto transform = dyn_cast<WinogradOutputOp>(last)) {

@@ -8,12 +8,15 @@
 #include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Estimator.h"
+#include "compiler/dialect/NarrowGroups.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/transforms/EqualOps.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/layout/GatheredViews.h"
 #include "compiler/transforms/layout/SharedPanels.h"
+#include "compiler/transforms/layout/SplitWindows.h"
 #include "compiler/transforms/layout/Views.h"
 #include "compiler/transforms/narrow/PackedWeights.h"
 #include "compiler/transforms/narrow/ShortSums.h"
@@ -32,6 +35,9 @@ constexpr int64_t minGroupColumns = 4;
 /// A computed operand is packed at run time if enough of the other operand reuses it, and it either
 /// outgrows the first-level cache or has steps so long that they fall into few of the cache's sets.
 constexpr int64_t minReuse = 32, minPackedStepBytes = 1 << 10;
+/// Up to this reuse a kernel that stages a matrix reads it only once or twice, and a transposed one
+/// needs this depth for its blocks to move by shuffles.
+constexpr int64_t maxStagedReuse = 384, minStagedDepth = 16;
 
 /// Copies `count` elements of `size` bytes to places that are `laneDepth` elements apart.
 void copyToLanes(const char *from, char *to, int64_t count, int64_t size, int64_t laneDepth) {
@@ -74,6 +80,19 @@ bool isChannelsFirst(Value input, ArrayRef<std::optional<Expr>> strides) {
   return shapeOf(input).back() != 1 && strides.back() != Expr(1) && strides.front() != Expr(1);
 }
 
+/// Whether a convolution is better as a sliding kernel. A loop kernel unrolls a small depthwise
+/// window whole, and with few channels has its vectors along the rows. A window as large as a
+/// batch of images, as in the gradient of a filter, would be swept once for each vector.
+bool suitsSliding(Operation *op) {
+  constexpr int64_t maxUnrolledWindow = 9, maxWindow = 4096, minChannels = 16;
+  if (!isa<ConvOp>(op) || !hasNarrowGroups(op) || elementCountOf(op->getResult(0)) == 0)
+    return false;
+  Shape depth = getReductionExtents(op);
+  return provablyLessEqual(product(depth), maxWindow) &&
+         provablyLessEqual(minChannels, shapeOf(op->getResult(0)).back()) &&
+         (depth.back() != 1 || !provablyLessEqual(product(depth), maxUnrolledWindow));
+}
+
 /// A transposed operand is copied beside its view, so a view that no iteration changes leaves its
 /// loop.
 void hoistTransposes(FuncOp function) {
@@ -111,17 +130,23 @@ public:
         graph(builder, function.getLoc()), estimate(function) {}
 
   void run() {
-    if (getRole(function) == Role::Backward) {
+    bool isBackward = getRole(function) == Role::Backward;
+    if (isBackward)
       narrow::unshieldCodes(function);
-      if (hasLargeWeights(function))
-        shared.shareWithProducts(function);
-    }
     eraseDeadOps(function.front());
     cutLongViewChains(function);
     hoistTransposes(function);
+    function.walk([&](WinogradOutputOp op) {
+      if (auto filter = op.getFilter().getDefiningOp<ConstantOp>())
+        shared.addFilter(filter);
+    });
+    // Equal ops are not merged after this, so no transpose lasts from one product to another.
+    if (isBackward)
+      shared.shareWithProducts(function);
+    eraseDeadOps(function.front());
     SmallVector<Operation *> products;
     llvm::copy_if(listOps(function), std::back_inserter(products), [](Operation *op) {
-      return isa<ContractOp>(op) || (isa<Product>(op) && suitsTiles(op));
+      return isa<ContractOp>(op) || (isa<Product>(op) && (suitsTiles(op) || suitsSliding(op)));
     });
     for (Operation *op : products)
       layOut(isa<ContractOp>(op) ? cast<ContractOp>(op) : ContractOp::replace(op));
@@ -143,12 +168,16 @@ private:
     if (EncodingAttr encoding = op.getEncoding(); encoding.getBlock())
       return layOutLhs(op, {0, 1, encoding.getPanel(), encoding.getLaneDepth()});
     Value rhs = op.getRhs(), matrix = getSharedMatrix(op, rhs);
+    if (hasNarrowGroups(op))
+      return layOutSliding(op);
     Request request = chooseRequest(op, matrix);
     layOutLhs(op, request);
 
     ShapeRef batch = shapeOf(rhs).take_front(request.batchRank);
     int64_t matrices = estimate(product(shapeOf(matrix).take_front(request.batchRank)));
     int64_t reuse = estimate(product(shapeOf(op).drop_back())) / std::max<int64_t>(matrices, 1);
+    if (request.laneDepth == 1 && isLeftToKernel(op, matrix, reuse))
+      return;
     Encoded encoded = encodeOutsideLoops(matrix, request, reuse, op->getBlock());
     Shape shape(batch);
     llvm::append_range(shape, shapeOf(encoded.tensor).drop_front(batch.size()));
@@ -158,6 +187,56 @@ private:
     op.setEncodingAttr(
         EncodingAttr::get(op.getContext(), encoded.panel, request.laneDepth, 0, encoded.run, 8, 0));
     releaseIfDead(rhs);
+  }
+
+  /// Both operands are read as vectors of channels. A weight is a view of panels that run across
+  /// its groups, so that the taps of a vector lie side by side.
+  void layOutSliding(ContractOp op) {
+    Value filter = op.getRhs();
+    if (auto pad = op.getLhs().getDefiningOp<PadOp>();
+        pad && matchNumber(pad.getFill()) == 0.0 && isFiniteWeight(filter)) {
+      SmallVector<int64_t> margins;
+      for (ShapeRef amounts : {pad.getLow(), pad.getHigh()})
+        for (const Expr &amount : amounts.drop_back().take_back(op.getStrides().size()))
+          margins.push_back(amount.getConstant().value_or(0));
+      op.setMargins(margins);
+    }
+    auto makeLinear = [](Value value) {
+      SmallVector<std::optional<Expr>> strides = getStrides(value);
+      bool isLinear = strides.back() == Expr(1) && !llvm::is_contained(strides, std::nullopt);
+      return isLinear ? value : copyDensely(value);
+    };
+    op.getLhsMutable().set(makeLinear(op.getLhs()));
+    std::optional<HostTensor> weight = readWeight(filter);
+    if (!weight)
+      return op.getRhsMutable().set(makeLinear(filter));
+    int64_t panel = target.getCaches().getLine() / getByteSize(getComputeType(elementTypeOf(op)));
+    int64_t columns = weight->getShape().back(), panels = llvm::divideCeilSigned(columns, panel);
+    builder.setInsertionPoint(op);
+    Value packed = graph.constant(
+        packPanels(*weight, {1, 1, panels, weight->getElementCount() / columns, panel, 1}));
+    op.getRhsMutable().set(decode({packed, panel}, {0, 1, panel}, shapeOf(filter)));
+  }
+
+  /// Whether a matrix that arrives at run time stays as it is, for its kernel to stage. A copy
+  /// ahead of the kernel pays only if it is in panels and much used, if it is its producer's only
+  /// result anyway, or if the iterations of a loop share it.
+  bool isLeftToKernel(ContractOp op, Value matrix, int64_t reuse) {
+    Value source = stripViews(matrix);
+    if (op.hasWindow() || !isFloat(elementTypeOf(matrix)) || target.getCaches().getSecond() == 0 ||
+        source.getDefiningOp<ConstantOp>() ||
+        (source.getParentBlock() != op->getBlock() && op->getParentOfType<LoopOp>()))
+      return false;
+    SmallVector<std::optional<Expr>> strides = getStrides(matrix);
+    const std::optional<Expr> &down = strides[strides.size() - 2], &across = strides.back();
+    ShapeRef shape = shapeOf(matrix).take_back(2);
+    if (!down || !across ||
+        (across != Expr(1) && (down != Expr(1) || estimate(shape[0]) < minStagedDepth)))
+      return false;
+    int64_t panel = target.getCaches().getLine() / getByteSize(getComputeType(elementTypeOf(op)));
+    return !exactDiv(shape[1], panel) ||
+           (isa<mlir::BlockArgument>(source) && reuse <= maxStagedReuse &&
+            !provablyLessEqual(byteCountOf(matrix), target.getCaches().getSecond()));
   }
 
   /// The packing of the best micro-kernel that the operands' types and depth allow.
@@ -202,6 +281,11 @@ private:
     // A transposed left-hand side, as in the gradient of a weight, is walked just like a right-hand
     // side, and gains as much from panels.
     if (op.hasWindow() || request.laneDepth > 1 || strides[rank - 2] != Expr(1) || isWeight(lhs))
+      return;
+    // A copy of a large input goes through memory, which short steps do not repay.
+    if (isa<mlir::BlockArgument>(stripViews(lhs)) && getRole(function) == Role::Model &&
+        provablyLess(*strides.back() * getByteSize(elementTypeOf(lhs)), minPackedStepBytes) &&
+        !provablyLessEqual(byteCountOf(lhs), target.getCaches().getBand()))
       return;
     builder.setInsertionPoint(op);
     Value matrix = graph.moveAxis(lhs, -1, -2);
@@ -357,6 +441,8 @@ struct LayOutForCpuPass : impl::LayOutForCpuBase<LayOutForCpuPass> {
     SharedPanels shared;
     for (FuncOp function : getOperation().getOps<FuncOp>())
       Layouter(function, target, shared).run();
+    for (FuncOp function : getOperation().getOps<FuncOp>())
+      copyGatheredViews(function);
   }
 };
 
@@ -368,6 +454,9 @@ bool suitsTiles(Operation *op) {
           columns = shape.back().getConstant().value_or(INT32_MAX) / groups;
   if (columns < (groups > 1 ? minGroupColumns : 2) || product(getReductionExtents(op)) == 0 ||
       product(shape) == 0)
+    return false;
+  // An outer product has no sums to keep in registers.
+  if (isa<MatMulOp>(op) && product(getReductionExtents(op)) == 1)
     return false;
   // One row times a transposed matrix is a set of dot products over contiguous memory.
   Value rhs = op->getOperand(1);

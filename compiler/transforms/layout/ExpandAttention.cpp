@@ -233,7 +233,10 @@ struct ExpandAttentionPass : impl::ExpandAttentionBase<ExpandAttentionPass> {
         if (auto product = dyn_cast<MatMulOp>(op))
           branchOnOneRow(product);
       SmallVector<Composite> composites;
-      function.walk([&](Composite op) { composites.push_back(op); });
+      function.walk([&](Composite op) {
+        if (!isa<Algorithm>(*op) || target.getGpu())
+          composites.push_back(op);
+      });
       for (Composite op : composites)
         if (auto attention = dyn_cast<AttentionOp>(*op); !attention)
           decompose(op);

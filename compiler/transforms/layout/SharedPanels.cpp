@@ -25,17 +25,10 @@ constexpr int64_t minPartDepth = 256;
 /// Parts start where panels of every width do.
 constexpr int64_t partAlignment = 64;
 
-/// The extents of panels: how many there are, their steps, their width and the depth of a lane.
-std::array<int64_t, 4> getExtents(TensorType panels) {
-  SmallVector<int64_t> shape = *getStaticShape(panels.getShape().take_back(4));
-  return {shape[0], shape[1], shape[2], shape[3]};
-}
-
 /// Whether `panels` hold the matrix that starts at `first`, less `shift` in each byte.
-bool holdMatrix(const HostTensor &panels, int64_t columns, const char *first, int64_t rowStride,
-                int64_t columnStride, uint8_t shift) {
-  ArrayRef<int64_t> shape = panels.getShape().take_back(3);
-  auto [steps, width, laneDepth] = std::tuple(shape[0], shape[1], shape[2]);
+bool holdMatrix(const HostTensor &panels, std::array<int64_t, 4> extents, int64_t columns,
+                const char *first, int64_t rowStride, int64_t columnStride, uint8_t shift) {
+  auto [count, steps, width, laneDepth] = extents;
   int64_t size = getByteSize(panels.getElementType());
   for (int64_t start = 0; start < columns; start += width)
     for (int64_t row : llvm::seq(steps * laneDepth)) {
@@ -56,12 +49,15 @@ bool holdMatrix(const HostTensor &panels, int64_t columns, const char *first, in
 bool hasLargeWeights(FuncOp function) {
   llvm::DenseSet<Value> seen;
   int64_t elements = 0;
-  function.walk([&](MatMulOp op) {
-    Value matrix = getSharedMatrix(op, op.getRhs()), source = stripViews(matrix);
+  function.walk([&](Operation *op) {
+    auto transform = dyn_cast<WinogradOutputOp>(op);
+    if (!isa<MatMulOp, ConvOp>(op) && !transform)
+      return;
+    Value source = stripViews(transform ? transform.getFilter() : op->getOperand(1));
     // Down to the codes of a quantized weight, which may index a table.
     for (int depth = 0; depth < 8; ++depth)
-      if (auto map = source.getDefiningOp<MapOp>())
-        source = stripViews(map.getInputs()[0]);
+      if (llvm::isa_and_present<MapOp, CopyOp>(source.getDefiningOp()))
+        source = stripViews(source.getDefiningOp()->getOperand(0));
       else if (auto gather = source.getDefiningOp<GatherOp>();
                gather && rankOf(gather.getInput()) == 1 && !gather.getIndices().empty())
         source = stripViews(gather.getIndices()[0]);
@@ -109,8 +105,16 @@ Value multiplyInParts(
 }
 
 void SharedPanels::add(ConstantOp panels, int64_t columns) {
-  auto [count, steps, width, laneDepth] = getExtents(panels.getType());
-  matrices[{steps * laneDepth, columns}].push_back({panels.getValue(), panels.getType(), columns});
+  SmallVector<int64_t> shape = *getStaticShape(shapeOf(panels).take_back(4));
+  matrices[{shape[1] * shape[3], columns}].push_back(
+      {panels.getValue(), panels.getType(), columns, {shape[0], shape[1], shape[2], shape[3]}});
+}
+
+void SharedPanels::addFilter(ConstantOp filter) {
+  int64_t depth = product(shapeOf(filter).drop_back()).getConstantTerm(),
+          columns = shapeOf(filter).back().getConstantTerm();
+  matrices[{depth, columns}].push_back(
+      {filter.getValue(), filter.getType(), columns, {1, depth, columns, 1}});
 }
 
 std::optional<SharedPanels::Match> SharedPanels::find(Value weight,
@@ -137,7 +141,8 @@ std::optional<SharedPanels::Match> SharedPanels::find(Value weight,
       bool areBytes = narrow::isByte(type) && narrow::isByte(panels.getElementType());
       auto shift = uint8_t(areBytes ? *first - *panels.getData() : 0);
       if ((areBytes || type == panels.getElementType()) &&
-          holdMatrix(panels, packed.columns, first, strides[rows], strides[columns], shift))
+          holdMatrix(panels, packed.extents, packed.columns, first, strides[rows], strides[columns],
+                     shift))
         return Match{packed, isTransposed, shift};
     }
   }
@@ -146,8 +151,8 @@ std::optional<SharedPanels::Match> SharedPanels::find(Value weight,
 
 Value SharedPanels::view(GraphBuilder &graph, const Match &match, ArrayRef<int64_t> starts,
                          ArrayRef<int64_t> shape) {
-  auto [value, type, columns] = match.packed;
-  auto [count, steps, width, laneDepth] = getExtents(type);
+  auto [value, type, columns, extents] = match.packed;
+  auto [count, steps, width, laneDepth] = extents;
   viewed.insert(value);
   Value matrix = ConstantOp::create(graph.getOpBuilder(), graph.getLocation(), type, value,
                                     mlir::StringAttr());
@@ -156,6 +161,13 @@ Value SharedPanels::view(GraphBuilder &graph, const Match &match, ArrayRef<int64
   if (match.isTransposed)
     matrix = graph.transpose(matrix, {1, 0});
   return graph.slice(matrix, toShape(starts), {1, 1}, toShape(shape));
+}
+
+Value SharedPanels::undoShift(GraphBuilder &graph, Value bytes, const Match &match,
+                              ElementType type) {
+  if (match.shift)
+    bytes = graph.add(graph.convert(bytes, ElementType::U8), double(match.shift));
+  return graph.convert(bytes, type);
 }
 
 bool SharedPanels::isView(Value value) const {
@@ -181,32 +193,96 @@ void SharedPanels::shareWithGathers(FuncOp function) {
     GraphBuilder graph(builder, op->getLoc());
     Value rows = graph.gather(view(graph, *match, {0, 0}, *getStaticShape(shapeOf(table))),
                               gather.getIndices(), gather.getAxes(), shapeOf(gather));
-    if (match->shift)
-      rows = graph.add(graph.convert(rows, ElementType::U8), double(match->shift));
-    gather.replaceAllUsesWith(graph.convert(rows, elementTypeOf(gather)));
+    gather.replaceAllUsesWith(undoShift(graph, rows, *match, elementTypeOf(gather)));
+  }
+}
+
+std::optional<SharedPanels::Match> SharedPanels::findAsMatrix(GraphBuilder &graph,
+                                                              Value weight) const {
+  if (!isWeight(weight))
+    return std::nullopt;
+  std::array shape{product(shapeOf(weight).drop_back()).getConstantTerm(),
+                   shapeOf(weight).back().getConstantTerm()};
+  std::optional<HostTensor> tensor =
+      matrices.contains({shape[0], shape[1]}) ? readWeight(weight) : std::nullopt;
+  return tensor ? find(graph.constant(tensor->reshape(shape)), {false}) : std::nullopt;
+}
+
+bool SharedPanels::shareTranspose(GraphBuilder &graph, MatMulOp op) {
+  // Sums of f16 would be rounded after each part.
+  if (getComputeType(elementTypeOf(op)) != elementTypeOf(op))
+    return false;
+  // This is [columns, depth], as the forward pass has it.
+  Value transposed = narrow::viewSharedMatrix(graph, op);
+  std::optional<Match> match = transposed ? find(transposed, {false}) : std::nullopt;
+  if (!match || match->shift || match->packed.type.getElementType() != elementTypeOf(transposed))
+    return false;
+  match->isTransposed = true;
+  op.replaceAllUsesWith(
+      multiplyInParts(graph, op, [&](ArrayRef<int64_t> starts, ArrayRef<int64_t> shape) {
+        return view(graph, *match, starts, shape);
+      }));
+  return true;
+}
+
+/// The gradient of a convolution reverses the filter and picks its phases, and bytes may have their
+/// zero points to lose. All that stays as it is, and the constant beneath it becomes a view.
+void SharedPanels::shareSource(GraphBuilder &graph, mlir::OpOperand &operand, bool sharesFloats) {
+  constexpr size_t maxOps = 32;
+  SmallVector<Operation *> chain;
+  Value source = operand.get();
+  for (;
+       chain.size() < maxOps && (source.getDefiningOp<View>() || matchMap(source, Function::Cast) ||
+                                 matchMap(source, Function::Sub));
+       source = chain.back()->getOperand(0))
+    chain.push_back(source.getDefiningOp());
+  int64_t rank = rankOf(source);
+  if (!source.getDefiningOp<ConstantOp>() || rank < 2 ||
+      !(sharesFloats || narrow::isByte(elementTypeOf(source))))
+    return;
+  // A product that the backward pass repeats gets the same panels again.
+  if (Operation *op = operand.getOwner();
+      isa<Product>(op) && findAsMatrix(graph, getSharedMatrix(op, operand.get())))
+    return;
+
+  // Files have a filter as [window..., C, F], as [F, window..., C] or as [F, C, window...].
+  SmallVector<int64_t> orders[] = {axisRange(0, rank), axisRange(1, rank), axisRange(2, rank)};
+  orders[1].push_back(0);
+  orders[2].append({1, 0});
+  for (Axes order : orders) {
+    Value ordered = graph.transpose(source, order);
+    std::optional<Match> match = findAsMatrix(graph, ordered);
+    if (!match)
+      continue;
+    int64_t columns = match->packed.columns;
+    Value weight =
+        view(graph, *match, {0, 0}, {elementCountOf(source).getConstantTerm() / columns, columns});
+    weight = graph.transpose(graph.reshape(weight, shapeOf(ordered)), invertPermutation(order));
+    weight = undoShift(graph, weight, *match, elementTypeOf(source));
+    for (Operation *step : llvm::reverse(chain)) {
+      Operation *copy = graph.getOpBuilder().clone(*step);
+      copy->setOperand(0, weight);
+      weight = copy->getResult(0);
+    }
+    return operand.set(weight);
   }
 }
 
 void SharedPanels::shareWithProducts(FuncOp function) {
   mlir::OpBuilder builder(function);
+  bool sharesFloats = hasLargeWeights(function);
   for (Operation *op : listOps(function)) {
-    auto matmul = dyn_cast<MatMulOp>(op);
-    // Sums of f16 would be rounded after each part.
-    if (!matmul || !suitsTiles(op) || !isFloat(elementTypeOf(matmul.getRhs())) ||
-        getComputeType(elementTypeOf(matmul)) != elementTypeOf(matmul))
+    // A filter that the call transforms for Winograd's method is copied first.
+    bool isProduct = isa<MatMulOp, ConvOp>(op) && suitsTiles(op);
+    if (!(isProduct || isa<CopyOp>(op)) || !isFloat(elementTypeOf(op->getResult(0))))
       continue;
     builder.setInsertionPoint(op);
     GraphBuilder graph(builder, op->getLoc());
-    // This is [columns, depth], as the forward pass has it.
-    Value transposed = narrow::viewSharedMatrix(graph, matmul);
-    std::optional<Match> match = transposed ? find(transposed, {false}) : std::nullopt;
-    if (!match)
+    auto matmul = dyn_cast<MatMulOp>(op);
+    if (matmul && (sharesFloats || narrow::isByte(elementTypeOf(matmul.getRhs()))) &&
+        shareTranspose(graph, matmul))
       continue;
-    match->isTransposed = true;
-    matmul.replaceAllUsesWith(
-        multiplyInParts(graph, matmul, [&](ArrayRef<int64_t> starts, ArrayRef<int64_t> shape) {
-          return view(graph, *match, starts, shape);
-        }));
+    shareSource(graph, op->getOpOperand(isProduct ? 1 : 0), sharesFloats && !matmul);
   }
 }
 

@@ -1,16 +1,21 @@
 // Computes convolutions with fewer multiplications where a cost model says that this pays: a
 // transform of the input, one matmul for each element of a patch, and a transform back. A stride
 // becomes channels first: each phase of the input meets its own phase of the filter.
+#include "compiler/transforms/layout/Winograd.h"
+
 #include "compiler/dialect/Annotations.h"
+#include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ScheduleOps.h"
-#include "compiler/dialect/WinogradMatrices.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/Sensitivity.h"
+#include "compiler/transforms/layout/SharedPanels.h"
 #include "compiler/transforms/layout/Views.h"
+
+#include "llvm/Support/xxhash.h"
 
 namespace tenon {
 
@@ -30,6 +35,8 @@ constexpr int64_t maxGrowth = 4;
 constexpr int64_t minChannels = 8;
 /// A transform is straight-line code over all the planes.
 constexpr int64_t maxPlanes = 64;
+/// Weights count as whole numbers if their unit is at least the largest divided by this.
+constexpr float gridSteps = 4096;
 
 /// A filter as the transforms see it, with a stride of 1.
 struct Filter {
@@ -44,8 +51,9 @@ struct Filter {
 };
 
 /// A tile of all ones stands for the direct method.
-double estimateCycles(ConvOp conv, const Filter &filter, ArrayRef<int64_t> tile) {
-  ShapeRef result = shapeOf(conv);
+double estimateCycles(Operation *conv, const ConvolutionShape &shape, const Filter &filter,
+                      ArrayRef<int64_t> tile) {
+  ShapeRef result = shape.result;
   auto tiles = double(estimate(result[0], conv));
   for (auto [extent, results] : llvm::zip(result.drop_front(), tile))
     tiles *= double(llvm::divideCeilSigned(std::max<int64_t>(estimate(extent, conv), 1), results));
@@ -56,41 +64,19 @@ double estimateCycles(ConvOp conv, const Filter &filter, ArrayRef<int64_t> tile)
   double computing = weights * tiles / productsPerCycle;
   double fetching = weights * sizeof(float) / weightBytesPerCycle;
   double transformed = planes * tiles * double(filter.channels + filter.columns);
-  // Prefetching hides most of the shorter of the two.
+  // Prefetching hides most of the shorter of the two. A call that packs its weights passes over
+  // them once more, and one that transforms them several times.
   return std::max(computing, fetching) + std::min(computing, fetching) / 3 +
+         (shape.transformsFilter ? (countElements(tile) == 1 ? 1 : 5) * fetching : 0) +
          (countElements(tile) == 1
               ? 0
               : transformed / transformedPerCycle / (transformed <= maxCachedElements ? 2 : 1));
-}
-
-std::optional<Tile> chooseTile(ConvOp conv, ArrayRef<int64_t> shape) {
-  Filter filter(shape, conv.getStrides());
-  if (std::min(filter.channels, filter.columns) < minChannels)
-    return std::nullopt;
-  SmallVector<Tile> candidates(1);
-  for (int64_t weights : filter.window)
-    for (const Tile &start : std::exchange(candidates, {}))
-      for (int64_t results : llvm::seq<int64_t>(1, weights > 1 ? maxWinogradPatch : 2))
-        if (hasWinogradMatrices(results, weights))
-          candidates.emplace_back(start).push_back(results);
-  const Tile &ones = candidates[0];
-  std::optional<Tile> best;
-  double bestCycles = estimateCycles(conv, Filter(shape, ones), ones) / minSpeedUp;
-  for (const Tile &tile : candidates) {
-    int64_t planes = countElements(getPatchShape(tile, filter.window));
-    if (double cycles = estimateCycles(conv, filter, tile);
-        cycles < bestCycles && planes <= maxPlanes &&
-        planes * filter.channels * filter.columns <= maxGrowth * countElements(shape))
-      std::tie(best, bestCycles) = std::pair(tile, cycles);
-  }
-  return best;
 }
 
 /// Whether a direct sum has a property that the method would lose. Weights of one sign keep the
 /// sign of their input, weights on a coarse grid sum whole numbers exactly, and an infinite weight
 /// would spread to all the others.
 bool needsDirectSums(const HostTensor &filter) {
-  constexpr float gridSteps = 4096;
   ArrayRef weights(filter.getData<float>(), filter.getElementCount());
   size_t columns = filter.getShape().back();
   std::vector<uint8_t> signs(columns);
@@ -181,21 +167,6 @@ HostTensor transformWeights(const HostTensor &weights, ArrayRef<int64_t> strides
   return transformed;
 }
 
-/// `input` with zeros after it, up to `shape`. Its own zero padding just grows, if it has any.
-Value extend(GraphBuilder &graph, Value input, ShapeRef shape) {
-  Shape low(shape.size(), 0), high;
-  if (auto pad = input.getDefiningOp<PadOp>())
-    if (std::optional<HostTensor> fill = getSplat(pad.getFill()); fill && fill->getDouble(0) == 0) {
-      low = Shape(pad.getLow());
-      input = pad.getInput();
-    }
-  for (auto [before, extent, total] : llvm::zip(low, shapeOf(input), shape))
-    high.push_back(total - before - extent);
-  mlir::OpBuilder &builder = graph.getOpBuilder();
-  return builder.createOrFold<PadOp>(graph.getLocation(), typeOf(input).withShape(shape), input,
-                                     graph.scalar(ElementType::F32, 0), low, high);
-}
-
 /// The start of `input`, as `shape`: the elements of each stride side by side, as channels.
 Value stackPhases(GraphBuilder &graph, Value input, ArrayRef<int64_t> strides, ShapeRef shape) {
   Shape used(shapeOf(input)), padded = used, split{shape.front()};
@@ -212,17 +183,43 @@ Value stackPhases(GraphBuilder &graph, Value input, ArrayRef<int64_t> strides, S
   order.push_back(std::ssize(split));
   split.push_back(used.back());
   if (ShapeRef(padded) != shapeOf(input))
-    input = extend(graph, input, padded);
+    input = extendWithZeros(graph, input, padded);
   if (countElements(strides) == 1)
     return input;
   input = graph.slice(input, Shape(used.size(), 0), SmallVector<int64_t>(used.size(), 1), used);
   return graph.reshape(graph.transpose(graph.reshape(input, split), order), shape);
 }
 
-/// The constants that stand for a filter.
+/// What stands for a filter.
 struct Weights {
   Value transformed, direct, channelShares;
 };
+
+/// The same for a filter of stride 1 that only a call knows, as in training. Where it needs direct
+/// sums the shares are NaN, so that every tile fails its test.
+Weights transformInCall(GraphBuilder &graph, Value filter, ArrayRef<int64_t> window,
+                        ArrayRef<int64_t> tile) {
+  using enum Function;
+  Value direct = filter.getDefiningOp<View>() ? copyDensely(filter) : filter;
+  graph.getOpBuilder().setInsertionPointAfterValue(direct);
+  Value taps = mergeAxes(graph, direct, 0, std::ssize(window));
+  Value ofChannels = graph.reduce(Max, graph.map(Abs, {taps}), {0, 2}),
+        largest = graph.reduce(Max, ofChannels, 1);
+  Value lowest = graph.reduce(Min, taps, {0, 1}), highest = graph.reduce(Max, taps, {0, 1});
+  Value hasOneSign = graph.map(Ne, {graph.map(Lt, {lowest, 0}), graph.map(Gt, {highest, 0})});
+  Value exponent = graph.map(And, {graph.bitCast(largest, ElementType::I32), 0x7f800000});
+  Value steps = graph.mul(taps, graph.div(gridSteps, graph.bitCast(exponent, ElementType::F32)));
+  Value offGrid =
+      reduceAll(graph, Max, graph.map(Abs, {graph.sub(steps, graph.map(Round, {steps}))}));
+  Value isDirect = graph.map(Or, {reduceAll(graph, Max, hasOneSign), graph.map(Eq, {offGrid, 0})});
+  // So they are for a largest weight that is 0 or not finite.
+  Value shares = flatten(graph, graph.div(ofChannels, largest));
+  Value planes =
+      graph.matmul(combineMatrices(graph, tile, window, &WinogradMatrices::filter, false),
+                   mergeAxes(graph, taps, 1, 2));
+  return {reshapeAxes(graph, planes, 1, 1, shapeOf(taps).drop_front()), direct,
+          graph.select(isDirect, NAN, graph.mul(shares, shares))};
+}
 
 void rewrite(ConvOp conv, ArrayRef<int64_t> window, ArrayRef<int64_t> tile,
              const Weights &weights) {
@@ -273,10 +270,13 @@ struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
     for (FuncOp function : getOperation().getOps<FuncOp>()) {
       Sensitivity sensitivity;
       SmallVector<ConvOp> convs;
+      // Large filters are stored once, so the passes of a gradient take them in the model's form.
+      followsModel = getRole(function) != Role::Model && hasLargeWeights(function);
       function.walk([&](ConvOp conv) {
         if (!isCandidate(conv))
           return;
-        if (sensitivity.meets(conv, Sensitivity::Step | Sensitivity::Pole))
+        if (!(followsModel && isTransformed(conv.getFilter())) &&
+            sensitivity.meets(conv, Sensitivity::Step | Sensitivity::Pole))
           return remark(conv, "Winograd's method is not used: a rounding, a comparison, a root or "
                               "a divisor would magnify its error");
         convs.push_back(conv);
@@ -286,33 +286,58 @@ struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
       eraseDeadOps(function.front());
     }
     transformedFilters.clear();
+    hashes.clear();
     releaseUnusedWeights(getOperation());
   }
 
   static bool isCandidate(ConvOp conv) {
     Value weights = conv.getFilter();
-    return isWeight(weights) && elementTypeOf(weights) == ElementType::F32 &&
-           conv.getGroups() == 1 && conv.getType().getElementCount() != 0 &&
-           product(shapeOf(weights).drop_back(2)) != 1 && conv.getStrides().size() <= 3 &&
-           *llvm::max_element(conv.getDilations()) == 1 &&
-           *llvm::max_element(conv.getStrides()) <= maxWinogradPatch;
+    return getStaticShape(shapeOf(weights)) && elementTypeOf(weights) == ElementType::F32 &&
+           elementTypeOf(conv.getInput()) == ElementType::F32 && conv.getGroups() == 1 &&
+           conv.getType().getElementCount() != 0 && product(shapeOf(weights).drop_back(2)) != 1 &&
+           conv.getStrides().size() <= 3 && *llvm::max_element(conv.getDilations()) == 1 &&
+           *llvm::max_element(conv.getStrides()) <= (isWeight(weights) ? maxWinogradPatch : 1);
+  }
+
+  static uint64_t hash(const HostTensor &filter) {
+    return llvm::xxh3_64bits(StringRef(filter.getData(), filter.getBytes().size()));
+  }
+
+  /// Whether a constant with the same elements has been.
+  bool isTransformed(Value weights) const {
+    std::optional<HostTensor> filter = readWeight(weights);
+    return filter && hashes.contains(hash(*filter));
   }
 
   void consider(ConvOp conv) {
     Value weights = conv.getFilter();
     std::optional<SmallVector<int64_t>> shape = getStaticShape(shapeOf(weights));
-    std::optional<Tile> tile = chooseTile(conv, *shape);
+    bool isInCall = !isWeight(weights);
+    if (followsModel && !isInCall && !isTransformed(weights)) {
+      // A reversed filter is read from the forward pass's copy, and can be transformed after that.
+      if (!weights.getDefiningOp<View>() || *llvm::max_element(conv.getStrides()) > 1 ||
+          getRole(conv->getParentOfType<FuncOp>()) != Role::Backward)
+        return;
+      isInCall = true;
+    }
+    std::optional<Tile> tile =
+        chooseWinogradTile(conv, {*shape, conv.getStrides(), shapeOf(conv), isInCall});
     // A window shorter than its stride has no whole pixel by which to measure its energy.
     if (!tile ||
         !std::ranges::equal(ArrayRef(*shape).drop_back(2), conv.getStrides(), std::greater_equal()))
       return;
     Weights &known = transformedFilters[{weights, conv.getStridesAttr()}][*tile];
-    if (!known.transformed) {
+    if (!known.transformed && isInCall) {
+      mlir::OpBuilder builder(conv);
+      GraphBuilder graph(builder, conv.getLoc());
+      known = transformInCall(graph, weights, ArrayRef(*shape).drop_back(2), *tile);
+    } else if (!known.transformed) {
       std::optional<HostTensor> filter = readWeight(weights);
       if (!filter || needsDirectSums(*filter))
         return remark(
             conv,
             "Winograd's method is not used: the filter has one sign, whole numbers or an infinity");
+      hashes.insert(hash(*filter));
       mlir::OpBuilder builder(weights.getDefiningOp());
       GraphBuilder graph(builder, conv.getLoc());
       known = {graph.constant(transformWeights(*filter, conv.getStrides(), *tile)),
@@ -323,7 +348,67 @@ struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
 
   /// By the filter, the strides and the tile.
   llvm::DenseMap<std::pair<Value, mlir::Attribute>, std::map<Tile, Weights>> transformedFilters;
+  /// Of the elements of those filters.
+  llvm::DenseSet<uint64_t> hashes;
+  bool followsModel = false;
 };
 
 } // namespace
+std::optional<Tile> chooseWinogradTile(Operation *op, const ConvolutionShape &shape) {
+  Filter filter(shape.filter, shape.strides);
+  if (std::min(filter.channels, filter.columns) < minChannels)
+    return std::nullopt;
+  SmallVector<Tile> candidates(1);
+  for (int64_t weights : filter.window)
+    for (const Tile &start : std::exchange(candidates, {}))
+      for (int64_t results : llvm::seq<int64_t>(1, weights > 1 ? maxWinogradPatch : 2))
+        if (hasWinogradMatrices(results, weights))
+          candidates.emplace_back(start).push_back(results);
+  const Tile &ones = candidates[0];
+  std::optional<Tile> best;
+  double bestCycles = estimateCycles(op, shape, Filter(shape.filter, ones), ones) / minSpeedUp;
+  for (const Tile &tile : candidates) {
+    int64_t planes = countElements(getPatchShape(tile, filter.window));
+    if (double cycles = estimateCycles(op, shape, filter, tile);
+        cycles < bestCycles && planes <= maxPlanes &&
+        planes * filter.channels * filter.columns <= maxGrowth * countElements(shape.filter))
+      std::tie(best, bestCycles) = std::pair(tile, cycles);
+  }
+  return best;
+}
+
+Value extendWithZeros(GraphBuilder &graph, Value input, ShapeRef shape) {
+  Shape low(shape.size(), 0), high;
+  if (auto pad = input.getDefiningOp<PadOp>())
+    if (std::optional<HostTensor> fill = getSplat(pad.getFill()); fill && fill->getDouble(0) == 0) {
+      low = Shape(pad.getLow());
+      input = pad.getInput();
+    }
+  for (auto [before, extent, total] : llvm::zip(low, shapeOf(input), shape))
+    high.push_back(total - before - extent);
+  mlir::OpBuilder &builder = graph.getOpBuilder();
+  return builder.createOrFold<PadOp>(graph.getLocation(), typeOf(input).withShape(shape), input,
+                                     graph.scalar(ElementType::F32, 0), low, high);
+}
+
+Value combineMatrices(GraphBuilder &graph, ArrayRef<int64_t> tile, ArrayRef<int64_t> window,
+                      WinogradMatrices::Matrix WinogradMatrices::*which, bool isTransposed) {
+  WinogradMatrices::Matrix all{{1}};
+  for (auto [results, taps] : llvm::zip(tile, window)) {
+    WinogradMatrices::Matrix own = WinogradMatrices(results, taps).*which;
+    for (ArrayRef<double> outer : std::exchange(all, {}))
+      for (ArrayRef<double> inner : own)
+        for (auto &row = all.emplace_back(); double first : outer)
+          for (double second : inner)
+            row.push_back(first * second);
+  }
+  int64_t rows = std::ssize(all), columns = std::ssize(all[0]);
+  HostTensor matrix(ElementType::F32,
+                    {isTransposed ? columns : rows, isTransposed ? rows : columns});
+  for (int64_t row : llvm::seq(rows))
+    for (int64_t column : llvm::seq(columns))
+      matrix.set(isTransposed ? column * rows + row : row * columns + column, all[row][column]);
+  return graph.constant(matrix);
+}
+
 } // namespace tenon

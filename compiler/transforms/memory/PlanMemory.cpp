@@ -3,6 +3,7 @@
 #include "compiler/dialect/Sizes.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/memory/Packing.h"
+#include "compiler/transforms/memory/Scratch.h"
 
 #include <map>
 
@@ -12,15 +13,6 @@ namespace tenon {
 #include "compiler/transforms/Passes.h.inc"
 
 namespace {
-
-/// The innermost loop that has all users of `buffer` in its body, if any.
-LoopOp findLoopAround(BufferOp buffer) {
-  LoopOp loop = buffer->use_empty() ? nullptr : buffer->user_begin()->getParentOfType<LoopOp>();
-  for (Operation *user : buffer->getUsers())
-    while (loop && !loop->isProperAncestor(user))
-      loop = loop->getParentOfType<LoopOp>();
-  return loop;
-}
 
 /// Whether the dimensions tell how often `loop` runs, and for small ones it does not.
 bool isIdleWhenSmall(LoopOp loop) {

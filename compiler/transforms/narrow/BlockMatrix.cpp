@@ -68,8 +68,13 @@ HostTensor packParameters(const Grid &grid, int64_t columns, int64_t blocks, int
   HostTensor packed(type, {llvm::divideCeilSigned(columns, panel), blocks, panel});
   for (int64_t column : llvm::seq(columns))
     for (int64_t block : llvm::seq(blocks)) {
-      double value = grid.source.getDouble(grid.locate(column, block)) - double(shift);
       int64_t position = (column / panel * blocks + block) * panel + column % panel;
+      if (int64_t size = getByteSize(type); type == grid.source.getElementType() && shift == 0) {
+        std::copy_n(grid.source.getData() + grid.locate(column, block) * size, size,
+                    packed.getMutableData() + position * size);
+        continue;
+      }
+      double value = grid.source.getDouble(grid.locate(column, block)) - double(shift);
       packed.set(position, value);
       if (!types.empty() && packed.getDouble(position) != value)
         return packParameters(grid, columns, blocks, shift, types.drop_front());
@@ -217,6 +222,26 @@ std::optional<PackedMatrix> BlockMatrix::pack(GraphBuilder &graph, int64_t maxBi
   packed.scales = packParameters(*factors, columns, blocks, 0, {BF16, F16});
   packed.codes = packCodes(*bytes, columns, depth, lowest, packed.encoding);
   return packed;
+}
+
+std::optional<PackedMatrix> Packer::pack(GraphBuilder &graph, const BlockMatrix &matrix) {
+  auto packAnew = [&] { return matrix.pack(graph, matrix.getBlock() ? 8 : 4); };
+  std::vector<Source> sources;
+  for (Value part : {matrix.codes, matrix.scales, matrix.zeroPoints, matrix.table}) {
+    Source &source = sources.emplace_back();
+    if (!part)
+      continue;
+    auto [tensor, index] = resolveViews({part, makeIndices(shapeOf(part))});
+    auto constant = tensor.getDefiningOp<ConstantOp>();
+    if (!constant)
+      return packAnew();
+    source = {constant.getValue(), Shape(shapeOf(part)), index};
+  }
+  auto &entries = packed[sources[0].elements];
+  for (const auto &[known, result] : entries)
+    if (known == sources)
+      return result;
+  return entries.emplace_back(sources, packAnew()).second;
 }
 
 } // namespace tenon::narrow

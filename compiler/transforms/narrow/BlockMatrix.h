@@ -32,15 +32,38 @@ public:
 
   /// The steps of depth that share their scale and zero point; 0 for all.
   int64_t getBlock() const { return block; }
-  /// The second may be null.
-  std::array<Value, 2> getCodesAndZeroPoints() const { return {codes, zeroPoints}; }
+  /// The codes, their scales and their zero points. The last may be null.
+  std::array<Value, 3> getParts() const { return {codes, scales, zeroPoints}; }
   /// With as few bits as the codes allow. Nothing if they need more than `maxBits`, or if the parts
   /// are not constants or the blocks too short.
   std::optional<PackedMatrix> pack(GraphBuilder &graph, int64_t maxBits) const;
 
 private:
+  friend class Packer;
+
   Value codes, scales, zeroPoints, table;
   int64_t block = 0;
+};
+
+/// Packs each matrix once, however many products, bands and passes have it.
+class Packer {
+public:
+  /// A weight that has one scale for each column is packed only if its codes are less than bytes.
+  std::optional<PackedMatrix> pack(GraphBuilder &graph, const BlockMatrix &matrix);
+
+private:
+  /// A part of a matrix, as a view of a constant.
+  struct Source {
+    mlir::Attribute elements;
+    Shape shape, index;
+
+    bool operator==(const Source &) const = default;
+  };
+
+  /// By the elements of the codes.
+  llvm::DenseMap<mlir::Attribute,
+                 std::vector<std::pair<std::vector<Source>, std::optional<PackedMatrix>>>>
+      packed;
 };
 
 } // namespace tenon::narrow

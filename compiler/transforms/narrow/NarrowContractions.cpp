@@ -47,8 +47,11 @@ public:
       builder.setInsertionPoint(op);
       graph.setLocation(op->getLoc());
       ElementType type = elementTypeOf(op->getResult(0));
+      // Layout reads the filter of such a convolution from the forward pass's panels.
+      bool sharesBytes = isa<ConvOp>(op) && getRole(function) == Role::Backward;
       hasChanged |= (options.integers && isFloat(type) && streamHalves(op)) ||
-                    (options.integers && (type == I32 || type == F32) && narrowToBytes(op)) ||
+                    (options.integers && (type == I32 || (type == F32 && !sharesBytes)) &&
+                     narrowToBytes(op)) ||
                     (options.bf16 && type == F32 && narrowToBf16(op));
     }
     eraseDeadOps(function.front());

@@ -11,7 +11,6 @@
 #include "compiler/transforms/layout/Contractions.h"
 #include "compiler/transforms/layout/SharedPanels.h"
 #include "compiler/transforms/layout/Views.h"
-#include "compiler/transforms/narrow/BlockMatrix.h"
 #include "compiler/transforms/narrow/Moves.h"
 
 namespace tenon::narrow {
@@ -23,12 +22,11 @@ using enum ElementType;
 /// The products of a longer block of bytes might not be exact in f32.
 constexpr int64_t maxIntegerBlock = 512;
 
-std::optional<PackedMatrix> pack(GraphBuilder &graph, Operation *op, Value matrix) {
+std::optional<PackedMatrix> pack(GraphBuilder &graph, Packer &packer, Operation *op, Value matrix) {
   std::optional<BlockMatrix> parts = BlockMatrix::match(graph, matrix);
   if (!parts)
     return std::nullopt;
-  std::optional<PackedMatrix> packed =
-      isOnGpu(op) ? std::nullopt : parts->pack(graph, parts->getBlock() ? 8 : 4);
+  std::optional<PackedMatrix> packed = isOnGpu(op) ? std::nullopt : packer.pack(graph, *parts);
   if (!packed && parts->getBlock() && isa<MatMulOp>(op))
     remark(op, "its weights are dequantized: their scales differ along the depth, which only a "
                "CPU takes, for constants in blocks of 16 or more");
@@ -110,9 +108,9 @@ Value findRowIndices(GraphBuilder &graph, GatherOp op) {
   return pick(graph, op.getIndices()[0], rankOf(op) - 1, 0);
 }
 
-Value multiplyPacked(GraphBuilder &graph, MatMulOp op) {
+Value multiplyPacked(GraphBuilder &graph, Packer &packer, MatMulOp op) {
   Value matrix = viewSharedMatrix(graph, op);
-  std::optional<PackedMatrix> packed = matrix ? pack(graph, op, matrix) : std::nullopt;
+  std::optional<PackedMatrix> packed = matrix ? pack(graph, packer, op, matrix) : std::nullopt;
   if (!packed)
     return {};
   Value lhs = widen(graph, op.getLhs());
@@ -123,19 +121,19 @@ Value multiplyPacked(GraphBuilder &graph, MatMulOp op) {
   Value codes = graph.constant(packed->codes), scales = graph.constant(packed->scales);
   Value zeroPoints = makeConstant(graph, packed->zeroPoints);
   Value table = makeConstant(graph, packed->table);
-  Value sums =
-      ContractOp::create(graph.getOpBuilder(), op.getLoc(), typeOf(op).withElementType(F32), lhs,
-                         codes, scales, zeroPoints, table, rows, ValueRange(), depth,
-                         packed->encoding, Axes(), Axes(), 1, StorageAttr(), mlir::ArrayAttr());
+  Value sums = ContractOp::create(graph.getOpBuilder(), op.getLoc(),
+                                  typeOf(op).withElementType(F32), lhs, codes, scales, zeroPoints,
+                                  table, rows, ValueRange(), depth, packed->encoding, Axes(),
+                                  Axes(), 1, StorageAttr(), nullptr, mlir::ArrayAttr());
   return graph.convert(sums, elementTypeOf(op));
 }
 
-Value multiplyUnpacked(GraphBuilder &graph, MatMulOp op) {
+Value multiplyUnpacked(GraphBuilder &graph, Packer &packer, MatMulOp op) {
   Value matrix = viewSharedMatrix(graph, op);
   std::optional<BlockMatrix> parts =
       matrix ? BlockMatrix::match(graph, graph.transpose(matrix, {1, 0})) : std::nullopt;
   std::optional<PackedMatrix> packed =
-      parts && parts->getBlock() && !isOnGpu(op) ? parts->pack(graph, 8) : std::nullopt;
+      parts && !isOnGpu(op) ? packer.pack(graph, *parts) : std::nullopt;
   if (!packed)
     return {};
   graph.getOpBuilder().setInsertionPointToStart(&op->getParentOfType<FuncOp>().front());
@@ -155,27 +153,22 @@ Value multiplyUnpacked(GraphBuilder &graph, MatMulOp op) {
   return graph.convert(sums, type);
 }
 
-void shieldCodes(FuncOp function) {
-  mlir::OpBuilder builder(function);
-  llvm::SetVector<Value> bytes;
-  for (Operation *op : listOps(function)) {
-    builder.setInsertionPoint(op);
-    GraphBuilder graph(builder, op->getLoc());
-    Value matrix;
-    if (auto matmul = dyn_cast<MatMulOp>(op))
-      matrix = viewSharedMatrix(graph, matmul);
-    else if (auto gather = dyn_cast<GatherOp>(op); gather && findRowIndices(graph, gather))
-      matrix = gather.getInput();
-    std::optional<BlockMatrix> parts = matrix ? BlockMatrix::match(graph, matrix) : std::nullopt;
-    if (parts && parts->getBlock())
-      for (Value part : parts->getCodesAndZeroPoints())
-        if (part && isByte(elementTypeOf(part)) && getViewedConstant(part))
-          bytes.insert(stripViews(part));
-  }
-  for (Value value : bytes) {
-    Value copy = copyDensely(value);
-    value.replaceAllUsesExcept(copy, copy.getDefiningOp());
-  }
+bool shieldCodes(GraphBuilder &graph, Packer &packer, MatMulOp op) {
+  Value matrix = viewSharedMatrix(graph, op);
+  std::optional<BlockMatrix> parts = matrix ? BlockMatrix::match(graph, matrix) : std::nullopt;
+  if (!parts)
+    return false;
+  // Another product may have them too.
+  if (stripViews(parts->getParts()[0]).getDefiningOp<CopyOp>())
+    return true;
+  if (!parts->getBlock() && !packer.pack(graph, *parts))
+    return false;
+  for (Value part : parts->getParts())
+    if (part && getViewedConstant(part) && !getSplat(part)) {
+      Value constant = stripViews(part), copy = copyDensely(constant);
+      constant.replaceAllUsesExcept(copy, copy.getDefiningOp());
+    }
+  return true;
 }
 
 void unshieldCodes(FuncOp function) {
@@ -187,12 +180,12 @@ void unshieldCodes(FuncOp function) {
   });
 }
 
-Value gatherPacked(GraphBuilder &graph, GatherOp op) {
+Value gatherPacked(GraphBuilder &graph, Packer &packer, GatherOp op) {
   Value rows =
       isFloat(elementTypeOf(op)) && !isa_and_present<ConstantOp>(op.getInput().getDefiningOp())
           ? findRowIndices(graph, op)
           : Value();
-  std::optional<PackedMatrix> packed = rows ? pack(graph, op, op.getInput()) : std::nullopt;
+  std::optional<PackedMatrix> packed = rows ? pack(graph, packer, op, op.getInput()) : std::nullopt;
   if (!packed || packed->table)
     return {};
   EncodingAttr encoding = packed->encoding;

@@ -92,10 +92,11 @@ Value quantize(GraphBuilder &graph, Value matrix, int64_t bits) {
 }
 
 /// Matrices that an importer has made, as for a Fourier transform, are no weights of the model.
-Value findFloatWeight(GraphBuilder &graph, Value matrix) {
+Value findFloatWeight(GraphBuilder &graph, Value matrix, const llvm::StringSet<> &kept) {
   matrix = skipWidening(graph, matrix);
   ConstantOp constant = matrix ? getViewedConstant(matrix) : ConstantOp();
-  bool suits = constant && constant.getWeight() && getComputeType(elementTypeOf(matrix)) == F32 &&
+  bool suits = constant && constant.getWeight() && !kept.contains(*constant.getWeight()) &&
+               getComputeType(elementTypeOf(matrix)) == F32 &&
                provablyLessEqual(minColumns, shapeOf(matrix)[0]) &&
                provablyLessEqual(blockLength, shapeOf(matrix)[1]);
   return suits ? matrix : Value();
@@ -115,13 +116,13 @@ void rewriteOps(ModuleOp module, llvm::function_ref<void(GraphBuilder &, Operati
 
 } // namespace
 
-void quantizeWeights(ModuleOp module, int64_t bits) {
+bool quantizeWeights(ModuleOp module, int64_t bits, const llvm::StringSet<> &kept) {
   // Embeddings, and the heads that are tied to them, lose too much in 4 bits.
   llvm::DenseSet<Operation *> tables;
   rewriteOps(module, [&](GraphBuilder &graph, Operation *op) {
     auto gather = dyn_cast<GatherOp>(op);
     Value table = gather && findRowIndices(graph, gather)
-                      ? findFloatWeight(graph, gather.getInput())
+                      ? findFloatWeight(graph, gather.getInput(), kept)
                       : Value();
     if (!table || !provablyLessEqual(minTableWidth, shapeOf(table)[1]))
       return;
@@ -130,9 +131,10 @@ void quantizeWeights(ModuleOp module, int64_t bits) {
       gather.getInputMutable().set(graph.convert(rounded, elementTypeOf(gather)));
     }
   });
+  bool hasRounded = !tables.empty();
   rewriteOps(module, [&](GraphBuilder &graph, Operation *op) {
     auto matmul = dyn_cast<MatMulOp>(op);
-    Value matrix = matmul ? findFloatWeight(graph, viewSharedMatrix(graph, matmul)) : Value();
+    Value matrix = matmul ? findFloatWeight(graph, viewSharedMatrix(graph, matmul), kept) : Value();
     if (!matrix)
       return;
     bool isHead = tables.contains(getViewedConstant(matrix)) ||
@@ -140,8 +142,10 @@ void quantizeWeights(ModuleOp module, int64_t bits) {
     if (Value rounded = quantize(graph, matrix, isHead ? 8 : bits)) {
       rounded = graph.convert(graph.transpose(rounded, {1, 0}), elementTypeOf(matmul.getRhs()));
       matmul.getRhsMutable().set(graph.broadcast(rounded, shapeOf(matmul.getRhs())));
+      hasRounded = true;
     }
   });
+  return hasRounded;
 }
 
 void quantizeActivations(ModuleOp module) {

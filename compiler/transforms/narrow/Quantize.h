@@ -4,10 +4,13 @@
 
 #include "compiler/dialect/Ops.h"
 
+#include "llvm/ADT/StringSet.h"
+
 namespace tenon {
 
-/// Rounds the float weights of matmuls and embeddings to 4 or 8 bits, in blocks.
-void quantizeWeights(ModuleOp module, int64_t bits);
+/// Rounds the float weights of matmuls and embeddings to 4 or 8 bits, in blocks, but for the
+/// names `kept`. Tells whether there were any.
+bool quantizeWeights(ModuleOp module, int64_t bits, const llvm::StringSet<> &kept = {});
 /// Rounds to bytes, block by block, what a matmul multiplies with weights that are in blocks.
 void quantizeActivations(ModuleOp module);
 

@@ -1,13 +1,14 @@
 // Models spell a quantized operator as a float one between dequantizing and quantizing. This pass
 // takes the scales out of contractions, which leaves sums of integers, and moves each quantizing
 // step up through whatever only picks or clamps elements, until it meets those sums or cancels.
+#include "compiler/transforms/narrow/RecoverIntegerOps.h"
+
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
-#include "compiler/transforms/layout/SharedPanels.h"
 #include "compiler/transforms/narrow/Moves.h"
 #include "compiler/transforms/narrow/PackedWeights.h"
 
@@ -66,9 +67,9 @@ std::optional<Quantizer> matchQuantizer(Value value) {
 
 class Recoverer {
 public:
-  explicit Recoverer(FuncOp function)
-      : function(function), builder(function), graph(builder, function.getLoc()),
-        unpacksWeights(getRole(function) == Role::Backward && hasLargeWeights(function)) {}
+  Recoverer(FuncOp function, Packer &packer, bool awaitsGradient)
+      : function(function), packer(packer), builder(function), graph(builder, function.getLoc()),
+        awaitsGradient(awaitsGradient), unpacksWeights(getRole(function) == Role::Backward) {}
 
   void run() {
     for (Operation *op : listOps(function))
@@ -120,11 +121,8 @@ private:
     // Scales that differ along the depth cannot leave the sums, but tiles can apply them.
     if (auto matmul = dyn_cast<MatMulOp>(op);
         matmul && !(lhs && rhs) && getComputeType(elementTypeOf(result)) == F32) {
-      Value packed = unpacksWeights ? multiplyUnpacked(graph, matmul) : Value();
-      if (!packed)
-        packed = multiplyPacked(graph, matmul);
-      if (packed)
-        return result.replaceAllUsesWith(packed);
+      if (awaitsGradient ? shieldCodes(graph, packer, matmul) : pack(matmul))
+        return;
     }
     if (!rhs || (!lhs && !known.isConstant(stripViews(rhs->integers))))
       return;
@@ -142,6 +140,15 @@ private:
     if (lhs)
       products[scaled] = {sums, scale};
     result.replaceAllUsesWith(scaled);
+  }
+
+  bool pack(MatMulOp matmul) {
+    Value packed = unpacksWeights ? multiplyUnpacked(graph, packer, matmul) : Value();
+    if (!packed)
+      packed = multiplyPacked(graph, packer, matmul);
+    if (packed)
+      matmul.replaceAllUsesWith(packed);
+    return !!packed;
   }
 
   /// The integers that the only user of `result` adds to it, if they have the scale of its sums.
@@ -167,7 +174,7 @@ private:
   /// A table of bytes is dequantized after the lookup, and so stays bytes.
   void gatherBytes(GatherOp gather) {
     moveTo(gather);
-    if (Value rows = gatherPacked(graph, gather))
+    if (Value rows = gatherPacked(graph, packer, gather))
       return gather.replaceAllUsesWith(rows);
     std::optional<Scaled> scaled = matchScaled(gather.getInput());
     std::optional<Centered> table = scaled ? matchCentered(scaled->integers) : std::nullopt;
@@ -238,23 +245,31 @@ private:
   }
 
   FuncOp function;
+  Packer &packer;
   mlir::OpBuilder builder;
   GraphBuilder graph;
-  bool unpacksWeights;
+  bool awaitsGradient, unpacksWeights;
   KnownValues known;
   /// The results of integer contractions. Their scales are not yet broadcast.
   llvm::DenseMap<Value, Scaled> products;
 };
 
 } // namespace
+
+void keepWeightsNarrow(FuncOp function) {
+  Packer packer;
+  Recoverer(function, packer, /*awaitsGradient=*/true).run();
+}
+
 } // namespace narrow
 
 namespace {
 
 struct RecoverIntegerOpsPass : impl::RecoverIntegerOpsBase<RecoverIntegerOpsPass> {
   void runOnOperation() override {
+    narrow::Packer packer;
     for (FuncOp function : getOperation().getOps<FuncOp>())
-      narrow::Recoverer(function).run();
+      narrow::Recoverer(function, packer, /*awaitsGradient=*/false).run();
   }
 };
 

@@ -2,6 +2,7 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/IndexMaps.h"
+#include "compiler/dialect/NarrowGroups.h"
 #include "compiler/transforms/schedule/Schedules.h"
 
 namespace tenon {
@@ -22,6 +23,16 @@ constexpr int64_t minFewRowsElements = 4096;
 constexpr unsigned maxUnrolledEpilogueCost = 12;
 /// The offsets of runs cost as much as one more row.
 constexpr int64_t minRowsForRuns = 8;
+/// A stage stays in the first-level cache, and is filled anew for each block of so many rows, whose
+/// sums wait on the stack beside it.
+constexpr int64_t stageBytes = 32 << 10, maxStageDepth = 256, stagedBlockRows = 192;
+/// Fewer rows than these do not repay a plain copy. Steps this long fall into few of a cache's
+/// sets.
+constexpr int64_t minStagedRows = 16, minFarStepBytes = 1 << 10;
+/// Up to this depth, a product is bound by writing its result.
+constexpr int64_t maxShallowDepth = 16;
+/// Enough sums to hide their latency. A dynamic row needs code for every smaller tile too.
+constexpr int64_t slidingPositions = 8;
 
 struct Tile {
   int64_t rows, vectors;
@@ -39,6 +50,12 @@ public:
         depth(std::max<int64_t>(estimate(matrices.depth), 1)) {}
 
   SmallVector<mlir::Attribute> run() {
+    if (hasNarrowGroups(op))
+      return {describeSliding()};
+    // One row goes down a matrix of unknown size, and wants a long run of each of its steps.
+    if (matrices.rows == 1 && !matrices.columns.isConstant() && !matrices.depth.isConstant() &&
+        classifySteps(/*isDeep=*/false) == Steps::Far)
+      return {describe({1, std::min(kernel.getMaxVectors(), fewRowsVectors)}, 0)};
     Tile tile = chooseTile(kernel.getMaxRows(), kernel.getMaxVectors());
     // As in decoding a token, or streaming with a dynamic batch. Images have more rows.
     bool mayHaveFewRows = !matrices.rows.isConstant() && matrices.rows.evaluateAt(1) <= fewRows &&
@@ -112,6 +129,9 @@ private:
     int64_t near = caches.getFirst(), far = std::max(caches.getSecond(), near);
     if (far == 0)
       return INT32_MAX;
+    if (!op.hasWindow() && provablyLessEqual(matrices.depth * laneDepth, maxShallowDepth) &&
+        getMatrixBytes() <= far && !provablyLessEqual(matrices.columns, tile.vectors * lanes))
+      return 1;
     // Where windows overlap, a row has fewer steps of its own than the depth.
     Expr footprint =
         min(op.getLaneSteps().back() * product(toShape(op.getStrides())), matrices.depth);
@@ -141,6 +161,28 @@ private:
     return isWorthIt ? steps : 0;
   }
 
+  /// How the steps of a right-hand side that is still a matrix of floats lie in memory.
+  enum class Steps : uint8_t { Near, Far, Transposed };
+
+  Steps classifySteps(bool isDeep) const {
+    if (op.hasWindow() || op.getEncoding().getPanel() || !isFloat(elementTypeOf(op)) ||
+        caches.getSecond() == 0 || matrices.depth == 1)
+      return Steps::Near;
+    Shape index = makeIndices(shapeOf(op));
+    auto step = unsigned(index.size());
+    Expr address = matrices.getFactors(index, Expr::index(step, matrices.depth))[1].address;
+    if (address.getStride(step - 1) != Expr(1))
+      return Steps::Transposed;
+    // Both sides of a Gram matrix grow with the depth, and neither may be swept for each tile.
+    if (isDeep ||
+        (!matrices.depth.isConstant() && rows >= minBlockRows && !matrices.findRunsAlongDepth()[0]))
+      return Steps::Far;
+    std::optional<int64_t> stride = address.getStride(step).value_or(0).getConstant();
+    bool isSmall = matrices.depth.isConstant() && depth <= maxShallowDepth;
+    return !isSmall && (!stride || std::abs(*stride) * rhsBytes >= minFarStepBytes) ? Steps::Far
+                                                                                    : Steps::Near;
+  }
+
   /// Whether the batches lie between the rows, as the planes of Winograd's method do.
   bool hasPlanes() {
     return op.getBatchRank() > 0 && op.getStorage() && op.getStorage()->getOrder()[0] != 0;
@@ -166,13 +208,42 @@ private:
     Prefetch prefetch = isCached                          ? Prefetch::Nothing
                         : expectedTiles < 2 || depthBlock ? Prefetch::Ahead
                                                           : Prefetch::NextColumns;
+    int64_t leastBlockTiles = countLeastBlockTiles(tile);
+    if (Steps steps = classifySteps(/*isDeep=*/depthBlock > 0); steps != Steps::Near) {
+      bool isStaged = steps == Steps::Transposed || (!upToRows && rows >= minStagedRows);
+      bool isStatic =
+          getStaticShape({matrices.batches, matrices.depth, matrices.columns}).has_value();
+      prefetch = isCached && isStatic ? Prefetch::Nothing : Prefetch::Ahead;
+      depthBlock = 0;
+      if (isStaged) {
+        int64_t bytes = stageBytes / (upToRows ? 2 : 1),
+                stepBytes = tile.vectors * cpu.getVectorBytes();
+        depthBlock = std::min<int64_t>(std::max<int64_t>(bytes / stepBytes / lanes, 1) * lanes,
+                                       maxStageDepth);
+        blockTiles = upToRows ? upToRows : std::min<int64_t>(stagedBlockRows / tile.rows, 32);
+        leastBlockTiles = blockTiles / 2;
+      }
+    } else if (!op.getEncoding().getPanel()) {
+      // Blocks of such a matrix would be staged, which it does not need.
+      depthBlock = 0;
+    }
     bool sumsRuns =
         kernel.getPacking().getRun() && op.getEncoding().getRun() > 1 && rows >= minRowsForRuns;
     // A smaller result stays in the first-level cache, and without a second there is no other core.
     bool claims = caches.getSecond() > 0 && estimate(byteCountOf(op)) >= caches.getFirst() * 4 / 3;
     return TilesAttr::get(op.getContext(), cpu.getName(), upToRows, kernel, tile.rows, tile.vectors,
-                          blockTiles, countLeastBlockTiles(tile), depthBlock, prefetch, hasPlanes(),
-                          sumsRuns, claims, hasCostlyEpilogue());
+                          blockTiles, leastBlockTiles, depthBlock, prefetch, hasPlanes(), sumsRuns,
+                          claims, hasCostlyEpilogue());
+  }
+
+  /// Tiles of even size along a row of the result.
+  TilesAttr describeSliding() {
+    int64_t length = shapeOf(op).drop_back().back().getConstant().value_or(slidingPositions);
+    length = std::max<int64_t>(length, 1);
+    int64_t most = std::clamp<int64_t>(cpu.getVectorRegisters() / 2, 1, 16);
+    int64_t size = llvm::divideCeilSigned(length, llvm::divideCeilSigned(length, most));
+    return TilesAttr::get(op.getContext(), cpu.getName(), 0, kernel, size, 1, 1, 1, 0,
+                          Prefetch::Nothing, false, false, false, /*looped_epilogue=*/true);
   }
 
   const Matrices &matrices;

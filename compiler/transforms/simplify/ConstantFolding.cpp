@@ -22,7 +22,7 @@ constexpr double maxWork = 0x1p31;
 constexpr size_t bytesBetweenReleases = 16 << 20;
 
 /// Whether `value` goes into a contraction with no more than its zero point taken off.
-bool becomesFactor(Value value, int budget = 8) {
+bool becomesFactor(Value value, int budget = 16) {
   return budget > 0 && llvm::any_of(value.getUsers(), [&](Operation *user) {
            Value result = user->getNumResults() == 1 ? user->getResult(0) : Value();
            bool passesOn = isa<View>(user) || matchMap(result, Function::Cast) ||

@@ -112,7 +112,8 @@ bool pruneResults(LoopOp loop) {
 /// Whether `op` is valid for any dimensions. Others may rely on a requirement in their loop, or on
 /// the loop running at all.
 bool cannotFail(Operation *op) {
-  if (op->getNumResults() != 1 || isa<GatherOp, ScatterOp, IfOp, LoopOp, ExternOp>(op))
+  if (op->getNumResults() != 1 ||
+      isa<GatherOp, ScatterOp, IfOp, LoopOp, ExternOp, SortOp, SuppressOp>(op))
     return false;
   if (isa<MapOp, TransposeOp, ConcatOp, ReduceOp, SoftmaxOp, NormalizeOp, MatMulOp>(op))
     return true;

@@ -280,7 +280,7 @@ struct RecoverAttentionPass : impl::RecoverAttentionBase<RecoverAttentionPass> {
   void runOnOperation() override {
     // The passes of a gradient have had theirs recovered before they were derived.
     for (FuncOp function : getOperation().getOps<FuncOp>()) {
-      if (getRole(function) != Role::Model)
+      if (getRole(function) == Role::Forward || getRole(function) == Role::Backward)
         continue;
       for (Operation *op : listOps(function))
         if (auto softmax = dyn_cast<SoftmaxOp>(op))

@@ -84,13 +84,19 @@ Value matchShifted(Value value, Axes axes, llvm::function_ref<ReduceOp(Value)> m
   return linesUp(shift, reduce) && reduce.getInput() == x && reduce.getAxes() == axes ? x : Value();
 }
 
+/// Softmax does not change with its shift, so it does not matter where that one's gradient goes.
+Value skipSurrogate(Value value) {
+  Value operand = matchUnary(value, Surrogate);
+  return operand ? operand : value;
+}
+
 /// The x of `exp(x - max(x))`, if that is what `sum` adds up along one axis.
 Value matchSoftmaxInput(ReduceOp sum) {
   MapOp exponential = matchMap(sum.getInput(), Exp);
   if (!exponential || sum.getAxes().size() != 1)
     return {};
   return matchShifted(exponential.getInputs()[0], sum.getAxes(),
-                      [](Value value) { return matchReduce(value, Max); });
+                      [](Value value) { return matchReduce(skipSurrogate(value), Max); });
 }
 
 /// `x` times or over a broadcast value.

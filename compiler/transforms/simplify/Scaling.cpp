@@ -76,8 +76,8 @@ std::optional<std::pair<Step, Step>> matchSteps(MapOp map, Function first, Funct
 /// it finds the same numbers. A scale after so long a sum costs next to nothing.
 bool mayBeShared(Operation *contraction, int64_t elements) {
   constexpr int64_t minTableElements = 1 << 22, minElements = 1 << 16;
-  return isa<MatMulOp>(contraction) && elements >= minElements && !isOnGpu(contraction) &&
-         (elements >= minTableElements ||
+  return elements >= minElements && !isOnGpu(contraction) &&
+         ((isa<MatMulOp>(contraction) && elements >= minTableElements) ||
           findFunction(contraction->getParentOfType<ModuleOp>(), Role::Backward));
 }
 

@@ -34,6 +34,7 @@ target_link_options(tenon-random-graphs PRIVATE LINKER:--export-dynamic-symbol=t
   LINKER:-u,tenon_call_dense,-u,tenon_opencl_backend,-u,tenon_webgpu_backend)
 
 add_test(NAME random_graphs COMMAND tenon-random-graphs --count 400 --require ops)
+add_test(NAME random_graphs_second_order COMMAND tenon-random-graphs --only second-order --count 24)
 add_test(NAME random_graph_coverage
   COMMAND tenon-random-graphs --survey --count 10000 --require functions)
 file(GLOB regressions CONFIGURE_DEPENDS regressions/*.mlir)

@@ -29,6 +29,10 @@ static std::vector<Configuration> listConfigurations() {
       optimized.push_back(
           {"avx2", 12, {.target = {.cpus = {"x86-64-v3"}, .bandBytes = smallBands}}});
   }
+  optimized.push_back({"second-order",
+                       0,
+                       {.target = {.cpus = native}, .gradient = everything},
+                       /*hasDerivatives=*/true});
   // These need a driver, and are slow.
   for (Device device : {Device::OpenCl, Device::WebGpu}) {
     std::string name = stringifyDevice(device).str();

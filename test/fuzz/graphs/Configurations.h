@@ -10,6 +10,8 @@ struct Configuration {
   /// How often a campaign picks it, unless it is told which to use.
   int weight;
   PipelineOptions options;
+  /// As with --derivative, which makes the gradients second derivatives.
+  bool hasDerivatives = false;
 };
 
 /// All that this machine's CPU can run.

@@ -1,6 +1,7 @@
 // What is demanded of compiled code.
 #include "test/fuzz/graphs/Differential.h"
 
+#include "compiler/autodiff/Derivatives.h"
 #include "compiler/dialect/ScheduleOps.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "test/fuzz/graphs/DeviceCall.h"
@@ -186,18 +187,32 @@ llvm::Error checkVariant(const tenon_module &module, int32_t variant, ArrayRef<E
   return llvm::Error::success();
 }
 
+bool canHaveDerivatives(ModuleOp module) {
+  FuncOp function = findFunction(module);
+  return isFloat(elementTypeOf(function.front().getTerminator()->getOperand(0))) &&
+         !findGradientTargets(module).empty();
+}
+
 } // namespace
 
-Verdict checkGraph(StringRef graph, PipelineOptions options, mlir::MLIRContext &context,
+Verdict checkGraph(StringRef graph, const Configuration &configuration, mlir::MLIRContext &context,
                    llvm::function_ref<void(const Twine &)> announce) {
   announce("the parser");
-  // A model with state has no gradient.
+  PipelineOptions options = configuration.options;
+  // The expected calls of a gradient do not carry states.
   bool hasStates = options.gradient.targets.empty() && options.target.device == Device::Cpu;
   auto compiled = loadGraph(graph, context, hasStates);
   if (!compiled)
     return {Outcome::Invalid, llvm::toString(compiled.takeError())};
 
   announce("the compiler");
+  auto derive = [&](ModuleOp module) {
+    bool hasDerivatives = configuration.hasDerivatives && canHaveDerivatives(module);
+    return hasDerivatives ? addDerivatives(module, configuration.options.gradient)
+                          : llvm::Error::success();
+  };
+  if (llvm::Error error = derive(**compiled))
+    return {Outcome::CompileError, llvm::toString(std::move(error))};
   if (!options.gradient.targets.empty())
     options.gradient.targets = findGradientTargets(**compiled);
   options.gradient.optimize = options.optimize;
@@ -212,6 +227,7 @@ Verdict checkGraph(StringRef graph, PipelineOptions options, mlir::MLIRContext &
   announce("the reference evaluator");
   Verdict verdict;
   mlir::OwningOpRef<ModuleOp> reference = llvm::cantFail(loadGraph(graph, context, hasStates));
+  llvm::cantFail(derive(*reference));
   verdict.coverage.noteGraph(*reference);
   verdict.coverage.noteCompiled(*reference, **compiled);
   auto calls = listExpectedCalls(*reference, options.gradient, findLiberties(**compiled, options));

@@ -1,7 +1,7 @@
 // Compiles a graph in one configuration, and compares what it computes with the reference.
 #pragma once
 
-#include "compiler/driver/Pipeline.h"
+#include "test/fuzz/graphs/Configurations.h"
 #include "test/fuzz/graphs/Coverage.h"
 
 namespace tenon::fuzz {
@@ -18,7 +18,7 @@ struct Verdict {
 };
 
 /// `graph` is the text of a module. `announce` hears what is about to run, in case that crashes.
-Verdict checkGraph(StringRef graph, PipelineOptions options, mlir::MLIRContext &context,
+Verdict checkGraph(StringRef graph, const Configuration &configuration, mlir::MLIRContext &context,
                    llvm::function_ref<void(const Twine &)> announce);
 
 } // namespace tenon::fuzz

@@ -79,8 +79,13 @@ llvm::Error expectGradientCalls(ModuleOp module, const Gradient &layout, const E
 
 llvm::Expected<std::vector<ExpectedCall>>
 listExpectedCalls(ModuleOp module, const GradientOptions &gradient, Liberties liberties) {
-  // Errors are bounded for plain ops.
-  auto decomposeAll = [&] { module.walk([](Composite op) { decompose(op); }); };
+  // Errors are bounded for plain ops, and for a scan as for a reduction.
+  auto decomposeAll = [&] {
+    module.walk([](Composite op) {
+      if (!isa<ScanOp>(*op))
+        decompose(op);
+    });
+  };
   decomposeAll();
   std::vector<ExpectedCall> calls;
   auto function = findFunction(module);

@@ -2,6 +2,7 @@
 #include "test/fuzz/graphs/GuardedCall.h"
 
 #include "llvm/Support/Process.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <deque>
 #include <sys/mman.h>
@@ -42,7 +43,7 @@ private:
 
 struct Invocation : tenon_invocation {
   int32_t shares;
-  bool hasLaunched;
+  bool hasLaunched, isApart;
   std::function<char *(size_t)> allocate;
 
   /// New memory each time, so that nothing can count on what an arena held before.
@@ -57,6 +58,24 @@ struct Invocation : tenon_invocation {
     self->hasLaunched = true;
     for (int32_t part = self->shares; part-- > 0;)
       kernel(frame, part, self->shares);
+  }
+
+  /// The same for iterations. Those of one thread get fresh scratch, so that they can count on
+  /// nothing in it, and the last takes its turn afterwards.
+  static tenon_status repeatApart(tenon_invocation *base, const tenon_loop *loop) {
+    auto *self = static_cast<Invocation *>(base);
+    int64_t whole = self->shares > 1 && !self->isApart ? std::max<int64_t>(loop->count - 1, 0) : 0;
+    bool hasFailed = false;
+    if (whole > 0) {
+      llvm::SaveAndRestore apart(self->isApart, true);
+      char *scratch[] = {self->allocate(loop->scratch_size), self->allocate(loop->scratch_size)};
+      for (int64_t iteration = whole; iteration-- > 0;)
+        hasFailed |= loop->body(base, loop->symbols, iteration, scratch[iteration % 2]) != TENON_OK;
+    }
+    for (int64_t iteration = hasFailed ? 0 : whole; iteration < loop->count; ++iteration)
+      if (tenon_status status = loop->body(base, loop->symbols, iteration, nullptr))
+        return status;
+    return TENON_OK;
   }
 };
 
@@ -73,19 +92,19 @@ public:
         ArrayRef(function.dim_names, function.dim_count + function.state_dim_count),
         [&](const char *name) { return dims.lookup(name); });
     tenon_fault fault{};
-    int64_t workspaceSize = 0;
-    if (tenon_status status =
-            function.measure(dimValues.data(), extents.data(), &workspaceSize, &fault))
+    int64_t sizes[2] = {};
+    if (tenon_status status = function.measure(dimValues.data(), extents.data(), sizes, &fault))
       return {status};
     placeInputsAndOutputs();
     placeStates();
 
     Invocation invocation{};
     invocation.launch = Invocation::launchShares;
+    invocation.repeat = Invocation::repeatApart;
     invocation.shares = options.shares;
     invocation.dims = dimValues.data();
     invocation.buffers = pointers.data();
-    invocation.workspace = allocate(llvm::alignTo(workspaceSize, TENON_WORKSPACE_ALIGNMENT));
+    invocation.workspace = allocate(llvm::alignTo(sizes[0], TENON_WORKSPACE_ALIGNMENT));
     invocation.fault = &fault;
     invocation.variant = variant;
     invocation.extents = extents.data();

@@ -18,7 +18,7 @@ bool isShort(Number number) {
 /// In units of `getRoundoff`, of the type that the function is computed in.
 double countRoundings(Function function) {
   if (llvm::is_contained({Cast, Neg, Abs, Sign, Floor, Ceil, Round, Trunc, Min, Max, CopySign, Rem,
-                          Real, Imag, Conj, Complex},
+                          Real, Imag, Conj, Complex, Surrogate},
                          function))
     return 0;
   return llvm::is_contained({Add, Sub, Mul, Div, Mod, Sqrt}, function) ? 1 : 4;

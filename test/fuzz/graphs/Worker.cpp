@@ -61,10 +61,9 @@ Verdict decode(const json::Array &fields) {
     itimerval limit{.it_value = {.tv_sec = maxCpuSeconds}};
     setitimer(ITIMER_PROF, &limit, nullptr);
     const json::Array &fields = *request->getAsArray();
-    send(replies,
-         encode(checkGraph(*fields[1].getAsString(),
-                           getConfigurations()[*fields[0].getAsInteger()].options, *context,
-                           [&](const Twine &activity) { send(replies, activity.str()); })));
+    send(replies, encode(checkGraph(
+                      *fields[1].getAsString(), getConfigurations()[*fields[0].getAsInteger()],
+                      *context, [&](const Twine &activity) { send(replies, activity.str()); })));
   }
   _exit(0);
 }

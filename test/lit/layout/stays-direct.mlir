@@ -5,12 +5,6 @@
 !y = !tenon.tensor<f32[1, 28, 28, 64]>
 !w = !tenon.tensor<f32[3, 3, 64, 64]>
 
-// CHECK-LABEL: @filter_is_an_input
-func.func @filter_is_an_input(%x: !x, %w: !w) -> !y {
-  %y = tenon.conv %x, %w strides [1, 1] dilations [1, 1] groups 1 : (!x, !w) -> !y
-  return %y : !y
-}
-
 // CHECK-LABEL: @infinite_weights
 func.func @infinite_weights(%x: !x) -> !y {
   %w = tenon.constant dense<0x7F800000> : tensor<3x3x64x64xf32> -> !w

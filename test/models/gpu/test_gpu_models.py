@@ -18,6 +18,7 @@ from support import (
     SHARED_MODELS,
     SOURCE,
     build_program,
+    convert,
     execute,
     inspect,
     node,
@@ -73,9 +74,11 @@ def test_pretrained_model(name, sizes, device, tmp_path):
 @pytest.mark.parametrize(
     "name", ["minilm", "silero", *(f"{name}_torchscript" for name in NETWORKS)]
 )
-def test_no_gradient_of_a_pretrained_model_is_refused(name, device):
+def test_no_gradient_of_a_pretrained_model_is_refused(name, device, tmp_path):
+    # As a graph, the weights that the exporter has folded can be trained too.
+    graph = convert(fetch(name), tmp_path / "model.tenon")
     flags = ["--device", device, "--grad", "@weights", "--emit", "source"]
-    assert "group_number" in tenon("compile", fetch(name), *flags).stdout
+    assert "group_number" in tenon("compile", graph, *flags).stdout
 
 
 @pytest.fixture(scope="module")

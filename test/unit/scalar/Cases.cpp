@@ -36,6 +36,12 @@ std::vector<Pattern> getEdgeValues(ElementType type) {
   std::vector<Number> numbers{1.5,      2.5,      3.92,          9.01,          17.33, 87.3365,
                               88.72284, 89.41599, 103.97208,     1e4,           65504, 65520,
                               0x1p-25,  0x3p-25,  0x1.f9cbe2p+7, 0x1.f37c8ap+95};
+  // The same for f64.
+  if (type == ElementType::F64)
+    numbers.insert(numbers.end(),
+                   {5.92, 19.06, 37.43, 708.3964, 709.7827128933840, 710.4758600739439,
+                    745.1332191019411, 0x1p-1074, 0x1p-1022, 0x1p-54, 0x1p20,
+                    0x1.fffffffffffffp1023, 0x1.6c6cbc45dc8dep+5, 0x1.6ac5b262ca1ffp+849});
   for (int multiple = 1; multiple <= 16; ++multiple)
     numbers.push_back(multiple * std::numbers::pi / 4);
   for (int exponent :
@@ -80,6 +86,9 @@ std::vector<Case> getCases(const Signature &signature, size_t count) {
     Case &modest = cases.emplace_back();
     for (unsigned operand = 0; operand < operandCount; ++operand)
       modest[operand] = getModestValue(type, random);
+    // The logarithm's error shows most in a power that is close to overflowing.
+    if (signature.function == Function::Pow && type == ElementType::F64 && index % 2 == 1)
+      modest[1] = encode(700 / std::log(std::abs(decode(modest[0], type))), type);
   }
   return cases;
 }

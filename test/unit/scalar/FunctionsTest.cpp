@@ -62,7 +62,7 @@ TEST_CASE("every function on every type agrees with the oracle") {
     INFO(target.name);
     LoadedKernels kernels(signatures, target);
     for (const Signature &signature : signatures) {
-      bool isSwept = isApproximate(signature) && signature.operandType == F32;
+      bool isSwept = isApproximate(signature) && getByteSize(signature.operandType) >= 4;
       checkAgainstOracle(kernels, signature, getCases(signature, isSwept ? 60'000 : 2'000));
     }
   }
@@ -177,12 +177,24 @@ TEST_CASE("the number of lanes does not change a bit") {
   }
 }
 
-TEST_CASE("only f64 calls a library") {
-  std::vector<Signature> signatures = getSignatures([](const Signature &signature) {
-    bool mayCall = isApproximate(signature) || signature.function == Function::Rem ||
-                   signature.function == Function::Mod;
-    return hasOwnCode(signature) && !(signature.operandType == F64 && mayCall);
-  });
+TEST_CASE("a power of f64 that is a whole number is exact") {
+  Signature signature{Function::Pow, F64, F64};
+  std::vector<Case> cases;
+  std::vector<Pattern> expected;
+  for (int base = 2; base < 200; ++base)
+    for (int64_t power = 1, exponent = 0; power >> 53 == 0; power *= base, ++exponent) {
+      cases.push_back({encode(base, F64), encode(Number(exponent), F64)});
+      expected.push_back(encode(Number(power), F64));
+    }
+  for (const Target &target : getRunnableTargets()) {
+    INFO(target.name);
+    LoadedKernels kernels(signature, target);
+    CHECK((runKernel(kernels.get(signature), signature, cases) == expected));
+  }
+}
+
+TEST_CASE("no function calls a library") {
+  std::vector<Signature> signatures = getSignatures(hasOwnCode);
   // Compiling these at once, in one MLIR context, is also what the driver does.
   std::vector<std::pair<std::string, std::future<std::string>>> objects;
   for (const char *triple : {"x86_64-linux-gnu", "aarch64-linux-gnu"})

@@ -134,6 +134,7 @@ Float applyToFloats(Function function, Float x, Float y) {
   case Max:      return std::isunordered(x, y) ? NAN : std::max(x, y);
   case Atan2:    return std::atan2(x, y);
   case Hypot:    return std::hypot(x, y);
+  case Surrogate: return x;
   case CopySign: return std::copysign(x, y);
   default:       llvm::reportFatalInternalError("no oracle for this function of floats");
   }

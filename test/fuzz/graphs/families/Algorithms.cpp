@@ -26,10 +26,14 @@ std::optional<int64_t> Generator::pickShortAxis(Value x) {
 }
 
 Value Generator::scan(Value x) {
+  if (rankOf(x) == 0 || rankOf(x) > 5)
+    return nullptr;
+  // Products, and all gradients but those of sums, are loops.
   std::optional<int64_t> axis = pickShortAxis(x);
-  return axis ? accumulate(graph, random.pick({Add, Add, Mul}), toNumber(x), *axis,
-                           random.percent(30), random.percent(30))
-              : nullptr;
+  Function function = axis ? pickReduction(elementTypeOf(x)) : Add;
+  bool exclusive = random.percent(30), isReversed = random.percent(30);
+  return accumulate(graph, function, x, axis ? *axis : random.below(rankOf(x)), exclusive,
+                    isReversed);
 }
 
 Value Generator::sort(Value x) {
@@ -62,9 +66,10 @@ Value Generator::selection(Value x) {
     picked = distinct.values;
   } else if (kind == 2) {
     Expr count = pickExtent(20);
-    picked = suppressBoxes(
-        graph, input(F32, {1, count, 4}), input(F32, {1, random.between(1, 2), count}),
-        {graph.dim(random.between(1, 6)), graph.scalar(F32, 0.3), graph.scalar(F32, -1)});
+    Value threshold = random.percent(60) ? graph.scalar(F32, -1) : Value();
+    picked = suppressBoxes(graph, input(F32, {1, count, 4}),
+                           input(F32, {1, random.between(1, 2), count}),
+                           {graph.dim(random.between(1, 6)), graph.scalar(F32, 0.3), threshold});
     axis = 0;
   } else {
     picked = graph.take(x, findTrue(graph, operand(Bool, shapeOf(x)[*axis]), "size"), *axis);

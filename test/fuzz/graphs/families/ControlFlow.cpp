@@ -62,7 +62,17 @@ Value Generator::loop(Value x) {
         Value item = scans ? graph.squeeze(graph.sliceAxis(x, 0, iteration, 1), 0)
                            : graph.add(x, graph.convert(graph.dim(iteration), elementTypeOf(x)));
         seeds.push_back(carried.empty() ? item : graph.add(item, carried[0]));
-        return buildRegion(seeds, carried.getTypes(), random.between(carried.empty(), 1));
+        if (carried.empty() || random.percent(75))
+          return buildRegion(seeds, carried.getTypes(), random.between(carried.empty(), 1));
+        // A scatter may change the carried value in place, whatever else reads the old or the new.
+        seeds = {item, gather(carried[0])};
+        Value changed = scatter(carried[0]);
+        seeds.append({changed, random.percent(30) ? carried[0] : item});
+        llvm::erase(seeds, nullptr);
+        SmallVector<Value> yielded = buildRegion(seeds, carried.getTypes(), 1);
+        if (changed)
+          yielded[0] = changed;
+        return yielded;
       });
   if (results.empty())
     return nullptr;
