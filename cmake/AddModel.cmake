@@ -134,7 +134,7 @@ function(tenon_add_model target)
     target_link_libraries(${target} PUBLIC Tenon::${device})
   endif()
   target_link_libraries(${target} PUBLIC Tenon::runtime)
-  # Some f64 functions are the C library's.
+  # On a microcontroller, some functions are the C library's.
   if(NOT WIN32)
     target_link_libraries(${target} PRIVATE m)
   endif()

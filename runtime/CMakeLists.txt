@@ -7,13 +7,15 @@ add_library(tenon_runtime STATIC
   core/Context.cpp
   core/Copy.cpp
   core/Cpu.cpp
-  core/CpuQuota.cpp
+  core/CpuLimits.cpp
   core/Crc32.cpp
   core/Dlpack.cpp
   core/HostMemory.cpp
   core/Launch.cpp
+  core/Loop.cpp
   core/Layout.cpp
   core/Message.cpp
+  core/MissingInputs.cpp
   core/Module.cpp
   core/Overlap.cpp
   core/PlatformNone.cpp
@@ -37,12 +39,14 @@ add_library(tenon_grad STATIC
   grad/Arena.cpp
   grad/Backward.cpp
   grad/CheckpointFile.cpp
+  grad/CheckpointImage.cpp
   grad/CheckpointReader.cpp
   grad/CheckpointWriter.cpp
   grad/Joins.cpp
   grad/Loops.cpp
   grad/Model.cpp
   grad/ModelCall.cpp
+  grad/ModelStates.cpp
   grad/Optimizers.cpp
   grad/Parameters.cpp
   grad/Tape.cpp

@@ -10,6 +10,7 @@
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/CodeGeneration.h"
+#include "compiler/driver/MemoryBudget.h"
 #include "compiler/import/Suggest.h"
 #include "compiler/transforms/Passes.h"
 
@@ -60,6 +61,39 @@ mlir::OwningOpRef<ModuleOp> copySource(ModuleOp module, SmallVector<HostTensor> 
   return copy;
 }
 
+llvm::Error runStages(ModuleOp module, const PipelineOptions &options, Stage last) {
+  mlir::MLIRContext *context = module.getContext();
+  context->getLoadedDialect<TenonDialect>()->givesRemarks = bool(options.remark);
+  std::string problems;
+  llvm::StringSet<> remarks;
+  mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
+    std::string text = blameNode(diagnostic.getLocation(), diagnostic.str());
+    if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Remark)
+      problems += (problems.empty() ? "" : "\n") + text;
+    else if (remarks.insert(text).second)
+      options.remark(text);
+  });
+  auto run = [&](auto addSome) {
+    mlir::PassManager passes(context);
+    passes.enableVerifier(options.verify);
+    addSome(passes);
+    return succeeded(passes.run(module));
+  };
+
+  // A plan that comes from a file is proved again.
+  if (getStage(module) == Stage::Plan &&
+      !run([](auto &passes) { passes.addPass(createCheckMemoryPlan()); }))
+    return llvm::createStringError(problems);
+  while (getStage(module) < last) {
+    auto stage = Stage(unsigned(getStage(module)) + 1);
+    if (options.progress)
+      options.progress(stringifyStage(stage), unsigned(stage) - 1, unsigned(Stage::Plan));
+    if (!run([&](auto &passes) { addStage(passes, stage, options); }))
+      return llvm::createStringError(problems);
+  }
+  return llvm::Error::success();
+}
+
 } // namespace
 
 ModuleOp findSource(ModuleOp module) {
@@ -93,37 +127,8 @@ llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage las
     source.erase();
   if (llvm::Error error = attachTarget(module, options))
     return error;
-
-  mlir::MLIRContext *context = module.getContext();
-  context->getLoadedDialect<TenonDialect>()->givesRemarks = bool(options.remark);
-  std::string problems;
-  llvm::StringSet<> remarks;
-  mlir::ScopedDiagnosticHandler handler(context, [&](mlir::Diagnostic &diagnostic) {
-    std::string text = blameNode(diagnostic.getLocation(), diagnostic.str());
-    if (diagnostic.getSeverity() != mlir::DiagnosticSeverity::Remark)
-      problems += (problems.empty() ? "" : "\n") + text;
-    else if (remarks.insert(text).second)
-      options.remark(text);
-  });
-  auto run = [&](auto addSome) {
-    mlir::PassManager passes(context);
-    passes.enableVerifier(options.verify);
-    addSome(passes);
-    return succeeded(passes.run(module));
-  };
-
-  // A plan that comes from a file is proved again.
-  if (getStage(module) == Stage::Plan &&
-      !run([](auto &passes) { passes.addPass(createCheckMemoryPlan()); }))
-    return llvm::createStringError(problems);
-  while (getStage(module) < last) {
-    auto stage = Stage(unsigned(getStage(module)) + 1);
-    if (options.progress)
-      options.progress(stringifyStage(stage), unsigned(stage) - 1, unsigned(Stage::Plan));
-    if (!run([&](auto &passes) { addStage(passes, stage, options); }))
-      return llvm::createStringError(problems);
-  }
-  return llvm::Error::success();
+  return options.memoryBudget ? fitMemoryBudget(module, options, last, runStages)
+                              : runStages(module, options, last);
 }
 
 llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) {
@@ -188,6 +193,8 @@ llvm::Error printStage(ModuleOp module, const PipelineOptions &options, StringRe
       module.push_back(source.release());
     }
   }
+  if (!isWhole)
+    module->removeAttr(stateDictAttribute);
   mlir::OpPrintingFlags flags;
   module->print(stream, isWhole ? flags.enableDebugInfo() : flags.elideLargeResourceString(256));
   stream << '\n';

@@ -22,6 +22,8 @@ struct PipelineOptions {
   bool allowsWinograd = true;
   /// Gradients are compiled if this names any targets.
   GradientOptions gradient;
+  /// The most bytes that a training step may need besides weights, or without gradients a call.
+  std::optional<int64_t> memoryBudget;
   /// Keeps the weights out of the object.
   bool hasWeightsFile = false;
   /// The shared libraries that have the C functions of the user's own operators.

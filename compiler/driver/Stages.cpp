@@ -23,8 +23,10 @@ void addStage(mlir::OpPassManager &passes, Stage stage, const PipelineOptions &o
     add(createDifferentiate({{gradient.targets.begin(), gradient.targets.end()},
                              gradient.loss,
                              gradient.usesTorchScale,
-                             optimize}),
+                             optimize,
+                             gradient.allowance.value_or(-1)}),
         !gradient.targets.empty());
+    add(createDropSurrogates());
     add(createDeclareInterface());
     add(createExpandComplex());
     add(createRecoverIntegerOps(), optimize);
@@ -34,10 +36,14 @@ void addStage(mlir::OpPassManager &passes, Stage stage, const PipelineOptions &o
   case Stage::Layout:
     add(createPropagateTransposes(), optimize);
     add(createSimplify(), optimize);
+    add(createSplitLongReductions(), optimize);
     add(createExpandAttention());
     add(createLayOutForGpu());
+    add(createSplitWindows(), optimize);
     add(createNarrowContractions({.integers = optimize, .bf16 = options.target.usesBf16}));
+    add(createBandFilterGradients({.winograd = options.allowsWinograd}), optimize);
     add(createApplyWinograd(), optimize && options.allowsWinograd);
+    add(createSplitDepth(), optimize);
     add(createLayOutForCpu());
     add(createSplitIntoBands(), optimize);
     break;

@@ -36,7 +36,7 @@ StringRef describeStorage(ElementType type) {
 class HeaderWriter {
 public:
   HeaderWriter(const Interface &interface, llvm::raw_ostream &stream)
-      : interface(interface), stream(stream) {
+      : interface(interface), stream(stream), dims(interface.dims) {
     for (StringRef own : {"context", "extents"})
       identifiers.claim(own, own);
     for (const Port &port : interface.inputs)
@@ -117,6 +117,7 @@ private:
       for (auto [position, port] : llvm::enumerate(ports))
         list.push_back({port,
                         position < shared.size() ? shared[position].identifier
+                        : findState(port)        ? stateIdentifiers[*findState(port)]
                                                  : identifiers.claim(port.name, "tensor"),
                         isInput});
     };
@@ -127,9 +128,22 @@ private:
     add(forward, gradient.forward.outputs, model.drop_front(inputCount), false);
     add(backward, gradient.backward.inputs.back(), forward.back(), true);
     add(backward, gradient.backward.outputs, {}, false);
+    if (gradient.evaluate) {
+      add(evaluate, gradient.evaluate->inputs, forward, true);
+      add(evaluate, gradient.evaluate->outputs, ArrayRef(forward).drop_front(evaluate.size()),
+          false);
+    }
     for (const std::string &dim : listDims(interface, gradient.backward))
       if (!dimIdentifiers.contains(dim))
         dimIdentifiers[dim] = identifiers.claim(dim, "dim");
+  }
+
+  /// Which of the context's states an input of the forward pass is too, if any.
+  std::optional<size_t> findState(const Port &port) const {
+    for (size_t number : llvm::seq(port.isState ? interface.states.size() : 0))
+      if (interface.states[number].port.name == port.name)
+        return number;
+    return std::nullopt;
   }
 
   std::string toC(ShapeRef extents) const { return spellInC(extents, dimIdentifiers); }
@@ -164,7 +178,7 @@ private:
         if (atom.kind == Atom::Symbol)
           symbols.insert(atom.name);
       });
-    for (const std::string &dim : interface.dims)
+    for (const std::string &dim : dims)
       if (!symbols.contains(dim))
         stream << "  (void)" << dimIdentifiers.lookup(dim) << ";\n";
   }
@@ -209,7 +223,7 @@ private:
     if (getStaticShape(port.shape))
       stream << "#define " << macro << "_COUNT " << toC(product(port.shape)) << '\n';
     // Even for a fixed shape: a later release may find more shapes fixed, and must keep every name.
-    if (!interface.dims.empty())
+    if (!dims.empty())
       writeSizeFunctions(interface.name + "_" + tensor.identifier, port.shape);
     stream << '\n';
   }
@@ -272,16 +286,20 @@ private:
   }
 
   void writeGradient(const GradientInterface &gradient) {
+    dims = listDims(interface, gradient.forward);
+    for (const std::string &dim : llvm::drop_begin(dims, interface.dims.size()))
+      dimParameters.push_back("int64_t " + dimIdentifiers.lookup(dim));
     for (const Tensor &tensor : ArrayRef(forward)
                                     .take_front(gradient.forward.inputs.size())
                                     .drop_front(interface.inputs.size()))
-      writeSizes(tensor, std::nullopt);
+      if (!findState(tensor.port))
+        writeSizes(tensor, std::nullopt);
     stream << "/* The bytes that " << interface.name << "_forward() saves for " << interface.name
            << "_backward(), as tenon_context_measure_saved()\n"
               " * also gives them. Unless they are aligned to TENON_ALIGNMENT, each call copies "
               "them. */\n";
     const Expr &size = gradient.forward.outputs.back().shape[0];
-    if (interface.dims.empty())
+    if (dims.empty())
       stream << formatv("#define {0}_SAVED_SIZE {1}\n", StringRef(interface.name).upper(),
                         toC(size));
     else
@@ -289,13 +307,21 @@ private:
     stream << '\n';
     writeEntryPoint("forward",
                     "Runs the model with the caller's values for the weights that get gradients,\n"
-                    " * and saves what the backward pass needs.",
-                    interface.dims, forward);
+                    " * and saves what the backward pass needs." +
+                        std::string(gradient.layout.states.empty()
+                                        ? ""
+                                        : " The caller brings each state, and gets\n * its next "
+                                          "value; the context's own are left alone."),
+                    dims, forward);
     writeEntryPoint(
         "backward",
         "Given the inputs and the saved values of a forward pass, turns the gradient d_Y\n"
         " * of each output Y into the gradient grad_X of each X. It overwrites those.",
         listDims(interface, gradient.backward), backward);
+    if (gradient.evaluate)
+      writeEntryPoint("evaluate",
+                      "Runs the model in its mode for evaluation, on what the forward pass takes.",
+                      dims, evaluate);
   }
 
   void writeExterns() {
@@ -306,11 +332,11 @@ private:
              << " */\ntenon_status " << name << "(tenon_operator_call *call);\n\n";
   }
 
-  void writeEntryPoint(StringRef name, StringRef summary, ArrayRef<std::string> dims,
+  void writeEntryPoint(StringRef name, StringRef summary, ArrayRef<std::string> ownDims,
                        ArrayRef<Tensor> ports) {
     auto buffers = llvm::filter_to_vector(
         ports, [](const Tensor &tensor) { return !tensor.port.isInContext(); });
-    if (dims.size() + buffers.size() > maxTypedParameters) {
+    if (ownDims.size() + buffers.size() > maxTypedParameters) {
       stream << formatv("/* There is no {0}_{1}(), which would take more than {2} dimensions and\n"
                         " * tensors. Use {3} instead. */\n\n",
                         interface.name, name, maxTypedParameters,
@@ -320,10 +346,10 @@ private:
     SmallVector<std::pair<std::string, std::string>> notes = {
         {"context", "made for " + interface.name + "_module"}};
     SmallVector<std::string> parameters = {"tenon_context *context"};
-    for (auto [position, dim] : llvm::enumerate(dims)) {
+    for (auto [position, dim] : llvm::enumerate(ownDims)) {
       parameters.push_back("int64_t " + dimIdentifiers.lookup(dim));
       notes.emplace_back(dimIdentifiers.lookup(dim),
-                         position < interface.dims.size()
+                         position < dims.size()
                              ? "the dimension " + quoteForComment(dim)
                              : "what tenon_context_output_shape() gave after the forward pass");
     }
@@ -347,9 +373,11 @@ private:
 
   const Interface &interface;
   llvm::raw_ostream &stream;
+  /// Those that the inline functions take. For the passes of a gradient, the states' are added.
+  std::vector<std::string> dims;
   Identifiers identifiers;
   /// The buffers of each entry point.
-  SmallVector<Tensor> tensors, forward, backward;
+  SmallVector<Tensor> tensors, forward, backward, evaluate;
   llvm::StringMap<std::string> dimIdentifiers;
   SmallVector<std::string> dimParameters, stateIdentifiers;
 };

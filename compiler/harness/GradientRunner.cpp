@@ -24,7 +24,9 @@ SmallVector<void *> getBuffers(Tensors &tensors) {
 /// Output `index` of the call just made in its real shape, given the `room` that the call had for
 /// it.
 llvm::Expected<HostTensor> readOutput(Runner &runner, int32_t index, const HostTensor &room) {
-  const tenon_tensor_info *info = tenon_module_output(runner.getLibrary().getModule(), index);
+  const tenon_function &forward =
+      runner.getLibrary().getModule()->functions[TENON_FUNCTION_FORWARD];
+  const tenon_tensor_info *info = &forward.tensors[forward.input_count + index];
   tenon_tensor view = tenon_tensor_view(room.getData(), info->dtype, info->rank, info->shape);
   if (llvm::Error error =
           runner.check(llvm::is_contained(ArrayRef(info->shape, info->rank), TENON_UNBOUNDED)
@@ -118,7 +120,7 @@ llvm::Expected<Derivatives> GradientRunner::run(ArrayRef<HostTensor> inputs,
             runner.check(tenon_call_dense(runner.getContext(), module, TENON_FUNCTION_FORWARD,
                                           dims.data(), getBuffers(forward).data())))
       return error;
-    for (int32_t index : llvm::seq(tenon_module_output_count(module)))
+    for (int32_t index : llvm::seq(first.output_count - 1))
       if (llvm::Error error =
               readOutput(runner, index, results.outputs[index]).moveInto(results.outputs[index]))
         return error;
@@ -133,6 +135,10 @@ llvm::Expected<Derivatives> GradientRunner::run(ArrayRef<HostTensor> inputs,
   llvm::Expected<Tensors> seeds = completeCotangents(cotangents, names, sources, onesLike);
   if (!seeds)
     return seeds.takeError();
+  // No later call has used the next values of states.
+  for (size_t position : llvm::seq(cotangents.size(), seeds->size()))
+    if (layout.sources[position] >= tenon_module_output_count(module) + layout.has_loss)
+      (*seeds)[position] = {sources[position].getElementType(), sources[position].getShape()};
   backward.append(*seeds);
   backward.push_back(results.outputs.pop_back_val());
   if (llvm::Error error =

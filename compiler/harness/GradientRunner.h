@@ -7,7 +7,7 @@
 namespace tenon {
 
 struct Derivatives {
-  /// The model's outputs, and then its loss if it has one.
+  /// The model's outputs, its loss if it has one, and the next values of its states.
   Tensors outputs, gradients;
 };
 
@@ -17,7 +17,8 @@ public:
   /// `runner` outlives this, and its module has gradients.
   explicit GradientRunner(Runner &runner) : runner(runner) {}
 
-  /// `inputs` suit the library's `getInputs(true)`. Cotangents that are not given are ones.
+  /// `inputs` suit the library's `getInputs(true)`. Cotangents that are not given are ones, or
+  /// for states zeros.
   llvm::Expected<Derivatives> run(ArrayRef<HostTensor> inputs, ArrayRef<TensorFile> cotangents);
   /// Makes the calls of the last successful `run` again, `count` times.
   llvm::Error repeat(int64_t count);

@@ -127,8 +127,9 @@ llvm::Expected<Tensors> getAllInputs(ArrayRef<Port> ports, const GivenInputs &gi
   for (const Port &port : ports) {
     auto file = given.find(port.name);
     tensors.push_back(
-        file != given.end()
-            ? file->second.tensor
+        file != given.end() ? file->second.tensor
+        : port.initial
+            ? *port.initial
             : HostTensor(port.type, llvm::map_to_vector(port.shape, [&](const Expr &extent) {
                            return resolveExtent(extent, *dims);
                          })));

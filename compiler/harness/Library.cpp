@@ -139,7 +139,9 @@ std::vector<Port> Library::getInputs(bool forGradient) const {
   std::vector<Port> ports;
   auto getDim = [&](int32_t dim) {
     const char *name = function.dim_names[dim];
-    return Expr::symbol(dim < tenon_module_dim_count(module) ? name : nameTwin(name, dim));
+    return Expr::symbol(dim < tenon_module_dim_count(module) || dim >= module->functions->dim_count
+                            ? name
+                            : nameTwin(name, dim));
   };
   const int32_t *dims = function.input_dims;
   for (const tenon_tensor_info &input : ArrayRef(function.tensors, count)) {
@@ -161,6 +163,16 @@ std::vector<Port> Library::getInputs(bool forGradient) const {
       port.shape.push_back(state.dims[axis] < 0
                                ? Expr(state.info.shape[axis])
                                : Expr::symbol(function.dim_names[state.dims[axis]]));
+  }
+  int32_t stateCount =
+      forGradient ? TENON_SINCE_ABI_2(module, gradient->state_count) : function.state_count;
+  const int64_t *offsets = forGradient ? TENON_SINCE_ABI_2(module, gradient->state_offsets)
+                                       : TENON_SINCE_ABI_2(module, state_offsets);
+  for (auto [index, port] : llvm::enumerate(llvm::MutableArrayRef(ports).take_back(stateCount))) {
+    port.isState = true;
+    if (offsets && offsets[index] != TENON_NO_OFFSET)
+      port.initial.emplace(port.type, *getStaticShape(port.shape),
+                           static_cast<const char *>(module->weights) + offsets[index], nullptr);
   }
   return ports;
 }

@@ -71,6 +71,7 @@ Tensors makeUpTensors(ArrayRef<Port> ports, const GivenInputs &given, DimBinding
     }
     auto file = given.find(port.name);
     tensors.push_back(file != given.end() ? file->second.tensor
+                      : port.initial      ? *port.initial
                                           : makeUpTensor(port, shape, integerBound, random));
   }
   return tensors;

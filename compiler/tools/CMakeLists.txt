@@ -3,7 +3,7 @@ target_link_libraries(tenon-opt PRIVATE tenon_pipeline)
 target_precompile_headers(tenon-opt REUSE_FROM tenon_pch_core)
 
 add_executable(tenon-operator-tables OperatorTables.cpp)
-target_link_libraries(tenon-operator-tables PRIVATE tenon_import_onnx tenon_import_tflite)
+target_link_libraries(tenon-operator-tables PRIVATE tenon_import)
 target_precompile_headers(tenon-operator-tables REUSE_FROM tenon_pch_core)
 
 file(MAKE_DIRECTORY ${TENON_GENERATED_DIR}/compiler/tools)

@@ -1,6 +1,7 @@
 // Has LLVM's option library parse the arguments and print help, and checks them as a whole.
 #include "compiler/tools/CommandLine.h"
 
+#include "compiler/autodiff/Derivatives.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/driver/Compile.h"
 #include "compiler/emit/Identifiers.h"
@@ -26,7 +27,8 @@ void printOverview(llvm::raw_ostream &stream) {
             "Usage: tenon COMMAND MODEL [FLAGS]\n\nCommands:\n";
   for (const CommandInfo &command : getCommands())
     stream << "  " << llvm::left_justify(command.name, 10) << command.summary << '\n';
-  stream << "\nA model is an ONNX file, a TFLite file, a Tenon graph (.tenon or .json), or a .mlir "
+  stream << "\nA model is an ONNX file, a TFLite file, a .pt2 of torch.export,\na Tenon graph "
+            "(.tenon or .json), or a .mlir "
             "of --emit.\n"
             "`tenon COMMAND --help` lists a command's flags; `tenon --version` has the version.\n";
 }
@@ -139,14 +141,28 @@ StringRef findConflict(const Options &options) {
   StringRef extension = llvm::sys::path::extension(options.output);
   if (options.command == Command::Devices)
     return options.model.empty() ? "" : "it takes no model";
-  if (options.model.empty())
+  bool convertsWeights = options.convertsWeights();
+  if (convertsWeights && options.weightBits)
+    return "--quantize makes a graph, so -o must end in .tenon or .json";
+  if (convertsWeights && options.model.empty() && options.checkpoints.size() > 1)
+    return "it takes the model to put several files of --checkpoint together";
+  if (convertsWeights && options.model.empty() && extension == ".checkpoint" &&
+      options.name.empty())
+    return "without a model, --name must give the scope of the parameters";
+  if (options.model.empty() && (!convertsWeights || options.checkpoints.empty()))
     return "no model is given";
   const GradientOptions &gradient = options.pipeline.gradient;
-  if (!options.wantsGradients() &&
-      (gradient.loss != Loss::None || gradient.usesTorchScale || !options.cotangents.empty()))
+  if (!options.wantsGradients() && (gradient.loss != Loss::None || !options.cotangents.empty() ||
+                                    (gradient.usesTorchScale && options.derivatives.empty())))
     return "--loss, --complex-grad and --cotangent need --grad to name inputs or weights";
-  if (options.wantsGradients() && (options.weightBits || options.quantizesActivations))
-    return "rounding has no gradient, so --grad goes with neither --quantize nor --precision int8";
+  if (options.wantsGradients() && options.quantizesActivations)
+    return "rounding has no gradient, so --grad does not go with --precision int8";
+  if (!options.wantsGradients() && options.order > 1)
+    return "--order needs --grad to name inputs or weights";
+  if (!options.derivatives.empty() && options.quantizesActivations)
+    return "rounding has no gradient, so --derivative does not go with --precision int8";
+  if (!options.wantsGradients() && !options.evaluation.empty())
+    return "--eval adds a second mode to a model for training, and so needs --grad";
   if (options.wantsGradients() && (options.reference || !options.dataFolder.empty()))
     return "--grad is checked against finite differences, so it goes with neither --data nor "
            "--reference";
@@ -158,8 +174,9 @@ StringRef findConflict(const Options &options) {
       return "--depfile needs -o to name a file";
     break;
   case Command::Convert:
-    if (extension != ".tenon" && extension != ".json")
-      return "-o must name a file that ends in .tenon or .json";
+    if (extension != ".tenon" && extension != ".json" && !convertsWeights)
+      return "-o must name a file that ends in .tenon or .json, or for weights in .safetensors or "
+             ".checkpoint";
     break;
   case Command::Run:
     if (options.outputFolder.empty())
@@ -195,6 +212,10 @@ llvm::Expected<Options> parseOptions(const CommandInfo &command, ArrayRef<String
   if (llvm::Error error =
           getTargets(options.pipeline.target.triple, options.pipeline.target.cpus).takeError())
     return error;
+
+  options.firstOrder = options.pipeline.gradient;
+  if (options.order > 1)
+    options.pipeline.gradient = getNextOrder(options.firstOrder);
 
   bool isNamedByOutput = command.command == Command::Compile && options.stage.empty();
   options.pipeline.name =

@@ -20,9 +20,15 @@ struct Options {
 
   ImportOptions import; ///< but for the constants, which are still files
   std::map<std::string, std::string> constantFiles;
-  std::string checkpoint;
+  std::string evaluation; ///< of --eval
+  std::vector<std::string> checkpoints;
   int64_t weightBits = 0;            ///< of --quantize
   bool quantizesActivations = false; ///< --precision int8
+  std::vector<std::string> derivatives;
+  /// Above 1, the pipeline's gradient is that of the last order, and `firstOrder` is as it was
+  /// given.
+  int64_t order = 1;
+  GradientOptions firstOrder;
   PipelineOptions pipeline;
   RunOptions run;
 
@@ -39,6 +45,10 @@ struct Options {
   std::string flagBeforeCode, flagBeforeLayout, flagBeforeSimplify;
 
   bool wantsGradients() const { return !pipeline.gradient.targets.empty(); }
+  bool convertsWeights() const {
+    return command == Command::Convert &&
+           (output.ends_with(".safetensors") || output.ends_with(".checkpoint"));
+  }
 };
 
 /// Gives no options after answering --help or --version on `stream`. An error is bad usage.

@@ -120,6 +120,17 @@ void writeDescription(json::OStream &stream, const metadata::ModuleT &module) {
   stream.attribute("weight_bytes", module.weight_bytes);
   addFunction(stream, module);
   stream.attribute("states", toArray(module.states, describeState));
+  if (!module.gradient_functions.empty())
+    stream.attribute("saved_bytes", module.saved_bytes);
+  stream.attributeArray("scaling", [&] {
+    for (const auto &scaling : module.scaling)
+      stream.object([&] {
+        stream.attribute("threads", scaling->threads);
+        writeRounded(stream, "serial_share", scaling->serial_share);
+        stream.attribute("barriers", scaling->barriers);
+        writeRounded(stream, "speedup", scaling->speedup);
+      });
+  });
   for (const auto &function : module.gradient_functions)
     stream.attributeObject(function->name, [&] { addFunction(stream, *function); });
 }

@@ -6,6 +6,7 @@
 #include "compiler/import/Suggest.h"
 #include "compiler/tools/Terminal.h"
 
+#include "llvm/ADT/StringSwitch.h"
 #include "llvm/Option/Option.h"
 
 namespace tenon {
@@ -32,9 +33,11 @@ constexpr CommandInfo commands[] = {
      "With --grad, a call is one forward and one backward pass."},
     {Command::Inspect, "inspect", "MODEL|NAME.so", "Show a model's interface, kernels and memory",
      "A step is one launch of a kernel. The arena holds the values between steps."},
-    {Command::Convert, "convert", "MODEL -o GRAPH.tenon|.json",
-     "Save a model in Tenon's own graph format",
-     "The extension chooses between the binary form and JSON."},
+    {Command::Convert, "convert", "[MODEL] -o NAME.tenon|.json|.safetensors|.checkpoint",
+     "Save a model in Tenon's own graph format, or its weights",
+     "A .tenon is the binary form of a graph. A .safetensors is the state dict, for PyTorch, and "
+     "a\n"
+     ".checkpoint has parameters for a tape. Those two need only a model, or only --checkpoint."},
     {Command::Devices, "devices", "", "List the GPUs that OpenCL and WebGPU find",
      "A model that is compiled with --device runs on the first GPU, unless --gpu or TENON_GPU\n"
      "names another."},
@@ -172,10 +175,29 @@ Error applyEmit(Options &options, StringRef value) {
   return Error::success();
 }
 
-Error applyGrad(Options &options, StringRef value) {
+Error applyTargets(std::vector<std::string> &targets, StringRef value) {
   for (StringRef pattern : llvm::split(value, ','))
-    if (options.pipeline.gradient.targets.emplace_back(pattern.trim()).empty())
+    if (targets.emplace_back(pattern.trim()).empty())
       return makeError("expected names, globs or @weights, with commas between them");
+  return Error::success();
+}
+
+Error applyMemoryBudget(Options &options, StringRef value) {
+  StringRef suffix = value.ltrim("0123456789.");
+  double unit = llvm::StringSwitch<double>(suffix.trim())
+                    .CasesLower({"", "B"}, 1)
+                    .CasesLower({"K", "KiB"}, 0x1p10)
+                    .CasesLower({"M", "MiB"}, 0x1p20)
+                    .CasesLower({"G", "GiB"}, 0x1p30)
+                    .CaseLower("kB", 1e3)
+                    .CaseLower("MB", 1e6)
+                    .CaseLower("GB", 1e9)
+                    .Default(0);
+  StringRef digits = value.drop_back(suffix.size());
+  double number = 0;
+  if (unit == 0 || digits.empty() || !llvm::to_float(digits, number) || number * unit > 0x1p50)
+    return makeError("expected a number of bytes up to 2^50, such as 65536, 512K, 300MiB or 1.5G");
+  options.pipeline.memoryBudget = int64_t(number * unit);
   return Error::success();
 }
 
@@ -262,7 +284,9 @@ Error apply(Id id, StringRef value, Options &options) {
   switch (id) {
   case OPT_Output:         return set(options.output, value);
   case OPT_Input:          return append(options.inputs, value);
-  case OPT_Grad:           return applyGrad(options, value);
+  case OPT_Grad:           return applyTargets(pipeline.gradient.targets, value);
+  case OPT_Derivative:     return applyTargets(options.derivatives, value);
+  case OPT_Order:          return parseNumber(value, options.order, 1, 8);
   case OPT_Cotangent:      return append(options.cotangents, value);
   case OPT_OutputDir:      return set(options.outputFolder, value);
   case OPT_OutputFormat:   return choose(value, options.outputFormat, {"npy", TensorFormat::Npy},
@@ -304,9 +328,11 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_OutputTensor:   return append(options.import.outputs, value);
   case OPT_Operators:      return append(options.import.operators, value);
   case OPT_Signature:      return set(options.import.signature, value);
-  case OPT_Checkpoint:     return set(options.checkpoint, value);
+  case OPT_Checkpoint:     return append(options.checkpoints, value);
+  case OPT_MemoryBudget:   return applyMemoryBudget(options, value);
   case OPT_Loss:           return choose(value, pipeline.gradient.loss, {"mse", Loss::MeanSquared},
                                          {"cross-entropy", Loss::CrossEntropy});
+  case OPT_Eval:           return set(options.evaluation, value);
   case OPT_ComplexGrad:    return choose(value, pipeline.gradient.usesTorchScale,
                                          {"wirtinger", false}, {"torch", true});
   case OPT_Reference:      return set(options.reference, true);

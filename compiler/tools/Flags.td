@@ -45,6 +45,10 @@ defm Output : Valued<"o", "FILE", [InCompile, InConvert], "The file to write", [
 defm Input : Valued<"input", "[NAME=]FILE ...", executing, "An input; unnamed ones go in the model's order">;
 defm Grad : Valued<"grad", "NAME,...", compiling,
   "Also give the gradients of these inputs or weights\n(names, globs, or @weights for every float weight)">;
+defm Derivative : Valued<"derivative", "NAME,...", importing,
+  "Make the gradient of the first output's sum with respect\nto these inputs or weights a further output", source>;
+defm Order : Valued<"order", "N", compiling,
+  "With --grad, 2 compiles the backward pass as the model, so\nthat its gradients are second derivatives (default: 1)", source>;
 defm Cotangent : Valued<"cotangent", "FILE ...", executing,
   "With --grad, the gradient of an output (default: ones)">;
 defm OutputDir : Valued<"output-dir", "DIR", [InRun], "Where the outputs go; it is created">;
@@ -55,11 +59,12 @@ def Profile : Switch<"profile", [InBench]>, HelpText<"Also give each step's time
 defm Trace : Valued<"trace", "FILE", [InBench], "Write the steps of one call as a Chrome trace">;
 defm Html : Valued<"html", "FILE", [InBench, InInspect], "Write a page: the graph, its memory and any profile">;
 def Json : Switch<"json", [InBench, InInspect, InDevices]>, HelpText<"Print JSON">;
-defm Threads : Valued<"threads", "N", executing, "Threads to use (default, or 0: one for each CPU)">;
+defm Threads : Valued<"threads", "N", executing, "Threads to use (default, or 0: one for each core)">;
 defm Seed : Valued<"seed", "N", executing, "The seed of the random numbers that the model draws (default: 0)">;
 defm Variant : Valued<"variant", "NAME", executing, "Run this CPU variant instead of the best one">;
 defm Gpu : Valued<"gpu", "NAME", executing, "With --device, a position in `tenon devices` or a part of a name">;
-defm Name : Valued<"name", "NAME", compiling, "The prefix of the symbols (default: from the file's name)">;
+defm Name : Valued<"name", "NAME", importing,
+  "The prefix of the symbols, and the scope in a checkpoint\n(default: from the file's name)">;
 defm Link : Valued<"link", "FILE", compiling,
   "A shared library with the C functions of your own operators">;
 defm Emit : Valued<"emit", "STAGE", [InCompile],
@@ -96,8 +101,13 @@ defm OutputTensor : Valued<"output-tensor", "NAME", importing,
 defm Operators : Valued<"operators", "FILE", importing,
   "Your own operators: ONNX functions, or JSON with graphs\nand declarations of C functions", source>;
 defm Signature : Valued<"signature", "NAME", importing, "Import this signature of a TFLite model", source>;
-defm Checkpoint : Valued<"checkpoint", "FILE", importing, "Take the weights from a training checkpoint", source>;
+defm Checkpoint : Valued<"checkpoint", "FILE", importing,
+  "Take the weights from a training checkpoint, or from\nsafetensors; a later file overrides an earlier one", source>;
+defm MemoryBudget : Valued<"memory-budget", "BYTES", compiling,
+  "The most memory besides weights, such as 300M; with --grad,\nwhat does not fit is computed again", late>;
 defm Loss : Valued<"loss", "KIND", compiling, "Attach mse or cross-entropy to the first output", late>;
+defm Eval : Valued<"eval", "FILE", compiling,
+  "With --grad, the same network in its mode for evaluation", source>;
 defm ComplexGrad : Valued<"complex-grad", "SCALE", compiling,
   "wirtinger (default) gives dL/dz-bar, and torch twice that", late>;
 

@@ -93,6 +93,17 @@ void printSteps(ArrayRef<std::unique_ptr<metadata::StepT>> steps) {
     printProducts(steps);
 }
 
+/// What --memory-budget bounds.
+std::string describeTrainingStep(const metadata::ModuleT &module) {
+  int64_t workspace = 0;
+  for (const auto &function : module.gradient_functions)
+    if (function->name == "forward" || function->name == "backward")
+      workspace = std::max(workspace, function->arena->size);
+  return llvm::formatv("{0} ({1} saved, {2} of workspace)",
+                       formatBytes(module.saved_bytes + workspace), formatBytes(module.saved_bytes),
+                       formatBytes(workspace));
+}
+
 void printText(const metadata::ModuleT &module) {
   SmallVector<Row> rows = {
       {"Model", module.name},
@@ -100,6 +111,12 @@ void printText(const metadata::ModuleT &module) {
       {"Dimensions", module.dims.empty() ? "all fixed" : llvm::join(module.dims, ", ")},
       {"Weights", formatBytes(module.weight_bytes)},
       {"Arena", describeArena(*module.arena, module.dims)}};
+  if (!module.gradient_functions.empty())
+    rows.push_back({"Training", describeTrainingStep(module)});
+  for (const auto &scaling : module.scaling)
+    rows.push_back({llvm::formatv("{0} threads", scaling->threads),
+                    llvm::formatv("serial share {0:P1}, barriers {1}, at best {2:F1}x",
+                                  scaling->serial_share, scaling->barriers, scaling->speedup)});
   printTable(rows, 0);
   printTensors("Inputs", module.inputs);
   printTensors("Outputs", module.outputs);

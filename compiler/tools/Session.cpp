@@ -1,6 +1,9 @@
 // Opens a model, binding the inputs that must be constants, and executes it in either way.
 #include "compiler/tools/Session.h"
 
+#include "compiler/autodiff/Derivatives.h"
+#include "compiler/autodiff/Evaluation.h"
+#include "compiler/autodiff/Targets.h"
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/Seed.h"
@@ -15,6 +18,7 @@
 #include "llvm/Support/BuryPointer.h"
 #include "llvm/Support/GlobPattern.h"
 #include "llvm/Support/Path.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace tenon {
 namespace {
@@ -26,22 +30,40 @@ std::vector<std::string> getNames(ArrayRef<Port> ports) {
   return names;
 }
 
-/// `module` is the model as it was imported, or null.
-std::vector<std::string> listSources(const Options &options, ModuleOp module) {
-  std::vector<std::string> sources = {options.model};
+/// A model's file, and those beside it. `module` is the model as it was imported, or null.
+std::vector<std::string> listFiles(const std::string &model, ModuleOp module) {
+  std::vector<std::string> sources = {model};
   if (auto locations =
           module ? module->getAttrOfType<mlir::ArrayAttr>(dataFilesAttribute) : nullptr)
     for (StringRef location : locations.getAsValueRange<mlir::StringAttr>()) {
-      llvm::SmallString<256> path(llvm::sys::path::parent_path(options.model));
+      llvm::SmallString<256> path(llvm::sys::path::parent_path(model));
       llvm::sys::path::append(path, location);
       sources.emplace_back(path);
     }
+  return sources;
+}
+
+std::vector<std::string> listSources(const Options &options, ModuleOp module) {
+  std::vector<std::string> sources = listFiles(options.model, module);
   llvm::append_range(sources, llvm::make_second_range(options.constantFiles));
   llvm::append_range(sources, options.import.operators);
   llvm::append_range(sources, options.pipeline.libraries);
-  if (!options.checkpoint.empty())
-    sources.push_back(options.checkpoint);
+  llvm::append_range(sources, options.checkpoints);
   return sources;
+}
+
+/// Applies --derivative and --order.
+llvm::Error buildDerivativesIn(ModuleOp module, const Options &options) {
+  if (!options.derivatives.empty())
+    if (llvm::Error error =
+            addDerivatives(module, {.targets = options.derivatives,
+                                    .usesTorchScale = options.firstOrder.usesTorchScale}))
+      return error;
+  for (int64_t order = 1; order < options.order; ++order)
+    if (llvm::Error error = turnIntoBackwardPass(module, order == 1 ? options.firstOrder
+                                                                    : options.pipeline.gradient))
+      return error;
+  return llvm::Error::success();
 }
 
 template <typename T>
@@ -49,6 +71,23 @@ llvm::Expected<T> inModel(StringRef path, llvm::Expected<T> result) {
   if (!result)
     return makeError("{0}: {1}", path, llvm::toString(result.takeError()));
   return result;
+}
+
+llvm::Error quantizeFrozenWeights(ModuleOp module, const Options &options) {
+  llvm::Expected<std::vector<autodiff::Target>> targets =
+      inModel(options.model,
+              autodiff::findTargets(findFunction(module), options.pipeline.gradient.targets));
+  if (!targets)
+    return targets.takeError();
+  // By name, since the mode for evaluation has constants of its own.
+  llvm::StringSet<> trained;
+  for (const autodiff::Target &target : *targets)
+    if (auto weight = target.values[0].getDefiningOp<ConstantOp>())
+      trained.insert(*weight.getWeight());
+  if (!quantizeWeights(module, options.weightBits, trained) && !trained.empty())
+    printNote("--quantize has rounded nothing: the weights that --grad names stay floats, and no "
+              "other is a large matrix");
+  return llvm::Error::success();
 }
 
 } // namespace
@@ -66,7 +105,9 @@ llvm::Expected<Session> Session::open(const Options &options, InputReader read) 
   if (options.command == Command::Check && session.module)
     if (llvm::Error error = checkExternsAreLoaded(session.module))
       return error;
-  session.sources = listSources(options, session.module);
+  std::vector<std::string> evaluationFiles =
+      std::exchange(session.sources, listSources(options, session.module));
+  llvm::append_range(session.sources, evaluationFiles);
   for (const std::string &path : options.cotangents)
     if (llvm::Error error = readTensorFile(path).moveInto(session.cotangents.emplace_back()))
       return error;
@@ -168,7 +209,8 @@ llvm::Error Session::import(InputReader read) {
   ImportOptions specialization = options->import;
   specialization.dims.insert(rankDims.begin(), rankDims.end());
   specialization.constants = boundConstants;
-  specialization.keepsState = specialization.roundsActivations = !options->wantsGradients();
+  specialization.isForGradients = options->wantsGradients();
+  specialization.roundsActivations = !options->wantsGradients() && options->derivatives.empty();
   for (const auto &[name, path] : options->constantFiles) {
     llvm::Expected<TensorFile> file = readTensorFile(path);
     if (double number = 0; !file && llvm::to_float(path, number))
@@ -213,14 +255,63 @@ llvm::Error Session::import(InputReader read) {
   }
   if (llvm::Error error = checkStage())
     return error;
-  if (!options->checkpoint.empty())
-    if (llvm::Error error = bakeCheckpoint(module, options->checkpoint, options->pipeline.name))
+  if (!options->evaluation.empty())
+    if (llvm::Error error = importEvaluation(specialization))
       return error;
+  if (llvm::Error error = loadWeights())
+    return error;
   if (options->weightBits)
-    quantizeWeights(module, options->weightBits);
+    if (llvm::Error error = quantizeFrozenWeights(module, *options))
+      return error;
   if (options->quantizesActivations)
     quantizeActivations(module);
-  return describeModel();
+  if (llvm::Error error = buildDerivativesIn(module, *options))
+    return makeError("{0}: {1}", options->model, llvm::toString(std::move(error)));
+  if (llvm::Error error = describeModel())
+    return error;
+  if (stateDict && options->wantsGradients() && !module->hasAttr(stateDictAttribute)) {
+    StringRef triple = options->pipeline.target.triple;
+    stateDict->record(module, gradientNames,
+                      !triple.empty() &&
+                          llvm::Triple(llvm::Triple::normalize(triple)).isOSUnknown());
+  }
+  if (!options->convertsWeights())
+    stateDict.reset();
+  return llvm::Error::success();
+}
+
+llvm::Error Session::loadWeights() {
+  bool isNeeded =
+      !options->checkpoints.empty() || options->wantsGradients() || options->convertsWeights();
+  if (!isNeeded || getStage(module) != Stage::Import)
+    return llvm::Error::success();
+  if (llvm::Error error =
+          StateDict::of(module, options->model, options->import.signature).moveInto(stateDict))
+    return error;
+  for (const std::string &path : options->checkpoints) {
+    llvm::Expected<SavedWeights> saved = SavedWeights::read(path, options->pipeline.name);
+    llvm::Expected<std::vector<std::string>> unused =
+        saved ? saved->bakeInto(module, *stateDict) : saved.takeError();
+    if (!unused)
+      return unused.takeError();
+    if (!unused->empty())
+      printNote(path + ": the model has no weight for " + listNames(*unused));
+    // A saved stage may have one, with the earlier values.
+    module->removeAttr(stateDictAttribute);
+  }
+  return llvm::Error::success();
+}
+
+llvm::Error Session::importEvaluation(const ImportOptions &specialization) {
+  const std::string &path = options->evaluation;
+  ImportResult imported = importModel(path, *module.getContext(), specialization);
+  if (!imported)
+    return imported.takeError();
+  if (sources.empty())
+    sources = listFiles(path, **imported);
+  if (llvm::Error error = addEvaluation(module, **imported))
+    return makeError("{0}: {1}", path, llvm::toString(std::move(error)));
+  return llvm::Error::success();
 }
 
 llvm::Error Session::checkStage() const {
@@ -268,7 +359,16 @@ llvm::Error Session::describeModel() {
     }
   }
   Signature signature = getSignature(objective ? *objective->function : findFunction(module));
+  if (objective) {
+    const Gradient &layout = objective->layout;
+    markStates(signature, layout,
+               signature.inputs.size() - layout.parameters.size() - layout.states.size());
+  }
   ports = signature.inputs;
+  // Compiling frees the module's bytes, and the first values are needed after that.
+  for (Port &port : ports)
+    if (std::optional<HostTensor> &first = port.initial)
+      first = HostTensor::from(first->getElementType(), first->getShape(), first->getBytes());
   outputNames = getNames(signature.outputs);
   gradientNames.clear();
   if (objective) {

@@ -1,6 +1,7 @@
 // The model that a command works on: imported or loaded, with the inputs given for it.
 #pragma once
 
+#include "compiler/driver/StateDict.h"
 #include "compiler/harness/GradientRunner.h"
 #include "compiler/harness/Inputs.h"
 #include "compiler/tools/CommandLine.h"
@@ -20,6 +21,8 @@ public:
   ModuleOp getModule() const { return module; }
   /// The model as it was imported, which a later stage's file holds beside that stage.
   llvm::Expected<ModuleOp> getSource() const;
+  /// For `convert` of the weights of a model as it was imported; otherwise null.
+  const StateDict *getStateDict() const { return stateDict ? &*stateDict : nullptr; }
   /// The usual value of each dimension, as the user or the compiler has it.
   const DimBindings &getTypicalDims() const { return typicalDims; }
   /// Null unless the model is a NAME.so, or has been compiled.
@@ -59,11 +62,15 @@ private:
   explicit Session(const Options &options) : options(&options) {}
   llvm::Error load();
   llvm::Error import(InputReader read);
+  /// Lists the state dict, if anything needs it, and applies --checkpoint.
+  llvm::Error loadWeights();
   /// Takes the lengths of sequences and optionals from their files, whose tensors become inputs.
   llvm::Error bindLengths(const LengthsNeededError &needed, InputReader read);
   /// Imports the model again with those dimensions of the given inputs that give a tensor another
   /// rank.
   llvm::Error fixRanks();
+  /// Adds the model of --eval, specialized as the one for training was.
+  llvm::Error importEvaluation(const ImportOptions &specialization);
   llvm::Error checkStage() const;
   llvm::Error describeModel();
 
@@ -71,6 +78,7 @@ private:
   /// The tool ends soon after its model does, so the context is not worth taking apart.
   ModuleOp module;
   std::vector<std::string> sources;
+  std::optional<StateDict> stateDict;
   std::optional<Library> library;
   std::optional<Runner> runner;
   std::vector<Port> ports;

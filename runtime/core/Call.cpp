@@ -2,6 +2,7 @@
 // those that compiled code cannot use as they are.
 #include "runtime/core/Copy.h"
 #include "runtime/core/Launch.h"
+#include "runtime/core/Loop.h"
 #include "runtime/core/Overlap.h"
 #include "runtime/core/Shapes.h"
 #include "runtime/core/Tensor.h"
@@ -22,6 +23,10 @@ void launchKernel(tenon_invocation *invocation, tenon_kernel kernel, void *frame
 
 void *reserve(tenon_invocation *invocation, int32_t number, int64_t size) {
   return reinterpret_cast<Invocation *>(invocation)->context->reserveLateArena(number, size);
+}
+
+tenon_status repeat(tenon_invocation *invocation, const tenon_loop *loop) {
+  return runLoop(*reinterpret_cast<Invocation *>(invocation)->context, *invocation, *loop);
 }
 
 /// One call of a function that has just been measured. Place every operand, then run().
@@ -221,7 +226,8 @@ private:
     tenon_fault fault = {};
     Invocation invocation = {{launchKernel, context.dims, context.buffers, context.arena, &fault,
                               context.variant, context.module->weights, context.profiler.begin(),
-                              context.resultExtents, reserve, &context.seed},
+                              context.resultExtents, reserve, &context.seed, context.prepared,
+                              context.isPrepared, repeat},
                              &context};
     if (tenon_status status = context.device ? context.device->run(function, invocation.visible)
                                              : function.run(&invocation.visible))

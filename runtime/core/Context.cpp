@@ -30,11 +30,6 @@ struct Capacity {
   int64_t resultExtents = 0;
 
   explicit Capacity(const tenon_module &module) : states(module.functions->state_count) {
-    if (const tenon_function &model = *module.functions; model.has_sizes) {
-      for (int32_t state = 0; state < states; ++state)
-        resultExtents += model.states[state].info.rank;
-      resultExtents += countAxes(model.tensors + model.input_count, model.output_count);
-    }
     for (int32_t index = 0; index < module.function_count; ++index) {
       const tenon_function &function = module.functions[index];
       // An input's count twice, as any of them may be derived.
@@ -43,6 +38,12 @@ struct Capacity {
       dims = std::max<int64_t>(dims, function.dim_count + function.state_dim_count);
       extents = std::max(extents, axes);
       operands = std::max<int64_t>(operands, operandCount(function));
+      if (!function.has_sizes)
+        continue;
+      axes = countAxes(function.tensors + function.input_count, function.output_count);
+      for (int32_t state = 0; state < function.state_count; ++state)
+        axes += function.states[state].info.rank;
+      resultExtents = std::max(resultExtents, axes);
     }
   }
 
@@ -215,6 +216,14 @@ void *tenon_context::reserveLateArena(int32_t number, int64_t size) {
   return *link + 1;
 }
 
+// The arenas of compiled code count from 1.
+char *tenon_context::reserveScratch(int32_t threads, int64_t size) {
+  int64_t bytes = 0;
+  if (borrowsArena || threads <= 1 || __builtin_mul_overflow(size, threads, &bytes))
+    return nullptr;
+  return static_cast<char *>(reserveLateArena(0, bytes));
+}
+
 int64_t tenon::runtime::withStaged(int64_t size, const Operand &operand) {
   return size > maxBytes ? size : alignUp(size) + operand.size;
 }
@@ -226,7 +235,9 @@ tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
   if (what != TENON_RESERVE_DENSE && what != TENON_RESERVE_ANY_LAYOUT)
     return context->fail(TENON_INVALID_ARGUMENT, "{0} is not a TENON_RESERVE_ value", {what});
   int64_t largest = 0;
-  for (int32_t index = 0; index < context->module->function_count; ++index) {
+  // The passes of a gradient need to know how far the states have grown, which `dims` do not say.
+  int32_t count = context->model().state_dim_count ? 1 : context->module->function_count;
+  for (int32_t index = 0; index < count; ++index) {
     const tenon_function &function = context->module->functions[index];
     if (tenon_status status = measureForCaller(*context, function, dims))
       return status;
@@ -238,6 +249,8 @@ tenon_status tenon_context_reserve(tenon_context *context, const int64_t *dims,
       for (int32_t operand = 0; operand < operandCount(function); ++operand)
         size = withStaged(size, context->operands[operand]);
     largest = std::max(largest, size);
+    if (context->scratchSize)
+      context->reserveScratch(context->executor.thread_count, context->scratchSize);
   }
   if (tenon_status status = reserveStates(*context))
     return status;

@@ -47,6 +47,7 @@ struct tenon_context {
   tenon_executor executor;
   int32_t variant;
   bool borrowsArena;
+  bool isPrepared;
 
   /// The workspace, and after it the staged operands.
   char *arena;
@@ -59,6 +60,7 @@ struct tenon_context {
   int64_t *extents; ///< Of each input, of each output, and then room for the derived ones.
   int64_t *outputExtents;
   int64_t workspaceSize;
+  int64_t scratchSize; ///< That each thread needs to take whole iterations of a loop.
 
   int64_t *boundDims; ///< As read from the inputs' shapes.
   tenon::runtime::Operand *operands;
@@ -66,6 +68,7 @@ struct tenon_context {
   int32_t *operandOrder; ///< Room to sort the operands by address.
 
   tenon_seed seed;
+  void *prepared; ///< See tenon_invocation.prepared. Only a tape sets it.
   tenon::runtime::State *states;
   /// The function whose call was the last to run and succeed, until another is measured.
   const tenon_function *completed;
@@ -96,6 +99,8 @@ struct tenon_context {
   tenon_status growArena(int64_t size, int64_t roomySize = 0);
   /// See tenon_invocation.reserve.
   void *reserveLateArena(int32_t number, int64_t size);
+  /// `size` bytes for each of `threads`. Null if there is no room, which only costs time.
+  char *reserveScratch(int32_t threads, int64_t size);
 };
 
 namespace tenon::runtime {

@@ -60,12 +60,15 @@ void yieldCpu();
 /// Always 0 without an operating system.
 int64_t monotonicNanoseconds();
 
-/// How many CPUs this process may keep busy; at least 1.
-int32_t usableCpuCount();
+/// How many cores this process may keep busy; at least 1. The hardware threads of a core share its
+/// multipliers and caches, which one thread of a kernel already fills.
+int32_t usableCoreCount();
 
 /// Linux only: the tightest CPU quota on the process's control groups, rounded up, or INT32_MAX
 /// without one. `root` goes before /proc and /sys, and is "" except in tests.
 int32_t cpuQuota(const char *root);
+/// Linux only: the lowest of the CPUs that share a core with `cpu`.
+int32_t firstCpuOfCore(const char *root, int32_t cpu);
 
 //===--- Files. Paths are UTF-8. Failures are errno values, and 0 is success. ---===//
 

@@ -23,7 +23,7 @@ bool Semaphore::wait(int64_t) {
 
 void yieldCpu() {}
 int64_t monotonicNanoseconds() { return 0; }
-int32_t usableCpuCount() { return 1; }
+int32_t usableCoreCount() { return 1; }
 
 int MappedFile::open(const char *) { return ENOSYS; }
 void MappedFile::close() {}

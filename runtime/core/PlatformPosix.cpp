@@ -15,6 +15,7 @@
 #include <cstdio>
 #include <cstring>
 #include <ctime>
+#include <iterator>
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -22,6 +23,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 namespace tenon::runtime {
 namespace {
@@ -150,13 +155,21 @@ int64_t monotonicNanoseconds() {
   return int64_t{now.tv_sec} * second + now.tv_nsec;
 }
 
-int32_t usableCpuCount() {
+int32_t usableCoreCount() {
   auto count = static_cast<int32_t>(sysconf(_SC_NPROCESSORS_ONLN));
 #ifdef __linux__
   cpu_set_t allowed[8]; // One has 1,024 CPUs, and Linux refuses fewer than the machine could have.
-  if (sched_getaffinity(0, sizeof(allowed), allowed) == 0)
-    count = CPU_COUNT_S(sizeof(allowed), allowed);
+  if (sched_getaffinity(0, sizeof(allowed), allowed) == 0) {
+    cpu_set_t cores[std::size(allowed)] = {};
+    for (int32_t cpu = 0; cpu < int32_t{sizeof(allowed) * 8}; ++cpu)
+      if (CPU_ISSET_S(cpu, sizeof(allowed), allowed))
+        CPU_SET_S(firstCpuOfCore("", cpu), sizeof(cores), cores);
+    count = CPU_COUNT_S(sizeof(cores), cores);
+  }
   count = std::min(count, cpuQuota(""));
+#elif defined(__APPLE__)
+  size_t size = sizeof(count);
+  sysctlbyname("hw.physicalcpu", &count, &size, nullptr, 0);
 #endif
   return std::max(count, 1);
 }

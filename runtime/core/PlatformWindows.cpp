@@ -123,11 +123,18 @@ int64_t monotonicNanoseconds() {
 }
 
 // The masks are empty for a process that spans several groups of processors.
-int32_t usableCpuCount() {
+int32_t usableCoreCount() {
   DWORD_PTR allowed = 0, present = 0;
-  if (GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present) && allowed)
-    return std::popcount(allowed);
-  return std::max(static_cast<int32_t>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)), 1);
+  if (!GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present) || !allowed)
+    return std::max(static_cast<int32_t>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)), 1);
+  // A group has at most 64 cores, each of which is listed with its caches.
+  SYSTEM_LOGICAL_PROCESSOR_INFORMATION entries[512];
+  DWORD size = sizeof(entries);
+  int32_t cores = 0;
+  if (GetLogicalProcessorInformation(entries, &size))
+    for (const auto &entry : std::span(entries, size / sizeof(*entries)))
+      cores += entry.Relationship == RelationProcessorCore && (entry.ProcessorMask & allowed);
+  return cores ? cores : std::popcount(allowed);
 }
 
 int MappedFile::open(const char *path) {

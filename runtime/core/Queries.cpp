@@ -51,14 +51,17 @@ tenon_status tenon_infer_outputs(tenon_context *context, const tenon_tensor *inp
 tenon_status tenon_context_output_shape(tenon_context *context, int32_t index, int64_t *shape) {
   if (!enter(context))
     return TENON_INVALID_ARGUMENT;
-  const tenon_function &model = context->model();
-  if (tenon_status status = checkItem(*context, "output", index, model.output_count, shape))
+  // The outputs of the functions forward and evaluate start with the model's.
+  int64_t role = context->completed ? context->completed - &context->model() : 0;
+  const tenon_function &function =
+      context->module->functions[role == TENON_FUNCTION_BACKWARD ? 0 : role];
+  int32_t count = function.output_count - (role == TENON_FUNCTION_FORWARD);
+  if (tenon_status status = checkItem(*context, "output", index, count, shape))
     return status;
-  // The outputs of the forward function start with the model's.
-  if (!context->completed || context->completed - &model > TENON_FUNCTION_FORWARD)
+  if (context->completed != &function)
     return context->fail(TENON_STALE, "the shape of an output is known only after a call that "
                                       "succeeded, until other dimensions are measured");
-  const tenon_tensor_info *outputs = model.tensors + model.input_count;
+  const tenon_tensor_info *outputs = function.tensors + function.input_count;
   std::copy_n(findRealExtents(*context) + countAxes(outputs, index), outputs[index].rank, shape);
   return TENON_OK;
 }

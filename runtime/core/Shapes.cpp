@@ -74,9 +74,10 @@ tenon_status measureOperands(tenon_context &context, const tenon_function &funct
     shape += info.rank;
   }
   // The saved values are declared as bytes, but are laid out like a workspace.
-  if (context.module->gradient && &function != context.module->functions) {
-    bool isForward = &function == context.module->functions + TENON_FUNCTION_FORWARD;
-    int32_t saved = (isForward ? operandCount(function) : function.input_count) - 1;
+  int64_t role = context.module->gradient ? &function - context.module->functions : 0;
+  if (role == TENON_FUNCTION_FORWARD || role == TENON_FUNCTION_BACKWARD) {
+    int32_t saved =
+        (role == TENON_FUNCTION_FORWARD ? operandCount(function) : function.input_count) - 1;
     context.operands[saved].alignmentMask = TENON_WORKSPACE_ALIGNMENT - 1;
   }
   return TENON_OK;
@@ -123,9 +124,11 @@ tenon_status checkViews(tenon_context &context, const tenon_function &function, 
   }
   context.outputExtents = context.extents + countAxes(function.tensors, function.input_count);
   tenon_fault fault = {};
-  if (tenon_status status =
-          function.measure(context.dims, context.outputExtents, &context.workspaceSize, &fault))
+  int64_t sizes[2] = {};
+  if (tenon_status status = function.measure(context.dims, context.outputExtents, sizes, &fault))
     return context.fail(status, fault);
+  context.workspaceSize = sizes[0];
+  context.scratchSize = sizes[1];
   measureInputs(context, function,
                 context.extents + countAxes(function.tensors, operandCount(function)));
   if (tenon_status status = measureOperands(context, function))
@@ -163,9 +166,13 @@ int32_t countCallerDims(const tenon_function &function) {
 tenon_status measureForCaller(tenon_context &context, const tenon_function &function,
                               const int64_t *dims) {
   int32_t count = countCallerDims(context.model()), known = context.model().dim_count;
-  // A backward pass may also have extents that depend on data, which are not known yet.
+  // The dimensions of states follow the model's. A backward pass may also have extents that depend
+  // on data, which are not known yet.
+  int32_t given = known + context.model().state_dim_count;
   for (int32_t dim = 0; dims && dim < function.dim_count; ++dim)
-    context.boundDims[dim] = dim < known ? dims[dim < count ? dim : findOrigin(function, dim)] : 0;
+    context.boundDims[dim] = dim < known   ? dims[dim < count ? dim : findOrigin(function, dim)]
+                             : dim < given ? dims[count + dim - known]
+                                           : 0;
   return measure(context, function, dims ? context.boundDims : nullptr);
 }
 

@@ -86,8 +86,12 @@ void clearState(tenon_context &context, int32_t index) {
   for (int32_t axis = 0; axis < declared.info.rank; ++axis)
     if (declared.limits[axis])
       state.shape[axis] = 0;
+  const int64_t *offsets = TENON_SINCE_ABI_2(context.module, state_offsets);
+  const auto *weights = static_cast<const char *>(context.module->weights);
   if (int64_t size = getSize(declared, state.shape); size > 0)
-    memset(state.current, 0, static_cast<size_t>(size));
+    offsets &&offsets[index] != TENON_NO_OFFSET
+        ? memcpy(state.current, weights + offsets[index], static_cast<size_t>(size))
+        : memset(state.current, 0, static_cast<size_t>(size));
   state.isFresh = true;
   state.holder = State::Host;
 }

@@ -14,7 +14,7 @@ struct State {
   char *current, *next;
   int64_t capacity; ///< Of each, in bytes.
   int64_t shape[TENON_MAX_RANK];
-  bool isFresh; ///< It holds nothing but zeros, and takes its shape from the next call.
+  bool isFresh; ///< It holds its first value, and takes its shape from the next call.
   /// Whose copy of `current` is up to date, if the context has a device.
   enum Holder : uint8_t { Host, Device, Both } holder;
 
@@ -41,7 +41,7 @@ tenon_status fetchState(tenon_context &context, int32_t index);
 
 /// Gives state `index` a shape that its declaration allows. What it holds is then unspecified.
 tenon_status reshapeState(tenon_context &context, int32_t index, const int64_t *shape);
-/// Empties a state that grows, and fills another with zeros.
+/// Empties a state that grows, and gives another its first value.
 void clearState(tenon_context &context, int32_t index);
 
 } // namespace tenon::runtime

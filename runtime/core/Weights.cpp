@@ -4,6 +4,7 @@
 #include "runtime/core/Platform.h"
 #include "tenon/abi.h"
 
+#include <cstddef>
 #include <cstring>
 #include <new>
 
@@ -42,7 +43,9 @@ tenon_status begin(tenon_weights *weights, const tenon_module *module, const voi
   if (!module->weights_header)
     return fail(*weights, TENON_WEIGHTS_MISMATCH,
                 "the module has its weights embedded; it was not compiled with --weights file");
-  new (weights->reserved) Binding{*module, {}, nullptr};
+  auto *binding = new (weights->reserved) Binding{};
+  memcpy(&binding->module, module,
+         module->abi_version >= 2 ? sizeof(tenon_module) : offsetof(tenon_module, state_offsets));
   return TENON_OK;
 }
 

@@ -38,6 +38,8 @@ public:
     return at ? read<T>(at) : T{};
   }
 
+  bool has(int64_t table, auto field) { return locate(table, static_cast<int>(field)); }
+
   int64_t required(int64_t table, auto field) {
     int64_t at = locate(table, static_cast<int>(field));
     damaged |= !at;
@@ -96,13 +98,19 @@ CheckpointFile::CheckpointFile(std::span<const char> bytes) {
   FlatReader::Vector parameters = reader.vector(root, RootField::Parameters, 4);
   list = parameters.at;
   count = static_cast<int32_t>(parameters.count);
+  if (reader.has(root, RootField::StateDicts)) {
+    FlatReader::Vector stateDicts = reader.vector(root, RootField::StateDicts, 4);
+    stateDictList = stateDicts.at;
+    stateDictCount = static_cast<int32_t>(stateDicts.count);
+  }
   fault = version > checkpointVersion ? Newer : reader.isDamaged() || version == 0 ? Damaged : None;
 }
 
 bool CheckpointFile::read(int32_t index, StoredParameter &parameter) const {
   using enum ParameterField;
   FlatReader reader(header);
-  int64_t table = reader.follow(list + int64_t{4} * index);
+  int64_t table = reader.follow(index < count ? list + int64_t{4} * index
+                                              : stateDictList + int64_t{4} * (index - count));
   parameter.scope = reader.string(table, Scope);
   parameter.name = reader.string(table, Name);
   parameter.type = reader.string(table, Type);
@@ -127,6 +135,34 @@ bool CheckpointFile::read(int32_t index, StoredParameter &parameter) const {
 const char *CheckpointFile::find(const StoredData &stored) const {
   bool isInside = stored.offset <= data.size() && stored.size <= data.size() - stored.offset;
   return isInside ? data.data() + stored.offset : nullptr;
+}
+
+bool CheckpointFile::decode(const StoredParameter &stored, const Crc32 &checksum,
+                            CheckpointEntry &entry) const {
+  entry = {stored.scope, stored.name, 0, {stored.shape, stored.rank}, {}, stored.steps, {}, {}, {}};
+  while (entry.dtype <= TENON_COMPLEX128 && strcmp(tenon_dtype_name(entry.dtype), stored.type) != 0)
+    ++entry.dtype;
+  tenon_tensor view = tenon_tensor_view(nullptr, entry.dtype, stored.rank, stored.shape);
+  int64_t size = tenon_tensor_size(&view);
+  if (size < 0 || stored.momentCount >= std::ssize(optimizerNames) ||
+      strcmp(optimizerNames[stored.momentCount], stored.optimizer) != 0)
+    return false;
+  entry.optimizer = static_cast<Optimizer>(stored.momentCount);
+
+  auto take = [&](const StoredData &piece, uint64_t expected, std::span<const char> &bytes) {
+    const char *found = find(piece);
+    if (!found || piece.size != expected || checksum(found, piece.size) != piece.crc32)
+      return false;
+    bytes = {found, static_cast<size_t>(piece.size)};
+    return true;
+  };
+  bool isShort = entry.dtype == TENON_F16 || entry.dtype == TENON_BF16;
+  int64_t stateSize = isShort ? 2 * size : size;
+  bool isSound = take(stored.value, size, entry.value) &&
+                 (!stored.master.size || (isShort && take(stored.master, stateSize, entry.master)));
+  for (int32_t moment = 0; moment < stored.momentCount; ++moment)
+    isSound = isSound && take(stored.moments[moment], stateSize, entry.moments[moment]);
+  return isSound;
 }
 
 } // namespace tenon::runtime

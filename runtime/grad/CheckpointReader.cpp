@@ -44,6 +44,13 @@ public:
         return tape.fail(TENON_CHECKPOINT_MISMATCH,
                          "{0}: it lacks parameter \"{1}\" of scope \"{2}\"",
                          {path, parameter.info.name, parameter.info.scope});
+    for (int32_t index = file.count; index < file.count + file.stateDictCount; ++index) {
+      StoredParameter stored;
+      if (CheckpointEntry entry;
+          !file.read(index, stored) || !file.decode(stored, *checksum, entry))
+        return tape.fail(TENON_BAD_CHECKPOINT,
+                         "{0}: it is damaged or cut short, after its parameters", {path});
+    }
 
     for (const Entry &entry : std::span(entries, file.count))
       apply(entry);
@@ -169,4 +176,14 @@ tenon_status tenon_checkpoint_load(tenon_tape *tape, const char *path, int64_t *
   if (int error = file.open(path))
     return tape->fail(TENON_SYSTEM_ERROR, "{0}: cannot read it: {1}", {path, strerror(error)});
   return restoreCheckpoint(*tape, file.bytes(), path, position);
+}
+
+tenon_status tenon_checkpoint_load_memory(tenon_tape *tape, const void *data, size_t size,
+                                          int64_t *position) {
+  if (!enter(tape))
+    return TENON_INVALID_ARGUMENT;
+  if (!data)
+    return tape->failNull("data");
+  return restoreCheckpoint(*tape, {static_cast<const char *>(data), size}, "the checkpoint",
+                           position);
 }

@@ -1,7 +1,7 @@
-// Writes a checkpoint: a FlatBuffer laid out front to back, and then the data.
-#include "runtime/core/Allocator.h"
-#include "runtime/core/ReplacementFile.h"
+// Saves a tape's parameters, in a file or in memory.
+#include "runtime/core/FlatObject.h"
 #include "runtime/grad/CheckpointFormat.h"
+#include "runtime/grad/Model.h"
 #include "runtime/grad/Parameters.h"
 
 #include <cstring>
@@ -10,138 +10,62 @@ using namespace tenon::runtime;
 
 namespace {
 
-// Every table has all its fields, so each kind has one layout and one vtable. A table starts with
-// the distance back to that, and a uint32_t field is the distance on to a string or vector.
+/// The number of that field in schemas/module.fbs.
+constexpr int moduleStateDict = 12;
 
-struct RootTable {
-  int32_t vtable;
-  uint32_t version;
-  int64_t position;
-  uint32_t parameters;
-  uint32_t padding;
-};
+CheckpointEntry describe(const Parameter &parameter) {
+  auto bytes = [](const char *data, int64_t size) {
+    return std::span(data, data ? static_cast<size_t>(size) : 0);
+  };
+  return {parameter.info.scope,
+          parameter.info.name,
+          parameter.value.dtype,
+          parameter.shape(),
+          parameter.optimizer,
+          parameter.steps,
+          bytes(parameter.data(), parameter.size),
+          bytes(parameter.master, masterSize(parameter)),
+          {bytes(parameter.moments[0], momentSize(parameter)),
+           bytes(parameter.moments[1], momentSize(parameter))}};
+}
 
-struct ParameterTable {
-  int32_t vtable;
-  uint32_t scope, name, type, shape, optimizer, moments;
-  uint32_t padding;
-  StoredData value;
-  int64_t steps;
-  StoredData master;
-};
+std::span<const char> findStateDict(const tenon_model &model) {
+  if (model.parameters.empty() || !model.module->metadata)
+    return {};
+  FlatObject root = FlatObject::at(model.module->metadata);
+  if (!root.has(moduleStateDict))
+    return {};
+  FlatObject bytes = root.field(moduleStateDict);
+  return {bytes.text(), static_cast<size_t>(bytes.size())};
+}
 
-/// A vtable is its own size, its table's, and the offset of each field in the schema's order.
-struct Prologue {
-  uint32_t size = 0;
-  uint32_t root = 0;
-  char identifier[4] = {};
-  uint16_t rootVtable[5] = {sizeof(rootVtable), sizeof(RootTable), offsetof(RootTable, version),
-                            offsetof(RootTable, position), offsetof(RootTable, parameters)};
-  uint16_t parameterVtable[11] = {
-      sizeof(parameterVtable),           sizeof(ParameterTable),
-      offsetof(ParameterTable, scope),   offsetof(ParameterTable, name),
-      offsetof(ParameterTable, type),    offsetof(ParameterTable, shape),
-      offsetof(ParameterTable, value),   offsetof(ParameterTable, optimizer),
-      offsetof(ParameterTable, moments), offsetof(ParameterTable, steps),
-      offsetof(ParameterTable, master)};
-};
+/// Calls `use` with the tape's checkpoint. What that takes from the arena is given back.
+tenon_status withImage(tenon_tape &tape, int64_t position, auto use) {
+  Scratch scratch(tape.arena);
+  int32_t count = tape.parameters.count, most = 0;
+  for (const tenon_model *model = tape.lastModel; model; model = model->previous)
+    ++most;
+  auto *entries = tape.make<CheckpointEntry>(int64_t{count} + most);
+  auto *sizes = tape.make<int64_t>(most);
+  if (!entries || !sizes)
+    return tape.failMemory();
+  for (int32_t index = 0; index < count; ++index)
+    entries[index] = describe(tape.parameter(index));
 
-/// Writes into zeroed memory or, without any, only measures.
-class Builder {
-public:
-  Builder(char *buffer, const Crc32 &checksum) : buffer(buffer), checksum(checksum) {}
-
-  /// Returns the size, with its prefix.
-  int64_t build(const tenon_tape &tape, int64_t position) {
-    Prologue prologue;
-    end = sizeof(prologue);
-    RootTable root = {0, checkpointVersion, position, 0, 0};
-    int64_t rootAt = append(&root, sizeof(root), 8);
-    store(rootAt, rootAt - int64_t{offsetof(Prologue, rootVtable)});
-    int64_t list = appendVector(rootAt + offsetof(RootTable, parameters), nullptr,
-                                tape.parameters.count, sizeof(uint32_t));
-    for (int32_t index = 0; index < tape.parameters.count; ++index)
-      link(list + int64_t{4} * index, appendParameter(tape.parameter(index)));
-
-    prologue.size = end - sizeof(prologue.size);
-    prologue.root = rootAt - offsetof(Prologue, root);
-    memcpy(prologue.identifier, checkpointIdentifier, sizeof(prologue.identifier));
-    copy(0, &prologue, sizeof(prologue));
-    return end;
+  int32_t added = 0;
+  for (const tenon_model *model = tape.lastModel; model; model = model->previous) {
+    std::span<const char> bytes = findStateDict(*model);
+    if (bytes.empty())
+      continue;
+    sizes[added] = std::ssize(bytes);
+    entries[count + added] = {
+        model->parameters[0]->info.scope, "", TENON_U8, {&sizes[added], 1}, {}, 0, bytes, {}, {}};
+    ++added;
   }
-
-private:
-  void copy(int64_t at, const void *data, int64_t size) {
-    if (buffer && data)
-      memcpy(buffer + at, data, size);
-  }
-  void store(int64_t at, uint32_t word) { copy(at, &word, sizeof(word)); }
-  void link(int64_t field, int64_t target) { store(field, target - field); }
-
-  int64_t append(const void *data, int64_t size, int64_t alignment) {
-    int64_t at = (end + alignment - 1) & -alignment;
-    copy(at, data, size);
-    end = at + size;
-    return at;
-  }
-
-  /// Points `field` at a new vector, and returns where its elements are.
-  int64_t appendVector(int64_t field, const void *elements, int64_t count, int64_t elementSize) {
-    end += sizeof(uint32_t);
-    int64_t at = append(elements, count * elementSize, elementSize % 8 ? 4 : 8);
-    store(at - 4, count);
-    link(field, at - 4);
-    return at;
-  }
-
-  void appendString(int64_t field, const char *text) {
-    appendVector(field, text, static_cast<int64_t>(strlen(text)), 1);
-    ++end;
-  }
-
-  StoredData place(const char *data, int64_t size) {
-    StoredData stored = {dataEnd, static_cast<uint64_t>(size), buffer ? checksum(data, size) : 0,
-                         0};
-    dataEnd += alignUp(size);
-    return stored;
-  }
-
-  int64_t appendParameter(const Parameter &parameter) {
-    ParameterTable table = {};
-    table.value = place(parameter.data(), parameter.size);
-    if (parameter.master)
-      table.master = place(parameter.master, masterSize(parameter));
-    table.steps = parameter.steps;
-    StoredData moments[2];
-    int32_t count = momentCount(parameter.optimizer);
-    for (int32_t index = 0; index < count; ++index)
-      moments[index] = place(parameter.moments[index], momentSize(parameter));
-
-    int64_t at = append(&table, sizeof(table), 8);
-    store(at, at - int64_t{offsetof(Prologue, parameterVtable)});
-    auto field = [&](size_t offset) { return at + static_cast<int64_t>(offset); };
-    const tenon_tensor &value = parameter.value;
-    appendString(field(offsetof(ParameterTable, scope)), parameter.info.scope);
-    appendString(field(offsetof(ParameterTable, name)), parameter.info.name);
-    appendString(field(offsetof(ParameterTable, type)), tenon_dtype_name(value.dtype));
-    appendVector(field(offsetof(ParameterTable, shape)), value.shape, value.rank, sizeof(int64_t));
-    appendString(field(offsetof(ParameterTable, optimizer)),
-                 optimizerNames[static_cast<int>(parameter.optimizer)]);
-    appendVector(field(offsetof(ParameterTable, moments)), moments, count, sizeof(StoredData));
-    return at;
-  }
-
-  char *buffer;
-  const Crc32 &checksum;
-  int64_t end = 0;
-  uint64_t dataEnd = 0;
-};
-
-/// Each piece starts at a multiple of 64 bytes.
-void writePadded(ReplacementFile &file, const char *data, int64_t size) {
-  const char zeros[TENON_ALIGNMENT] = {};
-  file.write(data, size);
-  file.write(zeros, alignUp(size) - size);
+  CheckpointImage image({entries, static_cast<size_t>(count + added)}, added, position);
+  if (!image.isPossible())
+    return tape.fail(TENON_INVALID_ARGUMENT, "the parameters' names exceed a checkpoint's 2 GB");
+  return use(image);
 }
 
 } // namespace
@@ -151,30 +75,43 @@ tenon_status tenon_checkpoint_save(tenon_tape *tape, const char *path, int64_t p
     return TENON_INVALID_ARGUMENT;
   if (!path)
     return tape->failNull("path");
-  Scratch scratch(tape->arena);
-  auto *checksum = tape->make<Crc32>();
-  if (!checksum)
-    return tape->failMemory();
-  int64_t size = Builder(nullptr, *checksum).build(*tape, position);
-  if (size >= INT32_MAX)
-    return tape->fail(TENON_INVALID_ARGUMENT, "the parameters' names exceed a checkpoint's 2 GB");
-  auto *header = tape->make<char>(size);
-  auto *temporary = tape->make<char>(ReplacementFile::temporarySize(path));
-  if (!header || !temporary)
-    return tape->failMemory();
-  Builder(header, *checksum).build(*tape, position);
+  return withImage(*tape, position, [&](const CheckpointImage &image) -> tenon_status {
+    auto *checksum = tape->make<Crc32>();
+    char *scratch = tape->arena.take(image.scratchSize(path));
+    if (!checksum || !scratch)
+      return tape->failMemory();
+    if (int error = image.save(path, scratch, *checksum))
+      return tape->fail(TENON_SYSTEM_ERROR, "{0}: cannot write it: {1}", {path, strerror(error)});
+    return TENON_OK;
+  });
+}
 
-  ReplacementFile file(path, temporary);
-  writePadded(file, header, size);
-  for (int32_t index = 0; index < tape->parameters.count; ++index) {
-    const Parameter &parameter = tape->parameter(index);
-    writePadded(file, parameter.data(), parameter.size);
-    if (parameter.master)
-      writePadded(file, parameter.master, masterSize(parameter));
-    for (const char *moment : std::span(parameter.moments, momentCount(parameter.optimizer)))
-      writePadded(file, moment, momentSize(parameter));
-  }
-  if (int error = file.commit())
-    return tape->fail(TENON_SYSTEM_ERROR, "{0}: cannot write it: {1}", {path, strerror(error)});
-  return TENON_OK;
+tenon_status tenon_checkpoint_size(tenon_tape *tape, size_t *size) {
+  if (!enter(tape))
+    return TENON_INVALID_ARGUMENT;
+  if (!size)
+    return tape->failNull("size");
+  return withImage(*tape, 0, [&](const CheckpointImage &image) -> tenon_status {
+    *size = static_cast<size_t>(image.size());
+    return TENON_OK;
+  });
+}
+
+tenon_status tenon_checkpoint_save_memory(tenon_tape *tape, void *buffer, size_t capacity,
+                                          int64_t position) {
+  if (!enter(tape))
+    return TENON_INVALID_ARGUMENT;
+  if (!buffer)
+    return tape->failNull("buffer");
+  return withImage(*tape, position, [&](const CheckpointImage &image) -> tenon_status {
+    if (capacity < static_cast<uint64_t>(image.size()))
+      return tape->fail(TENON_INVALID_ARGUMENT,
+                        "the checkpoint takes {0} bytes, but the buffer has {1}",
+                        {image.size(), static_cast<int64_t>(capacity)});
+    auto *checksum = tape->make<Crc32>();
+    if (!checksum)
+      return tape->failMemory();
+    image.write(static_cast<char *>(buffer), *checksum);
+    return TENON_OK;
+  });
 }

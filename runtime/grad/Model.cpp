@@ -30,8 +30,10 @@ tenon_model *allocateModel(tenon_tape &tape, const tenon_module &module) {
     operands = std::max<int64_t>(operands, operandCount(function));
   int64_t inputs = module.functions[module.gradient ? TENON_FUNCTION_FORWARD : 0].input_count;
   size_t parameters = module.gradient ? module.gradient->parameter_count : 0;
+  size_t states = module.gradient ? TENON_SINCE_ABI_2(&module, gradient->state_count) : 0;
   int64_t viewsAt = alignUp(sizeof(tenon_model));
-  int64_t buffersAt = viewsAt + inputs * int64_t{sizeof(tenon_tensor)};
+  int64_t statesAt = viewsAt + inputs * int64_t{sizeof(tenon_tensor)};
+  int64_t buffersAt = statesAt + static_cast<int64_t>(states * sizeof(CarriedState));
   int64_t parametersAt = buffersAt + operands * int64_t{sizeof(void *)};
   auto *block = static_cast<char *>(allocate(
       &tape.options.allocator, parametersAt + static_cast<int64_t>(parameters * sizeof(void *))));
@@ -42,33 +44,55 @@ tenon_model *allocateModel(tenon_tape &tape, const tenon_module &module) {
                                  &module,
                                  nullptr,
                                  {reinterpret_cast<Parameter **>(block + parametersAt), parameters},
+                                 {new (block + statesAt) CarriedState[states](), states},
                                  reinterpret_cast<tenon_tensor *>(block + viewsAt),
                                  reinterpret_cast<void **>(block + buffersAt)};
 }
 
-tenon_status bindParameters(tenon_model &model, const char *scope) {
+/// Finds or makes the parameter for input `position` of forward, whose first value is at `offset`.
+tenon_status bindParameter(tenon_model &model, const char *scope, int64_t position, int64_t offset,
+                           bool isBuffer, Parameter *&parameter) {
   tenon_tape &tape = *model.tape;
   const tenon_module &module = *model.module;
-  for (size_t index = 0; index < model.parameters.size(); ++index) {
-    const tenon_function &forward = module.functions[TENON_FUNCTION_FORWARD];
-    const tenon_tensor_info &info =
-        forward.tensors[forward.input_count - model.parameters.size() + index];
-    Parameter *&parameter = model.parameters[index];
-    parameter = lookUpParameter(tape, scope, info.name);
-    if (!parameter) {
-      const char *data =
-          static_cast<const char *>(module.weights) + module.gradient->parameter_offsets[index];
-      tenon_tensor value = tenon_tensor_view(data, info.dtype, info.rank, info.shape);
-      if (tenon_status status = addParameter(tape, scope, info.name, value, parameter))
+  const tenon_tensor_info &info = module.functions[TENON_FUNCTION_FORWARD].tensors[position];
+  parameter = lookUpParameter(tape, scope, info.name);
+  if (!parameter) {
+    const char *data = static_cast<const char *>(module.weights) + offset;
+    tenon_tensor value = tenon_tensor_view(data, info.dtype, info.rank, info.shape);
+    return addParameter(tape, scope, info.name, value, parameter, isBuffer);
+  }
+  tenon_dtype dtype = parameter->value.dtype;
+  if (dtype != info.dtype || parameter->shape() != Extents{info.shape, info.rank})
+    return tape.fail(
+        dtype != info.dtype ? TENON_TYPE_MISMATCH : TENON_SHAPE_MISMATCH,
+        "module \"{0}\": weight \"{1}\" is {2}, but scope \"{3}\" already has it as "
+        "{4}{5}; choose another scope",
+        {module.name, info.name, info.text, scope, tenon_dtype_name(dtype), parameter->shape()});
+  if (bool(parameter->info.is_buffer) != isBuffer)
+    return tape.fail(TENON_INVALID_ARGUMENT,
+                     "module \"{0}\": \"{1}\" is a buffer in only one of it and scope \"{2}\"; "
+                     "choose another scope",
+                     {module.name, info.name, scope});
+  return TENON_OK;
+}
+
+tenon_status bindParameters(tenon_model &model, const char *scope) {
+  const tenon_gradient *gradient = model.module->gradient;
+  int64_t first = model.firstState() + std::ssize(model.states);
+  for (int32_t index = 0; index < std::ssize(model.parameters); ++index)
+    if (tenon_status status =
+            bindParameter(model, scope, first + index, gradient->parameter_offsets[index],
+                          /*isBuffer=*/false, model.parameters[index]))
+      return status;
+  for (int32_t index = 0; index < std::ssize(model.states); ++index) {
+    int32_t position = model.firstState() + index;
+    int32_t targets = model.module->functions[TENON_FUNCTION_BACKWARD].output_count;
+    model.states[index].passesGradient =
+        std::count(gradient->targets, gradient->targets + targets, position) > 0;
+    if (int64_t offset = gradient->state_offsets[index]; offset != TENON_NO_OFFSET)
+      if (tenon_status status = bindParameter(model, scope, position, offset, /*isBuffer=*/true,
+                                              model.states[index].buffer))
         return status;
-    }
-    tenon_dtype dtype = parameter->value.dtype;
-    if (dtype != info.dtype || parameter->shape() != Extents{info.shape, info.rank})
-      return tape.fail(
-          dtype != info.dtype ? TENON_TYPE_MISMATCH : TENON_SHAPE_MISMATCH,
-          "module \"{0}\": weight \"{1}\" is {2}, but scope \"{3}\" already has it as "
-          "{4}{5}; choose another scope",
-          {module.name, info.name, info.text, scope, tenon_dtype_name(dtype), parameter->shape()});
   }
   return TENON_OK;
 }
@@ -87,6 +111,10 @@ void destroyLastModel(tenon_tape &tape) {
   tenon_model *model = tape.lastModel;
   tape.lastModel = model->previous;
   tenon_context_destroy(model->context);
+  for (const CarriedState &state : model->states)
+    release(&tape.options.allocator, state.kept.data);
+  for (const Prepared &prepared : model->prepared)
+    release(&tape.options.allocator, prepared.memory);
   release(&tape.options.allocator, model);
 }
 
@@ -123,6 +151,19 @@ tenon_status tenon_model_create(tenon_tape *tape, const tenon_module *module, co
   return TENON_OK;
 }
 
+tenon_status tenon_model_set_training(tenon_model *model, int on) {
+  if (!model || !enter(model->tape))
+    return TENON_INVALID_ARGUMENT;
+  // Going on with dropout and batch statistics would give a score that only looks right.
+  if (!on && model->module->function_count <= TENON_FUNCTION_EVALUATE)
+    return model->tape->fail(TENON_INVALID_ARGUMENT,
+                             "module \"{0}\" has only one mode; compile it with --eval, or if its "
+                             "modes do not differ use tenon_tape_set_recording()",
+                             {model->module->name});
+  model->isEvaluating = !on;
+  return TENON_OK;
+}
+
 tenon_status tenon_model_set_seed(tenon_model *model, uint64_t seed, uint64_t call) {
   if (!model || !enter(model->tape))
     return TENON_INVALID_ARGUMENT;
@@ -143,12 +184,15 @@ tenon_status tenon_model_parameter(tenon_model *model, const char *name,
     return TENON_INVALID_ARGUMENT;
   if (!name || !parameter)
     return model->tape->failNull(name ? "parameter" : "name");
-  for (const Parameter *candidate : model->parameters) {
-    if (strcmp(candidate->info.name, name) == 0) {
+  auto take = [&](const Parameter *candidate) {
+    bool isFound = candidate && strcmp(candidate->info.name, name) == 0;
+    if (isFound)
       *parameter = candidate->info.variable;
-      return TENON_OK;
-    }
-  }
+    return isFound;
+  };
+  if (std::ranges::any_of(model->parameters, take) ||
+      std::ranges::any_of(model->states, take, &CarriedState::buffer))
+    return TENON_OK;
   return model->tape->fail(TENON_NO_GRADIENT,
                            "module \"{0}\" has no parameter \"{1}\"; only the weights that --grad "
                            "names are parameters",

@@ -1,4 +1,6 @@
 // Calls a model on variables, and goes back through the record of such a call.
+#include "runtime/core/Allocator.h"
+#include "runtime/core/MissingInputs.h"
 #include "runtime/core/Shapes.h"
 #include "runtime/grad/Backward.h"
 #include "runtime/grad/Model.h"
@@ -6,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 using namespace tenon::runtime;
 
@@ -23,9 +26,40 @@ tenon_status failInContext(tenon_model &model, tenon_status status) {
                           {model.module->name, &model.context->error});
 }
 
+/// Lends the context the function's prepared values, if this call is likely not to be the only one
+/// before the next update. Otherwise they pass through the workspace, and stay in the cache.
+tenon_status lendPrepared(tenon_model &model, int32_t function) {
+  model.context->prepared = nullptr;
+  model.context->isPrepared = false;
+  const int64_t *sizes =
+      model.module->gradient ? TENON_SINCE_ABI_2(model.module, gradient->prepared_sizes) : nullptr;
+  if (!sizes || !sizes[function])
+    return TENON_OK;
+  Prepared &prepared = model.prepared[function];
+  uint64_t version = 0;
+  for (const Parameter *parameter : model.parameters)
+    version = std::max(version, parameter->changedAt);
+  if (std::exchange(prepared.version, version) != version) {
+    prepared.wasRepeated = prepared.isRepeated;
+    prepared.isFilled = prepared.wasCalled = false;
+  }
+  prepared.isRepeated = std::exchange(prepared.wasCalled, true);
+  if (!prepared.isRepeated && !prepared.wasRepeated)
+    return TENON_OK;
+  if (!prepared.memory)
+    prepared.memory =
+        static_cast<char *>(allocate(&model.tape->options.allocator, sizes[function]));
+  model.context->prepared = prepared.memory;
+  model.context->isPrepared = prepared.isFilled;
+  return prepared.memory ? TENON_OK : model.tape->failMemory();
+}
+
 tenon_status run(tenon_model &model, int32_t function, const int64_t *dims) {
+  if (tenon_status status = lendPrepared(model, function))
+    return status;
   tenon_status status =
       tenon_call_dense(model.context, model.module, function, dims, model.buffers);
+  model.prepared[function].isFilled |= model.context->prepared && !status;
   return status ? failInContext(model, status) : TENON_OK;
 }
 
@@ -108,13 +142,22 @@ tenon_status propagateCall(Backward &backward, const Record &record) {
 
 constexpr Record::Rules callRules = {checkCall, propagateCall};
 
+tenon_status refuseEvaluation(tenon_tape &tape, const Record &record, uint64_t) {
+  return tape.fail(TENON_NO_GRADIENT,
+                   "module \"{0}\" was called with training off, and that has no backward pass",
+                   {record.name});
+}
+
+/// Such a call is recorded only so that a gradient cannot vanish in it unseen.
+constexpr Record::Rules evaluationRules = {refuseEvaluation, nullptr};
+
 /// One call of a model. Its steps are taken in order, and what they take from the arena is given
 /// back unless all succeed.
 class ModelCall {
 public:
   explicit ModelCall(tenon_model &model)
       : model(model), tape(*model.tape), context(*model.context), plain(*model.module->functions),
-        hasLoss(model.module->gradient && model.module->gradient->has_loss), scratch(tape.arena) {}
+        hasLoss(model.hasLoss()), scratch(tape.arena) {}
 
   tenon_status checkCounts(int32_t inputCount, int32_t outputCount) {
     givesLoss = hasLoss && inputCount == plain.input_count + 1;
@@ -129,7 +172,7 @@ public:
   }
 
   tenon_status findInputs(const tenon_variable *handles) {
-    size_t count = plain.input_count + hasLoss + model.parameters.size();
+    size_t count = model.firstState() + model.states.size() + model.parameters.size();
     auto *first = tape.make<Variable *>(static_cast<int64_t>(count));
     if (!first)
       return tape.failMemory();
@@ -138,15 +181,22 @@ public:
       if (tenon_status status = tape.find(handles[index], "input", index, inputs[index]))
         return status;
     std::ranges::copy(model.parameters, inputs.last(model.parameters.size()).begin());
-    return hasLoss && !givesLoss ? inventTarget() : TENON_OK;
+    for (Variable **input = first + model.firstState(); const CarriedState &state : model.states)
+      if (tenon_status status = readState(tape, state, *input++))
+        return status;
+    return TENON_OK;
   }
 
   /// The model's own function is the faster, but has its weights built in and saves nothing.
   tenon_status chooseFunction() {
+    bool hasTwoModes = model.module->function_count > TENON_FUNCTION_EVALUATE;
+    if (model.module->gradient &&
+        (std::ssize(inputs) > plain.input_count || hasTwoModes || tape.needsRecord(inputs)))
+      function = model.isEvaluating ? TENON_FUNCTION_EVALUATE : TENON_FUNCTION_FORWARD;
+    if (tenon_status status = bindInputs())
+      return status;
     isRecorded = tape.needsRecord(inputs);
-    if (model.module->gradient && (isRecorded || hasLoss || !model.parameters.empty()))
-      function = TENON_FUNCTION_FORWARD;
-    return bind(callee());
+    return TENON_OK;
   }
 
   tenon_status runFunction(tenon_variable *handles) {
@@ -183,14 +233,22 @@ public:
       if (tenon_status status = takeRealShapes(outputs))
         return status;
 
-    std::span<Variable> visible = outputs.first(plain.output_count + givesLoss);
+    std::span<Variable> next = outputs.last(model.states.size());
+    for (size_t index = 0; index < next.size(); ++index)
+      if (tenon_status status = reserveFor(tape, model.states[index], next[index]))
+        return status;
+
     if (isRecorded) {
-      *record = {
-          {&callRules, model.module->name, inputs, visible, {}, {}, {}}, &model, dims, saved};
+      const Record::Rules *rules = model.isEvaluating ? &evaluationRules : &callRules;
+      *record = {{rules, model.module->name, inputs, outputs, {}, {}, {}}, &model, dims, saved};
       tape.append(*record);
     }
+    for (size_t index = 0; index < next.size(); ++index) {
+      next[index].needsGradient &= model.states[index].passesGradient && !model.isEvaluating;
+      writeState(tape, model.states[index], next[index]);
+    }
     scratch.keep();
-    tape.publish(visible, handles);
+    tape.publish(outputs.first(plain.output_count + givesLoss), handles);
     return TENON_OK;
   }
 
@@ -225,28 +283,22 @@ private:
     return TENON_OK;
   }
 
-  tenon_status bind(const tenon_function &callee) {
-    for (int32_t index = 0; index < callee.input_count; ++index)
-      model.views[index] = inputs[index]->value;
-    tenon_status status = bindInputs(context, callee, model.views, callee.input_count);
-    return status ? failInContext(model, status) : TENON_OK;
-  }
-
-  /// Only forward reads the parameters, and it takes a target. Zeros suit every loss.
-  tenon_status inventTarget() {
-    if (tenon_status status = bind(plain))
-      return status;
-    const tenon_function &forward = model.module->functions[TENON_FUNCTION_FORWARD];
-    if (tenon_status status = measure(context, forward, context.boundDims))
+  /// An input that is null is a new state, or a target that was left out. Zeros suit every loss.
+  tenon_status bindInputs() {
+    tenon_tensor missing = {};
+    missing.rank = -1;
+    for (size_t index = 0; index < inputs.size(); ++index)
+      model.views[index] = inputs[index] ? inputs[index]->value : missing;
+    if (std::ranges::find(inputs, nullptr) != inputs.end())
+      inferInputs(context, callee(), model.views);
+    if (tenon_status status =
+            tenon::runtime::bindInputs(context, callee(), model.views, callee().input_count))
       return failInContext(model, status);
-    const int64_t *extents = context.extents + countAxes(forward.tensors, plain.input_count);
-    const tenon_tensor_info &info = forward.tensors[plain.input_count];
-    Variable *target = inputs[plain.input_count] = tape.make<Variable>();
-    if (!target)
-      return tape.failMemory();
-    if (tenon_status status = shapeVariable(tape, *target, info.dtype, {extents, info.rank}))
-      return status;
-    memset(target->data(), 0, target->size);
+    for (size_t index = 0; index < inputs.size(); ++index)
+      if (const tenon_tensor &view = model.views[index]; !inputs[index])
+        if (tenon_status status =
+                makeZeros(tape, view.dtype, {view.shape, view.rank}, inputs[index]))
+          return status;
     return TENON_OK;
   }
 

@@ -22,14 +22,14 @@ Parameter *lookUpParameter(const tenon_tape &tape, const char *scope, const char
 }
 
 tenon_status addParameter(tenon_tape &tape, const char *scope, const char *name,
-                          const tenon_tensor &value, Parameter *&parameter) {
+                          const tenon_tensor &value, Parameter *&parameter, bool isBuffer) {
   if (tenon_status status = tape.reserve(tape.parameters, 1))
     return status;
   int64_t size = tenon_tensor_size(&value);
   auto scopeSize = static_cast<int64_t>(strlen(scope) + 1);
   auto nameSize = static_cast<int64_t>(strlen(name) + 1);
   int64_t valueAt = alignUp(sizeof(Parameter)), gradientAt = valueAt + alignUp(size);
-  int64_t scopeAt = gradientAt + size, nameAt = scopeAt + scopeSize;
+  int64_t scopeAt = gradientAt + (isBuffer ? 0 : size), nameAt = scopeAt + scopeSize;
   auto *block = static_cast<char *>(allocate(&tape.options.allocator, nameAt + nameSize));
   if (!block)
     return tape.fail(TENON_OUT_OF_MEMORY, "cannot allocate {0} bytes for parameter \"{1}\"",
@@ -41,11 +41,12 @@ tenon_status addParameter(tenon_tape &tape, const char *scope, const char *name,
   parameter = new (block) Parameter();
   parameter->value = tenon_tensor_view(block + valueAt, value.dtype, value.rank, value.shape);
   parameter->size = size;
-  parameter->gradient = block + gradientAt;
-  parameter->needsGradient = parameter->isLeaf = parameter->isParameter = true;
+  parameter->gradient = isBuffer ? nullptr : block + gradientAt;
+  parameter->needsGradient = parameter->isLeaf = !isBuffer;
+  parameter->isParameter = true;
   tape.parameters.items[tape.parameters.count++] = parameter;
   parameter->info = {
-      {static_cast<uint64_t>(tape.parameters.count)}, block + scopeAt, block + nameAt};
+      {static_cast<uint64_t>(tape.parameters.count)}, block + scopeAt, block + nameAt, isBuffer};
   return TENON_OK;
 }
 

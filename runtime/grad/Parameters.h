@@ -12,7 +12,7 @@ Parameter *lookUpParameter(const tenon_tape &tape, const char *scope, const char
 
 /// Appends a parameter with a new name, and a copy of a view that was checked.
 tenon_status addParameter(tenon_tape &tape, const char *scope, const char *name,
-                          const tenon_tensor &value, Parameter *&parameter);
+                          const tenon_tensor &value, Parameter *&parameter, bool isBuffer = false);
 
 /// Frees all but the first `count`.
 void dropParameters(tenon_tape &tape, int32_t count);

@@ -130,7 +130,8 @@ const char *tenon_tape_error(const tenon_tape *tape) {
 void tenon_tape_reset(tenon_tape *tape) {
   if (!tape)
     return;
-  tape->generation = std::max(tape->generation + 1, 1U);
+  keepStates(*tape);
+  tape->generation = std::max<uint32_t>(tape->generation + 1, 1);
   tape->variables.count = 0;
   tape->lastRecord = nullptr;
   tape->arena.reset();

@@ -46,6 +46,8 @@ struct Parameter : Variable {
   /// Of a 16-bit float, the f32 in which small steps add up. An element that does not round to the
   /// value is out of date, and the value replaces it.
   char *master;
+  /// Of a buffer: the variable of this step that has its value, unless that has changed since.
+  Variable *latest;
 };
 
 /// One operation that had an input in need of a gradient.

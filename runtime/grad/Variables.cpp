@@ -64,6 +64,16 @@ tenon_status shapeVariable(tenon_tape &tape, Variable &variable, tenon_dtype dty
   return data ? TENON_OK : tape.failMemory();
 }
 
+tenon_status makeZeros(tenon_tape &tape, tenon_dtype dtype, Extents shape, Variable *&zeros) {
+  zeros = tape.make<Variable>();
+  if (!zeros)
+    return tape.failMemory();
+  if (tenon_status status = shapeVariable(tape, *zeros, dtype, shape))
+    return status;
+  memset(zeros->data(), 0, zeros->size);
+  return TENON_OK;
+}
+
 /// The first element of a view that compiled code can use as it is, or else null.
 static void *usableInPlace(const tenon_tensor &view) {
   if (tenon_tensor_size(&view) == 0 || !isDense(view))
@@ -134,6 +144,9 @@ tenon_status tenon_variable_gradient(tenon_tape *tape, tenon_variable variable,
   Variable *found = nullptr;
   if (tenon_status status = enterVariable(tape, variable, gradient, "gradient", found))
     return status;
+  if (found->isParameter && !found->isLeaf)
+    return tape->fail(TENON_NO_GRADIENT, "\"{0}\" is a buffer, which has no gradient",
+                      {static_cast<Parameter *>(found)->info.name});
   if (!found->isLeaf)
     return tape->fail(TENON_NO_GRADIENT, "gradients are kept only for parameters, and for "
                                          "variables created with TENON_NEEDS_GRADIENT");

@@ -23,6 +23,9 @@ void copyView(tenon_tape &tape, const tenon_tensor &view, void *to);
 tenon_status shapeVariable(tenon_tape &tape, Variable &variable, tenon_dtype dtype, Extents shape,
                            void *data = nullptr);
 
+/// A new variable in the arena, without a handle.
+tenon_status makeZeros(tenon_tape &tape, tenon_dtype dtype, Extents shape, Variable *&zeros);
+
 } // namespace tenon::runtime
 
 #endif

@@ -1,4 +1,5 @@
 // The extension module tenon._runtime. tenon/_runtime.pyi declares the same for type checkers.
+#include "runtime/python/Checkpoints.h"
 #include "runtime/python/Runner.h"
 
 namespace nb = nanobind;
@@ -12,6 +13,7 @@ NB_MODULE(_runtime, module) {
   // A model that a daemon thread or a traceback still holds at exit is no fault.
   nb::set_leak_warnings(false);
   module.attr("VERSION") = TENON_VERSION;
+  tenon::python::bindCheckpoints(module);
 
   nb::class_<Library>(module, "Library")
       .def(nb::init<const nb::bytes &, const char *, const nb::bytes &>(), "path"_a, "symbol"_a,
@@ -34,12 +36,13 @@ NB_MODULE(_runtime, module) {
            "variant"_a, nb::keep_alive<1, 2>())
       .def("__call__", &Runner::call)
       .def_prop_ro("variant", &Runner::getVariant, "The CPU variant that runs.")
-      .def("reset", &Runner::resetStates, "Makes every state as it was at first.")
-      .def("get_state", &Runner::getStates, "Gives a copy of every state, by name.")
+      .def("_reset", &Runner::resetStates)
+      .def("_get_state", &Runner::getStates)
       .def("get_seed", &Runner::getSeed, "Gives the seed, and the number of the next call.")
       .def("_set_seed", &Runner::setSeed, "seed"_a, "call"_a)
       .def("_set_state", &Runner::setStates, "values"_a)
       .def("_bind", &Runner::bind, "function"_a, "positional"_a, "named"_a)
       .def("_copy_input", &Runner::copyInput, "function"_a, "position"_a, "value"_a)
+      .def("_fill_inputs", &Runner::fillInputs, "function"_a, "inputs"_a)
       .def("_run", &Runner::run, "function"_a, "inputs"_a, "out"_a = nb::none());
 }

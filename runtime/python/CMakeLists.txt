@@ -12,6 +12,7 @@ set(package ${PROJECT_BINARY_DIR}/python/tenon)
 nanobind_add_module(tenon_python NB_SUPPRESS_WARNINGS NB_DOMAIN tenon
   Arrays.cpp
   Bindings.cpp
+  Checkpoints.cpp
   Dlpack.cpp
   Library.cpp
   Runner.cpp)
@@ -19,7 +20,7 @@ set_target_properties(tenon_python PROPERTIES OUTPUT_NAME _runtime LIBRARY_OUTPU
 target_include_directories(tenon_python PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tenon_python PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_compile_options(tenon_python PRIVATE -Wall -Wextra)
-target_link_libraries(tenon_python PRIVATE tenon_opencl tenon_webgpu Python::NumPy)
+target_link_libraries(tenon_python PRIVATE tenon_grad tenon_opencl tenon_webgpu Python::NumPy)
 # Only the libraries of models call these.
 target_link_options(tenon_python PRIVATE
   LINKER:--undefined=tenon_opencl_backend,--undefined=tenon_webgpu_backend)
@@ -39,3 +40,7 @@ file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenon ten
 foreach(file IN LISTS files ITEMS py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenon/${file} ${package}/${file} SYMBOLIC)
 endforeach()
+# PyTorch finds the backend of torch.compile by the entry point that pyproject.toml gives a wheel.
+set(distribution ${PROJECT_BINARY_DIR}/python/tenon_compiler-${PROJECT_VERSION}.dist-info)
+file(WRITE ${distribution}/METADATA "Name: tenon-compiler\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${distribution}/entry_points.txt "[torch_dynamo_backends]\ntenon = tenon._dynamo:backend\n")

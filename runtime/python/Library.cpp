@@ -99,18 +99,25 @@ nb::object Library::describeGradient() const {
     return nb::none();
   const tenon_function &forward = getFunction(TENON_FUNCTION_FORWARD);
   const tenon_function &backward = getFunction(TENON_FUNCTION_BACKWARD);
-  const tenon_tensor_info *info = forward.tensors + forward.input_count - gradient->parameter_count;
-  nb::list parameters;
-  for (int64_t offset : std::span(gradient->parameter_offsets, gradient->parameter_count)) {
+  const tenon_tensor_info *next =
+      forward.tensors + module->functions->input_count + gradient->has_loss;
+  auto wrapNext = [&](int64_t offset) -> nb::object {
+    const tenon_tensor_info &info = *next++;
+    if (offset == TENON_NO_OFFSET)
+      return nb::none();
     const char *data = static_cast<const char *>(module->weights) + offset;
-    parameters.append(
-        wrapArray(tenon_tensor_view(data, info->dtype, info->rank, info->shape), nb::find(this)));
-    ++info;
-  }
+    return wrapArray(tenon_tensor_view(data, info.dtype, info.rank, info.shape), nb::find(this));
+  };
+  nb::list states = toList(std::span(TENON_SINCE_ABI_2(module, gradient->state_offsets),
+                                     TENON_SINCE_ABI_2(module, gradient->state_count)),
+                           wrapNext);
+  nb::list parameters =
+      toList(std::span(gradient->parameter_offsets, gradient->parameter_count), wrapNext);
   std::span targets(gradient->targets, backward.output_count);
   std::span sources(gradient->sources, backward.input_count - forward.input_count - 1);
   return nb::make_tuple(parameters, toList(targets, std::identity()),
-                        toList(sources, std::identity()), gradient->has_torch_scale != 0);
+                        toList(sources, std::identity()), gradient->has_torch_scale != 0, states,
+                        module->function_count > TENON_FUNCTION_EVALUATE);
 }
 
 } // namespace tenon::python

@@ -24,8 +24,9 @@ public:
   nb::list describeStates() const;
   /// For each output of the model, the list of its labels.
   nb::list describeLabels() const;
-  /// The parameters' values, and the positions of the gradients' targets and the cotangents'
-  /// sources. None without gradients.
+  /// The parameters' values, the positions of the gradients' targets and the cotangents' sources,
+  /// whether the scale is PyTorch's, each state's first value or None, and whether there is a
+  /// function evaluate. None without gradients.
   nb::object describeGradient() const;
 
 private:

@@ -1,8 +1,10 @@
 // Matches arguments to inputs, lends each call a context, and runs it without the GIL.
 #include "runtime/python/Runner.h"
 
+#include "runtime/core/MissingInputs.h"
 #include "tenon/device.h"
 
+#include <cstring>
 #include <map>
 #include <unistd.h>
 
@@ -70,11 +72,13 @@ public:
   tenon_context *get() const { return context.get(); }
 
   /// The outputs of the call just made, each in its real shape instead of that of its view.
-  nb::tuple trim(const nb::tuple &outputs, const tenon_tensor *views) const {
+  nb::tuple trim(int32_t index, const nb::tuple &outputs, const tenon_tensor *views) const {
+    const tenon_function &function = runner.library.getFunction(index);
     nb::list trimmed;
     for (int32_t output = 0; size_t(output) < outputs.size(); ++output) {
-      const tenon_tensor_info *info = tenon_module_output(&runner.library.getModule(), output);
-      if (!info) { // A loss, or the saved values.
+      const tenon_tensor_info *info = &function.tensors[function.input_count + output];
+      if (index == TENON_FUNCTION_FORWARD &&
+          output == function.output_count - 1) { // What it saved.
         trimmed.append(outputs[output]);
         continue;
       }
@@ -161,6 +165,11 @@ nb::object Runner::call(const nb::args &positional, const nb::kwargs &named) {
     out = named["out"];
     nb::del(named["out"]);
   }
+  // The model's own function has its weights built in.
+  if (!named.empty() && library.getModule().gradient)
+    for (auto [name, value] : named)
+      if (!positions[0].contains(name) && positions[TENON_FUNCTION_FORWARD].contains(name))
+        return nb::find(this).attr("_call_trained")(positional, named, out);
   nb::tuple outputs = run(TENON_FUNCTION_MODEL, bind(TENON_FUNCTION_MODEL, positional, named), out);
   return outputs.size() == 1 ? nb::object(outputs[0]) : std::move(outputs);
 }
@@ -210,7 +219,7 @@ nb::tuple Runner::run(int32_t index, const nb::tuple &inputs, nb::handle out) {
       seed.call == own.call + 1)
     seed = own;
   context.check(status);
-  return function.has_sizes ? context.trim(outputs, results) : outputs;
+  return function.has_sizes ? context.trim(index, outputs, results) : outputs;
 }
 
 nb::object Runner::copyInput(int32_t index, int32_t position, nb::handle value) const {
@@ -218,6 +227,26 @@ nb::object Runner::copyInput(int32_t index, int32_t position, nb::handle value) 
   nb::object owner =
       borrowArray(value, library.getFunction(index).tensors[position], Access::Read, view);
   return copyArray(view);
+}
+
+nb::tuple Runner::fillInputs(int32_t index, const nb::tuple &inputs) {
+  const tenon_function &function = library.getFunction(index);
+  if (inputs.size() != size_t(function.input_count))
+    refuseArguments(function, nb::str("{} inputs are given").format(inputs.size()));
+  std::vector<tenon_tensor> views(inputs.size());
+  for (size_t input = 0; input < inputs.size(); ++input)
+    if (inputs[input].is_none())
+      views[input].rank = -1;
+    else
+      borrowArray(inputs[input], function.tensors[input], Access::Read, views[input]);
+  runtime::inferInputs(*Lease(*this).get(), function, views.data());
+  nb::list filled(inputs);
+  for (size_t input = 0; input < inputs.size(); ++input)
+    if (inputs[input].is_none()) {
+      filled[input] = allocateArray(views[input], /*mustAlign=*/false);
+      memset(views[input].data, 0, tenon_tensor_size(&views[input]));
+    }
+  return nb::tuple(filled);
 }
 
 void Runner::resetStates() {

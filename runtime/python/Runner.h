@@ -26,6 +26,9 @@ public:
   /// An input of a function, as an array that nothing else can change.
   nb::object copyInput(int32_t function, int32_t position, nb::handle value) const;
 
+  /// The same inputs, with zeros of the right shape for each that is None.
+  nb::tuple fillInputs(int32_t function, const nb::tuple &inputs);
+
   void resetStates();
   /// Copies of the states, by name.
   nb::dict getStates();

@@ -5,6 +5,7 @@ const functions = Object.entries({
   main: module,
   forward: module.forward,
   backward: module.backward,
+  evaluate: module.evaluate,
 }).filter(([, source]) => source);
 const profileOf = (name) => (module.bench?.profile ?? []).filter((step) => step.function === name);
 const list = byId("steps");

@@ -10,12 +10,15 @@
 extern "C" {
 #endif
 
-/* Version 1 is the same, but has no seed and never reserves memory during a call. */
+/* Version 1 is the same, but has no seed, never reserves memory during a call, and lacks the fields
+ * that are marked as of version 2. Read those through TENON_SINCE_ABI_2. */
 #define TENON_ABI_VERSION 2
 #define TENON_RUNS_ABI(version) ((version) >= 1 && (version) <= TENON_ABI_VERSION)
+#define TENON_SINCE_ABI_2(module, field) ((module)->abi_version >= 2 ? (module)->field : 0)
 #define TENON_WORKSPACE_ALIGNMENT 64
 #define TENON_FAULT_VALUES 4
 #define TENON_DERIVED_EXTENT (-2)
+#define TENON_NO_OFFSET (-1)
 
 /* A thread must get this many cycles of work to repay the handover, and the cache misses on data
  * that another thread wrote. */
@@ -49,8 +52,30 @@ typedef struct tenon_seed {
   uint64_t call;
 } tenon_seed;
 
-/* One call in progress. Compiled code reaches the runtime through this alone. */
 typedef struct tenon_invocation tenon_invocation;
+
+/* A loop whose iterations may run in any order, side by side, and more than once. */
+typedef struct tenon_loop {
+  int64_t count;
+  int64_t scratch_size; /* a multiple of TENON_WORKSPACE_ALIGNMENT */
+  int64_t cost;         /* of an iteration, in cycles of one thread */
+  int64_t launches;     /* in an iteration */
+  /* Runs one iteration. Its temporaries are in `scratch`, or if that is null in the workspace. */
+  tenon_status (*body)(tenon_invocation *invocation, int64_t *symbols, int64_t iteration,
+                       void *scratch);
+  int64_t *symbols;
+} tenon_loop;
+
+/* How many iterations, from the first on, are best dealt out whole. The rest would leave threads
+ * idle, so they take turns, and the threads share each of their kernels. That is slower by a half,
+ * and each launch ends in a barrier. */
+static inline int64_t tenon_count_whole_iterations(const tenon_loop *loop, int32_t threads) {
+  int64_t rest = loop->count % threads;
+  int64_t turn = loop->cost / threads / 2 * 3 + loop->launches * TENON_MIN_THREAD_COST;
+  return turn > 0 && rest > 1 && rest > loop->cost / turn ? loop->count : loop->count - rest;
+}
+
+/* One call in progress. Compiled code reaches the runtime through this alone. */
 struct tenon_invocation {
   /* Runs every share of `kernel` and returns when all are done. `cost` estimates one thread's
    * cycles. Kernels known at compile time to be cheap are called directly instead. */
@@ -72,6 +97,12 @@ struct tenon_invocation {
    * arena held before is lost. It lasts until it is asked for again. */
   void *(*reserve)(tenon_invocation *invocation, int32_t number, int64_t size);
   const tenon_seed *seed;
+  /* Null, or a place for what follows from the parameters alone, aligned like the workspace. With
+   * `is_prepared`, a call of this function with these parameters has filled it. */
+  void *prepared;
+  int32_t is_prepared;
+  /* Runs every iteration, and fails as the first of those that fail does. */
+  tenon_status (*repeat)(tenon_invocation *invocation, const tenon_loop *loop);
 };
 
 /* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */
@@ -124,9 +155,10 @@ typedef struct tenon_function {
   /* TENON_IN_PLACE_* at [output * input_count + input]; null when all are refused. */
   const uint8_t *in_place;
   /* Checks non-negative `dims` against the model, then writes the extents of each output in turn,
-   * after them each derived extent of an input, and the workspace size in bytes. Fails with
-   * TENON_SHAPE_MISMATCH, on overflow too. */
-  tenon_status (*measure)(const int64_t *dims, int64_t *output_extents, int64_t *workspace_size,
+   * after them each derived extent of an input, and to `sizes[0]` the bytes of workspace. It raises
+   * `sizes[1]` to the largest tenon_loop.scratch_size. Fails with TENON_SHAPE_MISMATCH, on overflow
+   * too. */
+  tenon_status (*measure)(const int64_t *dims, int64_t *output_extents, int64_t sizes[2],
                           tenon_fault *fault);
   /* Needs dims that `measure` accepted. Fails with TENON_INDEX_OUT_OF_RANGE, or with
    * TENON_SHAPE_MISMATCH in a branch or loop that the dims do not suit. */
@@ -139,14 +171,22 @@ typedef struct tenon_function {
   const tenon_state *states;
 } tenon_function;
 
-/* A module that was compiled with gradients has two more functions:
+/* A module that was compiled with gradients has two more functions, and with --eval a third:
  *
- *   forward(inputs..., [loss target], parameters...) -> (outputs..., [loss], saved)
+ *   forward(inputs..., [loss target], states..., parameters...)
+ *       -> (outputs..., [loss], next states..., saved)
  *   backward(all of forward's inputs, cotangents..., saved) -> (gradients...)
+ *   evaluate(all of forward's inputs) -> (forward's outputs, but for saved)
  *
- * They have the model's dimensions. After those, backward has one for each extent of a cotangent
- * that depends on data. `saved` is a u8 vector that only they can read. */
-enum { TENON_FUNCTION_MODEL, TENON_FUNCTION_FORWARD, TENON_FUNCTION_BACKWARD };
+ * To them a state is a dense tensor like any other. They have the model's dimensions, and then
+ * those that only states have. After those, backward has one for each extent of a cotangent that
+ * depends on data. `saved` is a u8 vector that only forward and backward can read. */
+enum {
+  TENON_FUNCTION_MODEL,
+  TENON_FUNCTION_FORWARD,
+  TENON_FUNCTION_BACKWARD,
+  TENON_FUNCTION_EVALUATE
+};
 
 typedef struct tenon_gradient {
   int32_t parameter_count;
@@ -155,6 +195,12 @@ typedef struct tenon_gradient {
   const int32_t *targets;           /* for each gradient, the position of its input of forward */
   const int32_t *sources;           /* for each cotangent, the position of its output of forward */
   int32_t has_torch_scale;          /* complex gradients are twice dL/dz-bar */
+
+  /* Of version 2. A state of forward is a buffer if the model gives it a first value, which then
+   * has a place in the module's weights. Any other has TENON_NO_OFFSET. */
+  int32_t state_count;
+  const int64_t *state_offsets;
+  const int64_t *prepared_sizes; /* for each function, of tenon_invocation.prepared; may be null */
 } tenon_gradient;
 
 #define TENON_WEIGHTS_MAGIC "TNWEIGHT"
@@ -186,6 +232,9 @@ struct tenon_module {
   const tenon_weights_header *weights_header; /* that file's; null if the weights are embedded */
   int64_t weights_size;
   const struct tenon_device_program *device; /* null for the CPU */
+  /* Of version 2. For each state of the model, where its first value is in the weights, or
+   * TENON_NO_OFFSET for zeros. May be null if all start so. */
+  const int64_t *state_offsets;
 };
 
 /* The body of a typed entry point: checks and runs a function on dense buffers. */

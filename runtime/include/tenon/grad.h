@@ -33,7 +33,7 @@ void tenon_tape_destroy(tenon_tape *tape);
 const char *tenon_tape_error(const tenon_tape *tape);
 
 /* Forgets the recording and every variable but the parameters, and keeps their memory for the next
- * step. The parameters' gradients stay. */
+ * step. The parameters' gradients stay, and so do the values of the models' states. */
 void tenon_tape_reset(tenon_tape *tape);
 
 /* With recording off, results need no gradients and nothing is saved. It starts on. */
@@ -63,7 +63,8 @@ tenon_status tenon_variable_gradient(tenon_tape *tape, tenon_variable variable,
 
 /* Adds a module. Each weight that it has a gradient for becomes a parameter in `scope`, starting
  * from its value in the module. A null `scope` means the module's name. Models in one scope share
- * the parameters that they name alike. */
+ * the parameters that they name alike. A state that the model gives a first value, such as a
+ * running mean, becomes a buffer: a parameter that calls update, and that has no gradient. */
 tenon_status tenon_model_create(tenon_tape *tape, const tenon_module *module, const char *scope,
                                 tenon_model **model);
 
@@ -72,8 +73,21 @@ tenon_status tenon_model_create(tenon_tape *tape, const tenon_module *module, co
 tenon_status tenon_model_call(tenon_model *model, const tenon_variable *inputs, int32_t input_count,
                               tenon_variable *outputs, int32_t output_count);
 
-/* The parameter for the weight called `name`. */
+/* With training off, calls run the model that --eval named, on the current parameters and buffers.
+ * They save nothing, and have no backward pass. It starts on. */
+tenon_status tenon_model_set_training(tenon_model *model, int on);
+
+/* The parameter for the weight called `name`, or the buffer. */
 tenon_status tenon_model_parameter(tenon_model *model, const char *name, tenon_variable *parameter);
+
+/* Each call takes a model's states from the last, and gradients pass back along that chain as far
+ * as tenon_tape_reset(), which keeps the values. These two give the variable that the next call
+ * will take, and replace it. Only a call or the latter gives a shape to a state with dimensions. */
+tenon_status tenon_model_get_state(tenon_model *model, const char *name, tenon_variable *state);
+tenon_status tenon_model_set_state(tenon_model *model, const char *name, tenon_variable state);
+
+/* Begins a new sequence, as tenon_context_reset() does, but leaves the buffers as they are. */
+tenon_status tenon_model_reset_states(tenon_model *model);
 
 /* As tenon_context_set_seed() and tenon_context_get_seed(). A model's seed starts as the number of
  * models that its tape had before it, so that two of one module draw different numbers. */
@@ -94,6 +108,7 @@ typedef struct tenon_parameter_info {
   tenon_variable variable;
   const char *scope;
   const char *name;
+  int32_t is_buffer;
 } tenon_parameter_info;
 
 /* The parameters in the order that they were added. Null for an index out of range. */
@@ -170,6 +185,16 @@ tenon_status tenon_checkpoint_save(tenon_tape *tape, const char *path, int64_t p
 /* The file must have exactly the tape's parameters. A failure changes nothing. `position` may be
  * null. */
 tenon_status tenon_checkpoint_load(tenon_tape *tape, const char *path, int64_t *position);
+
+/* The same bytes in memory, for devices without files. Their number grows when an optimizer first
+ * gives a parameter its state. */
+tenon_status tenon_checkpoint_size(tenon_tape *tape, size_t *size);
+/* Writes that many bytes, and none if `capacity` is less. `buffer` needs no alignment. */
+tenon_status tenon_checkpoint_save_memory(tenon_tape *tape, void *buffer, size_t capacity,
+                                          int64_t position);
+/* `size` may be more than the checkpoint's, such as that of a whole sector of flash. */
+tenon_status tenon_checkpoint_load_memory(tenon_tape *tape, const void *data, size_t size,
+                                          int64_t *position);
 
 #ifdef __cplusplus
 }

@@ -112,8 +112,8 @@ typedef struct tenon_executor {
 /* Worker threads. Any number of contexts may use one pool at once; it must outlive their calls. */
 typedef struct tenon_thread_pool tenon_thread_pool;
 
-/* `thread_count` includes the calling thread. 0 means one for each CPU that the affinity mask and
- * the cgroup quota allow. */
+/* `thread_count` includes the calling thread. 0 means one for each physical core that the affinity
+ * mask and the cgroup quota allow. */
 tenon_status tenon_thread_pool_create(int32_t thread_count, const tenon_allocator *allocator,
                                       tenon_thread_pool **pool);
 void tenon_thread_pool_destroy(tenon_thread_pool *pool);
@@ -230,7 +230,8 @@ tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
                                    int32_t output_count);
 
 /* For a module with gradients: the bytes that its forward function saves for its backward function.
- * Unless that buffer is aligned to TENON_ALIGNMENT, each call copies it. */
+ * Unless that buffer is aligned to TENON_ALIGNMENT, each call copies it. `dims` are that
+ * function's: the model's, and then any with which a state grows. */
 tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *dims,
                                          int64_t *size);
 
@@ -273,8 +274,9 @@ tenon_status tenon_context_get_output(tenon_context *context, int32_t index, ten
 /* A module that was compiled with `--state` keeps tensors in its context from one call to the next.
  * A call that fails leaves them as they were. */
 
-/* Makes every state as it is in a new context: empty if it grows, and otherwise zeros. Its other
- * dimensions are then those of the next call. Allocates and frees nothing. */
+/* Makes every state as it is in a new context: empty if it grows, and otherwise its first value
+ * in the model, or zeros. Its other dimensions are then those of the next call. Allocates and frees
+ * nothing. */
 tenon_status tenon_context_reset(tenon_context *context);
 
 /* A strided view of the state where it lies, for reading until the context is next changed. */

@@ -4,10 +4,22 @@ model = tenon.compile("model.onnx")
 scores = model(image)
 """
 
+from ._checkpoint import Checkpoint, OptimizerState, load_checkpoint, save_checkpoint
 from ._compiler import CompileError, compile
 from ._loader import load
 from ._model import Model, TensorInfo
 from ._runtime import VERSION
 
-__all__ = ["CompileError", "Model", "TensorInfo", "__version__", "compile", "load"]
+__all__ = [
+    "Checkpoint",
+    "CompileError",
+    "Model",
+    "OptimizerState",
+    "TensorInfo",
+    "__version__",
+    "compile",
+    "load",
+    "load_checkpoint",
+    "save_checkpoint",
+]
 __version__ = VERSION

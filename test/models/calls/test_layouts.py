@@ -194,7 +194,7 @@ def test_a_result_larger_than_the_caches(tmp_path):
     """Such a result is written past the caches, with instructions that demand alignment."""
     nodes = [node("neg", "x", "negated"), node("concat", "x negated", "y", axis=0)]
     model = load(tmp_path, {"x": ("i32", ["n"])}, nodes, "y")
-    for length, at_start in [(2**23, True), (2**23 + 3, False)]:
+    for length, at_start in [(2**23, True), (2**23 + 4, True), (2**23 + 3, False)]:
         x = np.arange(length, dtype=np.int32)
         y = guarded(np.ones(2 * length, np.int32), at_start)
         model.call([x], [y])

@@ -248,7 +248,6 @@ def test_run_check_and_bench(tmp_path):
         ("--state past_*=present_* --state past_key=y", 'names "past_key" twice'),
         ("--max-dim past=4", 'names "past", which is not a dimension of a state'),
         ("--state past_*=present_* --dim past=3", "grows from 3 to new + 3; leave that axis"),
-        (" ".join([*CACHE_FLAGS, "--grad mask"]), "a model with state has no gradient"),
     ],
 )
 def test_refusals(tmp_path, flags, message):

@@ -146,6 +146,22 @@ def test_version_2_sizes_keep_their_meaning(tmp_path, form, flags):
         np.testing.assert_array_equal(y, np.tile(x[:-2], (4, 1)), strict=True)
 
 
+@pytest.mark.parametrize("flags", [[], ["--reference"]], ids=["compiled", "reference"])
+@pytest.mark.parametrize("form", ["json", "tenon"])
+def test_version_2_algorithms_keep_their_meaning(tmp_path, form, flags):
+    scores = np.float32([[[3, 1, 4, 1, 5]]])
+    boxes = np.float32([[[left, 0, left + 4, 1] for left in (0, 10, 1, 30, 20)]])
+    model = GOLDEN / f"version_2_algorithms.{form}"
+    assert [y.ravel().tolist() for y in run_model(model, [scores, boxes], tmp_path, *flags)] == [
+        [1, 3, 0, 2, 4],
+        [4, 2],
+        [3, 3, 4, 4, 5],
+        [11, 10, 6, 5, 0],
+        [4, 2, 1, -1],
+        [4, 2, -1, -1, -1],
+    ]
+
+
 @pytest.mark.parametrize(
     "name", ["version_1", "version_1_control_flow", "version_2_attention", "version_2_extern"]
 )

@@ -64,9 +64,9 @@ def refuse_model(path):
         *EMPTY,
         (b"404: Not Found", 'plain text ("404: Not Found"), not a model'),
         (onnx.printer.to_text(MODEL).encode(), "ONNX and TFLite in their binary forms"),
-        (PYTORCH, "a PyTorch file, not a model; load it in PyTorch and export it"),
-        (zipped("net/data/0", "net/code/net.py", "net/data.pkl"), "a PyTorch file"),
-        (zipped("net/models/model.json", "net/archive_format"), "torch.onnx.export()"),
+        (PYTORCH, "a pickled PyTorch file, not a model; load it in PyTorch, and write a .pt2"),
+        (zipped("net/data/0", "net/code/net.py", "net/data.pkl"), "a pickled PyTorch file"),
+        (zipped("net/models/model.json", "net/archive_format"), "the archive is damaged"),
         (pickle.dumps(0x1950A86A20F9469CFC6C, protocol=2), "in PyTorch"),
         (SAFETENSORS, "a safetensors file, not a model; it has weights but no graph"),
         (b"GGUF\3\0\0\0", "a GGUF file"),
@@ -133,7 +133,7 @@ def test_a_file_that_is_not_there(tmp_path):
         *STAND_INS,
         *EMPTY,
         (NPZ, "a NumPy .npz archive, not a tensor; unzip it"),
-        (PYTORCH, "a PyTorch file, not a tensor; save the tensor as a .npy file"),
+        (PYTORCH, "a pickled PyTorch file, not a tensor; save the tensor as a .npy file"),
         (SAFETENSORS, "a safetensors file, not a tensor"),
         (b"\x89PNG\r\n\x1a\n\0", "an image or a sound, not a tensor; decode and scale it"),
         (b"1, 2, 3\n", 'plain text ("1, 2, 3"), not a tensor'),
@@ -150,7 +150,7 @@ def test_as_a_tensor(tmp_path, contents, message):
     assert error.startswith("error: x.npy: ") and message in error
 
 
-@named([STAND_INS[0], (PYTORCH, "a PyTorch file, not a checkpoint; --checkpoint takes")])
+@named([STAND_INS[0], (PYTORCH, "a pickled PyTorch file, not a checkpoint; --checkpoint takes")])
 def test_as_a_checkpoint(tmp_path, contents, message):
     (tmp_path / "last").write_bytes(contents)
     assert message in tenon("check", HELLO, "--checkpoint", tmp_path / "last", status=1).stderr

@@ -83,14 +83,16 @@ def test_it_trains_like_the_network_that_was_exported(tmp_path):
         compiled(x.requires_grad_())
 
 
-def test_a_gradient_does_not_pass_for_a_constant():
-    square, x = tenon.torch.Module(tenon.compile(SQUARE, grad="x")), torch.arange(3.0)
-    with pytest.raises(RuntimeError, match="only first derivatives"):
+def test_a_gradient_does_not_pass_for_a_constant(tmp_path):
+    """A library that is only loaded has no source to compile its next order from."""
+    tenon.compile(SQUARE, grad="x", library=tmp_path / "square.so")
+    square, x = tenon.torch.Module(tenon.load(tmp_path / "square.so")), torch.arange(3.0)
+    with pytest.raises(RuntimeError, match="cannot be differentiated"):
         torch.autograd.functional.hessian(lambda x: square(x).sum(), x)
     y = square(x.requires_grad_()).sum()
     (slope,) = torch.autograd.grad(y, x, create_graph=True)
     assert torch.equal(slope, 2 * x)
-    with pytest.raises(RuntimeError, match="only first derivatives"):
+    with pytest.raises(RuntimeError, match="cannot be differentiated"):
         (y + slope.square().sum()).backward()
 
 

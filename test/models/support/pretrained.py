@@ -109,6 +109,18 @@ CLASSIFIERS = {
     },
 }
 
+# Families that the first were not: squeeze-excite, grouped, large-kernel, and a wide encoder.
+OTHER_FAMILIES = {
+    **{
+        name: classifier("torchvision_classifier", name)
+        for name in [
+            *("efficientnet_b0", "mobilenet_v3_large", "regnet_y_800mf"),
+            *("resnext50_32x4d", "convnext_tiny"),
+        ]
+    },
+    "bert": Network("text_encoder", "google-bert/bert-base-uncased", text_inputs, {}, [()]),
+}
+
 # Each is exported by both exporters, with every dimension that it allows left dynamic.
 NETWORKS = {
     **CLASSIFIERS,
@@ -198,10 +210,10 @@ def exported(network: Network, exporter: str) -> Model:
 
 
 MODELS = {
-    # For one 224x224 image, as these are usually deployed and measured.
+    # For one 224x224 image or 128 tokens, as these are usually deployed and measured.
     **{
         name: exported(replace(network, dynamic_axes={}, sizes=[()]), "torchscript")
-        for name, network in CLASSIFIERS.items()
+        for name, network in (CLASSIFIERS | OTHER_FAMILIES).items()
     },
     "minilm": Model(
         partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),

@@ -59,6 +59,13 @@ def region_detector(name: str) -> Wrapper:
     return Wrapper(network, lambda network, image: tuple(network([image])[0].values()))
 
 
+def text_encoder(repository: str) -> Wrapper:
+    from transformers import AutoModel
+
+    network = AutoModel.from_pretrained(repository, attn_implementation="eager")
+    return Wrapper(network, lambda network, *tokens: (network(*tokens).last_hidden_state,))
+
+
 def vision_transformer(repository: str) -> Wrapper:
     from transformers import ViTForImageClassification
 

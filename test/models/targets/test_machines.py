@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from algorithm_graph import write_algorithms
 from loaded_model import TYPES, Status
 from machines import MACHINES, on_machines
 from onnx_support import assert_same, run_onnxruntime, save
@@ -39,6 +40,13 @@ def test_every_function_matches_the_reference(machine, request, tmp_path):
             np.testing.assert_allclose(have, want, rtol=8 * np.finfo(want.dtype).eps)
         else:
             np.testing.assert_array_equal(have, want)
+
+
+@on_machines()
+def test_the_algorithms_match_the_reference(machine, tmp_path):
+    graph, inputs = write_algorithms(tmp_path, boxes=1100)
+    expected = run_model(graph, inputs, tmp_path, "--reference")
+    assert_same(machine.run(graph, inputs, expected, tmp_path), expected)
 
 
 @on_machines("aarch64", "riscv64-v", "wasm32", "cortex-m4", "cortex-m55")

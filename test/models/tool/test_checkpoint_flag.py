@@ -99,4 +99,4 @@ def test_a_shape_that_is_not_aligned_is_read_and_refused(saved, tmp_path):
     data[place] += 4
     (tmp_path / "bad").write_bytes(data)
     error = tenon("check", saved / "model.onnx", "--checkpoint", tmp_path / "bad", status=1).stderr
-    assert "here but f32[2] in the model" in error
+    assert '"scale" are damaged' in error

@@ -257,6 +257,30 @@ TEST_CASE("Any request may fail in training, saving and resuming") {
     CHECK(requests.find(request) != std::string::npos);
 }
 
+TEST_CASE("Any request may fail in a chain of calls whose states outlast a reset") {
+  failEachRequest([&](Trial &trial) {
+    Tape tape;
+    tenon_model *model = nullptr;
+    Variable tokens = {}, y = {}, seen = {};
+    const int32_t rows[] = {0, 2};
+    tenon_tensor value = view(rows, {2, 1});
+    auto explain = [&] { return tape.error(); };
+    trial.step([&] { return tape.create(optionsOf(trial)); });
+    trial.step([&] { return tenon_model_create(tape, &learner_module, nullptr, &model); }, explain);
+    for (int call = 0; call < 8; ++call) {
+      trial.step([&] { return tenon_variable_create(tape, &value, 0, &tokens); }, explain);
+      trial.step([&] { return tenon_model_call(model, &tokens, 1, &y, 1); }, explain);
+      if (call % 3 == 1)
+        tenon_tape_reset(tape);
+    }
+    trial.step([&] { return tenon_model_get_state(model, "seen", &seen); }, explain);
+    REQUIRE(tenon_variable_value(tape, seen, &value) == TENON_OK);
+    REQUIRE(value.shape[1] == 8);
+    CHECK(elementsOf<float>(value).back() == 8 * 600);
+    trial.keep(value);
+  });
+}
+
 // An allocator sees only the requests that happen to start a chunk of the arena.
 TEST_CASE("A tape's arena may run out at any point of any operation") {
   LayersWeights weights;

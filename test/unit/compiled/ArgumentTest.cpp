@@ -34,10 +34,13 @@ struct Valid {
   tenon_model *model = tape.add(*module), *newModel = nullptr;
   Variable x = tape.variable(values, {2, 4}, TENON_NEEDS_GRADIENT), y = {}, pieces[2] = {x, x};
   Variable parameter = tenon_tape_parameter(tape, 0)->variable;
+  tenon_model *learner = tape.add(learner_module);
+  Variable state = tape.variable(values, {1, 1, 2});
   tenon_sgd sgd = TENON_SGD_INIT;
   tenon_adamw adamw = TENON_ADAMW_INIT;
   Folder folder;
-  std::string checkpoint = folder / "checkpoint", file = contentOf(TENON_LAYERS_WEIGHTS);
+  std::string checkpoint = folder / "checkpoint", file = contentOf(TENON_LAYERS_WEIGHTS), image;
+  size_t imageSize = 0;
 
   alignas(TENON_ALIGNMENT) char memory[4096];
   tenon_tensor described = {}, owned = view<float>(nullptr, {4});
@@ -58,6 +61,7 @@ struct Valid {
     REQUIRE(tenon_future_wait(future, TENON_FOREVER) == TENON_OK);
     REQUIRE(!tenon_tensor_to_dlpack(&input, nullptr, nullptr, nullptr, &exported.managed));
     tape.expect(tenon_checkpoint_save(tape, checkpoint.c_str(), 0));
+    image = contentOf(checkpoint);
     file.copy(memory, sizeof(memory));
   }
 
@@ -219,6 +223,10 @@ const std::map<std::string, void (*)(Probe &, Valid &)> calls = {
     CALL(tenon_model_create, v.tape, v.module, Optional{"scope"}, &v.newModel),
     CALL(tenon_model_call, v.model, &v.x, 1, &v.y, 1),
     CALL(tenon_model_parameter, v.model, "first", &v.y),
+    CALL(tenon_model_set_training, v.learner, Optional{0}),
+    CALL(tenon_model_get_state, v.learner, "total", &v.y),
+    CALL(tenon_model_set_state, v.learner, "total", v.state),
+    CALL(tenon_model_reset_states, v.learner),
     CALL(tenon_model_set_seed, v.model, 1, 0),
     CALL(tenon_model_get_seed, v.model, &v.seed, &v.seed),
     CALL(tenon_parameter_create, v.tape, "new", &v.input, &v.y),
@@ -231,6 +239,9 @@ const std::map<std::string, void (*)(Probe &, Valid &)> calls = {
     CALL(tenon_clip_gradients, v.tape, &v.parameter, 1, 1, Optional{&v.norm}),
     CALL(tenon_sgd_step, v.tape, &v.parameter, 1, &v.sgd),
     CALL(tenon_adamw_step, v.tape, &v.parameter, 1, &v.adamw),
+    CALL(tenon_checkpoint_size, v.tape, &v.imageSize),
+    CALL(tenon_checkpoint_save_memory, v.tape, v.image.data(), v.image.size(), 0),
+    CALL(tenon_checkpoint_load_memory, v.tape, v.image.data(), v.image.size(), Optional{&v.number}),
     CALL(tenon_checkpoint_save, v.tape, v.checkpoint.c_str(), 0),
     CALL(tenon_checkpoint_load, v.tape, v.checkpoint.c_str(), Optional{&v.number})};
 
@@ -241,7 +252,8 @@ std::map<std::string, bool> findDeclared() {
     std::istringstream text(contentOf(TENON_INCLUDE_DIR "/" + header));
     for (std::string line; std::getline(text, line);) {
       size_t end = line.find('('), start = line.find_last_of(" *", end) + 1;
-      if (end != std::string::npos && islower(line[0]) && line.compare(start, 6, "tenon_") == 0)
+      if (end != std::string::npos && islower(line[0]) && !line.starts_with("static ") &&
+          line.compare(start, 6, "tenon_") == 0)
         functions[line.substr(start, end - start)] = line.starts_with("tenon_status ");
     }
   }

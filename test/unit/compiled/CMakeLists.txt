@@ -6,9 +6,11 @@ tenon_add_model(tenon_both MODEL layers.json NAME both
 set(states --state total=next_total --state seen=next_seen --max-dim past=8)
 tenon_add_model(tenon_stream MODEL stream.json NAME stream FLAGS ${states})
 tenon_add_model(tenon_pair MODEL stream.json NAME pair FLAGS ${states} --dim batch=2 --cpu baseline)
+tenon_add_model(tenon_learner MODEL stream.json NAME learner
+  FLAGS ${states} --grad table --eval ${CMAKE_CURRENT_SOURCE_DIR}/stream.json --cpu baseline)
 tenon_add_model(tenon_head MODEL head.json NAME head)
 tenon_add_model(tenon_repeat MODEL repeat.json NAME repeat)
-set(models tenon_layers tenon_both tenon_stream tenon_pair tenon_head tenon_repeat)
+set(models tenon_layers tenon_both tenon_stream tenon_pair tenon_learner tenon_head tenon_repeat)
 set_target_properties(${models} PROPERTIES SYSTEM ON)
 
 tenon_unit_test(tenon_compiled_test

@@ -5,6 +5,7 @@
 // stream  (tokens: i32[batch, 1]) -> f32[batch, 1, 2]. State 0 adds up the tokens' rows of a table
 //         of three, state 1 keeps up to 8 of those totals, and the result is their sum.
 // pair    The same for a batch of two.
+// learner The same as stream, with a gradient for the table, and a mode for evaluation.
 // head    (x: f32[rows, 4], count: i64) -> f32[4, count], the first rows transposed.
 #ifndef TENON_TEST_UNIT_COMPILED_MODELS_H
 #define TENON_TEST_UNIT_COMPILED_MODELS_H
@@ -14,6 +15,7 @@
 #include "both.h"
 #include "head.h"
 #include "layers.h"
+#include "learner.h"
 #include "pair.h"
 #include "repeat.h"
 #include "stream.h"

@@ -93,10 +93,11 @@ Identity::Identity(tenon_dtype dtype, int32_t rank, int32_t count) : shape(rank,
 
 Identity::~Identity() { current = nullptr; }
 
-tenon_status Identity::measure(const int64_t *dims, int64_t *extents, int64_t *workspaceSize,
+tenon_status Identity::measure(const int64_t *dims, int64_t *extents, int64_t *sizes,
                                tenon_fault *) {
   std::copy_n(dims, current->function.dim_count, extents);
-  *workspaceSize = 0;
+  sizes[0] = 0;
+  sizes[1] = current->loop.scratch_size;
   return TENON_OK;
 }
 
@@ -117,7 +118,7 @@ tenon_status Identity::run(tenon_invocation *invocation) {
   }
   if (current->cost >= 0)
     invocation->launch(invocation, [](void *, int32_t, int32_t) {}, nullptr, current->cost);
-  return TENON_OK;
+  return current->loop.body ? invocation->repeat(invocation, &current->loop) : TENON_OK;
 }
 
 tenon_allocator CountingAllocator::hook() {

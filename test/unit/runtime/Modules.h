@@ -34,9 +34,11 @@ public:
 
   /// If not negative, a call launches an empty kernel with this cost.
   int64_t cost = -1;
+  /// If it has a body, a call runs this loop.
+  tenon_loop loop = {};
 
 private:
-  static tenon_status measure(const int64_t *dims, int64_t *extents, int64_t *workspaceSize,
+  static tenon_status measure(const int64_t *dims, int64_t *extents, int64_t *sizes,
                               tenon_fault *fault);
   static tenon_status run(tenon_invocation *invocation);
 

@@ -8,6 +8,7 @@
 #ifdef __linux__
 
 #include <atomic>
+#include <set>
 #include <thread>
 
 #include <sched.h>
@@ -170,7 +171,8 @@ TEST_CASE_METHOD(Threaded, "A fork may come while another thread has the pool at
   other.join();
 }
 
-TEST_CASE("The default thread count is what the affinity mask and the quota allow") {
+TEST_CASE("The default thread count is the cores that the affinity mask and the quota allow") {
+  std::set<int32_t> cores;
   cpu_set_t all, some;
   REQUIRE(sched_getaffinity(0, sizeof(all), &all) == 0);
   CPU_ZERO(&some);
@@ -178,8 +180,17 @@ TEST_CASE("The default thread count is what the affinity mask and the quota allo
     if (!CPU_ISSET(cpu, &all))
       continue;
     CPU_SET(cpu, &some);
-    CHECK(countDefaultThreads(some) == std::min(CPU_COUNT(&some), runtime::cpuQuota("")));
+    cores.insert(runtime::firstCpuOfCore("", cpu));
+    CHECK(countDefaultThreads(some) == std::min(int32_t(cores.size()), runtime::cpuQuota("")));
   }
+}
+
+TEST_CASE_METHOD(Groups, "The hardware threads of a core count once") {
+  write("sys/devices/system/cpu/cpu66/topology/thread_siblings_list", "2,66\n");
+  write("sys/devices/system/cpu/cpu5/topology/thread_siblings_list", "4-5\n");
+  CHECK(runtime::firstCpuOfCore(path.c_str(), 66) == 2);
+  CHECK(runtime::firstCpuOfCore(path.c_str(), 5) == 4);
+  CHECK(runtime::firstCpuOfCore(path.c_str(), 7) == 7);
 }
 
 TEST_CASE_METHOD(Groups, "The quota is the tightest along a group's path, rounded up") {

@@ -34,10 +34,12 @@ TEST_CASE("Every part runs once") {
   ThreadPool pool = makePool(GENERATE(1, 2, 3, 8));
   for (int32_t trial = 0; trial < 2000; ++trial)
     REQUIRE(runsEachPartOnce(pool, trial % 41));
+  for (int32_t parts : {63, 64, 505, 100'003})
+    REQUIRE(runsEachPartOnce(pool, parts));
 }
 
 TEST_CASE("Sleeping workers wake, and so does a sleeping caller") {
-  constexpr int32_t threads = 4;
+  int32_t threads = GENERATE(4, 15);
   ThreadPool pool = makePool(threads);
   for (int trial = 0; trial < 5; ++trial) {
     std::this_thread::sleep_for(20ms);

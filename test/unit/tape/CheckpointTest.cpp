@@ -79,6 +79,31 @@ TEST_CASE("Resuming from a checkpoint gives the same bits as not stopping") {
   CHECK(folder.fileCount() == 1);
 }
 
+TEST_CASE("A checkpoint in memory has the bytes of the file, at any address") {
+  Trainee tape, resumed;
+  tape.train(0, GENERATE(0, 3));
+  std::string file = tape.state(7);
+  size_t size = 0, skew = GENERATE(0, 1);
+  tape.expect(tenon_checkpoint_size(tape, &size));
+  REQUIRE(size == file.size());
+
+  std::string sector(skew + size + 100, '\xFF');
+  CHECK(tenon_checkpoint_save_memory(tape, &sector[skew], size - 1, 7) == TENON_INVALID_ARGUMENT);
+  CHECK(tape.message() == "the checkpoint takes " + std::to_string(size) +
+                              " bytes, but the buffer has " + std::to_string(size - 1));
+  CHECK(sector == std::string(sector.size(), '\xFF'));
+  CHECK(tenon_checkpoint_load_memory(resumed, sector.data(), size, nullptr) ==
+        TENON_BAD_CHECKPOINT);
+
+  tape.expect(tenon_checkpoint_save_memory(tape, &sector[skew], size + 100, 7));
+  CHECK(sector.substr(skew) == file + std::string(100, '\xFF'));
+  int64_t position = 0;
+  CHECK(tenon_checkpoint_load_memory(resumed, &sector[skew], size - 65, &position) ==
+        TENON_BAD_CHECKPOINT);
+  resumed.expect(tenon_checkpoint_load_memory(resumed, &sector[skew], size + 100, &position));
+  CHECK(resumed.state(position) == file);
+}
+
 TEST_CASE("The golden checkpoints still mean the same") {
   Trainee loaded, trained;
   int64_t position = 0;

@@ -1,4 +1,5 @@
-// The CPU quota of Linux's control groups, in both their versions.
+// What Linux's files say of the CPUs: which share a core, and the quota of the control groups, in
+// both their versions.
 #include "runtime/core/Platform.h"
 
 #ifdef __linux__
@@ -107,6 +108,15 @@ int64_t quotaOfMount(const char *root, const char *mount, const char *top, bool 
 }
 
 } // namespace
+
+// The list is like "2,66" or "4-5", in ascending order.
+int32_t firstCpuOfCore(const char *root, int32_t cpu) {
+  char name[80];
+  snprintf(name, sizeof(name), "sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+  int64_t first = cpu;
+  readNumbers(root, name, &first, 1);
+  return static_cast<int32_t>(first);
+}
 
 // Each line is "ID PARENT DEVICE TOP MOUNT OPTIONS [TAG...] - TYPE SOURCE CONTROLLERS".
 int32_t cpuQuota(const char *root) {
