@@ -8,12 +8,13 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from measure import Call
 
-SOURCE = Path(__file__).resolve().parents[2]
+SOURCE = Path(__file__).resolve().parent.parent.parent
 BUILD = Path(os.environ.get("TENON_BUILD_DIR") or SOURCE / "build")
 TOOL = BUILD / "bin" / "tenon"
 HERE = Path(__file__).resolve().parent
@@ -56,7 +57,9 @@ def make_problem(path: Path, inputs: dict[str, np.ndarray], threads: int = 1) ->
 
 def matches(found: np.ndarray, expected: np.ndarray, tolerance: float = 1e-3) -> bool:
     """Floats may differ by `tolerance` times the largest expected magnitude."""
-    limit = tolerance * float(np.abs(expected).max()) if expected.dtype.kind == "f" else 0
+    if expected.dtype.kind != "f" or expected.size == 0:
+        return np.array_equal(found, expected)
+    limit = tolerance * float(np.abs(expected).max())
     return found.shape == expected.shape and bool(np.abs(found - expected).max() <= limit)
 
 
@@ -88,20 +91,23 @@ def link_with_model(folder: Path, output: Path, *arguments: str | Path) -> None:
     subprocess.run(["cc", "-O2", *includes, *arguments, *code, "-o", output], check=True)
 
 
-class CompiledModel:
-    """An object for this CPU, loaded once for any number of contenders."""
+def build_library(problem: Problem, path: Path, *flags: str, cpu: str = "native") -> Any:
+    """Links the model with the runtime, and gives its description."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        subprocess.run(compile_command(problem, folder / "model.o", *flags, cpu=cpu), check=True)
+        link_with_model(folder, path, "-shared", "-fPIC", HERE / "contender.c")
+    return json.loads(subprocess.check_output([TOOL, "inspect", path, "--json"]))
 
-    def __init__(self, problem: Problem, *flags: str, cpu: str = "native"):
-        with tempfile.TemporaryDirectory() as name:
-            folder, path = Path(name), Path(name) / "model.so"
-            command = compile_command(problem, folder / "model.o", *flags, cpu=cpu)
-            subprocess.run(command, check=True)
-            link_with_model(folder, path, "-shared", "-fPIC", HERE / "contender.c")
-            self.library = ctypes.CDLL(str(path))
-            self.description = json.loads(
-                subprocess.check_output([TOOL, "inspect", path, "--json"])
-            )
+
+class LoadedLibrary:
+    """What `build_library` has made, loaded once for any number of contenders."""
+
+    def __init__(self, path: Path, description: Any):
+        self.library, self.description = ctypes.CDLL(str(path)), description
         self.library.open_context.restype = ctypes.c_void_p
+        self.library.count_largest.restype = ctypes.c_int64
+        self.library.find_in_context.restype = ctypes.c_void_p
         self.library.stop_counting.restype = ctypes.c_int64
 
     def open(self, threads: int, variant: str | None = None) -> ctypes.c_void_p:
@@ -117,14 +123,46 @@ class CompiledModel:
             for tensor, array in zip(declared, inputs, strict=True)
             for name, extent in zip(tensor["shape"], array.shape, strict=True)
         }
-        outputs = [aligned_like(array) for array in problem.expected]
+        dims = [ctypes.c_int64(extents[name]) for name in self.description["dims"]]
+        buffers = {}
+        for index, output in enumerate(self.description["outputs"]):
+            like = problem.expected[index]
+            if output.get("in_context"):
+                continue
+            if "largest_shape" in output:
+                values = (ctypes.c_int64 * len(dims))(*dims)
+                count = self.library.count_largest(context, values, index, len(problem.expected))
+                like = np.empty(count, like.dtype)
+            buffers[index] = aligned_like(like)
         arguments = (
             context,
-            *(ctypes.c_int64(extents[name]) for name in self.description["dims"]),
-            *(ctypes.c_void_p(array.ctypes.data) for array in inputs + outputs),
+            *dims,
+            *(ctypes.c_void_p(array.ctypes.data) for array in [*inputs, *buffers.values()]),
         )
+
+        def read(index: int, like: np.ndarray) -> np.ndarray:
+            if index in buffers and "largest_shape" not in self.description["outputs"][index]:
+                return buffers[index]
+            return self.read_sized(context, index, like, buffers.get(index))
+
         run = self.library.model_run
-        return Contender(lambda: run(*arguments), lambda: outputs)
+        return Contender(
+            lambda: run(*arguments), lambda: [read(*pair) for pair in enumerate(problem.expected)]
+        )
+
+    def read_sized(
+        self, context: ctypes.c_void_p, index: int, like: np.ndarray, buffer: np.ndarray | None
+    ) -> np.ndarray:
+        """An output whose shape depends on data. Without a buffer, it is in the context."""
+        shape = (ctypes.c_int64 * like.ndim)()
+        self.library.tenon_context_output_shape(context, index, shape)
+        result = np.empty(tuple(shape), like.dtype)
+        if buffer is None:
+            source = self.library.find_in_context(context, index)
+        else:
+            source = buffer.ctypes.data
+        ctypes.memmove(result.ctypes.data, source, result.nbytes)
+        return result
 
     def count_flops(self, problem: Problem) -> int:
         """Of the steps that one call takes."""
@@ -133,6 +171,13 @@ class CompiledModel:
         self.library.start_counting(context)
         contender.call()
         return self.library.stop_counting(context)
+
+
+class CompiledModel(LoadedLibrary):
+    def __init__(self, problem: Problem, *flags: str, cpu: str = "native"):
+        with tempfile.TemporaryDirectory() as name:
+            path = Path(name) / "model.so"
+            super().__init__(path, build_library(problem, path, *flags, cpu=cpu))
 
 
 def tenon(problem: Problem) -> Contender:

@@ -14,6 +14,7 @@ from contenders import EMPTY_GRAPH, Contender, Problem
 from measure import format_seconds, median_seconds, print_header, print_row
 
 WORKLOADS = Path(__file__).parent / "workloads"
+COMPILERS = ["XLA", "IREE"]
 
 # Each case is a workload and values for its dynamic dimensions.
 CASES: dict[str, tuple[str, dict[str, int]]] = {
@@ -23,6 +24,11 @@ CASES: dict[str, tuple[str, dict[str, int]]] = {
         "bgr_normalize odd_join half_gate int_butterfly".split()
     },
     "cache_append": ("cache_append", {"batch": 1, "past": 255, "fresh": 3}),
+    **{
+        f"join_columns_{left}_{right}": ("join_columns", {"rows": 1 << 15, "a": left, "b": right})
+        for left, right in [(1, 1), (2, 2), (3, 3)]
+    },
+    **{f"place_points_{k}": ("place_points", {"rows": 1 << 16, "k": k}) for k in (2, 3)},
     "swap_halves_1KB": ("swap_halves", {"rows": 1}),
     "swap_halves_64KB": ("swap_halves", {"rows": 64}),
     "swap_halves_64MB": ("swap_halves", {"rows": 1 << 16}),
@@ -62,16 +68,19 @@ def main(argv: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="./dev bench elementwise", description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--seconds", type=float, default=0.4, help="for each engine and case")
-    parser.add_argument("--no-compilers", action="store_true", help="leave out XLA and IREE")
+    parser.add_argument(
+        "--peers", nargs="*", choices=COMPILERS, default=COMPILERS, help="beside ONNX Runtime"
+    )
     options = parser.parse_args(argv)
 
     # XLA sizes its thread pool by the cores that it may use when it starts.
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     engines: Engines = {"Tenon": contenders.tenon, "ORT": contenders.onnx_runtime}
-    if not options.no_compilers:
+    if options.peers:
         import compilers
 
-        engines |= {"XLA": compilers.xla, "IREE": compilers.iree_cpu}
+        available = {"XLA": compilers.xla, "IREE": compilers.iree_cpu}
+        engines |= {name: available[name] for name in options.peers}
 
     ratios: dict[str, list[float]] = {"ORT": [], "best compiler": []}
     print_header(["Graph", *engines, "memcpy", "vs ORT", "vs best compiler", "time / memcpy"])
@@ -85,7 +94,7 @@ def main(argv: list[str]) -> None:
             is_measurable = times["Tenon"] > 2 * overhead["Tenon"]
             if is_measurable:
                 times = {name: seconds - overhead[name] for name, seconds in times.items()}
-            compiler = min((times[name] for name in ("XLA", "IREE") if name in times), default=0)
+            compiler = min((times[name] for name in COMPILERS if name in times), default=0)
             speedups = [seconds / times["Tenon"] for seconds in (times["ORT"], compiler)]
             for values, speedup in zip(ratios.values(), speedups, strict=True):
                 if is_measurable and speedup > 0:

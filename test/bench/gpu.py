@@ -60,7 +60,8 @@ NETWORKS: dict[str, dict[str, tuple[str, list[int], tuple[int, int]]]] = {
 }
 
 SCRIPTS = [
-    *(BENCH / "bundle").glob("*.py"),
+    BENCH / "bundle" / "compare.py",
+    BENCH / "bundle" / "torch_models.py",
     BENCH / "measure.py",
     *(
         BENCH.parent / "models" / "support" / f"{name}.py"

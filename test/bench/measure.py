@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 Call = Callable[[], object]
+Clock = Callable[[], float]
 Key = TypeVar("Key")
 
 SAMPLE_SECONDS = 1e-3
 
 
-def time_calls(call: Call, count: int) -> float:
-    start = time.perf_counter()
+def time_calls(call: Call, count: int, clock: Clock = time.perf_counter) -> float:
+    start = clock()
     for _ in range(count):
         call()
-    return (time.perf_counter() - start) / count
+    return (clock() - start) / count
 
 
 def wait_until_idle() -> None:
@@ -30,7 +31,9 @@ def wait_until_idle() -> None:
     raise SystemExit("a contender's threads never sleep, and would slow the others down")
 
 
-def median_seconds(calls: Mapping[Key, Call], seconds: float, rounds: int = 5) -> dict[Key, float]:
+def median_seconds(
+    calls: Mapping[Key, Call], seconds: float, rounds: int = 5, clock: Clock = time.perf_counter
+) -> dict[Key, float]:
     """Times each call for about `seconds` in all. A turn starts with an untimed call, which wakes
     the contender's threads and fills the caches."""
     samples: dict[Key, list[float]] = {key: [] for key in calls}
@@ -40,9 +43,9 @@ def median_seconds(calls: Mapping[Key, Call], seconds: float, rounds: int = 5) -
             estimate = time_calls(call, 1)
             count = math.ceil(SAMPLE_SECONDS / time_calls(call, 1)) if estimate < 0.02 else 1
             deadline = time.perf_counter() + seconds / rounds
-            samples[key].append(time_calls(call, count))
+            samples[key].append(time_calls(call, count, clock))
             while time.perf_counter() < deadline:
-                samples[key].append(time_calls(call, count))
+                samples[key].append(time_calls(call, count, clock))
     return {key: statistics.median(times) for key, times in samples.items()}
 
 

@@ -1,4 +1,4 @@
-"""A whole training step (forward, backward and AdamW) beside PyTorch eager and jax.jit.
+"""A whole training step (forward, backward and AdamW) beside PyTorch, Inductor and jax.jit.
 
 Each engine runs in a process of its own, on the same CPUs. Memory is that process's peak resident
 size, Python included; "added" leaves out what it held once its libraries were imported.
@@ -19,7 +19,12 @@ import numpy as np
 from measure import format_seconds, print_header, print_row
 from trainers.cases import CASES, Case
 
-ENGINES = {"Tenon": "with_tenon", "PyTorch": "with_torch", "JAX": "with_jax"}
+ENGINES = {
+    "Tenon": "with_tenon",
+    "PyTorch": "with_torch",
+    "Inductor": "with_inductor",
+    "JAX": "with_jax",
+}
 ROUNDS = 5
 PAUSE_SECONDS = 0.15  # for one engine's threads to stop spinning before the next starts
 
@@ -49,7 +54,7 @@ class Worker:
         raise SystemExit(f"{self.engine} has failed")
 
 
-def check(worker: Worker, reference: Worker) -> None:
+def check(worker: Worker, reference: Worker, case: Case) -> None:
     """Compares the first steps' losses, and the first step's gradients."""
     found, expected = dict(np.load(worker.results)), dict(np.load(reference.results))
     # How far the loss has moved shows whether the optimizers agree.
@@ -60,27 +65,30 @@ def check(worker: Worker, reference: Worker) -> None:
         )
     # A gradient that is zero in exact arithmetic, as is that of attention's key bias, is all noise.
     floor = 1e-3 * max(np.abs(gradient).max() for gradient in expected.values())
+    order, tolerance = (2, 1e-2) if case.has_many_rectifiers else (np.inf, 1e-3)
     for name, gradient in expected.items():
-        if not np.abs(found[name] - gradient).max() <= 1e-3 * max(np.abs(gradient).max(), floor):
+        error, size = (np.linalg.norm(x.ravel(), order) for x in (found[name] - gradient, gradient))
+        if not error <= tolerance * max(size, floor):
             raise SystemExit(f"{worker.engine} and {reference.engine} disagree on {name}")
 
 
-def compare(case: Case, threads: int, engines: list[str], seconds: float) -> list[object]:
+def compare(case: Case, threads: int, columns: list[str], seconds: float) -> list[object]:
+    engines = [engine for engine in columns if engine != "JAX" or case.is_in_jax]
     with ExitStack() as processes:
         workers = {engine: Worker(engine, case, threads, processes) for engine in engines}
         replies = {engine: worker.measure(0) for engine, worker in workers.items()}
         for engine in engines[1:]:
-            check(workers[engine], workers["Tenon"])
+            check(workers[engine], workers["Tenon"], case)
         samples: dict[str, list[float]] = {engine: [] for engine in engines}
         for _ in range(ROUNDS):
             for engine, worker in workers.items():
                 time.sleep(PAUSE_SECONDS)
                 replies[engine] = worker.measure(seconds / ROUNDS)
                 samples[engine] += replies[engine]["samples"]
-    times = [statistics.median(samples[engine]) for engine in engines]
+    times = {engine: statistics.median(samples[engine]) for engine in engines}
     return [
-        *map(format_seconds, times),
-        *(f"{peer / times[0]:.2f}x" for peer in times[1:]),
+        *(format_seconds(times[engine]) if engine in times else "" for engine in columns),
+        *(f"{times[peer] / times['Tenon']:.2f}x" if peer in times else "" for peer in columns[1:]),
         *(
             " / ".join(f"{r[key] / 2**20:.0f}" for r in replies.values())
             for key in ("peak", "added")

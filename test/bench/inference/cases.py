@@ -16,15 +16,19 @@ import pretrained  # noqa: E402
 Inputs = dict[str, np.ndarray]
 
 # The geometric means are over these.
-CORE = [*pretrained.CLASSIFIERS, "minilm"]
+GROUPS = {
+    "the first families": [*pretrained.CLASSIFIERS, "minilm"],
+    "the other families": list(pretrained.OTHER_FAMILIES),
+}
 
 # Each case's entry of pretrained.MODELS, and that of its form with dynamic dimensions.
-EXPORTED = {
+EXPORTED: dict[str, tuple[str, str | None]] = {
     **{name: (name, f"{name}_torchscript") for name in pretrained.CLASSIFIERS},
     "minilm": ("minilm", "minilm"),
     "vit": ("vit_dynamo", "vit_dynamo"),
     "distilgpt2": ("distilgpt2_dynamo", "distilgpt2_dynamo"),
     "silero": ("silero", "silero"),
+    **{name: (name, None) for name in pretrained.OTHER_FAMILIES},
 }
 
 
@@ -53,19 +57,22 @@ def declared_shapes(path: Path) -> dict[str, list[int | str]]:
     }
 
 
-def make_case(name: str, path: Path, inputs: Inputs | None, dynamic: Path | None = None) -> Case:
-    """Without `inputs`, they are random f32, and a named dimension is 1."""
-    shapes = declared_shapes(path)
-    inputs = inputs or {
-        name: pretrained.noise(*(1 if isinstance(extent, str) else extent for extent in shape))
-        for name, shape in shapes.items()
-    }
-    dims = {
+def find_dims(path: Path, inputs: Inputs) -> dict[str, int]:
+    return {
         declared: extent
-        for name, shape in shapes.items()
+        for name, shape in declared_shapes(path).items()
         for declared, extent in zip(shape, inputs[name].shape, strict=True)
         if isinstance(declared, str)
     }
+
+
+def make_case(name: str, path: Path, inputs: Inputs | None, dynamic: Path | None = None) -> Case:
+    """Without `inputs`, they are random f32, and a named dimension is 1."""
+    inputs = inputs or {
+        name: pretrained.noise(*(1 if isinstance(extent, str) else extent for extent in shape))
+        for name, shape in declared_shapes(path).items()
+    }
+    dims = find_dims(path, inputs)
     problem = replace(contenders.make_problem(path, inputs), dims=dims)
     return Case(name, problem, path if dims else dynamic)
 
@@ -75,7 +82,8 @@ def load_case(name: str) -> Case:
     if name in EXPORTED:
         fixed, dynamic = EXPORTED[name]
         inputs = pretrained.MODELS[fixed].sample_inputs()
-        return make_case(name, pretrained.fetch(fixed), inputs, pretrained.fetch(dynamic))
+        other = pretrained.fetch(dynamic) if dynamic else None
+        return make_case(name, pretrained.fetch(fixed), inputs, other)
     path = Path(name).resolve()
     return make_case(path.stem, path, None)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from measure import format_bytes, format_seconds, print_header, print_row
 
 from inference.accuracy import SAMPLES, Accuracy
-from inference.cases import CORE
+from inference.cases import GROUPS
 from inference.footprint import Footprint
 from inference.speed import Speeds
 
@@ -51,16 +51,17 @@ def speed(results: Results) -> Lines:
                 *(times(speedups[rival]) if rival in speedups else "" for rival in rivals),
                 f"{speeds.flops / speeds.seconds['Tenon', threads] / peak:.0%}",
             ]
-    core = {name: speeds for name, speeds in results.speeds.items() if name in CORE}
     for threads, peak in results.peaks.items():
-        rows = [find_speedups(speeds, results.peers, threads) for speeds in core.values()]
-        means = [
-            f"{times(statistics.geometric_mean(row[rival] for row in rows))} against {rival}"
-            for rival in rivals
-            if rows and all(rival in row for row in rows)
-        ]
-        mean = f" Geometric mean of the first {len(rows)}: {', '.join(means)}." if means else ""
-        yield f"Threads: {threads}. FMA peak {peak / 1e9:.0f} GFLOP/s.{mean}"
+        yield f"Threads: {threads}. FMA peak {peak / 1e9:.0f} GFLOP/s."
+        for group, names in GROUPS.items():
+            members = [speeds for name, speeds in results.speeds.items() if name in names]
+            rows = [find_speedups(speeds, results.peers, threads) for speeds in members]
+            if means := [
+                f"{times(statistics.geometric_mean(row[rival] for row in rows))} against {rival}"
+                for rival in rivals
+                if rows and all(rival in row for row in rows)
+            ]:
+                yield f"Geometric mean of {len(rows)} of {group}: {', '.join(means)}."
     if results.overhead and any(speeds.is_net for speeds in results.speeds.values()):
         empty = results.overhead.seconds
         costs = [f"{engine} {format_seconds(empty[engine, n])}" for engine, n in empty if n == 1]

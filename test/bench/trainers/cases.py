@@ -22,6 +22,11 @@ class Case:
     inputs: dict[str, tuple[int, ...]]
     classes: int = 0  # for cross-entropy; without, the loss is the mean squared error
     is_sequence: bool = False  # whether the model is a cell, stepped along the first axis of x
+    takes_classes: bool = False  # whether the inputs are classes too, as tokens are
+    is_in_jax: bool = True
+    # Of millions of rectifiers, a few lie within a rounding error of 0. Each that falls the other
+    # way moves one filter's gradient by percents, so gradients are compared by their length.
+    has_many_rectifiers: bool = False
 
     @property
     def folder(self) -> Path:
@@ -39,7 +44,11 @@ class Case:
     def make_batch(self) -> list[np.ndarray]:
         """The inputs, and then the target."""
         random = np.random.default_rng(0)
-        batch = [random.standard_normal(shape, np.float32) for shape in self.inputs.values()]
+        batch: list[np.ndarray] = [
+            random.standard_normal(shape, np.float32) for shape in self.inputs.values()
+        ]
+        if self.takes_classes:
+            batch = [random.integers(0, self.classes, shape) for shape in self.inputs.values()]
         if self.classes:
             return [*batch, random.integers(0, self.classes, len(batch[0]))]
         return [*batch, random.standard_normal(batch[0].shape, np.float32)]
@@ -54,6 +63,14 @@ CASES = {
         Case("lstm_16_steps", {"x": (16, 32, 128), **STATE}, is_sequence=True),
         Case("cnn", {"x": (32, 1, 28, 28)}, classes=10),
         Case("minilm_layer", {"x": (4, 128, 384)}),
+        Case(
+            "resnet18",
+            {"x": (8, 3, 224, 224)},
+            classes=1000,
+            is_in_jax=False,
+            has_many_rectifiers=True,
+        ),
+        Case("lora", {"tokens": (256,)}, classes=49152, takes_classes=True, is_in_jax=False),
     ]
 }
 

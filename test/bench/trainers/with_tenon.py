@@ -24,10 +24,10 @@ def build(case: Case) -> None:
         outputs = {"name": "outputs", "type": "f32", "shape": case.inputs["x"]}
         graph = {"inputs": [outputs], "outputs": ["outputs"]}
         (case.folder / "loss.json").write_text(json.dumps(graph))
-        compile_model("model.onnx", "cell.o", "--grad", "h,c,@weights")
+        compile_model("model.pt2", "cell.o", "--grad", "h,c,@weights")
         compile_model("loss.json", "model.o", "--grad", "outputs", *loss)
     else:
-        compile_model("model.onnx", "model.o", "--grad", "@weights", *loss)
+        compile_model("model.pt2", "model.o", "--grad", "@weights", *loss)
     run(
         *("cc", "-O2", "-shared", "-fPIC", "-I.", f"-I{SOURCE}/runtime/include", HERE / "step.c"),
         *("model.o", *(["-DSEQUENCE", "cell.o"] if case.is_sequence else [])),

@@ -1,6 +1,4 @@
-"""The models in PyTorch, which trains them eagerly and exports them for the other engines."""
-
-import warnings
+"""The models in PyTorch, which trains them eagerly and exports them for Tenon."""
 
 import numpy as np
 import torch
@@ -12,14 +10,7 @@ from trainers.cases import HEADS, LEARNING_RATE, Arrays, Case
 
 class Cell(nn.LSTMCell):
     def forward(self, x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-        if not torch.onnx.is_in_onnx_export():
-            return super().forward(x, (h, c))
-        # The exporter would rearrange the weights of the built-in cell, and lose their names.
-        gates = functional.linear(x, self.weight_ih, self.bias_ih)
-        gates = gates + functional.linear(h, self.weight_hh, self.bias_hh)
-        admit, keep, fresh, show = gates.split(self.hidden_size, 1)
-        c = keep.sigmoid() * c + admit.sigmoid() * fresh.tanh()
-        return show.sigmoid() * c.tanh(), c
+        return super().forward(x, (h, c))
 
 
 class EncoderLayer(nn.Module):
@@ -41,6 +32,41 @@ class EncoderLayer(nn.Module):
         return self.norm2(x + self.contract(functional.gelu(self.expand(x))))
 
 
+class Adapted(nn.Module):
+    def __init__(self, frozen: nn.Linear, rank: int = 8) -> None:
+        super().__init__()
+        self.frozen = frozen
+        self.down = nn.Linear(frozen.in_features, rank, bias=False)
+        self.up = nn.Linear(rank, frozen.out_features, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.frozen(x) + self.up(self.down(x))
+
+
+class Lora(nn.Module):
+    """SmolLM2-135M in f32, with adapters on its queries and values."""
+
+    def __init__(self) -> None:
+        from transformers import AutoModelForCausalLM
+
+        super().__init__()
+        name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+        self.network = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+        self.network.requires_grad_(False)
+        for layer in self.network.model.layers:
+            layer.self_attn.q_proj = Adapted(layer.self_attn.q_proj)
+            layer.self_attn.v_proj = Adapted(layer.self_attn.v_proj)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.network(tokens[None], use_cache=False).logits[0]
+
+
+def make_resnet() -> nn.Module:
+    import torchvision
+
+    return torchvision.models.resnet18()
+
+
 def make_mlp() -> nn.Module:
     hidden = [layer for _ in range(2) for layer in (nn.Linear(128, 128), nn.ReLU())]
     return nn.Sequential(*hidden, nn.Linear(128, 10))
@@ -60,31 +86,20 @@ MODELS = {
     "lstm_16_steps": lambda: Cell(128, 128),
     "cnn": make_cnn,
     "minilm_layer": EncoderLayer,
+    "resnet18": make_resnet,
+    "lora": Lora,
 }
 
 
 def export(case: Case) -> None:
     torch.manual_seed(0)
     model = MODELS[case.name]()
-    with torch.no_grad():  # The exporter merges weights that start out equal, as the norms' do.
-        for parameter in model.parameters():
-            parameter += 0.01 * torch.randn_like(parameter)
     inputs = [torch.from_numpy(array) for array in case.make_batch()[:-1]]
     if case.is_sequence:
         inputs[0] = inputs[0][0]
     case.folder.mkdir(parents=True, exist_ok=True)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.onnx.export(
-            model,
-            tuple(inputs),
-            case.folder / "model.onnx",
-            input_names=list(case.inputs),
-            opset_version=17,
-            do_constant_folding=False,
-            dynamo=False,
-        )
-    weights = {name: weight.numpy() for name, weight in model.state_dict().items()}
+    weights = {name: w.detach().numpy() for name, w in model.named_parameters() if w.requires_grad}
+    torch.export.save(torch.export.export(model, tuple(inputs)), case.folder / "model.pt2")
     np.savez(case.folder / "weights.npz", **weights)
 
 
@@ -94,11 +109,12 @@ class Trainer:
         self.case = case
         self.model = MODELS[case.name]()
         weights = case.load_weights()
-        self.model.load_state_dict({name: torch.from_numpy(weights[name]) for name in weights})
+        self.model.load_state_dict({k: torch.from_numpy(weights[k]) for k in weights}, strict=False)
+        self.trained = {name: self.model.get_parameter(name) for name in weights}
         *self.inputs, self.target = map(torch.from_numpy, case.make_batch())
         self.loss = functional.cross_entropy if case.classes else functional.mse_loss
         # The fused form is PyTorch's fastest on a CPU, though not its default.
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), LEARNING_RATE, fused=True)
+        self.optimizer = torch.optim.AdamW(self.trained.values(), LEARNING_RATE, fused=True)
 
     def predict(self) -> Tensor:
         if not self.case.is_sequence:
@@ -111,12 +127,15 @@ class Trainer:
             outputs.append(state[0])
         return torch.stack(outputs)
 
+    def measure_loss(self) -> Tensor:
+        return self.loss(self.predict(), self.target)
+
     def step(self) -> float:
         self.optimizer.zero_grad()
-        loss = self.loss(self.predict(), self.target)
+        loss = self.measure_loss()
         loss.backward()
         self.optimizer.step()
         return loss.item()
 
     def gradients(self) -> Arrays:
-        return {name: weight.grad.numpy() for name, weight in self.model.named_parameters()}
+        return {name: weight.grad.numpy() for name, weight in self.trained.items()}
