@@ -33,6 +33,8 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   cpu/SlidingKernel.cpp
   cpu/Staging.cpp
   cpu/StoreEmitter.cpp
+  cpu/StreamKernel.cpp
+  cpu/StreamProducts.cpp
   cpu/SuppressionKernel.cpp
   cpu/TiledKernel.cpp
   cpu/VectorMemory.cpp

@@ -35,6 +35,8 @@ void emitKernel(ModuleOp module, StringRef name, FuncOp kernel, ArrayRef<std::st
     emitSuppressionKernel(loops, suppression, target);
   else if (Operation *tiled = findTiled(kernel); !tiled)
     emitLoopKernel(loops, kernel, target);
+  else if (isa<ContractOp>(tiled) && cast<ContractOp>(tiled).getStream())
+    emitStreamKernel(loops, cast<ContractOp>(tiled), target);
   else if (isa<ContractOp>(tiled) && hasNarrowGroups(tiled))
     emitSlidingKernel(loops, cast<ContractOp>(tiled), target);
   else if (auto contraction = dyn_cast<ContractOp>(tiled))

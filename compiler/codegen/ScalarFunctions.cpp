@@ -107,6 +107,7 @@ Lanes apply(Function function, const LanesList &operands, ElementType resultType
   case Function::Shl:      return shiftLeft(x, y);
   case Function::Shr:      return shiftRight(x, y);
   case Function::MulFixed: return multiplyFixed(x, y);
+  case Function::MulHigh: return multiplyHigh(x, y);
   case Function::Eq:       return x == y;
   case Function::Ne:       return x != y;
   case Function::Lt:       return x < y;

@@ -348,7 +348,7 @@ ScratchLayout::ScratchLayout(Operation *op, const Expr &sorted, int64_t keyBytes
   constexpr int64_t maxTeams = 16, counterBytes = 1024;
   // Firmware has one core, and no memory to spare.
   TargetAttr target = getTarget(op);
-  teams = min(rows, target && target.getCaches().getSecond() == 0 ? 1 : maxTeams);
+  teams = min(rows, target && (target.getGpu() || target.isMicrocontroller()) ? 1 : maxTeams);
   add(counterBytes);
   keys = add(2 * keyBytes * sortLength);
   positions = add(2 * 4 * sortLength);

@@ -207,7 +207,8 @@ TargetAttr requireTarget(ModuleOp module) {
 MicroKernelAttr findMicroKernel(CpuAttr cpu, ElementType lhs, ElementType rhs, ElementType sums,
                                 int64_t laneDepth, bool hasRuns) {
   for (MicroKernelAttr kernel : cpu.getKernels().getAsRange<MicroKernelAttr>())
-    if (kernel.takes(lhs, rhs, sums, laneDepth) && (hasRuns || !kernel.getPacking().getRun()))
+    if (!kernel.getStreams() && kernel.takes(lhs, rhs, sums, laneDepth) &&
+        (hasRuns || !kernel.getPacking().getRun()))
       return kernel;
   return {};
 }

@@ -28,7 +28,7 @@ LogicalResult EncodingAttr::verify(Report report, int64_t panel, int64_t laneDep
     return report() << "a block needs whole lanes of 4 bytes, with codes of 2, 4 or 8 bits";
   if (run != 0 && (laneDepth != 4 || panel != 16))
     return report() << "runs need panels of 16 lanes of 4 steps";
-  return failure(failed(checkRange(report, "a lane's depth", laneDepth, 1, 4)) ||
+  return failure(failed(checkRange(report, "a lane's depth", laneDepth, 1, 16)) ||
                  failed(checkRange(report, "a panel or a run", {panel, run}, 0, 64)) ||
                  failed(checkRange(report, "a block", block, 0)) ||
                  failed(checkRange(report, "a zero", zero, -255, 255)));
@@ -44,7 +44,8 @@ LogicalResult StorageAttr::verify(Report report, mlir::DenseI64ArrayAttr order, 
 
 LogicalResult MicroKernelAttr::verify(Report report, Instruction instruction, TensorType lhs,
                                       TensorType rhs, TensorType sums, EncodingAttr packing,
-                                      int64_t spare, int64_t maxRows, int64_t maxVectors, bool) {
+                                      int64_t spare, int64_t maxRows, int64_t maxVectors, bool,
+                                      bool) {
   int64_t depth = packing.getLaneDepth();
   int64_t lanes = sums.getRank() == 2 ? sums.getShape()[1].getConstant().value_or(0) : 0;
   if (!llvm::isPowerOf2_64(lanes) || lanes > 64 || sums.getShape()[0] != 1 ||

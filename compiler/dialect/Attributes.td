@@ -97,6 +97,15 @@ def Tenon_Encoding : Tenon_Record<"Encoding", "encoding"> {
   }];
 }
 
+def Tenon_Stream : Tenon_Record<"Stream", "stream"> {
+  let summary = "marks a tenon.contract that goes through its rows once, in order; see Streams.h";
+  let description = [{
+    `padding` has, for each spatial axis, how many elements stand before the left-hand side, and then
+    the same for the ends. They are not stored, and each of their bytes is `fill`.
+  }];
+  let parameters = (ins Numbers:$padding, Number<0>:$fill);
+}
+
 def Tenon_Storage : Tenon_Record<"Storage", "storage"> {
   let summary = "how a result lies in a buffer of its own, where that is not row-major";
   let description = [{
@@ -116,19 +125,21 @@ def Tenon_Device : Tenon_Enum<"Device", [["Cpu", "cpu"], ["OpenCl", "opencl"], [
 def Tenon_Instruction : Tenon_Enum<"Instruction", [
   ["MultiplyAdd", "multiply_add"], ["UnsignedDots", "unsigned_dots"], ["SignedDots", "signed_dots"],
   ["Bf16Dots", "bf16_dots"], ["Pairs", "pairs"], ["BytePairs", "byte_pairs"],
-  ["SplitBytes", "split_bytes"], ["SplitBf16", "split_bf16"]]>;
+  ["SplitBytes", "split_bytes"], ["SplitBf16", "split_bf16"], ["WideningBytes", "widening_bytes"],
+  ["MatrixBytes", "matrix_bytes"], ["DualProducts", "dual_products"], ["VectorSums", "vector_sums"]]>;
 
 def Tenon_MicroKernel : Tenon_Record<"MicroKernel", "micro_kernel"> {
   let summary = "one step of a register tile: sums[m, n] += lhs[m, k] * rhs[n, k]";
   let description = [{
     The k elements of a row of the left-hand side lie side by side, and the right-hand side is
     packed as `packing` says. A step takes `spare` registers beside its sums and its right-hand side.
-    A `fallback` only lets this CPU run what was laid out for another.
+    A `fallback` only lets this CPU run what was laid out for another. One that `streams` serves the
+    contractions that have a #tenon.stream, and no others.
   }];
   let parameters = (ins EnumParameter<Tenon_Instruction>:$instruction, "::tenon::TensorType":$lhs,
                         "::tenon::TensorType":$rhs, "::tenon::TensorType":$sums,
                         "::tenon::EncodingAttr":$packing, Number<1>:$spare, Number<8>:$max_rows,
-                        Number<12>:$max_vectors, Flag<>:$fallback);
+                        Number<12>:$max_vectors, Flag<>:$fallback, Flag<>:$streams);
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     int64_t getLanes() const { return getSums().getShape()[1].getConstantTerm(); }
@@ -184,6 +195,8 @@ def Tenon_Target : Tenon_Record<"Target", "target"> {
   let genVerifyDecl = 1;
   let extraClassDeclaration = [{
     auto getCpus() const { return getVariants().getAsRange<CpuAttr>(); }
+    /// One core, with no second-level cache and little RAM.
+    bool isMicrocontroller() const { return !getGpu() && getCaches().getSecond() == 0; }
   }];
 }
 
@@ -213,6 +226,15 @@ def Tenon_Tiles : Tenon_Record<"Tiles", "tiles"> {
                         EnumParameter<Tenon_Prefetch>:$prefetch, Flag<>:$planes, Flag<>:$runs,
                         Flag<>:$claims, Flag<>:$looped_epilogue);
   let genVerifyDecl = 1;
+}
+
+def Tenon_Overlap : Tenon_Record<"Overlap", "overlap"> {
+  let summary = "lets a launch write over what it has finished reading";
+  let description = [{
+    The buffer of its result may overlap that of its operand `argument`, if it starts at least `lead`
+    bytes lower and ends no higher.
+  }];
+  let parameters = (ins "int64_t":$argument, "int64_t":$lead);
 }
 
 def Tenon_Workgroup : Tenon_Record<"Workgroup", "workgroup"> {

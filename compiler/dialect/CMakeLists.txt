@@ -48,4 +48,5 @@ tenon_library(tenon_dialect SOURCES
   ShapeRules.cpp
   Sizes.cpp
   Storage.cpp
+  Streams.cpp
   WinogradMatrices.cpp)

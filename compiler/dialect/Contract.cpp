@@ -3,6 +3,7 @@
 
 #include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/ShapeRules.h"
+#include "compiler/dialect/Streams.h"
 
 namespace tenon {
 
@@ -17,7 +18,7 @@ ContractOp ContractOp::replace(Operation *product) {
       product->getOperand(1), Value(), Value(), Value(), ValueRange(), ValueRange(),
       getReductionExtents(product), EncodingAttr::get(builder.getContext(), 0, 1, 0, 0, 8, 0),
       conv ? conv.getStrides() : Axes(), conv ? conv.getDilations() : Axes(),
-      tenon::getGroupCount(product), StorageAttr(), nullptr, mlir::ArrayAttr());
+      tenon::getGroupCount(product), StorageAttr(), nullptr, mlir::ArrayAttr(), StreamAttr());
   product->replaceAllUsesWith(contraction);
   product->erase();
   return contraction;
@@ -40,6 +41,18 @@ Shape ContractOp::getLaneSteps() {
   return steps;
 }
 
+/// The groups that have panels of their own.
+static int64_t countPanelGroups(ContractOp op) {
+  return op.getStream() && isDepthwise(op) ? 1 : op.getGroupCount();
+}
+
+/// What a stream adds before and after a spatial axis of the left-hand side.
+static std::pair<int64_t, int64_t> getPadding(ContractOp op, size_t axis) {
+  ArrayRef<int64_t> amounts = op.getStream() ? op.getStream()->getPadding() : ArrayRef<int64_t>();
+  return amounts.empty() ? std::pair<int64_t, int64_t>()
+                         : std::pair(amounts[axis], amounts[amounts.size() / 2 + axis]);
+}
+
 int64_t ContractOp::getGroupCount() { return int64_t(getGroups()); }
 Shape ContractOp::getStepExtents() { return Shape(getDepth()); }
 
@@ -47,6 +60,8 @@ SmallVector<Element, 2> ContractOp::getTerms(ShapeRef index, ShapeRef step) {
   const Expr &allColumns = getType().getShape().back();
   Element lhs{getLhs(), getWindowIndex(index, step, getStrides(), getDilations(), getGroupCount(),
                                        getDepth().back(), allColumns)};
+  for (size_t axis : llvm::seq(getStrides().size()))
+    lhs.index[index.size() - step.size() + axis] += -getPadding(*this, axis).first;
   Element rhs{getRhs(), Shape(index.take_front(getBatchRank()))};
   int64_t panel = getEncoding().getPanel(), laneDepth = getEncoding().getLaneDepth();
   if (panel == 0) {
@@ -54,8 +69,9 @@ SmallVector<Element, 2> ContractOp::getTerms(ShapeRef index, ShapeRef step) {
     rhs.index.push_back(index.back());
     return {lhs, rhs};
   }
-  Expr columns = floorDiv(allColumns, getGroupCount());
-  Expr group = getGroupCount() == 1 ? 0 : floorDiv(index.back(), columns);
+  int64_t groups = countPanelGroups(*this);
+  Expr columns = floorDiv(allColumns, groups);
+  Expr group = groups == 1 ? 0 : floorDiv(index.back(), columns);
   Expr column = index.back() - group * columns, position = dot(step, rowMajorStrides(getDepth()));
   rhs.index.append({group, floorDiv(column, panel),
                     floorDiv(position, getEncoding().getStoredDepth()), floorMod(column, panel),
@@ -76,9 +92,12 @@ static LogicalResult verifyFactors(ContractOp op) {
   int64_t groups = op.getGroupCount();
   bool fits =
       lhs.take_front(first) == shape.take_front(first) && lhs.back() == depth.back() * groups;
-  for (auto [axis, stride, dilation] : llvm::enumerate(op.getStrides(), op.getDilations()))
-    fits &= stride > 0 && dilation > 0 &&
-            shape[first + axis] == countWindows(lhs[first + axis], depth[axis], stride, dilation);
+  for (auto [axis, stride, dilation] : llvm::enumerate(op.getStrides(), op.getDilations())) {
+    auto [before, after] = getPadding(op, axis);
+    fits &= stride > 0 && dilation > 0 && before >= 0 && after >= 0 &&
+            shape[first + axis] ==
+                countWindows(lhs[first + axis] + before + after, depth[axis], stride, dilation);
+  }
   if (!fits)
     return op.emitOpError() << "cannot take " << toString(lhs) << " to " << toString(shape)
                             << " over a depth of " << toString(depth);
@@ -89,12 +108,15 @@ static LogicalResult verifyFactors(ContractOp op) {
                               << " to the type of its sums";
 
   int64_t panel = op.getEncoding().getPanel(), laneDepth = op.getEncoding().getLaneDepth();
-  if (!exactDiv(depth[op.getLaneAxis()], laneDepth))
+  if (!op.getStream() && !exactDiv(depth[op.getLaneAxis()], laneDepth))
     return op.emitOpError() << "has a depth of " << toString(depth) << ", which is not whole lanes";
   Shape rhs(shape.take_front(batchRank));
   if (panel) {
+    Expr stored = op.getEncoding().getStoredDepth();
+    groups = countPanelGroups(op);
     rhs.append({groups, ceilDiv(floorDiv(shape.back(), groups), panel),
-                floorDiv(product(depth), op.getEncoding().getStoredDepth()), panel, laneDepth});
+                op.getStream() ? ceilDiv(product(depth), stored) : floorDiv(product(depth), stored),
+                panel, laneDepth});
   } else {
     llvm::append_range(rhs, depth);
     rhs.push_back(shape.back());
@@ -155,6 +177,17 @@ static LogicalResult verifyRuns(ContractOp op) {
   return checkOperand(op, "spilled weights", spilled[0], op.getRhs().getType().withShape(shape));
 }
 
+static LogicalResult verifyStream(ContractOp op) {
+  EncodingAttr encoding = op.getEncoding();
+  std::optional<int64_t> weights = (product(op.getDepth()) * shapeOf(op).back()).getConstant();
+  if (op.getStream() && (weights.value_or(0) <= 0 || !encoding.getPanel() || encoding.getBlock() ||
+                         encoding.getRun() || op.getBatchRank() != 0 ||
+                         op.getStream()->getPadding().size() != 2 * std::ssize(op.getStrides())))
+    return op.emitOpError(
+        "can stream only one static matrix in plain panels, with padding for each axis");
+  return success();
+}
+
 bool multipliesCodes(MicroKernelAttr kernel, int64_t bits) {
   using enum ElementType;
   // The codes take the place of the unsigned side. Pairs of whole bytes could saturate.
@@ -165,6 +198,16 @@ bool multipliesCodes(MicroKernelAttr kernel, int64_t bits) {
 bool canCompute(MicroKernelAttr kernel, ContractOp op) {
   EncodingAttr encoding = op.getEncoding();
   ElementType sums = elementTypeOf(op);
+  if (kernel.getStreams() != op.getStream().has_value())
+    return false;
+  if (kernel.getStreams()) {
+    EncodingAttr own = kernel.getPacking();
+    bool fits = isDepthwise(op) ? encoding.getPanel() == getDepthwisePanel(kernel) &&
+                                      encoding.getLaneDepth() == 1
+                                : encoding == own;
+    return fits && kernel.takes(elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()), sums,
+                                own.getLaneDepth());
+  }
   if (encoding.getBlock())
     return op.getRows().empty() ? kernel.takes(sums, sums, sums, 1)
                                 : multipliesCodes(kernel, encoding.getBits());
@@ -193,6 +236,12 @@ static LogicalResult verifySchedule(ContractOp op, mlir::ArrayAttr schedule) {
     if (!canCompute(kernel, op) || encoding.getPanel() % kernel.getLanes() != 0)
       return op.emitOpError() << "has operands that the micro-kernel of \"" << tiles.getVariant()
                               << "\" does not take";
+    if (int64_t columns = tiles.getVectors() * kernel.getLanes();
+        op.getStream() && (tiles.getRows() > kernel.getMaxRows() ||
+                           (columns != encoding.getPanel() &&
+                            (columns != 2 * encoding.getPanel() || tiles.getRows() > 1 ||
+                             isDepthwise(op) || !exactDiv(shapeOf(op.getRhs())[1], 2)))))
+      return op.emitOpError("streams tiles of one panel, or of two if they have one row");
     if (tiles.getDepthBlock() && (encoding.getBlock() || encoding.getRun() || op.hasWindow()))
       return op.emitOpError("cannot block a depth that its encoding or its window divides");
   }
@@ -209,8 +258,8 @@ LogicalResult ContractOp::verify() {
     return emitOpError("has operands or attributes whose ranks do not fit");
   if (getGroupCount() < 1 || !exactDiv(getType().getShape().back(), getGroupCount()))
     return emitOpError() << "cannot divide its columns into " << getGroupCount() << " groups";
-  return failure(failed(verifyFactors(*this)) || failed(verifyBlocks(*this)) ||
-                 failed(verifyRuns(*this)) ||
+  return failure(failed(verifyStream(*this)) || failed(verifyFactors(*this)) ||
+                 failed(verifyBlocks(*this)) || failed(verifyRuns(*this)) ||
                  (getSchedule() && failed(verifySchedule(*this, *getSchedule()))));
 }
 

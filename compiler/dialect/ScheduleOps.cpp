@@ -7,6 +7,7 @@
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/dialect/ShapeRules.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/dialect/Streams.h"
 #include "compiler/dialect/WinogradMatrices.h"
 
 #include "mlir/IR/Builders.h"
@@ -24,6 +25,10 @@ LogicalResult LaunchOp::verify() {
       if (auto value = dyn_cast<ExprsAttr>(parameter.getValue());
           !value || value.getValue().size() != 1)
         return emitOpError("needs one expression for each parameter");
+  if (OverlapAttr overlap = getOverlapAttr();
+      overlap &&
+      (uint64_t(overlap.getArgument()) + 1 >= getBuffers().size() || overlap.getLead() <= 0))
+    return emitOpError("can overlap only an argument, and must lead it");
   return success();
 }
 
@@ -67,6 +72,17 @@ static LogicalResult verifyDispatches(LaunchOp launch, ModuleOp shaders) {
   return success();
 }
 
+/// What a kernel needs on a CPU.
+static Expr getScratchBytes(FuncOp kernel) {
+  if (Algorithm algorithm = findAlgorithm(kernel))
+    return algorithm.getScratchBytes();
+  for (ContractOp op : kernel.getOps<ContractOp>())
+    if (op.getStream() && op.getSchedule())
+      if (auto tiles = dyn_cast<TilesAttr>(op.getScheduleAttr()[0]))
+        return StreamScratch(op, tiles.getKernel(), tiles.getRows()).size;
+  return 0;
+}
+
 LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<FuncOp>(*this, getKernelAttr());
   if (!kernel || !kernel.isPrivate())
@@ -82,11 +98,10 @@ LogicalResult LaunchOp::verifySymbolUses(mlir::SymbolTableCollection &symbols) {
       return emitOpError() << "puts a slot of " << type.str() << " at " << getOffsets()[slot].str()
                            << ", which is outside " << typeOf(buffer).str();
   }
-  if (Algorithm algorithm = findAlgorithm(kernel);
-      algorithm && algorithm.getScratchBytes() != 0 &&
-      (!getScratch() ||
-       (!getParameters() && provablyLess(byteCountOf(getScratch()), algorithm.getScratchBytes()))))
-    return emitOpError() << "needs " << algorithm.getScratchBytes().str() << " bytes of scratch";
+  if (Expr bytes = getScratchBytes(kernel);
+      bytes != 0 &&
+      (!getScratch() || (!getParameters() && provablyLess(byteCountOf(getScratch()), bytes))))
+    return emitOpError() << "needs " << bytes.str() << " bytes of scratch";
   if (!getDispatches())
     return success();
   auto name = mlir::StringAttr::get(getContext(), shaderModuleName);

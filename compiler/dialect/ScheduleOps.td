@@ -27,12 +27,14 @@ def Tenon_LaunchOp : Op<Tenon_Dialect, "launch",
     attribute, or else in row-major order. Offsets and strides count elements. The kernel sees the
     model's symbols, and the entries of `parameters` as further ones.
 
-    On a GPU, `dispatches` do the kernel's work, and may need `scratch` between them.
+    On a GPU, `dispatches` do the kernel's work, and may need `scratch` between them. On a CPU,
+    algorithms and streamed contractions work in it.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Tenon_Tensor>:$buffers,
                        Optional<Tenon_Tensor>:$scratch, Tenon_Exprs:$offsets,
                        OptionalAttr<DictionaryAttr>:$parameters,
-                       OptionalAttr<TypedArrayAttrBase<Tenon_Dispatch, "dispatches">>:$dispatches);
+                       OptionalAttr<TypedArrayAttrBase<Tenon_Dispatch, "dispatches">>:$dispatches,
+                       OptionalAttr<Tenon_Overlap>:$overlap);
   let assemblyFormat = [{
     $kernel `(` $buffers `)` (`scratch` `(` $scratch^ `:` qualified(type($scratch)) `)`)?
     `offsets` $offsets attr-dict `:` qualified(type($buffers))
@@ -89,6 +91,9 @@ def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
     `margins` has, for each spatial axis, how many elements at the start of the left-hand side are
     padding whose products are all zero; and then the same for the ends.
 
+    With a `stream`, the right-hand side is in panels and has no batch. Its depth is filled up to whole
+    lanes with zeros. If each group has one channel and one column, the panels run across the groups.
+
     In a kernel, `schedule` has #tenon.tiles for each variant, or #tenon.workgroup for each size.
   }];
   let arguments = (ins Tenon_Tensor:$lhs, Tenon_Tensor:$rhs, Optional<Tenon_Tensor>:$scales,
@@ -98,7 +103,8 @@ def Tenon_ContractOp : Op<Tenon_Dialect, "contract", [
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$strides,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$dilations,
                        DefaultValuedAttr<I64Attr, "1">:$groups, OptionalAttr<Tenon_Storage>:$storage,
-                       OptionalAttr<DenseI64ArrayAttr>:$margins, OptionalAttr<ArrayAttr>:$schedule);
+                       OptionalAttr<DenseI64ArrayAttr>:$margins, OptionalAttr<ArrayAttr>:$schedule,
+                       OptionalAttr<Tenon_Stream>:$stream);
   let results = (outs Tenon_Tensor:$result);
   let assemblyFormat = [{
     $lhs `,` $rhs (`scales` $scales^)? (`zero_points` $zero_points^)? (`table` $table^)?

@@ -1,6 +1,6 @@
-// Differentiation decides what is saved, but can only guess at the arenas that layout and fusion
-// will make of that. So it gets an allowance, the plan is measured, and the stages run again with
-// an allowance that makes up for the guess's error.
+// Differentiation decides what is saved, and without it layout what runs in patches. Either can
+// only guess at the arenas that fusion will make of that. So it gets an allowance, the plan is
+// measured, and the stages run again with an allowance that makes up for the guess's error.
 #include "compiler/driver/MemoryBudget.h"
 
 #include "compiler/dialect/Constants.h"
@@ -33,7 +33,7 @@ llvm::Error check(ModuleOp module, const Footprint &footprint, int64_t budget) {
                           "workspace",
                           footprint.getTotal(), footprint.saved, footprint.workspace)
                 .str()
-          : llvm::formatv("a call needs {0} of workspace", footprint.workspace).str();
+          : llvm::formatv("a call needs at least {0} of workspace", footprint.workspace).str();
   return makeError("--memory-budget is {0} bytes, but {1}; raise it to {2}, or use smaller inputs",
                    budget, need, roundUp(footprint.getTotal()));
 }
@@ -61,9 +61,14 @@ public:
 
   /// Brings the module to `last`, from where it is if it is on the way there.
   llvm::Error run(std::optional<int64_t> allowance, Stage last) {
-    if (allowance != options.gradient.allowance || last < getStage(module))
+    bool isTraining = !options.gradient.targets.empty();
+    std::optional<int64_t> &current =
+        isTraining ? options.gradient.allowance : options.patchAllowance;
+    if (allowance != current || last < getStage(module))
       restore();
-    options.gradient.allowance = allowance;
+    current = allowance;
+    // Winograd's planes are several times the size of their maps.
+    options.allowsWinograd = given.allowsWinograd && !options.patchAllowance;
     return runStages(module, options, last);
   }
 
@@ -130,7 +135,7 @@ llvm::Expected<std::optional<int64_t>> findAllowance(Trials &trials, int64_t bud
 llvm::Error fitMemoryBudget(ModuleOp module, const PipelineOptions &options, Stage last,
                             StageRunner runStages) {
   int64_t budget = *options.memoryBudget;
-  if (options.gradient.targets.empty() || getStage(module) > Stage::Import) {
+  if (getStage(module) > Stage::Import) {
     if (llvm::Error error = runStages(module, options, last))
       return error;
     return check(module, Footprint(module), budget);

@@ -24,6 +24,8 @@ struct PipelineOptions {
   GradientOptions gradient;
   /// The most bytes that a training step may need besides weights, or without gradients a call.
   std::optional<int64_t> memoryBudget;
+  /// What patches should fit the model into, as the search for that budget has it.
+  std::optional<int64_t> patchAllowance;
   /// Keeps the weights out of the object.
   bool hasWeightsFile = false;
   /// The shared libraries that have the C functions of the user's own operators.

@@ -41,10 +41,13 @@ void addStage(mlir::OpPassManager &passes, Stage stage, const PipelineOptions &o
     add(createLayOutForGpu());
     add(createSplitWindows(), optimize);
     add(createNarrowContractions({.integers = optimize, .bf16 = options.target.usesBf16}));
+    add(createPruneChannels(), optimize);
+    add(createTightenRescaling(), optimize);
     add(createBandFilterGradients({.winograd = options.allowsWinograd}), optimize);
     add(createApplyWinograd(), optimize && options.allowsWinograd);
     add(createSplitDepth(), optimize);
     add(createLayOutForCpu());
+    add(createSplitIntoPatches({options.patchAllowance.value_or(-1)}), optimize);
     add(createSplitIntoBands(), optimize);
     break;
   case Stage::Fuse:

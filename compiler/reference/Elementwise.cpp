@@ -146,6 +146,8 @@ void apply(Function function, Mapper<Wide> map) {
     ROW(Xor, x ^ y);
     ROW(MulFixed,
         uint64_t((__uint128_t(x) * __uint128_t(y) + (uint64_t(1) << (width - 2))) >> (width - 1)));
+    ROW(MulHigh,
+        uint64_t((__uint128_t(x) * __uint128_t(y) + (uint64_t(1) << (width - 1))) >> width));
     ROW(Shl, uint64_t(y) < width ? uint64_t(x) << y : 0);
     ROW(Shr, uint64_t(y) < width ? x >> y : x < 0 ? Wide(-1) : 0);
   default:

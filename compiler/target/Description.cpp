@@ -101,6 +101,9 @@ std::vector<Target> getVariants(TargetAttr target) {
                         .emulatesDots = cpu.getEmulatesDots(),
                         .caches = target.getCaches()});
     llvm::copy(cpu.getCpuid().asArrayRef(), variants.back().requiredFeatures.begin());
+    for (MicroKernelAttr kernel : cpu.getKernels().getAsRange<MicroKernelAttr>())
+      if (!kernel.getFallback() && !variants.back().has(kernel.getInstruction()))
+        variants.back().instructions.push_back(kernel.getInstruction());
   }
   return variants;
 }

@@ -107,12 +107,14 @@ void describeFeatures(Target &target, const llvm::StringSet<> &features) {
     target.vectorRegisters = has("zve32f") ? 32 : 8;
     target.vectorBytes = has("zvl512b") ? 64 : has("zvl256b") ? 32 : 16;
     target.integerRegisters = has("zve32x") ? 0 : 28;
-    target.hasFma = has("d");
+    target.hasFma = has(triple.isArch32Bit() ? "f" : "d");
   } else if (triple.isARM() || triple.isThumb()) {
     target.vectorRegisters = has("neon") ? 16 : 8;
     target.integerRegisters = has("neon") || has("mve") ? 0 : has("thumb2") ? 14 : 8;
     target.hasFma = has("vfp4d16sp");
     target.multipliers = has("mclass") ? 1 : 2;
+    addIf(has("dsp") && has("thumb2") && triple.isThumb(), Instruction::DualProducts);
+    addIf(has("mve"), Instruction::VectorSums);
   } else if (has("vsx") || has("lsx")) {
     target.vectorRegisters = 32;
     target.hasFma = true;

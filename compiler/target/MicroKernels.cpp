@@ -1,5 +1,5 @@
 // The table of micro-kernels. A new instruction is a row here, a line in Features.cpp that says
-// which CPUs have it, and a case in codegen/cpu/MicroKernels.cpp.
+// which CPUs have it, and a case in codegen/cpu/MicroKernels.cpp or StreamProducts.cpp.
 #include "compiler/target/MicroKernels.h"
 
 namespace tenon {
@@ -40,6 +40,47 @@ constexpr Row rows[] = {
 };
 // clang-format on
 
+/// A microcontroller's kernels for streams. A tile is `rows` by `vectors` sums of `lanes` each.
+struct StreamRow {
+  Instruction instruction;
+  ElementType lhs, rhs, sums;
+  int64_t laneDepth, lanes, rows, vectors;
+  bool (*suits)(const Target &);
+};
+
+constexpr auto hasDsp = [](const Target &target) { return target.has(DualProducts); };
+constexpr auto hasHelium = [](const Target &target) { return target.has(VectorSums); };
+constexpr auto hasFloatVectors = [](const Target &target) {
+  return hasHelium(target) && target.hasFma;
+};
+constexpr auto hasFloats = [](const Target &target) { return target.hasFma; };
+template <unsigned Count>
+constexpr auto hasRegisters = [](const Target &target) { return target.integerRegisters >= Count; };
+
+// clang-format off
+constexpr StreamRow streamRows[] = {
+    {VectorSums,   I8,  I8,  I32, 16, 1, 3, 2, hasHelium}, // VMLADAVA, into the even general registers
+    {MultiplyAdd,  I32, I32, I32, 1,  4, 3, 2, hasHelium},
+    {MultiplyAdd,  F32, F32, F32, 1,  4, 3, 2, hasFloatVectors},
+    {DualProducts, I8,  I8,  I32, 4,  1, 3, 2, hasDsp},    // two SMLAD, with every general register in use
+    {DualProducts, U8,  I8,  I32, 4,  1, 3, 2, hasDsp},
+    {MultiplyAdd,  I32, I32, I32, 1,  1, 4, 4, hasRegisters<28>},
+    {MultiplyAdd,  I32, I32, I32, 1,  1, 3, 2, hasRegisters<14>},
+    {MultiplyAdd,  I32, I32, I32, 1,  1, 1, 2, hasRegisters<0>},
+    {MultiplyAdd,  F32, F32, F32, 1,  1, 4, 4, hasFloats},
+    {MultiplyAdd,  F32, F32, F32, 1,  1, 1, 2, hasRegisters<0>},
+};
+// clang-format on
+
+MicroKernelAttr describe(mlir::MLIRContext *context, const StreamRow &row) {
+  return MicroKernelAttr::get(
+      context, row.instruction, TensorType::get(context, row.lhs, Shape{1, row.laneDepth}),
+      TensorType::get(context, row.rhs, Shape{row.lanes, row.laneDepth}),
+      TensorType::get(context, row.sums, Shape{1, row.lanes}),
+      EncodingAttr::get(context, row.lanes * row.vectors, row.laneDepth, 0, 0, 8, 0), 1, row.rows,
+      row.vectors, /*fallback=*/false, /*streams=*/true);
+}
+
 MicroKernelAttr describe(mlir::MLIRContext *context, const Row &row, const Target &target) {
   int64_t size = getByteSize(row.sums), lanes = target.vectorBytes / size;
   int64_t maxRows = 8, maxVectors = 12;
@@ -53,13 +94,14 @@ MicroKernelAttr describe(mlir::MLIRContext *context, const Row &row, const Targe
   if (row.instruction == BytePairs)
     maxVectors = 2;
   bool fusesProduct = row.needs == MultiplyAdd && isFloat(row.sums) && target.hasFma;
-  return MicroKernelAttr::get(
-      context, row.instruction, TensorType::get(context, row.lhs, Shape{1, row.laneDepth}),
-      TensorType::get(context, row.rhs, Shape{lanes, row.laneDepth}),
-      TensorType::get(context, row.sums, Shape{1, lanes}),
-      EncodingAttr::get(context, panelBytes / size, row.laneDepth, 0, row.instruction == BytePairs,
-                        8, 0),
-      row.spare - fusesProduct, maxRows, maxVectors, row.instruction != row.needs);
+  return MicroKernelAttr::get(context, row.instruction,
+                              TensorType::get(context, row.lhs, Shape{1, row.laneDepth}),
+                              TensorType::get(context, row.rhs, Shape{lanes, row.laneDepth}),
+                              TensorType::get(context, row.sums, Shape{1, lanes}),
+                              EncodingAttr::get(context, panelBytes / size, row.laneDepth, 0,
+                                                row.instruction == BytePairs, 8, 0),
+                              row.spare - fusesProduct, maxRows, maxVectors,
+                              row.instruction != row.needs, /*streams=*/false);
 }
 
 } // namespace
@@ -69,6 +111,11 @@ mlir::ArrayAttr listMicroKernels(mlir::MLIRContext *context, const Target &targe
   for (const Row &row : rows)
     if (row.needs == MultiplyAdd || llvm::is_contained(target.instructions, row.needs))
       kernels.push_back(describe(context, row, target));
+  // With vectors of its own, a bare machine is better served by tiles.
+  if (isFirmware(target.triple) && (target.integerRegisters || hasHelium(target)))
+    for (const StreamRow &row : streamRows)
+      if (row.suits(target))
+        kernels.push_back(describe(context, row));
   return mlir::ArrayAttr::get(context, kernels);
 }
 

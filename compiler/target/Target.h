@@ -44,6 +44,8 @@ struct Target {
   CpuidBits requiredFeatures{};
   /// Null until the variant is part of a description.
   CachesAttr caches;
+
+  bool has(Instruction instruction) const { return llvm::is_contained(instructions, instruction); }
 };
 
 /// The variants for `cpus`, each "portable", "native" or one of LLVM's names, most capable first.

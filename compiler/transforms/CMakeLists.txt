@@ -29,12 +29,16 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   layout/LargeWeights.cpp
   layout/LongReductions.cpp
   layout/PaddedTaps.cpp
+  layout/Panels.cpp
+  layout/Patches.cpp
   layout/Planes.cpp
   layout/PropagateTransposes.cpp
+  layout/RowMaps.cpp
   layout/SeparablePools.cpp
   layout/SharedPanels.cpp
   layout/SplitDepth.cpp
   layout/SplitWindows.cpp
+  layout/StreamedProducts.cpp
   layout/Views.cpp
   layout/Winograd.cpp
   memory/Arena.cpp
@@ -50,12 +54,15 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   narrow/Moves.cpp
   narrow/NarrowContractions.cpp
   narrow/PackedWeights.cpp
+  narrow/PruneChannels.cpp
   narrow/Quantize.cpp
   narrow/RecoverIntegerOps.cpp
   narrow/ShortSums.cpp
+  narrow/TightenRescaling.cpp
   schedule/CpuTiles.cpp
   schedule/GpuTiles.cpp
   schedule/Schedule.cpp
+  schedule/StreamTiles.cpp
   simplify/Algebra.cpp
   simplify/Broadcasts.cpp
   simplify/ConstantFolding.cpp

@@ -58,11 +58,25 @@ def SplitWindows : Pass<"tenon-split-windows", "::mlir::ModuleOp"> {
   let summary = "Separate large pools, leave out products with padding, and make columns of taps";
 }
 
+def PruneChannels : Pass<"tenon-prune-channels", "::mlir::ModuleOp"> {
+  let summary = "Drop the channels of integer networks that are constant, or that nothing reads";
+}
+
 def NarrowContractions : Pass<"tenon-narrow-contractions", "::mlir::ModuleOp"> {
   let summary = "Give matmuls and convolutions the 8 or 16 bits that the target's micro-kernels take";
   let options = [
     Option<"integers", "integers", "bool", "true", "Multiply bytes that a model converts first">,
     Option<"bf16", "bf16", "bool", "false", "Round f32 weights and what they multiply to bf16">];
+}
+
+def TightenRescaling : Pass<"tenon-tighten-rescaling", "::mlir::ModuleOp"> {
+  let summary = "On a microcontroller, rescale sums with the fewest instructions and the smallest tables";
+}
+
+def SplitIntoPatches : Pass<"tenon-split-into-patches", "::mlir::ModuleOp"> {
+  let summary = "Run the layers with the largest maps on a few rows at a time, to lower the peak of memory";
+  let options = [Option<"allowance", "allowance", "int64_t", "-1",
+                        "The bytes to fit, at any cost in time. Without, only what costs little is done.">];
 }
 
 def BandFilterGradients : Pass<"tenon-band-filter-gradients", "::mlir::ModuleOp"> {

@@ -225,8 +225,8 @@ constexpr Row rows[] = {
 // clang-format on
 
 constexpr Function staircases[] = {Sign, Floor, Ceil, Round, Trunc};
-constexpr Function withoutGradient[] = {Not, IsNan, IsInf, And, Or, Xor, Shl,     Shr,
-                                        Eq,  Ne,    Lt,    Le,  Gt, Ge,  BitCast, MulFixed};
+constexpr Function withoutGradient[] = {Not, IsNan, IsInf, And, Or, Xor,     Shl,      Shr,    Eq,
+                                        Ne,  Lt,    Le,    Gt,  Ge, BitCast, MulFixed, MulHigh};
 
 const Row *findRow(Function function) {
   const Row *row = std::ranges::find(rows, function, &Row::function);

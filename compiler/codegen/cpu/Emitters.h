@@ -13,6 +13,9 @@ void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target);
 /// A matmul or convolution in register tiles, and its epilogue.
 void emitTiledKernel(LoopBuilder &loops, ContractOp contraction, const Target &target);
 
+/// A contraction that has a #tenon.stream, and its epilogue.
+void emitStreamKernel(LoopBuilder &loops, ContractOp contraction, const Target &target);
+
 /// A convolution that `hasNarrowGroups`, and its epilogue.
 void emitSlidingKernel(LoopBuilder &loops, ContractOp contraction, const Target &target);
 

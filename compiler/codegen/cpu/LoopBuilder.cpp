@@ -18,7 +18,8 @@ namespace LLVM = mlir::LLVM;
 LoopBuilder::LoopBuilder(mlir::ImplicitLocOpBuilder &builder, FuncOp kernel,
                          ArrayRef<std::string> dims, const Target &target)
     : builder(builder), kernel(kernel), dims(dims),
-      hasWideProducts(target.triple.isArch64Bit() && !target.triple.isWasm()) {
+      hasWideProducts(target.triple.isArch64Bit() && !target.triple.isWasm()),
+      isOnFirmware(isFirmware(target.triple)) {
   mlir::Block *entry = builder.getBlock();
   frame = entry->getArgument(0);
   part = arith::ExtUIOp::create(builder, builder.getI64Type(), entry->getArgument(1));
@@ -208,13 +209,25 @@ Value LoopBuilder::allocate(int64_t bytes) {
   builder.setInsertionPointToStart(frame.getParentBlock());
   Value size = arith::ConstantIntOp::create(builder, bytes, 64);
   return LLVM::AllocaOp::create(builder, frame.getType(), builder.getI8Type(), size,
-                                /*alignment=*/64);
+                                /*alignment=*/isOnFirmware ? 8 : 64);
 }
 
 unsigned LoopBuilder::addSlot(ElementType type, int64_t count) {
   unsigned slot = kernel.getNumArguments() + kernel.getNumResults() + addedSlots.size();
   addedSlots[slot] = type;
   scopes.front()->pointers[slot][0] = allocate(count * getByteSize(type));
+  return slot;
+}
+
+unsigned LoopBuilder::addScratchSlot(ElementType type, int64_t offset) {
+  unsigned scratch = kernel.getNumArguments() + kernel.getNumResults();
+  unsigned slot = scratch + addedSlots.size();
+  addedSlots[slot] = type;
+  scopes.front()->pointers[slot][0] = hoist(0, [&] {
+    Value base =
+        LLVM::LoadOp::create(builder, frame.getType(), getFrameCell(FirstSlotCell + scratch));
+    return getCell(base, builder.getI8Type(), offset);
+  });
   return slot;
 }
 
@@ -232,6 +245,8 @@ Expr LoopBuilder::capture(Value value) {
 }
 
 std::pair<Expr, Expr> LoopBuilder::getShare(const Expr &count) {
+  if (isOnFirmware)
+    return {0, count};
   Expr number = capture(part), total = capture(parts);
   auto getStart = [&](const Expr &share) {
     Value scaled = emit(count * share);

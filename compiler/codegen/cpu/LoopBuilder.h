@@ -46,11 +46,13 @@ public:
   Value allocate(int64_t bytes);
   /// A further slot, whose `count` elements are such bytes.
   unsigned addSlot(ElementType type, int64_t count);
+  /// A further slot, whose elements start at byte `offset` of the launch's scratch.
+  unsigned addScratchSlot(ElementType type, int64_t offset);
   /// Points to element `position` of an array of `type` in such bytes.
   Value getCell(Value array, mlir::Type type, const Expr &position);
   /// This share's part of [0, count), as two expressions.
   std::pair<Expr, Expr> getShare(const Expr &count);
-  Expr getShareCount() { return capture(parts); }
+  Expr getShareCount() { return isOnFirmware ? 1 : capture(parts); }
   /// An expression that stands for a value which is not negative, until the current scope ends.
   Expr capture(Value value);
 
@@ -120,6 +122,7 @@ private:
   ArrayRef<std::string> dims;
   /// Whether the high half of a 64-bit product takes one instruction.
   bool hasWideProducts;
+  bool isOnFirmware;
   Value frame, part, parts;
   std::vector<std::unique_ptr<Scope>> scopes;
   llvm::SmallDenseMap<unsigned, ElementType> addedSlots;

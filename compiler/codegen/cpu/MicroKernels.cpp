@@ -216,8 +216,13 @@ Value ProductEmitter::multiplyAdd(Value left, Value right, Value sum) {
   case BytePairs:
     return instructions.pin(arith::AddIOp::create(
         builder, sum, instructions.addHalves(instructions.multiplyBytePairs(left, right))));
+  case WideningBytes:
+  case MatrixBytes:
+  case DualProducts:
+  case VectorSums:
+    break;
   }
-  llvm_unreachable("every form has a case");
+  llvm_unreachable("every form of a tile has a case");
 }
 
 Values ProductEmitter::emitStep(const Factors &factors, const Substitution &shift,

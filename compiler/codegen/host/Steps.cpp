@@ -290,8 +290,10 @@ private:
     Expr cycles = estimateCycles(model, launch);
     llvm::Value *kernel = getKernel(model.getKernelNumber(launch));
     llvm::Type *pointer = builder.getPtrTy(), *i32 = builder.getInt32Ty();
-    // Where a second thread could not get its least share, the kernel is called directly.
-    if (provablyLess(cycles, int64_t(2) * TENON_MIN_THREAD_COST)) {
+    // Where a second thread could not get its least share, the kernel is called directly. A kernel
+    // of firmware has no shares.
+    if (isFirmware(model.targets[0].triple) ||
+        provablyLess(cycles, int64_t(2) * TENON_MIN_THREAD_COST)) {
       builder.CreateCall(llvm::FunctionType::get(builder.getVoidTy(), {pointer, i32, i32}, false),
                          kernel, {frame, builder.getInt32(0), builder.getInt32(1)});
     } else {

@@ -1,6 +1,8 @@
-// The rounded high half of a doubled product, with which quantized models rescale their sums.
+// The rounded high halves of products, with which quantized models rescale their sums.
 #include "compiler/codegen/math/Math.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace tenon::scalar {
@@ -35,7 +37,60 @@ Lanes multiplyEvenAndOdd(Lanes x, Lanes y, mlir::VectorType type) {
   return x.with(vector::ShuffleOp::create(builder, even.value, odd.value, picks));
 }
 
+/// The smallest Arm cores have only the low half of a product, and their library is slow at the
+/// rest.
+bool lacksLongProducts(const Target &target) {
+  return llvm::is_contained({llvm::Triple::ARMSubArch_v6m, llvm::Triple::ARMSubArch_v8m_baseline},
+                            target.triple.getSubArch());
+}
+
+/// Of two i32, from four products of their halves. No sum here overflows.
+Lanes multiplyByHalves(Lanes x, Lanes y) {
+  Lanes xLow = x & 0xffff, xHigh = x >> 16, yLow = y & 0xffff, yHigh = y >> 16;
+  Lanes carry = ((xLow * yLow).asUnsigned() >> 16).asSigned();
+  Lanes first = xHigh * yLow + carry + 0x8000;
+  Lanes cross = xLow * yHigh;
+  Lanes second = cross + (first & 0xffff);
+  Lanes top = xHigh * yHigh;
+  top = top + (first >> 16);
+  return top + (second >> 16);
+}
+
+/// (x * y + 2^(shift - 1)) >> shift
+Lanes multiplyAndShift(Lanes x, Lanes y, unsigned shift) {
+  unsigned width = x.getWidth();
+  Lanes left = x.toInteger(2 * width, x.isUnsigned);
+  Lanes exact = left * y.toInteger(2 * width, x.isUnsigned);
+  Lanes half = exact.splatInteger(1) << (shift - 1);
+  return ((exact + half) >> shift).toInteger(width, x.isUnsigned);
+}
+
+/// Whether one of Helium's instructions takes `x` as it is.
+bool isHeliumVector(Lanes x) {
+  auto type = llvm::dyn_cast<mlir::VectorType>(x.value.getType());
+  return x.target->has(Instruction::VectorSums) && type && type.getNumElements() == 4 &&
+         x.getWidth() == 32 && !x.isUnsigned;
+}
+
+Lanes callHelium(llvm::StringRef name, Lanes x, mlir::ValueRange operands) {
+  mlir::ImplicitLocOpBuilder &builder = *x.builder;
+  return x.with(mlir::LLVM::CallIntrinsicOp::create(builder, x.value.getType(),
+                                                    builder.getStringAttr("llvm.arm.mve." + name),
+                                                    operands)
+                    .getResult(0));
+}
+
 } // namespace
+
+Lanes multiplyHigh(Lanes x, Lanes y) {
+  if (isHeliumVector(x)) {
+    mlir::Value isUnsigned = mlir::arith::ConstantIntOp::create(*x.builder, 0, 32);
+    return callHelium("vrmulh", x, {x.value, y.value, isUnsigned});
+  }
+  if (x.getWidth() == 32 && !x.isUnsigned && lacksLongProducts(*x.target))
+    return multiplyByHalves(x, y);
+  return multiplyAndShift(x, y, x.getWidth());
+}
 
 Lanes multiplyFixed(Lanes x, Lanes y) {
   unsigned width = x.getWidth();
@@ -43,9 +98,12 @@ Lanes multiplyFixed(Lanes x, Lanes y) {
       type && type.getNumElements() % 4 == 0 && width == 32 && !x.isUnsigned &&
       x.target->triple.isX86())
     return multiplyEvenAndOdd(x, y, type);
-  Lanes left = x.toInteger(2 * width, x.isUnsigned);
-  Lanes exact = left * y.toInteger(2 * width, x.isUnsigned);
-  return ((exact + (int64_t(1) << (width - 2))) >> (width - 1)).toInteger(width, x.isUnsigned);
+  // That instruction saturates for the one product that wraps here.
+  if (isHeliumVector(x)) {
+    Lanes product = callHelium("vqrdmulh", x, {x.value, y.value}), isLowest = y == INT32_MIN;
+    return select(isLowest, -x, product);
+  }
+  return multiplyAndShift(x, y, width - 1);
 }
 
 } // namespace tenon::scalar

@@ -60,6 +60,8 @@ Lanes shiftRight(Lanes x, Lanes count);
 
 // FixedPoint.cpp. It is (x * y + 2^(width - 2)) >> (width - 1), which is exact and then wraps.
 Lanes multiplyFixed(Lanes x, Lanes y);
+/// (x * y + 2^(width - 1)) >> width
+Lanes multiplyHigh(Lanes x, Lanes y);
 
 // Conversions.cpp. `type` is f16 or bf16, held in an i16.
 Lanes widenHalf(Lanes half, ElementType type);

@@ -25,8 +25,8 @@ constexpr size_t maxStrideTerms = 8;
 /// call takes as it goes, are not made for that.
 bool isParallel(LoopOp loop) {
   TargetAttr target = getTarget(loop);
-  if (!target || target.getGpu() || target.getCaches().getSecond() == 0 ||
-      !loop.getInitial().empty() || provablyLessEqual(loop.getTripCount(), 1))
+  if (!target || target.getGpu() || target.isMicrocontroller() || !loop.getInitial().empty() ||
+      provablyLessEqual(loop.getTripCount(), 1))
     return false;
   return !loop.walk([](Operation *op) {
                 auto size = dyn_cast<SizeOp>(op);
@@ -132,7 +132,8 @@ public:
     }
     builder.setInsertionPoint(root);
     LaunchOp::create(builder, locate(), name, buffers, Value(), offsets,
-                     parameters.empty() ? nullptr : builder.getDictionaryAttr(parameters), nullptr);
+                     parameters.empty() ? nullptr : builder.getDictionaryAttr(parameters), nullptr,
+                     nullptr);
   }
 
 private:
@@ -359,7 +360,8 @@ struct FusePass : impl::FuseBase<FusePass> {
       }
     }
     LaunchOp::create(builder, op->getLoc(), addKernel(kernel), buffers, scratch, offsets,
-                     values.empty() ? nullptr : builder.getDictionaryAttr(values), nullptr);
+                     values.empty() ? nullptr : builder.getDictionaryAttr(values), nullptr,
+                     nullptr);
   }
 
   /// Gives the name of `kernel`, or of an equal one that the module has already.

@@ -88,6 +88,11 @@ bool isWorthRecomputing(Operation *op, const Wants &wanted) {
   if (evaluations <= size * 1.01)
     return true;
   auto map = dyn_cast<MapOp>(op);
+  // A pool widens bytes as it loads them.
+  if (map && map.getFunction() == Function::Cast && !wanted.offer &&
+      llvm::is_contained({ElementType::I8, ElementType::U8}, elementTypeOf(map.getInputs()[0])) &&
+      llvm::all_of(op->getUsers(), llvm::IsaPred<PoolOp>))
+    return true;
   if (!map || (evaluations - size) * std::max(getInfo(map.getFunction()).cost, 1U) >
                   size * roundTripCost / 2)
     return false;

@@ -15,8 +15,10 @@
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/layout/GatheredViews.h"
+#include "compiler/transforms/layout/Panels.h"
 #include "compiler/transforms/layout/SharedPanels.h"
 #include "compiler/transforms/layout/SplitWindows.h"
+#include "compiler/transforms/layout/StreamedProducts.h"
 #include "compiler/transforms/layout/Views.h"
 #include "compiler/transforms/narrow/PackedWeights.h"
 #include "compiler/transforms/narrow/ShortSums.h"
@@ -38,40 +40,6 @@ constexpr int64_t minReuse = 32, minPackedStepBytes = 1 << 10;
 /// Up to this reuse a kernel that stages a matrix reads it only once or twice, and a transposed one
 /// needs this depth for its blocks to move by shuffles.
 constexpr int64_t maxStagedReuse = 384, minStagedDepth = 16;
-
-/// Copies `count` elements of `size` bytes to places that are `laneDepth` elements apart.
-void copyToLanes(const char *from, char *to, int64_t count, int64_t size, int64_t laneDepth) {
-  if (laneDepth == 1) {
-    std::copy_n(from, count * size, to);
-    return;
-  }
-  for (int64_t byte = 0; byte < size; ++byte)
-    for (int64_t element = 0; element < count; ++element)
-      to[element * laneDepth * size + byte] = from[element * size + byte];
-}
-
-/// Stores [batch..., depth..., groups * columns] as [batch, groups, panels, steps, width, lane
-/// depth]. The last panel is filled up with zeros.
-HostTensor packPanels(const HostTensor &weight, ArrayRef<int64_t> shape) {
-  auto [batch, groups, panels, steps, width] =
-      std::tuple(shape[0], shape[1], shape[2], shape[3], shape[4]);
-  int64_t laneDepth = llvm::product_of(shape.drop_front(5)), depth = steps * laneDepth;
-  int64_t size = getByteSize(weight.getElementType()), columns = weight.getShape().back() / groups;
-  HostTensor packed(weight.getElementType(), shape);
-  char *panel = packed.getMutableData();
-  for (int64_t matrix : llvm::seq(batch))
-    for (int64_t group : llvm::seq(groups))
-      for (int64_t first = 0; first < panels * width; first += width) {
-        for (int64_t row : llvm::seq(depth)) {
-          int64_t from = ((matrix * depth + row) * groups + group) * columns + first;
-          int64_t to = row / laneDepth * width * laneDepth + row % laneDepth;
-          copyToLanes(weight.getData() + from * size, panel + to * size,
-                      std::min(width, columns - first), size, laneDepth);
-        }
-        panel += depth * width * size;
-      }
-  return packed;
-}
 
 /// A window over planes of channels is better served by one pass that interleaves them. The
 /// gradient of a filter is different: there the batch plays the channels, and rows lie side by
@@ -145,9 +113,10 @@ public:
       shared.shareWithProducts(function);
     eraseDeadOps(function.front());
     SmallVector<Operation *> products;
-    llvm::copy_if(listOps(function), std::back_inserter(products), [](Operation *op) {
-      return isa<ContractOp>(op) || (isa<Product>(op) && (suitsTiles(op) || suitsSliding(op)));
-    });
+    for (Operation *op : listOps(function))
+      if (isa<ContractOp>(op) ||
+          (isa<Product>(op) && !tryStreaming(op, shared) && (suitsTiles(op) || suitsSliding(op))))
+        products.push_back(op);
     for (Operation *op : products)
       layOut(isa<ContractOp>(op) ? cast<ContractOp>(op) : ContractOp::replace(op));
     shared.shareWithGathers(function);
@@ -223,7 +192,7 @@ private:
   /// result anyway, or if the iterations of a loop share it.
   bool isLeftToKernel(ContractOp op, Value matrix, int64_t reuse) {
     Value source = stripViews(matrix);
-    if (op.hasWindow() || !isFloat(elementTypeOf(matrix)) || target.getCaches().getSecond() == 0 ||
+    if (op.hasWindow() || !isFloat(elementTypeOf(matrix)) || target.isMicrocontroller() ||
         source.getDefiningOp<ConstantOp>() ||
         (source.getParentBlock() != op->getBlock() && op->getParentOfType<LoopOp>()))
       return false;

@@ -130,11 +130,12 @@ private:
     shape[0] = cut[0];
     Value x = reshapeAxes(graph, conv.getInput(), 0, 2, cut);
     Value dy = reshapeAxes(graph, conv.getFilter(), 0, 1, cut);
-    Value sums = ContractOp::create(
-        builder, conv.getLoc(), typeOf(conv).withShape(shape), x, dy, Value(), Value(), Value(),
-        ValueRange(), ValueRange(), shapeOf(dy).drop_front().drop_back(),
-        EncodingAttr::get(conv.getContext(), 0, 1, 0, 0, 8, 0), conv.getStrides(),
-        conv.getDilations(), conv.getGroups(), StorageAttr(), nullptr, mlir::ArrayAttr());
+    Value sums = ContractOp::create(builder, conv.getLoc(), typeOf(conv).withShape(shape), x, dy,
+                                    Value(), Value(), Value(), ValueRange(), ValueRange(),
+                                    shapeOf(dy).drop_front().drop_back(),
+                                    EncodingAttr::get(conv.getContext(), 0, 1, 0, 0, 8, 0),
+                                    conv.getStrides(), conv.getDilations(), conv.getGroups(),
+                                    StorageAttr(), nullptr, mlir::ArrayAttr(), StreamAttr());
     return cut[0] == 1 ? sums : graph.reduce(Add, sums, 0);
   }
 
@@ -219,7 +220,7 @@ struct BandFilterGradientsPass : impl::BandFilterGradientsBase<BandFilterGradien
     TargetAttr target = requireTarget(getOperation());
     if (!target)
       return signalPassFailure();
-    if (target.getGpu() || target.getCaches().getSecond() == 0)
+    if (target.getGpu() || target.isMicrocontroller())
       return;
     for (FuncOp function : getOperation().getOps<FuncOp>()) {
       Sensitivity sensitivity;

@@ -40,7 +40,8 @@ bool isTooLargeToIndex(Value value) {
 /// Why the device cannot run `op`, if it cannot.
 std::optional<StringRef> findProblem(Operation *op, Device device) {
   if (auto map = dyn_cast<MapOp>(op);
-      map && map.getFunction() == Function::MulFixed && getByteSize(elementTypeOf(map)) == 8)
+      map && llvm::is_contained({Function::MulFixed, Function::MulHigh}, map.getFunction()) &&
+      getByteSize(elementTypeOf(map)) == 8)
     return "OpenCL and WebGPU have no 128-bit products; use --device cpu";
   // A constant is better blamed on the node that uses it.
   if (device != Device::WebGpu || isa<ConstantOp>(op))

@@ -87,7 +87,7 @@ struct SplitLongReductionsPass : impl::SplitLongReductionsBase<SplitLongReductio
     TargetAttr target = requireTarget(getOperation());
     if (!target)
       return signalPassFailure();
-    if (target.getGpu() || target.getCaches().getSecond() == 0)
+    if (target.getGpu() || target.isMicrocontroller())
       return;
     for (FuncOp function : getOperation().getOps<FuncOp>())
       for (Operation *op : listOps(function))

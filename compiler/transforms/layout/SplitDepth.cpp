@@ -73,8 +73,8 @@ struct SplitDepthPass : impl::SplitDepthBase<SplitDepthPass> {
     TargetAttr target = requireTarget(getOperation());
     if (!target)
       return signalPassFailure();
-    // A GPU slices depth in its own tiles, and a CPU without a second cache has one core.
-    if (target.getCaches().getSecond() == 0)
+    // A GPU slices depth in its own tiles, and a microcontroller has one core.
+    if (target.getGpu() || target.isMicrocontroller())
       return;
     for (FuncOp function : getOperation().getOps<FuncOp>())
       for (Operation *op : listOps(function))

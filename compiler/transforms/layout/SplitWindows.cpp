@@ -188,7 +188,7 @@ struct SplitWindowsPass : impl::SplitWindowsBase<SplitWindowsPass> {
     for (FuncOp function : getOperation().getOps<FuncOp>()) {
       rewriteEach(function, dropPaddedTaps);
       // The others take memory, which a microcontroller is shorter of than time.
-      if (target.getCaches().getSecond() > 0) {
+      if (!target.isMicrocontroller()) {
         rewriteEach(function, multiplyTapsApart);
         rewriteEach(function, multiplyPlanes);
         rewriteEach(function, poolPlanes);

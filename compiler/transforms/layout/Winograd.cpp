@@ -265,7 +265,7 @@ struct ApplyWinogradPass : impl::ApplyWinogradBase<ApplyWinogradPass> {
     if (!target)
       return signalPassFailure();
     // The method multiplies the size of weights, for which a microcontroller has no room.
-    if (target.getGpu() || target.getCaches().getSecond() == 0)
+    if (target.getGpu() || target.isMicrocontroller())
       return;
     for (FuncOp function : getOperation().getOps<FuncOp>()) {
       Sensitivity sensitivity;

@@ -4,6 +4,7 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/Sizes.h"
+#include "compiler/transforms/memory/Scratch.h"
 
 #include "tenon/device_abi.h"
 
@@ -66,6 +67,31 @@ static void findLifetimes(mlir::Block &block, const llvm::DenseMap<Value, unsign
   }
 }
 
+/// Takes the leave of each launch that is the last to read a buffer, and the first to write
+/// another.
+static bool findOverlaps(FuncOp function, const llvm::DenseMap<Value, unsigned> &positions,
+                         std::vector<Lifetime> &buffers) {
+  bool hasAny = false;
+  function.walk([&](LaunchOp launch) {
+    OverlapAttr overlap = launch.getOverlapAttr();
+    if (!overlap)
+      return;
+    auto read = positions.find(launch.getBuffers()[overlap.getArgument()]);
+    auto written = positions.find(launch.getBuffers().back());
+    if (read == positions.end() || written == positions.end())
+      return;
+    Lifetime &source = buffers[read->second], &result = buffers[written->second];
+    auto loop = launch->getParentOfType<LoopOp>();
+    if (source.last != result.first || findLoopAround(source.buffer) != loop ||
+        findLoopAround(result.buffer) != loop)
+      return;
+    result.overwrites = read->second;
+    result.lead = overlap.getLead();
+    hasAny = true;
+  });
+  return hasAny;
+}
+
 Arena::Arena(FuncOp function, ArrayRef<BufferOp> ops) {
   int64_t largest = (int64_t(1) << 60) / std::max<int64_t>(std::ssize(ops), 1);
   llvm::DenseMap<Value, unsigned> positions;
@@ -83,12 +109,15 @@ Arena::Arena(FuncOp function, ArrayRef<BufferOp> ops) {
 
   int32_t steps = 0;
   findLifetimes(function.front(), positions, buffers, steps);
+  hasOverlaps = llvm::all_of(ops, isFixed) && findOverlaps(function, positions, buffers);
   // A condition can be read after the last launch.
   std::vector<int64_t> growth(steps + 2);
   for (auto [position, lifetime] : llvm::enumerate(buffers))
     if (lifetime.first >= 0) {
       byBirth.push_back(position);
-      growth[lifetime.first] += lifetime.size;
+      int64_t shared = lifetime.overwrites ? lifetime.size - lifetime.lead : 0;
+      growth[lifetime.first] += lifetime.size - shared;
+      growth[lifetime.first + 1] += shared;
       growth[lifetime.last + 1] -= lifetime.size;
     }
   llvm::sort(byBirth, [&](unsigned a, unsigned b) {

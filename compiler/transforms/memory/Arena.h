@@ -29,6 +29,9 @@ struct Lifetime {
   int64_t size;
   /// Valid once the function is planned.
   int64_t offset;
+  /// The buffer that its first launch may write over, if it starts `lead` bytes lower.
+  std::optional<unsigned> overwrites;
+  int64_t lead = 0;
 };
 
 struct Arena {
@@ -41,6 +44,8 @@ struct Arena {
   int64_t size = 0;
   /// The most bytes that are live at one step: no plan for this order of launches is smaller.
   int64_t lowerBound = 0;
+  /// Whether any buffer `overwrites` another. All sizes are then static.
+  bool hasOverlaps = false;
 };
 
 } // namespace tenon

@@ -52,6 +52,18 @@ public:
     return live;
   }
 
+  /// How far below `read` the buffer `written` must start, if one launch is done with the former
+  /// as it begins the latter, and may overlap them.
+  std::optional<int64_t> findLead(Value written, Value read) const {
+    const Access &first = accesses.at(written).front();
+    auto launch = dyn_cast<LaunchOp>(first.op);
+    if (!launch || !launch.getOverlap() || launch.getBuffers().back() != written ||
+        launch.getBuffers()[launch.getOverlap()->getArgument()] != read ||
+        find(written).first != first.time || find(read).last != first.time)
+      return std::nullopt;
+    return launch.getOverlap()->getLead();
+  }
+
 private:
   struct Access {
     Operation *op;
@@ -88,13 +100,14 @@ private:
 
 class Checker {
 public:
-  Checker(FuncOp function, ArrayRef<BufferOp> buffers) : arena(function, buffers) {
+  Checker(FuncOp function, ArrayRef<BufferOp> buffers, const Liveness &liveness)
+      : arena(function, buffers), liveness(liveness) {
     for (Lifetime &lifetime : arena.buffers)
       for (Value below : lifetime.buffer.getAbove())
         rests.insert({lifetime.buffer, below});
   }
 
-  LogicalResult run(const Liveness &liveness) {
+  LogicalResult run() {
     // Births come before the deaths of the same tick.
     std::map<std::pair<int64_t, bool>, SmallVector<unsigned>> events;
     for (auto [position, lifetime] : llvm::enumerate(arena.buffers)) {
@@ -138,10 +151,20 @@ private:
   }
 
   LogicalResult check(unsigned upper, unsigned lower) {
-    if (liesAbove(arena.buffers[upper].buffer, arena.buffers[lower].buffer))
+    if (liesAbove(arena.buffers[upper].buffer, arena.buffers[lower].buffer) ||
+        staysAhead(arena.buffers[upper], arena.buffers[lower]))
       return success();
     return arena.buffers[std::max(upper, lower)].buffer.emitOpError(
         "may overlap a buffer that is live at the same time");
+  }
+
+  /// Whether `lower` is written over `upper` with the lead that its launch needs. It must also end
+  /// lower, so that what lies above the one lies above both.
+  bool staysAhead(Lifetime upper, Lifetime lower) const {
+    std::optional<int64_t> lead = liveness.findLead(lower.buffer, upper.buffer);
+    return lead && isFixed(upper.buffer) && isFixed(lower.buffer) &&
+           lower.offset + *lead <= upper.offset &&
+           lower.offset + lower.size <= upper.offset + upper.size;
   }
 
   /// Whether `upper` starts at or past the end of `lower`, whatever the dimensions are.
@@ -159,6 +182,7 @@ private:
 
   /// Only for the order of the heights, which is a guess that `liesAbove` then proves.
   Arena arena;
+  const Liveness &liveness;
   /// Each buffer with each of those that it says it is above.
   llvm::DenseSet<std::pair<Value, Value>> rests;
   std::set<Height> live;
@@ -186,7 +210,7 @@ struct CheckMemoryPlanPass : impl::CheckMemoryPlanBase<CheckMemoryPlanPass> {
         continue;
       Liveness liveness(function, kernels);
       for (const auto &[size, buffers] : divideIntoArenas(function))
-        if (failed(checkApart(size, buffers)) || failed(Checker(function, buffers).run(liveness)))
+        if (failed(checkApart(size, buffers)) || failed(Checker(function, buffers, liveness).run()))
           return signalPassFailure();
     }
     markAllAnalysesPreserved();

@@ -3,6 +3,7 @@
 #include "compiler/transforms/memory/Packing.h"
 
 #include <map>
+#include <random>
 #include <set>
 
 namespace tenon {
@@ -43,6 +44,12 @@ std::optional<Conflicts> findConflicts(const Arena &arena, size_t limit) {
   return conflicts;
 }
 
+/// How far above `lower` the buffer `upper` must start.
+int64_t getReach(const Arena &arena, unsigned lower, unsigned upper) {
+  const Lifetime &buffer = arena.buffers[lower];
+  return buffer.overwrites == upper ? buffer.lead : buffer.size;
+}
+
 /// Puts each buffer in turn into the lowest gap between those that it conflicts with.
 Packing packInOrder(const Arena &arena, const Conflicts &conflicts, ArrayRef<unsigned> order) {
   Packing packing{std::vector<int64_t>(order.size(), -1)};
@@ -51,17 +58,39 @@ Packing packInOrder(const Arena &arena, const Conflicts &conflicts, ArrayRef<uns
     taken.clear();
     for (unsigned other : conflicts[position])
       if (int64_t start = packing.offsets[other]; start >= 0)
-        taken.emplace_back(start, start + arena.buffers[other].size);
+        taken.emplace_back(start - getReach(arena, position, other),
+                           start + getReach(arena, other, position));
     llvm::sort(taken);
-    int64_t offset = 0, size = arena.buffers[position].size;
+    int64_t offset = 0;
     for (auto [start, end] : taken) {
-      if (offset + size <= start)
+      if (offset <= start)
         break;
       offset = std::max(offset, end);
     }
-    packing.place(position, offset, size);
+    packing.place(position, offset, arena.buffers[position].size);
   }
   return packing;
+}
+
+/// Buffers that overwrite each other form stairs, which no one priority breaks in the best places.
+/// So this moves one buffer at a time within the order of `best`, and keeps each move that does no
+/// harm.
+void improveByMoves(const Arena &arena, const Conflicts &conflicts, size_t moves, Packing &best) {
+  auto order = llvm::to_vector(llvm::seq(unsigned(arena.buffers.size())));
+  llvm::sort(order, [&](unsigned a, unsigned b) {
+    return std::pair(best.offsets[a], a) < std::pair(best.offsets[b], b);
+  });
+  // The same model must give the same plan.
+  std::minstd_rand random; // NOLINT(bugprone-random-generator-seed)
+  for (size_t move = 0; move < moves && best.size > arena.lowerBound; ++move) {
+    SmallVector<unsigned> trial = order;
+    auto *from = trial.begin() + random() % trial.size();
+    unsigned moved = *from;
+    trial.erase(from);
+    trial.insert(trial.begin() + random() % order.size(), moved);
+    if (Packing packing = packInOrder(arena, conflicts, trial); packing.size <= best.size)
+      std::tie(best, order) = std::pair(std::move(packing), std::move(trial));
+  }
 }
 
 void packByPriority(const Arena &arena, Packing &best) {
@@ -100,6 +129,9 @@ void packByPriority(const Arena &arena, Packing &best) {
         best = std::move(packing);
     }
   }
+  constexpr size_t maxMoves = 20'000;
+  if (arena.hasOverlaps && !best.offsets.empty())
+    improveByMoves(arena, *conflicts, std::min(8 * budget / work, maxMoves), best);
 }
 
 //===--- By a sweep ---===//

@@ -81,10 +81,11 @@ LogicalResult plan(FuncOp function, Arena arena) {
   std::vector<std::optional<int64_t>> fixedEnds(order.size());
   for (unsigned position : order) {
     const Lifetime &lifetime = arena.buffers[position];
-    int64_t offset = 0;
+    int64_t offset = arena.hasOverlaps ? offsets[position] : 0;
     SmallVector<Value> above;
     for (unsigned below : skyline.add(position, lifetime)) {
-      offset = std::max(offset, fixedEnds[below].value_or(0));
+      if (!arena.hasOverlaps)
+        offset = std::max(offset, fixedEnds[below].value_or(0));
       if (!fixedEnds[below])
         above.push_back(arena.buffers[below].buffer);
     }

@@ -7,11 +7,13 @@
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Reducing.h"
+#include "compiler/dialect/Streams.h"
 #include "compiler/reference/Evaluator.h"
 #include "compiler/reference/KnownValues.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/layout/Contractions.h"
+#include "compiler/transforms/layout/StreamedProducts.h"
 #include "compiler/transforms/layout/Views.h"
 #include "compiler/transforms/narrow/BlockMatrix.h"
 #include "compiler/transforms/narrow/ByteOperands.h"
@@ -67,6 +69,12 @@ private:
 
   /// `rhs` is i8.
   Form chooseForm(Operation *op, Value rhs, bool isConstant) {
+    // A stream fills up its lanes by itself.
+    if (isConstant && suitsStreams(op))
+      return findStreamKernel(target, I8, I8, I32).getInstruction() ==
+                     findStreamKernel(target, U8, I8, I32).getInstruction()
+                 ? Form()
+                 : Form{I8};
     if (!suitsTiles(op))
       return {};
     if (canAlignToLanes(op, 4))
@@ -121,9 +129,11 @@ private:
 
     Form form = hasBytes ? chooseForm(op, rhs->tensor, !!weights) : Form();
     ByteOperand lhs = hasBytes ? *operands.find(op, 0, form.type) : ByteOperand{op->getOperand(0)};
-    // Depthwise filters are small, and a loop kernel would widen them again for every pixel.
-    if (weights && isa<ConvOp>(op) && !suitsTiles(op)) {
-      rhs = ByteOperand{subtractInConstant(*rhs, type)};
+    // Depthwise filters are small, and a loop kernel would widen them again for every pixel. A
+    // stream takes bytes, unless their zero point would cost it a second convolution.
+    if (bool streams = suitsStreams(op);
+        weights && isa<ConvOp>(op) && !suitsTiles(op) && (!streams || rhs->zeroPoint)) {
+      rhs = ByteOperand{subtractInConstant(*rhs, streams ? I16 : type)};
       weights.reset();
     }
 

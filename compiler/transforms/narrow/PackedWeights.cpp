@@ -121,10 +121,10 @@ Value multiplyPacked(GraphBuilder &graph, Packer &packer, MatMulOp op) {
   Value codes = graph.constant(packed->codes), scales = graph.constant(packed->scales);
   Value zeroPoints = makeConstant(graph, packed->zeroPoints);
   Value table = makeConstant(graph, packed->table);
-  Value sums = ContractOp::create(graph.getOpBuilder(), op.getLoc(),
-                                  typeOf(op).withElementType(F32), lhs, codes, scales, zeroPoints,
-                                  table, rows, ValueRange(), depth, packed->encoding, Axes(),
-                                  Axes(), 1, StorageAttr(), nullptr, mlir::ArrayAttr());
+  Value sums = ContractOp::create(
+      graph.getOpBuilder(), op.getLoc(), typeOf(op).withElementType(F32), lhs, codes, scales,
+      zeroPoints, table, rows, ValueRange(), depth, packed->encoding, Axes(), Axes(), 1,
+      StorageAttr(), nullptr, mlir::ArrayAttr(), StreamAttr());
   return graph.convert(sums, elementTypeOf(op));
 }
 

@@ -188,14 +188,6 @@ private:
     return op.getBatchRank() > 0 && op.getStorage() && op.getStorage()->getOrder()[0] != 0;
   }
 
-  bool hasCostlyEpilogue() {
-    auto function = op->getParentOfType<FuncOp>();
-    unsigned cost = 0;
-    for (MapOp map : function.getOps<MapOp>())
-      cost += getInfo(map.getFunction()).cost;
-    return cost > maxUnrolledEpilogueCost || !function.getOps<GatherOp>().empty();
-  }
-
   TilesAttr describe(Tile tile, int64_t upToRows) {
     int64_t blockTiles = countBlockTiles(tile);
     int64_t expectedTiles =
@@ -233,7 +225,7 @@ private:
     bool claims = caches.getSecond() > 0 && estimate(byteCountOf(op)) >= caches.getFirst() * 4 / 3;
     return TilesAttr::get(op.getContext(), cpu.getName(), upToRows, kernel, tile.rows, tile.vectors,
                           blockTiles, leastBlockTiles, depthBlock, prefetch, hasPlanes(), sumsRuns,
-                          claims, hasCostlyEpilogue());
+                          claims, getEpilogueCost(op) > maxUnrolledEpilogueCost);
   }
 
   /// Tiles of even size along a row of the result.
@@ -260,9 +252,21 @@ private:
 
 } // namespace
 
+unsigned getEpilogueCost(ContractOp op) {
+  auto function = op->getParentOfType<FuncOp>();
+  unsigned cost = 0;
+  for (MapOp map : function.getOps<MapOp>())
+    cost += getInfo(map.getFunction()).cost;
+  return function.getOps<GatherOp>().empty() ? cost : UINT_MAX;
+}
+
 SmallVector<mlir::Attribute> chooseTiles(const Matrices &matrices, CpuAttr cpu, CachesAttr caches) {
   MicroKernelAttr kernel = findMicroKernel(cpu, matrices.contraction);
-  return kernel ? Chooser(matrices, cpu, caches, kernel).run() : SmallVector<mlir::Attribute>();
+  if (!kernel)
+    return {};
+  if (kernel.getStreams())
+    return {chooseStreamTiles(matrices.contraction, cpu, kernel)};
+  return Chooser(matrices, cpu, caches, kernel).run();
 }
 
 } // namespace tenon

@@ -59,6 +59,15 @@ struct SchedulePass : impl::ScheduleBase<SchedulePass> {
     for (ContractOp op : contractions)
       if (failed(schedule(op, target)))
         return signalPassFailure();
+    llvm::StringMap<ContractOp> streams;
+    for (ContractOp op : contractions)
+      if (op.getStream())
+        streams[op->getParentOfType<FuncOp>().getName()] = op;
+    for (FuncOp function : module.getOps<FuncOp>())
+      function.walk([&](LaunchOp launch) {
+        if (ContractOp op = streams.lookup(launch.getKernel()))
+          equipStream(launch, op);
+      });
   }
 };
 

@@ -76,6 +76,7 @@ Integer applyToIntegers(Function function, Integer x, Integer y, ElementType typ
   case Or:   return x | y;
   case Xor:  return x ^ y;
   case MulFixed: return (__uint128_t(x) * __uint128_t(y) + (1ULL << (8 * getByteSize(type) - 2))) >> (8 * getByteSize(type) - 1);
+  case MulHigh: return (__uint128_t(x) * __uint128_t(y) + (1ULL << (8 * getByteSize(type) - 1))) >> (8 * getByteSize(type));
   case Shl:  return isShiftedOut ? 0 : x << int(y);
   case Shr:  return isShiftedOut ? -(x < 0) : x >> int(y);
   default:   llvm::reportFatalInternalError("no oracle for this function of integers");

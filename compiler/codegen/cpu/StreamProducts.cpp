@@ -1,0 +1,297 @@
+// The inner loops of a microcontroller: plain multiply-adds, Helium's sums across a vector, and the
+// DSP extension's dual multiply-adds.
+#include "compiler/codegen/cpu/StreamProducts.h"
+
+#include "compiler/codegen/ScalarFunctions.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace tenon {
+
+namespace arith = mlir::arith;
+namespace LLVM = mlir::LLVM;
+using enum Instruction;
+using mlir::VectorType;
+using Values = LoopBuilder::Values;
+
+/// The products that a float sum takes in a row.
+constexpr int64_t sumBlockDepth = 256;
+/// The steps in one pass through a loop over depth. Up to twice as many need no loop.
+constexpr int64_t unrolledSteps = 4;
+
+StreamProducts::StreamProducts(LoopBuilder &loops, NodeEmitter &nodes, ContractOp op,
+                               TilesAttr tiles, const Target &target)
+    : loops(loops), builder(loops.builder), nodes(nodes), target(target),
+      form(tiles.getKernel().getInstruction()), lhsType(elementTypeOf(op.getLhs())),
+      sumType(getComputeType(elementTypeOf(op))), lanes(tiles.getKernel().getLanes()),
+      columns(tiles.getVectors() * lanes), panel(op.getEncoding().getPanel()),
+      laneDepth(op.getEncoding().getLaneDepth()), depth(product(op.getDepth()).getConstantTerm()),
+      steps(llvm::divideCeilSigned(depth, laneDepth)) {}
+
+//===--- Loads ---===//
+
+Access StreamProducts::findWeights(const Access &first, int64_t column, const Expr &step) const {
+  return {first.slot,
+          first.address + ((column / panel * steps + step) * panel + column % panel) * laneDepth};
+}
+
+Value StreamProducts::load(const Access &access, mlir::Type type) {
+  return LLVM::LoadOp::create(builder, type, loops.getPointer(access.slot, access.address),
+                              getByteSize(loops.getElementType(access.slot)));
+}
+
+Value StreamProducts::loadFactors(const Access &access, int64_t count) {
+  ElementType stored = loops.getElementType(access.slot);
+  Value value = nodes.memory.decode(
+      access.slot,
+      load(access, VectorType::get(count, getMemoryType(builder.getContext(), stored))));
+  return getComputeType(stored) == sumType
+             ? value
+             : emitFunction(builder, target, Function::Cast, value, stored, sumType);
+}
+
+Value StreamProducts::call(StringRef intrinsic, mlir::Type type, ValueRange operands) {
+  return LLVM::CallIntrinsicOp::create(builder, type, builder.getStringAttr("llvm." + intrinsic),
+                                       operands)
+      .getResult(0);
+}
+
+Value StreamProducts::getInteger(int32_t number) {
+  return arith::ConstantIntOp::create(builder, number, 32);
+}
+
+Value StreamProducts::extendBytes(Value word, bool areOdd, ElementType type) {
+  if (areOdd)
+    word = LLVM::FshrOp::create(builder, word, word, getInteger(8));
+  return call(isSigned(type) ? "arm.sxtb16" : "arm.uxtb16", word.getType(), word);
+}
+
+//===--- Dense products ---===//
+
+void StreamProducts::beginRows(ArrayRef<Access> starts, int64_t pairsOffset) {
+  rows.assign(starts);
+  if (form != DualProducts)
+    return;
+  if (!pairsSlot)
+    pairsSlot = loops.addScratchSlot(ElementType::I32, pairsOffset);
+  // Step by step, the even and then the odd bytes of each row.
+  Expr step = Expr::index(stepId, steps);
+  loops.loop(stepId, 0, steps, [&] {
+    for (auto [row, start] : llvm::enumerate(rows)) {
+      Value word = load({start.slot, start.address + step * laneDepth}, builder.getI32Type());
+      Value even = extendBytes(word, false, lhsType), odd = extendBytes(word, true, lhsType);
+      Expr cell = (step * std::ssize(rows) + int64_t(row)) * 2;
+      LLVM::StoreOp::create(builder, even, loops.getPointer(*pairsSlot, cell));
+      LLVM::StoreOp::create(builder, odd, loops.getPointer(*pairsSlot, cell + 1));
+    }
+  });
+}
+
+Values StreamProducts::multiply(const Access &weights) {
+  return form == DualProducts ? multiplyPairs(weights)
+         : form == VectorSums ? multiplyVectors(weights)
+                              : multiplyPlainly(weights);
+}
+
+Values StreamProducts::multiplyPlainly(const Access &weights) {
+  auto addStep = [&](const Expr &step, Values sums) {
+    Values vectors;
+    for (int64_t column = 0; column < columns; column += lanes)
+      vectors.push_back(loadFactors(findWeights(weights, column, step), lanes));
+    Value *sum = sums.begin();
+    for (const Access &row : rows) {
+      Value factor = nodes.memory.splat(loadFactors({row.slot, row.address + step}, 1), lanes);
+      for (Value vector : vectors) {
+        *sum = nodes.multiplyAdd(sumType, factor, vector, *sum);
+        ++sum;
+      }
+    }
+    return sums;
+  };
+  Values sums(rows.size() * columns / lanes, nodes.getIdentity(Function::Add, sumType, lanes));
+  // A large tile has work enough in half as many steps.
+  int64_t unroll = sums.size() > 8 ? unrolledSteps / 2 : unrolledSteps;
+  Loop loop{stepId, depth / unroll};
+  auto addSteps = [&](ValueRange carried) {
+    Values updated(carried);
+    for (int64_t step : llvm::seq(unroll))
+      updated = addStep(loop.getIndex() * unroll + step, updated);
+    return updated;
+  };
+  if (depth >= unroll)
+    sums = isFloat(sumType) ? loops.sumInBlocks(loop, 1, sumBlockDepth / unroll, sums, addSteps)
+                            : loops.nest(loop, 1, sums, addSteps);
+  for (int64_t step : llvm::seq(depth / unroll * unroll, depth))
+    sums = addStep(step, sums);
+  return sums;
+}
+
+Values StreamProducts::multiplyVectors(const Access &weights) {
+  auto bytes = VectorType::get(laneDepth, builder.getI8Type());
+  Value zero = getInteger(0);
+  // The weights are whole vectors, but a row may end with its buffer.
+  auto loadRow = [&](const Access &row, const Expr &step, int64_t count) -> Value {
+    Access access{row.slot, row.address + step * laneDepth};
+    if (count == laneDepth)
+      return load(access, bytes);
+    Value mask =
+        call("arm.mve.vctp8", bytes.clone(builder.getI1Type()), getInteger(int32_t(count)));
+    Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(bytes));
+    return LLVM::MaskedLoadOp::create(builder, bytes, loops.getPointer(access.slot, access.address),
+                                      mask, zeros, 1);
+  };
+  auto addStep = [&](const Expr &step, int64_t count, Values sums) {
+    Values vectors(columns);
+    Value *sum = sums.begin();
+    for (const Access &row : rows) {
+      Value factor = loadRow(row, step, count);
+      for (auto [column, vector] : llvm::enumerate(vectors)) {
+        vector = vector ? vector : load(findWeights(weights, int64_t(column), step), bytes);
+        // Signed, adding, and with no exchange of lanes.
+        *sum = call("arm.mve.vmldava", zero.getType(), {zero, zero, zero, *sum, factor, vector});
+        ++sum;
+      }
+    }
+    return sums;
+  };
+  Values sums(rows.size() * columns, zero);
+  constexpr int64_t unroll = unrolledSteps / 2;
+  int64_t whole = depth / laneDepth, passes = whole > unrolledSteps ? whole / unroll : 0;
+  sums = loops.loop(stepId, 0, passes, 1, sums, [&](ValueRange carried) {
+    Values updated(carried);
+    for (int64_t step : llvm::seq(unroll))
+      updated = addStep(Expr::index(stepId, passes) * unroll + step, laneDepth, updated);
+    return updated;
+  });
+  for (int64_t step : llvm::seq(passes * unroll, steps))
+    sums = addStep(step, std::min(depth - step * laneDepth, laneDepth), sums);
+  return sums;
+}
+
+// A tile of three rows needs all 14 registers: six sums, four of weights, two of a row and two
+// pointers. LLVM would move loads ahead and then spill, so the steps are assembly.
+
+Values StreamProducts::emitPairSteps(ValueRange values, int64_t count) {
+  auto panels = size_t(columns / panel);
+  size_t firstSum = 1 + panels, firstSpare = firstSum + rows.size() * columns;
+  size_t rowEven = firstSpare, rowOdd = firstSpare + 1, even = firstSpare + 2, odd = firstSpare + 4;
+  bool hasSums = values.size() > firstSum;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  for (int64_t step : llvm::seq(count))
+    for (size_t number : llvm::seq(panels)) {
+      stream << llvm::formatv("ldrd ${0}, ${1}, [${2}], #8\n", odd, odd + 1, 1 + number);
+      for (size_t column : {0, 1})
+        stream << llvm::formatv("sxtb16 ${0}, ${1}\nsxtb16 ${1}, ${1}, ror #8\n", even + column,
+                                odd + column);
+      for (size_t row : llvm::seq(rows.size())) {
+        if (number == 0)
+          stream << llvm::formatv("ldrd ${0}, ${1}, [$0], #8\n", rowEven, rowOdd);
+        for (auto [left, right] : {std::pair(rowEven, even), std::pair(rowOdd, odd)})
+          for (size_t column : {0, 1}) {
+            bool starts = !hasSums && step == 0 && left == rowEven;
+            stream << llvm::formatv("{0} ${1}, ${2}, ${3}", starts ? "smuad" : "smlad",
+                                    firstSum + row * columns + 2 * number + column, left,
+                                    right + column);
+            stream << (starts
+                           ? ""
+                           : ", $" + std::to_string(firstSum + row * columns + 2 * number + column))
+                   << "\n";
+          }
+      }
+    }
+
+  SmallVector<mlir::Type> types(values.take_front(firstSum).getTypes());
+  types.resize(odd + 2, builder.getI32Type());
+  std::string constraints;
+  for (size_t position : llvm::seq(types.size()))
+    constraints += position < values.size() ? "=r," : "=&r,";
+  for (size_t position : llvm::seq(values.size()))
+    constraints += std::to_string(position) + ",";
+  Value all = LLVM::InlineAsmOp::create(
+                  builder, LLVM::LLVMStructType::getLiteral(builder.getContext(), types), values,
+                  text, constraints + "~{memory}", /*has_side_effects=*/true,
+                  /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
+                  .getResult(0);
+  return llvm::map_to_vector(llvm::seq(int64_t(firstSpare)), [&](int64_t position) -> Value {
+    return LLVM::ExtractValueOp::create(builder, all, position);
+  });
+}
+
+Values StreamProducts::multiplyPairs(const Access &weights) {
+  Values values{loops.getPointer(*pairsSlot, 0)};
+  for (int64_t column = 0; column < columns; column += panel)
+    values.push_back(loops.getPointer(weights.slot, findWeights(weights, column, 0).address));
+  size_t pointers = values.size();
+  int64_t passes = steps > 2 * unrolledSteps ? (steps - 1) / unrolledSteps : 0;
+  values = emitPairSteps(values, steps - passes * unrolledSteps);
+  values = loops.loop(stepId, 0, passes, 1, values,
+                      [&](ValueRange carried) { return emitPairSteps(carried, unrolledSteps); });
+  return Values(ArrayRef(values).drop_front(pointers));
+}
+
+//===--- Depthwise products ---===//
+
+Values StreamProducts::addTap(const Access &input, const Access &weights, int64_t count,
+                              Values sums) {
+  mlir::Type i32 = builder.getI32Type();
+  if (form == DualProducts && count == panel) {
+    Value word = load(input, i32), taps = load(weights, i32);
+    for (bool areOdd : {false, true}) {
+      Value left = extendBytes(word, areOdd, lhsType),
+            right = extendBytes(taps, areOdd, ElementType::I8);
+      sums[areOdd] = call("arm.smlabb", i32, {left, right, sums[areOdd]});
+      sums[areOdd + 2] = call("arm.smlatt", i32, {left, right, sums[areOdd + 2]});
+    }
+  } else if (form == VectorSums && count == panel) {
+    auto loadHalves = [&](const Access &access) -> Value {
+      auto type = VectorType::get(panel, builder.getI8Type());
+      return arith::ExtSIOp::create(builder, type.clone(builder.getI16Type()), load(access, type));
+    };
+    Value left = loadHalves(input), right = loadHalves(weights), isUnsigned = getInteger(0);
+    for (auto [areOdd, sum] : llvm::enumerate(sums))
+      sum = arith::AddIOp::create(builder, sum,
+                                  call("arm.mve.vmull", sum.getType(),
+                                       {left, right, isUnsigned, getInteger(int32_t(areOdd))}));
+  } else {
+    int64_t first = 0;
+    for (Value &sum : sums) {
+      int64_t width = getLaneCount(sum);
+      Value left = loadFactors({input.slot, input.address + first}, width);
+      sum = nodes.multiplyAdd(sumType, left,
+                              loadFactors({weights.slot, weights.address + first}, width), sum);
+      first += width;
+    }
+  }
+  return sums;
+}
+
+Values StreamProducts::multiplyDepthwise(llvm::function_ref<Access(const Expr &)> getTap,
+                                         const Access &weights, int64_t count) {
+  Values sums;
+  int64_t width = form == VectorSums ? 4 : lanes;
+  for (int64_t first = 0; first < count; first += width)
+    sums.push_back(form == DualProducts && count == panel
+                       ? getInteger(0)
+                       : nodes.getIdentity(Function::Add, sumType, std::min(width, count - first)));
+  auto add = [&](const Expr &tap, ValueRange before) {
+    return addTap(getTap(tap), {weights.slot, weights.address + tap * panel}, count, before);
+  };
+  if (Loop loop{stepId, depth}; depth > maxUnrolledTaps) {
+    auto addOne = [&](ValueRange carried) { return add(loop.getIndex(), carried); };
+    sums = isFloat(sumType) ? loops.sumInBlocks(loop, 1, sumBlockDepth, sums, addOne)
+                            : loops.nest(loop, 1, sums, addOne);
+  } else {
+    for (int64_t tap : llvm::seq(depth))
+      sums = add(tap, sums);
+  }
+  // Those are the even channels and the odd ones.
+  if (form == VectorSums && count == panel)
+    return {nodes.memory.interleave(sums)};
+  return sums;
+}
+
+} // namespace tenon
