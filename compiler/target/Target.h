@@ -42,6 +42,8 @@ struct Target {
   bool isOptional = false;
   /// What the runtime checks before it picks this variant.
   CpuidBits requiredFeatures{};
+  /// Whether it is a microcontroller with no vector unit. Known once it is part of a description.
+  bool isScalar = false;
   /// Null until the variant is part of a description.
   CachesAttr caches;
 

@@ -99,38 +99,52 @@ std::pair<Expr, Expr> LoopBuilder::peel(const Expr &expr) const {
   return {inner, expr - inner};
 }
 
-Value LoopBuilder::emit(const Expr &expr) {
+static bool fitsWord(const Expr &expr) {
+  return provablyLessEqual(INT32_MIN, expr) && provablyLessEqual(expr, INT32_MAX);
+}
+
+Value LoopBuilder::emit(const Expr &expr) { return emit(expr, /*isWord=*/false); }
+
+Value LoopBuilder::emit(const Expr &expr, bool isWord) {
   size_t level = getLevel(expr);
-  auto &cache = scopes[level]->exprs;
+  auto &cache = isWord ? scopes[level]->words : scopes[level]->exprs;
   if (auto known = cache.find(expr); known != cache.end())
     return known->second;
-  Value value = hoist(level, [&] { return emitUncached(expr); });
+  Value value = hoist(level, [&] { return emitUncached(expr, isWord); });
   return cache[expr] = value;
 }
 
-Value LoopBuilder::emitUncached(const Expr &expr) {
-  if (expr.isConstant())
-    return arith::ConstantIntOp::create(builder, expr.getConstantTerm(), 64);
-  if (const Atom *atom = expr.getAtom())
-    return emitAtom(*atom);
+Value LoopBuilder::emitUncached(const Expr &expr, bool isWord) {
+  if (std::optional<int64_t> number = expr.getConstant())
+    return arith::ConstantIntOp::create(builder, isWord ? int32_t(*number) : *number, isWord ? 32 : 64);
+  if (const Atom *atom = expr.getAtom()) {
+    // Sums and products wrap alike at any width, but a quotient or a bound needs its whole operands.
+    bool takesWords = isOnFirmware && atom->kind != Atom::Symbol && atom->kind != Atom::Index &&
+                      fitsWord(atom->lhs) && fitsWord(atom->rhs);
+    if (isWord == takesWords)
+      return emitAtom(*atom, isWord);
+    Value other = emit(expr, takesWords);
+    return isWord ? builder.createOrFold<arith::TruncIOp>(builder.getI32Type(), other)
+                  : builder.createOrFold<arith::ExtSIOp>(builder.getI64Type(), other);
+  }
   auto [inner, outer] = peel(expr);
   if (outer == 0 && inner.getTerms().size() > 1)
     inner = Expr::sum({inner.getTerms().back()}, 0);
   // Each operand is named first: C++ leaves the order of arguments open, and objects must not vary.
   if (inner != expr) {
-    Value rest = emit(expr - inner);
-    return arith::AddIOp::create(builder, rest, emit(inner));
+    Value rest = emit(expr - inner, isWord);
+    return arith::AddIOp::create(builder, rest, emit(inner, isWord));
   }
   Term term = expr.getTerms()[0];
   auto *innermost = llvm::max_element(term.atoms, [&](const AtomRef &a, const AtomRef &b) {
     return getLevel(Expr(a)) < getLevel(Expr(b));
   });
-  Value factor = emit(Expr(*innermost));
+  Value factor = emit(Expr(*innermost), isWord);
   term.atoms.erase(innermost);
-  return arith::MulIOp::create(builder, factor, emit(Expr::sum({term}, 0)));
+  return arith::MulIOp::create(builder, factor, emit(Expr::sum({term}, 0), isWord));
 }
 
-Value LoopBuilder::emitAtom(const Atom &atom) {
+Value LoopBuilder::emitAtom(const Atom &atom, bool isWord) {
   if (atom.kind == Atom::Index)
     return scopes.back()->index;
   if (atom.kind == Atom::Symbol) {
@@ -142,8 +156,8 @@ Value LoopBuilder::emitAtom(const Atom &atom) {
     return LLVM::LoadOp::create(builder, i64,
                                 LLVM::GEPOp::create(builder, pointer, i64, values, position));
   }
-  Value lhs = emit(atom.lhs);
-  Value rhs = emit(atom.kind == Atom::FloorDiv ? max(atom.rhs, 1) : atom.rhs);
+  Value lhs = emit(atom.lhs, isWord);
+  Value rhs = emit(atom.kind == Atom::FloorDiv ? max(atom.rhs, 1) : atom.rhs, isWord);
   if (atom.kind == Atom::Min)
     return arith::MinSIOp::create(builder, lhs, rhs);
   if (atom.kind == Atom::Max)
@@ -157,7 +171,7 @@ Value LoopBuilder::emitAtom(const Atom &atom) {
   if (provablyNonNegative(atom.lhs))
     return divide(lhs);
   // A negative x rounds down as ~(~x / d).
-  Value sign = arith::ShRSIOp::create(builder, lhs, constant(63));
+  Value sign = arith::ShRSIOp::create(builder, lhs, emit(isWord ? 31 : 63, isWord));
   return arith::XOrIOp::create(builder, divide(arith::XOrIOp::create(builder, lhs, sign)), sign);
 }
 
@@ -199,7 +213,7 @@ Value LoopBuilder::getPointer(unsigned slot, const Expr &address) {
     Value base = getPointer(slot, address - step);
     return LLVM::GEPOp::create(builder, frame.getType(),
                                getMemoryType(builder.getContext(), getElementType(slot)), base,
-                               ValueRange{emit(step)});
+                               ValueRange{emitPosition(step)});
   });
   return scopes[level]->pointers[slot][address] = pointer;
 }
@@ -232,7 +246,7 @@ unsigned LoopBuilder::addScratchSlot(ElementType type, int64_t offset) {
 }
 
 Value LoopBuilder::getCell(Value array, mlir::Type type, const Expr &position) {
-  return LLVM::GEPOp::create(builder, array.getType(), type, array, ValueRange{emit(position)});
+  return LLVM::GEPOp::create(builder, array.getType(), type, array, ValueRange{emitPosition(position)});
 }
 
 Expr LoopBuilder::capture(Value value) {
@@ -270,17 +284,21 @@ LoopBuilder::Values LoopBuilder::loop(unsigned id, const Expr &begin, const Expr
   Values results(values);
   if (provablyLessEqual(end, begin))
     return results;
-  Value first = emit(begin);
   if (provablyLess(begin, end) && provablyLessEqual(end, begin + step)) {
-    bind(id, first, [&] { results = body(values); }, {.count = lanes});
+    bind(id, emit(begin), [&] { results = body(values); }, {.count = lanes});
     return results;
   }
-  Value limit = emit(end);
-  auto op = scf::ForOp::create(builder, first, limit, constant(step), values,
+  // A broadcast can have more elements than memory has bytes.
+  bool isWord = isOnFirmware && !provablyLess(INT32_MAX - step, end);
+  Value first = emit(begin, isWord), limit = emit(end, isWord);
+  auto op = scf::ForOp::create(builder, first, limit, emit(step, isWord), values,
                                [](mlir::OpBuilder &, Location, Value, ValueRange) {});
   mlir::OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(op.getBody());
-  enter({.opener = op, .bound = maskOf(id), .index = op.getInductionVar(), .lanes = {id, lanes}},
+  Value index = op.getInductionVar();
+  if (isWord)
+    index = arith::ExtSIOp::create(builder, builder.getI64Type(), index);
+  enter({.opener = op, .bound = maskOf(id), .index = index, .lanes = {id, lanes}},
         [&] { scf::YieldOp::create(builder, body(op.getRegionIterArgs())); });
   return op.getResults();
 }
@@ -388,6 +406,12 @@ void LoopBuilder::bindPartial(unsigned id, const Expr &begin, const Expr &limit,
 }
 
 Value LoopBuilder::emitNonNegative(ShapeRef conditions) {
+  if (isOnFirmware && llvm::all_of(conditions, fitsWord)) {
+    Value signs = emitPosition(conditions[0]);
+    for (const Expr &condition : conditions.drop_front())
+      signs = arith::OrIOp::create(builder, signs, emitPosition(condition));
+    return arith::CmpIOp::create(builder, arith::CmpIPredicate::sge, signs, emitPosition(0));
+  }
   Expr smallest = conditions[0];
   for (const Expr &condition : conditions.drop_front())
     smallest = min(smallest, condition);

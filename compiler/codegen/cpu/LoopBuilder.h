@@ -101,7 +101,7 @@ private:
     Value index;
     LaneSpan lanes;
     llvm::StringMap<Value> captures;
-    std::map<Expr, Value, ExprOrder> exprs, reciprocals;
+    std::map<Expr, Value, ExprOrder> exprs, words, reciprocals;
     std::map<unsigned, std::map<Expr, Value, ExprOrder>> pointers;
     llvm::DenseMap<const ScalarOp *, Value> nodes = llvm::DenseMap<const ScalarOp *, Value>();
   };
@@ -113,8 +113,13 @@ private:
   Value hoist(size_t level, llvm::function_ref<Value()> body);
   /// The terms of `expr` that belong to its innermost scope, and the others.
   std::pair<Expr, Expr> peel(const Expr &expr) const;
-  Value emitUncached(const Expr &expr);
-  Value emitAtom(const Atom &atom);
+  /// As an i64, or with `isWord` its low 32 bits.
+  Value emit(const Expr &expr, bool isWord);
+  /// For an address or the bound of a loop. On firmware those fit a word, and an i64 would take two
+  /// registers.
+  Value emitPosition(const Expr &expr) { return emit(expr, isOnFirmware); }
+  Value emitUncached(const Expr &expr, bool isWord);
+  Value emitAtom(const Atom &atom, bool isWord);
   Value divideByReciprocal(Value dividend, const Expr &divisor);
   void enter(Scope scope, Body body);
 

@@ -132,7 +132,7 @@ unsigned getNaturalLanes(ArrayRef<const ScalarOp *> nodes, unsigned id, const Ta
   }
   // Where 64-bit values meet narrower ones, they take two registers.
   unsigned size = widest ? widest : narrowest;
-  return target.vectorBytes / (size == 8 && narrowest < 8 ? 4 : size);
+  return target.isScalar ? 1 : target.vectorBytes / (size == 8 && narrowest < 8 ? 4 : size);
 }
 
 unsigned chooseUnroll(const Nest &nest) {

@@ -134,6 +134,8 @@ void emitGeneralBody(LoopBuilder &loops, FuncOp kernel, const Target &target) {
 } // namespace
 
 void emitLoopKernel(LoopBuilder &loops, FuncOp kernel, const Target &target) {
+  if (target.isScalar)
+    return emitGeneralBody(loops, kernel, target);
   emitPackedRowsOr(loops, kernel, target, [&] { emitGeneralBody(loops, kernel, target); });
 }
 

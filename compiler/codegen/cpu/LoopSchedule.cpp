@@ -244,7 +244,9 @@ private:
     return estimate(count);
   }
 
-  static void parallelize(Nest &nest) {
+  void parallelize(Nest &nest) const {
+    if (isFirmware(target.triple))
+      return;
     // Sharing out a loop that only reuses a reduction would repeat the reduction in each share.
     uint64_t eligible = getReductionMask(nest).value_or(~uint64_t(0));
     int64_t iterations = 1;

@@ -172,65 +172,63 @@ Values StreamProducts::multiplyVectors(const Access &weights) {
 }
 
 // A tile of three rows needs all 14 registers: six sums, four of weights, two of a row and two
-// pointers. LLVM would move loads ahead and then spill, so the steps are assembly.
+// pointers. LLVM would move loads ahead and then spill, so the loop is assembly. Its operands are
+//
+//   the pointer to the pairs, one to each panel, a row's two pairs, four pairs of weights, the sums
+//
+// and it keeps its end on the stack.
 
-Values StreamProducts::emitPairSteps(ValueRange values, int64_t count) {
+std::string StreamProducts::writePairSteps(int64_t count, bool areFirst) const {
   auto panels = size_t(columns / panel);
-  size_t firstSum = 1 + panels, firstSpare = firstSum + rows.size() * columns;
-  size_t rowEven = firstSpare, rowOdd = firstSpare + 1, even = firstSpare + 2, odd = firstSpare + 4;
-  bool hasSums = values.size() > firstSum;
+  size_t rowEven = 1 + panels, rowOdd = rowEven + 1, even = rowOdd + 1, odd = even + 2, firstSum = odd + 2;
   std::string text;
   llvm::raw_string_ostream stream(text);
   for (int64_t step : llvm::seq(count))
     for (size_t number : llvm::seq(panels)) {
       stream << llvm::formatv("ldrd ${0}, ${1}, [${2}], #8\n", odd, odd + 1, 1 + number);
       for (size_t column : {0, 1})
-        stream << llvm::formatv("sxtb16 ${0}, ${1}\nsxtb16 ${1}, ${1}, ror #8\n", even + column,
-                                odd + column);
+        stream << llvm::formatv("sxtb16 ${0}, ${1}\nsxtb16 ${1}, ${1}, ror #8\n", even + column, odd + column);
       for (size_t row : llvm::seq(rows.size())) {
         if (number == 0)
           stream << llvm::formatv("ldrd ${0}, ${1}, [$0], #8\n", rowEven, rowOdd);
         for (auto [left, right] : {std::pair(rowEven, even), std::pair(rowOdd, odd)})
-          for (size_t column : {0, 1}) {
-            bool starts = !hasSums && step == 0 && left == rowEven;
-            stream << llvm::formatv("{0} ${1}, ${2}, ${3}", starts ? "smuad" : "smlad",
-                                    firstSum + row * columns + 2 * number + column, left,
-                                    right + column);
-            stream << (starts
-                           ? ""
-                           : ", $" + std::to_string(firstSum + row * columns + 2 * number + column))
-                   << "\n";
-          }
+          for (size_t column : {0, 1})
+            if (size_t sum = firstSum + row * columns + 2 * number + column; areFirst && step == 0 && left == rowEven)
+              stream << llvm::formatv("smuad ${0}, ${1}, ${2}\n", sum, left, right + column);
+            else
+              stream << llvm::formatv("smlad ${0}, ${1}, ${2}, ${0}\n", sum, left, right + column);
       }
     }
-
-  SmallVector<mlir::Type> types(values.take_front(firstSum).getTypes());
-  types.resize(odd + 2, builder.getI32Type());
-  std::string constraints;
-  for (size_t position : llvm::seq(types.size()))
-    constraints += position < values.size() ? "=r," : "=&r,";
-  for (size_t position : llvm::seq(values.size()))
-    constraints += std::to_string(position) + ",";
-  Value all = LLVM::InlineAsmOp::create(
-                  builder, LLVM::LLVMStructType::getLiteral(builder.getContext(), types), values,
-                  text, constraints + "~{memory}", /*has_side_effects=*/true,
-                  /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
-                  .getResult(0);
-  return llvm::map_to_vector(llvm::seq(int64_t(firstSpare)), [&](int64_t position) -> Value {
-    return LLVM::ExtractValueOp::create(builder, all, position);
-  });
+  return text;
 }
 
 Values StreamProducts::multiplyPairs(const Access &weights) {
-  Values values{loops.getPointer(*pairsSlot, 0)};
+  Values pointers{loops.getPointer(*pairsSlot, 0)};
   for (int64_t column = 0; column < columns; column += panel)
-    values.push_back(loops.getPointer(weights.slot, findWeights(weights, column, 0).address));
-  size_t pointers = values.size();
-  int64_t passes = steps > 2 * unrolledSteps ? (steps - 1) / unrolledSteps : 0;
-  values = emitPairSteps(values, steps - passes * unrolledSteps);
-  values = loops.loop(stepId, 0, passes, 1, values,
-                      [&](ValueRange carried) { return emitPairSteps(carried, unrolledSteps); });
-  return Values(ArrayRef(values).drop_front(pointers));
+    pointers.push_back(loops.getPointer(weights.slot, findWeights(weights, column, 0).address));
+  size_t end = pointers.size(), firstSum = end + 6, count = rows.size() * columns;
+  int64_t passes = steps > unrolledSteps + 2 ? (steps - 1) / unrolledSteps : 0;
+  std::string text = writePairSteps(steps - passes * unrolledSteps, /*areFirst=*/true);
+  if (passes > 0) {
+    pointers.push_back(loops.getPointer(*pairsSlot, steps * std::ssize(rows) * 2));
+    text = llvm::formatv("str ${0}, [sp, #-8]!\n{1}1:\n{2}ldr ${0}, [sp]\ncmp ${0}, $0\nbne 1b\nadd sp, #8", end, text,
+                         writePairSteps(unrolledSteps, /*areFirst=*/false));
+  }
+
+  SmallVector<mlir::Type> types(ValueRange(pointers).getTypes());
+  types.resize(firstSum + count, builder.getI32Type());
+  std::string constraints;
+  for (size_t position : llvm::seq(types.size()))
+    constraints += position < pointers.size() ? "=r," : "=&r,";
+  for (size_t position : llvm::seq(pointers.size()))
+    constraints += std::to_string(position) + ",";
+  Value all = LLVM::InlineAsmOp::create(builder, LLVM::LLVMStructType::getLiteral(builder.getContext(), types), pointers, text,
+                                        constraints + "~{cc},~{memory}", /*has_side_effects=*/true,
+                                        /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
+                  .getResult(0);
+  return llvm::map_to_vector(llvm::seq(firstSum, firstSum + count), [&](size_t position) -> Value {
+    return LLVM::ExtractValueOp::create(builder, all, int64_t(position));
+  });
 }
 
 //===--- Depthwise products ---===//

@@ -34,8 +34,7 @@ private:
   Values multiplyPlainly(const Access &weights);
   Values multiplyVectors(const Access &weights);
   Values multiplyPairs(const Access &weights);
-  /// `values` are the pointers to the pairs and to each panel, and then any sums so far.
-  Values emitPairSteps(ValueRange values, int64_t count);
+  std::string writePairSteps(int64_t count, bool areFirst) const;
   Values addTap(const Access &input, const Access &weights, int64_t count, Values sums);
 
   /// Where column `column` of a tile has step `step`.

@@ -62,12 +62,16 @@ Nest Vectorizer::vectorize(Nest nest) {
   nest.stores =
       program.substitute(nest.stores, collapseLoops(nest.loops, collectExprs(nest.stores)));
 
+  if (target.isScalar)
+    return nest;
   Nest best = jamRows(chooseVectorLoop(nest));
   best.unroll = chooseUnroll(best);
   return best;
 }
 
 std::vector<Nest> Vectorizer::vectorizeInParts(Nest nest) {
+  if (target.isScalar)
+    return {vectorize(std::move(nest))};
   std::vector<Nest> nests;
   for (const Nest &part : peelForBlocks(vectorize(std::move(nest))))
     llvm::append_range(nests, jamWindows(part, maxJammedWindows));

@@ -178,6 +178,17 @@ void rewriteEach(FuncOp function, Value (*rewrite)(GraphBuilder &, Op)) {
     }
 }
 
+/// A pool widens bytes as it loads them, so those are what is padded and stored.
+Value padBytes(GraphBuilder &graph, PadOp pad) {
+  MapOp cast = matchMap(pad.getInput(), Function::Cast);
+  if (!cast || getByteSize(elementTypeOf(cast.getInputs()[0])) != 1 || matchNumber(pad.getFill()) != 0.0 ||
+      !isInteger(elementTypeOf(pad)) || !llvm::all_of(pad->getUsers(), llvm::IsaPred<PoolOp>))
+    return {};
+  Value bytes = cast.getInputs()[0];
+  bytes = graph.pad(bytes, graph.scalar(elementTypeOf(bytes), 0), pad.getLow(), pad.getHigh());
+  return graph.convert(bytes, elementTypeOf(pad));
+}
+
 struct SplitWindowsPass : impl::SplitWindowsBase<SplitWindowsPass> {
   void runOnOperation() override {
     TargetAttr target = requireTarget(getOperation());
@@ -188,7 +199,9 @@ struct SplitWindowsPass : impl::SplitWindowsBase<SplitWindowsPass> {
     for (FuncOp function : getOperation().getOps<FuncOp>()) {
       rewriteEach(function, dropPaddedTaps);
       // The others take memory, which a microcontroller is shorter of than time.
-      if (!target.isMicrocontroller()) {
+      if (target.isMicrocontroller()) {
+        rewriteEach(function, padBytes);
+      } else {
         rewriteEach(function, multiplyTapsApart);
         rewriteEach(function, multiplyPlanes);
         rewriteEach(function, poolPlanes);

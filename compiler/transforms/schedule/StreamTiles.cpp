@@ -14,14 +14,15 @@ namespace {
 
 /// The rows of a tile share each load of weights, which costs about as much as this many rows.
 constexpr double weightRows = 1;
-/// More scratch than this is not worth a higher tile.
-constexpr int64_t maxScratchBytes = 6 << 10;
+/// A higher tile is worth so much scratch, or else this part of what the input takes.
+constexpr int64_t scratchBytes = 6 << 10, scratchShare = 2;
 /// The rows of a tile share the loads of their epilogue's tables, unless it is too long to repeat.
 constexpr unsigned maxUnrolledEpilogueCost = 32;
 
 int64_t chooseRows(ContractOp op, MicroKernelAttr kernel) {
   Expr rows = product(shapeOf(op).drop_back());
   int64_t count = std::max<int64_t>(estimate(rows, op), 1), best = 1;
+  int64_t maxScratchBytes = std::max(scratchBytes, estimate(byteCountOf(op.getLhs()), op) / scratchShare);
   auto getCost = [&](int64_t height) {
     return double(llvm::divideCeilSigned(count, height)) * (double(height) + weightRows);
   };
