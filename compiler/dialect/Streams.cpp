@@ -28,8 +28,7 @@ int64_t getDepthwisePanel(MicroKernelAttr kernel) {
   case Instruction::VectorSums:
     return 8;
   default:
-    return std::max<int64_t>(kernel.getPacking().getPanel(),
-                             std::min<int64_t>(2 * kernel.getMaxRows(), 4));
+    return std::max<int64_t>(kernel.getPacking().getPanel(), kernel.getMaxRows() > 2 ? 4 : 2);
   }
 }
 

@@ -104,9 +104,9 @@ std::vector<Target> getVariants(TargetAttr target) {
     for (MicroKernelAttr kernel : cpu.getKernels().getAsRange<MicroKernelAttr>())
       if (!kernel.getFallback() && !variants.back().has(kernel.getInstruction()))
         variants.back().instructions.push_back(kernel.getInstruction());
-    variants.back().isScalar =
-        llvm::any_of(cpu.getKernels().getAsRange<MicroKernelAttr>(), std::mem_fn(&MicroKernelAttr::getStreams)) &&
-        !variants.back().has(Instruction::VectorSums);
+    variants.back().isScalar = llvm::any_of(cpu.getKernels().getAsRange<MicroKernelAttr>(),
+                                            std::mem_fn(&MicroKernelAttr::getStreams)) &&
+                               !variants.back().has(Instruction::VectorSums);
   }
   return variants;
 }

@@ -66,7 +66,7 @@ constexpr StreamRow streamRows[] = {
     {DualProducts, U8,  I8,  I32, 4,  1, 3, 2, hasDsp},
     {MultiplyAdd,  I32, I32, I32, 1,  1, 4, 4, hasRegisters<28>},
     {MultiplyAdd,  I32, I32, I32, 1,  1, 3, 2, hasRegisters<14>},
-    {MultiplyAdd,  I32, I32, I32, 1,  1, 1, 2, hasRegisters<0>},
+    {MultiplyAdd,  I32, I32, I32, 1,  1, 2, 2, hasRegisters<0>},
     {MultiplyAdd,  F32, F32, F32, 1,  1, 6, 4, hasFloats},
     {MultiplyAdd,  F32, F32, F32, 1,  1, 1, 2, hasRegisters<0>},
 };

@@ -61,6 +61,12 @@ void addDotTargets(std::vector<Target> &targets, bool forBf16);
 /// A system with no more than on-chip memory.
 bool isFirmware(const llvm::Triple &triple);
 
+/// The instructions of the Cortex-M0 and M23.
+inline bool isThumb1(const llvm::Triple &triple) {
+  return llvm::is_contained({llvm::Triple::ARMSubArch_v6m, llvm::Triple::ARMSubArch_v8m_baseline},
+                            triple.getSubArch());
+}
+
 /// The least capable CPU of a triple: the code that picks and calls kernels must run on it.
 Target getBaselineTarget(const llvm::Triple &triple);
 

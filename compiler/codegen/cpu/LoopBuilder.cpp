@@ -116,9 +116,11 @@ Value LoopBuilder::emit(const Expr &expr, bool isWord) {
 
 Value LoopBuilder::emitUncached(const Expr &expr, bool isWord) {
   if (std::optional<int64_t> number = expr.getConstant())
-    return arith::ConstantIntOp::create(builder, isWord ? int32_t(*number) : *number, isWord ? 32 : 64);
+    return arith::ConstantIntOp::create(builder, isWord ? int32_t(*number) : *number,
+                                        isWord ? 32 : 64);
   if (const Atom *atom = expr.getAtom()) {
-    // Sums and products wrap alike at any width, but a quotient or a bound needs its whole operands.
+    // Sums and products wrap alike at any width, but a quotient or a bound needs its whole
+    // operands.
     bool takesWords = isOnFirmware && atom->kind != Atom::Symbol && atom->kind != Atom::Index &&
                       fitsWord(atom->lhs) && fitsWord(atom->rhs);
     if (isWord == takesWords)
@@ -246,7 +248,8 @@ unsigned LoopBuilder::addScratchSlot(ElementType type, int64_t offset) {
 }
 
 Value LoopBuilder::getCell(Value array, mlir::Type type, const Expr &position) {
-  return LLVM::GEPOp::create(builder, array.getType(), type, array, ValueRange{emitPosition(position)});
+  return LLVM::GEPOp::create(builder, array.getType(), type, array,
+                             ValueRange{emitPosition(position)});
 }
 
 Expr LoopBuilder::capture(Value value) {

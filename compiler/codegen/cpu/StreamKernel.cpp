@@ -49,7 +49,7 @@ public:
         elementBytes(getByteSize(elementTypeOf(op.getLhs()))),
         sumsPitch(scratch.linesOffset / tiles.getRows() /
                   getByteSize(getComputeType(elementTypeOf(op)))),
-        epilogueLanes(target.has(Instruction::VectorSums) ? 4 : 1),
+        vectorWords(target.has(Instruction::VectorSums) ? 4 : 1),
         sumsSlot(loops.addScratchSlot(getComputeType(elementTypeOf(op)), 0)),
         linesSlot(loops.addScratchSlot(elementTypeOf(op.getLhs()), scratch.linesOffset)) {}
 
@@ -126,20 +126,43 @@ private:
 
   //===--- Gathering windows ---===//
 
+  Value getPointer(const Access &access, const Expr &offset) {
+    return loops.getPointer(access.slot, access.address + offset);
+  }
+
+  mlir::IntegerAttr getFill() {
+    return builder.getI8IntegerAttr(int8_t(op.getStream()->getFill()));
+  }
+
+  /// These write padding if `from` is null.
+  void copyVector(Value from, Value to) {
+    auto type = mlir::VectorType::get(int64_t(vectorWords) * 4, builder.getI8Type());
+    Value bytes = from ? Value(LLVM::LoadOp::create(builder, type, from, /*alignment=*/1))
+                       : mlir::arith::ConstantOp::create(
+                             builder, mlir::DenseElementsAttr::get(type, getFill()));
+    LLVM::StoreOp::create(builder, bytes, to, /*alignment=*/1);
+  }
+
+  void copyBytes(Value from, Value to, int64_t count) {
+    mlir::IntegerAttr length = builder.getI32IntegerAttr(int32_t(count));
+    if (from)
+      LLVM::MemcpyInlineOp::create(builder, to, from, length, /*isVolatile=*/false);
+    else
+      LLVM::MemsetInlineOp::create(builder, to, mlir::arith::ConstantOp::create(builder, getFill()),
+                                   length, /*isVolatile=*/false);
+  }
+
   /// Copies `count` elements, or without a `source` writes as many of padding.
   void copyRun(const std::optional<Access> &source, const Expr &to, int64_t count) {
     auto copy = [&](const Expr &offset, int64_t length) {
-      Value destination = loops.getPointer(linesSlot, to + offset);
-      auto bytes = builder.getI32IntegerAttr(int32_t(length * elementBytes));
-      if (source)
-        LLVM::MemcpyInlineOp::create(builder, destination,
-                                     loops.getPointer(source->slot, source->address + offset),
-                                     bytes, false);
-      else
-        LLVM::MemsetInlineOp::create(
-            builder, destination,
-            mlir::arith::ConstantIntOp::create(builder, int8_t(op.getStream()->getFill()), 8),
-            bytes, false);
+      // LLVM would copy words, though Helium's vectors need no alignment either.
+      int64_t unit = vectorWords * 4 / elementBytes, done = 0;
+      for (; vectorWords > 1 && done + unit <= length; done += unit)
+        copyVector(source ? getPointer(*source, offset + done) : Value(),
+                   loops.getPointer(linesSlot, to + offset + done));
+      if (done < length)
+        copyBytes(source ? getPointer(*source, offset + done) : Value(),
+                  loops.getPointer(linesSlot, to + offset + done), (length - done) * elementBytes);
     };
     int64_t chunk = chunkBytes / elementBytes, chunks = count > 2 * chunk ? count / chunk : 0;
     loops.loop(ChunkId, 0, chunks, [&] { copy(Expr::index(ChunkId, chunks) * chunk, chunk); });
@@ -300,7 +323,7 @@ private:
                                                 .expr = row * sumsPitch + loop.getIndex()}));
       nodes.emitStores(lowering.lowerResult(index));
     };
-    nodes.vectorLoop(loop, 0, count, epilogueLanes, 1, [&] {
+    nodes.vectorLoop(loop, 0, count, vectorWords, 1, [&] {
       if (tiles.getLoopedEpilogue())
         return loops.loop(RowId, 0, tiles.getRows(), [&] { emitRow(getRow()); });
       for (int64_t row : llvm::seq(tiles.getRows()))
@@ -321,7 +344,7 @@ private:
   Expr rows, tileCount;
   ArrayRef<int64_t> padding;
   int64_t elementBytes, sumsPitch;
-  unsigned epilogueLanes, sumsSlot, linesSlot;
+  unsigned vectorWords, sumsSlot, linesSlot;
 };
 
 } // namespace

@@ -91,9 +91,14 @@ void StreamProducts::beginRows(ArrayRef<Access> starts, int64_t pairsOffset) {
 }
 
 Values StreamProducts::multiply(const Access &weights) {
-  return form == DualProducts ? multiplyPairs(weights)
-         : form == VectorSums ? multiplyVectors(weights)
-                              : multiplyPlainly(weights);
+  if (form != MultiplyAdd)
+    return form == DualProducts ? multiplyPairs(weights) : multiplyVectors(weights);
+  bool hasBytes = loops.getElementType(weights.slot) == ElementType::I8 &&
+                  sumType == ElementType::I32 &&
+                  llvm::is_contained({ElementType::I8, ElementType::U8}, lhsType);
+  return hasBytes && columns == 2 && rows.size() <= 2 && isThumb1(target.triple)
+             ? multiplyInThumb1(weights)
+             : multiplyPlainly(weights);
 }
 
 Values StreamProducts::multiplyPlainly(const Access &weights) {
@@ -171,6 +176,73 @@ Values StreamProducts::multiplyVectors(const Access &weights) {
   return sums;
 }
 
+Values StreamProducts::assemble(StringRef text, const Twine &clobbers, ValueRange inputs,
+                                size_t outputs, size_t firstSum) {
+  SmallVector<mlir::Type> types(inputs.getTypes());
+  types.resize(outputs, builder.getI32Type());
+  std::string all;
+  for (size_t position : llvm::seq(outputs))
+    all += (position < inputs.size() ? "=" : "=&") +
+           std::string(isThumb1(target.triple) ? "l," : "r,");
+  for (size_t position : llvm::seq(inputs.size()))
+    all += std::to_string(position) + ",";
+  Value results =
+      LLVM::InlineAsmOp::create(
+          builder, LLVM::LLVMStructType::getLiteral(builder.getContext(), types), inputs, text,
+          (all + clobbers + "~{cc},~{memory}").str(), /*has_side_effects=*/true,
+          /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
+          .getResult(0);
+  return llvm::map_to_vector(llvm::seq(rows.size() * columns), [&](size_t position) -> Value {
+    return LLVM::ExtractValueOp::create(builder, results, int64_t(firstSum + position));
+  });
+}
+
+// Thumb-1 can only add to its high registers, and LLVM leaves them idle, but that is all that sums
+// need. Its signed loads take an index, so one counts up to 0 for all: the operands are the ends of
+// the rows, a pointer that moves through the panel half as fast as the weights do, and that index.
+
+Values StreamProducts::multiplyInThumb1(const Access &weights) {
+  Values inputs;
+  for (const Access &row : llvm::concat<const Access>(rows, ArrayRef(weights)))
+    inputs.push_back(loops.getPointer(row.slot, row.address + depth));
+  inputs.push_back(getInteger(int32_t(-depth)));
+  size_t pointer = rows.size(), index = pointer + 1, element = index + 1, first = element + 1,
+         second = first + 1;
+  size_t sums = 2 * rows.size();
+  auto loadRow = [&](size_t row) {
+    return llvm::formatv("{0} ${1}, [${2}, ${3}]\n", isSigned(lhsType) ? "ldrsb" : "ldrb", element,
+                         row, index)
+        .str();
+  };
+  auto addProduct = [](size_t sum, size_t spent, size_t kept) {
+    return llvm::formatv("muls ${0}, ${1}, ${0}\nadd r{2}, ${0}\n", spent, kept, 8 + sum).str();
+  };
+  std::string step =
+      loadRow(0) +
+      llvm::formatv("ldrsb ${0}, [${1}, ${2}]\nadds ${1}, #1\n", first, pointer, index).str();
+  if (rows.size() == 2)
+    step +=
+        llvm::formatv("movs ${0}, ${1}\n", second, element).str() + addProduct(0, second, first);
+  step += llvm::formatv("ldrsb ${0}, [${1}, ${2}]\n", second, pointer, index);
+  if (rows.size() == 2)
+    step += addProduct(1, element, second) + loadRow(1);
+  step += addProduct(sums - 2, first, element) + addProduct(sums - 1, second, element);
+  step += llvm::formatv("adds ${0}, #1\n", index);
+
+  std::string text = llvm::formatv("movs ${0}, #0\n", element), clobbers;
+  for (size_t sum : llvm::seq(sums)) {
+    text += llvm::formatv("mov r{0}, ${1}\n", 8 + sum, element);
+    clobbers += "~{r" + std::to_string(8 + sum) + "},";
+  }
+  for (int64_t number :
+       llvm::seq(depth < unrolledSteps ? depth : depth % unrolledSteps + unrolledSteps))
+    text += (number == depth % unrolledSteps ? "1:\n" : "") + step;
+  text += depth > unrolledSteps ? "bne 1b\n" : "";
+  for (size_t sum : llvm::seq(sums))
+    text += llvm::formatv("mov ${0}, r{1}\n", second + 1 - sums + sum, 8 + sum);
+  return assemble(text, clobbers, inputs, second + 1, second + 1 - sums);
+}
+
 // A tile of three rows needs all 14 registers: six sums, four of weights, two of a row and two
 // pointers. LLVM would move loads ahead and then spill, so the loop is assembly. Its operands are
 //
@@ -180,20 +252,23 @@ Values StreamProducts::multiplyVectors(const Access &weights) {
 
 std::string StreamProducts::writePairSteps(int64_t count, bool areFirst) const {
   auto panels = size_t(columns / panel);
-  size_t rowEven = 1 + panels, rowOdd = rowEven + 1, even = rowOdd + 1, odd = even + 2, firstSum = odd + 2;
+  size_t rowEven = 1 + panels, rowOdd = rowEven + 1, even = rowOdd + 1, odd = even + 2,
+         firstSum = odd + 2;
   std::string text;
   llvm::raw_string_ostream stream(text);
   for (int64_t step : llvm::seq(count))
     for (size_t number : llvm::seq(panels)) {
       stream << llvm::formatv("ldrd ${0}, ${1}, [${2}], #8\n", odd, odd + 1, 1 + number);
       for (size_t column : {0, 1})
-        stream << llvm::formatv("sxtb16 ${0}, ${1}\nsxtb16 ${1}, ${1}, ror #8\n", even + column, odd + column);
+        stream << llvm::formatv("sxtb16 ${0}, ${1}\nsxtb16 ${1}, ${1}, ror #8\n", even + column,
+                                odd + column);
       for (size_t row : llvm::seq(rows.size())) {
         if (number == 0)
           stream << llvm::formatv("ldrd ${0}, ${1}, [$0], #8\n", rowEven, rowOdd);
         for (auto [left, right] : {std::pair(rowEven, even), std::pair(rowOdd, odd)})
           for (size_t column : {0, 1})
-            if (size_t sum = firstSum + row * columns + 2 * number + column; areFirst && step == 0 && left == rowEven)
+            if (size_t sum = firstSum + row * columns + 2 * number + column;
+                areFirst && step == 0 && left == rowEven)
               stream << llvm::formatv("smuad ${0}, ${1}, ${2}\n", sum, left, right + column);
             else
               stream << llvm::formatv("smlad ${0}, ${1}, ${2}, ${0}\n", sum, left, right + column);
@@ -211,24 +286,11 @@ Values StreamProducts::multiplyPairs(const Access &weights) {
   std::string text = writePairSteps(steps - passes * unrolledSteps, /*areFirst=*/true);
   if (passes > 0) {
     pointers.push_back(loops.getPointer(*pairsSlot, steps * std::ssize(rows) * 2));
-    text = llvm::formatv("str ${0}, [sp, #-8]!\n{1}1:\n{2}ldr ${0}, [sp]\ncmp ${0}, $0\nbne 1b\nadd sp, #8", end, text,
-                         writePairSteps(unrolledSteps, /*areFirst=*/false));
+    text = llvm::formatv(
+        "str ${0}, [sp, #-8]!\n{1}1:\n{2}ldr ${0}, [sp]\ncmp ${0}, $0\nbne 1b\nadd sp, #8", end,
+        text, writePairSteps(unrolledSteps, /*areFirst=*/false));
   }
-
-  SmallVector<mlir::Type> types(ValueRange(pointers).getTypes());
-  types.resize(firstSum + count, builder.getI32Type());
-  std::string constraints;
-  for (size_t position : llvm::seq(types.size()))
-    constraints += position < pointers.size() ? "=r," : "=&r,";
-  for (size_t position : llvm::seq(pointers.size()))
-    constraints += std::to_string(position) + ",";
-  Value all = LLVM::InlineAsmOp::create(builder, LLVM::LLVMStructType::getLiteral(builder.getContext(), types), pointers, text,
-                                        constraints + "~{cc},~{memory}", /*has_side_effects=*/true,
-                                        /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
-                  .getResult(0);
-  return llvm::map_to_vector(llvm::seq(firstSum, firstSum + count), [&](size_t position) -> Value {
-    return LLVM::ExtractValueOp::create(builder, all, int64_t(position));
-  });
+  return assemble(text, "", pointers, firstSum + count, firstSum);
 }
 
 //===--- Depthwise products ---===//

@@ -35,6 +35,11 @@ private:
   Values multiplyVectors(const Access &weights);
   Values multiplyPairs(const Access &weights);
   std::string writePairSteps(int64_t count, bool areFirst) const;
+  Values multiplyInThumb1(const Access &weights);
+  /// Runs assembly that may change its `inputs`, which are the first of its `outputs`. Gives those
+  /// from `firstSum` on.
+  Values assemble(StringRef text, const Twine &clobbers, ValueRange inputs, size_t outputs,
+                  size_t firstSum);
   Values addTap(const Access &input, const Access &weights, int64_t count, Values sums);
 
   /// Where column `column` of a tile has step `step`.

@@ -37,13 +37,6 @@ Lanes multiplyEvenAndOdd(Lanes x, Lanes y, mlir::VectorType type) {
   return x.with(vector::ShuffleOp::create(builder, even.value, odd.value, picks));
 }
 
-/// The smallest Arm cores have only the low half of a product, and their library is slow at the
-/// rest.
-bool lacksLongProducts(const Target &target) {
-  return llvm::is_contained({llvm::Triple::ARMSubArch_v6m, llvm::Triple::ARMSubArch_v8m_baseline},
-                            target.triple.getSubArch());
-}
-
 /// Of two i32, from four products of their halves. No sum here overflows.
 Lanes multiplyByHalves(Lanes x, Lanes y) {
   Lanes xLow = x & 0xffff, xHigh = x >> 16, yLow = y & 0xffff, yHigh = y >> 16;
@@ -87,7 +80,8 @@ Lanes multiplyHigh(Lanes x, Lanes y) {
     mlir::Value isUnsigned = mlir::arith::ConstantIntOp::create(*x.builder, 0, 32);
     return callHelium("vrmulh", x, {x.value, y.value, isUnsigned});
   }
-  if (x.getWidth() == 32 && !x.isUnsigned && lacksLongProducts(*x.target))
+  // It has only the low half of a product, and its library is slow at the rest.
+  if (x.getWidth() == 32 && !x.isUnsigned && isThumb1(x.target->triple))
     return multiplyByHalves(x, y);
   return multiplyAndShift(x, y, x.getWidth());
 }

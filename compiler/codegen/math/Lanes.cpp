@@ -2,6 +2,7 @@
 #include "compiler/codegen/math/Lanes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/Matchers.h"
@@ -67,9 +68,24 @@ Lanes emitBinary(const Operand &left, const Operand &right) {
   return x.isUnsigned ? x.emit<UnsignedOp>(x.value, y.value) : x.emit<SignedOp>(x.value, y.value);
 }
 
+/// The same floats, but LLVM cannot see where they come from. For Helium it has two wrong patterns:
+/// a comparison with a repeated number becomes one that is true of NaN, and a conversion beside a
+/// power of two can get a register in place of its count of fraction bits.
+Lanes shield(Lanes x) {
+  if (!x.target->has(Instruction::VectorSums) || !llvm::isa<mlir::VectorType>(x.value.getType()))
+    return x;
+  mlir::StringAttr name = x.builder->getStringAttr("llvm.arithmetic.fence");
+  return x.with(mlir::LLVM::CallIntrinsicOp::create(*x.builder, x.value.getType(), name, x.value)
+                    .getResult(0));
+}
+
 Lanes emitComparison(const Operand &left, const Operand &right, IntegerTest signedTest,
                      IntegerTest unsignedTest, FloatTest floatTest) {
   auto [x, y] = materialize(left, right);
+  if (x.isFloat() && llvm::is_contained({FloatTest::OLT, FloatTest::OLE}, floatTest)) {
+    x = shield(x);
+    y = shield(y);
+  }
   if (x.isFloat())
     return x.emit<arith::CmpFOp>(floatTest, x.value, y.value).asUnsigned();
   return x.emit<arith::CmpIOp>(x.isUnsigned ? unsignedTest : signedTest, x.value, y.value)
@@ -135,8 +151,8 @@ Lanes Lanes::asFloat() const {
 Lanes Lanes::toFloat(unsigned width) const {
   mlir::Type type = withFloats(*this, width);
   if (!isFloat())
-    return isUnsigned ? emit<arith::UIToFPOp>(type, value).asSigned()
-                      : emit<arith::SIToFPOp>(type, value);
+    return shield(isUnsigned ? emit<arith::UIToFPOp>(type, value).asSigned()
+                             : emit<arith::SIToFPOp>(type, value));
   if (width == getWidth())
     return *this;
   return width > getWidth() ? emit<arith::ExtFOp>(type, value) : emit<arith::TruncFOp>(type, value);
@@ -146,8 +162,8 @@ Lanes Lanes::toInteger(unsigned width, bool isResultUnsigned) const {
   mlir::Type type = withIntegers(*this, width);
   Lanes result = *this;
   if (isFloat())
-    result =
-        isResultUnsigned ? emit<arith::FPToUIOp>(type, value) : emit<arith::FPToSIOp>(type, value);
+    result = isResultUnsigned ? emit<arith::FPToUIOp>(type, shield(*this).value)
+                              : emit<arith::FPToSIOp>(type, shield(*this).value);
   else if (width < getWidth())
     result = emit<arith::TruncIOp>(type, value);
   else if (width > getWidth())

@@ -181,8 +181,9 @@ void rewriteEach(FuncOp function, Value (*rewrite)(GraphBuilder &, Op)) {
 /// A pool widens bytes as it loads them, so those are what is padded and stored.
 Value padBytes(GraphBuilder &graph, PadOp pad) {
   MapOp cast = matchMap(pad.getInput(), Function::Cast);
-  if (!cast || getByteSize(elementTypeOf(cast.getInputs()[0])) != 1 || matchNumber(pad.getFill()) != 0.0 ||
-      !isInteger(elementTypeOf(pad)) || !llvm::all_of(pad->getUsers(), llvm::IsaPred<PoolOp>))
+  if (!cast || getByteSize(elementTypeOf(cast.getInputs()[0])) != 1 ||
+      matchNumber(pad.getFill()) != 0.0 || !isInteger(elementTypeOf(pad)) ||
+      !llvm::all_of(pad->getUsers(), llvm::IsaPred<PoolOp>))
     return {};
   Value bytes = cast.getInputs()[0];
   bytes = graph.pad(bytes, graph.scalar(elementTypeOf(bytes), 0), pad.getLow(), pad.getHigh());

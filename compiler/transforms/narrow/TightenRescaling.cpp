@@ -41,7 +41,8 @@ Value peel(Value value, Function function, std::optional<double> *number = nullp
 /// A scale in fixed point, `factor` / 2^(31 + `shift`), in words that a 32-bit core multiplies.
 struct WideScale {
   int64_t apply(int64_t x) const {
-    return (x * (factor >> 31) + (x * (factor & INT32_MAX) >> 31) + (int64_t(1) << (shift - 1))) >> shift;
+    return (x * (factor >> 31) + (x * (factor & INT32_MAX) >> 31) + (int64_t(1) << (shift - 1))) >>
+           shift;
   }
 
   /// Whether it rounds each i32 as the product with `scale` does, as far as results reach `most`.
@@ -49,7 +50,8 @@ struct WideScale {
   bool agreesWith(double scale, int64_t most) const {
     for (int64_t result = 1; result <= most; ++result) {
       auto step = int64_t(std::min((double(result) - 0.5) / scale, unbounded));
-      for (int64_t x = std::max<int64_t>(step - 1, 0); x <= std::min(step + 2, int64_t(unbounded)); ++x)
+      for (int64_t x = std::max<int64_t>(step - 1, 0); x <= std::min(step + 2, int64_t(unbounded));
+           ++x)
         if (apply(x) != std::llround(double(x) * scale))
           return false;
     }
@@ -196,7 +198,8 @@ private:
     result.replaceAllUsesWith(rounded);
   }
 
-  /// `last` may end clamp(round(f64(sums) * scales) + zero), with ties away from zero and through i16.
+  /// `last` may end clamp(round(f64(sums) * scales) + zero), with ties away from zero and through
+  /// i16.
   void replaceDoubles(MapOp last) {
     std::optional<double> high = matchNumber(last.getInputs()[1]), low, zero;
     Value rounded = peel(last.getInputs()[0], Max, &low);
@@ -206,14 +209,16 @@ private:
     MapOp nudged = matchMap(peel(peel(narrow, Cast), Trunc), Add);
     MapOp product = nudged ? matchMap(nudged.getInputs()[0], Mul) : MapOp();
     MapOp nudge = nudged ? matchMap(nudged.getInputs()[1], CopySign) : MapOp();
-    if (!high || !product || !nudge || elementTypeOf(narrow) != I16 || elementTypeOf(product) != F64 ||
-        nudge.getInputs()[1] != product || matchNumber(nudge.getInputs()[0]) != std::nextafter(0.5, 0.0))
+    if (!high || !product || !nudge || elementTypeOf(narrow) != I16 ||
+        elementTypeOf(product) != F64 || nudge.getInputs()[1] != product ||
+        matchNumber(nudge.getInputs()[0]) != std::nextafter(0.5, 0.0))
       return;
     Value sums = peel(product.getInputs()[0], Cast);
     std::optional<HostTensor> scales = readTable(product.getInputs()[1]);
     double most = std::max(std::abs(*high - zero.value_or(0)), std::abs(*low - zero.value_or(0)));
     builder.setInsertionPointAfterValue(rounded);
-    if (sums && elementTypeOf(sums) == I32 && scales && most <= UINT8_MAX && std::abs(zero.value_or(0)) <= UINT8_MAX)
+    if (sums && elementTypeOf(sums) == I32 && scales && most <= UINT8_MAX &&
+        std::abs(zero.value_or(0)) <= UINT8_MAX)
       if (Value scaled = scaleInIntegers(sums, *scales, int64_t(most) + 1))
         rounded.replaceAllUsesWith(scaled);
   }
@@ -226,10 +231,12 @@ private:
     int shift = std::min(29 - std::ilogb(*llvm::max_element(all)), 61);
     HostTensor highs(U32, scales.getShape()), lows(U32, scales.getShape());
     for (auto [position, scale] : llvm::enumerate(all)) {
-      // The f64 product rounds up to a tie from just below it, which a slightly larger scale follows.
+      // The f64 product rounds up to a tie from just below it, which a slightly larger scale
+      // follows.
       auto exact = int64_t(std::ceil(std::ldexp(scale, 31 + shift)));
       std::array factors{exact, exact + (exact >> 54), exact + (exact >> 53)};
-      const auto *factor = llvm::find_if(factors, [&](int64_t each) { return WideScale{each, shift}.agreesWith(scale, most); });
+      const auto *factor = llvm::find_if(
+          factors, [&](int64_t each) { return WideScale{each, shift}.agreesWith(scale, most); });
       if (factor == factors.end())
         return {};
       highs.getMutableData<uint32_t>()[position] = uint32_t(*factor >> 31);
@@ -237,10 +244,12 @@ private:
     }
     Value magnitude = graph.convert(graph.convert(graph.map(Abs, {sums}), U32), U64);
     auto multiply = [&](const HostTensor &table) {
-      return graph.mul(magnitude, graph.convert(graph.broadcast(graph.constant(table), shapeOf(sums)), U64));
+      return graph.mul(magnitude,
+                       graph.convert(graph.broadcast(graph.constant(table), shapeOf(sums)), U64));
     };
     Value rest = graph.add(graph.map(Shr, {multiply(lows), 31}), std::ldexp(1, shift - 1));
-    Value scaled = graph.convert(graph.map(Shr, {graph.add(multiply(highs), rest), double(shift)}), I32);
+    Value scaled =
+        graph.convert(graph.map(Shr, {graph.add(multiply(highs), rest), double(shift)}), I32);
     Value isNegative = graph.map(Lt, {sums, 0});
     return graph.select(isNegative, graph.map(Neg, {scaled}), scaled);
   }

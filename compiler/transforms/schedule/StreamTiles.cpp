@@ -22,7 +22,8 @@ constexpr unsigned maxUnrolledEpilogueCost = 32;
 int64_t chooseRows(ContractOp op, MicroKernelAttr kernel) {
   Expr rows = product(shapeOf(op).drop_back());
   int64_t count = std::max<int64_t>(estimate(rows, op), 1), best = 1;
-  int64_t maxScratchBytes = std::max(scratchBytes, estimate(byteCountOf(op.getLhs()), op) / scratchShare);
+  int64_t maxScratchBytes =
+      std::max(scratchBytes, estimate(byteCountOf(op.getLhs()), op) / scratchShare);
   auto getCost = [&](int64_t height) {
     return double(llvm::divideCeilSigned(count, height)) * (double(height) + weightRows);
   };
@@ -119,7 +120,7 @@ OverlapAttr findOverlap(LaunchOp launch, ContractOp op, int64_t tileRows) {
 TilesAttr chooseStreamTiles(ContractOp op, CpuAttr cpu, MicroKernelAttr kernel) {
   int64_t rows = chooseRows(op, kernel), columns = op.getEncoding().getPanel();
   // One row leaves registers for a second panel, which shares its loads.
-  if (rows == 1 && kernel.getMaxRows() > 1 && columns < 4 && !isDepthwise(op) &&
+  if (rows == 1 && kernel.getMaxRows() > 2 && columns < 4 && !isDepthwise(op) &&
       exactDiv(shapeOf(op.getRhs())[1], 2))
     columns *= 2;
   return TilesAttr::get(op.getContext(), cpu.getName(), 0, kernel, rows,

@@ -50,3 +50,12 @@ func.func @main(%x: !f32_1x4x4, %w: !f32_1x2x3) {
   %a = tenon.conv %x, %w strides [1] dilations [1] groups 1 : (!f32_1x4x4, !f32_1x2x3) -> !f32_1x2x3
   return
 }
+
+// -----
+
+func.func @main(%x: !tenon.tensor<f32[4, 8]>, %w: !tenon.tensor<f32[8, 2]>) {
+  // expected-error @below {{can stream only one static matrix in plain panels}}
+  %y = tenon.contract %x, %w depth [8] encoding <> {stream = #tenon.stream<padding = []>}
+      : (!tenon.tensor<f32[4, 8]>, !tenon.tensor<f32[8, 2]>) -> !tenon.tensor<f32[4, 2]>
+  return
+}

@@ -10,13 +10,7 @@ from support import list_seeds, run_model
 def compare(graph, folder, *flags, subscripts=None):
     inputs = {x.name: x.values for x in graph.inputs}
     results = run_model(save(graph.finish(), folder), inputs, folder, "--cpu", "native", *flags)
-    for actual, y in zip(results, graph.outputs, strict=True):
-        sizes = np.abs(y.values[np.isfinite(y.values)].astype(float))
-        # One huge element must not excuse the others.
-        slack = 0 if y.exact else 3e-5 * np.clip(sizes.max(initial=0), 1, 100)
-        relative = 0 if y.exact else 1e-4
-        expected = y.values[subscripts[y.name]] if subscripts else y.values
-        np.testing.assert_allclose(actual, expected, relative, slack, err_msg=y.name, strict=True)
+    graph.check(results, subscripts)
 
 
 @pytest.mark.parametrize("seed", list_seeds(80))

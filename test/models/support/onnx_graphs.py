@@ -132,6 +132,20 @@ class Graph:
         self.outputs += [Tensor(*pair, exact) for pair in zip(outputs, values, strict=True)]
         return self.outputs[-results]
 
+    def check(
+        self, results: Sequence[np.ndarray], subscripts: dict[str, Any] | None = None
+    ) -> None:
+        """`results` are the outputs, or the parts of them that `subscripts` take."""
+        for actual, y in zip(results, self.outputs, strict=True):
+            sizes = np.abs(y.values[np.isfinite(y.values)].astype(float))
+            # One huge element must not excuse the others.
+            slack = 0 if y.exact else 3e-5 * np.clip(sizes.max(initial=0), 1, 100)
+            relative = 0 if y.exact else 1e-4
+            expected = y.values[subscripts[y.name]] if subscripts else y.values
+            np.testing.assert_allclose(
+                actual, expected, relative, slack, err_msg=y.name, strict=True
+            )
+
     def finish(self) -> onnx.ModelProto:
         def get_shape(x: Tensor) -> list[int | str]:
             """Channels are static, as in real models."""

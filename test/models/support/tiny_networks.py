@@ -97,7 +97,9 @@ class Network:
         options = {"filterHeight": window[0], "filterWidth": window[1], "padding": padding}
         options |= {"strideH": stride[0], "strideW": stride[1]}
         result = self.graph.op(f"{kind}_POOL_2D", x.tensor, **options)
-        return Map(result, (batch, *count_windows(extents, list(window), stride, padding), channels))
+        return Map(
+            result, (batch, *count_windows(extents, list(window), stride, padding), channels)
+        )
 
     def dense(self, x: Map, columns: int, relu: bool = True) -> Map:
         parameters = self.parameters(x, (columns, int(np.prod(x.shape[1:]))), 0)
@@ -193,7 +195,14 @@ def make_random_network(seed: int) -> Model:
             groups = 2 if kind == 0 and channels % 2 == 0 and net.dtype == np.int8 else 1
             filters = pick(*widths) * groups if kind <= 1 else None
             x = net.convolve(
-                x, filters, window, stride, dilation=dilation, groups=groups, padding=padding, relu=relu
+                x,
+                filters,
+                window,
+                stride,
+                dilation=dilation,
+                groups=groups,
+                padding=padding,
+                relu=relu,
             )
         elif kind <= 5:
             x = net.convolve(x, pick(*widths), (1, 1), relu=relu)
