@@ -7,6 +7,7 @@ add_library(tenon_runtime STATIC
   core/Context.cpp
   core/Copy.cpp
   core/Cpu.cpp
+  core/CpuAArch64.cpp
   core/CpuLimits.cpp
   core/Crc32.cpp
   core/Dlpack.cpp

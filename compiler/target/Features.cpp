@@ -1,4 +1,4 @@
-// The vector units of each architecture, and the CPUID and XCR0 bits behind LLVM's x86 features.
+// The vector units of each architecture, and the bits that the runtime checks for LLVM's features.
 #include "compiler/target/Features.h"
 
 #include "tenon/abi.h"
@@ -63,15 +63,30 @@ constexpr FeatureBits featureBits[] = {
     {"egpr", TENON_XCR0, bit(19)},
 };
 
-std::array<uint32_t, TENON_FEATURE_WORDS> getCpuidBits(const llvm::StringSet<> &features) {
-  std::array<uint32_t, TENON_FEATURE_WORDS> words{};
-  for (const FeatureBits &row : featureBits)
+// LLVM is given no other extension of AArch64. Kernels would gain nothing from them, and not every
+// system tells which a CPU has.
+constexpr FeatureBits aarch64Bits[] = {
+    {"fullfp16", TENON_AARCH64_EXTENSIONS, TENON_AARCH64_FP16},
+    {"dotprod", TENON_AARCH64_EXTENSIONS, TENON_AARCH64_DOTPROD},
+    {"i8mm", TENON_AARCH64_EXTENSIONS, TENON_AARCH64_I8MM},
+    {"bf16", TENON_AARCH64_EXTENSIONS, TENON_AARCH64_BF16},
+    {"sve", TENON_AARCH64_EXTENSIONS, TENON_AARCH64_SVE},
+    {"sve2", TENON_AARCH64_EXTENSIONS, TENON_AARCH64_SVE2},
+};
+
+CpuidBits getRequiredBits(llvm::ArrayRef<FeatureBits> table, const llvm::StringSet<> &features) {
+  CpuidBits words{};
+  for (const FeatureBits &row : table)
     if (features.contains(row.feature))
       words[row.word] |= row.mask;
   return words;
 }
 
 } // namespace
+
+bool isCheckedOnAArch64(llvm::StringRef feature) {
+  return llvm::any_of(aarch64Bits, [&](const FeatureBits &row) { return row.feature == feature; });
+}
 
 void describeFeatures(Target &target, const llvm::StringSet<> &features) {
   auto has = [&](llvm::StringRef feature) { return features.contains(feature); };
@@ -94,12 +109,20 @@ void describeFeatures(Target &target, const llvm::StringSet<> &features) {
     addIf(has("ssse3"), Instruction::BytePairs);
     addIf(has("avx512bw") ? has("avx512vnni") : has("avxvnni"), Instruction::UnsignedDots);
     addIf(has("avx512bf16"), Instruction::Bf16Dots);
-    target.requiredFeatures = getCpuidBits(features);
+    target.requiredFeatures = getRequiredBits(featureBits, features);
   } else if (triple.isAArch64()) {
     target.vectorRegisters = 32;
     target.hasFma = target.hasRounding = target.hasHalfConversion = true;
     addIf(has("dotprod"), Instruction::SignedDots);
-    addIf(has("bf16"), Instruction::Bf16Dots);
+    addIf(has("neon"), Instruction::WideningBytes);
+    // Apple's cores and Qualcomm's take as long over a product of matrices as over two dot
+    // products, and Apple's are slower in bf16 than in f32.
+    bool isApple = triple.isOSDarwin() || target.tuneCpu.starts_with("apple-");
+    bool isQualcomm = target.tuneCpu.starts_with("oryon") ||
+                      (triple.isOSWindows() && target.tuneCpu == "generic");
+    addIf(has("bf16") && !isApple, Instruction::Bf16Dots);
+    addIf(has("i8mm") && !isApple && !isQualcomm, Instruction::MatrixBytes);
+    target.requiredFeatures = getRequiredBits(aarch64Bits, features);
   } else if (triple.isWasm()) {
     target.hasRounding = true;
   } else if (triple.isRISCV()) {

@@ -12,4 +12,7 @@ namespace tenon {
 /// `features`.
 void describeFeatures(Target &target, const llvm::StringSet<> &features);
 
+/// Whether the runtime can tell that a CPU has this extension, which has LLVM's name.
+bool isCheckedOnAArch64(llvm::StringRef feature);
+
 } // namespace tenon

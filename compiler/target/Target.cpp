@@ -7,6 +7,7 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/ARMTargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -63,6 +64,30 @@ void describe(Target &target) {
   describeFeatures(target, features);
 }
 
+/// Makes a CPU of AArch64 the generic one with those of its extensions that the runtime checks, so
+/// that LLVM can select no other. Its tuning stays, and so do options such as +strict-align.
+void keepCheckedExtensions(Target &target) {
+  auto listExtensions = [&](StringRef cpu, StringRef features) {
+    llvm::SmallVector<StringRef> names;
+    for (const llvm::SubtargetFeatureKV &feature :
+         getSubtarget(target.triple, cpu, features)->getEnabledProcessorFeatures())
+      if (llvm::AArch64::targetFeatureToExtension(std::string("+") + feature.Key))
+        names.push_back(feature.Key);
+    return names;
+  };
+  std::string kept = "+neon";
+  llvm::SmallVector<StringRef> baseline = listExtensions("generic", kept);
+  for (StringRef feature : llvm::split(target.features, ','))
+    if (feature.starts_with("+") && feature != "+neon" &&
+        listExtensions("generic", feature) == baseline)
+      kept = joinFeatures(kept, feature);
+  for (StringRef name : listExtensions(target.cpu, target.features))
+    if (isCheckedOnAArch64(name))
+      kept = joinFeatures(kept, ("+" + name).str());
+  target.cpu = "generic";
+  target.features = kept;
+}
+
 bool isArm32(const Triple &triple) { return triple.isARM() || triple.isThumb(); }
 
 bool isCortexM(llvm::ARM::ArchKind architecture) {
@@ -97,6 +122,8 @@ Target makeTarget(StringRef name, const Triple &triple, StringRef cpu, StringRef
   Target target{
       name.str(), triple, cpu.str(), tuneCpu.str(),
       joinFeatures(features, triple.isX86() ? StringRef(x86Policy) : getArmFloatPolicy(triple))};
+  if (triple.isAArch64())
+    keepCheckedExtensions(target);
   describe(target);
   return target;
 }
@@ -111,6 +138,9 @@ std::vector<Target> getPortableTargets(const Triple &triple) {
 
 /// The variants of "portable" that only some models gain from.
 std::vector<Target> getDotTargets(const Triple &triple, bool forBf16) {
+  if (triple.getArch() == Triple::aarch64)
+    return {makeTarget("i8mm", triple, "generic", "generic", "+fullfp16,+dotprod,+i8mm,+bf16"),
+            makeTarget("dotprod", triple, "generic", "generic", "+fullfp16,+dotprod")};
   std::vector<Target> targets;
   auto add = [&](StringRef name, StringRef cpu, StringRef features) {
     if (triple.getArch() == Triple::x86_64)
@@ -182,6 +212,10 @@ llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
       return target;
 
   llvm::SmallVector<StringRef> names = getCpuNames(triple);
+  // Such as apple-m1 and grace, which LLVM's tables have under the names of their cores.
+  if (StringRef core = llvm::AArch64::resolveCPUAlias(name);
+      triple.isAArch64() && llvm::is_contained(names, core))
+    return makeTarget(name, triple, core, core, "");
   if (llvm::is_contained(names, name))
     return makeTarget(name, withArchitectureOf(name, triple), name, name, "");
 
@@ -258,8 +292,8 @@ llvm::Expected<std::vector<Target>> getTargets(StringRef tripleName,
   auto add = [&](const Target &target) {
     // The runtime could never pick the second of two variants with the same requirements.
     if (llvm::none_of(targets, [&](const Target &other) {
-          return other.name == target.name ||
-                 (triple.isX86() && other.requiredFeatures == target.requiredFeatures);
+          return other.name == target.name || ((triple.isX86() || triple.isAArch64()) &&
+                                               other.requiredFeatures == target.requiredFeatures);
         }))
       targets.push_back(target);
   };
@@ -277,9 +311,9 @@ llvm::Expected<std::vector<Target>> getTargets(StringRef tripleName,
 
   if (llvm::Error error = checkFloatAbi(targets.front()))
     return error;
-  if (targets.size() > 1 && triple.getArch() != Triple::x86_64)
-    return llvm::createStringError("the runtime chooses among CPUs only on x86-64; name one for " +
-                                   triple.str());
+  if (targets.size() > 1 && triple.getArch() != Triple::x86_64 && !triple.isAArch64())
+    return llvm::createStringError(
+        "the runtime chooses among CPUs only on x86-64 and AArch64; name one for " + triple.str());
   std::ranges::sort(targets, std::greater(), getCapability);
   return targets;
 }

@@ -1,6 +1,8 @@
 // Compares what a variant needs with what the CPU has and the operating system has enabled.
 #include "runtime/core/Cpu.h"
 
+#include "runtime/core/CpuAArch64.h"
+
 #include <cstring>
 
 #ifdef __x86_64__
@@ -12,6 +14,8 @@ namespace {
 
 struct Features {
   uint32_t words[TENON_FEATURE_WORDS] = {};
+  /// Otherwise the CPU may have more, and there is no way to ask.
+  bool areAll = true;
 
   bool cover(const tenon_variant &variant) const {
     for (int word = 0; word < TENON_FEATURE_WORDS; ++word)
@@ -50,6 +54,12 @@ Features readFeatures() {
     __asm__ volatile("xgetbv" : "=a"(features.words[TENON_XCR0]) : "c"(0) : "edx");
   return features;
 }
+#elif defined(__aarch64__)
+Features readFeatures() {
+  Features features;
+  features.areAll = readAArch64Extensions(features.words[TENON_AARCH64_EXTENSIONS]);
+  return features;
+}
 #else
 Features readFeatures() { return {}; }
 #endif
@@ -64,7 +74,9 @@ tenon_status chooseVariant(const tenon_module &module, const char *name, int32_t
   for (variant = 0; variant < module.variant_count; ++variant) {
     if (name && strcmp(name, module.variants[variant].name) != 0)
       continue;
-    if (features.cover(module.variants[variant]))
+    // Where nothing can be checked, whoever named a variant, or the least CPU, is believed.
+    bool isTrusted = !features.areAll && (name || variant == module.variant_count - 1);
+    if (isTrusted || features.cover(module.variants[variant]))
       return TENON_OK;
     known = true;
   }

@@ -105,7 +105,7 @@ struct tenon_invocation {
   tenon_status (*repeat)(tenon_invocation *invocation, const tenon_loop *loop);
 };
 
-/* The words of tenon_variant.features on x86-64. Other architectures leave them zero. */
+/* The words of tenon_variant.features on x86-64. */
 enum {
   TENON_CPUID_1_ECX,
   TENON_CPUID_7_EBX,
@@ -116,6 +116,17 @@ enum {
   TENON_CPUID_80000001_ECX,
   TENON_XCR0,
   TENON_FEATURE_WORDS
+};
+
+/* On AArch64 there is one word, with these bits. Other architectures leave all of them zero. */
+enum { TENON_AARCH64_EXTENSIONS };
+enum {
+  TENON_AARCH64_FP16 = 1,
+  TENON_AARCH64_DOTPROD = 2,
+  TENON_AARCH64_I8MM = 4,
+  TENON_AARCH64_BF16 = 8,
+  TENON_AARCH64_SVE = 16,
+  TENON_AARCH64_SVE2 = 32
 };
 
 /* One compilation of the kernels, and the bits that a CPU must have to run it. */

@@ -29,6 +29,8 @@ TEST_CASE("variants come most capable first, each once") {
         "avx512 znver3 avx2 baseline");
   CHECK(select(x86, {"haswell", "core-avx2"}) == "haswell");
   CHECK(select(arm, {"portable"}) == "baseline");
+  CHECK(select(arm, {"cortex-a53", "neoverse-v1", "cortex-a76", "neoverse-n1"}) ==
+        "neoverse-v1 cortex-a76 cortex-a53");
 }
 
 TEST_CASE("a variant describes its vectors") {
@@ -51,6 +53,19 @@ TEST_CASE("a variant requires the instructions and the saved registers that it u
   CHECK((getTarget(x86, "znver3").requiredFeatures[TENON_CPUID_1_ECX] & rdrand) == 0);
 }
 
+TEST_CASE("a CPU of AArch64 keeps only the extensions that the runtime checks") {
+  Target server = getTarget(arm, "neoverse-v2");
+  CHECK(getTarget(arm, "grace").features == server.features);
+  CHECK(server.cpu == "generic");
+  CHECK(server.tuneCpu == "neoverse-v2");
+  CHECK(server.features == "+neon,+bf16,+dotprod,+fullfp16,+i8mm,+sve,+sve2");
+  CHECK(server.requiredFeatures[TENON_AARCH64_EXTENSIONS] == 63);
+  CHECK(getTarget(arm, "baseline+sha3+mops+strict-align").features == "+neon,+strict-align");
+  CHECK(getTarget(arm, "baseline+v8.4a").requiredFeatures[TENON_AARCH64_EXTENSIONS] ==
+        TENON_AARCH64_DOTPROD);
+  CHECK(getTarget(arm, "cortex-a72").requiredFeatures == Target().requiredFeatures);
+}
+
 TEST_CASE("an unusable target or CPU is an error that gives the cure") {
   CHECK_THAT(select("z80-linux", {"portable"}), StartsWith("cannot compile for the target"));
   CHECK_THAT(select("nvptx64", {"portable"}), StartsWith("cannot compile for the target"));
@@ -60,7 +75,8 @@ TEST_CASE("an unusable target or CPU is an error that gives the cure") {
   CHECK_THAT(select(x86, {"i386"}), StartsWith("\"i386\" is not a CPU of x86_64"));
   CHECK_THAT(select("riscv64-linux-gnu", {"sifive-e31"}), StartsWith("\"sifive-e31\" is not"));
   CHECK_THAT(select("wasm32", {"native"}), EndsWith("use \"portable\" or name a CPU"));
-  CHECK_THAT(select(arm, {"cortex-a53", "neoverse-n1"}), StartsWith("the runtime chooses among"));
+  CHECK_THAT(select("arm-none-eabi", {"cortex-m0", "cortex-m4"}),
+             StartsWith("the runtime chooses among"));
 }
 
 TEST_CASE("AVX-512 kernels use whole registers, even where LLVM would prefer halves") {
