@@ -23,6 +23,8 @@ tenon_library(tenon_codegen PCH lowering LINK tenon_scalar SOURCES
   cpu/LoopKernel.cpp
   cpu/LoopSchedule.cpp
   cpu/MicroKernels.cpp
+  cpu/NeonBlocks.cpp
+  cpu/NeonProducts.cpp
   cpu/Nest.cpp
   cpu/NodeEmitter.cpp
   cpu/PackedRows.cpp

@@ -190,6 +190,9 @@ static LogicalResult verifyStream(ContractOp op) {
 
 bool multipliesCodes(MicroKernelAttr kernel, int64_t bits) {
   using enum ElementType;
+  // Two lanes of a row's bytes must fit a register.
+  if (kernel.getInstruction() == Instruction::MatrixBytes && bits < 4)
+    return false;
   // The codes take the place of the unsigned side. Pairs of whole bytes could saturate.
   return (kernel.takes(U8, I8, I32, 4) && (bits < 8 || !kernel.getPacking().getRun())) ||
          kernel.takes(I8, I8, I32, 4);
@@ -208,11 +211,22 @@ bool canCompute(MicroKernelAttr kernel, ContractOp op) {
     return fits && kernel.takes(elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()), sums,
                                 own.getLaneDepth());
   }
+  // A product of matrices takes 8 bytes of each column at a time.
+  if (kernel.getInstruction() == Instruction::MatrixBytes &&
+      !(encoding.getBlock() ? exactDiv(encoding.getBlock(), 2 * encoding.getStoredDepth())
+                            : exactDiv(op.getDepth()[op.getLaneAxis()],
+                                       8 / getByteSize(kernel.getRhs().getElementType()))))
+    return false;
   if (encoding.getBlock())
     return op.getRows().empty() ? kernel.takes(sums, sums, sums, 1)
                                 : multipliesCodes(kernel, encoding.getBits());
-  return kernel.takes(elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()), sums,
-                      encoding.getLaneDepth()) &&
+  // The one for lanes of 8 bytes can make those out of lanes of 4, on the stack.
+  int64_t laneDepth = encoding.getLaneDepth();
+  if (kernel.getInstruction() == Instruction::MatrixBytes && getStaticShape(op.getDepth()) &&
+      kernel.getPacking().getLaneDepth() == 2 * laneDepth &&
+      laneDepth * getByteSize(elementTypeOf(op.getRhs())) == 4)
+    laneDepth *= 2;
+  return kernel.takes(elementTypeOf(op.getLhs()), elementTypeOf(op.getRhs()), sums, laneDepth) &&
          (encoding.getRun() || !kernel.getPacking().getRun());
 }
 
@@ -242,6 +256,11 @@ static LogicalResult verifySchedule(ContractOp op, mlir::ArrayAttr schedule) {
                             (columns != 2 * encoding.getPanel() || tiles.getRows() > 1 ||
                              isDepthwise(op) || !exactDiv(shapeOf(op.getRhs())[1], 2)))))
       return op.emitOpError("streams tiles of one panel, or of two if they have one row");
+    if (kernel.getInstruction() == Instruction::MatrixBytes &&
+        (tiles.getDepthBlock() % 2 != 0 ||
+         (tiles.getDepthBlock() && kernel.getPacking().getLaneDepth() != encoding.getLaneDepth())))
+      return op.emitOpError(
+          "can block a product of matrices only by an even depth of its own lanes");
     if (tiles.getDepthBlock() && (encoding.getBlock() || encoding.getRun() || op.hasWindow()))
       return op.emitOpError("cannot block a depth that its encoding or its window divides");
   }

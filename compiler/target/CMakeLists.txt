@@ -3,4 +3,5 @@ tenon_library(tenon_target LINK tenon_dialect SOURCES
   Description.cpp
   Features.cpp
   MicroKernels.cpp
+  NeonTiles.cpp
   Target.cpp)

@@ -1,5 +1,6 @@
 // The table of micro-kernels. A new instruction is a row here, a line in Features.cpp that says
-// which CPUs have it, and a case in codegen/cpu/MicroKernels.cpp or StreamProducts.cpp.
+// which CPUs have it, and a case in codegen/cpu/MicroKernels.cpp, NeonProducts.cpp or
+// StreamProducts.cpp.
 #include "compiler/target/MicroKernels.h"
 
 namespace tenon {
@@ -24,21 +25,36 @@ struct Row {
 
 // clang-format off
 constexpr Row rows[] = {
-    {UnsignedDots, UnsignedDots, U8,   I8,   I32, 4, 1}, // VPDPBUSD
-    {SignedDots,   SignedDots,   I8,   I8,   I32, 4, 1}, // SDOT
-    {Bf16Dots,     Bf16Dots,     BF16, BF16, F32, 2, 1}, // VDPBF16PS, BFDOT
-    {BytePairs,    BytePairs,    U8,   I8,   I32, 4, 2}, // PMADDUBSW, of weights that cannot saturate
-    {Pairs,        Pairs,        I16,  I8,   I32, 2, 2}, // PMADDWD, which widens weights as it loads them
-    {SplitBytes,   Pairs,        U8,   I8,   I32, 4, 4}, // the even bytes, and then the odd ones
-    {SplitBf16,    MultiplyAdd,  BF16, BF16, F32, 2, 4}, // likewise
-    {MultiplyAdd,  MultiplyAdd,  F32,  F32,  F32, 1, 2},
-    {MultiplyAdd,  MultiplyAdd,  F64,  F64,  F64, 1, 2},
-    {MultiplyAdd,  MultiplyAdd,  I8,   I8,   I8,  1, 2},
-    {MultiplyAdd,  MultiplyAdd,  I16,  I16,  I16, 1, 2},
-    {MultiplyAdd,  MultiplyAdd,  I32,  I32,  I32, 1, 2},
-    {MultiplyAdd,  MultiplyAdd,  I64,  I64,  I64, 1, 2},
+    {UnsignedDots,  UnsignedDots,  U8,   I8,   I32, 4, 1}, // VPDPBUSD
+    {MatrixBytes,   MatrixBytes,   I8,   I8,   I32, 8, 1}, // SMMLA
+    {MatrixBytes,   MatrixBytes,   I8,   I8,   I32, 4, 1}, // the same, on the lanes of SDOT
+    {SignedDots,    SignedDots,    I8,   I8,   I32, 4, 1}, // SDOT
+    {WideningBytes, WideningBytes, I8,   I8,   I32, 4, 3}, // SMULL and SADALP
+    {MatrixBytes,   MatrixBytes,   BF16, BF16, F32, 4, 1}, // BFMMLA
+    {MatrixBytes,   MatrixBytes,   BF16, BF16, F32, 2, 1},
+    {Bf16Dots,      Bf16Dots,      BF16, BF16, F32, 2, 1}, // VDPBF16PS, BFDOT
+    {BytePairs,     BytePairs,     U8,   I8,   I32, 4, 2}, // PMADDUBSW, where it cannot saturate
+    {Pairs,         Pairs,         I16,  I8,   I32, 2, 2}, // PMADDWD, on weights widened as loaded
+    {SplitBytes,    Pairs,         U8,   I8,   I32, 4, 4}, // the even bytes, and then the odd ones
+    {SplitBf16,     MultiplyAdd,   BF16, BF16, F32, 2, 4}, // likewise
+    {MultiplyAdd,   MultiplyAdd,   F32,  F32,  F32, 1, 2},
+    {MultiplyAdd,   MultiplyAdd,   F64,  F64,  F64, 1, 2},
+    {MultiplyAdd,   MultiplyAdd,   I8,   I8,   I8,  1, 2},
+    {MultiplyAdd,   MultiplyAdd,   I16,  I16,  I16, 1, 2},
+    {MultiplyAdd,   MultiplyAdd,   I32,  I32,  I32, 1, 2},
+    {MultiplyAdd,   MultiplyAdd,   I64,  I64,  I64, 1, 2},
 };
 // clang-format on
+
+bool suits(const Row &row, const Target &target) {
+  // These exist only for whole registers, and are not emulated.
+  if ((row.needs == MatrixBytes || row.needs == WideningBytes) &&
+      (target.vectorBytes != 16 || target.emulatesDots))
+    return false;
+  if (row.needs == MatrixBytes && row.lhs == BF16 && !target.has(Bf16Dots))
+    return false;
+  return row.needs == MultiplyAdd || target.has(row.needs);
+}
 
 /// A microcontroller's kernels for streams. A tile is `rows` by `vectors` sums of `lanes` each.
 struct StreamRow {
@@ -93,15 +109,15 @@ MicroKernelAttr describe(mlir::MLIRContext *context, const Row &row, const Targe
   // The offsets of its runs take room on the stack for each vector.
   if (row.instruction == BytePairs)
     maxVectors = 2;
+  int64_t panel = panelBytes / std::max(size, row.laneDepth * getByteSize(row.rhs));
   bool fusesProduct = row.needs == MultiplyAdd && isFloat(row.sums) && target.hasFma;
-  return MicroKernelAttr::get(context, row.instruction,
-                              TensorType::get(context, row.lhs, Shape{1, row.laneDepth}),
-                              TensorType::get(context, row.rhs, Shape{lanes, row.laneDepth}),
-                              TensorType::get(context, row.sums, Shape{1, lanes}),
-                              EncodingAttr::get(context, panelBytes / size, row.laneDepth, 0,
-                                                row.instruction == BytePairs, 8, 0),
-                              row.spare - fusesProduct, maxRows, maxVectors,
-                              row.instruction != row.needs, /*streams=*/false);
+  return MicroKernelAttr::get(
+      context, row.instruction, TensorType::get(context, row.lhs, Shape{1, row.laneDepth}),
+      TensorType::get(context, row.rhs, Shape{lanes, row.laneDepth}),
+      TensorType::get(context, row.sums, Shape{1, lanes}),
+      EncodingAttr::get(context, panel, row.laneDepth, 0, row.instruction == BytePairs, 8, 0),
+      row.spare - fusesProduct, maxRows, maxVectors, row.instruction != row.needs,
+      /*streams=*/false);
 }
 
 } // namespace
@@ -109,7 +125,7 @@ MicroKernelAttr describe(mlir::MLIRContext *context, const Row &row, const Targe
 mlir::ArrayAttr listMicroKernels(mlir::MLIRContext *context, const Target &target) {
   SmallVector<mlir::Attribute> kernels;
   for (const Row &row : rows)
-    if (row.needs == MultiplyAdd || llvm::is_contained(target.instructions, row.needs))
+    if (suits(row, target))
       kernels.push_back(describe(context, row, target));
   // With vectors of its own, a bare machine is better served by tiles.
   if (isFirmware(target.triple) && (target.integerRegisters || hasHelium(target)))

@@ -10,6 +10,7 @@
 #include "compiler/codegen/cpu/Blocks.h"
 
 #include "compiler/codegen/ScalarFunctions.h"
+#include "compiler/target/NeonTiles.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -37,9 +38,16 @@ BlockEmitter::BlockEmitter(LoopBuilder &loops, NodeEmitter &nodes, ProductEmitte
       contraction(contraction), kernel(contraction->getParentOfType<FuncOp>()), tiles(tiles),
       target(target), encoding(contraction.getEncoding()), form(tiles.getKernel().getInstruction()),
       lanes(products.lanes), lanesPerBlock(encoding.getBlock() / encoding.getStoredDepth()),
-      bias(form == SignedDots && encoding.getBits() == 8 ? 128 : 0) {
+      bias((form == SignedDots || form == WideningBytes) && encoding.getBits() == 8 ? 128 : 0) {
   int64_t count = tiles.getRows() * tiles.getVectors();
-  if (2 * (count + tiles.getVectors()) + tiles.getKernel().getSpare() + 1 > target.vectorRegisters)
+  bool fits =
+      2 * (count + tiles.getVectors()) + tiles.getKernel().getSpare() + 1 <= target.vectorRegisters;
+  if (std::optional<NeonTiles> costs = NeonTiles::find(contraction, tiles.getKernel())) {
+    neon.emplace(loops, nodes.memory, products, contraction, tiles.getKernel());
+    fits = costs->holdsTotals(tiles.getRows(), tiles.getVectors());
+    count = costs->countSums(tiles.getRows(), tiles.getVectors());
+  }
+  if (!fits)
     spilledTotals = loops.allocate(count * target.vectorBytes);
 }
 
@@ -59,26 +67,36 @@ Value BlockEmitter::load(const Access &access, int64_t count) {
                               loops.getPointer(access.slot, access.address), getByteSize(type));
 }
 
+Value BlockEmitter::loadFour(size_t row, const Expr &first) {
+  Factors four;
+  for (int64_t step : llvm::seq(4))
+    four.lhs.push_back(locateInRow(contraction.getLhs(), row, first + step));
+  return products.loadRow(four, 0, Substitution());
+}
+
 LanesList BlockEmitter::loadCodes(const Expr &lane) {
+  LanesList codes;
+  for (int64_t vector : llvm::seq(std::ssize(columns)))
+    codes.push_back(loadCodes(lane, vector));
+  return codes;
+}
+
+Lanes BlockEmitter::loadCodes(const Expr &lane, int64_t vector) {
   int64_t panel = encoding.getPanel();
   // Tiles that are alone stream through their panel. Others have time to fetch the next ones.
   Expr distance = tiles.getPrefetch() == Prefetch::Ahead
                       ? streamAheadBytes
                       : product(shapeOf(contraction.getRhs()).take_back(3)) *
                             llvm::divideCeilSigned(tiles.getVectors() * lanes, panel);
-  LanesList codes;
-  for (auto [vector, column] : llvm::enumerate(columns)) {
-    Access access =
-        getAccess(kernel, {contraction.getRhs(),
-                           {0, floorDiv(column, panel), lane, floorMod(column, panel), 0}});
-    if (tiles.getPrefetch() != Prefetch::Nothing && int64_t(vector) * lanes % panel == 0)
-      LLVM::Prefetch::create(builder, loops.getPointer(access.slot, access.address + distance),
-                             /*rw=*/0, /*hint=*/2, /*cache=*/1);
-    codes.push_back(
-        wrap(products.instructions.reinterpret(load(access, 4 * lanes), builder.getI32Type()))
-            .asUnsigned());
-  }
-  return codes;
+  const Expr &column = columns[vector];
+  Access access =
+      getAccess(kernel, {contraction.getRhs(),
+                         {0, floorDiv(column, panel), lane, floorMod(column, panel), 0}});
+  if (tiles.getPrefetch() != Prefetch::Nothing && vector * lanes % panel == 0)
+    LLVM::Prefetch::create(builder, loops.getPointer(access.slot, access.address + distance),
+                           /*rw=*/0, /*hint=*/2, /*cache=*/1);
+  return wrap(products.instructions.reinterpret(load(access, 4 * lanes), builder.getI32Type()))
+      .asUnsigned();
 }
 
 LanesList BlockEmitter::loadParameters(Value operand, const Expr &block) {
@@ -136,6 +154,8 @@ Values BlockEmitter::multiplyFloats(const Expr &block) {
   constexpr int64_t longestSum = 256;
   return loops.sumInBlocks(
       Loop{laneId, lanesPerBlock}, 1, longestSum / steps, zeros, [&](ValueRange carried) {
+        if (neon)
+          return addFloatsByLane(lane, zeroPoints, carried);
         Values sums(carried);
         LanesList packed = loadCodes(lane);
         for (int64_t step : llvm::seq(steps)) {
@@ -190,11 +210,7 @@ Values BlockEmitter::addByteProducts(const Expr &first, int64_t count, ValueRang
                         : codes ^ int32_t(0x01010101 * bias);
       });
       for (Value *sum = updated.begin(); size_t row : llvm::seq(rows.size())) {
-        Factors four;
-        for (int64_t step : llvm::seq(4))
-          four.lhs.push_back(
-              locateInRow(contraction.getLhs(), row, (first + lane) * steps + part * 4 + step));
-        Lanes bytes = wrap(products.loadRow(four, 0, Substitution()));
+        Lanes bytes = wrap(loadFour(row, (first + lane) * steps + part * 4));
         for (Lanes codes : weights) {
           *sum = addByteProduct(*sum, codes, bytes);
           ++sum;
@@ -208,6 +224,14 @@ Values BlockEmitter::addByteProducts(const Expr &first, int64_t count, ValueRang
   return updated;
 }
 
+Values BlockEmitter::addTurns(const Expr &block, ValueRange sums, Turn addTurn) {
+  int64_t count = std::gcd(lanesPerBlock, stepsPerTurn / encoding.getStoredDepth());
+  int64_t turns = lanesPerBlock / count;
+  Expr first = block * lanesPerBlock + Expr::index(laneId, turns) * count;
+  auto emitTurn = [&](ValueRange carried) { return addTurn(first, count, carried); };
+  return turns == 1 ? emitTurn(sums) : loops.loop(laneId, 0, turns, 1, sums, emitTurn);
+}
+
 Values BlockEmitter::multiplyBytes(const Expr &block) {
   auto loadRowSum = [&](size_t row) {
     Access access = locateInRow(contraction.getRows()[1], row, block);
@@ -216,11 +240,9 @@ Values BlockEmitter::multiplyBytes(const Expr &block) {
   Values sums;
   for (size_t row : llvm::seq(rows.size()))
     sums.append(columns.size(), (loadRowSum(row) * (bias - encoding.getZero())).value);
-  int64_t count = std::gcd(lanesPerBlock, stepsPerTurn / encoding.getStoredDepth());
-  int64_t turns = lanesPerBlock / count;
-  Expr first = block * lanesPerBlock + Expr::index(laneId, turns) * count;
-  auto emitTurn = [&](ValueRange carried) { return addByteProducts(first, count, carried); };
-  sums = turns == 1 ? emitTurn(sums) : loops.loop(laneId, 0, turns, 1, sums, emitTurn);
+  sums = addTurns(block, sums, [&](const Expr &first, int64_t count, ValueRange carried) {
+    return addByteProducts(first, count, carried);
+  });
 
   LanesList zeroPoints = loadParameters(contraction.getZeroPoints(), block);
   for (auto [position, sum] : llvm::enumerate(sums)) {
@@ -238,7 +260,7 @@ Values BlockEmitter::multiplyBytes(const Expr &block) {
 Values BlockEmitter::emit(ArrayRef<Shape> tileRows, ShapeRef tileColumns) {
   rows = tileRows;
   columns = tileColumns;
-  Values zeros(rows.size() * columns.size(), nodes.getIdentity(Function::Add, F32, lanes));
+  Values zeros(countSums(), nodes.getIdentity(Function::Add, F32, lanes));
   // The accesses are volatile, so that these totals leave the registers to the sums.
   auto getCell = [&](size_t position) {
     return loops.getCell(spilledTotals, zeros[0].getType(), int64_t(position));
@@ -262,7 +284,15 @@ Values BlockEmitter::emit(ArrayRef<Shape> tileRows, ShapeRef tileColumns) {
   Expr count = shapeOf(contraction.getScales())[1], block = Expr::keptIndex(blockId, count);
   Values last = loops.loop(blockId, 0, count, 1, initial, [&](ValueRange carried) {
     bool hasBytes = !contraction.getRows().empty();
-    Values sums = hasBytes ? multiplyBytes(block) : multiplyFloats(block), next;
+    Values next;
+    auto add = [&](size_t position, Value sum, Value scale) {
+      setTotal(next, position, nodes.multiplyAdd(F32, sum, scale, getTotal(carried, position)));
+    };
+    if (neon && hasBytes) {
+      multiplyBytesOnNeon(block, add);
+      return next;
+    }
+    Values sums = hasBytes ? multiplyBytes(block) : multiplyFloats(block);
     LanesList scales = loadParameters(contraction.getScales(), block);
     for (auto [position, sum] : llvm::enumerate(sums)) {
       Lanes scale = scales[position % columns.size()];
@@ -270,13 +300,14 @@ Values BlockEmitter::emit(ArrayRef<Shape> tileRows, ShapeRef tileColumns) {
         scale = scale * wrap(products.loadSingle(
                             locateInRow(contraction.getRows()[0], position / columns.size(), block),
                             Substitution()));
-      setTotal(next, position,
-               nodes.multiplyAdd(F32, sum, scale.value, getTotal(carried, position)));
+      add(position, sum, scale.value);
     }
     return next;
   });
-  return llvm::map_to_vector(llvm::seq(zeros.size()),
-                             [&](size_t position) { return getTotal(last, position); });
+  Values totals = llvm::map_to_vector(llvm::seq(zeros.size()),
+                                      [&](size_t position) { return getTotal(last, position); });
+  return neon && form == MatrixBytes ? neon->collect(totals, std::ssize(rows), std::ssize(columns))
+                                     : totals;
 }
 
 } // namespace tenon

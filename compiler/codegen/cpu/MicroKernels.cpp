@@ -122,7 +122,8 @@ Value DotInstructions::pin(Value x) {
   if (getBitCount(x) > 8 * int64_t(target.integerVectorBytes))
     return x;
   return mlir::LLVM::InlineAsmOp::create(
-             builder, x.getType(), x, "", "=v,0", /*has_side_effects=*/true,
+             builder, x.getType(), x, "", target.triple.isAArch64() ? "=w,0" : "=v,0",
+             /*has_side_effects=*/true,
              /*is_align_stack=*/false, mlir::LLVM::TailCallKind::None, nullptr, nullptr)
       .getResult(0);
 }
@@ -216,6 +217,7 @@ Value ProductEmitter::multiplyAdd(Value left, Value right, Value sum) {
   case BytePairs:
     return instructions.pin(arith::AddIOp::create(
         builder, sum, instructions.addHalves(instructions.multiplyBytePairs(left, right))));
+  // NeonProducts.cpp has the first two, and StreamProducts.cpp the others.
   case WideningBytes:
   case MatrixBytes:
   case DualProducts:

@@ -8,9 +8,10 @@
 #include "compiler/codegen/ScalarFunctions.h"
 #include "compiler/codegen/cpu/Blocks.h"
 #include "compiler/codegen/cpu/Emitters.h"
-#include "compiler/codegen/cpu/MicroKernels.h"
+#include "compiler/codegen/cpu/NeonProducts.h"
 #include "compiler/codegen/cpu/Staging.h"
 #include "compiler/codegen/program/Lowering.h"
+#include "compiler/target/NeonTiles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -65,6 +66,8 @@ public:
       shortSums.emplace(loops, products, matrices, tiles, target);
     if (contraction.getScales())
       codes.emplace(loops, nodes, products, contraction, tiles, target);
+    else if (NeonTiles::find(contraction, tiles.getKernel()))
+      neon.emplace(loops, nodes.memory, products, contraction, tiles.getKernel());
     int64_t tileBytes = tiles.getRows() * tiles.getVectors() * target.vectorBytes;
     if (tiles.getLoopedEpilogue())
       spill = loops.allocate(tileBytes);
@@ -140,6 +143,8 @@ private:
       bindLanes(columns, 0, [&] {
         if (shortSums)
           shortSums->beginColumns(getColumnStarts(columns));
+        if (neon)
+          neon->beginColumns(getColumnStarts(columns), tiles.getVectors());
         auto emitRows = [&] {
           Expr firstTile = block.first + rows.begin;
           if (partialSums)
@@ -285,6 +290,8 @@ private:
 
   Values emitDepth(const Factors &factors) {
     Values zeros = getZeros(factors);
+    if (neon)
+      return emitNeonDepth(factors, zeros);
     if (factors.depth.empty())
       return products.emitStep(factors, Substitution(), zeros);
     const Loop &inner = factors.depth.back();
@@ -296,6 +303,22 @@ private:
         updated = products.emitStep(factors, {{inner.id, inner.getIndex() + step}}, updated);
       return updated;
     };
+    return sumOverDepth(factors, unroll, zeros, emitSteps);
+  }
+
+  Values emitNeonDepth(const Factors &factors, ValueRange zeros) {
+    int64_t unroll = neon->chooseUnroll(factors), vectors = std::ssize(factors.rhs);
+    auto emitSteps = [&](ValueRange carried) {
+      for (int64_t step = 0; step < unroll && !prefetches.empty(); step += 2)
+        prefetch({{factors.depth.back().id, factors.depth.back().getIndex() + step}});
+      return neon->emitSteps(factors, unroll, carried);
+    };
+    return neon->collect(sumOverDepth(factors, unroll, neon->arrange(zeros, vectors), emitSteps),
+                         tiles.getRows(), vectors);
+  }
+
+  Values sumOverDepth(const Factors &factors, int64_t unroll, ValueRange zeros,
+                      llvm::function_ref<Values(ValueRange)> emitSteps) {
     return isFloat(type) && !(partialSums && tiles.getDepthBlock() <= sumBlockDepth)
                ? loops.sumInBlocks(factors.depth, unroll, sumBlockDepth / unroll, zeros, emitSteps)
                : loops.nest(factors.depth, unroll, zeros, emitSteps);
@@ -316,7 +339,9 @@ private:
 
   void measureDepthBlock() {
     blockStart = Expr::keptIndex(DepthBlockId, countDepthBlocks()) * tiles.getDepthBlock();
-    int64_t unit = exactDiv(depthExtents.front(), 2) && tiles.getDepthBlock() % 2 == 0 ? 2 : 1;
+    int64_t unit = neon ? 4 : 2;
+    while (!exactDiv(depthExtents.front(), unit) || tiles.getDepthBlock() % unit != 0)
+      unit /= 2;
     Expr left = min(depthExtents.front() - blockStart, tiles.getDepthBlock());
     blockSteps = countDepthBlocks() == 1 ? depthExtents.front()
                  : exactDiv(depthExtents.front(), tiles.getDepthBlock())
@@ -424,10 +449,11 @@ private:
   }
 
   /// Covers two steps of depth.
-  void prefetch() {
+  void prefetch(const Substitution &shift = Substitution()) {
     for (const Access &line : prefetches)
-      mlir::LLVM::Prefetch::create(builder, loops.getPointer(line.slot, line.address), /*rw=*/0,
-                                   /*hint=*/2, /*cache=*/1);
+      mlir::LLVM::Prefetch::create(
+          builder, loops.getPointer(line.slot, substitute(line.address, shift)), /*rw=*/0,
+          /*hint=*/2, /*cache=*/1);
   }
 
   /// Asks for the lines that a tile will write, which another core may hold, while it computes.
@@ -498,6 +524,7 @@ private:
   ProductEmitter products;
   std::optional<ShortSumEmitter> shortSums;
   std::optional<BlockEmitter> codes;
+  std::optional<NeonEmitter> neon;
   std::optional<Stager> stager;
   Program program;
   /// Of the sums.

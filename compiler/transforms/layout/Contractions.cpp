@@ -214,7 +214,7 @@ private:
                 sums = elementTypeOf(op);
     Request request{op.getBatchRank(), op.getGroupCount()};
     const Expr &depth = op.getDepth()[op.getLaneAxis()];
-    for (int64_t laneDepth : {4, 2}) {
+    for (int64_t laneDepth : {8, 4, 2}) {
       LaneSupport support(target, lhs, rhs, sums, laneDepth);
       if (!exactDiv(depth, laneDepth))
         continue;
@@ -444,10 +444,16 @@ Value getSharedMatrix(Operation *op, Value rhs) {
 
 LaneSupport::LaneSupport(TargetAttr target, ElementType lhs, ElementType rhs, ElementType sums,
                          int64_t laneDepth) {
-  for (CpuAttr cpu : target.getCpus())
-    if (MicroKernelAttr kernel = findMicroKernel(cpu, lhs, rhs, sums, laneDepth, /*hasRuns=*/true);
-        kernel && !kernel.getFallback())
+  for (CpuAttr cpu : target.getCpus()) {
+    MicroKernelAttr kernel = findMicroKernel(cpu, lhs, rhs, sums, laneDepth, /*hasRuns=*/true);
+    // Such lanes are of no use unless every variant can read them.
+    if (!kernel) {
+      isNative = wantsRuns = false;
+      return;
+    }
+    if (!kernel.getFallback())
       (kernel.getPacking().getRun() ? wantsRuns : isNative) = true;
+  }
 }
 
 } // namespace tenon

@@ -22,6 +22,7 @@
 #include "compiler/transforms/narrow/ShortSums.h"
 
 #include "mlir/Pass/PassManager.h"
+#include "llvm/TargetParser/Triple.h"
 
 namespace tenon {
 
@@ -133,7 +134,9 @@ private:
     // stream takes bytes, unless their zero point would cost it a second convolution.
     if (bool streams = suitsStreams(op);
         weights && isa<ConvOp>(op) && !suitsTiles(op) && (!streams || rhs->zeroPoint)) {
-      rhs = ByteOperand{subtractInConstant(*rhs, streams ? I16 : type)};
+      // AArch64 multiplies halves into 32 bits at twice the rate of whole lanes.
+      bool takesHalves = streams || (hasBytes && llvm::Triple(target.getTriple()).isAArch64());
+      rhs = ByteOperand{subtractInConstant(*rhs, takesHalves ? I16 : type)};
       weights.reset();
     }
 

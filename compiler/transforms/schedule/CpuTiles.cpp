@@ -3,6 +3,7 @@
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/dialect/NarrowGroups.h"
+#include "compiler/target/NeonTiles.h"
 #include "compiler/transforms/schedule/Schedules.h"
 
 namespace tenon {
@@ -38,11 +39,16 @@ struct Tile {
   int64_t rows, vectors;
 };
 
+/// Of the micro-kernels that take a contraction, the one for tiles of up to `maxRows` rows.
+MicroKernelAttr chooseKernel(const Matrices &matrices, CpuAttr cpu, CachesAttr caches,
+                             int64_t maxRows);
+
 class Chooser {
 public:
   Chooser(const Matrices &matrices, CpuAttr cpu, CachesAttr caches, MicroKernelAttr kernel)
       : matrices(matrices), op(matrices.contraction), cpu(cpu), caches(caches), kernel(kernel),
-        estimate(op), lanes(kernel.getLanes()), laneDepth(op.getEncoding().getLaneDepth()),
+        neon(NeonTiles::find(op, kernel)), estimate(op), lanes(kernel.getLanes()),
+        laneDepth(op.getEncoding().getLaneDepth()),
         lhsBytes(getByteSize(elementTypeOf(op.getLhs())) * laneDepth),
         rhsBytes(getByteSize(elementTypeOf(op.getRhs())) * laneDepth * op.getEncoding().getBits() /
                  8),
@@ -63,11 +69,22 @@ public:
                           estimate(matrices.batches) * depth * columns >= minFewRowsElements;
     if (!mayHaveFewRows)
       return {describe(tile, 0)};
-    return {describe(tile, 0),
-            describe(chooseTile(1, std::min(kernel.getMaxVectors(), fewRowsVectors)), fewRows)};
+    return {
+        describe(tile, 0),
+        Chooser(matrices, cpu, caches, chooseKernel(matrices, cpu, caches, 1)).describeFewRows()};
+  }
+
+  /// With its best tile.
+  double estimateCycles(int64_t maxRows) {
+    Tile tile = chooseTile(std::min(kernel.getMaxRows(), maxRows), kernel.getMaxVectors());
+    return fits(tile) ? getCycles(tile, maxRows == 1) : HUGE_VAL;
   }
 
 private:
+  TilesAttr describeFewRows() {
+    return describe(chooseTile(1, std::min(kernel.getMaxVectors(), fewRowsVectors)), fewRows);
+  }
+
   /// One set of tiles must serve large calls too, and none is to be picked for dividing a guess.
   int64_t estimateOddly(const Expr &extent) const {
     constexpr int64_t ample = 211;
@@ -79,6 +96,14 @@ private:
     if (vectors == 0)
       return 0;
     auto loads = double(height + vectors);
+    if (neon) {
+      // A row's load serves several steps.
+      loads = double(height) / 4 + double(vectors);
+      return std::max({neon->countInstructions(height, vectors, height == 1 ? 1 : rows) /
+                           double(cpu.getMultipliers()),
+                       loads / loadsPerCycle, latency}) +
+             0.1 * loads;
+    }
     // Each vector of codes takes a shift and a mask, and for floats a conversion too.
     double unpacking = op.getScales() ? double(vectors) * (op.getRows().empty() ? 0.7 : 0.4) : 0;
     return std::max({double(height * vectors) / double(cpu.getMultipliers()), loads / loadsPerCycle,
@@ -99,27 +124,37 @@ private:
     if (caches.getFirst() == 0)
       return cycles;
     // A right-hand side that streams from the second-level cache cannot keep up with short tiles.
-    if (isFloat(elementTypeOf(op)) && lhsBytes == rhsBytes && !isForFewRows &&
+    bool isFast = isFloat(elementTypeOf(op)) || kernel.getInstruction() == Instruction::MatrixBytes;
+    if (isFast && lhsBytes == rhsBytes && !isForFewRows && !(neon && rows == 1) &&
         depth * width * rhsBytes > caches.getFirst())
       cycles *= std::max(1.0, minStreamingRows / double(tile.rows));
     // A tile that ends inside a cache line fetches that line of the right-hand side twice.
-    if (tile.vectors * cpu.getVectorBytes() % caches.getLine() != 0 && wholeTiles + (rest > 0) > 1)
+    int64_t vectorBytes = neon ? lanes * kernel.getPacking().getLaneDepth() *
+                                     getByteSize(kernel.getRhs().getElementType())
+                               : cpu.getVectorBytes();
+    if (tile.vectors * vectorBytes % caches.getLine() != 0 && wholeTiles + (rest > 0) > 1)
       cycles *= 1.06;
     return cycles;
+  }
+
+  bool fits(Tile tile) const {
+    if (neon)
+      return neon->fits(tile.rows, tile.vectors);
+    // Codes wait in a register of their own while their parts take turns.
+    int64_t perVector = op.getScales() ? 2 : 1, spare = kernel.getSpare() + perVector - 1;
+    return tile.rows * tile.vectors + (tile.rows > 1 ? tile.vectors : 1) * perVector + spare <=
+           cpu.getVectorRegisters();
   }
 
   Tile chooseTile(int64_t maxRows, int64_t maxVectors) {
     // The sums of different blocks overlap by themselves, and one stream is the easiest to fetch.
     if (op.getScales() && (maxRows == 1 || matrices.rows == 1))
       return {1, std::min(op.getEncoding().getPanel() / lanes, maxVectors)};
-    // Codes wait in a register of their own while their parts take turns.
-    int64_t perVector = op.getScales() ? 2 : 1, spare = kernel.getSpare() + perVector - 1;
     Tile best{1, 1};
     double fewest = HUGE_VAL;
     for (int64_t height : llvm::seq_inclusive<int64_t>(1, maxRows))
       for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, maxVectors))
-        if (height * vectors + (height > 1 ? vectors : 1) * perVector + spare <=
-            cpu.getVectorRegisters())
+        if (fits({height, vectors}))
           if (double cycles = getCycles({height, vectors}, maxRows == 1); cycles < fewest)
             std::tie(best, fewest) = std::pair(Tile{height, vectors}, cycles);
     return best;
@@ -243,12 +278,29 @@ private:
   CpuAttr cpu;
   CachesAttr caches;
   MicroKernelAttr kernel;
+  std::optional<NeonTiles> neon;
   Estimator estimate;
   int64_t lanes, laneDepth;
   /// Of one row, and of one column, for each step of depth.
   int64_t lhsBytes, rhsBytes;
   int64_t rows, columns, depth;
 };
+
+MicroKernelAttr chooseKernel(const Matrices &matrices, CpuAttr cpu, CachesAttr caches,
+                             int64_t maxRows) {
+  MicroKernelAttr best = findMicroKernel(cpu, matrices.contraction);
+  // A product of matrices is faster only if enough rows and columns share what it has to shuffle.
+  if (!best || best.getInstruction() != Instruction::MatrixBytes)
+    return best;
+  double fewest = HUGE_VAL;
+  for (MicroKernelAttr kernel : cpu.getKernels().getAsRange<MicroKernelAttr>())
+    if (canCompute(kernel, matrices.contraction))
+      // The later kernel wins a tie, since more CPUs have it.
+      if (double cycles = Chooser(matrices, cpu, caches, kernel).estimateCycles(maxRows);
+          cycles <= fewest)
+        std::tie(best, fewest) = std::pair(kernel, cycles);
+  return best;
+}
 
 } // namespace
 
@@ -260,8 +312,12 @@ unsigned getEpilogueCost(ContractOp op) {
   return function.getOps<GatherOp>().empty() ? cost : UINT_MAX;
 }
 
+MicroKernelAttr chooseMicroKernel(const Matrices &matrices, CpuAttr cpu, CachesAttr caches) {
+  return chooseKernel(matrices, cpu, caches, INT64_MAX);
+}
+
 SmallVector<mlir::Attribute> chooseTiles(const Matrices &matrices, CpuAttr cpu, CachesAttr caches) {
-  MicroKernelAttr kernel = findMicroKernel(cpu, matrices.contraction);
+  MicroKernelAttr kernel = chooseMicroKernel(matrices, cpu, caches);
   if (!kernel)
     return {};
   if (kernel.getStreams())

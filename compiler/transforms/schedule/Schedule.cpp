@@ -11,17 +11,27 @@ namespace tenon {
 
 namespace {
 
-bool gainsFrom(ContractOp op, CpuAttr cpu) {
-  MicroKernelAttr kernel = findMicroKernel(cpu, op);
-  return kernel && llvm::is_contained({Instruction::UnsignedDots, Instruction::Bf16Dots},
-                                      kernel.getInstruction());
+bool gainsFrom(ContractOp op, CpuAttr cpu, TargetAttr target) {
+  using enum Instruction;
+  Matrices matrices(op);
+  MicroKernelAttr kernel = chooseMicroKernel(matrices, cpu, target.getCaches());
+  if (!kernel)
+    return false;
+  // Of Arm's variants, each has the instructions of those after it.
+  if (kernel.getInstruction() == SignedDots)
+    return llvm::none_of(
+        llvm::make_range(std::next(llvm::find(target.getCpus(), cpu)), target.getCpus().end()),
+        [&](CpuAttr other) {
+          return chooseMicroKernel(matrices, other, target.getCaches()) == kernel;
+        });
+  return llvm::is_contained({UnsignedDots, Bf16Dots, MatrixBytes}, kernel.getInstruction());
 }
 
 TargetAttr dropIdleVariants(TargetAttr target, ArrayRef<ContractOp> contractions) {
   SmallVector<mlir::Attribute> variants;
   for (CpuAttr cpu : target.getCpus())
     if (!cpu.getOptional() ||
-        llvm::any_of(contractions, [&](ContractOp op) { return gainsFrom(op, cpu); }))
+        llvm::any_of(contractions, [&](ContractOp op) { return gainsFrom(op, cpu, target); }))
       variants.push_back(cpu);
   return TargetAttr::get(target.getContext(), target.getDevice(), target.getTriple(),
                          target.getCaches(), mlir::ArrayAttr::get(target.getContext(), variants),

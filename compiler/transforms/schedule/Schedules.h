@@ -5,6 +5,9 @@
 
 namespace tenon {
 
+/// The one that most of a contraction's tiles take on this CPU, or null.
+MicroKernelAttr chooseMicroKernel(const Matrices &matrices, CpuAttr cpu, CachesAttr caches);
+
 /// The #tenon.tiles of one variant; none if it has no micro-kernel for the operands.
 SmallVector<mlir::Attribute> chooseTiles(const Matrices &matrices, CpuAttr cpu, CachesAttr caches);
 
