@@ -4,6 +4,7 @@ import argparse
 import importlib
 
 SUITES = [
+    "arm",
     "attention",
     "binding",
     "elementwise",
