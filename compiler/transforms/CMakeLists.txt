@@ -51,6 +51,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   narrow/BlockMatrix.cpp
   narrow/ByteOperands.cpp
   narrow/LaneAlignment.cpp
+  narrow/Magnitudes.cpp
   narrow/Moves.cpp
   narrow/NarrowContractions.cpp
   narrow/PackedWeights.cpp

@@ -7,12 +7,14 @@
 // Arm has an instruction for mulhigh, and shifts for free as it adds and as it saturates. The
 // second form has no table of halves, and its shifts are bytes.
 //
-// TFLite's FULLY_CONNECTED scales in f64, which is a library there. That becomes integers too.
+// TFLite's FULLY_CONNECTED scales in f64, which is a library there, and ONNX rounds and saturates
+// in f32, which takes many comparisons. Those become integers too.
 #include "compiler/dialect/Annotations.h"
-#include "compiler/dialect/Reducing.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/layout/Views.h"
+#include "compiler/transforms/narrow/Magnitudes.h"
+#include "compiler/transforms/narrow/Moves.h"
 
 namespace tenon {
 
@@ -24,8 +26,7 @@ namespace {
 using enum Function;
 using enum ElementType;
 
-/// A magnitude that says nothing of an i32.
-constexpr double unbounded = 0x1p31;
+constexpr double unbounded = narrow::Magnitudes::ofAnyWord;
 
 /// The elements of a constant that `value` repeats.
 std::optional<HostTensor> readTable(Value value) { return readWeight(peelBroadcast(value)); }
@@ -65,18 +66,19 @@ struct WideScale {
 class Tightener {
 public:
   explicit Tightener(FuncOp function)
-      : function(function), builder(function), graph(builder, function.getLoc()) {}
+      : function(function), builder(function), graph(builder, function.getLoc()), bound(function) {}
 
   void run() {
-    for (Operation *op : listOps(function))
-      if (auto map = dyn_cast<MapOp>(op); map && elementTypeOf(map) == I32)
-        magnitudes[map] = std::min(boundMap(map), unbounded);
     for (Operation *op : listOps(function)) {
       auto map = dyn_cast<MapOp>(op);
-      if (!map || elementTypeOf(map) != I32)
+      if (!map)
         continue;
       builder.setInsertionPoint(op);
       graph.setLocation(op->getLoc());
+      if (map.getFunction() == Cast && narrow::isByte(elementTypeOf(map)))
+        roundInBits(map);
+      if (elementTypeOf(map) != I32)
+        continue;
       if (map.getFunction() == MulFixed)
         tightenProduct(map);
       else if (map.getFunction() == Shr)
@@ -88,55 +90,6 @@ public:
   }
 
 private:
-  /// No element of an integer `value` is further from 0, and none has wrapped if that is below
-  /// `unbounded`.
-  double bound(Value value) const {
-    value = stripViews(value);
-    if (auto found = magnitudes.find(value); found != magnitudes.end())
-      return found->second;
-    if (getByteSize(elementTypeOf(value)) <= 2)
-      return std::ldexp(1, 8 * int(getByteSize(elementTypeOf(value))) -
-                               isSigned(elementTypeOf(value)));
-    if (std::optional<HostTensor> table = readWeight(value)) {
-      double most = 0;
-      for (int64_t position : llvm::seq(table->getElementCount()))
-        most = std::max(most, std::abs(table->getDouble(position)));
-      return most;
-    }
-    Operation *op = value.getDefiningOp();
-    if (!llvm::isa_and_present<ConvOp, MatMulOp>(op) || !hasNarrowOperands(op))
-      return unbounded;
-    std::optional<int64_t> depth = product(getReductionExtents(op)).getConstant();
-    return depth ? double(*depth) * bound(op->getOperand(0)) * bound(op->getOperand(1)) : unbounded;
-  }
-
-  double boundMap(MapOp map) const {
-    auto of = [&](unsigned position) { return bound(map.getInputs()[position]); };
-    switch (map.getFunction()) {
-    case Cast:
-      return isInteger(elementTypeOf(map.getInputs()[0])) ? of(0) : unbounded;
-    case Add:
-    case Sub:
-      return of(0) + of(1);
-    case Mul:
-      return of(0) * of(1);
-    case Min:
-    case Max:
-      return std::max(of(0), of(1));
-    case And:
-      return 2 * std::max(of(0), of(1));
-    case Shl:
-      return std::ldexp(of(0), int(std::min(of(1), 32.0)));
-    case Shr:
-      return std::ceil(std::ldexp(
-          of(0), -int(std::clamp(matchNumber(map.getInputs()[1]).value_or(0), 0.0, 31.0))));
-    case MulFixed:
-      return of(0) + 1;
-    default:
-      return unbounded;
-    }
-  }
-
   /// A table of `type` with `change` applied to each element, in the shape of `like`.
   Value makeTable(const HostTensor &table, ElementType type, Value like,
                   llvm::function_ref<double(double)> change) {
@@ -165,8 +118,7 @@ private:
     if (bound(x) >= unbounded / 2)
       return;
     Value high = graph.map(MulHigh, {makeDouble(x), map.getInputs()[1]});
-    magnitudes[high] = bound(map);
-    map.replaceAllUsesWith(high);
+    bound.replace(map, high);
   }
 
   void tightenShift(MapOp shift) {
@@ -194,8 +146,26 @@ private:
     Value most =
         graph.map(Shr, {sum.getInputs()[0], graph.map(And, {graph.convert(bytes, I32), 31})});
     Value rounded = graph.map(Shr, {graph.add(most, 1 + 2 * zero), 1});
-    magnitudes[rounded] = bound(result);
-    result.replaceAllUsesWith(rounded);
+    bound.replace(result, rounded);
+  }
+
+  /// `cast` may end round(x) + zero in f32. Adding 1.5 * 2^23 rounds a small x in the same way, and
+  /// leaves the integer in the low bits of the sum.
+  void roundInBits(MapOp cast) {
+    constexpr double magic = 0x1.8p23, magicBits = 0x4b400000, most = 0x1p21;
+    std::optional<double> given;
+    Value rounded = cast.getInputs()[0];
+    if (Value inner = peel(rounded, Add, &given))
+      rounded = inner;
+    Value x = peel(rounded, Round);
+    double zero = given.value_or(0);
+    if (!x || elementTypeOf(x) != F32 || zero != std::round(zero) ||
+        bound(x) + std::abs(zero) > most)
+      return;
+    Value bits = graph.bitCast(graph.add(x, magic), I32);
+    double lowest = isSigned(elementTypeOf(cast)) ? INT8_MIN : 0;
+    Value raised = graph.map(Max, {graph.add(bits, zero - magicBits), lowest});
+    cast->setOperand(0, graph.map(Min, {raised, lowest + UINT8_MAX}));
   }
 
   /// `last` may end clamp(round(f64(sums) * scales) + zero), with ties away from zero and through
@@ -257,7 +227,7 @@ private:
   FuncOp function;
   mlir::OpBuilder builder;
   GraphBuilder graph;
-  llvm::DenseMap<Value, double> magnitudes;
+  narrow::Magnitudes bound;
 };
 
 struct TightenRescalingPass : impl::TightenRescalingBase<TightenRescalingPass> {

@@ -45,6 +45,21 @@ def test_a_dense_layer_rounds_as_doubles_do(machine, tmp_path):
     assert "__aeabi_d" not in execute("llvm-nm-22", tmp_path / "model.o").stdout
 
 
+@on_machines(*CORES)
+@pytest.mark.parametrize("kind", ["int8", "uint8"])
+def test_onnx_rounds_ties_to_even_and_saturates(machine, kind, tmp_path):
+    model = parse(
+        f"""({kind}[256, 1] x) => ({kind}[256, 24] y)
+            <float one = {{1}}, float step = {{8}}, {kind} zero = {{0}}, {kind} odd = {{7}}> {{
+          y = QLinearMatMul (x, one, odd, w, one, zero, step, odd)
+        }}"""
+    )
+    add_weights(model, {"w": np.arange(24, dtype=kind).reshape(1, 24)})
+    inputs = {"x": np.arange(256).astype(kind).reshape(256, 1)}
+    expected = run_onnxruntime(model, inputs)
+    assert_same(machine.run(save(model, tmp_path), inputs, expected, tmp_path), expected)
+
+
 # Each has the shapes of an input and of its filter, and the attributes of a convolution.
 CONVOLUTIONS = [
     ((2, 5, 31), (7, 5, 4), "pads = [3, 1], strides = [2]"),
