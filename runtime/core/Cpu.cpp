@@ -1,9 +1,7 @@
 // Compares what a variant needs with what the CPU has and the operating system has enabled.
 #include "runtime/core/Cpu.h"
 
-#include <cstring>
-
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
 #endif
 
@@ -21,7 +19,7 @@ struct Features {
   }
 };
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 struct Leaf {
   uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
 };
