@@ -174,8 +174,10 @@ Triple withArchitectureOf(StringRef cpu, Triple triple) {
 
 llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
   // A portable variant can be had alone, under its own name or that of its CPU.
+  // But only 64-bit systems agree on more for RISC-V than the base that its generic CPU stands for.
+  bool isBase = triple.isRISCV32() || (triple.isRISCV() && triple.isOSUnknown());
   for (Target &target : getPortableTargets(triple))
-    if (name == target.name || name == target.cpu)
+    if (name == target.name || (name == target.cpu && !isBase))
       return target;
   for (Target &target : getDotTargets(triple, true))
     if (name == target.name)
