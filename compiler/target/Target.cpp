@@ -245,6 +245,10 @@ Target getBaselineTarget(const Triple &triple) {
     if (row.architecture == triple.getArch())
       return makeTarget("baseline", triple, row.cpu, triple.isX86() ? "generic" : row.cpu,
                         row.features);
+  // To LLVM a plain "arm" is ARMv4, which has no floating-point unit.
+  if (isArm32(triple) && triple.getSubArch() == Triple::NoSubArch && triple.isHardFloatABI())
+    return makeTarget("baseline", triple, "", "",
+                      triple.isOSUnknown() ? "+v7,+dsp" : "+v7,+dsp,+aclass,+vfp3d16");
   return makeTarget("baseline", triple, "", "", "");
 }
 
