@@ -197,24 +197,33 @@ llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
                                  llvm::join(names, ", "));
 }
 
-/// A CPU's name, and after it any number of "+FEATURE".
+/// A CPU's name, and after it any number of "+FEATURE" and "+noFEATURE".
 llvm::Expected<Target> getExtendedTarget(const Triple &triple, StringRef text) {
   auto [name, additions] = text.split('+');
   llvm::Expected<Target> target = getNamedTarget(triple, name);
   if (!target || name == text)
     return target;
   auto subtarget = getSubtarget(triple, "", "");
-  for (StringRef feature : llvm::split(additions, '+')) {
+  auto isKnown = [&](StringRef feature) {
+    return llvm::any_of(subtarget->getAllProcessorFeatures(),
+                        [&](auto &known) { return feature == known.Key; });
+  };
+  std::string ownName = name.str();
+  for (StringRef change : llvm::split(additions, '+')) {
+    StringRef feature = change;
+    bool isRemoved = !isKnown(feature) && feature.consume_front("no");
     // The features that choose a word size or a mode belong to the triple.
-    if (llvm::none_of(subtarget->getAllProcessorFeatures(),
-                      [&](auto &known) { return feature == known.Key; }) ||
-        feature.ends_with("bit") || feature.ends_with("-mode"))
-      return llvm::createStringError("\"" + feature + "\" is not a feature that a CPU of " +
+    if (!isKnown(feature) || feature.ends_with("bit") || feature.ends_with("-mode"))
+      return llvm::createStringError("\"" + change + "\" is not a feature that a CPU of " +
                                      triple.str() +
                                      " can be given; `llc -mattr=help` lists LLVM's names");
-    target->features = joinFeatures(target->features, ("+" + feature).str());
+    if (isRemoved && !getSubtarget(target->triple, target->cpu, target->features)
+                          ->checkFeatures(("+" + feature).str()))
+      continue;
+    ownName += ("+" + change).str();
+    target->features = joinFeatures(target->features, ((isRemoved ? "-" : "+") + feature).str());
   }
-  return makeTarget(text, target->triple, target->cpu, target->tuneCpu, target->features);
+  return makeTarget(ownName, target->triple, target->cpu, target->tuneCpu, target->features);
 }
 
 /// A variant whose requirements include another's ranks above it. The name settles ties.
