@@ -53,13 +53,16 @@ std::vector<uint8_t> findInPlaceRules(const Model &model) {
   FuncOp main = model.entries[0].function;
   llvm::DenseMap<Value, size_t> firstUse, lastUse;
   llvm::DenseSet<size_t> multiPassSteps;
-  for (auto [step, launch] : llvm::enumerate(main.getOps<LaunchOp>())) {
-    FuncOp kernel = model.getKernel(launch);
-    if (!kernel.getOps<SliceOp>().empty() || !llvm::all_equal(kernel.getResultTypes()))
-      multiPassSteps.insert(step + 1);
-    for (Value buffer : launch.getBuffers())
-      firstUse.try_emplace(buffer, lastUse[buffer] = step + 1);
-  }
+  // All that is in a loop or a branch counts as one step, which may read and write in any order.
+  for (auto [step, op] : llvm::enumerate(main.front()))
+    op.walk([&, number = step + 1](LaunchOp launch) {
+      FuncOp kernel = model.getKernel(launch);
+      if (launch->getParentOp() != main || !kernel.getOps<SliceOp>().empty() ||
+          !llvm::all_equal(kernel.getResultTypes()))
+        multiPassSteps.insert(number);
+      for (Value buffer : launch.getBuffers())
+        firstUse.try_emplace(buffer, lastUse[buffer] = number);
+    });
   // Most kernels read each element of such an input just before they write that of the output. One
   // with slices, as for complex numbers, or with unlike results might read it later.
   std::vector<uint8_t> rules;
