@@ -12,8 +12,8 @@ void *allocate(const tenon_allocator *allocator, int64_t size);
 /// Does nothing for a null pointer.
 void release(const tenon_allocator *allocator, void *pointer);
 
-/// The same in two steps, so that a program whose contexts are all in its own memory does not link
-/// malloc. The last two need an allocator that is not empty.
+/// The same in two steps, so that a program whose contexts and tapes are all in its own memory does
+/// not link malloc. The last two need an allocator that is not empty.
 tenon_allocator orHeap(const tenon_allocator *allocator);
 void *allocateFrom(tenon_allocator allocator, int64_t size);
 void releaseTo(tenon_allocator allocator, void *pointer);

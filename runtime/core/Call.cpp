@@ -7,6 +7,8 @@
 #include "runtime/core/Shapes.h"
 #include "runtime/core/Tensor.h"
 
+#include <cstring>
+
 using namespace tenon::runtime;
 
 namespace {
@@ -28,6 +30,39 @@ void *reserve(tenon_invocation *invocation, int32_t number, int64_t size) {
 tenon_status repeat(tenon_invocation *invocation, const tenon_loop *loop) {
   return runLoop(*reinterpret_cast<Invocation *>(invocation)->context, *invocation, *loop);
 }
+
+/// How two operands lie whose spans meet.
+enum class Relation : uint8_t { Interleaved, Same, Overlapping };
+
+/// What only views with strides need. In firmware a call reaches it through a pointer, so that a
+/// program whose tensors are all dense links none of it.
+struct StridedSupport {
+  Relation (*relate)(const Operand &first, int64_t firstElementSize, const Operand &second,
+                     int64_t secondElementSize);
+  void (*copy)(const Operand &operand, int64_t elementSize, void *staged, bool isOutput,
+               const tenon_executor &executor);
+};
+
+/// Where the caller has an operand that is not empty.
+Layout layoutOf(const Operand &operand, int64_t elementSize) {
+  if (operand.strided)
+    return Layout::of(*operand.strided);
+  return Layout::dense(reinterpret_cast<void *>(operand.span.begin), elementSize, operand.size);
+}
+
+constexpr StridedSupport stridedSupport = {
+    [](const Operand &first, int64_t firstElementSize, const Operand &second,
+       int64_t secondElementSize) {
+      Layout one = layoutOf(first, firstElementSize), other = layoutOf(second, secondElementSize);
+      if (one == other)
+        return Relation::Same;
+      return overlap(one, other) ? Relation::Overlapping : Relation::Interleaved;
+    },
+    [](const Operand &operand, int64_t elementSize, void *staged, bool isOutput,
+       const tenon_executor &executor) {
+      Layout layout = layoutOf(operand, elementSize);
+      isOutput ? unpack(staged, layout, executor) : pack(layout, staged, executor);
+    }};
 
 /// One call of a function that has just been measured. Place every operand, then run().
 /// The rare paths stay out of line, to keep a call on dense tensors short.
@@ -68,8 +103,8 @@ public:
 
   tenon_status run() {
     constexpr int32_t fewOutputs = 8;
-    if (tenon_status status =
-            function.output_count <= fewOutputs ? checkEveryPair() : checkNeighbours())
+    if (tenon_status status = isFirmware || function.output_count <= fewOutputs ? checkEveryPair()
+                                                                                : checkNeighbours())
       return status;
     if (context.lateArenas)
       if (tenon_status status = checkLateArenas())
@@ -89,13 +124,26 @@ private:
   }
   void stage(int32_t index) { operands[index].staged = anyStaged = true; }
 
-  /// Where the caller has an operand that is not empty.
-  Layout layoutOf(int32_t index) const {
+  const StridedSupport *findSupport() const { return isFirmware ? strided : &stridedSupport; }
+
+  Relation relate(int32_t one, int32_t other) const {
+    const Operand &first = operands[one], &second = operands[other];
+    if (const StridedSupport *support = findSupport())
+      return support->relate(first, typeOf(one).size, second, typeOf(other).size);
+    bool isSame = first.span.begin == second.span.begin && first.span.end == second.span.end &&
+                  typeOf(one).size == typeOf(other).size;
+    return isSame ? Relation::Same : Relation::Overlapping;
+  }
+
+  /// Copies an input into the arena, or an output out of it.
+  void copyStaged(int32_t index) const {
     const Operand &operand = operands[index];
-    if (operand.strided)
-      return Layout::of(*operand.strided);
-    return Layout::dense(reinterpret_cast<void *>(operand.span.begin), typeOf(index).size,
-                         operand.size);
+    void *staged = context.buffers[index], *own = reinterpret_cast<void *>(operand.span.begin);
+    if (const StridedSupport *support = findSupport())
+      support->copy(operand, typeOf(index).size, staged, isOutput(index), context.executor);
+    else
+      memcpy(isOutput(index) ? own : staged, isOutput(index) ? staged : own,
+             static_cast<size_t>(operand.size));
   }
 
   tenon_status failAddress(int32_t index) {
@@ -115,20 +163,21 @@ private:
           TENON_OVERLAP, "{0} is {1} with strides {2}, so some of its elements share memory",
           {name(index), Extents{view.shape, view.rank}, Extents{view.strides, view.rank}});
     operand.strided = &view;
+    if (isFirmware)
+      strided = &stridedSupport;
     stage(index);
     return TENON_OK;
   }
 
   /// Checks an output against an earlier operand whose span it meets.
   [[gnu::noinline]] tenon_status checkPair(int32_t other, int32_t output) {
-    Layout first = layoutOf(other), second = layoutOf(output);
-    if (isOutput(other) || first != second) {
-      if (!overlap(first, second))
-        return TENON_OK;
+    Relation relation = relate(other, output);
+    if (relation == Relation::Interleaved)
+      return TENON_OK;
+    if (isOutput(other) || relation == Relation::Overlapping)
       return context.fail(TENON_OVERLAP, "{0} overlaps {1}; give it memory of its own",
                           {name(output), name(other)});
-    }
-    int64_t row = output - function.input_count;
+    ptrdiff_t row = output - function.input_count;
     const uint8_t *rules = function.in_place;
     if (!rules || rules[row * function.input_count + other] == TENON_IN_PLACE_REFUSED)
       return context.fail(TENON_OVERLAP,
@@ -209,13 +258,13 @@ private:
       size = withStaged(size, operands[index]);
       context.buffers[index] = context.arena + size - operands[index].size;
       if (!isOutput(index))
-        pack(layoutOf(index), context.buffers[index], context.executor);
+        copyStaged(index);
     }
     if (tenon_status status = invoke())
       return status;
     for (int32_t index = function.input_count; index < count; ++index)
       if (operands[index].staged)
-        unpack(context.buffers[index], layoutOf(index), context.executor);
+        copyStaged(index);
     return TENON_OK;
   }
 
@@ -244,6 +293,7 @@ private:
   Operand *operands;
   int32_t count;
   bool anyStaged = false;
+  const StridedSupport *strided = nullptr; ///< Set once an operand needs it.
 };
 
 } // namespace
@@ -279,7 +329,7 @@ tenon_status tenon_call_dense(tenon_context *context, const tenon_module *module
   // The context may have a copy of the descriptor, with weights from a file.
   if (module != context->module && (!module || !TENON_RUNS_ABI(module->abi_version) ||
                                     module->functions != context->module->functions)) {
-    const char *name = tenon_module_name(module);
+    const char *name = hasMessages ? tenon_module_name(module) : nullptr;
     return context->fail(TENON_INVALID_ARGUMENT,
                          "the context was created for module \"{0}\", and cannot run \"{1}\"",
                          {context->module->name, name ? name : "?"});

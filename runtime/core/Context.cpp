@@ -23,21 +23,21 @@ namespace {
 
 /// The lengths of a context's arrays.
 struct Capacity {
-  int64_t dims = 0;
-  int64_t extents = 0;
-  int64_t operands = 0;
-  int64_t states = 0;
-  int64_t resultExtents = 0;
+  ptrdiff_t dims = 0;
+  ptrdiff_t extents = 0;
+  ptrdiff_t operands = 0;
+  ptrdiff_t states = 0;
+  ptrdiff_t resultExtents = 0;
 
   explicit Capacity(const tenon_module &module) : states(module.functions->state_count) {
     for (int32_t index = 0; index < module.function_count; ++index) {
       const tenon_function &function = module.functions[index];
       // An input's count twice, as any of them may be derived.
-      int64_t axes = countAxes(function.tensors, operandCount(function)) +
-                     countAxes(function.tensors, function.input_count);
-      dims = std::max<int64_t>(dims, function.dim_count + function.state_dim_count);
+      ptrdiff_t axes = countAxes(function.tensors, operandCount(function)) +
+                       countAxes(function.tensors, function.input_count);
+      dims = std::max<ptrdiff_t>(dims, function.dim_count + function.state_dim_count);
       extents = std::max(extents, axes);
-      operands = std::max<int64_t>(operands, operandCount(function));
+      operands = std::max<ptrdiff_t>(operands, operandCount(function));
       if (!function.has_sizes)
         continue;
       axes = countAxes(function.tensors + function.input_count, function.output_count);
@@ -103,14 +103,14 @@ tenon_status tenon::runtime::createContext(const tenon_module *module,
     return status;
 
   Capacity capacity(*module);
-  int64_t size = sizeof(state);
+  ptrdiff_t size = sizeof(state);
   capacity.forEachArray(
-      state, [&]<typename T>(T *, int64_t count) { size += count * int64_t{sizeof(T)}; });
+      state, [&]<typename T>(T *, ptrdiff_t count) { size += count * ptrdiff_t{sizeof(T)}; });
   auto *block = static_cast<char *>(state.allocate(size));
   if (!block)
     return TENON_OUT_OF_MEMORY;
   char *next = block + sizeof(state);
-  capacity.forEachArray(state, [&]<typename T>(T *&array, int64_t count) {
+  capacity.forEachArray(state, [&]<typename T>(T *&array, ptrdiff_t count) {
     array = reinterpret_cast<T *>(next);
     next += count * sizeof(T);
   });
@@ -155,20 +155,22 @@ const char *tenon_context_variant(const tenon_context *context) {
   return context ? context->module->variants[context->variant].name : nullptr;
 }
 
-tenon_status tenon_context::fail(tenon_status status, const char *pattern,
-                                 Message::Arguments arguments) {
-  error.format(pattern, arguments);
-  return status;
+tenon_status tenon_context::failInWords(tenon_status status, const char *pattern,
+                                        Message::Arguments arguments) {
+  return error.set(status, pattern, arguments);
 }
 
 tenon_status tenon_context::fail(tenon_status status, const tenon_fault &fault) {
   static_assert(TENON_FAULT_VALUES == 4);
+  // Firmware that was compiled without --diagnostics fills in nothing.
+  if (!hasMessages || !fault.message)
+    return fail(status, hasMessages ? tenon_status_message(status) : "");
   if (status == TENON_OPERATOR_FAILED) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     const auto *reason = reinterpret_cast<const char *>(uintptr_t(fault.values[3]));
     return fail(status, fault.message, {fault.values[0], fault.values[1], fault.values[2], reason});
   }
-  return fail(status, fault.message ? fault.message : tenon_status_message(status),
+  return fail(status, fault.message,
               {fault.values[0], fault.values[1], fault.values[2], fault.values[3]});
 }
 

@@ -4,8 +4,8 @@
 
 #include "runtime/core/Allocator.h"
 #include "runtime/core/Device.h"
+#include "runtime/core/Failure.h"
 #include "runtime/core/Layout.h"
-#include "runtime/core/Message.h"
 #include "runtime/core/Profile.h"
 #include "runtime/core/State.h"
 
@@ -79,7 +79,7 @@ struct tenon_context {
   int64_t deviceNanoseconds;             ///< What a device spent in the kernels of the last call.
   tenon::runtime::Profiler profiler;
 
-  tenon::runtime::Message error;
+  tenon::runtime::Failure error;
 
   const tenon_function &model() const { return module->functions[TENON_FUNCTION_MODEL]; }
 
@@ -90,8 +90,13 @@ struct tenon_context {
   void release(void *pointer) const { tenon::runtime::releaseTo(allocator, pointer); }
 
   /// Sets the error text and returns `status`.
-  [[gnu::cold]] tenon_status fail(tenon_status status, const char *pattern,
-                                  tenon::runtime::Message::Arguments arguments = {});
+  [[gnu::always_inline]] tenon_status fail(tenon_status status, const char *pattern,
+                                           tenon::runtime::Message::Arguments arguments = {}) {
+    return tenon::runtime::hasMessages ? failInWords(status, pattern, arguments)
+                                       : error.set(status, pattern, arguments);
+  }
+  [[gnu::cold]] tenon_status failInWords(tenon_status status, const char *pattern,
+                                         tenon::runtime::Message::Arguments arguments);
   [[gnu::cold]] tenon_status fail(tenon_status status, const tenon_fault &fault);
 
   /// Makes the arena at least `size` bytes, without keeping its content. If it has to grow, it

@@ -52,6 +52,14 @@ Features readFeatures() {
 Features readFeatures() { return {}; }
 #endif
 
+/// A C library's strcmp is tuned for long texts, and would be a tenth of the runtime in firmware.
+bool isSameName(const char *first, const char *second) {
+  for (; *first == *second; ++first, ++second)
+    if (!*first)
+      return true;
+  return false;
+}
+
 } // namespace
 
 bool canRun(const tenon_variant &variant) { return readFeatures().cover(variant); }
@@ -60,7 +68,7 @@ tenon_status chooseVariant(const tenon_module &module, const char *name, int32_t
   Features features = readFeatures();
   bool known = !name;
   for (variant = 0; variant < module.variant_count; ++variant) {
-    if (name && strcmp(name, module.variants[variant].name) != 0)
+    if (name && !isSameName(name, module.variants[variant].name))
       continue;
     if (features.cover(module.variants[variant]))
       return TENON_OK;

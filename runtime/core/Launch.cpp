@@ -11,7 +11,9 @@ constexpr int64_t minExtraShareCost = 250'000;
 constexpr int64_t maxSharesPerThread = 8;
 
 void launch(const tenon_executor &executor, tenon_kernel kernel, void *frame, int64_t cost) {
-  int64_t threads = std::min<int64_t>(executor.thread_count, cost / TENON_MIN_THREAD_COST);
+  // In a word, since a wider division is a large library function.
+  auto cycles = static_cast<ptrdiff_t>(std::clamp<int64_t>(cost, 0, PTRDIFF_MAX));
+  int64_t threads = std::min<ptrdiff_t>(executor.thread_count, cycles / TENON_MIN_THREAD_COST);
   if (threads <= 1) {
     kernel(frame, 0, 1);
     return;

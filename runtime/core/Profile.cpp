@@ -10,6 +10,10 @@ namespace {
 /// The numbers of some fields of schemas/module.fbs.
 constexpr int moduleSteps = 8, moduleFunctions = 10, functionSteps = 3, stepName = 4;
 
+bool describesSteps(const tenon_module &module) {
+  return module.metadata && FlatObject::at(module.metadata).has(moduleSteps);
+}
+
 const char *findStepName(const tenon_module &module, int32_t index) {
   if (!module.metadata)
     return "";
@@ -40,6 +44,10 @@ tenon_status tenon_context_profile(tenon_context *context, tenon_step_callback c
                                    void *self) {
   if (!enter(context))
     return TENON_INVALID_ARGUMENT;
+  if (isFirmware && callback && !describesSteps(*context->module))
+    return context->fail(TENON_INVALID_ARGUMENT,
+                         "module \"{0}\" cannot be profiled; compile it with --diagnostics",
+                         {context->module->name});
   context->profiler = {{callback ? record : nullptr}, context->module, callback, self, 0};
   return TENON_OK;
 }

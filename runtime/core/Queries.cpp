@@ -12,7 +12,8 @@ tenon_status tenon_context_measure(tenon_context *context, const int64_t *dims,
     return status;
   if (workspace_size)
     *workspace_size = context->workspaceSize;
-  return outputs ? describeOutputs(*context, context->model(), outputs, output_count) : TENON_OK;
+  return outputs ? describeOutputs(*context, context->model(), outputs, output_count)
+                 : tenon_status{TENON_OK};
 }
 
 tenon_status tenon_context_measure_saved(tenon_context *context, const int64_t *dims,

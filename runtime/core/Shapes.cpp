@@ -139,8 +139,8 @@ tenon_status checkViews(tenon_context &context, const tenon_function &function, 
 
 } // namespace
 
-int64_t countAxes(const tenon_tensor_info *tensors, int32_t count) {
-  int64_t axes = 0;
+ptrdiff_t countAxes(const tenon_tensor_info *tensors, int32_t count) {
+  ptrdiff_t axes = 0;
   for (int32_t index = 0; index < count; ++index)
     axes += tensors[index].rank;
   return axes;
@@ -153,7 +153,7 @@ tenon_status measure(tenon_context &context, const tenon_function &function, con
   bool same = context.measured == &function;
   for (int32_t dim = 0; same && dim < function.dim_count; ++dim)
     same = dims[dim] == context.dims[dim];
-  return same ? TENON_OK : measureAfresh(context, function, dims);
+  return same ? tenon_status{TENON_OK} : measureAfresh(context, function, dims);
 }
 
 int32_t countCallerDims(const tenon_function &function) {
@@ -207,7 +207,8 @@ tenon_status bindInputs(tenon_context &context, const tenon_function &function,
   }
   if (tenon_status status = measure(context, function, context.boundDims))
     return status;
-  return anyDerived ? checkViews(context, function, 0, inputs, count, context.extents) : TENON_OK;
+  return anyDerived ? checkViews(context, function, 0, inputs, count, context.extents)
+                    : tenon_status{TENON_OK};
 }
 
 tenon_status checkOutputs(tenon_context &context, const tenon_function &function,

@@ -7,7 +7,7 @@
 namespace tenon::runtime {
 
 /// The sum of the ranks.
-int64_t countAxes(const tenon_tensor_info *tensors, int32_t count);
+ptrdiff_t countAxes(const tenon_tensor_info *tensors, int32_t count);
 
 /// Fills in the context's dims, extents, workspace size and operand sizes.
 tenon_status measure(tenon_context &context, const tenon_function &function, const int64_t *dims);

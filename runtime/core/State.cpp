@@ -13,6 +13,8 @@ int64_t getSize(const tenon_state &declared, const int64_t *shape) {
   return denseSize(elementTypes[declared.info.dtype].size, declared.info.rank, shape);
 }
 
+size_t getShapeBytes(const tenon_state &declared) { return declared.info.rank * sizeof(int64_t); }
+
 /// Makes room for `shape` to grow to its limits, and keeps what the state holds.
 tenon_status makeRoom(tenon_context &context, int32_t index, const int64_t *shape) {
   const tenon_state &declared = context.model().states[index];
@@ -70,13 +72,13 @@ void getLargestShape(const tenon_state &declared, const int64_t *shape, int64_t 
 
 tenon_status fetchState(tenon_context &context, int32_t index) {
   return context.states[index].holder == State::Device ? context.device->fetchState(index)
-                                                       : TENON_OK;
+                                                       : tenon_status{TENON_OK};
 }
 
 tenon_status reshapeState(tenon_context &context, int32_t index, const int64_t *shape) {
   if (tenon_status status = makeRoom(context, index, shape))
     return status;
-  std::copy_n(shape, context.model().states[index].info.rank, context.states[index].shape);
+  memcpy(context.states[index].shape, shape, getShapeBytes(context.model().states[index]));
   return TENON_OK;
 }
 
@@ -167,7 +169,7 @@ void advanceStates(tenon_context &context) {
     state.isFresh = false;
     state.holder = context.device ? State::Device : State::Host;
     if (model.has_sizes)
-      std::copy_n(extents, model.states[index].info.rank, state.shape);
+      memcpy(state.shape, extents, getShapeBytes(model.states[index]));
     extents += model.states[index].info.rank;
   }
 }

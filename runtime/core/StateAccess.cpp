@@ -97,7 +97,7 @@ tenon_status checkSource(tenon_context &context, int32_t index, const tenon_tens
 
 tenon_status enterState(tenon_context *context, int32_t index, const tenon_tensor *view) {
   return enter(context) ? checkItem(*context, "state", index, context->model().state_count, view)
-                        : TENON_INVALID_ARGUMENT;
+                        : tenon_status{TENON_INVALID_ARGUMENT};
 }
 
 } // namespace

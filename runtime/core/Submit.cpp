@@ -20,7 +20,7 @@ struct tenon_future {
 
   tenon_status status = TENON_OK;
   tenon_timings timings = {};
-  Message error;
+  Failure error;
 
   Semaphore finished;
   bool isDone = false; ///< Whether a wait has taken the post.

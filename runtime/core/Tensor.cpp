@@ -17,17 +17,18 @@ const char *tenon_dtype_name(tenon_dtype dtype) {
 
 // The other extents of an empty tensor must not overflow either, since they make its strides.
 int64_t tenon::runtime::denseSize(int64_t elementSize, int32_t rank, const int64_t *shape) {
-  int64_t size = elementSize;
+  auto size = static_cast<size_t>(elementSize);
   bool empty = false;
   for (int32_t axis = 0; axis < rank; ++axis) {
     if (shape[axis] == 0)
       empty = true;
-    else if (shape[axis] < 0 || __builtin_mul_overflow(size, shape[axis], &size))
+    else if (shape[axis] < 0 || shape[axis] > maxBytes ||
+             __builtin_mul_overflow(size, static_cast<size_t>(shape[axis]), &size))
       return -1;
   }
-  if (size > maxBytes)
+  if (size > size_t{maxBytes})
     return -1;
-  return empty ? 0 : size;
+  return empty ? 0 : static_cast<int64_t>(size);
 }
 
 int64_t tenon_tensor_size(const tenon_tensor *tensor) {

@@ -1,6 +1,7 @@
 // Joins a module to its weights file. The result is a copy of the descriptor that points into the
 // file, so that contexts, tapes and devices need not know where weights come from.
 #include "runtime/core/Crc32.h"
+#include "runtime/core/Firmware.h"
 #include "runtime/core/Platform.h"
 #include "tenon/abi.h"
 
@@ -26,8 +27,9 @@ Binding &bindingOf(tenon_weights &weights) {
   return *std::launder(reinterpret_cast<Binding *>(weights.reserved));
 }
 
-tenon_status fail(tenon_weights &weights, tenon_status status, const char *cause) {
-  weights.error = cause;
+[[gnu::always_inline]] inline tenon_status fail(tenon_weights &weights, tenon_status status,
+                                                const char *cause) {
+  weights.error = hasMessages ? cause : tenon_status_message(status);
   return status;
 }
 

@@ -20,7 +20,8 @@ constexpr int64_t minChunkSize = 4096;
 
 /// Inserts it after the current chunk.
 Arena::Chunk *Arena::addChunk(int64_t capacity) {
-  void *block = capacity <= maxBytes ? allocate(&allocator, Chunk::headerSize + capacity) : nullptr;
+  void *block =
+      capacity <= maxBytes ? allocateFrom(allocator, Chunk::headerSize + capacity) : nullptr;
   if (!block)
     return nullptr;
   Chunk *&link = position.chunk ? position.chunk->next : first;
@@ -79,7 +80,7 @@ void Arena::releaseChunks() {
   while (Chunk *chunk = first) {
     first = chunk->next;
     ASAN_UNPOISON_MEMORY_REGION(chunk->memory(), chunk->capacity);
-    release(&allocator, chunk);
+    releaseTo(allocator, chunk);
   }
 }
 

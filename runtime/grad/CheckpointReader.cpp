@@ -99,7 +99,7 @@ private:
                                          entry.moments[moment]))
         return status;
     return entry.master || stored.momentCount ? reserveState(tape, parameter, entry.optimizer)
-                                              : TENON_OK;
+                                              : tenon_status{TENON_OK};
   }
 
   /// Finds the tape's parameter for an entry, and compares their types and shapes.

@@ -250,12 +250,14 @@ private:
 
 tenon_status tenon_concat(tenon_tape *tape, const tenon_variable *pieces, int32_t count,
                           int32_t axis, tenon_variable *whole) {
-  return enter(tape) ? Join(*tape, false).run(pieces, count, axis, whole) : TENON_INVALID_ARGUMENT;
+  return enter(tape) ? Join(*tape, false).run(pieces, count, axis, whole)
+                     : tenon_status{TENON_INVALID_ARGUMENT};
 }
 
 tenon_status tenon_stack(tenon_tape *tape, const tenon_variable *pieces, int32_t count,
                          int32_t axis, tenon_variable *whole) {
-  return enter(tape) ? Join(*tape, true).run(pieces, count, axis, whole) : TENON_INVALID_ARGUMENT;
+  return enter(tape) ? Join(*tape, true).run(pieces, count, axis, whole)
+                     : tenon_status{TENON_INVALID_ARGUMENT};
 }
 
 tenon_status tenon_split(tenon_tape *tape, tenon_variable whole, int32_t axis, const int64_t *sizes,

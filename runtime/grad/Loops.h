@@ -35,7 +35,9 @@ std::span<const Loops> usableSingleLoops();
 const Loops &loopsFor(const tenon_tape &tape, tenon_dtype dtype);
 
 constexpr tenon_dtype scalarOf(tenon_dtype dtype) {
-  return dtype == TENON_COMPLEX64 ? TENON_F32 : dtype == TENON_COMPLEX128 ? TENON_F64 : dtype;
+  if (dtype == TENON_COMPLEX64)
+    return TENON_F32;
+  return dtype == TENON_COMPLEX128 ? tenon_dtype{TENON_F64} : dtype;
 }
 
 struct Range {

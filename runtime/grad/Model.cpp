@@ -35,8 +35,8 @@ tenon_model *allocateModel(tenon_tape &tape, const tenon_module &module) {
   int64_t statesAt = viewsAt + inputs * int64_t{sizeof(tenon_tensor)};
   int64_t buffersAt = statesAt + static_cast<int64_t>(states * sizeof(CarriedState));
   int64_t parametersAt = buffersAt + operands * int64_t{sizeof(void *)};
-  auto *block = static_cast<char *>(allocate(
-      &tape.options.allocator, parametersAt + static_cast<int64_t>(parameters * sizeof(void *))));
+  auto *block = static_cast<char *>(allocateFrom(
+      tape.options.allocator, parametersAt + static_cast<int64_t>(parameters * sizeof(void *))));
   if (!block)
     return nullptr;
   return new (block) tenon_model{&tape,
@@ -99,7 +99,8 @@ tenon_status bindParameters(tenon_model &model, const char *scope) {
 
 tenon_status prepare(tenon_model &model, const char *scope) {
   tenon_tape &tape = *model.tape;
-  if (tenon_status status = tenon_context_create(model.module, &tape.options, &model.context))
+  if (tenon_status status =
+          createContext(model.module, &tape.options, tape.options.allocator, &model.context))
     return tape.fail(status, "cannot create a context for module \"{0}\": {1}",
                      {model.module->name, tenon_status_message(status)});
   for (const tenon_model *earlier = model.previous; earlier; earlier = earlier->previous)
@@ -112,10 +113,10 @@ void destroyLastModel(tenon_tape &tape) {
   tape.lastModel = model->previous;
   tenon_context_destroy(model->context);
   for (const CarriedState &state : model->states)
-    release(&tape.options.allocator, state.kept.data);
+    releaseTo(tape.options.allocator, state.kept.data);
   for (const Prepared &prepared : model->prepared)
-    release(&tape.options.allocator, prepared.memory);
-  release(&tape.options.allocator, model);
+    releaseTo(tape.options.allocator, prepared.memory);
+  releaseTo(tape.options.allocator, model);
 }
 
 } // namespace

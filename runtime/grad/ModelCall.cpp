@@ -23,7 +23,7 @@ struct CallRecord : Record {
 
 tenon_status failInContext(tenon_model &model, tenon_status status) {
   return model.tape->fail(status, "module \"{0}\": {1}",
-                          {model.module->name, &model.context->error});
+                          {model.module->name, model.context->error.asCause()});
 }
 
 /// Lends the context the function's prepared values, if this call is likely not to be the only one
@@ -48,10 +48,10 @@ tenon_status lendPrepared(tenon_model &model, int32_t function) {
     return TENON_OK;
   if (!prepared.memory)
     prepared.memory =
-        static_cast<char *>(allocate(&model.tape->options.allocator, sizes[function]));
+        static_cast<char *>(allocateFrom(model.tape->options.allocator, sizes[function]));
   model.context->prepared = prepared.memory;
   model.context->isPrepared = prepared.isFilled;
-  return prepared.memory ? TENON_OK : model.tape->failMemory();
+  return prepared.memory ? tenon_status{TENON_OK} : model.tape->failMemory();
 }
 
 tenon_status run(tenon_model &model, int32_t function, const int64_t *dims) {
@@ -60,7 +60,7 @@ tenon_status run(tenon_model &model, int32_t function, const int64_t *dims) {
   tenon_status status =
       tenon_call_dense(model.context, model.module, function, dims, model.buffers);
   model.prepared[function].isFilled |= model.context->prepared && !status;
-  return status ? failInContext(model, status) : TENON_OK;
+  return status ? failInContext(model, status) : tenon_status{TENON_OK};
 }
 
 /// For each cotangent that backward takes, its output of forward.
@@ -221,7 +221,7 @@ public:
                         : nullptr;
     auto *record = tape.make<CallRecord>();
     auto *dims = tape.make<int64_t>(
-        model.module->functions[saves ? TENON_FUNCTION_BACKWARD : function].dim_count);
+        model.module->functions[saves ? int32_t{TENON_FUNCTION_BACKWARD} : function].dim_count);
     if ((saves && !saved) || !record || !dims)
       return tape.failMemory();
     std::copy_n(context.dims, callee.dim_count, dims);

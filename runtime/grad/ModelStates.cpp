@@ -31,12 +31,12 @@ tenon_status reserveFor(tenon_tape &tape, CarriedState &state, const Variable &v
   if (state.buffer || value.size <= state.capacity)
     return TENON_OK;
   int64_t capacity = std::max(value.size, state.capacity + state.capacity / 2);
-  void *memory = allocate(&tape.options.allocator, capacity);
+  void *memory = allocateFrom(tape.options.allocator, capacity);
   if (!memory)
     return tape.failMemory();
   if (state.isKept)
     copyView(tape, state.kept, memory);
-  release(&tape.options.allocator, state.kept.data);
+  releaseTo(tape.options.allocator, state.kept.data);
   state.kept.data = memory;
   state.capacity = capacity;
   return TENON_OK;
@@ -164,5 +164,5 @@ tenon_status tenon_model_reset_states(tenon_model *model) {
     state.isKept = false;
   }
   // A module without gradients has its states there.
-  return model->module->gradient ? TENON_OK : tenon_context_reset(model->context);
+  return model->module->gradient ? tenon_status{TENON_OK} : tenon_context_reset(model->context);
 }

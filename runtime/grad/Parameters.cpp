@@ -30,7 +30,7 @@ tenon_status addParameter(tenon_tape &tape, const char *scope, const char *name,
   auto nameSize = static_cast<int64_t>(strlen(name) + 1);
   int64_t valueAt = alignUp(sizeof(Parameter)), gradientAt = valueAt + alignUp(size);
   int64_t scopeAt = gradientAt + (isBuffer ? 0 : size), nameAt = scopeAt + scopeSize;
-  auto *block = static_cast<char *>(allocate(&tape.options.allocator, nameAt + nameSize));
+  auto *block = static_cast<char *>(allocateFrom(tape.options.allocator, nameAt + nameSize));
   if (!block)
     return tape.fail(TENON_OUT_OF_MEMORY, "cannot allocate {0} bytes for parameter \"{1}\"",
                      {nameAt + nameSize, name});
@@ -54,9 +54,9 @@ void dropParameters(tenon_tape &tape, int32_t count) {
   while (tape.parameters.count > count) {
     Parameter &parameter = tape.parameter(--tape.parameters.count);
     for (char *moment : parameter.moments)
-      release(&tape.options.allocator, moment);
-    release(&tape.options.allocator, parameter.master);
-    release(&tape.options.allocator, &parameter);
+      releaseTo(tape.options.allocator, moment);
+    releaseTo(tape.options.allocator, parameter.master);
+    releaseTo(tape.options.allocator, &parameter);
   }
 }
 
@@ -67,8 +67,8 @@ void forgetMaster(Parameter &parameter) {
 
 tenon_status reserveState(tenon_tape &tape, Parameter &parameter, Optimizer optimizer) {
   auto reserve = [&](char *&memory, int64_t size) {
-    memory = memory ? memory : static_cast<char *>(allocate(&tape.options.allocator, size));
-    return memory ? TENON_OK
+    memory = memory ? memory : static_cast<char *>(allocateFrom(tape.options.allocator, size));
+    return memory ? tenon_status{TENON_OK}
                   : tape.fail(TENON_OUT_OF_MEMORY,
                               "cannot allocate {0} bytes of optimizer state for parameter \"{1}\"",
                               {size, parameter.info.name});

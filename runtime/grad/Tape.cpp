@@ -14,14 +14,9 @@ using namespace tenon::runtime;
 tenon_tape::tenon_tape(const tenon_context_options &options)
     : options(options), singleLoops(usableSingleLoops().data()), arena(options.allocator) {}
 
-tenon_status tenon_tape::fail(tenon_status status, const char *pattern,
-                              Message::Arguments arguments) {
-  error.format(pattern, arguments);
-  return status;
-}
-
-tenon_status tenon_tape::failNull(const char *what) {
-  return fail(TENON_INVALID_ARGUMENT, "`{0}` is null", {what});
+tenon_status tenon_tape::failInWords(tenon_status status, const char *pattern,
+                                     Message::Arguments arguments) {
+  return error.set(status, pattern, arguments);
 }
 
 tenon_status tenon_tape::failMemory() {
@@ -39,7 +34,8 @@ tenon_status tenon_tape::find(tenon_variable handle, const char *role, int32_t p
     return TENON_OK;
   }
   Message name;
-  name.format(position < 0 ? "{0}" : "{0} {1}", {role, position});
+  if (hasMessages)
+    name.format(position < 0 ? "{0}" : "{0} {1}", {role, position});
   if (born != 0 && born < generation)
     return fail(TENON_STALE,
                 "{0} is from before tenon_tape_reset(); to keep a value, copy it out before the "
@@ -66,12 +62,12 @@ tenon_status tenon_tape::reserve(Table &table, int64_t more) {
     return TENON_OK;
   int64_t capacity = std::clamp<int64_t>(2 * needed, 64, INT32_MAX);
   auto **items = static_cast<Variable **>(
-      needed <= capacity ? allocate(&options.allocator, capacity * int64_t{sizeof(void *)})
+      needed <= capacity ? allocateFrom(options.allocator, capacity * int64_t{sizeof(void *)})
                          : nullptr);
   if (!items)
     return failMemory();
   std::copy(table.begin(), table.end(), items);
-  release(&options.allocator, static_cast<void *>(table.items));
+  releaseTo(options.allocator, static_cast<void *>(table.items));
   table.items = items;
   table.capacity = static_cast<int32_t>(capacity);
   return TENON_OK;
@@ -96,7 +92,9 @@ void tenon_tape::publish(std::span<Variable> created, tenon_variable *handles) {
   }
 }
 
-tenon_status tenon_tape_create(const tenon_context_options *options, tenon_tape **tape) {
+/// `fallback` serves unless the options name an allocator.
+static tenon_status createTape(const tenon_context_options *options, tenon_allocator fallback,
+                               tenon_tape **tape) {
   if (!tape)
     return TENON_INVALID_ARGUMENT;
   *tape = nullptr;
@@ -104,11 +102,24 @@ tenon_status tenon_tape_create(const tenon_context_options *options, tenon_tape 
   if (!readOptions(options, settings))
     return TENON_INVALID_ARGUMENT;
   settings.size = sizeof(settings);
-  void *block = allocate(&settings.allocator, sizeof(tenon_tape));
+  if (!settings.allocator.call)
+    settings.allocator = fallback;
+  if (!settings.allocator.call)
+    return TENON_INVALID_ARGUMENT;
+  void *block = allocateFrom(settings.allocator, sizeof(tenon_tape));
   if (!block)
     return TENON_OUT_OF_MEMORY;
   *tape = new (block) tenon_tape(settings);
   return TENON_OK;
+}
+
+tenon_status(tenon_tape_create)(const tenon_context_options *options, tenon_tape **tape) {
+  return createTape(options, orHeap(nullptr), tape);
+}
+
+tenon_status tenon_tape_create_with_allocator(const tenon_context_options *options,
+                                              tenon_tape **tape) {
+  return createTape(options, {}, tape);
 }
 
 void tenon_tape_destroy(tenon_tape *tape) {
@@ -117,10 +128,10 @@ void tenon_tape_destroy(tenon_tape *tape) {
   tenon_allocator allocator = tape->options.allocator;
   destroyModels(*tape);
   dropParameters(*tape, 0);
-  release(&allocator, static_cast<void *>(tape->parameters.items));
-  release(&allocator, static_cast<void *>(tape->variables.items));
+  releaseTo(allocator, static_cast<void *>(tape->parameters.items));
+  releaseTo(allocator, static_cast<void *>(tape->variables.items));
   tape->~tenon_tape();
-  release(&allocator, tape);
+  releaseTo(allocator, tape);
 }
 
 const char *tenon_tape_error(const tenon_tape *tape) {

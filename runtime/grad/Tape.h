@@ -2,7 +2,7 @@
 #ifndef TENON_RUNTIME_GRAD_TAPE_H
 #define TENON_RUNTIME_GRAD_TAPE_H
 
-#include "runtime/core/Message.h"
+#include "runtime/core/Failure.h"
 #include "runtime/grad/Arena.h"
 #include "tenon/grad.h"
 
@@ -98,16 +98,23 @@ struct tenon_tape {
   uint32_t generation = 1; ///< Tells this step's handles from earlier ones. 0 marks a parameter's.
   uint64_t clock = 0;      ///< Advances with each change of parameters, and with each pass.
   bool isRecording = true;
-  tenon::runtime::Message error;
+  tenon::runtime::Failure error;
 
   Parameter &parameter(int32_t index) const {
     return static_cast<Parameter &>(*parameters.items[index]);
   }
 
   /// Sets the error text and returns `status`.
-  [[gnu::cold]] tenon_status fail(tenon_status status, const char *pattern,
-                                  tenon::runtime::Message::Arguments arguments = {});
-  [[gnu::cold]] tenon_status failNull(const char *what);
+  [[gnu::always_inline]] tenon_status fail(tenon_status status, const char *pattern,
+                                           tenon::runtime::Message::Arguments arguments = {}) {
+    return tenon::runtime::hasMessages ? failInWords(status, pattern, arguments)
+                                       : error.set(status, pattern, arguments);
+  }
+  [[gnu::cold]] tenon_status failInWords(tenon_status status, const char *pattern,
+                                         tenon::runtime::Message::Arguments arguments);
+  [[gnu::always_inline]] tenon_status failNull(const char *what) {
+    return fail(TENON_INVALID_ARGUMENT, "`{0}` is null", {what});
+  }
   [[gnu::cold]] tenon_status failMemory();
 
   /// Value-initialized objects in the arena, or null.

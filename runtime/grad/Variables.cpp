@@ -61,7 +61,7 @@ tenon_status shapeVariable(tenon_tape &tape, Variable &variable, tenon_dtype dty
   if (!data)
     data = tape.arena.take(variable.size);
   variable.value = tenon_tensor_view(data, dtype, shape.count, shape.values);
-  return data ? TENON_OK : tape.failMemory();
+  return data ? tenon_status{TENON_OK} : tape.failMemory();
 }
 
 tenon_status makeZeros(tenon_tape &tape, tenon_dtype dtype, Extents shape, Variable *&zeros) {

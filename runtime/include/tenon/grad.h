@@ -29,6 +29,23 @@ typedef struct tenon_variable {
 tenon_status tenon_tape_create(const tenon_context_options *options, tenon_tape **tape);
 void tenon_tape_destroy(tenon_tape *tape);
 
+/* The same for options that name an allocator, and otherwise TENON_INVALID_ARGUMENT. It does not
+ * refer to malloc, and so a program without a heap can link it. */
+tenon_status tenon_tape_create_with_allocator(const tenon_context_options *options,
+                                              tenon_tape **tape);
+
+/* Without an operating system the choice between the two is made in the caller, where an optimizing
+ * compiler can see it. */
+#if defined(__GNUC__) && !defined(__unix__) && !defined(__APPLE__) && !defined(_WIN32)
+#define tenon_tape_create(options, tape)                                                           \
+  __extension__({                                                                                  \
+    const tenon_context_options *given_options_ = (options);                                       \
+    (given_options_ && given_options_->allocator.call                                              \
+         ? tenon_tape_create_with_allocator                                                        \
+         : tenon_tape_create)(given_options_, (tape));                                             \
+  })
+#endif
+
 /* Why the last call that returned a status failed, or "" if it did not. */
 const char *tenon_tape_error(const tenon_tape *tape);
 

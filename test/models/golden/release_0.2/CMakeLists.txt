@@ -24,6 +24,9 @@ target_link_libraries(own PRIVATE scaled)
 add_executable(memory memory.c)
 target_link_libraries(memory PRIVATE Tenon::grad)
 
+add_executable(pool pool.c)
+target_link_libraries(pool PRIVATE Tenon::grad)
+
 tenon_add_model(last MODEL cache.json FLAGS --output-tensor "tw*[-1:]" --state past=present
   --max-dim length=8 --state-type f16)
 add_executable(slices slices.c)
