@@ -71,7 +71,10 @@ tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   gpu/WgslLibrary.cpp
   gpu/WgslMemory.cpp)
 
-tenon_library(tenon_backend PCH lowering SOURCES llvm/Backend.cpp llvm/Translation.cpp LINK tenon_target)
+tenon_library(tenon_backend PCH lowering LINK tenon_target SOURCES
+  llvm/Backend.cpp
+  llvm/Stack.cpp
+  llvm/Translation.cpp)
 
 # Link this to include "schemas/module_generated.h".
 set(generated)

@@ -9,6 +9,7 @@
 #include "compiler/codegen/model/WeightsFile.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Extern.h"
+#include "compiler/emit/ObjectSizes.h"
 
 #include "llvm/Support/Parallel.h"
 
@@ -66,17 +67,20 @@ emitLlvm(const Model &model, Shard shard, StringRef weightsPath, llvm::LLVMConte
   if (shard.number == 0)
     emitAbi(**module, model, weightsPath);
   optimizeModule(**module);
+  setAbi(**module, model.abi);
   return module;
 }
 
-llvm::Expected<ScratchFile> generateShard(const Model &model, Shard shard, StringRef weightsPath) {
+llvm::Expected<ScratchFile> generateShard(const Model &model, Shard shard, StringRef weightsPath,
+                                          StackFrames &frames) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   auto module = emitLlvm(model, shard, weightsPath, context);
   if (!module)
     return module.takeError();
   return ScratchFile::create([&](llvm::raw_pwrite_stream &stream) {
-    return emitMachineCode(**module, stream, /*asText=*/false, model.targets);
+    return emitMachineCode(**module, stream, /*asText=*/false, model.targets,
+                           model.isFirmware() ? &frames : nullptr);
   });
 }
 
@@ -102,8 +106,7 @@ llvm::Error writeEmbeddedWeights(const Model &model, llvm::raw_ostream &stream) 
 
 } // namespace
 
-llvm::Expected<std::vector<ScratchFile>> generateObjects(const Model &model,
-                                                         const PipelineOptions &options) {
+llvm::Expected<Code> generateCode(const Model &model, const PipelineOptions &options) {
   llvm::Expected<ScratchFile> weights = ScratchFile::create(
       [&](llvm::raw_ostream &stream) { return writeEmbeddedWeights(model, stream); });
   if (!weights)
@@ -111,9 +114,11 @@ llvm::Expected<std::vector<ScratchFile>> generateObjects(const Model &model,
 
   size_t count = countShards(model), done = 0;
   std::vector<std::optional<llvm::Expected<ScratchFile>>> shards(count);
+  std::vector<StackFrames> frames(count);
   std::mutex progressMutex;
   auto generate = [&](size_t number) {
-    shards[number].emplace(generateShard(model, {number, count}, weights->getPath()));
+    shards[number].emplace(
+        generateShard(model, {number, count}, weights->getPath(), frames[number]));
     std::scoped_lock lock(progressMutex);
     if (options.progress)
       options.progress("generating code", ++done, count);
@@ -130,7 +135,28 @@ llvm::Expected<std::vector<ScratchFile>> generateObjects(const Model &model,
       faults.insert(llvm::toString(shard->takeError()));
   if (!faults.empty())
     return llvm::createStringError(llvm::join(faults, "\n"));
-  return objects;
+  for (StackFrames &more : llvm::drop_begin(frames))
+    frames[0].merge(more);
+  Code code{.objects = std::move(objects)};
+  if (model.isFirmware())
+    code.stackSize =
+        findStackSize(frames[0], model.targets[0].triple, !model.interface.states.empty());
+  return code;
+}
+
+llvm::Expected<FirmwareSizes> measureFirmware(const Model &model, const PipelineOptions &options) {
+  llvm::Expected<Code> code = generateCode(model, options);
+  if (!code)
+    return code.takeError();
+  llvm::Expected<ObjectSizes> sizes = measureObjects(code->objects);
+  if (!sizes)
+    return sizes.takeError();
+  FirmwareSizes firmware{.flash =
+                             sizes->total + (model.weightsHeader ? model.weights.getSize() : 0),
+                         .stack = code->stackSize};
+  for (unsigned kernel : llvm::seq(model.kernels.size()))
+    firmware.kernels.push_back(sizes->symbols.lookup(model.getKernelSymbol(kernel, 0)));
+  return firmware;
 }
 
 llvm::Error printCode(const Model &model, CodeForm form, llvm::raw_ostream &stream) {

@@ -31,6 +31,7 @@ llvm::Error checkLoadsElf(StringRef target) {
 struct Compiled {
   Model model;
   std::vector<ScratchFile> objects;
+  std::optional<int64_t> stackSize;
 
   llvm::Error writeCode(OutputKind kind, StringRef fileName, ArrayRef<std::string> libraries,
                         llvm::raw_ostream &stream) const {
@@ -57,10 +58,10 @@ llvm::Expected<Compiled> compile(ModuleOp module, const PipelineOptions &options
   llvm::Expected<Model> model = schedule(module, options);
   if (!model)
     return model.takeError();
-  llvm::Expected<std::vector<ScratchFile>> objects = generateObjects(*model, options);
-  if (!objects)
-    return objects.takeError();
-  return Compiled{std::move(*model), std::move(*objects)};
+  llvm::Expected<Code> code = generateCode(*model, options);
+  if (!code)
+    return code.takeError();
+  return Compiled{std::move(*model), std::move(code->objects), code->stackSize};
 }
 
 } // namespace
@@ -97,7 +98,7 @@ llvm::Error compileToFiles(ModuleOp module, const PipelineOptions &options, Outp
         }))
       return error;
   return files.write(withExtension(path, "h"), [&](llvm::raw_ostream &stream) {
-    writeHeader(compiled->model.interface, stream);
+    writeHeader(compiled->model.interface, compiled->stackSize, stream);
     return llvm::Error::success();
   });
 }

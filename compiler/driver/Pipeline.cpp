@@ -134,7 +134,12 @@ llvm::Error transform(ModuleOp module, const PipelineOptions &options, Stage las
 llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options) {
   if (llvm::Error error = transform(module, options, Stage::Plan))
     return error;
-  return Model(module, options.name, options.hasWeightsFile);
+  Model model(module, options.name, options.hasWeightsFile);
+  model.hasDiagnostics |= options.keepsDiagnostics;
+  model.abi = options.abi;
+  if (llvm::Error error = checkAbi(model.abi, model.targets[0]))
+    return error;
+  return model;
 }
 
 void registerDialects(mlir::DialectRegistry &registry) {
@@ -155,7 +160,12 @@ llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,
   llvm::Expected<Model> model = schedule(module, options);
   if (!model)
     return model.takeError();
-  return buildMetadata(*model);
+  if (!model->isFirmware())
+    return buildMetadata(*model);
+  llvm::Expected<FirmwareSizes> sizes = measureFirmware(*model, options);
+  if (!sizes)
+    return sizes.takeError();
+  return buildMetadata(*model, &*sizes);
 }
 
 ArrayRef<StringRef> getStageNames() { return stageNames; }

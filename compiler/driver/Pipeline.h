@@ -28,6 +28,10 @@ struct PipelineOptions {
   std::optional<int64_t> patchAllowance;
   /// Keeps the weights out of the object.
   bool hasWeightsFile = false;
+  /// Gives firmware the metadata, messages and profiling that other objects always have.
+  bool keepsDiagnostics = false;
+  /// RISC-V's calling convention, unless it is to follow from the CPU.
+  std::string abi;
   /// The shared libraries that have the C functions of the user's own operators.
   std::vector<std::string> libraries;
   /// Verifies the IR after every pass.
@@ -61,7 +65,8 @@ struct Model;
 /// Consumes `module`: runs every pass, after which only its code is left to generate.
 llvm::Expected<Model> schedule(ModuleOp module, const PipelineOptions &options);
 
-/// Consumes `module`, and gives the metadata that its object would have: schemas/module.fbs.
+/// Consumes `module`, and gives all of its metadata: schemas/module.fbs. For firmware that takes
+/// generating the code, to measure it.
 llvm::Expected<std::vector<uint8_t>> compileToMetadata(ModuleOp module,
                                                        const PipelineOptions &options);
 

@@ -1,4 +1,4 @@
-tenon_library(tenon_link SOURCES Link.cpp ScratchFile.cpp)
+tenon_library(tenon_link SOURCES Link.cpp ObjectSizes.cpp ScratchFile.cpp)
 # Set on the file, so that the target's flags stay those of the precompiled header.
 set_source_files_properties(Link.cpp PROPERTIES
   COMPILE_DEFINITIONS TENON_LLVM_TOOLS_DIR="${LLVM_TOOLS_BINARY_DIR}")

@@ -55,7 +55,7 @@ public:
       dimIdentifiers[extent.getName()] = identifiers.claim(extent.getName(), "extent");
   }
 
-  void write() {
+  void write(std::optional<int64_t> stackSize) {
     stream << formatv(R"(/* The model "{0}", compiled by Tenon. Generated: do not edit. */
 #ifndef TENON_MODEL_{0}_H
 #define TENON_MODEL_{0}_H
@@ -81,6 +81,8 @@ public:
     stream << "/* The bytes that tenon_context_create_in() needs besides the workspace. */\n"
            << formatv("#define {0}_CONTEXT_SIZE {1}\n\n", StringRef(interface.name).upper(),
                       interface.getContextSize());
+    if (stackSize)
+      writeStackSize(*stackSize);
     stream << (interface.hasWeightsFile
                    ? "/* For tenon_weights_open(), which gives the module that contexts take. */\n"
                    : "/* For tenon_context_create(), and for callers that handle any model. */\n")
@@ -285,6 +287,16 @@ private:
     stream << ";\n\n";
   }
 
+  void writeStackSize(int64_t bytes) {
+    stream << "/* The most bytes of stack that a call of a function below takes, with an optimized "
+              "runtime.\n"
+              " * Add those of interrupts, and of any function of yours that a call reaches";
+    for (StringRef name : llvm::make_first_range(interface.externs))
+      stream << ",\n * such as " << name << "()";
+    stream << formatv(". */\n#define {0}_STACK_SIZE {1}\n\n", StringRef(interface.name).upper(),
+                      bytes);
+  }
+
   void writeGradient(const GradientInterface &gradient) {
     dims = listDims(interface, gradient.forward);
     for (const std::string &dim : llvm::drop_begin(dims, interface.dims.size()))
@@ -384,8 +396,9 @@ private:
 
 } // namespace
 
-void writeHeader(const Interface &interface, llvm::raw_ostream &stream) {
-  HeaderWriter(interface.withoutTwins(), stream).write();
+void writeHeader(const Interface &interface, std::optional<int64_t> stackSize,
+                 llvm::raw_ostream &stream) {
+  HeaderWriter(interface.withoutTwins(), stream).write(stackSize);
 }
 
 } // namespace tenon

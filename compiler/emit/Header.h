@@ -6,6 +6,7 @@
 namespace tenon {
 
 /// Writes C99 that is also C++, whatever the tensors and dimensions are called.
-void writeHeader(const Interface &interface, llvm::raw_ostream &stream);
+void writeHeader(const Interface &interface, std::optional<int64_t> stackSize,
+                 llvm::raw_ostream &stream);
 
 } // namespace tenon

@@ -43,20 +43,44 @@ json::Value describeState(const metadata::StateT &state) {
   return object;
 }
 
+json::Value describePosition(int32_t position) {
+  return position < 0 ? json::Value(nullptr) : position;
+}
+
 json::Value describeStep(const metadata::StepT &step) {
-  return json::Object{{"name", step.name},       {"kernel", step.kernel},
-                      {"shape", step.shape},     {"ops", step.ops},
-                      {"nodes", step.nodes},     {"flops", step.flops},
-                      {"bytes", step.bytes},     {"weight_bytes", step.weight_bytes},
-                      {"reads", step.reads},     {"writes", step.writes},
-                      {"scope", step.scope},     {"launches", step.launches},
-                      {"factors", step.factors}, {"in_integers", step.in_integers}};
+  return json::Object{{"name", step.name},
+                      {"kernel", step.kernel},
+                      {"shape", step.shape},
+                      {"ops", step.ops},
+                      {"nodes", step.nodes},
+                      {"flops", step.flops},
+                      {"bytes", step.bytes},
+                      {"weight_bytes", step.weight_bytes},
+                      {"reads", step.reads},
+                      {"writes", step.writes},
+                      {"scope", step.scope},
+                      {"launches", step.launches},
+                      {"factors", step.factors},
+                      {"in_integers", step.in_integers},
+                      {"scratch", describePosition(step.scratch)},
+                      {"arena_bytes", step.arena_bytes}};
 }
 
 json::Value describeBuffer(const metadata::BufferT &buffer) {
-  return json::Object{
-      {"node", buffer.node}, {"shape", buffer.shape},           {"offset", buffer.offset},
-      {"size", buffer.size}, {"first_step", buffer.first_step}, {"last_step", buffer.last_step}};
+  return json::Object{{"node", buffer.node},
+                      {"shape", buffer.shape},
+                      {"offset", buffer.offset},
+                      {"size", buffer.size},
+                      {"first_step", buffer.first_step},
+                      {"last_step", buffer.last_step},
+                      {"overwrites", describePosition(buffer.overwrites)}};
+}
+
+json::Value describeShare(const metadata::NodeT &node) {
+  return json::Object{{"name", node.name},
+                      {"weight_bytes", node.weight_bytes},
+                      {"code_bytes", node.code_bytes},
+                      {"arena_bytes", node.arena_bytes}};
 }
 
 void addFunction(json::OStream &stream, const auto &function) {
@@ -131,6 +155,13 @@ void writeDescription(json::OStream &stream, const metadata::ModuleT &module) {
         writeRounded(stream, "speedup", scaling->speedup);
       });
   });
+  if (module.firmware)
+    stream.attributeObject("firmware", [&] {
+      stream.attribute("flash_bytes", module.firmware->flash_bytes);
+      stream.attribute("context_bytes", module.firmware->context_bytes);
+      stream.attribute("stack_bytes", module.firmware->stack_bytes);
+      stream.attribute("nodes", toArray(module.firmware->nodes, describeShare));
+    });
   for (const auto &function : module.gradient_functions)
     stream.attributeObject(function->name, [&] { addFunction(stream, *function); });
 }

@@ -311,6 +311,8 @@ Error apply(Id id, StringRef value, Options &options) {
   case OPT_Cpu:            return applyCpu(options, value);
   case OPT_Weights:        return choose(value, pipeline.hasWeightsFile, {"embed", false},
                                          {"file", true});
+  case OPT_Abi:            return set(pipeline.abi, value);
+  case OPT_Diagnostics:    return set(pipeline.keepsDiagnostics, true);
   case OPT_Precision:      return applyPrecision(options, value);
   case OPT_Quantize:       return choose(value, options.weightBits, {"int4", 4}, {"int8", 8});
   case OPT_NoOptimization: return set(pipeline.optimize, false);

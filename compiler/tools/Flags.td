@@ -78,6 +78,10 @@ defm Device : Valued<"device", "KIND", compiling, "cpu (default), or a GPU throu
 defm Cpu : Valued<"cpu", "CPU,...", compiling,
   "portable, native or LLVM's names; one variant each\n(default: native to execute, and otherwise portable)", target>;
 defm Weights : Valued<"weights", "embed|file", compiling, "In the code (default), or beside it in NAME.weights", late>;
+defm Abi : Valued<"abi", "NAME", compiling,
+  "On RISC-V, the calling convention, as for -mabi\n(default: the one that uses all that the CPU has)", late>;
+def Diagnostics : Switch<"diagnostics", compiling, late>,
+  HelpText<"In firmware too: metadata, messages and profiling">;
 defm Precision : Valued<"precision", "TYPE", compiling,
   "f32 (default); bf16 rounds the factors of products with weights,\nand int8 what multiplies weights in blocks", target>;
 defm Quantize : Valued<"quantize", "int4|int8", importing, "Round the weights of matmuls and embeddings, in blocks", source>;

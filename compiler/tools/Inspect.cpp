@@ -104,6 +104,31 @@ std::string describeTrainingStep(const metadata::ModuleT &module) {
                        formatBytes(workspace));
 }
 
+std::string describeRam(const metadata::ModuleT &module) {
+  int64_t arena = module.arena->size;
+  for (const auto &function : module.gradient_functions)
+    arena = std::max(arena, function->arena->size);
+  int64_t context = module.firmware->context_bytes, stack = module.firmware->stack_bytes;
+  return llvm::formatv("{0} with the context{1}", formatBytes(arena + context),
+                       stack ? ", and " + formatBytes(stack) + " of stack" : "");
+}
+
+/// In whole bytes, so that the columns add up.
+void printNodes(const metadata::FirmwareT &firmware) {
+  using std::to_string;
+  SmallVector<Row> rows = {{"flash", "weights", "code", "arena", "node"}};
+  int64_t rest = firmware.flash_bytes;
+  for (const auto &node : firmware.nodes) {
+    int64_t flash = node->weight_bytes + node->code_bytes;
+    rest -= flash;
+    rows.push_back({to_string(flash), to_string(node->weight_bytes), to_string(node->code_bytes),
+                    to_string(node->arena_bytes), node->name});
+  }
+  rows.push_back({to_string(rest), "", "", "", "(launches, descriptor and other data)"});
+  llvm::outs() << "\nBytes by node\n";
+  printTable(rows, 2, /*numberColumns=*/4);
+}
+
 void printText(const metadata::ModuleT &module) {
   SmallVector<Row> rows = {
       {"Model", module.name},
@@ -111,6 +136,9 @@ void printText(const metadata::ModuleT &module) {
       {"Dimensions", module.dims.empty() ? "all fixed" : llvm::join(module.dims, ", ")},
       {"Weights", formatBytes(module.weight_bytes)},
       {"Arena", describeArena(*module.arena, module.dims)}};
+  if (module.firmware)
+    rows.append({{"Flash", formatBytes(module.firmware->flash_bytes) + " without the runtime"},
+                 {"RAM", describeRam(module)}});
   if (!module.gradient_functions.empty())
     rows.push_back({"Training", describeTrainingStep(module)});
   for (const auto &scaling : module.scaling)
@@ -130,6 +158,8 @@ void printText(const metadata::ModuleT &module) {
     printTensors("Outputs", function->outputs);
     printSteps(function->steps);
   }
+  if (module.firmware)
+    printNodes(*module.firmware);
 }
 
 void printJson(const metadata::ModuleT &module) {

@@ -58,8 +58,9 @@ private:
                         : triple.isOSBinFormatCOFF() ? ".rdata,\"dr\""
                         : triple.isOSBinFormatWasm() ? ".rodata.weights,\"\",@"
                                                      : ".rodata.weights,\"a\"";
-    module.appendModuleInlineAsm(llvm::formatv(".section {0}\n.p2align 6\n{1}:\n.incbin \"{2}\"",
-                                               section, symbol, escapedPath)
+    module.appendModuleInlineAsm(llvm::formatv(".section {0}\n.p2align {1}\n{2}:\n.incbin \"{3}\"",
+                                               section, llvm::Log2_64(model.weights.getAlignment()),
+                                               symbol, escapedPath)
                                      .str());
     if (triple.isOSBinFormatELF() || triple.isOSBinFormatWasm())
       module.appendModuleInlineAsm(
@@ -163,9 +164,11 @@ private:
       variants.push_back(
           structure({string(target.name),
                      llvm::ConstantDataArray::get(module.getContext(), target.requiredFeatures)}));
-    std::vector<uint8_t> bytes = buildMetadata(model);
-    auto *metadata = cast<llvm::GlobalVariable>(numbers<uint8_t>(bytes));
-    metadata->setAlignment(llvm::Align(8));
+    std::vector<uint8_t> bytes =
+        model.hasDiagnostics ? buildMetadata(model) : buildLeastMetadata(model);
+    Constant *metadata = numbers<uint8_t>(bytes);
+    if (!bytes.empty())
+      cast<llvm::GlobalVariable>(metadata)->setAlignment(llvm::Align(8));
     Constant *descriptor = structure(
         {integer(TENON_ABI_VERSION), integer(int64_t(functions.size())),
          integer(int64_t(variants.size())), integer(int64_t(bytes.size())), string(interface.name),

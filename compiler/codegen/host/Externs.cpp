@@ -87,12 +87,14 @@ llvm::Function *getCaller(llvm::Module &module, const Model &model, LaunchOp lau
   llvm::Value *status =
       builder.CreateCall(type, loadAddress(builder, module, type, op.getFunction()), {call});
 
-  llvm::Value *reason =
-      builder.CreateLoad(pointer, builder.CreateStructGEP(fields->getType(), call, errorField));
-  reason = builder.CreateSelect(builder.CreateIsNull(reason),
-                                createString(module, "it gave no reason"), reason);
-  builder.CreateStore(builder.CreatePtrToInt(reason, types.getInt64Ty()),
-                      getCell(builder, frame, FaultIndexCell));
+  if (model.hasDiagnostics) {
+    llvm::Value *reason =
+        builder.CreateLoad(pointer, builder.CreateStructGEP(fields->getType(), call, errorField));
+    reason = builder.CreateSelect(builder.CreateIsNull(reason),
+                                  createString(module, "it gave no reason"), reason);
+    builder.CreateStore(builder.CreatePtrToInt(reason, types.getInt64Ty()),
+                        getCell(builder, frame, FaultIndexCell));
+  }
   builder.CreateRet(status);
   return builder.getFunction();
 }

@@ -30,6 +30,10 @@ HostBuilder::HostBuilder(llvm::Module &module, const Model &model, const Twine &
       llvm::FunctionType::get(result, parameters, /*isVarArg=*/false),
       isExported ? llvm::GlobalValue::ExternalLinkage : llvm::GlobalValue::InternalLinkage,
       model.interface.name + (isExported ? "_" : ".") + name, module);
+  if (model.isFirmware()) {
+    function->addFnAttr(llvm::Attribute::OptimizeForSize);
+    function->addFnAttr(llvm::Attribute::MinSize);
+  }
   SetInsertPoint(llvm::BasicBlock::Create(module.getContext(), "", function));
 }
 
@@ -142,6 +146,10 @@ void HostBuilder::exitIf(llvm::Value *condition, llvm::function_ref<void()> exit
 
 void HostBuilder::returnFault(llvm::Value *fault, int32_t status, Location location,
                               StringRef message, ArrayRef<llvm::Value *> values) {
+  if (!model.hasDiagnostics) {
+    CreateRet(getInt32(status));
+    return;
+  }
   std::string node = describeNode(location);
   // A name must not look like a place for a value.
   llvm::replace(node, '{', '(');

@@ -65,6 +65,7 @@ public:
   /// If `condition` holds, runs `exit`, which must return.
   void exitIf(llvm::Value *condition, llvm::function_ref<void()> exit);
   /// Fills in a tenon_fault, whose message names any node at `location`, and returns `status`.
+  /// A model without diagnostics leaves the fault empty.
   void returnFault(llvm::Value *fault, int32_t status, Location location, StringRef message,
                    ArrayRef<llvm::Value *> values);
   /// Returns a fault unless `requirement` holds, or arithmetic has overflowed.

@@ -30,6 +30,8 @@ static llvm::Function *getRecordFunction(llvm::Module &module, const Model &mode
 
 void emitRecording(HostBuilder &builder, const Model &model, LaunchOp launch, llvm::Value *recorder,
                    llvm::Value *symbols) {
+  if (!model.hasDiagnostics)
+    return;
   llvm::LLVMContext &context = builder.getContext();
   llvm::Function *function = builder.getFunction();
   auto *record = llvm::BasicBlock::Create(context, "", function);

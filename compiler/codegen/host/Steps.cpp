@@ -84,7 +84,9 @@ public:
       llvm::TypeSwitch<Operation *>(step)
           .Case([&](LaunchOp launch) { model.isOnGpu ? emitOnDevice(launch) : emitLaunch(launch); })
           .Case([&](IfOp branch) { emitIf(branch); })
-          .Case([&](LoopOp loop) { loop.getParallel() ? emitParallelLoop(loop) : emitLoop(loop); })
+          .Case([&](LoopOp loop) {
+            loop.getParallel() && !model.isFirmware() ? emitParallelLoop(loop) : emitLoop(loop);
+          })
           .Case([&](SizeOp size) { emitSize(size, requirements.lookup(size)); })
           .Case([&](RequireOp check) { emitRequirement(check); });
     builder.CreateRet(builder.getInt32(TENON_OK));
@@ -292,8 +294,7 @@ private:
     llvm::Type *pointer = builder.getPtrTy(), *i32 = builder.getInt32Ty();
     // Where a second thread could not get its least share, the kernel is called directly. A kernel
     // of firmware has no shares.
-    if (isFirmware(model.targets[0].triple) ||
-        provablyLess(cycles, int64_t(2) * TENON_MIN_THREAD_COST)) {
+    if (model.isFirmware() || provablyLess(cycles, int64_t(2) * TENON_MIN_THREAD_COST)) {
       builder.CreateCall(llvm::FunctionType::get(builder.getVoidTy(), {pointer, i32, i32}, false),
                          kernel, {frame, builder.getInt32(0), builder.getInt32(1)});
     } else {

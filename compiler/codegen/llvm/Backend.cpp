@@ -4,10 +4,15 @@
 #include "compiler/codegen/llvm/MachineCode.h"
 #include "compiler/target/Backends.h"
 
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
+#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 
@@ -59,7 +64,62 @@ createMachine(const llvm::Triple &triple, llvm::ArrayRef<Target> variants,
       triple.isRISCV64() && isStatic ? std::optional(llvm::CodeModel::Medium) : std::nullopt));
 }
 
+/// The module flag that LLVM checks against its options.
+constexpr llvm::StringLiteral abiFlag = "target-abi";
+
+/// TargetMachine::addPassesToEmitFile(), with a look at each function before it is freed.
+bool addMachinePasses(llvm::legacy::PassManager &passes, llvm::TargetMachine &machine,
+                      llvm::raw_pwrite_stream &stream, bool asText, StackFrames *frames) {
+  auto *functions = new llvm::MachineModuleInfoWrapperPass(&machine);
+  llvm::TargetPassConfig *configuration = machine.createPassConfig(passes);
+  configuration->setDisableVerify(true);
+  passes.add(configuration);
+  passes.add(functions);
+  if (configuration->addISelPasses())
+    return false;
+  configuration->addMachinePasses();
+  configuration->setInitialized();
+  if (frames)
+    passes.add(createFrameReader(*frames));
+  auto kind = asText ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+  if (machine.addAsmPrinter(passes, stream, nullptr, kind, functions->getMMI().getContext()))
+    return false;
+  passes.add(llvm::createFreeMachineFunctionPass());
+  return true;
+}
+
 } // namespace
+
+llvm::Error checkAbi(llvm::StringRef abi, const Target &target) {
+  if (abi.empty())
+    return llvm::Error::success();
+  const llvm::Triple &triple = target.triple;
+  if (!triple.isRISCV())
+    return llvm::createStringError("--abi is for RISC-V; the calling convention of " +
+                                   triple.str() + " follows from the triple");
+  auto machine = llvm::cantFail(createMachine(triple, target, {}));
+  auto has = [&](llvm::StringRef feature) {
+    return machine->getMCSubtargetInfo()->checkFeatures(feature);
+  };
+  std::string plain = triple.isRISCV64() ? "lp64" : "ilp32";
+  llvm::SmallVector<std::string> possible;
+  for (auto [suffix, isPossible] : {std::pair("", !has("+e")),
+                                    {"f", has("+f") && !has("+e")},
+                                    {"d", has("+d") && !has("+e")},
+                                    {"e", !has("+d")}})
+    if (isPossible)
+      possible.push_back(plain + suffix);
+  if (llvm::is_contained(possible, abi))
+    return llvm::Error::success();
+  return llvm::createStringError("the CPU " + target.name + " cannot have the ABI \"" + abi +
+                                 "\"; use " + llvm::join(possible, " or ") + ", or another --cpu");
+}
+
+void setAbi(llvm::Module &module, llvm::StringRef abi) {
+  if (!abi.empty())
+    module.addModuleFlag(llvm::Module::Error, abiFlag,
+                         llvm::MDString::get(module.getContext(), abi));
+}
 
 llvm::Expected<std::unique_ptr<llvm::TargetMachine>>
 createTargetMachine(const llvm::Triple &triple) {
@@ -94,7 +154,7 @@ void optimizeModule(llvm::Module &module) {
 }
 
 llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &stream, bool asText,
-                            llvm::ArrayRef<Target> variants) {
+                            llvm::ArrayRef<Target> variants, StackFrames *frames) {
   std::string errors;
   if (llvm::raw_string_ostream errorStream(errors); llvm::verifyModule(module, &errorStream))
     return llvm::createStringError("internal error: invalid LLVM IR: " + errors);
@@ -103,9 +163,13 @@ llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &strea
   // Text then keeps an .incbin directive, instead of spelling out the bytes that it names.
   options.DisableIntegratedAS = asText;
   options.MCOptions.AsmVerbose = asText;
+  if (auto *abi = llvm::cast_or_null<llvm::MDString>(module.getModuleFlag(abiFlag)))
+    options.MCOptions.ABIName = abi->getString();
   auto machine = createMachine(module.getTargetTriple(), variants, options);
   if (!machine)
     return machine.takeError();
+  // Calls of outlined code push onto the stack outside any frame.
+  (*machine)->setMachineOutliner(false);
   module.setDataLayout((*machine)->createDataLayout());
   if ((*machine)->isPositionIndependent())
     module.setPICLevel(llvm::PICLevel::BigPIC);
@@ -120,8 +184,7 @@ llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &strea
 
   llvm::legacy::PassManager passes;
   passes.add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
-  auto kind = asText ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
-  if ((*machine)->addPassesToEmitFile(passes, stream, nullptr, kind))
+  if (!addMachinePasses(passes, **machine, stream, asText, frames))
     return llvm::createStringError("LLVM cannot write object files for the target \"" +
                                    module.getTargetTriple().str() + "\"");
 

@@ -2,6 +2,7 @@
 // Each call is safe beside others on other modules and LLVM contexts.
 #pragma once
 
+#include "compiler/codegen/llvm/Stack.h"
 #include "compiler/target/Target.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -23,11 +24,17 @@ translateKernels(mlir::ModuleOp kernels, const llvm::Triple &triple, llvm::LLVMC
 /// Makes `function` compile for `target`; one module can mix targets of one triple.
 void setTarget(llvm::Function &function, const Target &target);
 
+/// Refuses a calling convention that `target` cannot have. An empty `abi` is the default.
+llvm::Error checkAbi(llvm::StringRef abi, const Target &target);
+/// For a module that has been optimized, since that is done for the baseline CPU.
+void setAbi(llvm::Module &module, llvm::StringRef abi);
+
 /// The clean-up that already vectorized and unrolled kernels need.
 void optimizeModule(llvm::Module &module);
 
 /// Writes an object file, or assembly text. `variants` are all that the model is compiled for.
+/// Any `frames` get those of the module's functions.
 llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &stream, bool asText,
-                            llvm::ArrayRef<Target> variants = {});
+                            llvm::ArrayRef<Target> variants = {}, StackFrames *frames = nullptr);
 
 } // namespace tenon

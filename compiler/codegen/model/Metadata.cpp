@@ -12,6 +12,8 @@
 
 #include "tenon/abi.h"
 
+#include <numeric>
+
 namespace tenon {
 namespace {
 
@@ -72,12 +74,36 @@ llvm::DenseMap<Value, int32_t> numberBuffers(const Entry &entry, const Arena &ar
   return numbers;
 }
 
+/// The bytes that a buffer has in common with the one that it may write over.
+int64_t countSharedBytes(const Arena &arena, const Lifetime &lifetime) {
+  if (!lifetime.overwrites)
+    return 0;
+  const Lifetime &other = arena.buffers[*lifetime.overwrites];
+  int64_t end = std::min(lifetime.offset + lifetime.size, other.offset + other.size);
+  return std::max<int64_t>(end - std::max(lifetime.offset, other.offset), 0);
+}
+
+/// The bytes of the arena that are in use at each step.
+std::vector<int64_t> countLiveBytes(const Arena &arena, size_t steps) {
+  // A condition can be read after the last launch.
+  std::vector<int64_t> bytes(steps + 2);
+  for (const Lifetime &lifetime : arena.buffers)
+    if (lifetime.first >= 0) {
+      int64_t shared = countSharedBytes(arena, lifetime);
+      bytes[lifetime.first] += lifetime.size - shared;
+      bytes[lifetime.first + 1] += shared;
+      bytes[lifetime.last + 1] -= lifetime.size;
+    }
+  std::partial_sum(bytes.begin(), bytes.end(), bytes.begin());
+  return bytes;
+}
+
 /// Writes tables with shared strings, since a large model repeats most of them.
 class MetadataWriter {
 public:
   explicit MetadataWriter(const Model &model) : model(model) {}
 
-  std::vector<uint8_t> write() {
+  std::vector<uint8_t> write(const FirmwareSizes *sizes) {
     auto name = string(model.interface.name), version = string(TENON_VERSION);
     auto triple = string(model.targets[0].triple.str());
     auto variants =
@@ -94,11 +120,20 @@ public:
     auto states = tables(model.interface.states, &MetadataWriter::writeState);
     auto stateDict = writeStateDict();
     auto scaling = writeScaling();
-    metadata::FinishModuleBuffer(
-        builder, metadata::CreateModule(builder, name, version, triple, variants, dims, inputs,
-                                        outputs, model.weights.getSize(), steps, plan, functions,
-                                        states, stateDict, Footprint(model.module).saved, scaling));
-    return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
+    auto firmware = sizes ? writeFirmware(*sizes) : 0;
+    return finish(metadata::CreateModule(builder, name, version, triple, variants, dims, inputs,
+                                         outputs, model.weights.getSize(), steps, plan, functions,
+                                         states, stateDict, Footprint(model.module).saved, scaling,
+                                         firmware));
+  }
+
+  std::vector<uint8_t> writeLeast() {
+    auto stateDict = writeStateDict();
+    if (stateDict.IsNull())
+      return {};
+    metadata::ModuleBuilder module(builder);
+    module.add_state_dict(stateDict);
+    return finish(module.Finish());
   }
 
 private:
@@ -106,6 +141,11 @@ private:
   using Offset = flatbuffers::Offset<T>;
   template <typename T>
   using List = Offset<flatbuffers::Vector<Offset<T>>>;
+
+  std::vector<uint8_t> finish(Offset<metadata::Module> root) {
+    metadata::FinishModuleBuffer(builder, root);
+    return {builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize()};
+  }
 
   Offset<flatbuffers::String> string(const std::string &text) {
     // A model's names may be any bytes, but the schema's strings and JSON's are UTF-8.
@@ -132,8 +172,11 @@ private:
     Arena arena(function, {});
     for (const auto &[size, ops] : divideIntoArenas(function)) {
       Arena part(function, ops);
+      size_t earlier = arena.buffers.size();
       for (Lifetime lifetime : part.buffers) {
         lifetime.offset += arena.size;
+        if (lifetime.overwrites)
+          *lifetime.overwrites += earlier;
         arena.buffers.push_back(lifetime);
       }
       arena.size += part.size;
@@ -142,6 +185,11 @@ private:
     bufferNumbers = numberBuffers(entry, arena);
     SmallVector<LaunchOp> launches;
     function.walk([&](LaunchOp launch) { launches.push_back(launch); });
+    for (Lifetime &lifetime : arena.buffers)
+      if (countSharedBytes(arena, lifetime) == 0)
+        lifetime.overwrites.reset();
+    for (auto [launch, bytes] : llvm::zip(launches, countLiveBytes(arena, launches.size())))
+      liveBytes[launch] = bytes;
     auto steps = tables(launches, &MetadataWriter::writeStep);
     auto buffers = tables(arena.buffers, &MetadataWriter::writeBuffer);
     auto typical = llvm::map_to_vector(model.interface.getCallerDims(), [&](StringRef dim) {
@@ -200,6 +248,32 @@ private:
     return builder.CreateVector(rows);
   }
 
+  /// Follows the schedules.
+  Offset<metadata::Firmware> writeFirmware(const FirmwareSizes &sizes) {
+    llvm::MapVector<StringRef, metadata::NodeT> nodes;
+    llvm::DenseSet<int64_t> seenWeights, seenKernels;
+    for (auto [launch, bytes] : liveBytes) {
+      FuncOp kernel = model.getKernel(launch);
+      StringRef name = findMainNode(launch, kernel);
+      metadata::NodeT &node = nodes[name.empty() ? kernel.getName() : name];
+      node.arena_bytes = std::max(node.arena_bytes, bytes);
+      if (unsigned number = model.getKernelNumber(launch); seenKernels.insert(number).second)
+        node.code_bytes += sizes.kernels[number];
+      for (Value buffer : launch.getBuffers())
+        if (auto constant = buffer.getDefiningOp<ConstantOp>())
+          if (int64_t size = byteCountOf(buffer).getConstantTerm();
+              size > 0 && seenWeights.insert(model.weights.getOffset(constant)).second)
+            node.weight_bytes += size;
+    }
+    std::vector<Offset<metadata::Node>> rows;
+    for (const auto &[name, node] : nodes)
+      rows.push_back(metadata::CreateNode(builder, string(name.str()), node.weight_bytes,
+                                          node.code_bytes, node.arena_bytes));
+    return metadata::CreateFirmware(builder, sizes.flash,
+                                    model.interface.withoutTwins().getContextSize(),
+                                    sizes.stack.value_or(0), builder.CreateVector(rows));
+  }
+
   Offset<metadata::State> writeState(const State &state) {
     Port port = state.port;
     if (Shape largest = state.getLargestShape(); largest != port.shape)
@@ -239,27 +313,37 @@ private:
       if (buffer.getDefiningOp<ConstantOp>())
         weightBytes += byteCountOf(buffer).getConstantTerm();
     Work work = countWork(kernel);
-    return metadata::CreateStep(builder, name, nodeNames, opNames, shape, mainNode,
-                                estimate(work.flops, launch), estimate(work.bytes, launch),
-                                weightBytes, reads, writes, scope, factors, runsInIntegers(kernel),
-                                countLaunches(launch));
+    return metadata::CreateStep(
+        builder, name, nodeNames, opNames, shape, mainNode, estimate(work.flops, launch),
+        estimate(work.bytes, launch), weightBytes, reads, writes, scope, factors,
+        runsInIntegers(kernel), countLaunches(launch),
+        bufferNumbers.lookup_or(launch.getScratch(), -1), liveBytes.lookup(launch));
   }
 
   Offset<metadata::Buffer> writeBuffer(const Lifetime &lifetime) {
     BufferOp buffer = lifetime.buffer;
     auto node = string(getNodeName(buffer.getLoc()).str()), shape = string(buffer.getType().str());
     return metadata::CreateBuffer(builder, node, shape, lifetime.offset, lifetime.size,
-                                  lifetime.first, lifetime.last);
+                                  lifetime.first, lifetime.last,
+                                  lifetime.overwrites ? int32_t(*lifetime.overwrites) : -1);
   }
 
   const Model &model;
   /// Of the function whose steps are being written.
   llvm::DenseMap<Value, int32_t> bufferNumbers;
+  /// Of each launch so far, in order.
+  llvm::MapVector<LaunchOp, int64_t> liveBytes;
   flatbuffers::FlatBufferBuilder builder;
 };
 
 } // namespace
 
-std::vector<uint8_t> buildMetadata(const Model &model) { return MetadataWriter(model).write(); }
+std::vector<uint8_t> buildMetadata(const Model &model, const FirmwareSizes *firmware) {
+  return MetadataWriter(model).write(firmware);
+}
+
+std::vector<uint8_t> buildLeastMetadata(const Model &model) {
+  return MetadataWriter(model).writeLeast();
+}
 
 } // namespace tenon

@@ -15,8 +15,17 @@
 
 namespace tenon {
 
+/// A cache line; but flash is dear, and there only the widest load has to be aligned.
+static uint64_t chooseMaxAlignment(ModuleOp module) {
+  Target target = getVariants(getTarget(module)).front();
+  if (isOnGpu(module) || !isFirmware(target.triple))
+    return TENON_ALIGNMENT;
+  return target.has(Instruction::VectorSums) ? 16 : 8;
+}
+
 Weights::Weights(ModuleOp module, const Interface &interface)
-    : minAlignment(isOnGpu(module) ? TENON_DEVICE_ALIGNMENT : 1) {
+    : minAlignment(isOnGpu(module) ? TENON_DEVICE_ALIGNMENT : 1),
+      maxAlignment(chooseMaxAlignment(module)) {
   // Equal bytes are stored once, whichever branch, pass or operator they were packed for.
   llvm::DenseMap<StringRef, int64_t> stored;
   auto getBytes = [](const HostTensor &tensor) {
@@ -49,7 +58,7 @@ Weights::Weights(ModuleOp module, const Interface &interface)
 
 int64_t Weights::add(const HostTensor &tensor) {
   uint64_t bytes = tensor.getBytes().size();
-  uint64_t alignment = std::max(std::min<uint64_t>(llvm::bit_ceil(bytes), 64), minAlignment);
+  uint64_t alignment = std::max(std::min(llvm::bit_ceil(bytes), maxAlignment), minAlignment);
   auto offset = int64_t(llvm::alignTo(size, alignment));
   size = offset + int64_t(bytes);
   tensors.emplace_back(tensor, offset);

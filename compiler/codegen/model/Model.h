@@ -20,6 +20,8 @@ public:
   Weights(ModuleOp module, const Interface &interface);
 
   int64_t getSize() const { return size; }
+  /// That the first byte needs.
+  uint64_t getAlignment() const { return maxAlignment; }
   int64_t getOffset(ConstantOp constant) const { return offsets.lookup(constant.getValue()); }
   int64_t getParameterOffset(size_t parameter) const { return tensors[parameter].second; }
   void write(llvm::raw_ostream &stream) const;
@@ -35,6 +37,7 @@ private:
   int64_t size = 0;
   /// A GPU binds each tensor on its own.
   uint64_t minAlignment = 1;
+  uint64_t maxAlignment;
 };
 
 /// Where an argument or a result of a function is.
@@ -65,6 +68,7 @@ struct Model {
   /// `module` has been planned.
   Model(ModuleOp module, StringRef name, bool hasWeightsFile);
 
+  bool isFirmware() const { return !isOnGpu && tenon::isFirmware(targets[0].triple); }
   int32_t getSymbolNumber(StringRef name) const {
     return int32_t(llvm::find(symbols, name) - symbols.begin());
   }
@@ -102,6 +106,10 @@ struct Model {
   Weights weights;
   /// The tenon_weights_header of the file that holds the weights, unless the object does.
   std::optional<std::array<uint64_t, 8>> weightsHeader;
+  /// Whether the object has metadata, the text of its faults, and the code to profile its steps.
+  bool hasDiagnostics = !isFirmware();
+  /// As for -mabi; empty for the default.
+  std::string abi;
 
 private:
   llvm::StringMap<unsigned> kernelNumbers;

@@ -13,8 +13,8 @@ let schedule, selected, matches = [];
 
 function highlight(row, isOn) {
   row?.element.classList.toggle("selected", isOn);
-  for (const tensor of row ? [...row.reads, ...row.writes] : [])
-    for (const element of tensor.marks ?? []) element.classList.toggle("selected", isOn);
+  for (const tensor of row ? [...row.reads, ...row.writes, row.scratch] : [])
+    for (const element of tensor?.marks ?? []) element.classList.toggle("selected", isOn);
 }
 
 function select(row, scrolls = true) {

@@ -27,6 +27,8 @@ function describeTotals(module, { source, steps, isProfiled, totalCost }) {
     ["Steps", `${steps.length}`, `distinct kernels: ${source.kernel_count}`],
     ["Weights", formatBytes(module.weight_bytes)],
     ["Arena", formatBytes(size), `lower bound ${formatBytes(bound)}${assuming}`],
+    module.firmware && ["Flash", formatBytes(module.firmware.flash_bytes), "without the runtime"],
+    module.firmware?.stack_bytes && ["Stack", formatBytes(module.firmware.stack_bytes)],
   ]);
 }
 
@@ -81,7 +83,8 @@ function describeSelection(schedule, row, select) {
   const laterReaders = ({ readers }) => readers.filter((other) => other.position > row.position);
   const place = (tensor) =>
     tensor.role === "buffer"
-      ? `${formatBytes(tensor.size)} of the arena at ${tensor.offset}`
+      ? `${formatBytes(tensor.size)} of the arena at ${tensor.offset}` +
+        (tensor.predecessor ? ", over what it has read" : "")
       : `${tensor.role} ${tensor.name}`;
   const sharing = schedule.steps.filter((step) => step.kernel === row.kernel).length;
   const share = formatShare(row.cost, schedule.totalCost);
@@ -98,6 +101,8 @@ function describeSelection(schedule, row, select) {
         ["Work", `${formatFlops(work.flops)}, ${formatBytes(work.bytes)}`],
         row.weight_bytes && ["Weights", formatBytes(row.weight_bytes)],
         ["Writes", row.writes.map(place).join("; ")],
+        row.scratch && ["Scratch", place(row.scratch)],
+        row.arena_bytes && ["Arena in use", formatBytes(row.arena_bytes)],
       ];
   return [
     html("h2", {}, html("bdi", {}, row.name)),

@@ -8,7 +8,8 @@ function mark(tensor, element) {
   return element;
 }
 
-const kindOf = (tensor) => tensor.writers[0]?.kind ?? "movement";
+const ownerOf = (tensor) => tensor.writers[0] ?? tensor.worker;
+const kindOf = (tensor) => ownerOf(tensor)?.kind ?? "movement";
 
 function drawGraph({ rows, tensors, laneCount }) {
   const margin = 14;
@@ -38,12 +39,13 @@ function drawGraph({ rows, tensors, laneCount }) {
   return svg("svg", { id: "graph", width, height: rows.length * ROW_HEIGHT }, edges, dots);
 }
 
-// Offsets are fractions of the arena, and time is in rows.
+// Offsets are fractions of the arena, and time is in rows. Where a step writes one buffer over
+// another, each has half of its row.
 function drawBuffers({ buffers, steps, source }, place, select) {
   const step = (number) => steps[Math.min(number, steps.length - 1)];
   return buffers.map((buffer) => {
-    const start = step(buffer.first_step).position;
-    const rowCount = step(buffer.last_step).position + 1 - start;
+    const start = step(buffer.first_step).position + (buffer.predecessor ? 0.5 : 0);
+    const rowCount = step(buffer.last_step).position + (buffer.isOverwritten ? 0.5 : 1) - start;
     const whole = source.arena.size || 1;
     const span = `${formatBytes(buffer.size)} at offset ${buffer.offset}`;
     const label = [buffer.name, buffer.shape, span].join("\n");
@@ -52,7 +54,7 @@ function drawBuffers({ buffers, steps, source }, place, select) {
       class: `buffer ${kindOf(buffer)}`,
       click: (event) => {
         event.stopPropagation();
-        select(buffer.writers[0]);
+        select(ownerOf(buffer));
       },
     };
     return mark(buffer, svg("rect", attributes, svg("title", {}, label)));

@@ -35,10 +35,12 @@ function listSteps(source, tensors, profile) {
       cost: profile.length ? (measured?.median_us ?? 0) : flops,
       reads: described.reads.map((position) => tensors[position]),
       writes: described.writes.map((position) => tensors[position]),
+      scratch: tensors[described.scratch],
       text: [described.kernel, described.shape, ...described.ops, ...described.nodes].join("\n"),
     };
     for (const tensor of step.reads) tensor.readers.push(step);
     for (const tensor of step.writes) tensor.writers.push(step);
+    if (step.scratch) step.scratch.worker = step;
     return step;
   });
 }
@@ -89,6 +91,11 @@ function assignLanes(rows, tensors) {
 // A step's cost is its time if there is a profile, and otherwise its arithmetic.
 function makeSchedule(source, profile) {
   const tensors = listTensors(source);
+  const buffers = tensors.filter((tensor) => tensor.role === "buffer");
+  for (const buffer of buffers) {
+    buffer.predecessor = buffers[buffer.overwrites];
+    if (buffer.predecessor) buffer.predecessor.isOverwritten = true;
+  }
   const steps = listSteps(source, tensors, profile);
   const rows = listRows(steps, tensors);
   return {
@@ -97,7 +104,7 @@ function makeSchedule(source, profile) {
     rows,
     tensors,
     laneCount: assignLanes(rows, tensors),
-    buffers: tensors.filter((tensor) => tensor.role === "buffer" && tensor.first_step >= 0),
+    buffers: buffers.filter((buffer) => buffer.first_step >= 0),
     isProfiled: profile.length > 0,
     formatCost: profile.length ? formatTime : formatFlops,
     totalCost: sum(steps, (step) => step.cost),

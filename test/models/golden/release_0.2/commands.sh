@@ -25,3 +25,8 @@ tenon compile "$own.onnx" --operators "$own.json" --link libown.so -o own.so
 tenon inspect own.so | grep -q tenon_op_scale
 tenon check "$affine" --quantize int4 --precision int8
 tenon inspect "$affine" --derivative w --grad w --order 2 | grep -q derivative_w
+
+tenon compile "$affine" --dim batch=1 --target riscv32-unknown-elf --cpu generic-rv32+m+f+noc \
+  --abi ilp32 --diagnostics -o board.o
+grep -q BOARD_STACK_SIZE board.h
+tenon inspect "$affine" --target arm-none-eabi --cpu cortex-m0 --json | grep -q '"flash_bytes" *:'
