@@ -11,6 +11,7 @@ endif()
 option(TENON_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ${is_checkout})
 option(TENON_BUILD_TESTS "Build the tests" ${is_checkout})
 option(TENON_BUILD_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
+option(TENON_DIAGNOSTICS "Give firmware the messages, metadata and profiling of other systems" OFF)
 option(TENON_INSTALL "Add Tenon's files to what is installed" ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)

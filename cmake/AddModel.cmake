@@ -3,54 +3,7 @@
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.25)
 
-# Sets `result` to the triple that the project's own code is compiled for.
-function(_tenon_get_triple result)
-  if(TENON_TARGET)
-    set(${result} ${TENON_TARGET} PARENT_SCOPE)
-    return()
-  endif()
-  _tenon_get_machine_options(language options)
-  set(triple "${CMAKE_${language}_COMPILER_TARGET}")
-  if(NOT triple)
-    execute_process(COMMAND "${CMAKE_${language}_COMPILER}" ${options} -dumpmachine
-      OUTPUT_VARIABLE triple OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed ERROR_QUIET)
-    if(failed OR NOT triple MATCHES "^[A-Za-z0-9_.-]+$")
-      message(FATAL_ERROR "Tenon cannot tell what the ${language} compiler "
-        "\"${CMAKE_${language}_COMPILER}\" compiles for; set TENON_TARGET to its triple")
-    endif()
-  endif()
-
-  # GCC names the target that it was configured for, whatever the options make of it.
-  if(CMAKE_SIZEOF_VOID_P EQUAL 4)
-    string(REGEX REPLACE "^x86_64-" "i686-" triple ${triple})
-    string(REGEX REPLACE "^riscv64-" "riscv32-" triple ${triple})
-  endif()
-  if("-mfloat-abi=hard" IN_LIST options)
-    string(REGEX REPLACE "eabi$" "eabihf" triple ${triple})
-  endif()
-  # GCC and Clang spell one system in different ways.
-  string(REGEX REPLACE "-(pc|unknown|redhat|suse)-linux" "-linux" triple ${triple})
-  string(REGEX REPLACE "-linux$" "-linux-gnu" triple ${triple})
-  set(${result} ${triple} PARENT_SCOPE)
-endfunction()
-
-# The language that stands for the project, and those of its flags that describe the machine.
-function(_tenon_get_machine_options language_result options_result)
-  if(CMAKE_C_COMPILER_LOADED)
-    set(language C)
-  elseif(CMAKE_CXX_COMPILER_LOADED)
-    set(language CXX)
-  else()
-    message(FATAL_ERROR "Tenon needs the language C or CXX; name one in project()")
-  endif()
-  get_directory_property(added COMPILE_OPTIONS)
-  separate_arguments(options NATIVE_COMMAND
-    "${CMAKE_${language}_COMPILER_ARG1} ${CMAKE_${language}_FLAGS}")
-  list(APPEND options ${added})
-  list(FILTER options INCLUDE REGEX "^(-m(32|64|cpu=.*|float-abi=.*)|--target=.*)$")
-  set(${language_result} ${language} PARENT_SCOPE)
-  set(${options_result} ${options} PARENT_SCOPE)
-endfunction()
+include("${CMAKE_CURRENT_LIST_DIR}/Machine.cmake")
 
 # Sets `result` to the compiler: a path, or a target of this build.
 function(_tenon_get_executable result)
@@ -88,11 +41,14 @@ function(tenon_add_model target)
   _tenon_get_executable(executable)
 
   # Of two values for one flag the later counts, so FLAGS can override these.
-  _tenon_get_triple(triple)
-  set(flags --target ${triple})
-  _tenon_get_machine_options(language options)
-  if(triple MATCHES "^(arm|thumb|aarch64|riscv)" AND ";${options}" MATCHES ".*;-mcpu=([^;+]+)")
-    list(APPEND flags --cpu ${CMAKE_MATCH_1})
+  _tenon_get_flag(triple "${ARG_FLAGS}" --target)
+  if(NOT triple)
+    _tenon_get_triple(triple)
+  endif()
+  _tenon_get_cpu_flags(flags ${triple})
+  list(PREPEND flags --target ${triple})
+  if(TENON_DIAGNOSTICS)
+    list(APPEND flags --diagnostics)
   endif()
   foreach(file IN LISTS ARG_OPERATORS)
     cmake_path(ABSOLUTE_PATH file NORMALIZE)
@@ -126,6 +82,7 @@ function(tenon_add_model target)
     COMMENT "Compiling the model ${ARG_NAME}"
     COMMAND_EXPAND_LISTS VERBATIM)
 
+  _tenon_get_machine_options(language options)
   add_library(${target} STATIC "${stem}.o")
   set_target_properties(${target} PROPERTIES LINKER_LANGUAGE ${language})
   target_include_directories(${target} PUBLIC "$<BUILD_INTERFACE:${folder}>")

@@ -53,20 +53,32 @@ add_library(tenon_grad STATIC
   grad/Variables.cpp)
 target_link_libraries(tenon_grad PUBLIC tenon_runtime PRIVATE m)
 
+_tenon_is_bare_metal(is_bare_metal)
 foreach(library runtime grad)
   set(target tenon_${library})
   add_library(Tenon::${library} ALIAS ${target})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}
     PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON LINKER_LANGUAGE C)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE C)
+  # Without a loader, nothing would fill in the table of addresses that such code goes through.
+  if(NOT is_bare_metal)
+    set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  endif()
+  if(TENON_DIAGNOSTICS)
+    target_compile_definitions(${target} PRIVATE TENON_DIAGNOSTICS=1)
+  endif()
   target_compile_options(${target} PRIVATE
     -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections -fvisibility-inlines-hidden
     -Wall -Wextra -Wno-psabi)
 endforeach()
 
 # Inference spends its time in compiled code and the few files named here, so the rest of it is built
-# for size alone.
+# for size alone. Firmware has neither the flash nor the stack for a runtime that is not optimized.
 set(optimized $<CONFIG:Release,MinSizeRel>)
+if(is_bare_metal)
+  set(optimized 1)
+  target_compile_options(tenon_grad PRIVATE $<$<NOT:$<CONFIG:Release,RelWithDebInfo>>:-Os>)
+endif()
 target_compile_options(tenon_runtime PRIVATE $<${optimized}:$<IF:$<CXX_COMPILER_ID:GNU>,-Os,-Oz>>)
 set_property(SOURCE core/Call.cpp core/Copy.cpp core/Shapes.cpp core/ThreadPool.cpp
   APPEND PROPERTY COMPILE_OPTIONS $<${optimized}:-Os>)
@@ -75,7 +87,7 @@ set_property(SOURCE core/Call.cpp core/Copy.cpp core/Shapes.cpp core/ThreadPool.
 # fifth of it, so it has them for what calls a model or a task. Firmware has none.
 set(no_tables -fno-asynchronous-unwind-tables -fno-unwind-tables)
 target_compile_options(tenon_runtime PRIVATE "$<${optimized}:${no_tables}>")
-if(CMAKE_SYSTEM_NAME STREQUAL "Generic")
+if(is_bare_metal)
   target_compile_options(tenon_grad PRIVATE ${no_tables})
 else()
   set_property(SOURCE core/Call.cpp core/Copy.cpp core/Launch.cpp core/PlatformPosix.cpp
@@ -83,6 +95,10 @@ else()
     APPEND PROPERTY COMPILE_OPTIONS -fasynchronous-unwind-tables)
 endif()
 target_compile_options(tenon_grad PRIVATE -fno-math-errno -ffp-contract=off)
+
+if(is_bare_metal)
+  return()
+endif()
 
 find_package(Threads)
 if(Threads_FOUND)
