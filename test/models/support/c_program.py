@@ -8,11 +8,14 @@ from support import INCLUDE, RUNTIME, STRICT, Process, execute, inspect, tenon
 
 
 class CompiledModel:
-    """model.o and model.h in `folder`. `options` let a C compiler build a program that calls it."""
+    """model.o and model.h in `folder`. `options` let a C compiler build a program that calls it.
 
-    def __init__(self, model: Path, folder: Path, *flags: object):
+    `target` has flags that leave the interface alone, and would only make it slower to find.
+    """
+
+    def __init__(self, model: Path, folder: Path, *flags: object, target: Sequence[object] = ()):
         self.folder = folder
-        tenon("compile", model, "-o", folder / "model.o", *flags)
+        tenon("compile", model, "-o", folder / "model.o", *target, *flags)
         self.interface = inspect(model, *flags)
         count = len(self.interface["inputs"]) + len(self.interface["outputs"])
         arguments = [f"dims[{position}]" for position in range(len(self.interface["dims"]))]

@@ -34,6 +34,7 @@ class Toolchain:
     compiler: str
     archiver: str
     flags: tuple[str, ...] = ()
+    cxx_flags: tuple[str, ...] = ()
 
     def build_runtime(self, *parts: str) -> Path:
         """An archive of runtime/core and these other folders, kept until they change."""
@@ -42,7 +43,8 @@ class Toolchain:
             file for part in ("core", *parts) for file in sorted(runtime.glob(f"{part}/*.cpp"))
         ]
         headers = b"".join(file.read_bytes() for file in sorted(runtime.rglob("*.h")))
-        command = [self.compiler, *self.flags, *OPTIONS, *SECTIONS, f"-I{SOURCE}", f"-I{INCLUDE}"]
+        command = [self.compiler, *self.flags, *self.cxx_flags, *OPTIONS, *SECTIONS]
+        command += [f"-I{SOURCE}", f"-I{INCLUDE}"]
         folder = BUILD / "test" / "runtimes" / self.triple
         folder.mkdir(parents=True, exist_ok=True)
         with (folder / "lock").open("w") as lock:
@@ -84,6 +86,15 @@ WINDOWS = gnu("x86_64-w64-mingw32")
 # Later cores run the code of these two.
 CORTEX_M0 = gnu("arm-none-eabi", "arm-none-eabi", "-mcpu=cortex-m0")
 CORTEX_M4F = gnu("arm-none-eabihf", "arm-none-eabi", "-mcpu=cortex-m4", "-mfloat-abi=hard")
+# Debian has no C++ headers for bare RISC-V. The runtime needs only templates, and Arm's will do.
+NEWLIB_CXX = max(Path("/usr/include/newlib/c++").glob("*"), default=Path())
+RV32 = Toolchain(
+    "riscv32-unknown-elf",
+    "riscv64-unknown-elf-gcc",
+    "riscv64-unknown-elf-ar",
+    ("-march=rv32imac", "-mabi=ilp32", "--specs=picolibc.specs"),
+    (f"-I{NEWLIB_CXX}", f"-I{NEWLIB_CXX}/arm-none-eabi"),
+)
 WASM32 = Toolchain(
     "wasm32-wasip1",
     "clang-22",

@@ -4,10 +4,12 @@ import numpy as np
 from loaded_tape import Tape, link_for_training
 from machines import BOARDS, on_machines
 from onnx_support import parse, save
-from support import INCLUDE, STRICT, execute, tenon
+from support import execute, tenon
 
-# Every value is exact, so that both machines have the same bits.
-MODEL = "(float[2] x) => (float[2] y) <float[2] w = {1, 2}> { p = Mul(x, w) y = Mul(p, p) }"
+# Every value is exact, so that both machines have the same bits. As `frozen` is not trained, the
+# checkpoint has a state dict, which firmware must keep of its metadata.
+MODEL = """(float[2] x) => (float[2] y) <float[2] w = {1, 2}, float[2] frozen = {1, 0.5}> {
+  p = Mul(x, w)  q = Mul(p, frozen)  y = Mul(p, q) }"""
 
 
 @on_machines("cortex-m4")
@@ -20,15 +22,10 @@ def test_a_board_resumes_and_writes_the_bytes_of_the_file(machine, tmp_path):
         tape.save(tmp_path / name)
 
     tenon("compile", model, "--grad", "w", *machine.flags, "-o", tmp_path / "model.o")
-    toolchain = machine.toolchain
-    execute(
-        *(toolchain.compiler, *toolchain.flags, *STRICT, "-Os", f"-I{INCLUDE}", f"-I{tmp_path}"),
-        *(BOARDS / "resume_training.c", tmp_path / "model.o", *machine.link),
-        *(toolchain.build_runtime("grad"), "-lm", "-Wl,--gc-sections,--fatal-warnings"),
-        *("-o", tmp_path / "program"),
-    )
-    (tmp_path / "input.bin").write_bytes((tmp_path / "first").read_bytes().ljust(2048, b"\xff"))
-    execute(*machine.emulator, "program", cwd=tmp_path, timeout=60)
-    assert (tmp_path / "output.bin").read_bytes() == (tmp_path / "second").read_bytes()
+    sources = [BOARDS / "resume_training.c", tmp_path / "model.o"]
+    program = machine.build(tmp_path, *sources, parts=["grad"])
+    written = machine.start(program, (tmp_path / "first").read_bytes().ljust(2048, b"\xff"))
+    assert written == (tmp_path / "second").read_bytes()
+    assert b"frozen" in written
     symbols = execute("llvm-nm-22", "--format=just-symbols", tmp_path / "program").stdout.split()
-    assert not {"printf", "strerror", "tenon_checkpoint_save"} & set(symbols)
+    assert not {"malloc", "printf", "strerror", "tenon_checkpoint_save"} & set(symbols)

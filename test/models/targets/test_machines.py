@@ -84,7 +84,10 @@ def test_a_failure_has_its_message_with_32_bit_pointers(machine, tmp_path):
     model, inputs = make_transformer()
     like = run_onnxruntime(model, inputs)
     inputs["tokens"][5] = 2**32 + 1  # in range, if only its low half were looked at
-    machine.run(save(model, tmp_path), inputs, like, tmp_path, status=Status.INDEX_OUT_OF_RANGE)
+    if machine.clock:
+        machine = machine.with_diagnostics()
+    source = save(model, tmp_path)
+    machine.run(source, inputs, like, tmp_path, "--diagnostics", status=Status.INDEX_OUT_OF_RANGE)
     assert "index 4294967297 is out of range" in (tmp_path / "output.bin").read_text()
 
 
@@ -94,6 +97,7 @@ def test_a_failure_has_its_message_with_32_bit_pointers(machine, tmp_path):
         ("riscv64", r"fmadd\.s", r"vset"),
         ("riscv64-v", r"vfm(acc|add)\.v", r"fmadd\.s"),
         ("wasm32", r"f32x4\.mul", r"f32\.mul"),
+        ("rv32", r"__mulsf3", r"fmul|fmadd"),
         ("cortex-m0", r"__aeabi_fmul", r"\.f32"),
         ("cortex-m4", r"v(mul|fma)\.f32\s+s", r"__aeabi_f"),
         ("cortex-m55", r"vfma\.f32\s+q", r"vfma\.f32\s+s"),
@@ -113,6 +117,7 @@ def test_a_matmul_uses_the_machine_s_best_unit(name, wanted, unwanted, tmp_path)
         ("arm-none-eabihf", "cortex-m3", "thumbv7m has no floating-point unit"),
         ("thumbv6m-none-eabihf", "portable", "use a target that ends in eabi"),
         ("riscv64-linux-gnu", "baseline+vectors", '"vectors" is not a feature'),
+        ("riscv64-linux-gnu", "baseline+novectors", '"novectors" is not a feature'),
         ("riscv64-linux-gnu", "baseline+32bit", '"32bit" is not a feature'),
     ],
 )
@@ -120,3 +125,38 @@ def test_a_cpu_that_cannot_exist_is_refused(target, cpu, message, tmp_path):
     flags = ["--target", target, "--cpu", cpu, "-o", tmp_path / "model.o"]
     source = save(make_convolutional()[0], tmp_path)
     assert message in tenon("compile", source, *flags, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "wanted"),
+    [
+        ("--target riscv32-unknown-elf --cpu generic-rv32+m+c", "RVC, soft-float ABI"),
+        ("--target riscv32-unknown-elf --cpu generic-rv32+m+f", "0x2, single-float ABI"),
+        ("--target riscv32-unknown-elf --cpu generic-rv32+m+f --abi ilp32", "Flags: +0x0\n"),
+        ("--target riscv64-linux-gnu --cpu generic-rv64", "RVC, double-float ABI"),
+        ("--target arm-linux-gnueabihf", "Tag_CPU_arch: v7\n"),
+        ("--target arm-linux-gnueabihf --cpu arm1176jzf-s", "Tag_CPU_arch: v6"),
+    ],
+)
+def test_an_object_is_marked_for_its_machine(flags, wanted, tmp_path):
+    graph = write_graph(
+        tmp_path / "model.json", {"x": ("f32", [4])}, [node("neg", "x", "y")], ["y"]
+    )
+    tenon("compile", graph, *flags.split(), "-o", tmp_path / "model.o")
+    assert re.search(wanted, execute("readelf", "-h", "-A", tmp_path / "model.o").stdout)
+
+
+@pytest.mark.parametrize(
+    ("machine", "abi", "message"),
+    [
+        ("rv32", "ilp32d", 'cannot have the ABI "ilp32d"; use ilp32 or ilp32e'),
+        ("riscv64", "ilp32", "use lp64 or lp64f or lp64d"),
+        ("cortex-m4", "aapcs", "--abi is for RISC-V"),
+    ],
+)
+def test_an_abi_that_the_cpu_cannot_have_is_refused(machine, abi, message, tmp_path):
+    graph = write_graph(
+        tmp_path / "model.json", {"x": ("f32", [4])}, [node("neg", "x", "y")], ["y"]
+    )
+    flags = [*MACHINES[machine].flags, "--abi", abi, "-o", tmp_path / "model.o"]
+    assert message in tenon("compile", graph, *flags, status=1).stderr

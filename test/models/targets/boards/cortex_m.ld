@@ -8,7 +8,7 @@ ENTRY(reset)
 SECTIONS {
   .text : { KEEP(*(.vectors)) *(.text*) *(.rodata*) } > flash
   .ARM.exidx : { *(.ARM.exidx*) } > flash
-  .stack (NOLOAD) : { . += 16K; stack_top = .; } > ram
+  .stack (NOLOAD) : { stack_bottom = .; . += 16K; stack_top = .; } > ram
   .data : { data_start = .; *(.data*) data_end = .; } > ram AT > flash
   data_image = LOADADDR(.data);
   .bss : { bss_start = .; *(.bss*) *(COMMON) bss_end = .; } > ram

@@ -1,31 +1,32 @@
-/* Goes on training a model with no operating system and no files.
+/* Goes on training a model with no operating system, heap or files.
  *
  * The input is a sector of flash that starts with a checkpoint. The output is the next checkpoint.
  */
 #include "board.h"
 #include "model.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <tenon/grad.h>
 
-static char sector[2048], heap[128 << 10];
+static char sector[2048];
 
-void *malloc(size_t size) {
+static void *take(void *self, void *pointer, size_t size) {
+  static char heap[128 << 10] __attribute__((aligned(TENON_ALIGNMENT)));
   static size_t used;
-  if (size > sizeof(heap) - used)
+  (void)self;
+  size = (size + TENON_ALIGNMENT - 1) / TENON_ALIGNMENT * TENON_ALIGNMENT;
+  if (pointer || size > sizeof(heap) - used)
     return NULL;
   used += size;
   return heap + used - size;
 }
-
-void free(void *pointer) { (void)pointer; }
 
 int run_model(void) {
   static const float values[] = {1, -2};
   static const int64_t shape[] = {2};
   tenon_tensor input = tenon_tensor_view(values, TENON_F32, 1, shape);
   tenon_sgd optimizer = {0.125, 0.5, 0, 0};
+  tenon_context_options options = TENON_CONTEXT_OPTIONS_INIT;
   tenon_tape *tape;
   tenon_model *model;
   tenon_variable x, y;
@@ -34,7 +35,8 @@ int run_model(void) {
   tenon_status status;
 
   board_read(sector, sizeof(sector));
-  if ((status = tenon_tape_create(NULL, &tape)))
+  options.allocator.call = take;
+  if ((status = tenon_tape_create(&options, &tape)))
     return status;
   if ((status = tenon_model_create(tape, &model_module, NULL, &model)) ||
       (status = tenon_checkpoint_load_memory(tape, sector, sizeof(sector), &position)) ||
