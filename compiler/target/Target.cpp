@@ -204,8 +204,10 @@ Triple withArchitectureOf(StringRef cpu, Triple triple) {
 
 llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
   // A portable variant can be had alone, under its own name or that of its CPU.
+  // But only 64-bit systems agree on more for RISC-V than the base that its generic CPU stands for.
+  bool isBase = triple.isRISCV32() || (triple.isRISCV() && triple.isOSUnknown());
   for (Target &target : getPortableTargets(triple))
-    if (name == target.name || name == target.cpu)
+    if (name == target.name || (name == target.cpu && !isBase))
       return target;
   for (Target &target : getDotTargets(triple, true))
     if (name == target.name)
@@ -229,24 +231,33 @@ llvm::Expected<Target> getNamedTarget(const Triple &triple, StringRef name) {
                                  llvm::join(names, ", "));
 }
 
-/// A CPU's name, and after it any number of "+FEATURE".
+/// A CPU's name, and after it any number of "+FEATURE" and "+noFEATURE".
 llvm::Expected<Target> getExtendedTarget(const Triple &triple, StringRef text) {
   auto [name, additions] = text.split('+');
   llvm::Expected<Target> target = getNamedTarget(triple, name);
   if (!target || name == text)
     return target;
   auto subtarget = getSubtarget(triple, "", "");
-  for (StringRef feature : llvm::split(additions, '+')) {
+  auto isKnown = [&](StringRef feature) {
+    return llvm::any_of(subtarget->getAllProcessorFeatures(),
+                        [&](auto &known) { return feature == known.Key; });
+  };
+  std::string ownName = name.str();
+  for (StringRef change : llvm::split(additions, '+')) {
+    StringRef feature = change;
+    bool isRemoved = !isKnown(feature) && feature.consume_front("no");
     // The features that choose a word size or a mode belong to the triple.
-    if (llvm::none_of(subtarget->getAllProcessorFeatures(),
-                      [&](auto &known) { return feature == known.Key; }) ||
-        feature.ends_with("bit") || feature.ends_with("-mode"))
-      return llvm::createStringError("\"" + feature + "\" is not a feature that a CPU of " +
+    if (!isKnown(feature) || feature.ends_with("bit") || feature.ends_with("-mode"))
+      return llvm::createStringError("\"" + change + "\" is not a feature that a CPU of " +
                                      triple.str() +
                                      " can be given; `llc -mattr=help` lists LLVM's names");
-    target->features = joinFeatures(target->features, ("+" + feature).str());
+    if (isRemoved && !getSubtarget(target->triple, target->cpu, target->features)
+                          ->checkFeatures(("+" + feature).str()))
+      continue;
+    ownName += ("+" + change).str();
+    target->features = joinFeatures(target->features, ((isRemoved ? "-" : "+") + feature).str());
   }
-  return makeTarget(text, target->triple, target->cpu, target->tuneCpu, target->features);
+  return makeTarget(ownName, target->triple, target->cpu, target->tuneCpu, target->features);
 }
 
 /// A variant whose requirements include another's ranks above it. The name settles ties.
@@ -277,6 +288,10 @@ Target getBaselineTarget(const Triple &triple) {
     if (row.architecture == triple.getArch())
       return makeTarget("baseline", triple, row.cpu, triple.isX86() ? "generic" : row.cpu,
                         row.features);
+  // To LLVM a plain "arm" is ARMv4, which has no floating-point unit.
+  if (isArm32(triple) && triple.getSubArch() == Triple::NoSubArch && triple.isHardFloatABI())
+    return makeTarget("baseline", triple, "", "",
+                      triple.isOSUnknown() ? "+v7,+dsp" : "+v7,+dsp,+aclass,+vfp3d16");
   return makeTarget("baseline", triple, "", "", "");
 }
 

@@ -3,9 +3,7 @@
 
 #include "runtime/core/CpuAArch64.h"
 
-#include <cstring>
-
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
 #endif
 
@@ -25,7 +23,7 @@ struct Features {
   }
 };
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__i386__)
 struct Leaf {
   uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
 };
@@ -64,6 +62,14 @@ Features readFeatures() {
 Features readFeatures() { return {}; }
 #endif
 
+/// A C library's strcmp is tuned for long texts, and would be a tenth of the runtime in firmware.
+bool isSameName(const char *first, const char *second) {
+  for (; *first == *second; ++first, ++second)
+    if (!*first)
+      return true;
+  return false;
+}
+
 } // namespace
 
 bool canRun(const tenon_variant &variant) { return readFeatures().cover(variant); }
@@ -72,7 +78,7 @@ tenon_status chooseVariant(const tenon_module &module, const char *name, int32_t
   Features features = readFeatures();
   bool known = !name;
   for (variant = 0; variant < module.variant_count; ++variant) {
-    if (name && strcmp(name, module.variants[variant].name) != 0)
+    if (name && !isSameName(name, module.variants[variant].name))
       continue;
     // Where nothing can be checked, whoever named a variant, or the least CPU, is believed.
     bool isTrusted = !features.areAll && (name || variant == module.variant_count - 1);
