@@ -8,6 +8,7 @@ SUITES = [
     "attention",
     "binding",
     "elementwise",
+    "firmware",
     "gpu",
     "language",
     "networks",

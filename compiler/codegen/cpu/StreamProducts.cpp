@@ -69,6 +69,18 @@ Value StreamProducts::extendBytes(Value word, bool areOdd, ElementType type) {
   return call(isSigned(type) ? "arm.sxtb16" : "arm.uxtb16", word.getType(), word);
 }
 
+Value StreamProducts::multiplyAdd(Value left, Value right, Value sum) {
+  sum = nodes.multiplyAdd(sumType, left, right, sum);
+  if (!target.isScalar || isFloat(sumType))
+    return sum;
+  // LLVM would put off the additions until all the products are made, and spill those.
+  Value word = LLVM::BitcastOp::create(builder, builder.getI32Type(), sum);
+  word = LLVM::InlineAsmOp::create(builder, word.getType(), word, "", "=r,0", /*has_side_effects=*/true,
+                                   /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
+             .getResult(0);
+  return LLVM::BitcastOp::create(builder, sum.getType(), word);
+}
+
 //===--- Dense products ---===//
 
 void StreamProducts::beginRows(ArrayRef<Access> starts, int64_t pairsOffset) {
@@ -110,7 +122,7 @@ Values StreamProducts::multiplyPlainly(const Access &weights) {
     for (const Access &row : rows) {
       Value factor = nodes.memory.splat(loadFactors({row.slot, row.address + step}, 1), lanes);
       for (Value vector : vectors) {
-        *sum = nodes.multiplyAdd(sumType, factor, vector, *sum);
+        *sum = multiplyAdd(factor, vector, *sum);
         ++sum;
       }
     }
@@ -321,7 +333,7 @@ Values StreamProducts::addTap(const Access &input, const Access &weights, int64_
     for (Value &sum : sums) {
       int64_t width = getLaneCount(sum);
       Value left = loadFactors({input.slot, input.address + first}, width);
-      sum = nodes.multiplyAdd(sumType, left,
+      sum = multiplyAdd(left,
                               loadFactors({weights.slot, weights.address + first}, width), sum);
       first += width;
     }

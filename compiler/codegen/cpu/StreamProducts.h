@@ -49,6 +49,7 @@ private:
   Value loadFactors(const Access &access, int64_t count);
   /// The even bytes of a word, or its odd ones, as two i16.
   Value extendBytes(Value word, bool areOdd, ElementType type);
+  Value multiplyAdd(Value left, Value right, Value sum);
   Value call(StringRef intrinsic, mlir::Type type, ValueRange operands);
   Value getInteger(int32_t number);
 

@@ -29,11 +29,11 @@ llvm::Expected<LoadedObject> LoadedObject::compile(ModuleOp module,
   llvm::Expected<Model> model = schedule(module, options);
   if (!model)
     return model.takeError();
-  llvm::Expected<std::vector<ScratchFile>> shards = generateObjects(*model, options);
-  if (!shards)
-    return shards.takeError();
+  llvm::Expected<Code> code = generateCode(*model, options);
+  if (!code)
+    return code.takeError();
   std::string object;
-  if (llvm::raw_string_ostream stream(object); llvm::Error error = mergeObjects(*shards, stream))
+  if (llvm::raw_string_ostream stream(object); llvm::Error error = mergeObjects(code->objects, stream))
     return error;
 
   LoadedObject loaded;

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+from machines import MACHINES, Board, Measurement
 from numpy.typing import DTypeLike
-from tflite_support import SAME, VALID, Activation, Model, Quantized, Tensor
+from support import SHARED_MODELS
+from tflite_support import SAME, VALID, Activation, Model, Quantized, Tensor, assert_matches, open_litert, run_litert, sample_inputs
 
 Pair = tuple[int, int]
 
@@ -169,6 +172,27 @@ TINY_NETWORKS: dict[str, Callable[[], Model]] = {
     "resnet8": make_resnet,
     "autoencoder": make_autoencoder,
 }
+# Two of its trained models, which are not part of this repository.
+TRAINED = ["kws_int8", "vww96_int8"]
+
+
+def find(name: str, folder: Path) -> Path:
+    """The file of a trained model, which may not exist, or else a new one in `folder`."""
+    if name in TRAINED:
+        return SHARED_MODELS / f"{name}.tflite"
+    return TINY_NETWORKS[name]().save(folder).rename(folder / f"{name}.tflite")
+
+
+def measure(path: Path, core: str, folder: Path, *flags: str) -> Measurement:
+    """One call at batch 1, which must give the bits of LiteRT's reference kernels."""
+    board, arrays = MACHINES[core], sample_inputs(path)
+    assert isinstance(board, Board)
+    names = [detail["name"] for detail in open_litert(path).get_input_details()]
+    inputs, expected = dict(zip(names, arrays, strict=True)), run_litert(path, arrays)
+    shapes = [f"--shape={name}={'x'.join(map(str, x.shape))}" for name, x in inputs.items()]
+    run = board.measure(path, inputs, expected, folder, *shapes, *flags)
+    assert_matches(run.outputs, expected, tolerance=1e-5)
+    return run
 
 
 def make_random_network(seed: int) -> Model:

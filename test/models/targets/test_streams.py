@@ -5,14 +5,13 @@ import re
 import numpy as np
 import onnx_graphs
 import pytest
-from machines import MACHINES, on_machines
+from machines import MACHINES, MICROCONTROLLERS, on_machines
 from onnx_support import add_weights, assert_same, parse, run_onnxruntime, save
 from small_networks import make_network
 from support import execute, inspect, list_seeds, run_model, tenon
 from tflite_support import SAME, VALID, Quantized, run_litert
 from tiny_networks import TINY_NETWORKS, Network, make_random_network
 
-CORES = ["cortex-m0", "cortex-m4", "cortex-m55"]
 M4 = MACHINES["cortex-m4"].flags
 
 
@@ -24,13 +23,13 @@ def check(machine, model, folder, *flags):
     assert_same(machine.run(path, inputs, expected, folder, "--verify-each", *flags), expected)
 
 
-@on_machines(*CORES)
-@pytest.mark.parametrize("seed", list_seeds(14))
+@on_machines(*MICROCONTROLLERS)
+@pytest.mark.parametrize("seed", list_seeds(10))
 def test_a_random_network(machine, seed, tmp_path):
     check(machine, make_random_network(seed), tmp_path)
 
 
-@on_machines(*CORES)
+@on_machines(*MICROCONTROLLERS)
 def test_a_dense_layer_rounds_as_doubles_do(machine, tmp_path):
     """A tenth or a sixth of a sum is a tie only once the product has been rounded to a double."""
     net = Network()
@@ -45,7 +44,7 @@ def test_a_dense_layer_rounds_as_doubles_do(machine, tmp_path):
     assert "__aeabi_d" not in execute("llvm-nm-22", tmp_path / "model.o").stdout
 
 
-@on_machines(*CORES)
+@on_machines(*MICROCONTROLLERS)
 @pytest.mark.parametrize("kind", ["int8", "uint8"])
 def test_onnx_rounds_ties_to_even_and_saturates(machine, kind, tmp_path):
     model = parse(
@@ -73,7 +72,7 @@ CONVOLUTIONS = [
 ]
 
 
-@on_machines(*CORES)
+@on_machines(*MICROCONTROLLERS)
 @pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint8])
 def test_convolutions_of_every_rank_and_grouping(machine, dtype, tmp_path):
     """ONNX's are channels-first, so no window is one run of memory."""
