@@ -109,9 +109,25 @@ Expr operator+(const Expr &a, const Expr &b) {
     result.constant = constant;
     return result;
   }
-  std::vector<Term> terms = *a.terms;
-  llvm::append_range(terms, *b.terms);
-  return Expr::sum(std::move(terms), constant);
+  // Both are in order already.
+  std::vector<Term> terms;
+  terms.reserve(a.terms->size() + b.terms->size());
+  llvm::ArrayRef<Term> left = *a.terms, right = *b.terms;
+  while (!left.empty() && !right.empty()) {
+    std::strong_ordering order = compareProducts(left.front(), right.front());
+    if (order != 0) {
+      terms.push_back((order < 0 ? left : right).consume_front());
+      continue;
+    }
+    const Term &x = left.consume_front(), &y = right.consume_front();
+    if (int64_t coefficient = wrappingAdd(x.coefficient, y.coefficient))
+      terms.push_back({coefficient, x.atoms});
+  }
+  llvm::append_range(terms, left.empty() ? right : left);
+  Expr result(constant);
+  if (!terms.empty())
+    result.terms = std::make_shared<std::vector<Term>>(std::move(terms));
+  return result;
 }
 
 Expr operator*(const Expr &a, const Expr &b) {
@@ -120,6 +136,18 @@ Expr operator*(const Expr &a, const Expr &b) {
   if (a == 1 || b == 1)
     return a == 1 ? b : a;
   std::vector<Term> terms;
+  // A number leaves the terms in their order.
+  if (a.isConstant() || b.isConstant()) {
+    auto [scaled, factor] = a.isConstant() ? std::pair(&b, a.constant) : std::pair(&a, b.constant);
+    terms.reserve(scaled->terms->size());
+    for (const Term &term : *scaled->terms)
+      if (int64_t coefficient = wrappingMul(term.coefficient, factor))
+        terms.push_back({coefficient, term.atoms});
+    Expr result(wrappingMul(a.constant, b.constant));
+    if (!terms.empty())
+      result.terms = std::make_shared<std::vector<Term>>(std::move(terms));
+    return result;
+  }
   for (const Term &x : a.getTerms()) {
     terms.push_back({wrappingMul(x.coefficient, b.constant), x.atoms});
     for (const Term &y : b.getTerms()) {

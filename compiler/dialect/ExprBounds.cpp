@@ -194,7 +194,14 @@ Expr makeExtreme(Atom::Kind kind, const Expr &a, const Expr &b) {
 
 } // namespace
 
-bool provablyNonNegative(const Expr &expr) { return Prover().prove(expr); }
+bool provablyNonNegative(const Expr &expr) {
+  // A long sum that is false would use up all the fuel, and one try often shows that it is. An
+  // index may have no value to try.
+  constexpr size_t maxUntriedTerms = 8;
+  if (expr.getTerms().size() > maxUntriedTerms && !expr.getIndexMask() && expr.evaluateAt(1) < 0)
+    return false;
+  return Prover().prove(expr);
+}
 
 std::optional<Expr> exactDiv(const Expr &a, const Expr &b) {
   if (b == 0)
