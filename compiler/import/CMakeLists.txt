@@ -22,6 +22,7 @@ tenon_library(tenon_import_support LINK tenon_dialect tenon_reference SOURCES
   decompose/Indexing.cpp
   decompose/Interpolation.cpp
   decompose/Movement.cpp
+  decompose/Padding.cpp
   decompose/Quantized.cpp
   decompose/Recurrence.cpp
   decompose/Statistics.cpp

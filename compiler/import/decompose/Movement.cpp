@@ -55,20 +55,6 @@ Value copyAlong(GraphBuilder &graph, Value input, int64_t axis, int64_t position
   return mergeAxes(graph, graph.broadcast(input, shape), axis, 2);
 }
 
-/// For amounts that go through the input more than once.
-Value padByGathering(GraphBuilder &graph, Value input, int64_t axis, const Expr &low,
-                     const Expr &high, Border border) {
-  Expr length = graph.extent(input, axis);
-  Expr period = border == Border::Wrap ? length : 2 * length - (border == Border::Reflect ? 2 : 0);
-  Value positions = graph.sub(graph.iota(low + length + high, 0), graph.dim(low));
-  positions = graph.map(Function::Mod, {positions, graph.dim(period)});
-  if (border != Border::Wrap) {
-    Value mirror = graph.dim(border == Border::Reflect ? period : period - 1);
-    positions = graph.map(Function::Min, {positions, graph.sub(mirror, positions)});
-  }
-  return graph.take(input, positions, axis);
-}
-
 bool checkBlock(GraphBuilder &graph, int64_t block) {
   if (block < 1 || block > INT32_MAX)
     graph.fail("the block size {0} is out of range", block);
@@ -143,35 +129,6 @@ Value takeDiagonal(GraphBuilder &graph, Value x, int64_t offset) {
                            width.getConstant().value_or(0) + 1);
   return graph.take(
       x, graph.add(graph.mul(graph.iota(count, 0), graph.dim(width + 1)), graph.dim(start)), -1);
-}
-
-Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Expr high,
-                    Border border) {
-  input = padAxis(graph, input, axis, min(low, 0), min(high, 0));
-  low = max(low, 0);
-  high = max(high, 0);
-  if (low == 0 && high == 0)
-    return input;
-  Expr length = graph.extent(input, axis);
-  auto join = [&](Value before, Value after) { return graph.concat({before, input, after}, axis); };
-  auto slice = [&](const Expr &start, const Expr &count, int64_t step = 1) {
-    return graph.sliceAxis(input, axis, count == 0 ? 0 : start, count, step);
-  };
-  graph.require(length - 1, "axis " + Twine(axis) + " is empty, and so has no border to pad with");
-  if (border == Border::Edge) {
-    Value before = repeat(graph, slice(0, 1), axis, low);
-    return join(before, repeat(graph, slice(length - 1, 1), axis, high));
-  }
-  Expr available = border == Border::Reflect ? length - 1 : length, needed = max(low, high);
-  if (provablyLess(available, needed))
-    return padByGathering(graph, input, axis, low, high, border);
-  graph.require(available - needed,
-                "axis " + Twine(axis) +
-                    " has extent {0}, too short to give {1} elements of padding",
-                {length, needed});
-  bool wraps = border == Border::Wrap;
-  Value before = wraps ? slice(length - low, low) : slice(low - 1 + length - available, low, -1);
-  return join(before, wraps ? slice(0, high) : slice(available - 1, high, -1));
 }
 
 Value spaceToDepth(GraphBuilder &graph, Value images, int64_t channelAxis, int64_t block,

@@ -29,17 +29,6 @@ Value roll(GraphBuilder &graph, Value input, int64_t axis, const Expr &shift);
 /// A diagonal of the matrices in the last two axes; a positive `offset` is above the main one.
 Value takeDiagonal(GraphBuilder &graph, Value x, int64_t offset = 0);
 
-/// What lies to the left of abcd.
-enum class Border : uint8_t {
-  Edge,      ///< aaa
-  Reflect,   ///< dcb
-  Symmetric, ///< cba
-  Wrap,      ///< bcd
-};
-/// Pads one axis with the input's own elements. Negative amounts crop first.
-Value padWithBorder(GraphBuilder &graph, Value input, int64_t axis, Expr low, Expr high,
-                    Border border);
-
 /// Turns each square of `block` by `block` pixels into the channels of one: [row, column, channel].
 /// With `isChannelMajor`, they are [channel, row, column]. The images have rank 4, and
 /// `channelAxis` is 1 or 3.

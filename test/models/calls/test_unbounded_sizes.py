@@ -100,6 +100,38 @@ def test_an_input_that_decides_a_shape(name, tmp_path):
     compare(model, [(normal(4, 6), value) for value in values], tmp_path)
 
 
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_data_pad_every_axis(mode, tmp_path):
+    model = build("(float[n, 3, h, 20] x, int64[8] a) => (y)", f'y = Pad<mode = "{mode}">(x, a)')
+    path = save(model, tmp_path)
+    # Sums for extents would multiply out to hundreds of terms in each address.
+    assert tenon("compile", path, "--cpu", "native", "--emit", "loops").stdout.count("\n") < 4000
+    compiled, x = LoadedModel(path, tmp_path), normal(2, 3, 4, 20)
+    for low, high in [
+        ([0, 0, 0, 0], [0, 0, 0, 0]),
+        ([1, 0, 2, 3], [0, 2, 1, 17]),
+        ([3, 7, 0, 45], [0, 1, 9, 0]),
+        ([-1, 1, -2, 4], [2, -1, -1, -5]),
+        ([0, -3, 0, 1], [0, 0, 0, 1]),
+    ]:
+        kept = x[tuple(map(slice, -np.minimum(low, 0), x.shape + np.minimum(high, 0)))]
+        expected = np.pad(kept, np.maximum([low, high], 0).T, mode)
+        np.testing.assert_array_equal(compiled(x, np.int64(low + high))[0], expected)
+    with pytest.raises(CallError, match="padding leaves axis 1 with extent -1"):
+        compiled(x, np.int64([0, -2, 0, 0, 0, -2, 0, 0]))
+    if mode != "constant":
+        with pytest.raises(CallError, match="axis 1 is empty, and so has no border"):
+            compiled(x, np.int64([0, -3, 0, 0, 0, 1, 0, 0]))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge"])
+def test_clamped_pads_on_every_axis_keep_their_limits(mode, tmp_path):
+    body = f'b = Clip(a, zero, one) y = Pad<mode = "{mode}">(x, b)'
+    model = build("(float[2, 3, 4] x, int64[6] a) => (y)", body)
+    compare(model, [(normal(2, 3, 4), np.int64([5, 0, 1, -2, 1, 9]))], tmp_path)
+    assert not inspect(tmp_path / "model.onnx")["outputs"][0].get("in_context")
+
+
 def test_antialiasing_of_a_dynamic_picture(tmp_path):
     body = """sizes = Constant<value = int64[4] {1, 2, 5, 7}>()
         y = Resize<mode = "linear", antialias = 1>(x, , , sizes)"""

@@ -1,5 +1,5 @@
 // Operators that join tensors, cut them into parts, or put a border around them.
-#include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Padding.h"
 #include "compiler/import/onnx/Operators.h"
 
 namespace tenon::onnx {
@@ -49,11 +49,8 @@ Results importPad(GraphBuilder &graph, Node &node) {
     low[axis] = pads[position];
     high[axis] = pads[position + axes.size()];
   }
-  if (!border)
-    return graph.pad(x, fill, low, high);
-  for (int64_t axis : axes)
-    x = padWithBorder(graph, x, axis, low[axis], high[axis], *border);
-  return x;
+  return border ? padWithBorders(graph, x, low, high, *border)
+                : padWithValue(graph, x, fill, low, high);
 }
 
 Results importCenterCropPad(GraphBuilder &graph, Node &node) {

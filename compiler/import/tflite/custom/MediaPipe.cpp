@@ -1,5 +1,6 @@
 // MediaPipe's operators for segmentation, as LiteRT runs them with its XNNPACK delegate.
 #include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Padding.h"
 #include "compiler/import/decompose/Statistics.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/CustomOptions.h"

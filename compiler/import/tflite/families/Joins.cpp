@@ -1,5 +1,6 @@
 // Operators that join, split and pad.
 #include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Padding.h"
 #include "compiler/import/tflite/Arithmetic.h"
 #include "compiler/import/tflite/Operators.h"
 

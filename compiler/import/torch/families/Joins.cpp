@@ -193,7 +193,7 @@ Results importPad(GraphBuilder &graph, Node &node) {
                        : node.getName();
   Value fill = node.tensorAs("value", elementTypeOf(x), 0);
   if (mode.starts_with("constant"))
-    return graph.pad(x, fill, low, high);
+    return padWithValue(graph, x, fill, low, high);
   Border border = getBorder(mode);
   for (int64_t axis : llvm::seq(rankOf(x)))
     if (border == Border::Wrap) {

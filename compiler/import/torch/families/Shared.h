@@ -3,6 +3,7 @@
 
 #include "compiler/import/decompose/Algebra.h"
 #include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Padding.h"
 #include "compiler/import/torch/Operators.h"
 
 namespace tenon::torch {
