@@ -16,6 +16,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   fusion/Fuse.cpp
   fusion/FusionPlan.cpp
   fusion/FusionRules.cpp
+  fusion/NumberParameters.cpp
   fusion/Overwrites.cpp
   fusion/Places.cpp
   fusion/SizeParameters.cpp

@@ -12,10 +12,14 @@ namespace {
 /// frozen weights, as where an adapter is merged into 4-bit ones, and must not be kept.
 constexpr int64_t maxGrowth = 2, allowedPadding = 4096;
 
-/// Whether `op` and those inside it do the same for all dimensions.
-bool isStatic(Operation *op) {
-  auto check = [](ShapeRef exprs) {
-    return getStaticShape(exprs) ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
+/// Whether `op` and those inside it do the same for all dimensions, given the values of
+/// `parameters`.
+bool isStatic(Operation *op, mlir::DictionaryAttr parameters = nullptr) {
+  auto check = [&](ShapeRef exprs) {
+    bool isKnown = llvm::all_of(exprs, [&](const Expr &expr) {
+      return expr.isConstant() || (parameters && parameters.contains(expr.getSymbol()));
+    });
+    return isKnown ? mlir::WalkResult::advance() : mlir::WalkResult::interrupt();
   };
   mlir::AttrTypeWalker walker;
   walker.addWalk([&](TensorType type) { return check(type.getShape()); });
@@ -72,7 +76,8 @@ private:
       bytes += sourceBytes.lookup(buffer);
     }
     FuncOp kernel = model.getKernel(launch);
-    if (bytes == 0 || findExtern(kernel) || !isStatic(launch) || !isStatic(kernel))
+    if (bytes == 0 || findExtern(kernel) || !isStatic(launch) ||
+        !isStatic(kernel, launch.getParametersAttr()))
       return false;
     for (Value buffer : getWrites(launch)) {
       if (!buffer.getDefiningOp<BufferOp>() || !byteCountOf(buffer).isConstant() ||

@@ -7,6 +7,7 @@
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/fusion/FusionPlan.h"
+#include "compiler/transforms/fusion/NumberParameters.h"
 #include "compiler/transforms/fusion/SizeParameters.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
@@ -20,6 +21,8 @@ namespace {
 
 /// Strides of more terms than this are computed by the caller.
 constexpr size_t maxStrideTerms = 8;
+/// Of kernels that differ only in some numbers, so many keep them. The rest share one kernel.
+constexpr unsigned maxVariations = 8;
 
 /// Whether threads may run the iterations side by side. The user's functions, and memory that a
 /// call takes as it goes, are not made for that.
@@ -121,6 +124,12 @@ public:
   void generalize(const fusion::SizeParameters &sizes) {
     if (parameters.empty())
       parameters = sizes.replaceSizes(kernel);
+  }
+
+  /// Takes a copy of the kernel that has further parameters in its place.
+  void replaceKernel(FuncOp general, ArrayRef<mlir::NamedAttribute> further) {
+    std::exchange(kernel, general).erase();
+    llvm::append_range(parameters, further);
   }
 
   void launch(StringRef name) {
@@ -267,6 +276,13 @@ bool hasWork(const FusionPlan &plan, Operation *op) {
                        [&](mlir::OpOperand &operand) { return plan.holes.contains(&operand); });
 }
 
+/// Whether nothing is planned from where a kernel reads, as the width of a shader's indices is, and
+/// how far a microcontroller's product may overlap its input.
+bool hasPlainAddresses(Operation *op) {
+  TargetAttr target = getTarget(op);
+  return !target || !(target.getGpu() || target.isMicrocontroller());
+}
+
 LogicalResult checkLimits(FuncOp function) {
   Sizes sizes(function);
   if (sizes.empty())
@@ -290,6 +306,9 @@ struct FusePass : impl::FuseBase<FusePass> {
       schedule(function);
     }
     kernels.clear();
+    for (Operation *general : llvm::to_vector(llvm::make_first_range(variations)))
+      general->erase();
+    variations.clear();
   }
 
   void schedule(FuncOp function) {
@@ -321,7 +340,24 @@ struct FusePass : impl::FuseBase<FusePass> {
   void outline(const FusionPlan &plan, Operation *root, const fusion::SizeParameters &parameters) {
     KernelBuilder builder(plan, root);
     builder.generalize(parameters);
+    if (hasPlainAddresses(root) &&
+        kernels.find_as(builder.getKernel().getOperation()) == kernels.end())
+      shareVariations(builder, parameters.getPrefix());
     builder.launch(addKernel(builder.getKernel()));
+  }
+
+  void shareVariations(KernelBuilder &builder, StringRef prefix) {
+    FuncOp kernel = builder.getKernel();
+    if (llvm::none_of(kernel.front(), llvm::IsaPred<SliceOp, ConstantOp>))
+      return;
+    mlir::OwningOpRef<FuncOp> general = kernel.clone();
+    SmallVector<mlir::NamedAttribute> numbers = fusion::replaceNumbers(*general, prefix);
+    if (numbers.empty())
+      return;
+    if (auto [known, isNew] = variations.try_emplace(*general, 1); isNew)
+      general.release();
+    else if (++known->second > maxVariations)
+      builder.replaceKernel(general.release(), numbers);
   }
 
   /// As a launch, an algorithm or a call of the user's function is planned, checked and profiled
@@ -377,6 +413,8 @@ struct FusePass : impl::FuseBase<FusePass> {
   }
 
   llvm::DenseSet<Operation *, KernelInfo> kernels;
+  /// How many kernels have had each form with parameters for their numbers. It owns the forms.
+  llvm::DenseMap<Operation *, unsigned, KernelInfo> variations;
 };
 
 } // namespace

@@ -13,11 +13,12 @@ public:
 
   /// Puts parameters in place of the sizes in `kernel`, and gives their values for its launch.
   SmallVector<mlir::NamedAttribute> replaceSizes(FuncOp kernel) const;
+  /// No dimension starts with it.
+  StringRef getPrefix() const { return prefix; }
 
 private:
   /// Empty for a function with few, whose steps read better with the names.
   llvm::StringSet<> sizes;
-  /// No dimension starts with it.
   std::string prefix = "#";
 };
 

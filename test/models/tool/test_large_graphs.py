@@ -7,7 +7,7 @@ import resource
 import numpy as np
 import pytest
 from large_graphs import DEEP, FAMILIES, WIDTH, write_model, write_residual_tflite
-from onnx_support import parse, save
+from onnx_support import add_weights, assert_same, parse, run_onnxruntime, save
 from support import build_program, execute, inspect, run_model, tenon
 
 # Recursion that took the least frame of 64 bytes for each node would not fit.
@@ -79,6 +79,48 @@ def test_host_code_grows_with_the_graph_and_no_function_does(family, tmp_path):
     small, large = measure(1200), measure(2400)
     assert sum(large) < 2.1 * sum(small)
     assert max(large) < 1.3 * max(small)
+
+
+def unroll_classes(count):
+    """As a detector ends: the scores of each class that pass a threshold, with its label."""
+    body = "".join(
+        f"""c{c} = Constant<value = int64[1] {{{c}}}>()  column{c} = Gather<axis = 1>(x, c{c})
+        all{c} = Reshape(column{c}, flat)  good{c} = Greater(all{c}, half)
+        s{c} = Compress(all{c}, good{c})  n{c} = Shape(s{c})  l{c} = Expand(c{c}, n{c})\n"""
+        for c in range(count)
+    )
+    scores, labels = (", ".join(f"{stem}{c}" for c in range(count)) for stem in "sl")
+    model = parse(
+        f"""(float[50, {count}] x) => (float[?] scores, int64[?] labels)
+        <int64[1] flat = {{-1}}, float half = {{0.5}}> {{ {body}
+        scores = Concat<axis = 0>({scores})  labels = Concat<axis = 0>({labels}) }}"""
+    )
+    return model, (50, count)
+
+
+def unroll_steps(count):
+    """A recurrence, each step of which multiplies a slice of the input."""
+    body = "".join(
+        f"""t{t} = Constant<value = int64 {{{t}}}>()  x{t} = Gather<axis = 1>(x, t{t})
+        a{t} = MatMul(x{t}, w)  b{t} = Sub(a{t}, h{t})  h{t + 1} = Tanh(b{t})\n"""
+        for t in range(count)
+    )
+    model = parse(f"(float[n, {count}, 24] x) => (float[n, 32] h{count}) {{ {body} }}")
+    weights = np.random.default_rng(0).standard_normal((25, 32), np.float32) / 8
+    return add_weights(model, {"w": weights[1:], "h0": weights[0]}), (7, count, 24)
+
+
+@pytest.mark.parametrize("unroll", [unroll_classes, unroll_steps])
+def test_the_copies_of_an_unrolled_loop_share_kernels(unroll, tmp_path):
+    def count_kernels(model):
+        text = tenon("compile", save(model, tmp_path), "--emit", "fuse").stdout
+        return text.count("func.func private")
+
+    model, shape = unroll(80)
+    assert count_kernels(unroll(70)[0]) == count_kernels(model) < 50
+    x = np.random.default_rng(1).random(shape, np.float32)
+    actual = run_model(save(model, tmp_path), [x], tmp_path)
+    assert_same(actual, run_onnxruntime(model, {"x": x}), 1e-5)
 
 
 def test_a_chain_of_crops_keeps_a_short_shape(tmp_path):
