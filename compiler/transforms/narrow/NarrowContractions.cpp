@@ -6,6 +6,7 @@
 // whose last term is a constant for constant weights. Integers wrap, so this is exact.
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
+#include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/dialect/Streams.h"
 #include "compiler/reference/Evaluator.h"
@@ -213,14 +214,38 @@ private:
     return true;
   }
 
+  /// As in a shallow convolution that has become its weights times patches.
+  bool narrowLeftToBf16(Operation *op) {
+    Value matrix = peelBroadcast(op->getOperand(0)), result = op->getResult(0);
+    if (!isa<MatMulOp>(op) || !suitsTiles(op) || !isWeight(matrix))
+      return false;
+    std::optional<HostTensor> weights = KnownValues().getConstant(graph.cast(matrix, BF16));
+    if (!weights)
+      return false;
+    // A tile would widen each weight again for every few columns, which nearly doubles its time.
+    constexpr int64_t manyColumns = 64;
+    ElementType type = estimate(shapeOf(result).back(), op) >= manyColumns ? F32 : BF16;
+    Moves moves(op->getOperand(1));
+    auto roundSource = [&] {
+      BesideProducer beside(graph, moves.getSource());
+      return graph.convert(graph.cast(moves.getSource(), BF16), type);
+    };
+    Value rhs = moves.apply(graph, roundSource());
+    Value lhs =
+        graph.broadcast(graph.convert(graph.constant(*weights), type), shapeOf(op->getOperand(0)));
+    result.replaceAllUsesWith(cloneWith(builder, op, {lhs, rhs}, shapeOf(result))->getResult(0));
+    return true;
+  }
+
   bool narrowToBf16(Operation *op) {
     Value matrix = getSharedMatrix(op, op->getOperand(1)), result = op->getResult(0);
     std::optional<HostTensor> weights = suitsTiles(op) && isWeight(matrix)
                                             ? KnownValues().getConstant(graph.cast(matrix, BF16))
                                             : std::nullopt;
     if (!weights) {
-      remark(op, "it is not narrowed to bf16: that takes a weight as the right-hand side, and "
-                 "several columns");
+      if (narrowLeftToBf16(op))
+        return true;
+      remark(op, "it is not narrowed to bf16: that takes a constant weight, and several columns");
       return false;
     }
     bool hasPairs = LaneSupport(target, BF16, BF16, F32, 2).isNative && canAlignToLanes(op, 2);

@@ -206,11 +206,12 @@ def test_a_chain_of_products_runs_in_bands(tmp_path):
     assert any("loop" in step["scope"] for step in steps)
 
 
-def test_bf16_rounds_both_operands_to_nearest_even(tmp_path):
-    def to_bf16(array):
-        bits = array.view(np.uint32)
-        return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+def to_bf16(array):
+    bits = array.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
 
+
+def test_bf16_rounds_both_operands_to_nearest_even(tmp_path):
     c = Cases()
     x, weights = c.floats(9, 50), c.floats(50, 24)
     c.output("MatMul", c.input(x), c.constant(weights))
@@ -219,6 +220,28 @@ def test_bf16_rounds_both_operands_to_nearest_even(tmp_path):
         actual = run_model(path, [x], tmp_path, "--precision", "bf16", *flags)
         assert_same(actual, [to_bf16(x) @ to_bf16(weights)], tolerance=1e-6)
     tenon("check", path, "--precision", "bf16")
+
+
+def test_bf16_rounds_products_with_their_weights_on_the_left(tmp_path):
+    def build(prepare):
+        c = Cases()
+
+        def weights(*shape):
+            return c.constant(prepare(c.floats(*shape)))
+
+        c.output("MatMul", weights(9, 50), c.input(c.floats(3, 50, 24), ["n", 50, 24]))
+        # Layout makes this one its weights times a matrix of patches.
+        c.output("Conv", c.input(c.floats(1, 3, 96, 96)), weights(64, 3, 3, 3), pads=[1] * 4)
+        return c.model(), c.inputs
+
+    model, inputs = build(np.asarray)
+    path = save(model, tmp_path)
+    steps = inspect(path, "--precision", "bf16")["steps"]
+    assert sum("matmul" in step["ops"] for step in steps) == 2
+    expected = run_onnxruntime(build(to_bf16)[0], {k: to_bf16(x) for k, x in inputs.items()})
+    for flags in ([], ["-O0"], ["--emulate-dots"]):
+        actual = run_model(path, list(inputs.values()), tmp_path, "--precision", "bf16", *flags)
+        assert_same(actual, expected, tolerance=1e-6)
 
 
 @pytest.mark.parametrize("dtype", [I8, U8])
