@@ -106,8 +106,11 @@ static SmallVector<Value> eliminateRows(GraphBuilder &graph, Value panel, int64_
     Value pivot = graph.sliceAxis(factors, rowAxis, step, 1);
     row = graph.div(row, graph.select(graph.map(Eq, {pivot, 0}), 1, pivot));
     row = graph.select(graph.map(Eq, {columns, chosen}), 1, row);
-    Value isOwn = graph.map(Eq, {positionsAlong(graph, count, rowAxis, 3), graph.dim(step)});
-    Value next = graph.select(isOwn, row, graph.sub(state[0], graph.mul(factors, row)));
+    // Scatters change the panel where it lies. A new value would be copied back in each step.
+    SmallVector<int64_t> axes = shareAllAxesBut(rowAxis, 3);
+    Value next = graph.scatter(Add, state[0], graph.mul(graph.map(Neg, {factors}), row),
+                               positionsAlong(graph, count, rowAxis, 3), axes);
+    next = graph.scatter(std::nullopt, next, row, graph.dim(step), axes);
     return SmallVector<Value>{next, flatten(graph, pivot), flatten(graph, chosen)};
   });
 }

@@ -48,6 +48,14 @@ def test_determinants(sizes, tmp_path):
             np.testing.assert_allclose(compiled(x)[0], np.linalg.det(x), rtol=1e-10)
 
 
+def test_a_determinant_eliminates_in_place(tmp_path):
+    model = parse("(float[b,n,n] x) => (float[b] y) { y = Det(x) }")
+    steps = inspect(save(model, tmp_path))["steps"]
+    panels = [step["ops"] for step in steps if step["shape"] == "f32[b, 16, n]"]
+    # One copy takes a panel out of its matrix, and none brings it back after each row.
+    assert panels.count(["copy"]) == 1 < len(panels)
+
+
 @pytest.mark.parametrize("extents", ["12,13", "h,w"])
 def test_many_channels_are_sampled_in_rows(extents, tmp_path):
     model = parse(
