@@ -108,16 +108,24 @@ Value NodeEmitter::emitHorizontalReduce(const ScalarOp &node) {
   Expr mainEnd = floorDiv(inner.extent, step) * step;
   Expr wholeEnd = floorDiv(inner.extent, lanes) * lanes;
 
+  // Terms that take long have constants to keep in registers, and a second accumulator would be
+  // spilled. Their vectors are combined with each other first.
+  unsigned width = cost > 16 ? lanes : step;
+  auto addStep = [&](Value sum, unsigned count) {
+    if (count <= width)
+      return accumulate(node, sum, count);
+    return combine(node, sum, narrow(node, accumulate(node, Value(), count), width));
+  };
   auto sweep = [&](const Expr &begin, const Expr &end, unsigned count, Value sum) {
-    auto body = [&](ValueRange sums) { return Values{accumulate(node, sums[0], count)}; };
+    auto body = [&](ValueRange sums) { return Values{addStep(sums[0], count)}; };
     return loops.loop(inner.id, begin, end, count, sum, body, count)[0];
   };
-  Values identities{getIdentity(node.function, node.type, step),
+  Values identities{getIdentity(node.function, node.type, width),
                     getIdentity(node.function, node.type, lanes)};
   auto sweepMain = [&](Value sum) {
     if (!isFloatSum(node) || provablyLessEqual(mainEnd, 4 * int64_t(step)))
       return sweep(0, mainEnd, step, sum);
-    auto body = [&](ValueRange sums) { return Values{accumulate(node, sums[0], step)}; };
+    auto body = [&](ValueRange sums) { return Values{addStep(sums[0], step)}; };
     Value row =
         loops.sumInBlocks({{inner.id, mainEnd}}, step, sumBlockSteps, identities[0], body, step)[0];
     return sum == identities[0] ? row : combine(node, sum, row);
