@@ -3,10 +3,10 @@
 // their results. The chunks follow from the shape alone, so any number of threads gives the same
 // bits.
 #include "compiler/dialect/Annotations.h"
-#include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/Estimator.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/layout/Chunks.h"
 
 namespace tenon {
 
@@ -49,14 +49,10 @@ int64_t chooseLength(const Expr &extent, int64_t wanted) {
 /// Reduces `axes`, of which the first in runs of `length`.
 Value reduceRuns(GraphBuilder &graph, Function function, Value input, Axes axes, int64_t length) {
   int64_t axis = axes.front();
-  Expr extent = shapeOf(input)[axis], count = floorDiv(extent, length), done = count * length;
-  Value runs = reshapeAxes(graph, graph.sliceAxis(input, axis, 0, done), axis, 1, {count, length});
+  auto [runs, rest] = cutIntoChunks(graph, input, axis, length);
   auto shifted = llvm::map_to_vector(axes, [](int64_t each) { return each + 1; });
   Value whole = graph.squeeze(graph.reduce(function, runs, shifted), axis + 1);
-  if (done == extent)
-    return whole;
-  Value rest = graph.reduce(function, graph.sliceAxis(input, axis, done, extent - done), axes);
-  return graph.concat({whole, rest}, axis);
+  return rest ? graph.concat({whole, graph.reduce(function, rest, axes)}, axis) : whole;
 }
 
 /// A chunk has the innermost of the reduced axes, and a part of the next. Gives the second stage.

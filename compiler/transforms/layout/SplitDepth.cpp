@@ -2,11 +2,11 @@
 // holds. This pass makes a batch of fixed chunks of its depth, and adds up their products. The
 // chunks depend only on the shape, so the bits are the same for any number of threads.
 #include "compiler/dialect/Annotations.h"
-#include "compiler/dialect/Compounds.h"
 #include "compiler/dialect/Estimator.h"
 #include "compiler/dialect/Reducing.h"
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
+#include "compiler/transforms/layout/Chunks.h"
 #include "compiler/transforms/layout/Views.h"
 
 namespace tenon {
@@ -45,25 +45,18 @@ void split(MatMulOp op) {
   mlir::OpBuilder builder(op);
   GraphBuilder graph(builder, op.getLoc());
   int64_t batchRank = rankOf(op) - 2, lhsAxis = batchRank + 1, rhsAxis = batchRank;
-  Expr depth = shapeOf(op.getLhs()).back(), chunks = floorDiv(depth, chunkDepth);
-  Expr whole = chunks * chunkDepth;
   auto multiply = [&](Value lhs, Value rhs) {
     Shape shape(shapeOf(lhs));
     shape.back() = shapeOf(rhs).back();
     return cloneWith(builder, op, {lhs, rhs}, shape, getComputeType(elementTypeOf(op)))
         ->getResult(0);
   };
-  auto cut = [&](Value operand, int64_t axis) {
-    Value part = graph.sliceAxis(operand, axis, 0, whole);
-    return graph.moveAxis(reshapeAxes(graph, part, axis, 1, {chunks, chunkDepth}), axis, batchRank);
-  };
-  Value lhs = cut(op.getLhs(), lhsAxis), rhs = cut(op.getRhs(), rhsAxis);
-  Value sum = graph.squeeze(graph.reduce(Function::Add, multiply(lhs, rhs), batchRank), batchRank);
-  if (whole != depth) {
-    lhs = graph.sliceAxis(op.getLhs(), lhsAxis, whole, depth - whole);
-    rhs = graph.sliceAxis(op.getRhs(), rhsAxis, whole, depth - whole);
-    sum = graph.add(sum, multiply(lhs, rhs));
-  }
+  Chunks lhs = cutIntoChunks(graph, op.getLhs(), lhsAxis, chunkDepth);
+  Chunks rhs = cutIntoChunks(graph, op.getRhs(), rhsAxis, chunkDepth);
+  Value products = multiply(graph.moveAxis(lhs.whole, lhsAxis, batchRank), rhs.whole);
+  Value sum = graph.squeeze(graph.reduce(Function::Add, products, batchRank), batchRank);
+  if (lhs.rest)
+    sum = graph.add(sum, multiply(lhs.rest, rhs.rest));
   op.replaceAllUsesWith(graph.convert(sum, elementTypeOf(op)));
   op.erase();
 }
