@@ -72,6 +72,19 @@ Expr estimateCycles(FuncOp kernel) {
   return floorDiv(operations, operationsPerCycle);
 }
 
+/// A share has whole vectors of channels: of a tile of positions, or of a chunk of a filter's
+/// gradient.
+static std::optional<Expr> countSlidingShares(ContractOp op) {
+  auto tiles = dyn_cast<TilesAttr>(op.getScheduleAttr()[0]);
+  if (!tiles)
+    return std::nullopt;
+  ShapeRef shape = shapeOf(op);
+  Expr vectors = ceilDiv(shape.back(), tiles.getKernel().getLanes());
+  if (isChunkedFilterGradient(op))
+    return product(shape.take_front(op.getBatchRank())) * vectors;
+  return product(shape.drop_back(2)) * ceilDiv(shape[shape.size() - 2], tiles.getRows()) * vectors;
+}
+
 Expr countShares(FuncOp kernel) {
   // The results of a few vectors, and those of a register tile.
   constexpr int64_t vectorRun = 32, tileResults = 6 * vectorRun;
@@ -87,6 +100,10 @@ Expr countShares(FuncOp kernel) {
           shared *= extent;
       return shared;
     }
+    if (auto contraction = dyn_cast<ContractOp>(op);
+        contraction && contraction.getScheduleAttr() && hasNarrowGroups(contraction))
+      if (std::optional<Expr> shares = countSlidingShares(contraction))
+        return *shares;
     if (isa<ContractOp>(op))
       return max(ceilDiv(product(shape), tileResults), ceilDiv(shape.back(), 4 * vectorRun));
     if (isWinogradTransform(&op)) {

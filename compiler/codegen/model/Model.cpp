@@ -1,6 +1,7 @@
 // Gives each weight, port, kernel, step and symbol its place.
 #include "compiler/codegen/model/Model.h"
 
+#include "compiler/codegen/Kernels.h"
 #include "compiler/codegen/model/Dims.h"
 #include "compiler/codegen/model/InPlace.h"
 #include "compiler/codegen/model/WeightsFile.h"
@@ -125,6 +126,7 @@ Model::Model(ModuleOp module, StringRef name, bool hasWeightsFile)
     if (kernel.isPrivate()) {
       kernelNumbers[kernel.getName()] = kernels.size();
       kernels.push_back(kernel);
+      kernelCycles.push_back(estimateCycles(kernel));
     }
   for (Entry &entry : entries) {
     entry.offsets = findOffsets(entry.function);

@@ -97,6 +97,8 @@ struct Model {
   std::vector<std::string> symbols;
   std::vector<Target> targets;
   std::vector<FuncOp> kernels;
+  /// What each takes on one thread, in its own symbols.
+  std::vector<Expr> kernelCycles;
   /// Shaders then run in place of the kernels, and the one target is the host.
   bool isOnGpu;
   Weights weights;

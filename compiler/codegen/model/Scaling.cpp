@@ -63,14 +63,13 @@ private:
   }
 
   Timing time(LaunchOp launch) {
-    auto [known, isNew] = kernels.try_emplace(model.getKernel(launch));
+    auto [known, isNew] = kernelShares.try_emplace(model.getKernel(launch));
     if (isNew)
-      known->second = {estimateCycles(known->first), countShares(known->first)};
-    auto evaluate = [&](const Expr &expr) {
-      return std::max<int64_t>(estimate(withParameters(expr, launch)), 1);
-    };
-    auto cycles = double(evaluate(known->second.first)) + launchCycles;
-    int64_t shares = evaluate(known->second.second), woken = countWorthwhile(cycles);
+      known->second = countShares(known->first);
+    auto evaluate = [&](const Expr &expr) { return std::max<int64_t>(estimate(expr), 1); };
+    auto cycles = double(evaluate(estimateCycles(model, launch))) + launchCycles;
+    int64_t shares = evaluate(withParameters(known->second, launch)),
+            woken = countWorthwhile(cycles);
     double barriers = woken > 1;
     return {cycles, std::min(woken, shares) == 1 ? cycles : 0,
             cycles * double(llvm::divideCeilSigned(shares, woken)) / double(shares) +
@@ -105,8 +104,7 @@ private:
   const Model &model;
   Estimator estimate;
   int32_t threads;
-  /// The cycles and the shares of each.
-  llvm::DenseMap<FuncOp, std::pair<Expr, Expr>> kernels;
+  llvm::DenseMap<FuncOp, Expr> kernelShares;
 };
 
 } // namespace
@@ -125,7 +123,7 @@ ParallelNest::ParallelNest(LoopOp outermost) {
 }
 
 Expr estimateCycles(const Model &model, LaunchOp launch) {
-  return withParameters(estimateCycles(model.getKernel(launch)), launch);
+  return withParameters(model.kernelCycles[model.getKernelNumber(launch)], launch);
 }
 
 // The heaviest few launches follow the dimensions. A formula for all would be long.

@@ -116,6 +116,16 @@ def test_inspect_tells_what_threads_cannot_share(tmp_path):
     )
 
 
+def test_inspect_counts_the_shares_of_a_sliding_kernel(tmp_path):
+    model = parse(
+        """(float[1,78,32,16] x) => (float[1,16,2,16] y) { planes = Transpose<perm = [0,3,1,2]>(x)
+        sums = Conv<group = 16>(planes, w)  y = Transpose<perm = [0,2,3,1]>(sums) }"""
+    )
+    path = save(add_weights(model, {"w": sample(16, 1, 63, 31)}), tmp_path)
+    # Its 512 results would be three register tiles of a matmul, but each row is a share.
+    assert inspect(path)["scaling"][0]["speedup"] > 3
+
+
 def test_shares_that_end_among_short_rows(tmp_path):
     text = """(float[b,n,k] x, float[b,1,k] scale, float[b,n,j] y) => (float[b,n,all] z) {
         scaled = Mul (x, scale)
