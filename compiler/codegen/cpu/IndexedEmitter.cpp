@@ -100,8 +100,11 @@ Value NodeEmitter::emitIndexed(const ScalarOp &node, ValueRange indices, const L
       reportBadIndex(index, fault, axis.extent);
     return Values{emitConstant(node.type, 0, count)};
   };
-  return loops.branch(vector::ReductionOp::create(builder, vector::CombiningKind::OR, isBad),
-                      refuse, read)[0];
+  // With the report out of line, a loop over good indices takes one branch for each, and not two.
+  Value anyBad = mlir::LLVM::ExpectOp::create(
+      builder, vector::ReductionOp::create(builder, vector::CombiningKind::OR, isBad),
+      arith::ConstantIntOp::create(builder, 0, 1));
+  return loops.branch(anyBad, refuse, read)[0];
 }
 
 } // namespace tenon
