@@ -218,7 +218,8 @@ def Tenon_Tiles : Tenon_Record<"Tiles", "tiles"> {
 
     With `runs`, sums take 16 bits for the length of the encoding's runs. With `claims`, a tile asks
     for its results' cache lines before it computes. With `looped_epilogue`, it stores its sums, and
-    goes through their rows in a loop.
+    goes through their rows in a loop. A kernel whose lanes are twice as deep as the encoding's
+    interleaves the right-hand side on the stack.
   }];
   let parameters = (ins Text<>:$variant, Number<0>:$up_to_rows, "::tenon::MicroKernelAttr":$kernel,
                         "int64_t":$rows, "int64_t":$vectors, "int64_t":$block_tiles,

@@ -19,8 +19,10 @@ using Values = LoopBuilder::Values;
 
 /// The products that a float sum takes in a row.
 constexpr int64_t sumBlockDepth = 256;
-/// The steps in one pass through a loop over depth. Up to twice as many need no loop.
+/// The steps in one pass through a loop over depth.
 constexpr int64_t unrolledSteps = 4;
+/// LLVM gives each piece of assembly a number of its own.
+constexpr llvm::StringLiteral loopLabel = "${:private}depth${:uid}";
 
 StreamProducts::StreamProducts(LoopBuilder &loops, NodeEmitter &nodes, ContractOp op,
                                TilesAttr tiles, const Target &target)
@@ -75,8 +77,9 @@ Value StreamProducts::multiplyAdd(Value left, Value right, Value sum) {
     return sum;
   // LLVM would put off the additions until all the products are made, and spill those.
   Value word = LLVM::BitcastOp::create(builder, builder.getI32Type(), sum);
-  word = LLVM::InlineAsmOp::create(builder, word.getType(), word, "", "=r,0", /*has_side_effects=*/true,
-                                   /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
+  word = LLVM::InlineAsmOp::create(
+             builder, word.getType(), word, "", "=r,0", /*has_side_effects=*/true,
+             /*is_align_stack=*/false, LLVM::TailCallKind::None, nullptr, nullptr)
              .getResult(0);
   return LLVM::BitcastOp::create(builder, sum.getType(), word);
 }
@@ -248,8 +251,8 @@ Values StreamProducts::multiplyInThumb1(const Access &weights) {
   }
   for (int64_t number :
        llvm::seq(depth < unrolledSteps ? depth : depth % unrolledSteps + unrolledSteps))
-    text += (number == depth % unrolledSteps ? "1:\n" : "") + step;
-  text += depth > unrolledSteps ? "bne 1b\n" : "";
+    text += (number == depth % unrolledSteps ? loopLabel.str() + ":\n" : "") + step;
+  text += depth > unrolledSteps ? "bne " + loopLabel.str() + "\n" : "";
   for (size_t sum : llvm::seq(sums))
     text += llvm::formatv("mov ${0}, r{1}\n", second + 1 - sums + sum, 8 + sum);
   return assemble(text, clobbers, inputs, second + 1, second + 1 - sums);
@@ -299,8 +302,8 @@ Values StreamProducts::multiplyPairs(const Access &weights) {
   if (passes > 0) {
     pointers.push_back(loops.getPointer(*pairsSlot, steps * std::ssize(rows) * 2));
     text = llvm::formatv(
-        "str ${0}, [sp, #-8]!\n{1}1:\n{2}ldr ${0}, [sp]\ncmp ${0}, $0\nbne 1b\nadd sp, #8", end,
-        text, writePairSteps(unrolledSteps, /*areFirst=*/false));
+        "str ${0}, [sp, #-8]!\n{1}{2}:\n{3}ldr ${0}, [sp]\ncmp ${0}, $0\nbne {2}\nadd sp, #8", end,
+        text, loopLabel, writePairSteps(unrolledSteps, /*areFirst=*/false));
   }
   return assemble(text, "", pointers, firstSum + count, firstSum);
 }
@@ -333,8 +336,7 @@ Values StreamProducts::addTap(const Access &input, const Access &weights, int64_
     for (Value &sum : sums) {
       int64_t width = getLaneCount(sum);
       Value left = loadFactors({input.slot, input.address + first}, width);
-      sum = multiplyAdd(left,
-                              loadFactors({weights.slot, weights.address + first}, width), sum);
+      sum = multiplyAdd(left, loadFactors({weights.slot, weights.address + first}, width), sum);
       first += width;
     }
   }

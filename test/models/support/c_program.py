@@ -16,7 +16,9 @@ class CompiledModel:
     def __init__(self, model: Path, folder: Path, *flags: object, target: Sequence[object] = ()):
         self.folder = folder
         tenon("compile", model, "-o", folder / "model.o", *target, *flags)
-        self.interface = inspect(model, *flags)
+        # A budget that the target meets may be too small for this machine.
+        others = [flag for flag in flags if not str(flag).startswith("--memory-budget=")]
+        self.interface = inspect(model, *others)
         count = len(self.interface["inputs"]) + len(self.interface["outputs"])
         arguments = [f"dims[{position}]" for position in range(len(self.interface["dims"]))]
         arguments += [f"buffers[{position}]" for position in range(count)]

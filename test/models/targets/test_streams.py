@@ -205,7 +205,7 @@ def test_a_budget_trades_work_for_room(machine, tmp_path):
         plan = inspect(path, *M4, "--memory-budget", budget)
         assert plan["arena"]["size"] <= budget
         work.append(count_flops(plan))
-        check(machine, net.model, tmp_path, "--memory-budget", budget)
+        check(machine, net.model, tmp_path, f"--memory-budget={budget}")
     assert work[0] < work[1] < work[2]
     tenon("inspect", path, *M4, "--memory-budget", least - 1, status=1)
 
