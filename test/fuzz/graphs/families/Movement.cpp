@@ -1,5 +1,6 @@
 // The families that move elements: views, joins, gathers and scatters.
 #include "compiler/import/decompose/Movement.h"
+#include "compiler/import/decompose/Padding.h"
 #include "test/fuzz/graphs/Generator.h"
 
 namespace tenon::fuzz {
