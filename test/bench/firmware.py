@@ -20,7 +20,9 @@ def report(path: Path, cores: list[str], flags: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         runs = [tiny_networks.measure(path, core, Path(folder), *flags) for core in cores]
     sizes = [f"{size / 1000:.1f}" for size in (runs[0].ram, runs[0].flash)]
-    print_row([path.stem, *(f"{run.instructions / 1e6:.2f}" for run in runs), *sizes, runs[0].stack])
+    print_row(
+        [path.stem, *(f"{run.instructions / 1e6:.2f}" for run in runs), *sizes, runs[0].stack]
+    )
 
 
 def main(argv: list[str]) -> None:

@@ -57,6 +57,9 @@ public:
       }
       for (Value result : op.getResults())
         add(step, result);
+      // An output, or a size, is read too.
+      for (size_t input : op.getNumResults() ? ArrayRef<size_t>() : step.inputs)
+        all[input].lastReader = all.size();
     }
   }
 

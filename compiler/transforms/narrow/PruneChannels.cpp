@@ -60,7 +60,8 @@ struct Filter {
         (isDepthwise && (getGroupCount(op) != inputs || inputs != columns)) ||
         elementCountOf(matrix) != product(getReductionExtents(op)) * columns)
       return std::nullopt;
-    std::optional<HostTensor> weights = readWeight(matrix);
+    auto constant = matrix.getDefiningOp<ConstantOp>();
+    std::optional<HostTensor> weights = constant ? getTensor(constant) : readWeight(matrix);
     if (!weights || weights->getElementCount() == 0)
       return std::nullopt;
     return Filter{*weights, isDepthwise ? 1 : inputs, columns, isDepthwise};
@@ -69,12 +70,23 @@ struct Filter {
   /// Calls `visit` with the input channel, the column and the value of each weight that is not 0.
   template <typename Visit>
   void forEachWeight(Visit visit) const {
-    bool hasBytes = weights.getElementType() == ElementType::I8;
-    for (int64_t row = 0, position = 0; position < weights.getElementCount(); ++row)
-      for (int64_t column = 0; column < columns; ++column, ++position)
-        if (int64_t weight =
-                hasBytes ? weights.getData<int8_t>()[position] : weights.getInteger(position))
-          visit(isDepthwise ? column : row % channels, column, uint32_t(weight));
+    for (int64_t row : llvm::seq(weights.getElementCount() / columns))
+      for (int64_t channel = row % channels, column = 0; column < columns; ++column)
+        if (int64_t weight = get(row * columns + column))
+          visit(isDepthwise ? column : channel, column, uint32_t(weight));
+  }
+
+  /// Most columns show at their first weights that they are not all zeros.
+  bool hasZeroColumn() const {
+    return llvm::any_of(llvm::seq(columns), [&](int64_t column) {
+      return llvm::none_of(llvm::seq(weights.getElementCount() / columns),
+                           [&](int64_t row) { return get(row * columns + column) != 0; });
+    });
+  }
+
+  int64_t get(int64_t position) const {
+    return weights.getElementType() == ElementType::I8 ? weights.getData<int8_t>()[position]
+                                                       : weights.getInteger(position);
   }
 
   HostTensor weights;
@@ -103,14 +115,13 @@ public:
 
   /// Tells whether anything changed.
   bool run() {
-    for (Operation &op : block) {
+    for (Operation &op : block)
       if (std::optional<Filter> filter = Filter::of(&op))
         filters.try_emplace(&op, *filter);
-      if (!filters.empty())
-        findConstants(&op);
-    }
-    if (constants.empty())
+    if (llvm::none_of(llvm::make_second_range(filters), std::mem_fn(&Filter::hasZeroColumn)))
       return false;
+    for (Operation &op : block)
+      findConstants(&op);
     findWebs();
     // A product needs fewer channels if the web after it keeps fewer of its columns.
     for (Operation &op : llvm::reverse(block))

@@ -33,7 +33,8 @@ llvm::Expected<LoadedObject> LoadedObject::compile(ModuleOp module,
   if (!code)
     return code.takeError();
   std::string object;
-  if (llvm::raw_string_ostream stream(object); llvm::Error error = mergeObjects(code->objects, stream))
+  if (llvm::raw_string_ostream stream(object);
+      llvm::Error error = mergeObjects(code->objects, stream))
     return error;
 
   LoadedObject loaded;

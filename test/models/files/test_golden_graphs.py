@@ -162,6 +162,18 @@ def test_version_2_algorithms_keep_their_meaning(tmp_path, form, flags):
     ]
 
 
+@pytest.mark.parametrize("flags", [[], ["--reference"]], ids=["compiled", "reference"])
+@pytest.mark.parametrize("form", ["json", "tenon"])
+def test_version_2_functions_keep_their_meaning(tmp_path, form, flags):
+    x, y = (
+        [-(2**31), 2**31 - 1, 1, -1, 123456789],
+        [-(2**31), -(2**31), -(2**31), -(2**31), 987654321],
+    )
+    model = GOLDEN / f"version_2_functions.{form}"
+    (high,) = run_model(model, [np.int32(x), np.int32(y)], tmp_path, *flags)
+    assert high.tolist() == [(a * b + 2**31) >> 32 for a, b in zip(x, y, strict=True)]
+
+
 @pytest.mark.parametrize(
     "name", ["version_1", "version_1_control_flow", "version_2_attention", "version_2_extern"]
 )

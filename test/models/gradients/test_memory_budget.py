@@ -273,7 +273,7 @@ def test_without_gradients_the_arena_is_checked(tmp_path):
     size = inspect(path)["arena"]["size"]
     tenon("inspect", path, "--memory-budget", size)
     message = tenon("inspect", path, "--memory-budget", size - 1, status=1).stderr
-    assert f"a call needs {size} of workspace" in message
+    assert f"a call needs at least {size} of workspace" in message
     tenon("inspect", path, "--memory-budget", re.search(r"raise it to (\w+),", message)[1])
 
 

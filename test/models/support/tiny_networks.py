@@ -6,9 +6,19 @@ from pathlib import Path
 
 import numpy as np
 from machines import MACHINES, Board, Measurement
-from numpy.typing import DTypeLike
 from support import SHARED_MODELS
-from tflite_support import SAME, VALID, Activation, Model, Quantized, Tensor, assert_matches, open_litert, run_litert, sample_inputs
+from tflite_support import (
+    SAME,
+    VALID,
+    Activation,
+    Model,
+    Quantized,
+    Tensor,
+    assert_matches,
+    open_litert,
+    run_litert,
+    sample_inputs,
+)
 
 Pair = tuple[int, int]
 
@@ -25,11 +35,11 @@ class Network:
     """Adds layers whose results neither vanish nor saturate. `dead` is the share of filters that
     are all zeros, as weight decay leaves them."""
 
-    def __init__(self, seed: int = 0, dtype: DTypeLike = np.int8, dead: float = 0) -> None:
+    def __init__(self, seed: int = 0, dtype: type[np.integer] = np.int8, dead: float = 0) -> None:
         self.random = np.random.default_rng(seed)
         self.model = Model()
         self.graph = self.model.main
-        self.dtype = np.dtype(dtype)
+        self.dtype = dtype
         self.dead = dead
 
     def choose_type(self, relu: bool) -> Quantized:
@@ -196,7 +206,7 @@ def measure(path: Path, core: str, folder: Path, *flags: str) -> Measurement:
 
 
 def make_random_network(seed: int) -> Model:
-    """A chain of layers with odd shapes. Its last map is an output, so that no error is averaged."""
+    """A chain of layers with odd shapes. Its last map is an output, so errors stay visible."""
     net = Network(seed, np.uint8 if seed % 5 == 4 else np.int8, dead=0.4 * (seed % 2))
 
     def pick(*choices: int) -> int:

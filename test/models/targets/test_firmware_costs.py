@@ -23,7 +23,9 @@ SLACK = 0.01
 @pytest.mark.parametrize(
     "core",
     [
-        pytest.param(core, marks=needs(MACHINES[core].toolchain.compiler, MACHINES[core].emulator[0]))
+        pytest.param(
+            core, marks=needs(MACHINES[core].toolchain.compiler, MACHINES[core].emulator[0])
+        )
         for core in CORES
     ],
 )

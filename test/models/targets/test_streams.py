@@ -210,6 +210,14 @@ def test_a_budget_trades_work_for_room(machine, tmp_path):
     tenon("inspect", path, *M4, "--memory-budget", least - 1, status=1)
 
 
+def test_an_early_output_is_not_computed_twice(tmp_path):
+    net = Network()
+    early = net.convolve(net.input(1, 64, 32, 3), 8)
+    x = net.convolve(net.convolve(early, 32, (1, 1)), None, stride=(2, 2))
+    path = net.finish(early, net.convolve(x, 4, (1, 1))).save(tmp_path)
+    assert count_flops(inspect(path, *M4)) < 1.05 * count_flops(inspect(path, *M4, "-O0"))
+
+
 def test_a_host_runs_in_patches_to_fit_a_budget(tmp_path):
     model, inputs = make_network(
         """(float[2, 3, 160, 96] image) => (float[2, 8, 20, 12] y) {

@@ -22,7 +22,8 @@ struct Valid {
           repeat = makeContext(repeat_module);
   tenon_context *context = layers.get();
   tenon_allocator heap = {};
-  ContextOptions options;
+  CountingAllocator counter;
+  ContextOptions options, allocating;
   Floats values = Floats(24, 1), results = Floats(8);
   int64_t rows = 2, shape[2] = {2, 4}, sizes[2] = {1, 1}, number = 0;
   tenon_tensor input = view(values.data(), {2, 4}), output = view(results.data(), {2, 4});
@@ -54,6 +55,7 @@ struct Valid {
   uint64_t seed = 0;
 
   Valid() {
+    allocating.allocator = counter.hook();
     REQUIRE(tenon_weights_open(&opened, &layers_module, TENON_LAYERS_WEIGHTS) == TENON_OK);
     REQUIRE(repeat_run(repeat.get(), &rows) == TENON_OK);
     REQUIRE(tenon_thread_pool_create(1, nullptr, &pool) == TENON_OK);
@@ -209,6 +211,7 @@ const std::map<std::string, void (*)(Probe &, Valid &)> calls = {
     CALL(tenon_future_destroy, v.newFuture),
 
     CALL(tenon_tape_create, Optional{&v.options}, &v.newTape),
+    CALL(tenon_tape_create_with_allocator, &v.allocating, &v.newTape),
     CALL(tenon_tape_destroy, v.newTape),
     CALL(tenon_tape_error, v.tape),
     CALL(tenon_tape_reset, v.tape),
