@@ -9,6 +9,8 @@ tenon_library(tenon_checkpoint LINK tenon_grad tenon_import SOURCES
   Safetensors.cpp
   StateDict.cpp)
 
-tenon_library(tenon_driver LINK tenon_pipeline tenon_checkpoint tenon_header tenon_import SOURCES
+tenon_library(tenon_driver LINK tenon_pipeline tenon_checkpoint tenon_header tenon_import tenon_web
+  SOURCES
   Compile.cpp
-  OutputFiles.cpp)
+  OutputFiles.cpp
+  Web.cpp)

@@ -3,6 +3,7 @@
 
 #include "compiler/codegen/model/WeightsFile.h"
 #include "compiler/driver/CodeGeneration.h"
+#include "compiler/driver/Web.h"
 #include "compiler/emit/Header.h"
 #include "compiler/emit/Link.h"
 
@@ -71,6 +72,7 @@ std::optional<OutputKind> getOutputKind(StringRef path) {
       .Cases({".o", ".obj"}, OutputKind::Object)
       .Cases({".a", ".lib"}, OutputKind::Archive)
       .Case(".so", OutputKind::SharedLibrary)
+      .Case(".mjs", OutputKind::WebModule)
       .Default(std::nullopt);
 }
 
@@ -83,6 +85,8 @@ llvm::Error compileToFiles(ModuleOp module, const PipelineOptions &options, Outp
         "--link is for a NAME.so; link the library into the program that takes " + path);
   if (llvm::Error error = files.check(path))
     return error;
+  if (kind == OutputKind::WebModule)
+    return compileForWeb(module, options, path, files);
   llvm::Expected<Compiled> compiled = compile(module, options, kind);
   if (!compiled)
     return compiled.takeError();

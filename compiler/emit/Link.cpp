@@ -41,7 +41,7 @@ void copyToEnd(int descriptor, llvm::raw_ostream &stream) {
 }
 
 /// The result comes through a pipe. So the linker has no file of its own to leave behind, if it
-/// dies or if this process does.
+/// dies or if this process does. `options` come first, since only there may one choose a flavor.
 llvm::Error runLinker(llvm::ArrayRef<StringRef> options, llvm::ArrayRef<ScratchFile> objects,
                       llvm::raw_ostream &stream) {
   llvm::Expected<std::string> linker = findLinker();
@@ -51,8 +51,9 @@ llvm::Error runLinker(llvm::ArrayRef<StringRef> options, llvm::ArrayRef<ScratchF
   if (!log)
     return log.takeError();
   auto paths = llvm::map_to_vector(objects, std::mem_fn(&ScratchFile::getPath));
-  llvm::SmallVector<StringRef> arguments = {*linker, "-o", "/dev/fd/1"};
+  llvm::SmallVector<StringRef> arguments = {*linker};
   llvm::append_range(arguments, options);
+  arguments.append({"-o", "/dev/fd/1"});
   llvm::append_range(arguments, paths);
 
   int ends[2];
@@ -127,6 +128,18 @@ llvm::Error linkSharedLibrary(llvm::ArrayRef<ScratchFile> objects, StringRef son
     options.push_back("-rpath=" + llvm::sys::path::parent_path(path).str());
     options.emplace_back(path);
   }
+  return runLinker(llvm::to_vector_of<StringRef>(options), objects, stream);
+}
+
+llvm::Error linkWebAssembly(llvm::ArrayRef<ScratchFile> objects, const ScratchFile &archive,
+                            llvm::ArrayRef<StringRef> exports, llvm::raw_ostream &stream) {
+  // The stack lies below the data, so that an overflow traps. Its unused pages cost nothing.
+  std::vector<std::string> options = {
+      "-flavor",        "wasm", "--no-entry",         "--strip-all",
+      "--stack-first",  "-z",   "stack-size=4194304", "--compress-relocations",
+      archive.getPath()};
+  for (StringRef symbol : exports)
+    options.push_back("--export=" + symbol.str());
   return runLinker(llvm::to_vector_of<StringRef>(options), objects, stream);
 }
 

@@ -20,4 +20,8 @@ llvm::Error createArchive(llvm::ArrayRef<ScratchFile> objects, llvm::StringRef m
 llvm::Error linkSharedLibrary(llvm::ArrayRef<ScratchFile> objects, llvm::StringRef soname,
                               llvm::ArrayRef<std::string> libraries, llvm::raw_ostream &stream);
 
+/// A WebAssembly binary that has `exports`, and whatever they need of `objects` and `archive`.
+llvm::Error linkWebAssembly(llvm::ArrayRef<ScratchFile> objects, const ScratchFile &archive,
+                            llvm::ArrayRef<llvm::StringRef> exports, llvm::raw_ostream &stream);
+
 } // namespace tenon

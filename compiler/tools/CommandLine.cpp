@@ -109,6 +109,11 @@ llvm::Error applyOperand(const CommandInfo &command, StringRef operand,
                    getUsage(command));
 }
 
+bool writesWebModule(const Options &options) {
+  return options.command == Command::Compile && options.stage.empty() &&
+         getOutputKind(options.output) == OutputKind::WebModule;
+}
+
 llvm::Error parseArguments(const CommandInfo &command, ArrayRef<StringRef> arguments,
                            Options &options) {
   // They are those of the process, and so end in nulls.
@@ -131,6 +136,8 @@ llvm::Error parseArguments(const CommandInfo &command, ArrayRef<StringRef> argum
                                       : applyFlag(*(last = &option), value, options))
       return error;
   }
+  if (writesWebModule(options) && list.getLastArgValue(flag::OPT_Weights) == "embed")
+    return makeError("a .mjs streams its weights from a file; leave out --weights embed");
   return missing ? makeError("{0} needs a value; see `tenon {1} --help`", arguments[missingAt],
                              command.name)
                  : llvm::Error::success();
@@ -169,7 +176,11 @@ StringRef findConflict(const Options &options) {
   switch (options.command) {
   case Command::Compile:
     if (options.stage.empty() && !getOutputKind(options.output))
-      return "-o must name a file that ends in .o, .a or .so";
+      return "-o must name a file that ends in .o, .a or .so, or for the web in .mjs";
+    if (writesWebModule(options) && options.wantsGradients())
+      return "a .mjs cannot train, so leave out --grad; --derivative makes a gradient an output";
+    if (writesWebModule(options) && !options.pipeline.libraries.empty())
+      return "a .mjs cannot load the library of --link";
     if (!options.depfile.empty() && (options.output.empty() || options.output == "-"))
       return "--depfile needs -o to name a file";
     break;

@@ -18,6 +18,7 @@ constexpr CommandInfo commands[] = {
     {Command::Compile, "compile", "MODEL -o NAME.o|.a|.so",
      "Compile a model to native code and a C header",
      "Writes the code, and NAME.h beside it. Link it with libtenon_runtime.a.\n"
+     "With --target wasm32-wasip1, -o NAME.mjs writes an ES module instead.\n"
      "No file is replaced unless all can be."},
     {Command::Run, "run", "MODEL|NAME.so --input [NAME=]FILE ... --output-dir DIR",
      "Run a model on tensor files",

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from html.parser import HTMLParser
 
 import pytest
@@ -73,7 +72,6 @@ def test_names_that_are_not_utf8_are_mended(model, tmp_path):
     assert any("\ufffd" in name for step in steps for name in step["nodes"])
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_browser_draws_every_step_with_its_name_as_text(model, tmp_path):
     path = tmp_path / "page.html"
     tenon("bench", model, "--iterations", 1, "--html", path)

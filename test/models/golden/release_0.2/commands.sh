@@ -19,6 +19,9 @@ summing=$(dirname "$0")/summing.json
 tenon inspect "$summing" --state sum=next --grad w --eval "$summing" --json | grep -q '"evaluate" *:'
 tenon inspect "$summing" --grad w --memory-budget 1M --json | grep -q '"saved_bytes" *:'
 
+tenon compile "$affine" --target wasm32-wasip1 -o web.mjs
+ls web.d.mts web.wasm web.relaxed.wasm web.weights
+
 own=$(dirname "$0")/own
 echo 'int tenon_op_scale(void *call) { return call != 0; }' | cc -shared -fPIC -xc - -o libown.so
 tenon compile "$own.onnx" --operators "$own.json" --link libown.so -o own.so
