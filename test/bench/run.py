@@ -22,6 +22,7 @@ SUITES = [
     "threads",
     "training",
     "trees",
+    "web",
 ]
 
 if __name__ == "__main__":
