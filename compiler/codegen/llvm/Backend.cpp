@@ -10,6 +10,8 @@
 #include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -62,6 +64,20 @@ createMachine(const llvm::Triple &triple, llvm::ArrayRef<Target> variants,
       isStatic ? llvm::Reloc::Static : llvm::Reloc::PIC_,
       // Its default reaches only the lowest 2 GB, and boards have their memory above that.
       triple.isRISCV64() && isStatic ? std::optional(llvm::CodeModel::Medium) : std::nullopt));
+}
+
+/// LLVM 22 selects WebAssembly's relaxed minimum or maximum for a choice between two floats that
+/// have been compared, though each machine gives those its own result for a NaN or for two zeros.
+/// A fence, which is no instruction, hides that the same floats are compared and chosen.
+void preventRelaxedExtrema(llvm::Function &function) {
+  if (!function.getFnAttribute("target-features").getValueAsString().contains("+relaxed-simd"))
+    return;
+  for (llvm::Instruction &instruction : llvm::instructions(function))
+    if (llvm::isa<llvm::FCmpInst>(instruction))
+      for (llvm::Use &operand : instruction.operands())
+        if (operand->getType()->isVectorTy() && !llvm::isa<llvm::Constant>(operand))
+          operand.set(
+              llvm::IRBuilder<>(&instruction).CreateArithmeticFence(operand, operand->getType()));
 }
 
 /// The module flag that LLVM checks against its options.
@@ -175,6 +191,7 @@ llvm::Error emitMachineCode(llvm::Module &module, llvm::raw_pwrite_stream &strea
     module.setPICLevel(llvm::PICLevel::BigPIC);
   for (llvm::Function &function : module) {
     function.setDoesNotThrow();
+    preventRelaxedExtrema(function);
     // Profilers and crash reporters walk the stack by these tables. Firmware has neither, nor the
     // room.
     if (const llvm::Triple &triple = module.getTargetTriple();

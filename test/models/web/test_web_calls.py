@@ -1,12 +1,14 @@
 """Modules for the web compute what ONNX Runtime and NumPy do: in Node, in Chromium, on WebGPU."""
 
+import re
+
 import numpy as np
 import pytest
 import random_support
-from onnx_support import assert_same, parse, run_onnxruntime, save
+from onnx_support import add_weights, assert_same, parse, run_onnxruntime, save
 from small_networks import each_network, write_every_function
 from support import node as graph_node
-from support import run_model, write_graph
+from support import run_model, tenon, write_graph
 
 # Node has the same code as Chromium without relaxed SIMD, and starts sooner.
 each_device = pytest.mark.parametrize("engine", ["node", "webgpu"], indirect=True)
@@ -40,6 +42,15 @@ def test_every_function_links_and_keeps_its_accuracy_with_relaxed_simd(chromium,
             np.testing.assert_allclose(have, want, rtol=8 * np.finfo(want.dtype).eps)
         else:
             np.testing.assert_array_equal(have, want)
+
+
+def test_no_function_is_left_to_a_relaxed_instruction(tmp_path):
+    """Their results for a NaN differ between machines, so one machine cannot show them right."""
+    graph, _ = write_every_function(tmp_path)
+    flags = ["--target", "wasm32-wasip1", "--cpu", "baseline+relaxed-simd", "--emit", "asm"]
+    assembly = tenon("compile", graph, *flags).stdout
+    assert "f32x4.lt" in assembly
+    assert set(re.findall(r"\.relaxed_(\w+)", assembly)) <= {"madd", "nmadd"}
 
 
 def test_a_browser_takes_relaxed_simd_unless_told_not_to(chromium, tmp_path):
@@ -179,3 +190,18 @@ def test_a_size_beyond_memory_fails_and_the_next_call_works(engine, tmp_path):
       return [await failure(() => run(1n << 31n)), (await run(2n)).y];""")
     assert message.startswith(("OUT_OF_MEMORY: ", "DEVICE_ERROR: ")) and "bytes" in message
     assert y.tolist() == [1, 1]
+
+
+def test_relaxed_simd_changes_no_integer_and_loses_no_nan(chromium, tmp_path):
+    """Its dot products take only 7 bits, and its minima and conversions may ignore a NaN."""
+    model = parse("""(int8[9, 64] a, float[32] x, float[32] y)
+        => (sums, low, high, active, chosen) {
+      sums = MatMulInteger (a, w)  low = Min (x, y)  high = Max (x, y)  active = Relu (x)
+      less = Less (x, y)  chosen = Where (less, y, x) }""")
+    random = np.random.default_rng(0)
+    a, w = (random.integers(-128, 128, shape, np.int8) for shape in [(9, 64), (64, 48)])
+    x, y = random.choice(np.array([np.nan, np.inf, -np.inf, 1, -2], "f4"), (2, 32))
+    chromium.compile(save(add_weights(model, {"w": w}), tmp_path))
+    expected = [a.astype("i4") @ w, np.minimum(x, y), np.maximum(x, y), np.maximum(x, 0)]
+    expected.append(np.where(x < y, y, x))
+    assert_same(chromium.run({"a": a, "x": x, "y": y})[0], expected)
