@@ -52,6 +52,7 @@ std::string listExtents(const Port &port, llvm::function_ref<std::string(const E
 
 std::vector<Port> listStates(const Interface &interface) {
   std::vector<Port> ports;
+  ports.reserve(interface.states.size());
   for (const State &state : interface.states)
     ports.push_back(state.port);
   return ports;
