@@ -42,16 +42,33 @@ tenon_status parseLimits(const char *text, tenon_device_limits &limits) {
   return TENON_OK;
 }
 
-/// A caller built with a newer header is fine as long as it sets nothing that this version lacks.
+/// Settles a size that is still zero.
+tenon_status readCacheSize(int64_t &size) {
+  if (size < 0)
+    return failDevice(TENON_INVALID_ARGUMENT, "the cache's size is negative");
+  if (size)
+    return TENON_OK;
+  const char *text = readEnvironment("TENON_GPU_CACHE_SIZE");
+  char *end = nullptr;
+  size = text ? strtoll(text, &end, 10) : int64_t{256} << 20;
+  if (text && (size <= 0 || *end))
+    return failDevice(TENON_INVALID_ARGUMENT,
+                      "TENON_GPU_CACHE_SIZE is \"{0}\"; write it as a positive number of bytes",
+                      {text});
+  return TENON_OK;
+}
+
+/// A caller built with another header is fine as long as it sets nothing that this version lacks.
 tenon_status readOptions(const Backend &backend, const tenon_device_options *given,
                          tenon_device_options &options) {
   if (given) {
     const auto *bytes = reinterpret_cast<const char *>(given);
-    if (given->size < sizeof(options) ||
-        std::any_of(bytes + sizeof(options), bytes + given->size, [](char byte) { return byte; }))
+    size_t known = std::min(given->size, sizeof(options));
+    if (known < offsetof(tenon_device_options, cache_size) ||
+        std::any_of(bytes + known, bytes + given->size, [](char byte) { return byte; }))
       return failDevice(TENON_INVALID_ARGUMENT,
                         "the options are invalid; start from TENON_DEVICE_OPTIONS_INIT");
-    options = *given;
+    memcpy(&options, given, known);
   }
   for (auto [field, variable] : {std::pair(&options.device, "TENON_GPU"),
                                  std::pair(&options.library, backend.libraryVariable),
@@ -61,6 +78,8 @@ tenon_status readOptions(const Backend &backend, const tenon_device_options *giv
   for (const LimitField &field : limitFields)
     if (options.limits.*field.value < 0)
       return failDevice(TENON_INVALID_ARGUMENT, "the limit {0} is negative", {field.name});
+  if (tenon_status status = readCacheSize(options.cache_size))
+    return status;
   return parseLimits(readEnvironment("TENON_GPU_LIMITS"), options.limits);
 }
 
@@ -141,6 +160,7 @@ tenon_status open(const tenon_device_backend *backend, const tenon_device_option
     return status;
   device.info = describe(*adapter);
   device.hasDoubles = adapter->hasDoubles;
+  device.cacheSize = options.cache_size;
   if (tenon_status status = device.driver->open(*adapter))
     return failDevice(status, "cannot open the {0} device \"{1}\": {2}",
                       {device.backend->name, adapter->name, &lastDeviceError()});

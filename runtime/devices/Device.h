@@ -19,6 +19,7 @@ struct tenon_device : tenon::runtime::HeapObject {
   tenon_device_info info = {};
   bool hasDoubles = false;
   tenon::runtime::Vector<char> cache; ///< The folder of compiled programs; empty for none.
+  int64_t cacheSize = 0;
 
   tenon::runtime::Mutex mutex; ///< Guards the next two.
   tenon::runtime::Driver *driver = nullptr;

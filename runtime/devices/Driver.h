@@ -38,6 +38,17 @@ struct StepArguments {
   std::span<const int64_t> parameters; ///< From the group count and the tag on.
 };
 
+/// Where compiled programs are kept.
+struct CachePlace {
+  const char *folder; ///< Null for nowhere.
+  int64_t size;       ///< The most bytes that they may take.
+};
+
+/// Whether the kernel has a form for smaller workgroups, as device_abi.h describes it.
+inline bool canTakeTurns(const tenon_device_kernel &kernel) {
+  return strstr(kernel.source, "/ TURNS, 1, 1)");
+}
+
 /// When a kernel ran, in nanoseconds on the device's clock.
 struct Interval {
   int64_t start, end;
@@ -72,8 +83,7 @@ public:
   /// Nothing that uses the buffer may be queued.
   void release(Buffer &buffer);
 
-  /// `cache` is a folder, or null.
-  virtual tenon_status build(const tenon_device_program &source, const char *cache,
+  virtual tenon_status build(const tenon_device_program &source, CachePlace cache,
                              Program *&program) = 0;
   virtual tenon_status prepare(Program &program, const StepArguments &arguments, Step *&step) = 0;
 

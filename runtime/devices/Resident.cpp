@@ -23,7 +23,8 @@ tenon_status checkFit(const tenon_device &device, const tenon_device_program &pr
     };
     for (Need need :
          {Need{"bindings", kernel.binding_count + kernel.can_fault, limits.binding_count},
-          Need{"invocations a workgroup", kernel.workgroup_size, limits.workgroup_size},
+          Need{"invocations a workgroup", canTakeTurns(kernel) ? 1 : kernel.workgroup_size,
+               limits.workgroup_size},
           Need{"bytes of workgroup memory", kernel.workgroup_memory, limits.workgroup_memory}})
       if (need.amount > need.limit)
         return failDevice(TENON_DEVICE_ERROR,
@@ -61,7 +62,8 @@ tenon_status Resident::load(tenon_device &device, const tenon_module &module) {
   if (tenon_status status = checkFit(device, *source))
     return status;
   if (source->kernel_count)
-    if (tenon_status status = device.driver->build(*source, device.cache.begin(), program))
+    if (tenon_status status =
+            device.driver->build(*source, {device.cache.begin(), device.cacheSize}, program))
       return status;
   if (tenon_status status = weights.resize(device, module.weights_size))
     return status;

@@ -1,7 +1,10 @@
 // System.h for POSIX systems.
 #include "runtime/devices/System.h"
 
+#include <cerrno>
+#include <dirent.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -59,5 +62,38 @@ void makeFoldersFor(char *path) {
     *slash = '/';
   }
 }
+
+tenon_status listFiles(const char *folder, bool (*isWanted)(const char *name),
+                       Vector<FolderEntry> &files) {
+  DIR *listing = opendir(folder);
+  if (!listing)
+    return TENON_OK;
+  tenon_status status = TENON_OK;
+  for (const dirent *entry = nullptr; !status && (entry = readdir(listing));) {
+    FolderEntry file = {};
+    struct stat about = {};
+    size_t length = strlen(entry->d_name);
+    if (length >= sizeof(file.name) || !isWanted(entry->d_name) ||
+        fstatat(dirfd(listing), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) ||
+        !S_ISREG(about.st_mode))
+      continue;
+    std::copy_n(entry->d_name, length, file.name);
+    file.size = about.st_size;
+#ifdef __APPLE__
+    timespec time = about.st_mtimespec;
+#else
+    timespec time = about.st_mtim;
+#endif
+    // A time after 2262 would not fit.
+    file.time = std::clamp<int64_t>(time.tv_sec, 0, INT64_MAX >> 30) * 1'000'000'000 + time.tv_nsec;
+    status = files.append(file);
+  }
+  closedir(listing);
+  return status;
+}
+
+void touchFile(const char *path) { utimensat(AT_FDCWD, path, nullptr, 0); }
+
+bool removeFile(const char *path) { return unlink(path) == 0 || errno == ENOENT; }
 
 } // namespace tenon::runtime

@@ -57,6 +57,20 @@ const char *readEnvironment(const char *name);
 /// Makes the folders that lead to the file at `path`, as far as it can.
 void makeFoldersFor(char *path);
 
+struct FolderEntry {
+  char name[64];
+  int64_t size;
+  int64_t time; ///< Of its last change, in nanoseconds.
+};
+
+/// The plain files in `folder` whose names are wanted, and fit. One that cannot be read has none.
+tenon_status listFiles(const char *folder, bool (*isWanted)(const char *name),
+                       Vector<FolderEntry> &files);
+/// Makes now the time of a file's last change, if it can.
+void touchFile(const char *path);
+/// Tells whether the file is gone.
+bool removeFile(const char *path);
+
 } // namespace tenon::runtime
 
 #endif

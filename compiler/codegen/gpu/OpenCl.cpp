@@ -24,8 +24,22 @@ constexpr Spelling conversions[] = {
 };
 // clang-format on
 
-constexpr StringRef prelude =
-    R"(float widen_half(ushort bits) { return vload_half(0, (const half *)&bits); }
+/// Where the runtime defines no TURNS, an invocation is one thread and the macros leave no trace.
+/// Unrolling the turns would take back the registers that a smaller workgroup is meant to save.
+constexpr StringRef prelude = R"(#ifdef TURNS
+#define PER_THREAD [TURNS]
+#define OWN [turn]
+#define EACH_THREAD _Pragma("unroll 1") \
+  for (uint turn = 0, thread_number = get_local_id(0); turn < TURNS; \
+       turn++, thread_number += get_local_size(0))
+constant uint turn = 0;
+#else
+#define TURNS 1
+#define PER_THREAD
+#define OWN
+#define EACH_THREAD
+#endif
+float widen_half(ushort bits) { return vload_half(0, (const half *)&bits); }
 ushort narrow_to_half(float value) {
   ushort bits;
   vstore_half_rte(value, 0, (half *)&bits);
@@ -60,6 +74,8 @@ public:
   }
 
 private:
+  bool takesTurns() const override { return true; }
+
   void printHead(StringRef name, ShaderAttr shader, ArrayRef<Access> accesses) override {
     usesDoubles |= shader.getDoubles();
     isWritten.assign(shader.getWritable().size(), false);
@@ -67,8 +83,8 @@ private:
       if (access.isStore && access.memory != sharedMemory)
         isWritten[access.memory] = true;
     std::string index = getIntegerName(shader.getIndexBits(), true);
-    line("kernel __attribute__((reqd_work_group_size({0}, 1, 1))) void {1}(", shader.getThreads(),
-         name);
+    line("kernel __attribute__((reqd_work_group_size({0} / TURNS, 1, 1))) void {1}(",
+         shader.getThreads(), name);
     for (auto [number, written] : llvm::enumerate(isWritten))
       line("    global {0}uchar *restrict b{1}, ulong b{1}_bytes,", written ? "" : "const ",
            number);

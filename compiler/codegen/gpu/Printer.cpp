@@ -44,6 +44,21 @@ std::string spellComparison(StringRef predicate, char form) {
   return llvm::formatv("{0}0 {1} {0}1", form, symbol);
 }
 
+bool hasBarrier(Operation *op) {
+  return op->walk([](BarrierOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted();
+}
+
+/// Whether anything after `last` uses `value`, which is of the same block.
+bool outlives(Value value, Operation *last) {
+  return llvm::any_of(value.getUsers(), [&](Operation *user) {
+    // The position in a table is read from beneath its cast.
+    if (isa<arith::IndexCastOp>(user) && outlives(user->getResult(0), last))
+      return true;
+    Operation *ancestor = last->getBlock()->findAncestorOpInBlock(*user);
+    return ancestor && last->isBeforeInBlock(ancestor);
+  });
+}
+
 } // namespace
 
 std::optional<StringRef> Printer::find(ArrayRef<Spelling> table, Operation *op) {
@@ -173,11 +188,21 @@ void Printer::printLookUp(Operation *op) {
          spellLiteral(lookUp.getType(), entry));
 }
 
+std::string Printer::declareVariable(mlir::Type type, const std::string &initial) {
+  std::string name = createName(), declaration = declare(name, type, /*isVariable=*/true);
+  if (!isBetweenTurns) {
+    line("{0}{1};", declaration, initial.empty() ? "" : " = " + initial);
+    return name;
+  }
+  line("{0} PER_THREAD;{1}", declaration,
+       initial.empty() ? "" : " EACH_THREAD " + name + " OWN = " + initial + ";");
+  return name + " OWN";
+}
+
 void Printer::declareVariables(ValueRange variables, ValueRange initial) {
   for (auto [position, variable] : llvm::enumerate(variables)) {
-    std::string name = createName();
-    line("{0}{1};", declare(name, variable.getType(), /*isVariable=*/true),
-         initial.empty() ? "" : " = " + get(initial[position]));
+    std::string name =
+        declareVariable(variable.getType(), initial.empty() ? "" : get(initial[position]));
     names[variable] = name;
   }
 }
@@ -200,14 +225,54 @@ void Printer::assign(ValueRange targets, ValueRange values) {
 
 void Printer::printBlock(mlir::Block &block, ValueRange targets) {
   ++depth;
-  for (Operation &op : block.without_terminator())
+  SmallVector<Operation *> turn;
+  for (Operation &op : block.without_terminator()) {
+    if (isBetweenTurns && !hasBarrier(&op)) {
+      turn.push_back(&op);
+      continue;
+    }
+    // All threads agree on the branches and loops around a barrier, so the first speaks for them.
+    printTurn(std::exchange(turn, {}), {});
     printOp(&op);
-  Operation *end = block.getTerminator();
+  }
+  if (isBetweenTurns) {
+    assert(!isa<scf::ConditionOp>(block.getTerminator()) && "only counted loops have barriers");
+    if (!targets.empty())
+      turn.push_back(block.getTerminator());
+    printTurn(turn, targets);
+  } else {
+    printEnd(block.getTerminator(), targets);
+  }
+  --depth;
+}
+
+void Printer::printEnd(Operation *end, ValueRange targets) {
   auto condition = dyn_cast<scf::ConditionOp>(end);
   assign(targets, condition ? condition.getArgs() : end->getOperands());
   if (condition)
     line("if (!{0}) {{ break; }", get(condition.getCondition()));
+}
+
+/// `ops` follow one another, and have no barrier. Each thread keeps what later ones need.
+void Printer::printTurn(ArrayRef<Operation *> ops, ValueRange targets) {
+  if (ops.empty())
+    return;
+  SmallVector<std::pair<Value, std::string>> kept;
+  for (Operation *op : ops)
+    for (Value result : op->getResults())
+      if (!isa<arith::ConstantOp>(op) && !result.getType().isIndex() &&
+          outlives(result, ops.back()))
+        kept.emplace_back(result, declareVariable(result.getType()));
+  line("EACH_THREAD {{");
+  isBetweenTurns = false;
+  ++depth;
+  for (Operation *op : ops)
+    op->hasTrait<mlir::OpTrait::IsTerminator>() ? printEnd(op, targets) : printOp(op);
+  for (const auto &[value, name] : kept)
+    line("{0} = {1};", name, std::exchange(names[value], name));
   --depth;
+  isBetweenTurns = true;
+  line("}");
 }
 
 void Printer::printControlFlow(Operation *op) {
@@ -252,6 +317,7 @@ std::string Printer::print(FuncOp function) {
   });
   names.clear();
   nameCount = 0;
+  isBetweenTurns = takesTurns();
   printHead(function.getName(), getSignature(function), accesses);
   printBlock(function.front(), {});
   line("}");

@@ -39,6 +39,9 @@ protected:
   virtual void printHead(StringRef name, ShaderAttr shader, ArrayRef<Access> accesses) = 0;
   virtual void printTail() {}
   virtual void printAccess(const Access &access) = 0;
+  /// Whether one invocation may stand for several threads, which then take turns from one barrier
+  /// to the next. The language must define the macros EACH_THREAD, PER_THREAD and OWN.
+  virtual bool takesTurns() const { return false; }
   /// "type name", in the language's way.
   virtual std::string declare(StringRef name, mlir::Type type, bool isVariable) = 0;
   virtual std::string spellLiteral(mlir::Type type, const llvm::APInt &bits) = 0;
@@ -74,6 +77,8 @@ protected:
 private:
   static std::optional<Access> getAccess(Operation *op);
   void printBlock(mlir::Block &block, ValueRange targets);
+  void printTurn(ArrayRef<Operation *> ops, ValueRange targets);
+  void printEnd(Operation *end, ValueRange targets);
   void printOp(Operation *op);
   void printDefinition(Operation *op);
   void printLookUp(Operation *op);
@@ -82,7 +87,11 @@ private:
   void assign(ValueRange targets, ValueRange values);
   std::string spell(Operation *op);
 
+  std::string declareVariable(mlir::Type type, const std::string &initial = "");
+
   unsigned nameCount = 0;
+  /// Whether the statements being printed are done once for all the threads that take turns.
+  bool isBetweenTurns = false;
 };
 
 std::unique_ptr<Printer> createOpenClPrinter();

@@ -2,6 +2,7 @@
 #include "runtime/devices/System.h"
 #include "runtime/devices/opencl/OpenClDriver.h"
 
+#include <array>
 #include <cstdio>
 
 namespace tenon::runtime::cl {
@@ -95,6 +96,11 @@ tenon_status OpenClDriver::describe(Handle platform, Adapter &described) const {
       .group_count = INT32_MAX, // OpenCL names no limit; this is the lowest known.
       .workgroup_size = static_cast<int64_t>(query<size_t>(device, deviceMaxWorkGroupSize)),
       .workgroup_memory = static_cast<int64_t>(query<uint64_t>(device, deviceLocalMemSize))};
+
+  // Workgroups have one dimension, whose own limit may be lower.
+  if (size_t width = query<std::array<size_t, 16>>(device, deviceMaxWorkItemSizes)[0])
+    described.limits.workgroup_size =
+        std::min(described.limits.workgroup_size, static_cast<int64_t>(width));
 
   if (!query<uint32_t>(device, deviceCompilerAvailable))
     described.shortcoming = "a compiler";

@@ -27,6 +27,7 @@ constexpr Code invalidBufferSize = -61;
 constexpr uint32_t platformName = 0x0902;
 constexpr uint32_t deviceType = 0x1000;
 constexpr uint32_t deviceMaxWorkGroupSize = 0x1004;
+constexpr uint32_t deviceMaxWorkItemSizes = 0x1005;
 constexpr uint32_t deviceAddressBits = 0x100D;
 constexpr uint32_t deviceMaxMemAllocSize = 0x1010;
 constexpr uint32_t deviceMaxParameterSize = 0x1017;
@@ -44,6 +45,7 @@ constexpr uint32_t contextPlatform = 0x1084;
 constexpr uint32_t programBinarySizes = 0x1165;
 constexpr uint32_t programBinaries = 0x1166;
 constexpr uint32_t programBuildLog = 0x1183;
+constexpr uint32_t kernelWorkGroupSize = 0x11B0;
 constexpr uint32_t profilingCommandStart = 0x1282;
 constexpr uint32_t profilingCommandEnd = 0x1283;
 
@@ -75,6 +77,7 @@ constexpr uint64_t queueProfilingEnable = 1 << 1;
   X(GetProgramBuildInfo, Code, Handle, Handle, uint32_t, size_t, void *, size_t *)                 \
   X(ReleaseProgram, Code, Handle)                                                                  \
   X(CreateKernel, Handle, Handle, const char *, Code *)                                            \
+  X(GetKernelWorkGroupInfo, Code, Handle, Handle, uint32_t, size_t, void *, size_t *)              \
   X(SetKernelArg, Code, Handle, uint32_t, size_t, const void *)                                    \
   X(ReleaseKernel, Code, Handle)                                                                   \
   X(EnqueueMigrateMemObjects, Code, Handle, uint32_t, const Handle *, uint64_t, uint32_t,          \

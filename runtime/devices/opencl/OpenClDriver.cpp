@@ -27,7 +27,6 @@ constexpr KnownCode knownCodes[] = {
     {outOfHostMemory, TENON_OUT_OF_MEMORY, "the driver is out of the host's memory"},
     {execStatusErrorForEventsInWaitList, TENON_DEVICE_LOST, "a kernel was stopped"},
     {invalidCommandQueue, TENON_DEVICE_LOST, "the queue is no longer valid"},
-    {invalidWorkGroupSize, TENON_DEVICE_ERROR, "the workgroup is too large for this kernel"},
     {invalidBufferSize, TENON_OUT_OF_MEMORY, "the buffer is too large"}};
 
 } // namespace
@@ -91,10 +90,16 @@ tenon_status OpenClDriver::launch(Step &step) {
   if (isTimed)
     if (tenon_status status = events.append(nullptr))
       return status;
-  return check(clEnqueueNDRangeKernel(getQueue(), prepared.kernel, 1, nullptr, &prepared.globalSize,
-                                      &prepared.localSize, 0, nullptr,
-                                      isTimed ? events.end() - 1 : nullptr),
-               "clEnqueueNDRangeKernel");
+  Code code =
+      clEnqueueNDRangeKernel(getQueue(), prepared.kernel, 1, nullptr, &prepared.globalSize,
+                             &prepared.localSize, 0, nullptr, isTimed ? events.end() - 1 : nullptr);
+  // Buffers have their memory by now, so what is lacking here is a processor's.
+  if (code == outOfResources || code == invalidWorkGroupSize)
+    return failDevice(TENON_DEVICE_ERROR,
+                      "\"{0}\" lacks the registers or the workgroup memory for {1} invocations of "
+                      "its kernel (OpenCL error {2}); lower workgroup_size in TENON_GPU_LIMITS",
+                      {adapter->name, static_cast<int64_t>(prepared.localSize), code});
+  return check(code, "clEnqueueNDRangeKernel");
 }
 
 // Drivers report a reset or a crashed kernel with any code they like, often "out of resources".

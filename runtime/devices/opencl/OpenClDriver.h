@@ -19,6 +19,8 @@ struct OpenClStep final : Step {
   size_t globalSize = 0, localSize = 0;
 };
 
+struct OpenClProgram;
+
 class OpenClDriver final : public Driver, public Api {
 public:
   ~OpenClDriver() override;
@@ -28,7 +30,7 @@ public:
   tenon_status open(const Adapter &chosen) override;
 
   // In Programs.cpp.
-  tenon_status build(const tenon_device_program &source, const char *cache,
+  tenon_status build(const tenon_device_program &source, CachePlace cache,
                      Program *&program) override;
   tenon_status prepare(Program &program, const StepArguments &arguments, Step *&step) override;
 
@@ -59,6 +61,10 @@ private:
   tenon_status addAdapters(Handle platform);
   tenon_status describe(Handle platform, Adapter &described) const;
 
+  /// Builds each kernel with the turns that it has so far.
+  tenon_status compile(OpenClProgram &program, CachePlace cache);
+  /// Gives more turns to the kernels whose workgroups the driver finds too large.
+  tenon_status fitKernels(OpenClProgram &program, bool &hasChanged);
   Handle buildFromBinary(std::span<const char> binary, const char *options) const;
   tenon_status buildFromSource(const char *text, const char *options, Handle &program);
   tenon_status getBinary(Handle program, Vector<char> &binary);

@@ -3,28 +3,97 @@
 #include "runtime/devices/opencl/OpenClDriver.h"
 
 namespace tenon::runtime::cl {
-namespace {
 
 struct OpenClProgram final : Program {
   OpenClProgram(const Api &api, const tenon_device_program &source) : api(api), source(source) {}
-  ~OpenClProgram() override {
+  ~OpenClProgram() override { release(); }
+
+  void release() {
     if (handle)
-      api.clReleaseProgram(handle);
+      api.clReleaseProgram(std::exchange(handle, nullptr));
+  }
+
+  int64_t getWorkgroupSize(int64_t kernel) const {
+    return source.kernels[kernel].workgroup_size / turns[kernel];
+  }
+
+  /// Halves a kernel's workgroup until it has at most `limit` invocations. Tells whether it has.
+  bool shrink(int64_t kernel, int64_t limit) const {
+    while (getWorkgroupSize(kernel) > limit && getWorkgroupSize(kernel) % 2 == 0 &&
+           canTakeTurns(source.kernels[kernel]))
+      turns[kernel] *= 2;
+    return getWorkgroupSize(kernel) <= limit;
+  }
+
+  /// Adds the source to `text`.
+  tenon_status write(Vector<char> &text) const {
+    bool takesTurns = std::ranges::any_of(turns, [](int64_t count) { return count > 1; });
+    tenon_status status = extend(text, takesTurns ? "#define TURNS 1\n" : "");
+    status = status ? status : extend(text, source.prelude ? source.prelude : "");
+    for (int64_t kernel = 0; kernel < turns.size() && !status; ++kernel) {
+      Message definition;
+      definition.format(takesTurns ? "#undef TURNS\n#define TURNS {0}\n" : "", {turns[kernel]});
+      status = extend(text, definition.text());
+      status = status ? status : extend(text, source.kernels[kernel].source);
+    }
+    return status;
   }
 
   const Api &api;
   const tenon_device_program &source;
   Handle handle = nullptr;
+  /// For each kernel, how many of its threads one invocation stands for.
+  Vector<int64_t> turns;
 };
 
-} // namespace
-
-tenon_status OpenClDriver::build(const tenon_device_program &source, const char *cache,
+// How large a kernel's workgroup may be depends on its registers, and so is known only once it has
+// been built. That may have to be done again, with smaller ones.
+tenon_status OpenClDriver::build(const tenon_device_program &source, CachePlace cache,
                                  Program *&program) {
   auto *built = new OpenClProgram(*this, source);
   program = built;
-  if (!built)
+  if (!built || built->turns.resize(source.kernel_count))
     return failHostMemory();
+  for (int64_t kernel = 0; kernel < source.kernel_count; ++kernel) {
+    built->turns[kernel] = 1;
+    built->shrink(kernel, adapter->limits.workgroup_size);
+  }
+  for (bool hasChanged = true; std::exchange(hasChanged, false);) {
+    built->release();
+    tenon_status status = compile(*built, cache);
+    status = status ? status : fitKernels(*built, hasChanged);
+    if (status)
+      return status;
+  }
+  return TENON_OK;
+}
+
+tenon_status OpenClDriver::fitKernels(OpenClProgram &program, bool &hasChanged) {
+  for (int64_t number = 0; number < program.source.kernel_count; ++number) {
+    const char *name = program.source.kernels[number].name;
+    Code code = 0;
+    Handle kernel = clCreateKernel(program.handle, name, &code);
+    if (tenon_status status = check(code, "clCreateKernel"))
+      return status;
+    size_t allowed = 0;
+    code = clGetKernelWorkGroupInfo(kernel, adapter->handle, kernelWorkGroupSize, sizeof(allowed),
+                                    &allowed, nullptr);
+    clReleaseKernel(kernel);
+    if (tenon_status status = check(code, "clGetKernelWorkGroupInfo"))
+      return status;
+    auto limit = static_cast<int64_t>(std::min<size_t>(allowed, INT32_MAX));
+    hasChanged |= program.getWorkgroupSize(number) > limit;
+    if (!program.shrink(number, limit))
+      return failDevice(TENON_DEVICE_ERROR,
+                        "kernel {0} needs {1} invocations a workgroup, but \"{2}\" has registers "
+                        "and workgroup memory for {3}; {4}use another device",
+                        {name, program.getWorkgroupSize(number), adapter->name, limit,
+                         limit ? "compile the model again, or " : ""});
+  }
+  return TENON_OK;
+}
+
+tenon_status OpenClDriver::compile(OpenClProgram &program, CachePlace cache) {
   const char *options =
       query<uint64_t>(adapter->handle, deviceSingleFpConfig) & fpCorrectlyRoundedDivideSqrt
           ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
@@ -35,20 +104,17 @@ tenon_status OpenClDriver::build(const tenon_device_program &source, const char 
   if (tenon_status status = join(key, {adapter->name, "\n", adapter->driver, "\n", options, "\n"}))
     return status;
   int64_t sourceStart = key.size() - 1;
-  if (tenon_status status = extend(key, source.prelude ? source.prelude : ""))
+  if (tenon_status status = program.write(key))
     return status;
-  for (const tenon_device_kernel &kernel : std::span(source.kernels, source.kernel_count))
-    if (tenon_status status = extend(key, kernel.source))
-      return status;
 
   CacheEntry entry(cache, key);
-  built->handle = buildFromBinary(entry.load(), options);
-  if (built->handle)
+  program.handle = buildFromBinary(entry.load(), options);
+  if (program.handle)
     return TENON_OK;
-  if (tenon_status status = buildFromSource(&key[sourceStart], options, built->handle))
+  if (tenon_status status = buildFromSource(&key[sourceStart], options, program.handle))
     return status;
   if (Vector<char> binary;
-      entry.isEnabled() && !getBinary(built->handle, binary) && !binary.empty())
+      entry.isEnabled() && !getBinary(program.handle, binary) && !binary.empty())
     entry.store(binary);
   return TENON_OK;
 }
@@ -112,8 +178,8 @@ tenon_status OpenClDriver::prepare(Program &program, const StepArguments &argume
   step = prepared;
   if (!prepared)
     return failHostMemory();
-  prepared->localSize = kernel.workgroup_size;
-  prepared->globalSize = static_cast<size_t>(groups * kernel.workgroup_size);
+  prepared->localSize = built.getWorkgroupSize(arguments.kernel);
+  prepared->globalSize = static_cast<size_t>(groups) * prepared->localSize;
   Code code = 0;
   prepared->kernel = clCreateKernel(built.handle, kernel.name, &code);
   if (tenon_status status = check(code, "clCreateKernel"))

@@ -2,6 +2,7 @@
 #include "runtime/devices/System.h"
 #include "runtime/devices/webgpu/WebGpuDriver.h"
 
+#include <bit>
 #include <cstdio>
 
 namespace tenon::runtime::wgpu {
@@ -14,6 +15,41 @@ static Message quote(StringView text) {
   return runtime::quote(text.data, text.data ? text.length : 0);
 }
 
+/// Lets `ask` fill in a structure that has room behind it. Tells whether it has written `last`, and
+/// nothing beyond the structure.
+template <typename Structure>
+static bool fillsExactly(Structure &answer, uint32_t Structure::*last, auto ask) {
+  constexpr uint32_t unwritten = 0xA5A5A5A5;
+  struct {
+    Structure inner;
+    uint32_t room[256];
+  } padded = {};
+  padded.inner.*last = unwritten;
+  std::ranges::fill(padded.room, unwritten);
+  ask(&padded.inner);
+  answer = padded.inner;
+  return answer.*last != unwritten &&
+         std::ranges::all_of(padded.room, [](uint32_t word) { return word == unwritten; });
+}
+
+bool WebGpuDriver::hasKnownLayouts(Handle of) const {
+  Limits limits;
+  if (!fillsExactly(limits, &Limits::maxImmediateSize,
+                    [&](Limits *to) { wgpuAdapterGetLimits(of, to); }) ||
+      !std::has_single_bit(limits.minUniformBufferOffsetAlignment) ||
+      !std::has_single_bit(limits.minStorageBufferOffsetAlignment) ||
+      limits.maxComputeWorkgroupsPerDimension < limits.maxComputeWorkgroupSizeZ)
+    return false;
+  AdapterInfo info;
+  // It leaves the sizes of subgroups as they are.
+  if (!fillsExactly(info, &AdapterInfo::deviceID,
+                    [&](AdapterInfo *to) { wgpuAdapterGetInfo(of, to); }))
+    return false;
+  wgpuAdapterInfoFreeMembers(info);
+  return info.backendType == BackendType::Vulkan || info.backendType == BackendType::Metal ||
+         info.backendType == BackendType::D3D12;
+}
+
 tenon_status WebGpuDriver::load(const char *path) {
   SharedLibrary library;
   if (tenon_status status =
@@ -23,7 +59,13 @@ tenon_status WebGpuDriver::load(const char *path) {
     return status;
   uint32_t (*getVersion)() = nullptr;
   library.find("wgpuGetVersion", getVersion);
-  if (uint32_t version = getVersion ? getVersion() >> 24 : majorVersion; version != majorVersion)
+  // A build from source reports 0 unless it was told its version. It is then known by functions
+  // that earlier versions lack, and by the structures that it fills in.
+  uint32_t reported = getVersion ? getVersion() : 0;
+  if (!reported)
+    for (const char *symbol : {"wgpuComputePassEncoderSetImmediates", "wgpuHasInstanceFeature"})
+      library.find(symbol, getVersion);
+  else if (uint32_t version = reported >> 24; version != majorVersion)
     return failDevice(TENON_NO_DEVICE,
                       "{0} is wgpu-native {1}, but version {2} is needed; name that in "
                       "TENON_WEBGPU_LIBRARY",
@@ -51,10 +93,15 @@ tenon_status WebGpuDriver::load(const char *path) {
     return status;
   count = static_cast<int64_t>(wgpuInstanceEnumerateAdapters(instance, nullptr, handles.begin()));
   adapters.truncate(count);
-  for (int64_t index = 0; index < count; ++index) {
+  for (int64_t index = 0; index < count; ++index)
     adapters[index].handle = handles[index];
-    describe(adapters[index]);
-  }
+  if (!reported && count && !hasKnownLayouts(handles[0]))
+    return failDevice(TENON_NO_DEVICE,
+                      "{0} reports no version, and its structures are not those of wgpu-native "
+                      "{1}; name that in TENON_WEBGPU_LIBRARY",
+                      {library.getName(), majorVersion});
+  for (Adapter &listed : adapters)
+    describe(listed);
   return TENON_OK;
 }
 

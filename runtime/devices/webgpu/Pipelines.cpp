@@ -19,7 +19,7 @@ uint32_t getBindingNumber(const tenon_device_kernel &kernel, int64_t position) {
 
 } // namespace
 
-tenon_status WebGpuDriver::build(const tenon_device_program &source, const char *,
+tenon_status WebGpuDriver::build(const tenon_device_program &source, CachePlace,
                                  Program *&program) {
   auto *built = new WebGpuProgram(source);
   program = built;

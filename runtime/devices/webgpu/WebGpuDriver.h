@@ -55,7 +55,7 @@ public:
   tenon_status open(const Adapter &chosen) override;
 
   // In Pipelines.cpp.
-  tenon_status build(const tenon_device_program &source, const char *cache,
+  tenon_status build(const tenon_device_program &source, CachePlace cache,
                      Program *&program) override;
   tenon_status prepare(Program &program, const StepArguments &arguments, Step *&step) override;
 
@@ -91,6 +91,8 @@ private:
   /// Notes that the device is lost, and makes every function of the Api do nothing from then on.
   tenon_status disconnect(const Message &cause);
 
+  /// Whether what the library says of an adapter is laid out as Api.h has it.
+  bool hasKnownLayouts(Handle of) const;
   void describe(Adapter &described) const;
   tenon_status compile(const tenon_device_program &source, const StepArguments &arguments,
                        Pipeline &compiled);

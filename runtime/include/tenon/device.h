@@ -53,10 +53,13 @@ typedef struct tenon_device_options {
   const char *cache;
   /* Limits to keep to where they are under the device's own. TENON_GPU_LIMITS */
   tenon_device_limits limits;
+  /* The most bytes that the programs in `cache` take. The default is 256 MiB. TENON_GPU_CACHE_SIZE
+   */
+  int64_t cache_size;
 } tenon_device_options;
 
 #define TENON_DEVICE_OPTIONS_INIT                                                                  \
-  {sizeof(tenon_device_options), NULL, NULL, NULL, {0, 0, 0, 0, 0, 0}}
+  {sizeof(tenon_device_options), NULL, NULL, NULL, {0, 0, 0, 0, 0, 0}, 0}
 
 /* Calls `visit` for each device; `info` lasts until it returns. `options` may be null. With no
  * driver or no device, the status is TENON_NO_DEVICE. */

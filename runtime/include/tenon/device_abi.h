@@ -78,6 +78,10 @@ struct tenon_dispatcher {
  *                    global int *fault,                  // only with `can_fault`
  *                    index group_count, index tag, index p0, ...)
  *
+ * A kernel with `reqd_work_group_size(N / TURNS, 1, 1)` can do with a smaller workgroup. If that
+ * macro is defined before the prelude, and is a divisor of N before the kernel, each invocation
+ * does the work of so many. The number of workgroups stays the same.
+ *
  * WGSL, where N is `binding_count`:
  *
  *   @group(0) @binding(0) var<storage, read> b0: array<T>;  // or read_write

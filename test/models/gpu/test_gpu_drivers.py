@@ -4,8 +4,11 @@ import json
 import os
 import re
 
+import numpy as np
 import pytest
 from gpu_support import DEVICES, find_drivers, wgpu_resources
+from onnx_support import assert_same, parse, run, run_onnxruntime
+from stand_in_drivers import build_stand_in
 from support import SOURCE, execute, node, tenon, write_graph
 
 find_drivers()
@@ -106,6 +109,57 @@ def test_a_missing_or_wrong_driver_is_explained(tmp_path):
     assert "is wgpu-native 27, but version 29 is needed" in listing["webgpu"]["error"]
 
 
+def test_a_wgpu_native_without_a_version_is_known_by_its_interface(tmp_path):
+    model = write_graph(tmp_path / "m.json", {"x": ("f32", [2])}, [node("neg", "x", "y")], ["y"])
+    variables = build_stand_in("webgpu", tmp_path, VERSION=0)
+    tenon("check", model, "--device", "webgpu", env=os.environ | variables)
+
+    listing = list_devices(**build_stand_in("webgpu", tmp_path, VERSION=0, LONGER_LIMITS=1))
+    assert "its structures are not those of wgpu-native 29" in listing["webgpu"]["error"]
+
+    (tmp_path / "old.c").write_text("unsigned wgpuGetVersion(void) { return 0; }")
+    execute("cc", "-shared", tmp_path / "old.c", "-o", tmp_path / "old.so")
+    listing = list_devices(TENON_WEBGPU_LIBRARY=str(tmp_path / "old.so"))
+    assert "it lacks wgpuComputePassEncoderSetImmediates" in listing["webgpu"]["error"]
+
+
+def test_small_workgroups_give_the_same_bits(tmp_path, monkeypatch):
+    model = parse("""(float[n, 70] x, float[70, 300] w, int64[5] rows) => (y, top, picked) {
+        product = MatMul(x, w)
+        y = Softmax(product)
+        top = ReduceMax(product)
+        picked = Gather(y, rows) }""")
+    random = np.random.default_rng(0)
+    inputs = {
+        "x": random.standard_normal((37, 70), "f"),
+        "w": random.standard_normal((70, 300), "f"),
+        "rows": np.int64([0, 36, -1, 5, 5]),
+    }
+
+    def run_with(**variables):
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            return run(model, [*inputs.values()], tmp_path, "--device", "opencl", "--dim", "n=37")
+
+    usual = run_with()
+    assert_same(usual, run_onnxruntime(model, inputs), 1e-5)
+    assert_same(run_with(POCL_MAX_WORK_GROUP_SIZE="16"), usual)
+    assert_same(run_with(**build_stand_in("opencl", tmp_path, FEW_REGISTERS=48)), usual)
+
+
+def test_the_program_cache_keeps_to_its_size(tmp_path):
+    def fill(op, size):
+        model = write_graph(tmp_path / "m.json", {"x": ("f32", [2])}, [node(op, "x", "y")], ["y"])
+        variables = {"TENON_GPU_CACHE": str(tmp_path / "cache"), "TENON_GPU_CACHE_SIZE": str(size)}
+        tenon("check", model, "--device", "opencl", env=os.environ | variables)
+        return {file.name: file.stat().st_size for file in (tmp_path / "cache").iterdir()}
+
+    ((first, size),) = fill("neg", 1 << 30).items()
+    (second,) = fill("abs", size * 3 // 2)
+    assert second != first
+
+
 def test_a_loader_without_drivers_is_explained(tmp_path):
     nothing = {name: str(tmp_path) for name in ("OCL_ICD_VENDORS", "VK_ICD_FILENAMES")}
     for listing in list_devices(**nothing).values():
@@ -120,6 +174,7 @@ def test_a_loader_without_drivers_is_explained(tmp_path):
         (["--gpu", "abacus"], {}, 'device "abacus"; there is 0 "'),
         ([], {"TENON_GPU": "99"}, 'device "99"'),
         ([], {"TENON_GPU_LIMITS": "buffers=3"}, "write it as buffer_size="),
+        ([], {"TENON_GPU_CACHE_SIZE": "1G"}, "write it as a positive number of bytes"),
     ],
 )
 def test_a_model_without_its_device_is_an_error(backend, flags, variables, message, tmp_path):

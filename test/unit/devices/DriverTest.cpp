@@ -1,4 +1,5 @@
 // What the runtime asks of a driver, and what it does when that fails.
+#include "runtime/devices/ProgramCache.h"
 #include "test/unit/devices/Spy.h"
 #include "test/unit/runtime/System.h"
 
@@ -327,4 +328,54 @@ TEST_CASE("compiled programs are kept on disk, and damaged ones are replaced") {
   fs::remove_all(root);
   std::ofstream(root) << "a file where the folder should be";
   CHECK(countCompilations() == 1);
+}
+
+TEST_CASE("the programs that were used longest ago make room in the cache") {
+  namespace fs = std::filesystem;
+  using tenon::runtime::CacheEntry;
+  Folder scratch;
+  fs::path folder = scratch / "cache";
+  std::string binary(1000, 'x');
+  auto open = [&](std::string_view key) { return CacheEntry({folder.c_str(), 3500}, key); };
+  auto letTimePass = [&] {
+    for (const fs::path &file : fs::directory_iterator(folder))
+      fs::last_write_time(file, fs::last_write_time(file) - std::chrono::hours(1));
+  };
+  fs::create_directory(folder);
+  for (const char *name : {"notes.program", "1.program.old", "1.program.77-0.tmp"})
+    std::ofstream(folder / name) << binary;
+  for (const char *key : {"a", "b", "c"}) {
+    letTimePass();
+    open(key).store(binary);
+  }
+  CHECK(!fs::exists(folder / "1.program.77-0.tmp"));
+  letTimePass();
+  CHECK(open("a").load().size() == 1000);
+  open("d").store(binary);
+  open("huge").store(std::string(3500, 'x'));
+  for (auto [key, size] : {std::pair("a", 1000U), {"b", 0}, {"c", 1000}, {"d", 1000}, {"huge", 0}})
+    CHECK(open(key).load().size() == size);
+  CHECK((fs::exists(folder / "notes.program") && fs::exists(folder / "1.program.old")));
+}
+
+TEST_CASE("a kernel that lacks registers is not taken for a lack of memory") {
+  Rig rig(Api::OpenCl, getSharedDevice(Api::OpenCl));
+  SECTION("when it is built") {
+    Spy<&cl::Api::clGetKernelWorkGroupInfo> ask(rig.device);
+    ask.instead = [](cl::Handle, cl::Handle, uint32_t, size_t, void *answer, size_t *) {
+      *static_cast<size_t *>(answer) = 2;
+      return 0;
+    };
+    CHECK(rig.tryOpen() == TENON_DEVICE_ERROR);
+    CHECK(has(tenon_device_error(), "kernel k0 needs 4 invocations a workgroup"));
+    CHECK(has(tenon_device_error(), "has registers and workgroup memory for 2"));
+  }
+  SECTION("when it is launched") {
+    Spy<&cl::Api::clEnqueueNDRangeKernel> launch(rig.open().device);
+    launch.instead = [](auto...) { return cl::outOfResources; };
+    float x = 1, y = 0;
+    CHECK(rig.call(&x, &y, 1) == TENON_DEVICE_ERROR);
+    CHECK(has(rig.getError(), "lacks the registers or the workgroup memory for 4 invocations"));
+  }
+  CHECK(rig.open()(count(3)) == count(3, 2));
 }

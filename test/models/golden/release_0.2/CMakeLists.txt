@@ -31,3 +31,6 @@ tenon_add_model(last MODEL cache.json FLAGS --output-tensor "tw*[-1:]" --state p
   --max-dim length=8 --state-type f16)
 add_executable(slices slices.c)
 target_link_libraries(slices PRIVATE last)
+
+add_executable(cache cache.c)
+target_link_libraries(cache PRIVATE Tenon::opencl)
