@@ -56,6 +56,7 @@ file(MAKE_DIRECTORY ${TENON_GENERATED_DIR}/compiler/codegen/gpu)
 tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   ${generated}
   gpu/Accesses.cpp
+  gpu/Infinities.cpp
   gpu/Kernel.cpp
   gpu/Nests.cpp
   gpu/OpenCl.cpp
@@ -70,6 +71,7 @@ tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   gpu/Tiles.cpp
   gpu/Wgsl.cpp
   gpu/WgslDoubles.cpp
+  gpu/WgslFloats.cpp
   gpu/WgslLibrary.cpp
   gpu/WgslMemory.cpp)
 

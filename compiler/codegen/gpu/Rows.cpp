@@ -5,6 +5,8 @@
 #include "compiler/codegen/gpu/Scope.h"
 #include "compiler/dialect/IndexMaps.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace tenon::gpu {
 namespace {
 
@@ -21,6 +23,19 @@ int64_t roundUp(int64_t value) { return int64_t(llvm::bit_ceil(uint64_t(value)))
 
 SmallVector<const ScalarOp *> getReductions(const Nest &nest) {
   return llvm::filter_to_vector(collectNodes(nest.stores), isLongReduction);
+}
+
+/// Whether the terms are products of what is loaded, converted, added and multiplied.
+bool isSumOfProducts(const ScalarOp &reduction) {
+  using enum Function;
+  auto isProduct = [](const ScalarOp *x) { return x->kind == ScalarOp::Map && x->function == Mul; };
+  return reduction.function == Add && llvm::all_of(reduction.operands, isProduct) &&
+         llvm::all_of(collectNodes(reduction.operands), [](const ScalarOp *node) {
+           return node->kind != ScalarOp::Map ||
+                  llvm::none_of(node->operands, [](auto *x) { return isFloat(x->type); }) ||
+                  (isFloat(node->type) &&
+                   llvm::is_contained({Cast, Neg, Add, Sub, Mul}, node->function));
+         });
 }
 
 /// How the threads of a workgroup divide into rows.
@@ -263,6 +278,7 @@ private:
       Scope scope = outer.enter(rowLoops, floorDiv(group, lanes.splits) * height + row);
       Expr part = scope.bind({LaneId, lanes.splits}, floorMod(group, lanes.splits));
       for (const auto &[node, reduction] : reductions) {
+        llvm::SaveAndRestore isPlain(scope.builder.isPlain, isSumOfProducts(reduction));
         Value partial =
             accumulate(scope, reduction, part * lanes.count + lane, lanes.splits * lanes.count);
         scope.define(node, combineLanes(scope, reduction, partial, lanes, thread, lane));

@@ -2,6 +2,7 @@
 #include "compiler/codegen/gpu/ShaderBuilder.h"
 
 #include "compiler/codegen/ScalarConstants.h"
+#include "compiler/codegen/gpu/Infinities.h"
 #include "compiler/codegen/gpu/ShaderOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -38,6 +39,8 @@ ShaderBuilder::ShaderBuilder(const Kernel &kernel)
 FuncOp ShaderBuilder::finish(int64_t threads) {
   SmallVector<bool> isWritable;
   bool canFault = false, usesDoubles = false;
+  if (holdsBits(ElementType::F32))
+    moveBits(function);
   mlir::IRRewriter rewriter(getContext());
   mlir::DominanceInfo dominance;
   mlir::eliminateCommonSubExpressions(rewriter, dominance, function);
@@ -68,6 +71,15 @@ FuncOp ShaderBuilder::finish(int64_t threads) {
 
 //===--- Scalars ---===//
 
+Value ShaderBuilder::hold(Value value, ElementType type) {
+  return holdsBits(type) ? toBits(*this, value) : value;
+}
+
+// The condition of a selection is no float.
+Value ShaderBuilder::release(Value value, ElementType type) {
+  return holdsBits(type) && !value.getType().isInteger(1) ? fromBits(*this, value) : value;
+}
+
 Value ShaderBuilder::getIndex(int64_t value) {
   llvm::APInt bits = llvm::APInt(64, value).trunc(indexType.getWidth());
   return arith::ConstantOp::create(*this, getIntegerAttr(indexType, bits));
@@ -85,7 +97,8 @@ Value ShaderBuilder::getParameter(const Expr &value) {
 }
 
 Value ShaderBuilder::getConstant(ElementType type, uint64_t bits) {
-  return arith::ConstantOp::create(*this, getRegisterConstant(getContext(), type, bits));
+  return hold(arith::ConstantOp::create(*this, getRegisterConstant(getContext(), type, bits)),
+              type);
 }
 
 Value ShaderBuilder::getIdentity(Function function, ElementType type) {
@@ -95,8 +108,13 @@ Value ShaderBuilder::getIdentity(Function function, ElementType type) {
 Value ShaderBuilder::apply(Function function, ValueRange operands, ElementType type,
                            std::optional<ElementType> resultType) {
   bool isPredicate = getInfo(function).result == FunctionInfo::Bool;
-  return emitFunction(*this, target, function, operands, type,
-                      resultType.value_or(isPredicate ? ElementType::Bool : type));
+  ElementType to = resultType.value_or(isPredicate ? ElementType::Bool : type);
+  bool keepsInfinities = holdsBits(type) && !isPlain;
+  if (Value exact = keepsInfinities ? applyToBits(*this, function, operands) : Value())
+    return exact;
+  Values numbers = llvm::map_to_vector(operands, [&](Value x) { return release(x, type); });
+  Value result = hold(emitFunction(*this, target, function, numbers, type, to), to);
+  return keepsInfinities ? addLimits(*this, function, operands[0], result) : result;
 }
 
 Value ShaderBuilder::convert(Value value, ElementType from, ElementType to) {
@@ -104,8 +122,10 @@ Value ShaderBuilder::convert(Value value, ElementType from, ElementType to) {
 }
 
 Value ShaderBuilder::multiplyAdd(ElementType type, Value a, Value b, Value sum) {
-  if (isFloat(type))
-    return mlir::math::FmaOp::create(*this, a, b, sum);
+  if (isFloat(type)) {
+    Values numbers{release(a, type), release(b, type), release(sum, type)};
+    return hold(mlir::math::FmaOp::create(*this, numbers[0], numbers[1], numbers[2]), type);
+  }
   return apply(Function::Add, {sum, apply(Function::Mul, {a, b}, type)}, type);
 }
 
@@ -199,17 +219,22 @@ Slot ShaderBuilder::share(ElementType type, int64_t count) {
 
 Values ShaderBuilder::read(const Slot &slot, Value index, int64_t displacement, int64_t width,
                            bool canChange) {
-  SmallVector<mlir::Type> types(width, getMemoryType(getContext(), slot.type));
+  ElementType type =
+      slot.type == ElementType::F32 && holdsBits(slot.type) ? ElementType::U32 : slot.type;
+  SmallVector<mlir::Type> types(width, getMemoryType(getContext(), type));
   Operation *op = canChange ? &*LoadOp::create(*this, types, slot.memory, index, displacement)
                             : &*FetchOp::create(*this, types, slot.memory, index, displacement);
   return llvm::map_to_vector(op->getResults(), [&](Value stored) {
-    return emitFromMemory(*this, target, stored, slot.type);
+    return hold(emitFromMemory(*this, target, stored, type), type);
   });
 }
 
 void ShaderBuilder::write(const Slot &slot, Value index, int64_t displacement, ValueRange values) {
-  Values stored = llvm::map_to_vector(
-      values, [&](Value value) { return emitToMemory(*this, target, value, slot.type); });
+  Values stored = llvm::map_to_vector(values, [&](Value value) {
+    return slot.type == ElementType::F32
+               ? value
+               : emitToMemory(*this, target, release(value, slot.type), slot.type);
+  });
   StoreOp::create(*this, slot.memory, index, displacement, stored);
 }
 

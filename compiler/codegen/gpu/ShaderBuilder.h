@@ -38,7 +38,10 @@ public:
   Value apply(Function function, ValueRange operands, ElementType type,
               std::optional<ElementType> resultType = {});
   Value convert(Value value, ElementType from, ElementType to);
-  /// sum + a * b
+  /// While this is set, arithmetic is the device's own, and may lose infinities and NaN. That suits
+  /// sums of products, which no such term leaves finite.
+  bool isPlain = false;
+  /// sum + a * b, as if `isPlain`.
   Value multiplyAdd(ElementType type, Value a, Value b, Value sum);
 
   //===--- Control flow ---===//
@@ -70,6 +73,14 @@ public:
   void raise(const Slot &slot, Value index, Value value);
 
 private:
+  /// Whether a register of `type` has the bits of an f32, as Infinities.h explains.
+  bool holdsBits(ElementType type) const {
+    return kernel.device == Device::WebGpu && getComputeType(type) == ElementType::F32;
+  }
+  /// From what the bodies of functions give to such a register, and back.
+  Value hold(Value value, ElementType type);
+  Value release(Value value, ElementType type);
+
   Target target;
   FuncOp function;
   int64_t sharedBytes = 0;

@@ -29,6 +29,13 @@ def Shader_ParameterOp : Shader_NumberOp<"parameter"> {
   let assemblyFormat = "$position attr-dict `:` type($result)";
 }
 
+def Shader_CallOp : Shader_Op<"call", [Pure]> {
+  let summary = "A function of the WGSL library, on the bits of floats";
+  let arguments = (ins StrAttr:$callee, Variadic<I32>:$arguments);
+  let results = (outs AnySignlessInteger:$result);
+  let assemblyFormat = "$callee `(` $arguments `)` attr-dict `:` type($result)";
+}
+
 // An access moves 1, 2, 4, 8 or 16 bytes of scalars of one type, and `index + displacement` counts
 // in units of that size. `memory` is the number of a binding, or -1 for the workgroup's own.
 

@@ -84,6 +84,7 @@ public:
   void emit() {
     Values zeros(tiling.perThread[Row] * tiling.perThread[Column],
                  builder.getIdentity(Function::Add, type));
+    builder.isPlain = true;
     Values sums =
         builder.when(scope.isLess(0, matrices.depth), zeros, [&] { return emitStages(zeros); });
     SmallVector<Results> results;
@@ -92,6 +93,7 @@ public:
                          Values(ArrayRef(sums).slice(number * tileVector, tileVector))});
     if (tiling.slices > 1)
       results = addSlices(results);
+    builder.isPlain = false;
     for (size_t first = 0; first < results.size(); first += epilogueBatch)
       emitEpilogue(ArrayRef(results).drop_front(first).take_front(epilogueBatch));
   }

@@ -2,6 +2,8 @@
 // and wider ones and doubles in a vec2u.
 #include "compiler/codegen/gpu/Wgsl.h"
 
+#include "compiler/codegen/gpu/ShaderOps.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"
@@ -164,6 +166,10 @@ std::optional<std::string> WgslPrinter::spellDouble(Operation *op) {
 }
 
 std::optional<std::string> WgslPrinter::spellSpecially(Operation *op) {
+  if (auto call = dyn_cast<CallOp>(op)) {
+    auto arguments = llvm::map_range(call.getArguments(), [&](Value word) { return get(word); });
+    return (call.getCallee() + "(" + llvm::join(arguments, ", ") + ")").str();
+  }
   auto isDouble = [](mlir::Type type) { return type.isF64(); };
   if (llvm::any_of(op->getOperandTypes(), isDouble) || llvm::any_of(op->getResultTypes(), isDouble))
     if (std::optional<std::string> spelled = spellDouble(op))

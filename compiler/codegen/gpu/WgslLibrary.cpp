@@ -97,7 +97,7 @@ static constexpr llvm::StringLiteral functions[] = {
 std::string getWgslFunctions(llvm::StringRef source) {
   std::string definitions;
   for (llvm::StringRef function :
-       llvm::concat<const llvm::StringLiteral>(doubleFunctions, functions)) {
+       llvm::concat<const llvm::StringLiteral>(floatFunctions, doubleFunctions, functions)) {
     llvm::StringRef call = function.slice(sizeof("fn"), function.find('(') + 1);
     if (source.contains(call) || llvm::StringRef(definitions).contains(call))
       definitions += function.str() + "\n";

@@ -12,5 +12,7 @@ extern const llvm::ArrayRef<llvm::StringLiteral> doubleFunctions;
 
 /// The definitions of those that `source` calls, directly or not.
 std::string getWgslFunctions(llvm::StringRef source);
+/// Those that keep the infinities of f32, which call no others.
+extern const llvm::ArrayRef<llvm::StringLiteral> floatFunctions;
 
 } // namespace tenon::gpu

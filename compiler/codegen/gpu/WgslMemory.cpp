@@ -50,8 +50,6 @@ SmallVector<std::string> WgslPrinter::pack(const Access &access) {
   for (auto [lane, value] : llvm::enumerate(access.values)) {
     if (width == 64)
       words.append({get(value) + ".x", get(value) + ".y"});
-    else if (value.getType().isF32())
-      words.push_back("bitcast<u32>(" + get(value) + ")");
     else if (size_t shift = lane * width % 32)
       words.back() += llvm::formatv(" | ({0} << {1}u)", get(value), shift).str();
     else
@@ -69,7 +67,7 @@ void WgslPrinter::unpack(const Access &access, ArrayRef<std::string> words) {
     if (width == 64)
       define(value, "vec2u(" + word + ", " + words[2 * lane + 1] + ")");
     else if (width == 32)
-      define(value, value.getType().isF32() ? "bitcast<f32>(" + word + ")" : word);
+      define(value, word);
     else
       define(value, llvm::formatv("extractBits({0}, {1}u, {2}u)", word, lane * width % 32, width));
   }
