@@ -56,6 +56,7 @@ file(MAKE_DIRECTORY ${TENON_GENERATED_DIR}/compiler/codegen/gpu)
 tenon_library(tenon_gpu PCH lowering LINK tenon_codegen SOURCES
   ${generated}
   gpu/Accesses.cpp
+  gpu/Blocks.cpp
   gpu/Infinities.cpp
   gpu/Kernel.cpp
   gpu/Nests.cpp

@@ -240,7 +240,7 @@ MicroKernelAttr findMicroKernel(CpuAttr cpu, ContractOp op) {
 static LogicalResult verifySchedule(ContractOp op, mlir::ArrayAttr schedule) {
   EncodingAttr encoding = op.getEncoding();
   if (!schedule.empty() && llvm::all_of(schedule, llvm::IsaPred<WorkgroupAttr>))
-    return encoding.getBlock() || encoding.getLaneDepth() > 1
+    return encoding.getLaneDepth() != (encoding.getBlock() ? 4 : 1) || !op.getRows().empty()
                ? op.emitOpError("has an encoding that a GPU cannot read")
                : success();
   if (schedule.empty() || !llvm::all_of(schedule, llvm::IsaPred<TilesAttr>))

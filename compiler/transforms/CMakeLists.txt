@@ -28,6 +28,7 @@ tenon_library(tenon_transforms LINK tenon_dialect tenon_reference tenon_target S
   layout/GatheredViews.cpp
   layout/GpuLayout.cpp
   layout/LargeWeights.cpp
+  layout/LateChecks.cpp
   layout/LongReductions.cpp
   layout/PaddedTaps.cpp
   layout/Panels.cpp

@@ -105,7 +105,9 @@ private:
   }
 
   tenon_status execute(const tenon_function &callee, tenon_invocation &invocation) {
-    launches = 0;
+    running = &callee;
+    launches = reads = 0;
+    endsWithRead = hasOutputs = false;
     served = TENON_OK;
     faults.beginCall();
     times.beginCall();
@@ -117,6 +119,9 @@ private:
     if (const tenon_fault &fault = *invocation.fault; status)
       return failDevice(status, fault.message ? fault.message : "",
                         {fault.values[0], fault.values[1], fault.values[2], fault.values[3]});
+    lastRead = {&callee, endsWithRead ? reads : 0};
+    if (endsWithRead && hasOutputs)
+      return TENON_OK;
     status = tensors.takeOut();
     return status ? status : faults.finish();
   }
@@ -134,6 +139,7 @@ private:
     const tenon_dispatch &request = *given;
     if (request.group_count <= 0)
       return TENON_OK;
+    endsWithRead = false;
     const tenon_device_kernel &kernel = context.module->device->kernels[request.kernel];
     std::span<const tenon_binding> bound(request.bindings, kernel.binding_count);
     bool isBatchFull = launches && launches % Driver::batchSize == 0;
@@ -178,6 +184,12 @@ private:
     Slice slice;
     tenon_status status = tensors.find(*tensor, "", slice);
     status = status ? status : driver.read(host, {slice.buffer, slice.offset + offset, size});
+    // If the call before ended with this read, as one does with a check of its data, the outputs
+    // come along. Should more work follow after all, they are copied again.
+    endsWithRead = true;
+    hasOutputs = lastRead == std::pair(running, ++reads);
+    if (!status && hasOutputs)
+      status = tensors.takeOut();
     return status ? status : faults.finish();
   }
 
@@ -191,6 +203,7 @@ private:
 
   /// The host has no other use for the context's late arenas, so each output takes one.
   tenon_status deliver(const tenon_binding *tensor, int64_t size, int64_t position) {
+    endsWithRead = false;
     void *host = context.reserveLateArena(static_cast<int32_t>(position), size);
     if (!host)
       return failDevice(TENON_OUT_OF_MEMORY, "cannot allocate {0} bytes for {1}",
@@ -236,10 +249,15 @@ private:
   Tensors tensors{device, context};
   Faults faults{driver};
   StepCache steps;
+  /// The function of the last call that succeeded, and the number of the read that ended it, or 0.
+  std::pair<const tenon_function *, int64_t> lastRead = {};
 
   // The call in progress.
+  const tenon_function *running = nullptr;
   tenon_status served = TENON_OK; ///< The first failure of a request from compiled code.
-  int64_t launches = 0;
+  int64_t launches = 0, reads = 0;
+  bool endsWithRead = false; ///< Whether nothing has been queued since the latest read.
+  bool hasOutputs = false;   ///< Whether that read has brought the outputs along.
   StepTimes times;
   Vector<Slice> bindings;
   Vector<int64_t> parameters;

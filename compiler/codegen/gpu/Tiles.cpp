@@ -8,6 +8,7 @@
 //   store epilogue(sums)
 //
 // An operand is staged the way it lies in memory, so every access is to a whole vector.
+#include "compiler/codegen/gpu/Blocks.h"
 #include "compiler/codegen/gpu/Scope.h"
 #include "compiler/codegen/program/Lowering.h"
 #include "compiler/dialect/Contract.h"
@@ -27,10 +28,18 @@ constexpr Axis sides[] = {Row, Column};
 struct MatrixNodes : Matrices {
   MatrixNodes(Kernel &kernel, ContractOp contraction)
       : Matrices(contraction), owner(&kernel), type(getComputeType(elementTypeOf(contraction))),
-        extents{rows, columns}, runsAlongDepth(findRunsAlongDepth()) {}
+        extents{rows, columns}, runsAlongDepth(findRunsAlongDepth()) {
+    // Tiles go through single elements, however many of them a lane has.
+    depth = product(contraction.getDepth());
+    if (contraction.getScales())
+      weights.emplace(kernel, contraction);
+  }
 
   /// An operand's element, where `outer` is its row or column.
   const ScalarOp *getOperand(Axis side, const Expr &outer, const Expr &position) const {
+    if (weights && side == Column)
+      return owner->program.map(Function::Mul, {weights->getUnscaled(outer, position),
+                                                weights->getScale(outer, position)});
     Shape index =
         getIndex(Expr::index(Batch, batches), side == Row ? outer : 0, side == Row ? 0 : outer);
     Access access = getFactors(index, reshapeIndex(position, depth, contraction.getDepth()))[side];
@@ -60,6 +69,7 @@ struct MatrixNodes : Matrices {
   ElementType type;
   std::array<Expr, 2> extents;
   std::array<bool, 2> runsAlongDepth;
+  std::optional<BlockWeights> weights;
 };
 
 class TileEmitter {
@@ -344,8 +354,13 @@ void addTiles(Kernel &kernel, ContractOp contraction) {
   MatrixNodes matrices(kernel, contraction);
   auto choices = llvm::to_vector(contraction.getScheduleAttr().getAsRange<WorkgroupAttr>());
   Expr results = matrices.batches * matrices.rows * matrices.columns;
+  Expr isTiled = matrices.weights ? isNonNegative(matrices.rows - (maxDottedRows + 1)) : 1;
+  if (isTiled != 1)
+    addDots(kernel, matrices, *matrices.weights, 1 - isTiled);
+  if (isTiled == 0)
+    return;
   for (auto [number, choice] : llvm::enumerate(choices)) {
-    Expr isChosen = number == 0 ? 1 : isNonNegative(results - choice.getFrom());
+    Expr isChosen = isTiled * (number == 0 ? 1 : isNonNegative(results - choice.getFrom()));
     for (WorkgroupAttr larger : ArrayRef(choices).drop_front(number + 1))
       isChosen *= 1 - isNonNegative(results - larger.getFrom());
     WorkgroupShape tiling = WorkgroupShape::of(choice);

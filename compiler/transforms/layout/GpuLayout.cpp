@@ -1,5 +1,5 @@
 // A GPU's tiles read an operand through any index map, in vectors along whichever axis is
-// contiguous. So nothing is packed, and an operand is copied only if no useful axis is.
+// contiguous. So nothing is packed here, and an operand is copied only if no useful axis is.
 #include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/Constants.h"
 #include "compiler/dialect/Estimator.h"
@@ -8,7 +8,10 @@
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/layout/LargeWeights.h"
+#include "compiler/transforms/layout/LateChecks.h"
 #include "compiler/transforms/layout/Views.h"
+#include "compiler/transforms/narrow/BlockMatrix.h"
+#include "compiler/transforms/narrow/Moves.h"
 
 namespace tenon {
 
@@ -95,11 +98,24 @@ void prepareConv(ConvOp conv) {
     conv.getFilterMutable().set(copyDensely(filter));
 }
 
+/// A product widens weights of one byte as it loads them, so they need no wider copy.
+void keepBytes(Operation *op) {
+  mlir::OpBuilder builder(op);
+  GraphBuilder graph(builder, op->getLoc());
+  Value bytes = narrow::skipWidening(graph, op->getOperand(1));
+  if (narrow::isByte(elementTypeOf(bytes)) && isWeight(bytes))
+    op->setOperand(1, bytes);
+}
+
 void prepare(FuncOp function) {
+  for (Operation *op : listOps(function))
+    if (isa<MatMulOp, ConvOp>(op))
+      keepBytes(op);
+  eraseDeadOps(function.front());
   cutLongViewChains(function);
   foldTransposedWeights(function);
   for (Operation *op : listOps(function))
-    if (isContraction(op) && suitsTiles(op)) {
+    if (isa<MatMulOp, ConvOp>(op) && suitsTiles(op)) {
       if (auto conv = dyn_cast<ConvOp>(op))
         prepareConv(conv);
       ContractOp::replace(op);
@@ -123,6 +139,9 @@ struct LayOutForGpuPass : impl::LayOutForGpuBase<LayOutForGpuPass> {
     for (FuncOp function : module.getOps<FuncOp>()) {
       if (failed(checkSupport(function)))
         return signalPassFailure();
+      // The passes of a gradient hand their sizes on.
+      if (getRole(function) == Role::Model)
+        postponeChecks(function);
       prepare(function);
     }
     releaseUnusedWeights(module);

@@ -65,6 +65,16 @@ void foldTransposedWeights(FuncOp function, const llvm::DenseSet<Value> &kept) {
 }
 
 Expr countIndexedElements(Value value) {
+  // A gather has a coordinate for each axis, and those that only repeat are in no address.
+  if (auto broadcast = value.getDefiningOp<BroadcastOp>();
+      broadcast && llvm::all_of(value.getUses(), [](mlir::OpOperand &use) {
+        return isa<GatherOp>(use.getOwner()) && use.getOperandNumber() == 0;
+      })) {
+    Expr count = product(shapeOf(broadcast.getInput()));
+    for (const Expr &extent : shapeOf(value))
+      count = max(count, extent);
+    return count;
+  }
   // Where the matrices of a batch share an operand, no index runs over all of its repeats.
   bool isShared =
       value.getDefiningOp<BroadcastOp>() && llvm::all_of(value.getUsers(), [](Operation *user) {

@@ -1,6 +1,7 @@
 // Reads the parts of a quantized weight where they lie, through their views, and packs them.
 #include "compiler/transforms/narrow/BlockMatrix.h"
 
+#include "compiler/dialect/Annotations.h"
 #include "compiler/dialect/IndexMaps.h"
 #include "compiler/reference/KnownValues.h"
 #include "compiler/transforms/Rewriting.h"
@@ -225,7 +226,9 @@ std::optional<PackedMatrix> BlockMatrix::pack(GraphBuilder &graph, int64_t maxBi
 }
 
 std::optional<PackedMatrix> Packer::pack(GraphBuilder &graph, const BlockMatrix &matrix) {
-  auto packAnew = [&] { return matrix.pack(graph, matrix.getBlock() ? 8 : 4); };
+  bool takesBytes =
+      matrix.getBlock() || isOnGpu(graph.getOpBuilder().getInsertionBlock()->getParentOp());
+  auto packAnew = [&] { return matrix.pack(graph, takesBytes ? 8 : 4); };
   std::vector<Source> sources;
   for (Value part : {matrix.codes, matrix.scales, matrix.zeroPoints, matrix.table}) {
     Source &source = sources.emplace_back();

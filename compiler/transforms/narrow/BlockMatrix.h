@@ -48,7 +48,8 @@ private:
 /// Packs each matrix once, however many products, bands and passes have it.
 class Packer {
 public:
-  /// A weight that has one scale for each column is packed only if its codes are less than bytes.
+  /// For a CPU, a weight that has one scale for each column is packed only if its codes are less
+  /// than bytes.
   std::optional<PackedMatrix> pack(GraphBuilder &graph, const BlockMatrix &matrix);
 
 private:

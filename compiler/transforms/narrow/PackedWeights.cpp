@@ -26,11 +26,44 @@ std::optional<PackedMatrix> pack(GraphBuilder &graph, Packer &packer, Operation 
   std::optional<BlockMatrix> parts = BlockMatrix::match(graph, matrix);
   if (!parts)
     return std::nullopt;
-  std::optional<PackedMatrix> packed = isOnGpu(op) ? std::nullopt : packer.pack(graph, *parts);
-  if (!packed && parts->getBlock() && isa<MatMulOp>(op))
-    remark(op, "its weights are dequantized: their scales differ along the depth, which only a "
-               "CPU takes, for constants in blocks of 16 or more");
+  auto refuse = [&](StringRef reason) {
+    if (parts->getBlock() && isa<MatMulOp>(op))
+      remark(op, ("its weights are dequantized: " + reason).str());
+    return std::nullopt;
+  };
+  if (isOnGpu(op) && findFunction(op->getParentOfType<ModuleOp>(), Role::Backward))
+    return refuse("on a GPU, a gradient cannot share packed ones");
+  std::optional<PackedMatrix> packed = packer.pack(graph, *parts);
+  if (!packed)
+    return refuse("their scales differ along the depth, which takes constants in blocks of 16 or "
+                  "more");
   return packed;
+}
+
+/// The parts of `matrix` along `axis` whose codes a GPU can bind; none if it can bind all of them.
+SmallVector<Value> cutForBindings(GraphBuilder &graph, Operation *op, const PackedMatrix &packed,
+                                  Value matrix, int64_t axis) {
+  int64_t bytes = std::ssize(packed.codes.getBytes());
+  int64_t limit = isOnGpu(op) ? getTarget(op).getGpu().getBindingBytes() : bytes;
+  if (bytes <= limit)
+    return {};
+  // A block is never cut, unless it is a whole column.
+  int64_t extent = shapeOf(matrix)[axis].getConstantTerm(), block = packed.encoding.getBlock();
+  int64_t unit = axis == 1 && block < extent ? block : PackedMatrix::panel;
+  int64_t units = llvm::divideCeilSigned(extent, unit), most = limit / (bytes / units);
+  if (most == 0)
+    return {};
+  int64_t step = llvm::divideCeilSigned(units, llvm::divideCeilSigned(units, most)) * unit;
+  SmallVector<Value> parts;
+  for (int64_t start = 0; start < extent; start += step)
+    parts.push_back(graph.sliceAxis(matrix, axis, start, std::min(step, extent - start)));
+  return parts;
+}
+
+/// The concat along the last axis of what `use` gives for each part; null if any is.
+Value joinParts(GraphBuilder &graph, ArrayRef<Value> parts, llvm::function_ref<Value(Value)> use) {
+  SmallVector<Value> results = llvm::map_to_vector(parts, use);
+  return llvm::is_contained(results, Value()) ? Value() : graph.concat(results, -1);
 }
 
 Value makeConstant(GraphBuilder &graph, const std::optional<HostTensor> &tensor) {
@@ -43,7 +76,8 @@ SmallVector<Value> takeBytes(GraphBuilder &graph, Operation *op, Value &lhs,
                              EncodingAttr encoding) {
   int64_t block = encoding.getBlock();
   Value bytes = skipWidening(graph, getViewedInput(graph, lhs, Mul));
-  if (!bytes || elementTypeOf(bytes) != I8 || elementTypeOf(lhs) != F32 || block > maxIntegerBlock)
+  if (!bytes || elementTypeOf(bytes) != I8 || elementTypeOf(lhs) != F32 ||
+      block > maxIntegerBlock || isOnGpu(op))
     return {};
   Value scales = getViewedInput(graph, lhs, Mul, 1);
   if (findBlockLength(scales) % block != 0)
@@ -108,11 +142,16 @@ Value findRowIndices(GraphBuilder &graph, GatherOp op) {
   return pick(graph, op.getIndices()[0], rankOf(op) - 1, 0);
 }
 
-Value multiplyPacked(GraphBuilder &graph, Packer &packer, MatMulOp op) {
-  Value matrix = viewSharedMatrix(graph, op);
-  std::optional<PackedMatrix> packed = matrix ? pack(graph, packer, op, matrix) : std::nullopt;
+/// `matrix` has some or all of the columns of `op`.
+static Value multiplyColumns(GraphBuilder &graph, Packer &packer, MatMulOp op, Value matrix) {
+  std::optional<PackedMatrix> packed = pack(graph, packer, op, matrix);
   if (!packed)
     return {};
+  if (SmallVector<Value> parts = cutForBindings(graph, op, *packed, matrix, 0); parts.size() > 1)
+    return joinParts(graph, parts,
+                     [&](Value part) { return multiplyColumns(graph, packer, op, part); });
+  Shape shape(shapeOf(op));
+  shape.back() = shapeOf(matrix)[0];
   Value lhs = widen(graph, op.getLhs());
   SmallVector<Value> rows =
       packed->table ? SmallVector<Value>() : takeBytes(graph, op, lhs, packed->encoding);
@@ -122,10 +161,15 @@ Value multiplyPacked(GraphBuilder &graph, Packer &packer, MatMulOp op) {
   Value zeroPoints = makeConstant(graph, packed->zeroPoints);
   Value table = makeConstant(graph, packed->table);
   Value sums = ContractOp::create(
-      graph.getOpBuilder(), op.getLoc(), typeOf(op).withElementType(F32), lhs, codes, scales,
-      zeroPoints, table, rows, ValueRange(), depth, packed->encoding, Axes(), Axes(), 1,
-      StorageAttr(), nullptr, mlir::ArrayAttr(), StreamAttr());
+      graph.getOpBuilder(), op.getLoc(), typeOf(op).withShape(shape).withElementType(F32), lhs,
+      codes, scales, zeroPoints, table, rows, ValueRange(), depth, packed->encoding, Axes(), Axes(),
+      1, StorageAttr(), nullptr, mlir::ArrayAttr(), StreamAttr());
   return graph.convert(sums, elementTypeOf(op));
+}
+
+Value multiplyPacked(GraphBuilder &graph, Packer &packer, MatMulOp op) {
+  Value matrix = viewSharedMatrix(graph, op);
+  return matrix ? multiplyColumns(graph, packer, op, matrix) : Value();
 }
 
 Value multiplyUnpacked(GraphBuilder &graph, Packer &packer, MatMulOp op) {
@@ -180,14 +224,14 @@ void unshieldCodes(FuncOp function) {
   });
 }
 
-Value gatherPacked(GraphBuilder &graph, Packer &packer, GatherOp op) {
-  Value rows =
-      isFloat(elementTypeOf(op)) && !isa_and_present<ConstantOp>(op.getInput().getDefiningOp())
-          ? findRowIndices(graph, op)
-          : Value();
-  std::optional<PackedMatrix> packed = rows ? pack(graph, packer, op, op.getInput()) : std::nullopt;
+/// `table` has some or all of the elements of each row that `op` picks from.
+static Value gatherRows(GraphBuilder &graph, Packer &packer, GatherOp op, Value table, Value rows) {
+  std::optional<PackedMatrix> packed = pack(graph, packer, op, table);
   if (!packed || packed->table)
     return {};
+  if (SmallVector<Value> parts = cutForBindings(graph, op, *packed, table, 1); parts.size() > 1)
+    return joinParts(graph, parts,
+                     [&](Value part) { return gatherRows(graph, packer, op, part, rows); });
   EncodingAttr encoding = packed->encoding;
   Expr count = shapeOf(op.getInput())[0];
   int64_t rank = rankOf(rows), bits = encoding.getBits();
@@ -226,8 +270,16 @@ Value gatherPacked(GraphBuilder &graph, Packer &packer, GatherOp op) {
   codes = packed->zeroPoints ? graph.sub(codes, lookUpEachBlock(*packed->zeroPoints))
                              : graph.sub(codes, double(encoding.getZero()));
   Value values =
-      joinBlocks(graph, graph.mul(codes, lookUpEachBlock(packed->scales)), shapeOf(op).back());
+      joinBlocks(graph, graph.mul(codes, lookUpEachBlock(packed->scales)), shapeOf(table)[1]);
   return graph.convert(values, elementTypeOf(op));
+}
+
+Value gatherPacked(GraphBuilder &graph, Packer &packer, GatherOp op) {
+  Value rows =
+      isFloat(elementTypeOf(op)) && !isa_and_present<ConstantOp>(op.getInput().getDefiningOp())
+          ? findRowIndices(graph, op)
+          : Value();
+  return rows ? gatherRows(graph, packer, op, op.getInput(), rows) : Value();
 }
 
 } // namespace tenon::narrow

@@ -104,7 +104,7 @@ SmallVector<mlir::Attribute> chooseWorkgroups(const Matrices &matrices, GpuAttr 
     WorkgroupShape shape =
         chooseShape({measure(matrices.batches),
                      {measure(matrices.rows), measure(matrices.columns)},
-                     std::max<int64_t>(estimate(matrices.depth), 1),
+                     std::max<int64_t>(estimate(product(matrices.contraction.getDepth())), 1),
                      getByteSize(getComputeType(elementTypeOf(matrices.contraction))),
                      matrices.findRunsAlongDepth()},
                     gpu);

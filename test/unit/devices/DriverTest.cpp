@@ -146,6 +146,26 @@ TEST_CASE("a call like an earlier one is one submission, and weights are uploade
                 &wgpu::Api::wgpuQueueWriteBuffer>(Api::WebGpu);
 }
 
+TEST_CASE("outputs come with a read that ended the call before, and again if more follows") {
+  Api api = EACH_API;
+  Rig rig(api, getSharedDevice(api));
+  bool goesOn = false;
+  rig.script = [&](int64_t n) {
+    tenon_binding x = Rig::at(X, 0, n), y = Rig::at(Y, 0, n);
+    float first = 0;
+    rig.scale(y, x, 2);
+    tenon_status status = rig.getDispatcher()->read(rig.getDispatcher(), &y, 0, 4, &first);
+    return goesOn ? rig.scale(y, x, 3) : status;
+  };
+  rig.open();
+  float scale = 0;
+  for (bool next : {false, false, true, true, false, false}) {
+    goesOn = next;
+    ++scale;
+    CHECK(rig(count(8, scale)) == count(8, scale * (goesOn ? 3 : 2)));
+  }
+}
+
 TEST_CASE("a reserved context allocates nothing on the device") {
   Rig rig(Api::OpenCl, getSharedDevice(Api::OpenCl));
   rig.arenaSize = 4096;
