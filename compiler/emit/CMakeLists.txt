@@ -6,6 +6,11 @@ tenon_library(tenon_header SOURCES ExtentsInC.cpp Header.cpp Identifiers.cpp LIN
 
 include(${PROJECT_SOURCE_DIR}/cmake/WebRuntime.cmake)
 tenon_build_web_runtime(web_runtime web/WebGpu.cpp)
+# Never built: it gives clang-tidy and editors a command for that file.
+add_library(tenon_web_backend OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/runtime/web/WebGpu.cpp)
+target_include_directories(tenon_web_backend PRIVATE
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/runtime/include)
+target_compile_options(tenon_web_backend PRIVATE -Wno-unknown-attributes)
 file(GLOB web_files CONFIGURE_DEPENDS
   ${PROJECT_SOURCE_DIR}/runtime/web/*.js ${PROJECT_SOURCE_DIR}/runtime/web/*.ts)
 list(APPEND web_files ${web_runtime})

@@ -34,9 +34,11 @@ std::optional<HostTensor> readTable(Value value) { return readWeight(peelBroadca
 /// The operand of a map that has one use and applies `function`, with a constant as any other.
 Value peel(Value value, Function function, std::optional<double> *number = nullptr) {
   MapOp map = matchMap(value, function);
-  if (!map || !value.hasOneUse() || (number && !(*number = matchNumber(map.getInputs()[1]))))
+  if (!map || !value.hasOneUse())
     return {};
-  return map.getInputs()[0];
+  if (number)
+    *number = matchNumber(map.getInputs()[1]);
+  return !number || *number ? map.getInputs()[0] : Value();
 }
 
 /// A scale in fixed point, `factor` / 2^(31 + `shift`), in words that a 32-bit core multiplies.

@@ -94,6 +94,8 @@ class LoadedModel:
         runtime = ["-Wl,--whole-archive", RUNTIME, "-Wl,--no-whole-archive"]
         if "--device" in flags:
             runtime.append(RUNTIME.with_name(f"libtenon_{flags[flags.index('--device') + 1]}.a"))
+        # Otherwise a runtime that another test has loaded globally would stand in for this one.
+        runtime.append("-Wl,-Bsymbolic")
         execute("cc", "-shared", folder / "model.o", *runtime, "-lm", "-o", path)
         self.library = ctypes.CDLL(str(path))
         self.library.tenon_context_error.restype = c_char_p
