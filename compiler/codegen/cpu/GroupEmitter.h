@@ -14,8 +14,8 @@ protected:
   /// The result's axes have the ids before these.
   enum LoopId : uint8_t { TileId = firstSplitId, ShareId, VectorId, LaneId, PositionId };
 
-  /// The products that a sum takes in a row, and the fewest rows of a window that make a block.
-  static constexpr int64_t sumBlockDepth = 256, minBlockRows = 4;
+  /// The fewest rows of a window that make a block of a sum.
+  static constexpr int64_t minBlockRows = 4;
 
   GroupEmitter(LoopBuilder &loops, ContractOp op, TilesAttr tiles, const Target &target);
 

@@ -5,6 +5,9 @@
 
 namespace tenon {
 
+/// The products that a float sum takes in a row.
+constexpr int64_t sumBlockDepth = 256;
+
 class NodeEmitter {
 public:
   NodeEmitter(LoopBuilder &loops, const Target &target)

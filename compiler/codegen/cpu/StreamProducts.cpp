@@ -17,8 +17,6 @@ using enum Instruction;
 using mlir::VectorType;
 using Values = LoopBuilder::Values;
 
-/// The products that a float sum takes in a row.
-constexpr int64_t sumBlockDepth = 256;
 /// The steps in one pass through a loop over depth.
 constexpr int64_t unrolledSteps = 4;
 /// LLVM gives each piece of assembly a number of its own.

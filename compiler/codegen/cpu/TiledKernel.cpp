@@ -32,8 +32,6 @@ enum LoopId : uint8_t {
   DepthBlockId = firstGatherId - 2,
 };
 
-/// The products that a float sum takes in a row.
-constexpr int64_t sumBlockDepth = 256;
 constexpr int64_t streamAheadBytes = 512, stridedAheadSteps = 16;
 
 /// The columns of one vector of a tile. It has an index over its lanes, from `FirstLaneId` on.

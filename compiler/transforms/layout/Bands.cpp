@@ -170,24 +170,13 @@ private:
   Value compute(Value value, const Box &box) {
     Operation *op = value.getDefiningOp();
     if (!chain.contains(op))
-      return sliceOutside(value, box);
+      return sliceUnderBroadcast(graph, value, box);
     if (Value known = computed.lookup(value))
       return known;
     SmallVector<Value> operands;
     for (mlir::OpOperand &operand : op->getOpOperands())
       operands.push_back(compute(operand.get(), getOperandBox(operand, box)));
     return computed[value] = cloneWith(builder, op, operands, box.shape)->getResult(0);
-  }
-
-  /// Slicing under a broadcast lets all bands share what they repeat.
-  Value sliceOutside(Value value, const Box &box) {
-    Value source = peelBroadcast(value);
-    Box part = box;
-    for (auto [axis, extent] : llvm::enumerate(shapeOf(source)))
-      if (extent == 1)
-        part = part.with(axis, 0, 1);
-    SmallVector<int64_t> steps(box.shape.size(), 1);
-    return graph.broadcast(graph.slice(source, part.starts, steps, part.shape), box.shape);
   }
 
   static Box getOperandBox(mlir::OpOperand &operand, Box box) {
@@ -288,4 +277,15 @@ struct SplitIntoBandsPass : impl::SplitIntoBandsBase<SplitIntoBandsPass> {
 };
 
 } // namespace
+
+Value sliceUnderBroadcast(GraphBuilder &graph, Value value, const Box &box) {
+  Value source = peelBroadcast(value);
+  Box part = box;
+  for (auto [axis, extent] : llvm::enumerate(shapeOf(source)))
+    if (extent == 1)
+      part = part.with(axis, 0, 1);
+  SmallVector<int64_t> steps(box.shape.size(), 1);
+  return graph.broadcast(graph.slice(source, part.starts, steps, part.shape), box.shape);
+}
+
 } // namespace tenon

@@ -1,7 +1,7 @@
 // What the passes that work band by band share.
 #pragma once
 
-#include "compiler/dialect/Expr.h"
+#include "compiler/dialect/GraphBuilder.h"
 
 namespace tenon {
 
@@ -21,5 +21,8 @@ struct Box {
     return box;
   }
 };
+
+/// The part `box` of `value`. Slicing under a broadcast lets all bands share what they repeat.
+Value sliceUnderBroadcast(GraphBuilder &graph, Value value, const Box &box);
 
 } // namespace tenon

@@ -11,6 +11,7 @@
 #include "compiler/transforms/Passes.h"
 #include "compiler/transforms/Rewriting.h"
 #include "compiler/transforms/fusion/Epilogues.h"
+#include "compiler/transforms/layout/Bands.h"
 #include "compiler/transforms/layout/RowMaps.h"
 
 #include <numeric>
@@ -272,22 +273,15 @@ private:
                                     begin - interpolate(first.at(operand), second.at(operand)),
                                     read.count());
         else
-          operand = sliceOutside(graph, operand, begin, read.count());
+          operand =
+              sliceUnderBroadcast(graph, operand,
+                                  Box{Shape(rankOf(operand), 0), Shape(shapeOf(operand))}.with(
+                                      rowAxis, begin, read.count()));
       Value result = op->getResult(0);
       parts[result] =
           cloneForRows(graph, op, operands, first.at(result).count(), getPadding(op, map, first));
     }
     return parts.at(getEnd());
-  }
-
-  /// Slicing under a broadcast lets all patches share what they repeat.
-  static Value sliceOutside(GraphBuilder &graph, Value value, const Expr &begin, int64_t count) {
-    Value source = peelBroadcast(value);
-    if (shapeOf(source)[rowAxis] != 1)
-      source = graph.sliceAxis(source, rowAxis, begin, count);
-    Shape shape(shapeOf(value));
-    shape[rowAxis] = count;
-    return graph.broadcast(source, shape);
   }
 
   std::vector<Patch> patches;
